@@ -1,0 +1,43 @@
+"""The mean-field Fokker–Planck equation of online ICA, and the SGD that it describes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from meanfield_pde.errors import (
+    AccuracyWarning,
+    InputError,
+    InputWarning,
+    MeanFieldError,
+    RunawayWarning,
+    RunError,
+)
+
+if TYPE_CHECKING:
+    from meanfield_pde.model.problem import Problem
+
+# Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
+_HOMES = {
+    "Problem": "model.problem",
+}
+
+__all__ = [
+    "AccuracyWarning",
+    "InputError",
+    "InputWarning",
+    "MeanFieldError",
+    "Problem",
+    "RunError",
+    "RunawayWarning",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module(f"{__name__}.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

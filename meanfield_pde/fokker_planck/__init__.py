@@ -1,0 +1,1 @@
+"""The finite-volume Fokker–Planck solver."""

@@ -1,0 +1,1 @@
+"""What a problem is: sources, score, penalty, prior and start."""

@@ -1,0 +1,41 @@
+"""The penalty's gradient φ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats
+
+
+@dataclass(frozen=True)
+class Penalty:
+    gradient: Callable[[Floats, float], Floats]  # of x and the scale δ, at strength 1
+    kinks: tuple[float, ...]  # where φ or its slope jumps, in units of δ
+    has_scale: bool = True
+
+
+PENALTIES = {
+    "l1": Penalty(lambda x, _: np.sign(x), kinks=(0,), has_scale=False),
+    "huber": Penalty(lambda x, delta: np.clip(x / delta, -1, 1), kinks=(-1, 1)),
+    "log": Penalty(lambda x, delta: np.sign(x) / (1 + abs(x) / delta), kinks=(0,)),
+    "mcp": Penalty(
+        lambda x, delta: np.sign(x) * np.maximum(0, 1 - abs(x) / delta), kinks=(-1, 0, 1)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Regularizer:
+    """`strength` times a built-in φ, or times the user's `function` if `kind` is "custom"."""
+
+    kind: str
+    strength: float
+    scale: float = 1.0
+    function: Callable[[Floats], Floats] | None = None
+    kinks: tuple[float, ...] = ()  # sorted positions on the x axis, for built-in kinds too
+
+    def __call__(self, x: Floats) -> Floats:
+        if self.function is not None:
+            return self.strength * self.function(x)
+        return self.strength * PENALTIES[self.kind].gradient(x, self.scale)

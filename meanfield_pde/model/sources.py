@@ -1,0 +1,40 @@
+"""The law of one source."""
+
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.model.shapes import SHAPES
+
+
+@dataclass(frozen=True)
+class Source:
+    """A discrete law plus `spread` times an independent `shape`; mean 0 and variance 1 in all."""
+
+    values: tuple[float, ...] = (0.0,)
+    probabilities: tuple[float, ...] = (1.0,)
+    spread: float = 0.0
+    shape: str = "uniform"
+
+    def moment(self, order: int) -> float:
+        return sum(
+            comb(order, j)
+            * float(np.dot(self.probabilities, np.power(self.values, order - j)))
+            * self.spread**j
+            * SHAPES[self.shape].moment(j)
+            for j in range(order + 1)
+        )
+
+    def cumulants(self, highest: int) -> Floats:
+        """The cumulants of order 0 to `highest`, indexed by their order."""
+        m = [self.moment(order) for order in range(highest + 1)]
+        kappa = np.zeros(highest + 1)
+        for r in range(1, highest + 1):
+            kappa[r] = m[r] - sum(comb(r - 1, j - 1) * kappa[j] * m[r - j] for j in range(1, r))
+        return kappa
+
+    def sample(self, rng: np.random.Generator, size: int) -> Floats:
+        discrete = rng.choice(np.array(self.values), size, p=self.probabilities)
+        return discrete + self.spread * SHAPES[self.shape].sample(rng, size)

@@ -1,0 +1,1 @@
+"""The datasets: their layout, storage, comparison and measures."""

@@ -1,0 +1,1 @@
+"""The simulator: the algorithm as written, with no use of the theory."""

@@ -1,0 +1,1 @@
+"""The limit in closed form: coefficients, overlaps, learnability and steady states."""
