@@ -14,10 +14,14 @@ from meanfield_pde.errors import (
 
 if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
+    from meanfield_pde.results.storage import load, load_problem, save
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
     "Problem": "model.problem",
+    "load": "results.storage",
+    "load_problem": "results.storage",
+    "save": "results.storage",
 }
 
 __all__ = [
@@ -28,6 +32,9 @@ __all__ = [
     "Problem",
     "RunError",
     "RunawayWarning",
+    "load",
+    "load_problem",
+    "save",
 ]
 
 

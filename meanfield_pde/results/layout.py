@@ -1,13 +1,14 @@
 """The layout that all results share."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 
 FORMAT_VERSION = 1
@@ -78,6 +79,27 @@ def make_result(
         "settings": json.dumps(dict(settings), default=_plain),
     }
     return result
+
+
+def stored_problem(result: xr.Dataset) -> Problem:
+    """The problem that gave this result."""
+    return Problem(**json.loads(result.attrs["problem"]))
+
+
+def stored_settings(result: xr.Dataset) -> dict[str, Any]:
+    """The keywords that give this result again."""
+    return dict(json.loads(result.attrs["settings"]))
+
+
+def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -> xr.Dataset:
+    """The argument `name`, if it is a result of one of the calls `kinds` (None: of any)."""
+    kinds = [kinds] if isinstance(kinds, str) else kinds
+    wanted = "a result" + (f" of {' or '.join(kinds)}" if kinds else "")
+    if not isinstance(value, xr.Dataset) or "kind" not in value.attrs:
+        raise InputError(f"{name} is a {type(value).__name__}: give {wanted}.")
+    if kinds and value.attrs["kind"] not in kinds:
+        raise InputError(f"{name} is a result of {value.attrs['kind']}: give {wanted}.")
+    return value
 
 
 def _plain(value: Any) -> Any:
