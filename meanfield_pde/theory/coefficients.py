@@ -1,11 +1,21 @@
 """The drift and the diffusion as functions of the moments Q and R."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.scores import Score
+from meanfield_pde.model.sources import Source
+from meanfield_pde.theory.general_scores import GeneralScore
+from meanfield_pde.theory.polynomial_scores import cube_moments, square_moments
+
+ScoreMoments = Callable[[Floats], tuple[Floats, Floats]]
+
+_CLOSED_FORMS = {"x^2": square_moments, "x^3": cube_moments}
 
 
 class Coefficients(NamedTuple):
@@ -16,31 +26,61 @@ class Coefficients(NamedTuple):
     D: Floats  # (k, k): τ² C / 2
 
 
+def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact") -> ScoreMoments:
+    """The map from Q (k, p) to Ψ (p, k) and C (k, k)."""
+    independent = noise == "paper"
+    if score.name not in _CLOSED_FORMS:
+        return GeneralScore(score, sources, independent)
+    closed_form, sign = _CLOSED_FORMS[score.name], float(score.sign)
+    kappa = np.array([source.cumulants(6) for source in sources]).T.copy()
+    # A fresh copy has one layout and is writable, so that the kernel compiles once.
+    return lambda Q: closed_form(np.array(Q, float, order="C"), sign, kappa, independent)
+
+
 class MeanField:
     """The map from the moments to the coefficients, for one problem."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._kappa = np.array([source.cumulants(6) for source in problem.sources]).T
+        self.score_moments = score_moments(problem.score, problem.sources, problem.noise)
+        self._symmetric = problem.orthogonalization == "lowdin"
 
-    def score_moments(self, Q: Floats) -> tuple[Floats, Floats]:
-        """Ψ (p, k) and C (k, k)."""
-        score, kappa, eye = self.problem.score, self._kappa, np.eye(len(Q))
-        Q2, Q3 = Q * Q, Q * Q * Q
-        K22 = (kappa[4] * Q2) @ Q2.T
-        if score.name == "x^2":
-            return score.sign * (kappa[3] * Q2).T, 1 + 2 * eye + K22
-        if score.name != "x^3":
-            raise NotImplementedError(score.name)
-        K31, K21, K30 = (kappa[4] * Q3) @ Q.T, (kappa[3] * Q2) @ Q.T, Q3 @ kappa[3]
-        C = (kappa[6] * Q3) @ Q3.T + 3 * (K31 + K31.T) + np.outer(K30, K30) + 9 * K21 * K21.T
-        return score.sign * (kappa[4] * Q3).T, C + eye * (15 + 9 * K22)
-
-    def coefficients(self, Q: Floats, R: Floats | float = 0.0) -> Coefficients:
-        tau = self.problem.tau
+    def coefficients(
+        self, Q: Floats, R: Floats | float = 0.0, tau: float | None = None
+    ) -> Coefficients:
+        """The coefficients at Q (k, p) and R (k, k), at the problem's τ unless `tau` is given."""
+        Q = np.array(Q, float, order="C")
         psi, C = self.score_moments(Q)
-        B, D = tau * psi.T, tau**2 / 2 * C
-        E = D + Q @ B.T - tau * R
-        if self.problem.orthogonalization == "lowdin":
-            return Coefficients(-(E + E.T) / 2, B, D)
-        return Coefficients(np.diag(np.diag(E)) - np.tril(E + E.T), B, D)
+        penalty = np.empty(C.shape)
+        penalty[:] = R
+        rate = float(self.problem.tau if tau is None else tau)
+        B = np.ascontiguousarray(psi.T)
+        return Coefficients(*_assemble(Q, penalty, B, C, rate, self._symmetric))
+
+    def overlap_velocity(self, Q: Floats, tau: float | None = None) -> Floats:
+        """dQ/dt without a penalty, (k, p)."""
+        A, B, _ = self.coefficients(Q, tau=tau)
+        return A @ Q + B
+
+
+@kernel
+def _assemble(
+    Q: Floats, R: Floats, psi_transposed: Floats, C: Floats, tau: float, symmetric: bool
+) -> tuple[Floats, Floats, Floats]:
+    """A = −T(D + Q Bᵀ − τR), where T folds each entry onto the lower triangle or shares it."""
+    k, p = Q.shape
+    A, B, D = np.zeros((k, k)), np.empty((k, p)), np.empty((k, k))
+    for j in range(k):
+        for m in range(p):
+            B[j, m] = tau * psi_transposed[j, m]
+        for i in range(k):
+            D[i, j] = tau * tau / 2 * C[i, j]
+            entry = D[i, j] - tau * R[i, j]
+            for m in range(p):
+                entry += Q[i, m] * B[j, m]
+            if symmetric:
+                A[i, j] -= entry / 2
+                A[j, i] -= entry / 2
+            else:
+                A[max(i, j), min(i, j)] -= entry
+    return A, B, D
