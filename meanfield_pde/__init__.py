@@ -15,6 +15,7 @@ from meanfield_pde.errors import (
 if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.results.storage import load, load_problem, save
+    from meanfield_pde.studies.sweeps.sweep import sweep
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "load": "results.storage",
     "load_problem": "results.storage",
     "save": "results.storage",
+    "sweep": "studies.sweeps.sweep",
 }
 
 __all__ = [
@@ -35,6 +37,7 @@ __all__ = [
     "load",
     "load_problem",
     "save",
+    "sweep",
 ]
 
 

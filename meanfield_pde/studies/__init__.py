@@ -1,0 +1,1 @@
+"""Studies that are built on the computing calls."""

@@ -1,0 +1,83 @@
+"""Finished points on disk, each in a file named after everything that it depends on."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.checks import refusal
+from meanfield_pde.results.storage import check_writable
+from meanfield_pde.studies.sweeps.fingerprint import fingerprint, package_fingerprint
+from meanfield_pde.studies.sweeps.grid import Grid, Point
+from meanfield_pde.studies.sweeps.point import Array, Job, Outcome
+
+_ONLY_HOW_IT_RUNS = ("workers", "progress")
+
+
+class Folder:
+    """The points of one sweep. Other sweeps may share the folder, even at the same time."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], job: Job, grid: Grid, points: list[Point]
+    ) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise refusal("folder", path, "give the name of a folder")
+        self._path = Path(path).expanduser()
+        settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
+        try:
+            shared = fingerprint((package_fingerprint(), job.call, settings, job.keep))
+            # All the names are fixed now, before a call can alter what it refers to.
+            self._names = {
+                point: fingerprint((shared, changes, job.problem.replace(changes)))[:32]
+                for point in points
+                for changes in [grid.changes(point)]
+            }
+        except (TypeError, RecursionError) as error:
+            raise InputError(
+                f"folder = {str(path)!r}: a function of yours uses an object whose changes cannot "
+                f"be seen ({error}), so a kept point could be stale. Do without it, or the folder."
+            ) from None
+        try:
+            self._path.mkdir(parents=True, exist_ok=True)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise refusal("folder", str(path), f"{reason}; choose another folder") from None
+        check_writable(self._path / "point.npz")
+
+    def read(self, point: Point) -> Outcome | None:
+        """The kept outcome; None if there is none or its file is damaged."""
+        try:
+            with self._file(point).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+                index = json.loads(arrays["index"].item())
+                variables, coordinates = (
+                    {
+                        name: Array(tuple(dims), arrays[f"{group}{i}"], attrs)
+                        for i, (name, dims, attrs) in enumerate(index[group])
+                    }
+                    for group in ("variables", "coordinates")
+                )
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            return None
+        return Outcome(variables, coordinates, index["attrs"], [*map(tuple, index["warnings"])])
+
+    def write(self, point: Point, outcome: Outcome) -> None:
+        index: dict[str, Any] = {"attrs": outcome.attrs, "warnings": outcome.warnings}
+        arrays: dict[str, Any] = {}
+        for group, named in ("variables", outcome.variables), ("coordinates", outcome.coordinates):
+            index[group] = [(name, array.dims, array.attrs) for name, array in named.items()]
+            arrays |= {f"{group}{i}": array.values for i, array in enumerate(named.values())}
+        draft = self._path / f".{uuid.uuid4().hex}.part"
+        try:
+            with draft.open("wb") as file:
+                np.savez(file, index=json.dumps(index), **arrays)
+            draft.replace(self._file(point))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _file(self, point: Point) -> Path:
+        return self._path / f"{self._names[point]}.npz"

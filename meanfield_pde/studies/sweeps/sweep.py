@@ -1,0 +1,207 @@
+"""The call that checks a sweep, runs it and reports on it."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import closing
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import xarray as xr
+
+from meanfield_pde import errors
+from meanfield_pde._runtime.cores import worker_count
+from meanfield_pde._runtime.progress import progress_bar
+from meanfield_pde.errors import InputError, Interrupted, RunError
+from meanfield_pde.model.checks import refusal, require_problem, suggestion, whole_number
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.layout import make_result
+from meanfield_pde.studies.sweeps import executors
+from meanfield_pde.studies.sweeps.folder import Folder
+from meanfield_pde.studies.sweeps.grid import Grid, Point
+from meanfield_pde.studies.sweeps.listening import listening
+from meanfield_pde.studies.sweeps.point import Job, Outcome
+from meanfield_pde.studies.sweeps.stacking import stack
+
+
+def sweep(
+    call: Callable[..., xr.Dataset],
+    problem: Problem,
+    grid: Mapping[str, Any],
+    executor: Executor | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    keep: Sequence[str] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+    **keywords: Any,
+) -> xr.Dataset:
+    """Run a computing call at every point of a grid of problem keys.
+
+    Parameters
+    ----------
+    call
+        `solve`, `simulate`, or any other ``call(problem, **keywords)`` that returns a dataset.
+    problem
+        What the points have in common.
+    grid
+        The values of each key, as ``{"regularizer.strength": [0, 0.1], "tau": [0.01, 0.02]}``.
+    executor
+        A `concurrent.futures.Executor` or a dask client. The default is `workers` processes.
+    folder
+        Where each finished point is kept at once. A rerun computes only the missing points.
+    keep
+        The names of the variables to keep; all by default.
+    workers
+        The cores to use without an `executor`; all by default. 1 stays in this process.
+    **keywords
+        Passed to `call`. Each point's `seed` is derived from the given one and its own values.
+
+    Returns
+    -------
+    xarray.Dataset
+        The call's variables, with a leading dimension for each key and NaN where a point has
+        no value; `status` ("ok", "warned" or "failed") and its `message` for each point.
+
+    Raises
+    ------
+    RunError
+        If every point fails, the executor breaks or Ctrl-C is pressed. Its `partial` holds the
+        finished points, and the others have the status "missing".
+    """
+    problem, points = require_problem(problem), Grid(grid)
+    pool, cores = executors.checked_executor(executor), worker_count(workers)
+    parameters = _parameters(call, problem, keywords)
+    seeds: dict[Point, int] = {}
+    if "seed" in parameters or "seed" in keywords:
+        keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
+        seeds = {point: points.seed(point, keywords["seed"]) for point in points}
+    job = Job(call, problem, dict(keywords), _names(keep))
+    settings = {
+        "call": _name(call),
+        "grid": {axis.key: axis.values for axis in points.axes},
+        "keep": job.keep,
+        **keywords,
+    }
+    with listening():  # each point hears its own notes on its problem again
+        outcomes = {
+            point: Outcome(failure=(InputError.__name__, reason))
+            for point, reason in points.impossible_points(problem).items()
+        }
+        possible = [point for point in points if point not in outcomes]
+        kept = None if folder is None else Folder(folder, job, points, possible)
+
+    def gathered() -> xr.Dataset:
+        variables, coordinates, attrs = stack(points, outcomes)
+        if seeds:
+            variables["seed"] = points.keys, np.reshape(list(seeds.values()), points.shape)
+        result = make_result("sweep", problem, settings, variables, coordinates)
+        result.attrs = attrs | result.attrs
+        return result
+
+    for point in possible:
+        if kept and (outcome := kept.read(point)):
+            outcomes[point] = outcome
+    tasks = {p: (points.changes(p), seeds.get(p)) for p in possible if p not in outcomes}
+    finished = _start(job, tasks, parameters, pool, cores)
+    sized = False
+    try:
+        # Listening throughout keeps the interception in place between the threads' points.
+        with listening(), progress_bar("sweep", len(tasks), progress) as bar, closing(finished):
+            for point, outcome in finished:
+                outcomes[point] = outcome
+                bar.update()
+                if kept and not outcome.failure:
+                    kept.write(point, outcome)
+                if not sized and outcome.nbytes:  # the first result tells what the rest will need
+                    points.require_room(outcome.nbytes * (points.size - len(outcomes)))
+                    sized = True
+    except (KeyboardInterrupt, BrokenExecutor, CancelledError, OSError) as error:
+        done = f"{len(outcomes)} of {points.size} points"
+        partial = gathered() if outcomes else None
+        if isinstance(error, KeyboardInterrupt):
+            raise Interrupted(f"The sweep was interrupted after {done}.", partial) from None
+        raise RunError(f"The sweep stopped after {done}: {error!r}", partial) from error
+
+    if all(outcome.failure for outcome in outcomes.values()):
+        kind, reason = outcomes[possible[0]].failure or ("", "")
+        if kind == InputError.__name__:
+            raise InputError(reason)
+        raise RunError(
+            f"Every point of the sweep failed, the first with {kind}: {reason}", gathered()
+        )
+    _report(points, outcomes)
+    return gathered()
+
+
+def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[str]:
+    """The names of the call's parameters, once it is known to take the keywords."""
+    if not callable(call):
+        raise refusal("call", call, "give a function of the problem, such as mf.solve")
+    signature = inspect.signature(call)
+    try:
+        signature.bind(problem, **keywords)
+    except TypeError as error:
+        names = list(signature.parameters)[1:]
+        unknown = [name for name in keywords if name not in names]
+        mend = f"; {suggestion(unknown[0], names)}" if unknown and names else ""
+        raise InputError(f"{_name(call)}(problem, ...): {error}{mend}.") from None
+    return list(signature.parameters)
+
+
+def _name(call: Any) -> str:
+    """The public name of one of our calls, or a mark that the function is the user's."""
+    name = getattr(call, "__name__", type(call).__name__)
+    ours = (getattr(call, "__module__", None) or "").startswith("meanfield_pde.")
+    return name if ours else f"<function {name}>"
+
+
+def _names(keep: Any) -> tuple[str, ...] | None:
+    if keep is None:
+        return None
+    names = [keep] if isinstance(keep, str) else keep
+    if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
+        raise refusal("keep", keep, "give the names of variables, as ['Q', 'R']")
+    return tuple(dict.fromkeys(names))
+
+
+def _start(
+    job: Job, tasks: executors.Tasks, parameters: list[str], pool: Executor | None, cores: int
+) -> executors.Finished:
+    """Share the cores among the points first, so that a point's own threads only take the rest."""
+    at_once = max(1, min(cores, len(tasks)))
+    quiet = {"progress": False, "workers": 1 if pool else cores // at_once}
+    job.keywords.update({name: value for name, value in quiet.items() if name in parameters})
+    if pool:
+        return executors.on_executor(job, tasks, pool)
+    if at_once == 1:
+        return executors.in_this_thread(job, tasks)
+    try:
+        cloudpickle.dumps((job, list(tasks.values())))
+    except Exception as error:
+        raise InputError(
+            f"The call cannot be sent to other processes ({error}): "
+            "give workers=1, or a ThreadPoolExecutor as the executor."
+        ) from None
+    return executors.on_processes(job, tasks, at_once)
+
+
+def _report(grid: Grid, outcomes: Mapping[Point, Outcome]) -> None:
+    """One warning for the failures, and one for each category that the points warned of."""
+    reasons: dict[str | None, dict[Point, str]] = {}
+    for point in grid:
+        for kind, text in outcomes[point].warnings:
+            reasons.setdefault(kind, {}).setdefault(point, text)
+        if failure := outcomes[point].failure:
+            reasons.setdefault(None, {})[point] = ": ".join(failure)
+    for category, texts in reasons.items():
+        point, text = next(iter(texts.items()))
+        warnings.warn(
+            f"{len(texts)} of {grid.size} points {'warned' if category else 'failed'} (see the "
+            f"result's status and message). At {grid.describe(point)}: {text}",
+            getattr(errors, category or "", RuntimeWarning),
+            stacklevel=3,
+        )
