@@ -15,6 +15,7 @@ from meanfield_pde.errors import (
 if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.results.storage import load, load_problem, save
+    from meanfield_pde.sgd.simulate import simulate
     from meanfield_pde.studies.sweeps.sweep import sweep
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
@@ -23,6 +24,7 @@ _HOMES = {
     "load": "results.storage",
     "load_problem": "results.storage",
     "save": "results.storage",
+    "simulate": "sgd.simulate",
     "sweep": "studies.sweeps.sweep",
 }
 
@@ -37,6 +39,7 @@ __all__ = [
     "load",
     "load_problem",
     "save",
+    "simulate",
     "sweep",
 ]
 

@@ -1,0 +1,118 @@
+"""One run of SGD: its random numbers, and the loop that feeds them to a kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.shapes import SHAPES
+from meanfield_pde.sgd.compilation import unrolling
+from meanfield_pde.sgd.generator import Word, fill_discrete
+from meanfield_pde.sgd.nonlinearities import GIVEN
+from meanfield_pde.sgd.rule import Log, update_rule
+
+START, NOISE, BATCHES = range(3)  # a run's streams
+
+_STEPS_A_BATCH = 16384
+_NUMBERS_A_BATCH = 2**17
+_WORK_BETWEEN_PAUSES = 2e8  # multiplications: some tens of milliseconds
+
+
+def stream(seed: int, run: int, *purpose: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(run, *purpose)))
+
+
+def new_key(rng: np.random.Generator) -> Word:
+    return Word(rng.bit_generator.random_raw())
+
+
+class NotFinite(ArithmeticError):
+    """The estimates overflowed, or lost their rank."""
+
+
+class Chain(ABC):
+    """A step's draws depend only on the seed, the run and the step's number.
+
+    So neither the workers, nor the output times, nor a stop on the way change a run.
+    """
+
+    def __init__(self, problem: Problem, n: int, seed: int, run: int, step: int) -> None:
+        self.problem, self.n, self.seed, self.run, self.step = problem, n, seed, run, step
+        self.rule = update_rule(problem, n)
+        self.compiled = GIVEN not in (self.rule.score, self.rule.penalty)
+        self._sizes = unrolling(problem.k, problem.p)
+        self._batch_size = min(_STEPS_A_BATCH, _NUMBERS_A_BATCH // (problem.p + problem.k))
+        self._batch: tuple[int, Floats] | None = None
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """Q and R now."""
+
+    @abstractmethod
+    def _finite(self) -> bool: ...
+
+    @abstractmethod
+    def _multiplications(self) -> float:
+        """Roughly, in a step."""
+
+    @abstractmethod
+    def _give(self, draws: Floats) -> None:
+        """Evaluate with NumPy what the kernel lacks for the step that has these draws."""
+
+    @abstractmethod
+    def _kernel(self, draws: Floats, log: Log) -> None:
+        """Take a step for each row of `draws`."""
+
+    def _draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """(step, source): the sources c."""
+        c, discrete = np.empty((size, self.problem.p)), np.empty(size)
+        for column, source in zip(c.T, self.problem.sources, strict=True):
+            values = np.array(source.values, float)
+            fill_discrete(
+                new_key(rng), values, np.cumsum(source.probabilities, dtype=float), discrete
+            )
+            if source.spread:
+                discrete += source.spread * SHAPES[source.shape].sample(rng, size)
+            column[:] = discrete
+        return c
+
+    def draws(self, step: int) -> Floats:
+        """The draws from this step to the end of its batch."""
+        batch, offset = divmod(step, self._batch_size)
+        if self._batch is None or self._batch[0] != batch:
+            rng = stream(self.seed, self.run, BATCHES, batch)
+            self._batch = batch, self._draw(rng, self._batch_size)
+        return self._batch[1][offset:]
+
+    def drop_draws(self) -> None:
+        """Free their memory. They are made again when they are needed."""
+        self._batch = None
+
+    def advance(self, last: int, log: Log) -> Iterator[int]:
+        """Go to step `last`, filling the log. Pauses often, and yields the steps just taken."""
+        if len(log.steps) and log.steps[0] == self.step:
+            log.Q[0], log.R[0] = self.moments()
+        stride = max(1, int(_WORK_BETWEEN_PAUSES / self._multiplications()))
+        while self.step < last:
+            if self.compiled:
+                draws = self.draws(self.step)[: min(stride, last - self.step)]
+                self._kernel(draws, log.part(self.step, self.step + len(draws)))
+            else:
+                draws = self.draws(self.step)[:1]
+                self._single_step(draws, log.part(self.step, self.step + 1))
+            self.step += len(draws)
+            if not self._finite():
+                raise NotFinite(
+                    f"Run {self.run} lost its estimates to an overflow or a NaN by "
+                    f"t = {self.step / self.n:g}. Lower tau, raise n, or check that the score "
+                    "and the penalty are finite everywhere."
+                )
+            yield len(draws)
+
+    def _single_step(self, draws: Floats, log: Log) -> None:
+        self._give(draws[0])
+        self._kernel(draws, log)
+        if len(log.steps) and self._finite():
+            log.Q[0], log.R[0] = self.moments()  # the kernel's R lacks a GIVEN φ

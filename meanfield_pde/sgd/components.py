@@ -1,0 +1,44 @@
+"""U and X₀ at finite n: exactly orthogonal, and with exactly the overlap Q₀."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde.model.checks import refusal
+from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.shapes import SHAPES
+from meanfield_pde.model.start import Start
+
+
+class Components(NamedTuple):
+    U: Floats  # (row, source), with UᵀU = nI
+    atom: Integers  # (row,): the atom that stands for the row
+
+
+def components(prior: Prior, n: int) -> Components:
+    """The prior's own matrix if it has n rows. Otherwise its atoms, each about n w times."""
+    if prior.matrix is not None and prior.labels is not None and len(prior.matrix) == n:
+        return Components(prior.matrix, prior.labels)
+    rarest = prior.weights.min()
+    if n < (least := math.ceil(1 / rarest - 1e-6)):
+        mend = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"
+        raise refusal("n", n, mend)
+    rows = np.floor(n * prior.weights + 1e-6).astype(np.int64)
+    rows[np.argsort(rows - n * prior.weights, kind="stable")[: n - rows.sum()]] += 1
+    # Rounding n w spoils E[u uᵀ] = I by O(1/n). The nearest atoms that restore it take over.
+    variances, directions = np.linalg.eigh(prior.atoms.T * (rows / n) @ prior.atoms)
+    atoms = prior.atoms @ (directions / np.sqrt(variances) @ directions.T)
+    atom = np.repeat(np.arange(len(rows)), rows)
+    return Components(atoms[atom], atom)
+
+
+def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floats:
+    """(k, n): Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and one another."""
+    n = len(U)
+    Z = SHAPES[start.shape].sample(rng, (len(start.overlap), n))
+    for _ in range(2):  # once more mends the cancellation where n is barely p + k
+        left, _, right = np.linalg.svd(Z - Z @ U @ U.T / n, full_matrices=False)
+        Z = math.sqrt(n) * left @ right
+    return start.overlap @ U.T + start.spread @ Z

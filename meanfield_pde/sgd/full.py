@@ -1,0 +1,90 @@
+"""The full chain: all n coordinates of the estimates."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sgd import full_kernel
+from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
+from meanfield_pde.sgd.compilation import linked
+from meanfield_pde.sgd.nonlinearities import GIVEN
+from meanfield_pde.sgd.rule import Log
+from meanfield_pde.sgd.tiles import LANES, WIDTH, aligned, aligned_zeros, tiled, untiled
+
+_project = linked(full_kernel.project)
+
+
+class TiledComponents(NamedTuple):
+    """U as the kernel reads it, shared by the runs."""
+
+    distinct: Floats
+    index: Integers
+
+    @classmethod
+    def of(cls, U: Floats) -> "TiledComponents":
+        tiles = tiled(U.T)
+        is_new = np.append(True, (tiles[1:] != tiles[:-1]).any((1, 2)))
+        return cls(aligned(tiles[is_new]), np.cumsum(is_new) - 1)
+
+
+class FullChain(Chain):
+    def __init__(
+        self, problem: Problem, U: Floats, tiles: TiledComponents, X: Floats, *origin: int
+    ) -> None:
+        """`origin` is the seed, the run and the step at which the estimates are X."""
+        super().__init__(problem, len(U), *origin)
+        k, p, n, W = problem.k, problem.p, self.n, tiled(X)
+        self._key = new_key(stream(self.seed, self.run, NOISE))
+        noise = aligned_zeros(2, len(W), WIDTH, dtype=np.float32)
+        full_kernel.draw_noise(self._key, self.step, n, noise)
+        g = noise[self.step % 2].ravel()[:n].astype(float)
+        self._state = full_kernel.State(
+            *tiles,
+            W=W,
+            M=np.eye(k),
+            WU=X @ U / n,
+            noise=noise,
+            Wg=X @ g / n,
+            Ug=g @ U / n,
+            given_f=np.zeros(k),
+            given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, WIDTH),
+            X=aligned_zeros(k, WIDTH),
+            sums=aligned_zeros(k + 1, k + 1 + p, LANES),
+        )
+
+    def estimates(self) -> Floats:
+        """X, of shape (k, n)."""
+        return np.asarray(self._state.M @ untiled(self._state.W, self.n))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        X, phi = self.estimates(), self.problem.regularizer
+        R = X @ self._phi(X).T / self.n if phi else np.zeros((len(X), len(X)))
+        return self._state.M @ self._state.WU, R
+
+    def _phi(self, X: Floats) -> Floats:
+        assert self.problem.regularizer is not None
+        return self.problem.regularizer(X.ravel()).reshape(X.shape)
+
+    def _finite(self) -> bool:
+        return math.isfinite(self._state.M.sum() + self._state.WU.sum())
+
+    def _multiplications(self) -> float:
+        k, p = self.problem.k, self.problem.p
+        return (self.n + WIDTH) * (2 * k + p) * (k + 2)
+
+    def _give(self, draws: Floats) -> None:
+        state, k, p = self._state, self.problem.k, self.problem.p
+        if self.rule.score == GIVEN:
+            v = np.empty(k)
+            _project(state, self.n, draws, np.empty(p), v, k, p)
+            state.given_f[:] = self.problem.score(v)
+        if self.rule.penalty == GIVEN:
+            phi = np.zeros((k, len(state.W) * WIDTH))
+            phi[:, : self.n] = self._phi(self.estimates())
+            state.given_phi[:] = phi.reshape(k, -1, WIDTH).swapaxes(0, 1)
+
+    def _kernel(self, draws: Floats, log: Log) -> None:
+        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, log, *self._sizes)

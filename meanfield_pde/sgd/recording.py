@@ -1,0 +1,79 @@
+"""From the runs to the dataset."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.layout import Variables, make_result, path_times
+from meanfield_pde.sgd.components import Components
+from meanfield_pde.sgd.ensemble import Ensemble
+from meanfield_pde.sgd.full import FullChain
+from meanfield_pde.sgd.histograms import Histograms
+
+
+def nearest_steps(times: Floats, n: int) -> Integers:
+    return np.rint(times * n).astype(np.int64)
+
+
+class Recording:
+    """The output times that every run has passed. The reduced chain has no `components`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: dict[str, Any],
+        first: float,
+        components: Components | None,
+    ) -> None:
+        self._problem, self._settings, self._components = problem, settings, components
+        self._times, self._n, runs = settings["times"], settings["n"], settings["runs"]
+        self._path = path_times(first, self._times[-1])
+        self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
+        self._second_moment = np.tile(np.eye(problem.k), (runs, len(self._times), 1, 1))
+        self._histograms = components and Histograms(
+            problem, settings["bins"], components.atom, len(self._times), runs
+        )
+        # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
+        self._reached: tuple[int, Floats | None] = 0, None
+
+    def enter(self, ensemble: Ensemble) -> None:
+        """Record the next output time, at which the runs now stand."""
+        time, X = self._reached[0], None
+        if self._histograms:
+            X = np.array([c.estimates() for c in ensemble.chains if isinstance(c, FullChain)])
+            self._second_moment[:, time] = X @ X.swapaxes(1, 2) / self._n
+            self._histograms.count(time, X)
+        self._reached = time + 1, X
+
+    def result(self, ensemble: Ensemble) -> xr.Dataset | None:
+        """None if no output time was reached."""
+        count, X = self._reached
+        if not count:
+            return None
+        times = self._times[:count]
+        coordinates: Variables = {"time": times, "path_time": self._path[self._path <= times[-1]]}
+        variables: Variables = {}
+        for suffix, axis in ("", "time"), ("_path", "path_time"):
+            entries = self.logged_steps.searchsorted(nearest_steps(coordinates[axis], self._n))
+            variables[f"Q{suffix}"] = (("run", axis, "estimate", "source"), ensemble.Q[:, entries])
+            variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), ensemble.R[:, entries])
+        variables["second_moment"] = (variables["R"][0], self._second_moment[:, :count])
+        coordinates["run"] = np.arange(len(ensemble.chains))
+        if self._histograms and self._components:
+            densities, bins = self._histograms.variables(count)
+            coordinates |= bins
+            variables = (
+                densities
+                | variables
+                | {
+                    "state_time": ((), times[-1]),
+                    "state_estimates": (("run", "estimate", "row"), X),
+                    "state_components": (("row", "source"), self._components.U.copy()),
+                    "state_atom": ("row", self._components.atom.copy()),
+                }
+            )
+        settings = self._settings | {"times": times}
+        return make_result("simulate", self._problem, settings, variables, coordinates)

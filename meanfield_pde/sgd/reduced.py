@@ -1,0 +1,131 @@
+"""The reduced chain: without a penalty Q is a Markov chain of its own, exactly, at any n.
+
+A sample has the part c along the components, a part z ~ N(0, I_k) in the k further directions
+that the estimates span, and a rest of which only the length matters. So v = Q c + S z with
+S Sᵀ = I − Q Qᵀ, and |y|² = |c|² + |z|² + χ²(n − p − k). With h = τ f(v) / n the stepped rows have
+the overlaps Q + h cᵀ and the Gram matrix I + h vᵀ + v hᵀ + |y|² h hᵀ.
+"""
+
+import math
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sgd.chain import Chain, new_key
+from meanfield_pde.sgd.compilation import Size, inlined, linked
+from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
+from meanfield_pde.sgd.nonlinearities import GIVEN, score
+from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
+from meanfield_pde.sgd.rule import Log, Rule
+
+_ROUNDING = 1e-14
+
+
+class ReducedChain(Chain):
+    def __init__(self, problem: Problem, n: int, Q: Floats, *origin: int) -> None:
+        """`origin` is the seed, the run and the step at which the overlaps are Q."""
+        super().__init__(problem, n, *origin)
+        self._Q, self._given_f = np.array(Q, float, order="C"), np.zeros(problem.k)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self._Q.copy(), np.zeros((self.problem.k,) * 2)
+
+    def _finite(self) -> bool:
+        return math.isfinite(self._Q.sum())
+
+    def _multiplications(self) -> float:
+        return 10 * self.problem.k**2 * self.problem.p
+
+    def _draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """(step, p + k + 1): c, z and the χ²."""
+        k, p = self.problem.k, self.problem.p
+        draws, z = np.empty((size, p + k + 1)), np.empty(2 * (size * k // 2 + 1), np.float32)
+        fill_normal(new_key(rng), 0, z)
+        draws[:, :p] = super()._draw(rng, size)
+        draws[:, p:-1] = z[: size * k].reshape(k, size).T
+        if (freedom := self.n - p - k) >= 2:
+            fill_chi_square(new_key(rng), freedom, draws[:, -1])
+        else:
+            draws[:, -1] = freedom * rng.standard_normal(size) ** 2
+        return draws
+
+    def _give(self, draws: Floats) -> None:
+        k, p = self._Q.shape
+        v = np.empty(k)
+        _project_once(self._Q, draws, np.empty((k, k)), v, k, p)
+        self._given_f[:] = self.problem.score(v)
+
+    def _kernel(self, draws: Floats, log: Log) -> None:
+        _advance(self.rule, self._Q, self._given_f, self.step, draws, log, *self._sizes)
+
+
+@inlined
+def _project(Q: Floats, draws: Floats, S: Floats, v: Floats, k: int, p: int) -> None:
+    """v = Q c + S z, where S is the Cholesky factor of I − Q Qᵀ, which may be singular."""
+    for i in range(k):
+        total = 0.0
+        for a in range(p):
+            total += Q[i, a] * draws[a]
+        for j in range(i + 1):
+            rest = 1.0 if i == j else 0.0
+            for a in range(p):
+                rest -= Q[i, a] * Q[j, a]
+            for m in range(j):
+                rest -= S[i, m] * S[j, m]
+            if i == j:
+                S[i, j] = math.sqrt(rest) if rest > _ROUNDING else 0.0
+            else:
+                S[i, j] = rest / S[j, j] if S[j, j] else 0.0
+            total += S[i, j] * draws[p + j]
+        v[i] = total
+
+
+_project_once = linked(_project)
+
+
+@inlined
+def _copy(source: Floats, target: Floats, k: int, p: int) -> None:
+    for i in range(k):
+        for a in range(p):
+            target[i, a] = source[i, a]
+
+
+@linked
+def _advance(
+    rule: Rule,
+    state: Floats,
+    given_f: Floats,
+    first: int,
+    draws: Floats,
+    log: Log,
+    ks: Size,
+    ps: Size,
+) -> None:
+    """Take a step from the overlaps `state` for each row of `draws`."""
+    k, p = len(ks) or state.shape[0], len(ps) or state.shape[1]
+    # In one allocation the compiler sees that these never overlap, and keeps them in registers.
+    local = np.empty((10, k, p))
+    Q, stepped, S, G, M = local[0], local[1], local[2], local[3], local[4]
+    v, h, work = local[5, 0], local[6, 0], local[7:]
+    _copy(state, Q, k, p)
+    entry = 0
+    for step in range(len(draws)):
+        _project(Q, draws[step], S, v, k, p)
+        y_squared = draws[step, p + k]
+        for a in range(p + k):
+            y_squared += draws[step, a] ** 2
+        for i in range(k):
+            f = given_f[i] if rule.score == GIVEN else rule.sign * score(rule.score, v[i])
+            h[i] = rule.rate * f
+        for i in range(k):
+            for j in range(i + 1):
+                G[i, j] = G[j, i] = (i == j) + h[i] * v[j] + v[i] * h[j] + y_squared * h[i] * h[j]
+            for a in range(p):
+                stepped[i, a] = Q[i, a] + h[i] * draws[step, a]
+        orthogonalizer(rule.lowdin, G, M, work, k)
+        multiply(M, stepped, Q, k, p)
+        if entry < len(log.steps) and log.steps[entry] == first + step + 1:
+            _copy(Q, log.Q[entry], k, p)
+            entry += 1
+    _copy(Q, state, k, p)

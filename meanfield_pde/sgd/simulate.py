@@ -1,0 +1,188 @@
+"""`simulate`: check the input, run the chains, and keep what they reach."""
+
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._runtime.cores import worker_count
+from meanfield_pde._runtime.progress import progress_bar
+from meanfield_pde.errors import InputError, Interrupted, RunError
+from meanfield_pde.model.checks import one_of, refusal, require_problem, whole_number
+from meanfield_pde.model.limits import check_result_size, require_memory
+from meanfield_pde.model.output import output_edges, output_times
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.layout import PATH_POINTS
+from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
+from meanfield_pde.sgd.components import Components, components, initial_estimates
+from meanfield_pde.sgd.ensemble import Ensemble
+from meanfield_pde.sgd.full import FullChain, TiledComponents
+from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
+from meanfield_pde.sgd.origin import Origin, read_origin
+from meanfield_pde.sgd.recording import Recording, nearest_steps
+from meanfield_pde.sgd.reduced import ReducedChain
+
+DEFAULT_N, DEFAULT_RUNS = 2000, 8
+MAX_STEPS = 10**15
+
+
+def simulate(
+    problem: Problem,
+    times: ArrayLike | None = None,
+    *,
+    bins: ArrayLike | None = None,
+    n: int | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    method: str = "full",
+    start: xr.Dataset | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run online ICA by SGD in dimension n, where time t is step n t.
+
+    Parameters
+    ----------
+    problem : Problem
+        Its `noise` belongs to the theory, and changes nothing here.
+    times : (time,) array_like, optional
+        Each is met at the nearest step. By default those of the problem's [output] table.
+    bins : (bin + 1,) array_like or int, optional
+        The edges of the histograms, or their count. The default is that of `solve`.
+    n : int, optional
+        The dimension: 2000, or the rows of a prior that came from a matrix. With as many rows,
+        SGD runs on that matrix itself.
+    runs : int, optional
+        Independent runs, 8 by default. They share the components and nothing else.
+    seed : int
+        Fixes every run, whatever `workers`, `times` and the number of other runs.
+    method : {"full", "reduced"}
+        "reduced" follows Q alone, exactly in law, at a cost a step that is free of n. It takes
+        no penalty and gives no density.
+    start : Dataset, optional
+        An earlier result, whose runs go on from its last time under `problem`. Times stay
+        absolute, and n and `runs` are its own.
+    workers : int, optional
+        Threads, over the runs. By default one for each core.
+    progress : bool
+        Whether long work shows a bar on a terminal.
+
+    Returns
+    -------
+    Dataset
+        `Q` (run, time, estimate, source), `R` and `second_moment` (run, time, estimate,
+        partner), and `Q_path` and `R_path` along a dense `path_time`. The full chain adds
+        `density` (time, atom, x1 … xk) for k ≤ 3, `marginal` and `outside_mass`, which pool the
+        runs, and the last X as `state_estimates` (run, estimate, row).
+
+    Raises
+    ------
+    InputError
+        Before any work.
+    RunError
+        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
+    """
+    problem = require_problem(problem)
+    method = one_of("method", method, ("full", "reduced"))
+    if method == "reduced" and problem.regularizer is not None:
+        mend = "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
+        raise refusal("method", method, mend)
+    origin = None if start is None else read_origin(start, problem, method)
+    n, runs = _sizes(problem, n, runs, origin)
+    settings: dict[str, Any] = {
+        "times": output_times(problem, times),
+        "n": n,
+        "runs": runs,
+        "seed": whole_number("seed", seed, 0),
+        "method": method,
+    }
+    if method == "full":
+        settings["bins"] = output_edges(problem, bins)
+    if origin:
+        settings["start"] = origin.record
+    first, workers = origin.time if origin else 0.0, worker_count(workers)
+    _check_times(settings["times"], first, n)
+    _check_memory(problem, settings)
+
+    rows = None
+    if method == "full":
+        rows = origin.components if origin else components(problem.prior, n)
+    recording = Recording(problem, settings, first, rows)
+    ensemble = Ensemble(_chains(problem, settings, rows, origin), recording.logged_steps, workers)
+    return _run(ensemble, recording, nearest_steps(settings["times"], n).tolist(), progress)
+
+
+def _sizes(problem: Problem, n: Any, runs: Any, origin: Origin | None) -> tuple[int, int]:
+    matrix = problem.prior.matrix
+    usual = (DEFAULT_N if matrix is None else len(matrix)), DEFAULT_RUNS
+    if origin:
+        usual = origin.n, len(origin.Q)
+    n = usual[0] if n is None else whole_number("n", n, 1)
+    runs = usual[1] if runs is None else whole_number("runs", runs, 1)
+    for name, value, earlier in zip(("n", "runs"), (n, runs), usual, strict=True):
+        if origin and value != earlier:
+            raise refusal(name, value, f"start has {name} = {earlier}, so leave {name} out")
+    if n < (least := problem.p + problem.k):
+        raise refusal("n", n, f"the components and the estimates need n ≥ p + k = {least}")
+    if n > MAX_STEPS:
+        raise refusal("n", n, f"give at most {MAX_STEPS:.0e}")
+    return n, runs
+
+
+def _check_times(times: Any, first: float, n: int) -> None:
+    if times[0] < first:
+        raise refusal("times", times, f"start ends at t = {first:g}, so give none before that")
+    if times[-1] > MAX_STEPS / n:
+        raise InputError(
+            f"times reach {times[-1]:g} with n = {n}, which is over {MAX_STEPS:.0e} steps: "
+            "stop earlier, or lower n."
+        )
+
+
+def _check_memory(problem: Problem, settings: dict[str, Any]) -> None:
+    k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
+    times = len(settings["times"])
+    numbers = runs * (2 * (times + PATH_POINTS) * k * (p + 2 * k) + 1000)
+    if "bins" in settings:
+        bins = len(settings["bins"]) - 1
+        check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
+        numbers += runs * times * k * len(problem.prior.weights) * bins  # each run's counts
+        numbers += n * (runs * (5 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
+    what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"
+    require_memory(8 * numbers, what, "lower n or runs, or ask for fewer times")
+
+
+def _chains(
+    problem: Problem, settings: dict[str, Any], rows: Components | None, origin: Origin | None
+) -> list[Chain]:
+    n, seed, runs = settings["n"], settings["seed"], range(settings["runs"])
+    step = round(origin.time * n) if origin else 0
+    if rows is None:
+        Q = origin.Q if origin else [problem.initial.overlap] * len(runs)
+        return [ReducedChain(problem, n, Q[run], seed, run, step) for run in runs]
+    tiles, chains = TiledComponents.of(rows.U), list[Chain]()
+    for run in runs:
+        if origin and origin.X is not None:
+            X = origin.X[run]
+        else:
+            X = initial_estimates(problem.initial, rows.U, stream(seed, run, START))
+        chains.append(FullChain(problem, rows.U, tiles, X, seed, run, step))
+    return chains
+
+
+def _run(ensemble: Ensemble, recording: Recording, steps: list[int], progress: bool) -> xr.Dataset:
+    first = ensemble.chains[0].step
+    try:
+        with progress_bar("simulate", steps[-1] - first, progress) as bar:
+            for step in steps:
+                ensemble.advance(step, lambda reached: bar.update(reached - first - bar.n))
+                recording.enter(ensemble)
+    except KeyboardInterrupt:
+        raise Interrupted("The simulation was interrupted.", recording.result(ensemble)) from None
+    except NotFinite as error:
+        raise RunError(str(error), recording.result(ensemble)) from None
+    except Exception as error:  # from a user's function, or for want of memory
+        raise RunError(f"The simulation failed: {error!r}.", recording.result(ensemble)) from error
+    result = recording.result(ensemble)
+    assert result is not None
+    return result
