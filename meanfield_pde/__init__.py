@@ -16,15 +16,27 @@ if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.results.storage import load, load_problem, save
     from meanfield_pde.sgd.simulate import simulate
+    from meanfield_pde.studies.steady import steady_states
     from meanfield_pde.studies.sweeps.sweep import sweep
+    from meanfield_pde.theory.competition import competition
+    from meanfield_pde.theory.learnability import learnability
+    from meanfield_pde.theory.overlap import solve_overlap
+    from meanfield_pde.theory.phase_portrait import phase_portrait
+    from meanfield_pde.theory.staircase import staircase
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
     "Problem": "model.problem",
+    "competition": "theory.competition",
+    "learnability": "theory.learnability",
     "load": "results.storage",
     "load_problem": "results.storage",
+    "phase_portrait": "theory.phase_portrait",
     "save": "results.storage",
     "simulate": "sgd.simulate",
+    "solve_overlap": "theory.overlap",
+    "staircase": "theory.staircase",
+    "steady_states": "studies.steady",
     "sweep": "studies.sweeps.sweep",
 }
 
@@ -36,10 +48,16 @@ __all__ = [
     "Problem",
     "RunError",
     "RunawayWarning",
+    "competition",
+    "learnability",
     "load",
     "load_problem",
+    "phase_portrait",
     "save",
     "simulate",
+    "solve_overlap",
+    "staircase",
+    "steady_states",
     "sweep",
 ]
 

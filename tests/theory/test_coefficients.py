@@ -49,16 +49,20 @@ def test_built_in_scores_match_their_definition(make_problem, score, noise):
 
 
 @pytest.mark.parametrize("score", ["-x^3", "x^2"])
-@pytest.mark.parametrize("sources", [[1, 0, SKEWED], [LAPLACE, EXPONENTIAL, 0.5]])
+@pytest.mark.parametrize(
+    ("sources", "accuracy"),
+    # Heavy tails make v⁶ matter out to 10⁹ and 10¹⁰, whose rounding is then the limit.
+    [([1, 0, SKEWED], 1e-9), ([LAPLACE, 1, 0.5], 1e-7), ([LAPLACE, EXPONENTIAL, 0.5], 1e-6)],
+)
 @pytest.mark.parametrize("length", [0.0, 0.8, 1.0, 1 + 1e-12])
-def test_a_users_polynomial_matches_the_closed_form(make_problem, score, sources, length):
+def test_a_users_polynomial_matches_the_closed_form(make_problem, score, sources, accuracy, length):
     rows = length * np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
     closed, general = (
         MeanField(make_problem(sources, np.eye(3) / 2, score=f)).score_moments(rows)
         for f in (score, SCORES[score][0])
     )
     np.testing.assert_allclose(general[0], closed[0], atol=1e-8)
-    np.testing.assert_allclose(general[1], closed[1], atol=1e-8 * closed[1].max())
+    np.testing.assert_allclose(general[1], closed[1], rtol=0, atol=accuracy * closed[1].max())
 
 
 @pytest.mark.parametrize(

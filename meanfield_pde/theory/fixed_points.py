@@ -1,0 +1,119 @@
+"""The search for all overlaps Q with G(Q) = Q, where G is the overlap of Q's Gibbs density."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+from scipy.optimize import root
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.theory.gibbs import GibbsFamily
+from meanfield_pde.theory.lone_source import SIZES
+from meanfield_pde.theory.roots import roots
+
+MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
+
+_RESIDUAL = 1e-9
+_SAME = 1e-6
+_EXTRA_RAYS = 40
+
+
+def fixed_points(family: GibbsFamily) -> list[Floats]:
+    """By decreasing length, and among equally long ones by decreasing entries.
+
+    Each is polished from a root of the radial part of G(Q) − Q, on rays along the sources and
+    along their mixtures. G maps the unit ball into itself, so the indices of all its fixed points
+    add up to 1, and more rays are tried until they do.
+    """
+    p = family.problem.p
+    found: list[Floats] = []
+
+    def keep(seed: Floats) -> None:
+        Q = _polished(family, seed)
+        if Q is not None and all(abs(Q - other).max() > _SAME for other in found):
+            found.append(Q)
+
+    keep(np.zeros(p))
+    for direction in _directions(family):
+        for seed in _seeds(family, direction):
+            keep(seed)
+
+    if p > MOST_MIXED_SOURCES:
+        _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
+    elif p > 1:
+        rays = iter(np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)))
+        indices: list[int] = []
+        while True:
+            indices += [_index(family, Q) for Q in found[len(indices) :]]
+            if sum(indices) == 1:
+                break
+            if (ray := next(rays, None)) is None:
+                _warn("The search for steady states missed at least one.")
+                break
+            for seed in _seeds(family, ray / np.linalg.norm(ray)):
+                keep(seed)
+    return sorted(found, key=lambda Q: (-round(float(np.linalg.norm(Q)), 7), *-Q.round(7)))
+
+
+def _warn(message: str) -> None:
+    message += " Those listed are right, but the list may lack others."
+    warnings.warn(message, AccuracyWarning, stacklevel=5)
+
+
+def _directions(family: GibbsFamily) -> Iterator[Floats]:
+    """Both ways along each source, then the mixtures in which the sources pull about equally."""
+    p = family.problem.p
+    axes = np.vstack([np.eye(p), -np.eye(p)])
+    yield from axes
+    if not 1 < p <= MOST_MIXED_SOURCES:
+        return
+    pull = np.array([[family.fields(r * axis)[0] @ axis / r for r in (0.3, 0.6)] for axis in axes])
+    attracts = pull.max(axis=1) > 1e-8 * abs(pull).max()
+    near, far = np.maximum(abs(pull), 1e-300).T
+    lengths = far ** (-1 / np.median(np.log2(far / near)).clip(1, 4))
+    choices = [
+        [0.0] + [axes[i, m] * lengths[i] for i in (m, m + p) if attracts[i]] for m in range(p)
+    ]
+    for mixture in product(*choices):
+        if np.count_nonzero(mixture) > 1:
+            yield np.array(mixture) / np.linalg.norm(mixture)
+
+
+def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
+    def excess(size: float) -> float:
+        return float(family(size * direction).overlap @ direction) / size - 1
+
+    values = np.array([excess(size) for size in SIZES])
+    sizes = roots(excess, SIZES, values)
+    if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
+        sizes = list(SIZES[values.argmax()] * np.array([0.85, 1.1]))
+    return [size * direction for size in sizes]
+
+
+def _polished(family: GibbsFamily, seed: Floats) -> Floats | None:
+    def residual(Q: Floats) -> Floats:
+        if not np.isfinite(Q).all():
+            raise FloatingPointError
+        return family(Q).overlap - Q
+
+    if abs(residual(seed)).max() < _RESIDUAL / 100:
+        return seed
+    with suppress(FloatingPointError):
+        result = root(residual, seed, jac=lambda Q: _jacobian(family, Q), tol=1e-12)
+        if abs(result.fun).max() < _RESIDUAL:
+            return np.asarray(result.x)
+    return None
+
+
+def _jacobian(family: GibbsFamily, Q: Floats) -> Floats:
+    """Of G(Q) − Q, by steps toward 0, which stay in the ball."""
+    here, steps = family(Q).overlap, -np.copysign(1e-7, Q)
+    slopes = np.column_stack([family(Q + step).overlap - here for step in np.diag(steps)]) / steps
+    return np.asarray(slopes - np.eye(len(Q)))
+
+
+def _index(family: GibbsFamily, Q: Floats) -> int:
+    return int(np.sign(np.linalg.det(-_jacobian(family, Q))))
