@@ -14,6 +14,8 @@ from meanfield_pde.errors import (
 
 if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
+    from meanfield_pde.results.compare import compare
+    from meanfield_pde.results.recovery import recovery
     from meanfield_pde.results.storage import load, load_problem, save
     from meanfield_pde.sgd.simulate import simulate
     from meanfield_pde.studies.steady import steady_states
@@ -27,11 +29,13 @@ if TYPE_CHECKING:
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
     "Problem": "model.problem",
+    "compare": "results.compare",
     "competition": "theory.competition",
     "learnability": "theory.learnability",
     "load": "results.storage",
     "load_problem": "results.storage",
     "phase_portrait": "theory.phase_portrait",
+    "recovery": "results.recovery",
     "save": "results.storage",
     "simulate": "sgd.simulate",
     "solve_overlap": "theory.overlap",
@@ -48,11 +52,13 @@ __all__ = [
     "Problem",
     "RunError",
     "RunawayWarning",
+    "compare",
     "competition",
     "learnability",
     "load",
     "load_problem",
     "phase_portrait",
+    "recovery",
     "save",
     "simulate",
     "solve_overlap",

@@ -21,7 +21,7 @@ class TiledComponents(NamedTuple):
     """U as the kernel reads it, shared by the runs."""
 
     distinct: Floats
-    index: Integers
+    tile_of_U: Integers
 
     @classmethod
     def of(cls, U: Floats) -> "TiledComponents":

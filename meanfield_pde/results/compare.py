@@ -1,0 +1,140 @@
+"""`compare`: whether SGD agrees with the theory, to within what chance explains."""
+
+import json
+import math
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.checks import shown
+from meanfield_pde.results.compare_alignment import aligned
+from meanfield_pde.results.compare_density import joint_distance, marginal_distance
+from meanfield_pde.results.layout import FORMAT_VERSION, Variables, stored_settings
+
+FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
+
+_LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
+_BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
+
+
+def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
+    """Judge a simulation against the theory. Their problems may differ: that tests a model.
+
+    Parameters
+    ----------
+    pde : Dataset
+        From `solve` or `solve_overlap`.
+    sgd : Dataset
+        From `simulate`. The times of one result must all be among those of the other. If both
+        hold a density, their bins must be the same; if not, Q alone is judged.
+
+    Returns
+    -------
+    Dataset
+        Along `time`: `agrees`; `distance`, the weighted L1 distance between the densities, with
+        the `sampling_distance` that counting alone would give, the `expected_distance` with the
+        spread over runs, and the `distance_limit`; `Q_distance`, the largest gap in Q in
+        standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
+        estimate), and `Q_difference` and `Q_standard_error` (time, estimate, source). The
+        attribute `verdict` says it in words.
+    """
+    pde, sgd = aligned(pde, sgd)
+    runs, times = sgd.sizes["run"], pde["time"].to_numpy()
+    error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
+    variables = _overlaps(pde, sgd, error)
+    fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
+    if "density" in pde and "density" in sgd:
+        variables = _densities(pde, sgd, error) | variables
+        joint = variables["distance"][1] <= variables["distance_limit"][1]
+        marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
+        fails["the density"] = ~(joint & marginals.all(1))
+    elif runs == 1:
+        raise InputError(
+            "sgd has runs = 1, and Q alone can be judged only against the spread over runs: "
+            "simulate with runs = 8, or at least 2."
+        )
+    agrees = ~np.any(list(fails.values()), axis=0)
+    result = xr.Dataset(
+        {"agrees": ("time", agrees), **variables},
+        {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
+    )
+    sources = {"pde": _origin(pde), "sgd": _origin(sgd)}
+    result.attrs = {
+        "format_version": FORMAT_VERSION,
+        "kind": "compare",
+        "problem": pde.attrs["problem"],
+        "settings": json.dumps(sources),
+        "verdict": _verdict(times, fails, runs),
+    }
+    return result
+
+
+def _origin(result: xr.Dataset) -> dict[str, object]:
+    stored = {name: json.loads(result.attrs[name]) for name in ("problem", "settings")}
+    return {"kind": result.attrs["kind"], **stored}
+
+
+def _student(runs: int, tests: int) -> float:
+    """The two-sided quantile that keeps `FALSE_ALARM` over so many tests."""
+    return -float(special.stdtrit(runs - 1, FALSE_ALARM / tests / 2)) if runs > 1 else math.nan
+
+
+def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+    critical = _student(stored_settings(sgd)["runs"], tests=len(error))
+    joint, marginal = [], []
+    for time in range(len(error)):
+        pair = pde.isel(time=time), sgd.isel(time=time)
+        joint.append(joint_distance(*pair, critical))
+        marginal.append(
+            [
+                marginal_distance(pair[0].isel(estimate=i), pair[1].isel(estimate=i), critical)
+                for i in range(pde.sizes["estimate"])
+            ]
+        )
+    found, sampling, expected, limit = np.transpose(joint)
+    marginal_found, _, _, marginal_limit = np.transpose(marginal, (2, 0, 1))
+    return {
+        "distance": ("time", found),
+        "sampling_distance": ("time", sampling),
+        "expected_distance": ("time", expected),
+        "distance_limit": ("time", limit + error),
+        "marginal_distance": (("time", "estimate"), marginal_found),
+        "marginal_limit": (("time", "estimate"), marginal_limit + error[:, None]),
+    }
+
+
+def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+    Q, runs = sgd["Q"].to_numpy(), sgd.sizes["run"]
+    difference = Q.mean(0) - pde["Q"].to_numpy()
+    spread = Q.std(0, ddof=1) if runs > 1 else np.full(difference.shape, np.nan)
+    standard_error = spread / math.sqrt(runs)
+    granted = error[:, None, None] + _BIAS * spread / math.sqrt(stored_settings(sgd)["n"])
+    gap = np.maximum(abs(difference) - granted, 0)
+    with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
+        distance = np.divide(gap, standard_error, out=np.zeros_like(gap), where=gap != 0)
+    entries = ("time", "estimate", "source")
+    return {
+        "Q_distance": ("time", distance.max((1, 2))),
+        "Q_limit": ("time", np.full(len(gap), _student(runs, tests=gap.size))),
+        "Q_difference": (entries, difference),
+        "Q_standard_error": (entries, standard_error),
+    }
+
+
+def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int) -> str:
+    faults = [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]
+    judged = " and ".join(fails) if runs > 1 else "the density"
+    verdict = f"SGD agrees with the theory in {judged}."
+    if faults:
+        verdict = f"SGD disagrees with the theory in {', and in '.join(faults)}."
+    if runs == 1:
+        return (
+            f"{verdict} One run has no spread: Q is not judged, and a run that strays by chance "
+            "counts as a disagreement."
+        )
+    if runs < 4 and not faults:
+        return f"{verdict} With {runs} runs only a gross error in Q would show."
+    return verdict
