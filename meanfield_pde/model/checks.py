@@ -13,27 +13,24 @@ import numpy as np
 
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.limits import MAX_ENTRIES, MAX_TIMES, check_entries
 
 if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
 
 _BRIEF = reprlib.Repr()
-_BRIEF.maxlevel, _BRIEF.maxlist, _BRIEF.maxtuple, _BRIEF.maxstring, _BRIEF.maxother = (
-    3,
-    4,
-    4,
-    60,
-    60,
-)
+_BRIEF.maxlevel, _BRIEF.maxlist, _BRIEF.maxtuple = 2, 4, 4
+_BRIEF.maxstring = _BRIEF.maxother = 60
 
 
 def shown(value: Any) -> str:
     """A value as a message quotes it: short, on one line, and without NumPy's type names."""
     if isinstance(value, np.ndarray | np.generic):
-        value = value[(slice(5),) * value.ndim].tolist()
-    if isinstance(value, int) and value.bit_length() > 1024:
-        return "a huge integer"
-    return " ".join(_BRIEF.repr(value).split())
+        value = (value[(slice(5),) * value.ndim] if value.ndim else value).tolist()
+    try:
+        return " ".join(_BRIEF.repr(value).split())
+    except ValueError:  # an integer with more digits than Python prints
+        return "a huge number"
 
 
 def refusal(name: str, value: Any, mend: str) -> InputError:
@@ -51,20 +48,19 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
 
 def positive_number(name: str, value: Any) -> float:
     """A finite number above 0."""
-    number = _scalar(value)
+    number = scalar(value)
     if not isinstance(number, Real) or not 0 < number <= np.finfo(float).max.item():
         raise refusal(name, value, "give a finite number above 0")
     return float(number)
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    """An integer of at least `least`. A float such as 1e4 will do."""
-    number = _scalar(value)
-    whole = isinstance(number, Integral) or (
-        isinstance(number, float) and math.isfinite(number) and number.is_integer()
-    )
-    if not whole or number < least:
-        raise refusal(name, value, f"give a whole number of at least {least}")
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """An integer from `least` to `most`. A float such as 1e4 will do."""
+    number = scalar(value)
+    whole = isinstance(number, Integral) or (isinstance(number, float) and number.is_integer())
+    if not whole or number < least or (most is not None and number > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise refusal(name, value, f"give a whole number {span}")
     return int(number)
 
 
@@ -76,9 +72,10 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     return value.lower()
 
 
-def finite_array(name: str, value: Any, ndim: int) -> Floats:
-    """A new, non-empty array of finite reals. Missing leading axes are added."""
+def finite_array(name: str, value: Any, ndim: int, most: int = MAX_ENTRIES) -> Floats:
+    """A new array of 1 to `most` finite reals. Missing leading axes are added."""
     form = "a list of numbers" if ndim == 1 else "a list of rows of numbers"
+    check_entries(name, _entries(value), most)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):
@@ -86,34 +83,78 @@ def finite_array(name: str, value: Any, ndim: int) -> Floats:
         raise refusal(name, value, f"give {form}{even}") from None
     if array.dtype.kind not in "iuf" or array.ndim > ndim or array.size == 0 or _has_bool(value):
         raise refusal(name, value, f"give {form}")
-    if np.ma.is_masked(value):
-        raise refusal(name, array, "fill or remove the masked entries")
-    array = np.array(array, float, ndmin=ndim, order="C")
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise refusal(name, value, "fill or remove the masked entries")
     if not np.isfinite(array).all():
         index = np.argwhere(~np.isfinite(array))[0]
         entry = ".".join(map(str, [name, *index]))
         raise refusal(entry, array[tuple(index)], "give a finite number")
-    return array
+    return np.array(array, float, ndmin=ndim, order="C")
+
+
+def component_matrix(name: str, value: Any) -> Floats:
+    """A finite matrix, which may be sparse or Boolean. A flat list is one column."""
+    check_entries(name, _entries(value))
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    if isinstance(value, np.ndarray) and value.dtype == bool:
+        value = value.astype(float)
+    matrix = finite_array(name, value, 2)
+    return matrix.reshape(-1, 1) if len(matrix) == 1 else matrix
+
+
+def increasing(name: str, values: Floats) -> Floats:
+    """Values of which each is above the one before."""
+    faults = np.flatnonzero(values[1:] <= values[:-1])
+    if faults.size:
+        before, after = values[faults[0] :][:2]
+        mend = f"{after:g} follows {before:g}; give them in increasing order, each once"
+        raise refusal(name, values, mend)
+    return values
+
+
+def increasing_times(name: str, value: Any) -> Floats:
+    """One time or several, from 0 up."""
+    times = finite_array(name, value, 1, MAX_TIMES)
+    if times.min() < 0:
+        raise refusal(name, times, f"{times.min():g} is negative; give times of at least 0")
+    return increasing(name, times)
 
 
 def require_problem(value: Any) -> Problem:
-    """A `Problem`, as opposed to its keys or its file's name."""
+    """A `Problem` that can be run, as opposed to its keys or its file's name."""
     from meanfield_pde.model.problem import Problem  # which is built on this module
 
     if not isinstance(value, Problem):
         mend = "give a Problem, from mf.load_problem(file) or mf.Problem(tau=..., ...)"
         raise refusal("problem", value, mend)
+    for function in value._missing_functions():
+        raise InputError(function.mend)
     return value
 
 
-def _scalar(value: Any) -> Any:
+def scalar(value: Any) -> Any:
+    """A NumPy scalar as Python's. True and False, which would pass for numbers, give None."""
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     return None if isinstance(value, bool) else value
+
+
+def _entries(value: Any) -> int:
+    """The size of an array, or of nested lists if they are even, without building it."""
+    count = 1
+    for _ in range(4):
+        if not isinstance(value, list | tuple | range) or not value:
+            break
+        length = (
+            (value[-1] - value[0]) // value.step + 1 if isinstance(value, range) else len(value)
+        )
+        count, value = count * length, value[0]
+    return count * int(math.prod(getattr(value, "shape", ())))
 
 
 def _has_bool(value: Any) -> bool:
     """NumPy would read [true, 0.5] as [1.0, 0.5]."""
     if isinstance(value, list | tuple):
         return any(map(_has_bool, value))
-    return isinstance(value, bool)
+    return isinstance(value, bool | np.bool_)

@@ -17,10 +17,14 @@ MAX_TIMES = 1_000_000
 MAX_BINS = 1_000_000
 MAX_ATOMS = 100_000
 MAX_SOURCES = 1_000
+MAX_ENTRIES = 20_000_000
 MAX_PROBLEM_FILE_BYTES = 16_000_000
+MAX_MATRIX_FILE_BYTES = 600_000_000
 
 # A result is held as masses, as densities, and once more while it is pooled or saved.
 _COPIES_OF_A_RESULT = 3
+# An entry of the problem is held in arrays, and as a Python float and as text while it is stored.
+_BYTES_AN_ENTRY = 200
 _ALWAYS_FITS = 1_000_000
 
 
@@ -33,6 +37,13 @@ def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = 
         f"A result with times = {times:,}, atoms = {atoms:,} and bins = {bins:,} on {k} axes",
         "ask for fewer times or bins, or use a prior with fewer atoms",
     )
+
+
+def check_entries(name: str, count: int, most: int = MAX_ENTRIES) -> None:
+    """Refuse an input array of more than `most` numbers, or of more than fit in memory."""
+    if count > most:
+        raise InputError(f"{name} holds {count:,} numbers: give at most {most:,}.")
+    require_memory(_BYTES_AN_ENTRY * count, f"{name}, with {count:,} numbers,", "give fewer")
 
 
 def require_memory(n_bytes: float, what: str, mend: str) -> None:

@@ -1,19 +1,72 @@
 """The times and bins at which results are given."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model import checks
+from meanfield_pde.model.limits import MAX_BINS
 from meanfield_pde.model.problem import Problem
+
+_MOST_DEFAULT_BINS = {1: 1000, 2: 200, 3: 48}
+_MOST_MARGINAL_BINS = 200
+# All but about 1e-5 of the start's noise lies within so many standard deviations.
+_TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
 
 
 def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
     """The checked, increasing times; those of the problem's [output] table by default."""
     if times is None:
-        times = problem.to_dict()["output"]["times"]
-    return np.array(times, float)
+        times = problem._keys.get("output", {}).get("times")
+    if times is None:
+        raise InputError(
+            "times is missing: give times = [0, 100], say, in the call or under [output]."
+        )
+    return checks.increasing_times("times", times)
 
 
 def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
-    """The checked bin edges, shared by all estimates. `bins` is the edges, a count or None."""
-    return np.linspace(-5, 5, 101) if bins is None else np.array(bins, float)
+    """The checked bin edges, shared by all estimates. `bins` is the edges, a count or None.
+
+    The default depends on the problem alone, so that the results of all calls align.
+    """
+    output = problem._keys.get("output", {})
+    bins = output.get("bins") if bins is None else bins
+    if isinstance(bins, list | tuple | range) or getattr(bins, "ndim", 0) > 0:
+        return _usable("bins", checks.finite_array("bins", bins, 1, MAX_BINS + 1))
+    count = None if bins is None else checks.whole_number("bins", bins, 1, MAX_BINS)
+    most = _MOST_DEFAULT_BINS.get(problem.k, _MOST_MARGINAL_BINS)
+    width = _peak_width(problem.tau)
+    if "limits" in output:
+        lower, upper = _usable("output.limits", output["limits"])
+        count = count or min(most, 2 * math.ceil((upper - lower) / (2 * width) - 1e-9) or 2)
+    else:
+        upper = math.ceil(_reach(problem))
+        lower, count = -upper, count or min(most, 2 * round(upper / width))
+    edges = np.linspace(lower, upper, count + 1)
+    edges[abs(edges) < 1e-14 * (upper - lower)] = 0  # rounding must not part an edge from a kink
+    return _usable("bins", edges)
+
+
+def _reach(problem: Problem) -> float:
+    """Given the atom, x has a mean of at most q|u| and a spread of √(1 − q²), for some q."""
+    farthest = float(np.linalg.norm(problem.prior.atoms, axis=1).max())
+    return max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
+
+
+def _peak_width(tau: float) -> float:
+    """A round width that is no more than that of the final peaks, about 0.6 √τ."""
+    widths = (0.1, 0.05, 0.025, 0.02, 0.01)
+    return next((width for width in widths if width <= 0.6 * math.sqrt(tau)), widths[-1])
+
+
+def _usable(name: str, edges: Floats) -> Floats:
+    if len(edges) < 2:
+        raise checks.refusal(name, edges, "give a count of bins, or at least two edges")
+    checks.increasing(name, edges)
+    if abs(edges).max() > 1e12 or np.diff(edges).min() < 1e-12:
+        raise checks.refusal(name, edges, "give edges within ±1e12 and at least 1e-12 apart")
+    return edges

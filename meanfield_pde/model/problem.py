@@ -1,76 +1,245 @@
 """One instance of the model."""
 
-import copy
-from typing import Any
+import dataclasses
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
+from meanfield_pde.errors import InputError, InputWarning
+from meanfield_pde.model.checks import refusal
+from meanfield_pde.model.dotted import entry_at, plain, same, with_change
+from meanfield_pde.model.functions import (
+    NotStored,
+    entrywise,
+    function_name,
+    require_declared_jumps,
+)
+from meanfield_pde.model.prior_forms import make_prior
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.regularizers import PENALTIES, Regularizer
+from meanfield_pde.model.rounding import Notes, exact_source
+from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import Start
 
 
-def _source(keys: dict[str, Any]) -> Source:
+class Problem:
+    """A problem, made from the keys of a problem file. It is immutable and picklable.
+
+    Tables are dicts, and lists may be arrays. docs/problem-file.md has every form.
+
+    Parameters
+    ----------
+    tau : float
+        The learning rate.
+    score : str or callable
+        "x^3", "x^2" or "tanh" with an optional sign, or a function f(x).
+    sources : list of p dicts
+        Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}.
+    prior : dict
+        {"sparsity": (p,)}, {"atoms": (atom, p), "weights": (atom,)}, {"matrix": (n, p)},
+        {"file": name} or {"kind": name}; the last three take "max_atoms".
+    regularizer : dict, optional
+        {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
+    initial : dict
+        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start.
+    orthogonalization : {"gram-schmidt", "householder", "lowdin"}, optional
+    noise : {"exact", "paper"}, optional
+    output : dict, optional
+        The default "times", and the "limits" and count of the default "bins".
+
+    Raises
+    ------
+    InputError
+        Names the first bad key, its value and the mend.
+
+    Warns
+    -----
+    InputWarning
+        If the input was mended or reduced. `notes` keeps the messages.
+    """
+
+    tau: float
+    score: Score
+    sources: tuple[Source, ...]
+    prior: Prior
+    regularizer: Regularizer | None  # None also at strength 0
+    initial: Start
+    orthogonalization: str
+    noise: str
+    k: int
+    p: int
+    _keys: Keys
+    _notes: Notes
+
+    def __init__(self, /, **keys: Any) -> None:
+        vars(self).update(vars(assemble(validated(keys))))
+        announce(self.notes, stacklevel=2)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the input to make it a problem."""
+        return tuple(self._notes.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that make this problem again: mended, in plain lists, and naming no file."""
+        return dict(plain(self._keys))
+
+    def replace(self, changes: Mapping[str, Any] | None = None, /, **keys: Any) -> "Problem":
+        """A copy with some keys changed.
+
+        Parameters
+        ----------
+        changes : dict, optional
+            New values by dotted key, such as "regularizer.strength" or "sources.0.beta".
+            Lists count from 0, and None removes a key.
+        **keys
+            New values of top-level keys.
+        """
+        if not isinstance(changes, Mapping | None):
+            raise refusal("changes", changes, 'give a dict such as {"tau": 0.02}')
+        new = self._keys
+        for path, value in {**(changes or {}), **keys}.items():
+            new = with_change(new, path, value)
+        new = validated(new)
+
+        def kept(path: str) -> bool:
+            return same(entry_at(new, path), entry_at(self._keys, path))
+
+        notes = {path: note for path, note in self._notes.items() if kept(path)}
+        keeps_prior = kept("prior") and len(new["sources"]) == self.p
+        moved = self.prior.moved if kept("prior.matrix") else 0.0
+        problem = assemble(new, self.prior if keeps_prior else None, notes, moved=moved)
+        announce([note for note in problem.notes if note not in notes.values()], stacklevel=2)
+        return problem
+
+    def _missing_functions(self) -> list[NotStored]:
+        functions = self.score.function, self.regularizer and self.regularizer.function
+        return [function for function in functions if isinstance(function, NotStored)]
+
+    def __eq__(self, other: object) -> bool:
+        return same(self._keys, other._keys) if isinstance(other, Problem) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.tau, self.sources, *self.initial.overlap.flat))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assemble, (self._keys, self.prior, self._notes)
+
+    def __repr__(self) -> str:
+        lines = "".join(f"    {key}={_written(value)},\n" for key, value in self._keys.items())
+        return f"Problem(\n{lines})"
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A Problem is immutable: use problem.replace({name}=...).")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+
+def assemble(
+    keys: Keys,
+    prior: Prior | None = None,
+    notes: Notes | None = None,
+    *,
+    folder: Path = Path(),
+    moved: float = 0.0,
+) -> Problem:
+    """A problem from validated keys, which it takes over and mends, without any warning.
+
+    `prior`, `notes` and `moved` are what is already known from an earlier problem.
+    """
+    notes, p = dict(notes or {}), len(keys["sources"])
+    parts = {
+        "score": _score(keys["score"]),
+        "sources": tuple(
+            _source(f"sources.{i}", table, notes) for i, table in enumerate(keys["sources"])
+        ),
+        "regularizer": _regularizer(keys.get("regularizer")),
+        "initial": _start(keys["initial"], p),
+    }
+    prior = prior or make_prior(keys["prior"], p, folder, notes)
+    if prior.matrix is not None:
+        keys["prior"]["matrix"] = prior.matrix  # one copy serves both
+    problem = object.__new__(Problem)
+    vars(problem).update(
+        parts,
+        prior=dataclasses.replace(prior, moved=moved or prior.moved),
+        tau=keys["tau"],
+        orthogonalization=keys["orthogonalization"],
+        noise=keys["noise"],
+        k=len(keys["initial"]["overlap"]),
+        p=p,
+        _keys=keys,
+        _notes=notes,
+    )
+    return problem
+
+
+def announce(notes: Iterable[str], stacklevel: int) -> None:
+    """Warn of each note, at the line that is `stacklevel` frames up from the caller's."""
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=stacklevel + 1)
+
+
+def _score(score: Any) -> Score:
+    if callable(score):
+        return Score("custom", 1.0, entrywise("score", score))
+    return Score(score.removeprefix("-"), -1.0 if score.startswith("-") else 1.0)
+
+
+def _source(name: str, keys: Keys, notes: Notes) -> Source:
     if "values" in keys:
-        return Source(tuple(keys["values"]), tuple(keys["probabilities"]))
+        law = exact_source(name, keys["values"], keys["probabilities"], notes)
+        keys["values"], keys["probabilities"] = law
+        return Source(tuple(law[0].tolist()), tuple(law[1].tolist()))
     if "beta" in keys or keys["kind"] == "rademacher":
         beta = keys.get("beta", 1.0)
         return Source((-beta, beta), (0.5, 0.5), (1 - beta**2) ** 0.5)
     return Source(spread=1.0, shape=keys["kind"])
 
 
-def _prior(keys: dict[str, Any]) -> Prior:
-    if "atoms" in keys:
-        return Prior(np.array(keys["atoms"], float), np.array(keys["weights"], float))
-    rho = np.array(keys["sparsity"], float)
-    atoms, weights = np.vstack([np.diag(rho**-0.5), 0 * rho]), np.append(rho, 1 - rho.sum())
-    return Prior(atoms[weights > 1e-12], weights[weights > 1e-12])
-
-
-def _regularizer(keys: dict[str, Any] | None) -> Regularizer | None:
-    if keys is None or keys.get("strength") == 0:
+def _regularizer(keys: Keys | None) -> Regularizer | None:
+    if keys is None:
         return None
-    strength, scale = keys.get("strength", 1.0), keys.get("scale", 1.0)
     if "function" in keys:
-        return Regularizer("custom", strength, 1.0, keys["function"], tuple(keys["kinks"]))
-    kinks = tuple(scale * kink for kink in PENALTIES[keys["kind"]].kinks)
-    return Regularizer(keys["kind"], strength, scale, None, kinks)
+        phi = entrywise("regularizer.function", keys["function"])
+        require_declared_jumps("regularizer", phi, keys["kinks"])
+        regularizer = Regularizer("custom", keys["strength"], 1.0, phi, tuple(keys["kinks"]))
+    else:
+        kind, penalty = keys["kind"], PENALTIES[keys["kind"]]
+        if penalty.has_scale and "scale" not in keys:
+            raise InputError(f"regularizer.scale is missing: give the width δ > 0 of {kind!r}.")
+        scale = keys["scale"] if penalty.has_scale else 1.0
+        kinks = tuple(scale * kink for kink in penalty.kinks)
+        regularizer = Regularizer(kind, keys["strength"], scale, None, kinks)
+    return regularizer if regularizer.strength else None
 
 
-class Problem:
-    """A problem, made from the keys of a problem file."""
+def _start(keys: Keys, p: int) -> Start:
+    name, Q = "initial.overlap", keys["overlap"]
+    if Q.shape[1] != p:
+        raise refusal(name, Q, f"give each row one entry a source, {p} in all")
+    if len(Q) > p:
+        mend = f"k = {len(Q)} estimates exceed p = {p} sources; give no more rows than columns"
+        raise refusal(name, Q, mend)
+    largest = np.linalg.norm(Q, 2)
+    if not largest <= 1 + 1e-12:
+        mend = f"its largest singular value is {largest:.13g}; scale it down to at most 1"
+        raise refusal(name, Q, mend)
+    Q.flags.writeable = False
+    return Start(Q, keys["shape"])
 
-    def __init__(self, **keys: Any) -> None:
-        self._keys = keys
-        self.tau: float = keys["tau"]
-        score = keys["score"]
-        self.score = (
-            Score("custom", 1.0, score)
-            if callable(score)
-            else Score(score.lstrip("+-"), -1.0 if score[0] == "-" else 1.0)
-        )
-        self.sources = tuple(map(_source, keys["sources"]))
-        self.prior = _prior(keys["prior"])
-        self.regularizer = _regularizer(keys.get("regularizer"))
-        start = keys["initial"]
-        self.initial = Start(np.array(start["overlap"], float), start.get("shape", "gaussian"))
-        self.orthogonalization: str = keys.get("orthogonalization", "gram-schmidt")
-        self.noise: str = keys.get("noise", "exact")
-        self.k, self.p = self.initial.overlap.shape
 
-    def to_dict(self) -> dict[str, Any]:
-        """The keys that make this problem again."""
-        return copy.deepcopy(self._keys)
-
-    def replace(self, changes: dict[str, Any]) -> "Problem":
-        """A copy with some keys changed; a dotted key reaches into a table."""
-        keys = self.to_dict()
-        for path, value in changes.items():
-            *tables, last = path.split(".")
-            table = keys
-            for name in tables:
-                table = table[name]
-            table[last] = value
-        return Problem(**keys)
+def _written(entry: Any) -> str:
+    if isinstance(entry, dict):
+        return "{" + ", ".join(f"{key!r}: {_written(value)}" for key, value in entry.items()) + "}"
+    if isinstance(entry, list):
+        return "[" + ", ".join(map(_written, entry)) + "]"
+    if isinstance(entry, np.ndarray):
+        return repr(entry.tolist()) if entry.size <= 24 else f"<array of shape {entry.shape}>"
+    return f"<function {function_name(entry)}>" if callable(entry) else repr(entry)

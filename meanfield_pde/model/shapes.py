@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import factorial, prod, sqrt
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ class Shape:
     moment: Callable[[int], float]
     characteristic: Callable[[Floats], NDArray[Any]]  # E[exp(i ω z)]
     sample: Callable[[np.random.Generator, int | tuple[int, ...]], Floats]
+    quantile: Callable[[Floats], Floats]
     reach: float  # |z| exceeds this with probability below 1e-14
 
 
@@ -26,24 +28,28 @@ SHAPES = {
         moment=lambda r: 0 if r % 2 else prod(range(1, r, 2)),
         characteristic=lambda omega: np.exp(-(omega**2) / 2),
         sample=lambda rng, size: rng.standard_normal(size),
+        quantile=lambda q: np.vectorize(NormalDist().inv_cdf)(q),
         reach=7.8,
     ),
     "uniform": Shape(
         moment=lambda r: 0 if r % 2 else 3 ** (r // 2) / (r + 1),
         characteristic=lambda omega: np.sinc(_ROOT3 / np.pi * omega),
         sample=lambda rng, size: rng.uniform(-_ROOT3, _ROOT3, size),
+        quantile=lambda q: _ROOT3 * (2 * q - 1),
         reach=_ROOT3,
     ),
     "laplace": Shape(
         moment=lambda r: 0 if r % 2 else factorial(r) / 2 ** (r // 2),
         characteristic=lambda omega: 1 / (1 + omega**2 / 2),
         sample=lambda rng, size: rng.laplace(0, 1 / _ROOT2, size),
+        quantile=lambda q: np.sign(0.5 - q) * np.log(1 - abs(2 * q - 1)) / _ROOT2,
         reach=23.0,
     ),
     "exponential": Shape(
         moment=lambda r: sum((-1) ** j * factorial(r) // factorial(j) for j in range(r + 1)),
         characteristic=lambda omega: np.exp(-1j * omega) / (1 - 1j * omega),
         sample=lambda rng, size: rng.standard_exponential(size) - 1,
+        quantile=lambda q: -np.log1p(-q) - 1,
         reach=32.0,
     ),
 }

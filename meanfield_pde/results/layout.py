@@ -1,7 +1,9 @@
 """The layout that all results share."""
 
-import json
+import os
 from collections.abc import Collection, Mapping
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import xarray as xr
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.record import json_table, problem_attributes, problem_from, to_json
 
 FORMAT_VERSION = 1
 PATH_POINTS = 501
@@ -72,35 +75,53 @@ def make_result(
     for name in (*_COUNTED_FROM_ONE, "atom"):
         if name in result.dims and name not in result.coords:
             result.coords[name] = np.arange(result.sizes[name]) + (name in _COUNTED_FROM_ONE)
+    if problem.prior.reduction_error is not None and "reduction_error" not in result:
+        result["reduction_error"] = problem.prior.reduction_error
     result.attrs = {
         "format_version": FORMAT_VERSION,
+        "software": _software(),
         "kind": kind,
-        "problem": json.dumps(problem.to_dict(), default=_plain),
-        "settings": json.dumps(dict(settings), default=_plain),
+        **problem_attributes(problem),
+        "settings": to_json(settings),
     }
+    if isinstance(seed := settings.get("seed"), int | np.integer):
+        result.attrs["seed"] = int(seed) if seed < 2**63 else str(seed)
     return result
 
 
 def stored_problem(result: xr.Dataset) -> Problem:
-    """The problem that gave this result."""
-    return Problem(**json.loads(result.attrs["problem"]))
+    """The problem that gave this result. A user's function is a stand-in that refuses to run."""
+    return problem_from(result.attrs)
 
 
 def stored_settings(result: xr.Dataset) -> dict[str, Any]:
     """The keywords that give this result again."""
-    return dict(json.loads(result.attrs["settings"]))
+    return json_table(result.attrs, "settings")
 
 
 def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -> xr.Dataset:
     """The argument `name`, if it is a result of one of the calls `kinds` (None: of any)."""
     kinds = [kinds] if isinstance(kinds, str) else kinds
-    wanted = "a result" + (f" of {' or '.join(kinds)}" if kinds else "")
-    if not isinstance(value, xr.Dataset) or "kind" not in value.attrs:
-        raise InputError(f"{name} is a {type(value).__name__}: give {wanted}.")
-    if kinds and value.attrs["kind"] not in kinds:
-        raise InputError(f"{name} is a result of {value.attrs['kind']}: give {wanted}.")
+    wanted = f"a result of {' or '.join(kinds) if kinds else 'meanfield_pde'}"
+    if not isinstance(value, xr.Dataset):
+        hint = ", from mf.load(file)" if isinstance(value, str | os.PathLike) else ""
+        raise InputError(f"{name} is of type {type(value).__name__}: give {wanted}{hint}.")
+    kind, version = value.attrs.get("kind"), value.attrs.get("format_version")
+    if not isinstance(kind, str) or not isinstance(version, int | np.integer) or version < 1:
+        raise InputError(f"{name} lacks the attributes kind and format_version: give {wanted}.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {version}, which is newer than this release's "
+            f"{FORMAT_VERSION}: upgrade meanfield-pde."
+        )
+    if kinds and kind not in kinds:
+        raise InputError(f"{name} is a result of {kind}: give {wanted}.")
     return value
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
+@cache
+def _software() -> str:
+    try:
+        return f"meanfield-pde {metadata.version('meanfield-pde')}"
+    except metadata.PackageNotFoundError:  # run from a checkout that is not installed
+        return "meanfield-pde"

@@ -1,0 +1,67 @@
+"""Dotted keys such as "sources.0.beta", which reach into a problem's tables and lists."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.checks import shown
+from meanfield_pde.model.schema import Keys, rival_keys
+
+
+def with_change(keys: Keys, path: str, value: Any) -> Keys:
+    """A copy of `keys` with one entry set. Keys of another form of its table are dropped."""
+    if not isinstance(path, str):
+        raise InputError(f'{shown(path)} is no key: give text such as "regularizer.strength".')
+    steps = re.sub(r"\[(\d+)\]", r".\1", path.lower()).split(".")
+
+    def changed(node: Any, depth: int) -> Any:
+        if depth == len(steps):
+            return value
+        step, parent = steps[depth], ".".join(steps[:depth])
+        if node is None or isinstance(node, Mapping):
+            rivals = rival_keys(steps[0], step) if depth and value is not None else set()
+            table = {key: entry for key, entry in (node or {}).items() if key not in rivals}
+            return table | {step: changed(table.get(step), depth + 1)}
+        if not isinstance(node, list | tuple) and np.ndim(node) == 0:
+            raise InputError(f"{path!r} is no key: {parent} is one value, so set {parent!r}.")
+        if not step.isdecimal() or int(step) >= len(node):
+            mend = f"{parent} is a list, so give an index from 0 to {len(node) - 1}"
+            raise InputError(f"{path!r} is no key: {mend}.")
+        entries = list(node)
+        entries[int(step)] = changed(entries[int(step)], depth + 1)
+        return entries
+
+    return dict(changed(keys, 0))
+
+
+def entry_at(keys: Keys, path: str) -> Any:
+    """The entry at a well-formed `path`, or None."""
+    node: Any = keys
+    for step in path.split("."):
+        if isinstance(node, list):
+            node = {str(i): entry for i, entry in enumerate(node)}
+        node = node.get(step) if isinstance(node, dict) else None
+    return node
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two entries are equal, through tables, lists and arrays."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    return bool(a == b)
+
+
+def plain(entry: Any) -> Any:
+    """A copy with lists in place of arrays."""
+    if isinstance(entry, dict):
+        return {key: plain(value) for key, value in entry.items()}
+    if isinstance(entry, list):
+        return [plain(value) for value in entry]
+    return entry.tolist() if isinstance(entry, np.ndarray) else entry

@@ -1,0 +1,117 @@
+"""Many rows reduced to a few atoms, by weighted k-means that needs no random start."""
+
+import heapq
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.rounding import second_moment, whitened
+
+# In more dimensions a nearest-neighbour search is slow, and gains little over the splits.
+_MOST_POLISHED_DIMENSIONS = 8
+
+
+def reduced(rows: Floats, weights: Floats, max_atoms: int) -> tuple[Floats, Floats, Integers]:
+    """At most `max_atoms` atoms with E[u uᵀ] = I, their weights, and the atom of each row.
+
+    Equal rows always share an atom. Atoms are in descending order, by the first entry first.
+    """
+    first, labels = _distinct(rows)
+    points, mass = rows[first], np.bincount(labels, weights)
+    if len(points) > max_atoms:
+        supports = _supports(points, max_atoms)
+        cells = _split(points, mass, supports, max_atoms)
+        if rows.shape[1] <= _MOST_POLISHED_DIMENSIONS:
+            cells = _polish(points, mass, supports, cells)
+        order = _distinct(_centroids(points, mass, cells))[1]
+        cells = order[cells]
+        points, labels = _centroids(points, mass, cells), cells[labels]
+    mass = np.bincount(labels, weights) / weights.sum()
+    if np.linalg.eigvalsh(second_moment(points, mass))[0] < 1e-4:
+        raise InputError(
+            f"prior.max_atoms = {max_atoms}: so few atoms do not span "
+            f"{rows.shape[1]} components; give more."
+        )
+    return whitened(points, mass), mass, labels
+
+
+def _distinct(rows: Floats) -> tuple[Integers, Integers]:
+    """One index for each row that differs by more than rounding, and each row's place in them."""
+    keys = -rows.round(10)
+    order = np.lexsort(keys.T[::-1])
+    keys = keys[order]
+    is_new = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
+    labels = np.empty(len(rows), np.int64)
+    labels[order] = np.cumsum(is_new) - 1
+    return order[is_new], labels
+
+
+def _supports(points: Floats, max_atoms: int) -> Integers:
+    """Groups that no atom may straddle, so that zeros stay zeros as far as the atoms suffice."""
+    non_zero = points.round(10) != 0
+    first, patterns = _distinct(non_zero.astype(float))
+    if len(first) <= max(max_atoms // 2, min(max_atoms, points.shape[1] + 1)):
+        return patterns
+    if max_atoms > points.shape[1]:
+        return (~non_zero.any(axis=1)).astype(np.int64)
+    return np.zeros(len(points), np.int64)
+
+
+def _split(points: Floats, mass: Floats, groups: Integers, count: int) -> Integers:
+    """Halve the cell with the largest squared error along its long axis, up to `count` cells."""
+    heap: list[tuple[float, int, Integers]] = []
+
+    def centred(members: Integers) -> Floats:
+        offsets: Floats = points[members] - np.average(points[members], 0, mass[members])
+        return offsets
+
+    def push(members: Integers) -> None:
+        error = mass[members] @ (centred(members) ** 2).sum(axis=1) if len(members) > 1 else 0
+        heapq.heappush(heap, (-error, members[0], members))
+
+    for members in _members(groups):
+        push(members)
+    while len(heap) < count:
+        members = heapq.heappop(heap)[2]
+        offsets = centred(members)
+        axis = offsets[(offsets**2).sum(axis=1).argmax()]
+        for _ in range(8):  # the power method
+            axis = (mass[members] * (offsets @ axis)) @ offsets
+            axis /= abs(axis).max()
+        along = offsets @ axis
+        beyond = along > 0 if along.min() < 0 < along.max() else members == members[0]
+        push(members[beyond])
+        push(members[~beyond])
+    cells = np.empty(len(points), np.int64)
+    for cell, (*_, members) in enumerate(heap):
+        cells[members] = cell
+    return cells
+
+
+def _polish(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> Integers:
+    """Lloyd's iteration within each group, with fewer rounds for more points."""
+    from scipy.spatial import KDTree
+
+    rounds = int(np.clip(3e6 / len(points), 4, 200))
+    polished, used = np.empty_like(cells), 0
+    for members in _members(groups):
+        x, w, nearest, error = points[members], mass[members], cells[members], np.inf
+        for _ in range(rounds):
+            nearest = np.unique(nearest, return_inverse=True)[1]
+            distance, nearest = KDTree(_centroids(x, w, nearest)).query(x)
+            error, before = w @ distance**2, error
+            if error >= (1 - 1e-4) * before:
+                break
+        polished[members] = used + np.unique(nearest, return_inverse=True)[1]
+        used = polished[members].max() + 1
+    return polished
+
+
+def _members(groups: Integers) -> list[Integers]:
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+
+
+def _centroids(points: Floats, mass: Floats, cells: Integers) -> Floats:
+    sums = np.column_stack([np.bincount(cells, mass * column) for column in points.T])
+    return sums / np.bincount(cells, mass)[:, None]

@@ -1,0 +1,257 @@
+"""The keys of a problem, one table at a time. A field's description is the mend for its faults."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+)
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.model import checks
+from meanfield_pde.model.checks import refusal, suggestion
+from meanfield_pde.model.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
+from meanfield_pde.model.regularizers import PENALTIES
+from meanfield_pde.model.scores import SCORES
+from meanfield_pde.model.shapes import SHAPES
+
+Keys = dict[str, Any]
+
+
+def validated(keys: Mapping[str, Any]) -> Keys:
+    """The keys in their standard spelling, with the defaults filled in and numbers in arrays."""
+    return _table("", keys, _Problem)
+
+
+def rival_keys(table: str, key: str) -> set[str]:
+    """The keys of a top-level `table` that cannot stand beside `key`."""
+    forms = [set(form.model_fields) for form in _FORMS.get(table, ())]
+    friends = [form for form in forms if key in form]
+    return set[str]().union(*forms).difference(*friends) if friends else set()
+
+
+def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
+    """Validate a table against the first of its forms that has all the keys given."""
+    known = list(dict.fromkeys(key for form in forms for key in form.model_fields))
+    choices = " or ".join("{ " + ", ".join(form.model_fields) + " }" for form in forms)
+    if not isinstance(value, Mapping) or (name and not value and len(forms) > 1):
+        raise refusal(name, value, f"give a table with the keys {choices}")
+    given = _known_keys(name, value, known)
+    form = next((form for form in forms if set(given) <= set(form.model_fields)), None)
+    if form is None:
+        raise InputError(f"{name} mixes the keys {', '.join(given)}: give {choices}.")
+    try:
+        table = form.model_validate(given, context=name)
+    except ValidationError as error:
+        raise _first_fault(name, form, given, error) from None
+    return {key: entry for key, entry in table if entry is not None}
+
+
+def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
+    given: Keys = {}
+    for typed, value in table.items():
+        key = str(typed).strip().lower()
+        if key not in known:
+            mend = suggestion(key, known)
+            if name and key in _Problem.model_fields:
+                mend = f"{key} is a top-level key, so move it above the first [table]"
+            raise InputError(f"{checks.shown(_dotted(name, typed))} is an unknown key: {mend}.")
+        if key in given:
+            raise InputError(f"{_dotted(name, key)} is given twice: remove one.")
+        given[key] = value
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _first_fault(
+    name: str, form: type[BaseModel], given: Keys, error: ValidationError
+) -> InputError:
+    fault = error.errors()[0]
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+        return cause
+    key = str(fault["loc"][0])
+    mend = f"give {form.model_fields[key].description}"
+    if key not in given:
+        return InputError(f"{_dotted(name, key)} is missing: {mend}.")
+    if isinstance(given[key], str) and fault["type"] == "float_type":
+        mend += ", without quotes"
+    return refusal(_dotted(name, key), given[key], mend)
+
+
+def _dotted(table: Any, key: Any) -> str:
+    return f"{table}.{key}" if table else str(key)
+
+
+def _by(check: Callable[[str, Any], Any]) -> PlainValidator:
+    """Validate a field with a check that takes its dotted name and its value."""
+
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        return check(_dotted(info.context, info.field_name), value)
+
+    return PlainValidator(validate)
+
+
+def _letters(text: str) -> str:
+    """What is left of a name without its case, accents and separators."""
+    plain = unicodedata.normalize("NFKD", text.lower())
+    return re.sub(r"[\s_\-\u2010-\u2015\u0300-\u036f]", "", plain).replace("oe", "o")
+
+
+def _named(choices: Iterable[str]) -> PlainValidator:
+    spellings = {_letters(choice): choice for choice in choices}
+
+    def check(name: str, value: Any) -> str:
+        if not isinstance(value, str) or _letters(value) not in spellings:
+            raise refusal(name, value, suggestion(value, spellings.values()))
+        return spellings[_letters(value)]
+
+    return _by(check)
+
+
+def _score(name: str, value: Any) -> Any:
+    if callable(value):
+        return value
+    if isinstance(value, str):
+        text = "".join(unicodedata.normalize("NFKC", value).lower().split())
+        text = re.sub("[\u2212\u2013]", "-", text).removeprefix("+").replace("tanh(x)", "tanh")
+        text = re.sub(r"x(?:\^|\*\*)?(\d)$", r"x^\1", text)
+        if text.removeprefix("-") in SCORES:
+            return text
+    raise refusal(name, value, f"give {_Problem.model_fields['score'].description}")
+
+
+def _sources(name: str, value: Any) -> list[Keys]:
+    tables = [value] if isinstance(value, Mapping) else value
+    if not isinstance(tables, list | tuple) or not 1 <= len(tables) <= MAX_SOURCES:
+        raise refusal(name, value, f"give a list of 1 to {MAX_SOURCES:,} tables, one a source")
+    return [_table(f"{name}.{i}", table, *_FORMS[name]) for i, table in enumerate(tables)]
+
+
+def _subtable(name: str, value: Any) -> Keys:
+    return _table(name, value, *_FORMS[name])
+
+
+def _kinks(name: str, value: Any) -> list[float]:
+    if getattr(value, "size", None) == 0 or (isinstance(value, list | tuple) and not value):
+        return []
+    return sorted(set(checks.finite_array(name, value, 1, most=1000).tolist()))
+
+
+def _limits(name: str, value: Any) -> Any:
+    limits = checks.finite_array(name, value, 1)
+    if len(limits) != 2 or limits[0] >= limits[1]:
+        raise refusal(name, value, "give [lower, upper], with lower below upper")
+    return limits
+
+
+def _count(most: int) -> PlainValidator:
+    return _by(partial(checks.whole_number, least=1, most=most))
+
+
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(checks.scalar)]
+_List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))]
+_Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
+_AtomCount = Annotated[int | None, _count(MAX_ATOMS)]
+_Subtable = Annotated[Any, _by(_subtable)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # a problem uses only a few of the forms
+
+
+class _BetaSource(_Table):
+    beta: _Number = Field(ge=0, le=1, description="a number from 0 to 1")
+
+
+class _DiscreteSource(_Table):
+    values: _List = Field(description="the list of values that the source takes")
+    probabilities: _List = Field(description="one probability for each value")
+
+
+class _NamedSource(_Table):
+    kind: Annotated[str, _named(["rademacher", *SHAPES])]
+
+
+class _SparsePrior(_Table):
+    sparsity: _List = Field(description="each component's share of non-zero entries")
+
+
+class _AtomicPrior(_Table):
+    atoms: _Rows = Field(description="a list of atoms, each with one entry for each source")
+    weights: _List = Field(description="one weight for each atom")
+
+
+class _FilePrior(_Table):
+    file: Path = Field(description="the name of a file with one column for each source")
+    variable: str | None = Field(None, description="the matrix's name in a .mat file")
+    max_atoms: _AtomCount = None
+
+
+class _MatrixPrior(_Table):
+    matrix: Annotated[Any, _by(checks.component_matrix)]
+    max_atoms: _AtomCount = None
+
+
+class _ContinuousPrior(_Table):
+    kind: Annotated[str, _named(SHAPES)] = Field(description=f"one of {', '.join(SHAPES)}")
+    sparsity: _List = None
+    max_atoms: _AtomCount = None
+
+
+class _NamedPenalty(_Table):
+    kind: Annotated[str, _named(PENALTIES)] = Field(description=f"one of {', '.join(PENALTIES)}")
+    strength: _Number = Field(ge=0, description="a finite number of at least 0")
+    scale: _Number | None = Field(None, gt=0, description="a finite number above 0")
+
+
+class _OwnPenalty(_Table):
+    function: Callable[..., Any] = Field(description="a Python function φ(x)")
+    kinks: Annotated[list[float], _by(_kinks)] = []
+    strength: _Number = Field(1.0, ge=0, description="a finite number of at least 0")
+
+
+class _Initial(_Table):
+    overlap: _Rows = Field(description="a row for each estimate, with an entry for each source")
+    shape: Annotated[str, _named(["gaussian", "uniform", "laplace"])] = "gaussian"
+
+
+class _Output(_Table):
+    times: Annotated[Any, _by(checks.increasing_times)] = None
+    limits: Annotated[Any, _by(_limits)] = None
+    bins: Annotated[int | None, _count(MAX_BINS)] = None
+
+
+class _Problem(_Table):
+    tau: _Number = Field(gt=0, description="the learning rate, a finite number above 0")
+    score: Annotated[Any, _by(_score)] = Field(
+        description='"x^3", "x^2" or "tanh", with an optional sign, or in Python a function'
+    )
+    sources: Annotated[Any, _by(_sources)] = Field(
+        description='a list such as [{ beta = 1 }, { kind = "laplace" }]'
+    )
+    prior: _Subtable = Field(description="a table such as { sparsity = [0.5, 0.3] }")
+    regularizer: _Subtable = None
+    initial: _Subtable = Field(description="a table such as { overlap = [[0.6, 0], [0, 0.6]] }")
+    orthogonalization: Annotated[str, _named(["gram-schmidt", "householder", "lowdin"])] = (
+        "gram-schmidt"
+    )
+    noise: Annotated[str, _named(["exact", "paper"])] = "exact"
+    output: _Subtable = None
+
+
+_FORMS: dict[str, tuple[type[BaseModel], ...]] = {
+    "sources": (_BetaSource, _DiscreteSource, _NamedSource),
+    "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _ContinuousPrior),
+    "regularizer": (_NamedPenalty, _OwnPenalty),
+    "initial": (_Initial,),
+    "output": (_Output,),
+}
