@@ -13,6 +13,7 @@ from meanfield_pde.errors import (
 )
 
 if TYPE_CHECKING:
+    from meanfield_pde.fokker_planck.solve import solve
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.results.compare import compare
     from meanfield_pde.results.recovery import recovery
@@ -38,6 +39,7 @@ _HOMES = {
     "recovery": "results.recovery",
     "save": "results.storage",
     "simulate": "sgd.simulate",
+    "solve": "fokker_planck.solve",
     "solve_overlap": "theory.overlap",
     "staircase": "theory.staircase",
     "steady_states": "studies.steady",
@@ -61,6 +63,7 @@ __all__ = [
     "recovery",
     "save",
     "simulate",
+    "solve",
     "solve_overlap",
     "staircase",
     "steady_states",

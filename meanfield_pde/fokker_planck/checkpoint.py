@@ -1,0 +1,62 @@
+"""The solver's own last state, kept in a result so that a later call can continue from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.fokker_planck.grid import Axis, Grid
+from meanfield_pde.fokker_planck.state import Patch, State
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.continuation import require_state
+from meanfield_pde.results.layout import Variables
+
+
+@dataclass
+class Checkpoint:
+    """The last state of the best run, and that of the coarser run which shows its error."""
+
+    state: State
+    witness: State
+
+    def variables(self) -> Variables:
+        """The grids differ in size, so their faces and masses are laid end to end."""
+        patches = [*self.state.patches, *self.witness.patches]
+        axes = [axis for patch in patches for axis in patch.grid.axes]
+        kinks = [np.isin(np.arange(len(axis.faces)), axis.breaks[1:-1]) for axis in axes]
+        shapes = np.reshape([patch.grid.shape for patch in patches], (2, len(patches) // 2, -1))
+        return {
+            "state_time": self.state.time,
+            "state_shape": (("state_run", "state_grid", "state_axis"), shapes),
+            "state_faces": ("state_face", np.concatenate([axis.faces for axis in axes])),
+            "state_kinks": ("state_face", np.concatenate(kinks)),
+            "state_masses": ("state_cell", np.concatenate([m.ravel() for _, m in patches])),
+        }
+
+    @classmethod
+    def read(cls, start: xr.Dataset, problem: Problem) -> "Checkpoint":
+        names = ("state_shape", "state_faces", "state_kinks", "state_masses")
+        time = require_state(start, problem, names)
+        shapes, faces, kinks, masses = (start[name].to_numpy() for name in names)
+        if (
+            shapes.shape != (2, len(problem.prior.weights), problem.k)
+            or not (shapes + 1).sum() == faces.size == kinks.size
+            or shapes.prod(axis=2).sum() != masses.size
+            or not np.isfinite([faces.sum(), masses.sum()]).all()
+        ):
+            raise InputError("start's state_ variables are damaged: solve that problem again.")
+        ends = np.cumsum(shapes + 1)[:-1]
+        axes = map(_stored_axis, np.split(faces, ends), np.split(kinks, ends))
+        blocks = np.split(masses.astype(float), np.cumsum(shapes.prod(axis=2))[:-1])
+        patches = [
+            Patch(Grid([next(axes) for _ in shape]), block.reshape(shape))
+            for shape, block in zip(shapes.reshape(-1, problem.k), blocks, strict=True)
+        ]
+        halves = patches[: len(patches) // 2], patches[len(patches) // 2 :]
+        return cls(*(State.of(time, half, problem.prior) for half in halves))
+
+
+def _stored_axis(faces: Floats, is_kink: Floats) -> Axis:
+    return Axis(faces.astype(float), kinks=faces[is_kink.astype(bool)])

@@ -1,0 +1,159 @@
+"""Grids that follow the density: when to replace an axis, and with what."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import is_
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._runtime.jit import kernel
+from meanfield_pde.fokker_planck.budget import Budget
+from meanfield_pde.fokker_planck.fluxes import add_stencil
+from meanfield_pde.fokker_planck.grid import Axis, Grid, around, phi_beside
+from meanfield_pde.fokker_planck.spacing import GROWTH, grade, occupied, profiles, wanted_spacing
+from meanfield_pde.fokker_planck.state import Map, Patch, State
+from meanfield_pde.fokker_planck.stencils import DAMPING, REACH
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.theory.coefficients import Coefficients
+
+_FEWEST_CELLS = REACH + 1  # between two kinks, or between a kink and a wall
+_MARGIN = 2  # cells between the last mass that counts and the wall
+_TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
+_CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
+
+
+@kernel
+def _has_drifted(
+    faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
+) -> bool:
+    n = len(faces) - 1
+    if first == 0 or last == n:
+        return True
+    needed = float(_FEWEST_CELLS * (len(breaks) - 1))
+    for cell in range(n):
+        excess = (
+            2 * resolution * (faces[cell + 1] - faces[cell]) / (spacing[cell] + spacing[cell + 1])
+        )
+        matters = first <= cell < last
+        for piece in range(1, len(breaks) - 1):
+            matters |= breaks[piece] - 1 <= cell <= breaks[piece]
+        if matters and excess > _TOO_WIDE:
+            return True
+        if first - _MARGIN <= cell < last + _MARGIN:
+            needed += excess
+    return n > _TOO_MANY * needed
+
+
+def _equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
+    """Faces from the first node to just short of the last, for a spacing linear between nodes."""
+    widths, growth = nodes[1:] - nodes[:-1], np.log(spacing[1:] / spacing[:-1])
+    growth[growth == 0] = 1e-12
+    cells = widths / spacing[:-1] * growth / np.expm1(growth)
+    total = np.concatenate([[0], np.cumsum(cells)])
+    count = min(max(int(total[-1]) + 1, _FEWEST_CELLS), most)
+    targets = np.arange(count) * (total[-1] / count)
+    j = np.searchsorted(total, targets, "right") - 1
+    share = np.expm1(growth[j] * (targets - total[j]) / cells[j]) / np.expm1(growth[j])
+    return np.asarray(nodes[j] + widths[j] * share)
+
+
+@dataclass
+class Grading:
+    """The rules by which one run places its cells."""
+
+    problem: Problem
+    resolution: float
+    budget: Budget
+
+    def __post_init__(self) -> None:
+        phi = self.problem.regularizer
+        self._kinks = np.array(phi.kinks if phi else (), float)
+        self._pull = self.problem.tau * phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
+        gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
+        self._room = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
+        self._tail = max(1e-5 * self.resolution**-6, 1e-13)
+
+    def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
+        """The spacing (atom, axis, kink) that resolves the boundary layer at each kink."""
+        A, B, D = coefficients
+        own = A.diagonal()
+        cross = A - np.diag(own)
+        offset = self.problem.prior.atoms @ B.T + mean @ cross.T
+        drift = offset[:, :, None, None] + own[:, None, None] * self._kinks - self._pull
+        speed = abs(drift).max(axis=2) + (spread @ abs(cross.T))[:, :, None] + 1e-100
+        return np.asarray(np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._room))
+
+    def follow(
+        self,
+        state: State,
+        coefficients: Coefficients,
+        finest: Floats,
+        map_: Map,
+        *,
+        afresh: bool = False,
+    ) -> State:
+        """The state, moved to new axes wherever the old ones no longer suit it."""
+        cusps = self.cusps(coefficients, *state.moments.mean_and_spread())
+        prior = self.problem.prior
+
+        def move(atom: int) -> Patch:
+            patch = state.patches[atom]
+            plans = self.plan(patch, prior.weights[atom], cusps[atom], finest, afresh=afresh)
+            axes, masses = list(patch.grid.axes), patch.masses
+            for i, faces in plans.items():
+                masses = axes[i].rebin(masses, i, faces)
+                axes[i] = Axis(faces, self.problem.regularizer)
+            return Patch(Grid(axes), masses) if plans else patch
+
+        patches = list(map_(move, range(len(cusps))))
+        same = all(map(is_, patches, state.patches))
+        return state if same else State.of(state.time, patches, prior)
+
+    def plan(
+        self, patch: Patch, weight: float, cusps: Floats, finest: Floats, *, afresh: bool = False
+    ) -> dict[int, Floats]:
+        """New faces for the axes that need them, or for all if `afresh`."""
+        plans, shape = {}, list(patch.masses.shape)
+        for i, axis in enumerate(patch.grid.axes):
+            faces, breaks = axis.faces, axis.breaks
+            cells = around(patch.masses, i)
+            damping = np.zeros((len(cells), len(faces), cells.shape[2]))
+            add_stencil(axis.stencils[DAMPING], cells, damping)
+            profile = profiles(faces, breaks, cells, damping)
+            first, last = occupied(faces, profile, weight, self._tail)
+            spacing = wanted_spacing(faces, profile, first, last, weight, finest[i])
+            grade(faces, spacing, self._kinks, cusps[i])
+            if afresh or _has_drifted(faces, breaks, spacing, first, last, self.resolution):
+                plans[i] = self._faces(faces, spacing, first, last, cusps[i])
+                shape[i] = len(plans[i]) - 1
+        if plans:
+            self.budget.admit(int(np.prod(shape, dtype=float)))
+        return plans
+
+    def _faces(self, old: Floats, spacing: Floats, first: int, last: int, cusps: Floats) -> Floats:
+        def graded(x: Floats) -> Floats:
+            beyond = np.maximum(np.maximum(old[0] - x, x - old[-1]), 0)
+            return np.asarray(np.interp(x, old, spacing) + GROWTH * beyond)
+
+        low = old[first] - _MARGIN * spacing[first] / self.resolution
+        high = old[last] + _MARGIN * spacing[last] / self.resolution
+        at_kinks = np.minimum(cusps, graded(self._kinks))
+        # A wall stands clear of every kink, by enough cells for the one-sided stencils.
+        clearance = _FEWEST_CELLS * at_kinks / self.resolution
+        inside = (low < self._kinks) & (self._kinks < high)
+        while inside.any():
+            low = min(low, (self._kinks - clearance)[inside].min())
+            high = max(high, (self._kinks + clearance)[inside].max())
+            known, inside = inside, (low < self._kinks) & (self._kinks < high)
+            if (known == inside).all():
+                break
+        kinks, at_kinks = self._kinks[inside], at_kinks[inside]
+        pieces = []
+        for start, end in pairwise([low, *kinks, high]):
+            nodes = np.concatenate([[start], old[(start < old) & (old < end)], [end]])
+            wanted = graded(nodes)
+            for kink, at_kink in zip(kinks, at_kinks, strict=True):
+                wanted = np.minimum(wanted, at_kink + GROWTH * abs(nodes - kink))
+            pieces.append(_equidistribute(nodes, wanted / self.resolution, self.budget.most_cells))
+        return np.concatenate([*pieces, [high]])

@@ -1,0 +1,81 @@
+"""What one run, at one resolution, records."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.fokker_planck.bins import on_bins, settle_debts
+from meanfield_pde.fokker_planck.evolve import Evolution
+from meanfield_pde.fokker_planck.runaway import running_away
+from meanfield_pde.fokker_planck.state import State
+
+
+class Run:
+    """The solution at the first `reached` of the output times, and the moments at every step.
+
+    `edges` begin at −∞ and end at ∞, so that the bins hold all the mass.
+    """
+
+    def __init__(self, evolution: Evolution, times: Floats, edges: Floats) -> None:
+        self.evolution, self.times, self.edges = evolution, times, edges
+        self.problem = problem = evolution.field.problem
+        k, count = problem.k, len(times)
+        self.masses = np.zeros((count, len(problem.prior.weights), *[len(edges) - 1] * k))
+        self.Q = np.zeros((count, k, problem.p))
+        self.R, self.second = np.zeros((2, count, k, k))
+        self.runaway = np.zeros((count, k), bool)
+        self.known_error = np.zeros(count)  # what shows without a second run to compare with
+        self.reached = self.most_cells = 0
+        self.state: State | None = None  # at the last time reached
+        self.path: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
+
+    def execute(
+        self, origin: State | tuple[Floats, float] | None, report: Callable[[float], None]
+    ) -> None:
+        """Run from an earlier state, or from the problem's start.
+
+        For an output at t = 0, `origin` gives the start's masses on the bins and their error.
+        """
+        evolution, times = self.evolution, self.times
+        if isinstance(origin, State):
+            state = evolution.resume(origin)
+        else:
+            state = evolution.begin(times[times > 0].min(initial=np.inf))
+        self._pass(state)
+        if times[0] == state.time:
+            self._record(state, None, None if isinstance(origin, State) else origin)
+        for accepted in evolution.steps(state, times[-1]):
+            self._pass(accepted.after)
+            while self.reached < len(times) and times[self.reached] <= accepted.after.time:
+                self._record(evolution.within(accepted, times[self.reached]), accepted.before)
+            report((accepted.after.time - state.time) / (times[-1] - state.time))
+
+    def distance(self, other: "Run") -> Floats:
+        """At each time, the distance that `tol` bounds."""
+        weights = self.problem.prior.weights
+        apart = [
+            weights @ abs(ours - theirs).reshape(len(weights), -1).sum(1)
+            for ours, theirs in zip(self.masses, other.masses, strict=True)
+        ]
+        moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
+        return np.asarray(np.max([apart, *moments], axis=0))
+
+    def _pass(self, state: State) -> None:
+        self.path.append((state.time, state.moments.Q, state.moments.R))
+        self.most_cells = max(self.most_cells, state.cells)
+
+    def _record(
+        self, state: State, earlier: State | None, binned: tuple[Floats, float] | None = None
+    ) -> None:
+        row, error = self.reached, binned[1] if binned else 0.0
+        for atom, weight in enumerate(self.problem.prior.weights):
+            masses = self.masses[row, atom]
+            masses[:] = binned[0][atom] if binned else on_bins(state.patches[atom], self.edges)
+            error += weight * settle_debts(masses)
+        self.Q[row], self.R[row], self.second[row], _ = state.moments
+        self.known_error[row] = max(error, abs(self.second[row] - np.eye(self.problem.k)).max())
+        if earlier is not None:
+            coefficients = self.evolution.coefficients(state)
+            self.runaway[row] = running_away(self.problem, state, coefficients, earlier)
+        self.state, self.reached = state, row + 1

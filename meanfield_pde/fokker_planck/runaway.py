@@ -1,0 +1,63 @@
+"""Recognizing the regime in which an estimate's norm escapes into ever fewer coordinates."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde.fokker_planck.state import State
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.regularizers import Regularizer
+from meanfield_pde.theory.coefficients import Coefficients
+
+_FAR = 4.0  # beyond the largest entry of any atom
+_ESCAPED = 0.05  # the share of the norm out there that counts as an escape
+_LOST = 0.25  # an overlap this small no longer holds the density together
+
+
+def running_away(
+    problem: Problem, state: State, coefficients: Coefficients, earlier: State
+) -> NDArray[np.bool_]:
+    """For each estimate: the drift far out points outward, the overlap is not rising, and either
+    the norm has begun to escape or no steady state could hold it."""
+    flags, phi = np.zeros(problem.k, bool), problem.regularizer
+    if phi is None:
+        return flags
+    overlaps = np.linalg.norm(state.moments.Q, axis=1)
+    rising = overlaps > np.linalg.norm(earlier.moments.Q, axis=1) + 1e-9
+    far = abs(problem.prior.atoms).max() + _FAR
+    walls = 100 * far * np.array([-1.0, 1.0])
+    for i in range(problem.k):
+        outward = coefficients.A[i, i] > problem.tau * phi(walls) / walls
+        if outward.any() and not (rising[i] and overlaps[i] > 1e-3):
+            doomed = (
+                overlaps[i] < _LOST and _held_variance(phi, problem.tau / coefficients.D[i, i]) < 1
+            )
+            flags[i] = doomed or _norm_beyond(far, problem, state, i) > _ESCAPED
+    return flags
+
+
+def _held_variance(phi: Regularizer, stiffness: float) -> float:
+    """The most that a steady state at Q = 0 can hold of E[x²]: that of exp(−stiffness Φ)."""
+    x = np.sinh(np.linspace(-8, 8, 4001)) / 10
+    middles, widths = (x[1:] + x[:-1]) / 2, np.diff(x)
+    rises = stiffness * phi(middles) * widths
+    potential = np.cumsum(rises) - rises / 2
+    return float(np.average(middles**2, weights=np.exp(potential.min() - potential) * widths))
+
+
+def _norm_beyond(far: float, problem: Problem, state: State, i: int) -> float:
+    total = 0.0
+    for weight, (grid, masses) in zip(problem.prior.weights, state.patches, strict=True):
+        faces = grid.axes[i].faces
+        x = (faces[1:] + faces[:-1]) / 2
+        total += weight * (np.moveaxis(masses, i, -1) @ (x**2 * (abs(x) > far))).sum()
+    return total
+
+
+def runaway_message(estimate: int, time: float) -> str:
+    return (
+        f"Estimate {estimate} is running away at t = {time:g}: the penalty is too strong for this"
+        " learning rate and overlap, so most coordinates collapse to zero while the norm escapes"
+        " into ever fewer, ever larger ones. The solver follows the tail, but the estimate is not"
+        " learning, and SGD will agree only while n times the tail's mass is large. Lower"
+        " regularizer.strength, or raise tau or the initial overlap."
+    )

@@ -1,0 +1,13 @@
+"""Why a run at one resolution ends early. Each message completes "the solver stopped because"."""
+
+
+class Stopped(Exception):
+    """No resolution would get further."""
+
+
+class Unresolved(Stopped):
+    """A finer run may get further."""
+
+
+class OverBudget(Stopped):
+    """The limit on work or memory is met."""
