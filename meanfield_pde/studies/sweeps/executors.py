@@ -29,7 +29,7 @@ def checked_executor(executor: Any) -> Executor | None:
         executor = executor.get_executor(pure=False)
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise refusal("executor", executor, "give a concurrent.futures.Executor or a dask client")
-    return executor  # type: ignore[no-any-return]
+    return executor
 
 
 def in_this_thread(job: Job, tasks: Tasks) -> Finished:

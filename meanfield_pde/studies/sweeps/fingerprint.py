@@ -22,11 +22,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.model.problem import Problem
-
 _PACKAGE = Path(__file__).parents[2]
 _LIBRARIES = (
-    _PACKAGE,
+    str(_PACKAGE),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
@@ -72,8 +70,6 @@ def _parts(value: Any) -> list[Any]:
             return [str(value.dtype), value.shape, value.tobytes()]
         case xr.Dataset() | xr.DataArray():
             return [value.to_dict(data="array")]
-        case Problem():
-            return [value.to_dict(), value.prior.atoms, value.prior.weights, value.prior.matrix]
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
         case FunctionType():

@@ -2,18 +2,21 @@
 
 import json
 import os
-import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from meanfield_pde._runtime.files import replacing
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.checks import refusal
+from meanfield_pde.model.files import as_path
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.results.storage import check_writable
 from meanfield_pde.studies.sweeps.fingerprint import fingerprint, package_fingerprint
-from meanfield_pde.studies.sweeps.grid import Grid, Point
+from meanfield_pde.studies.sweeps.grid import Point
 from meanfield_pde.studies.sweeps.point import Array, Job, Outcome
 
 _ONLY_HOW_IT_RUNS = ("workers", "progress")
@@ -23,20 +26,18 @@ class Folder:
     """The points of one sweep. Other sweeps may share the folder, even at the same time."""
 
     def __init__(
-        self, path: str | os.PathLike[str], job: Job, grid: Grid, points: list[Point]
+        self,
+        path: str | os.PathLike[str],
+        job: Job,
+        points: Mapping[Point, tuple[Problem, int | None]],
     ) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise refusal("folder", path, "give the name of a folder")
-        self._path = Path(path).expanduser()
+        """`points` gives each one's problem and seed."""
+        self._path = as_path("folder", path)
         settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
         try:
             shared = fingerprint((package_fingerprint(), job.call, settings, job.keep))
             # All the names are fixed now, before a call can alter what it refers to.
-            self._names = {
-                point: fingerprint((shared, changes, job.problem.replace(changes)))[:32]
-                for point in points
-                for changes in [grid.changes(point)]
-            }
+            self._names = {p: fingerprint((shared, *own))[:32] for p, own in points.items()}
         except (TypeError, RecursionError) as error:
             raise InputError(
                 f"folder = {str(path)!r}: a function of yours uses an object whose changes cannot "
@@ -71,13 +72,8 @@ class Folder:
         for group, named in ("variables", outcome.variables), ("coordinates", outcome.coordinates):
             index[group] = [(name, array.dims, array.attrs) for name, array in named.items()]
             arrays |= {f"{group}{i}": array.values for i, array in enumerate(named.values())}
-        draft = self._path / f".{uuid.uuid4().hex}.part"
-        try:
-            with draft.open("wb") as file:
-                np.savez(file, index=json.dumps(index), **arrays)
-            draft.replace(self._file(point))
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(self._file(point)) as file:
+            np.savez(file, index=json.dumps(index), **arrays)
 
     def _file(self, point: Point) -> Path:
         return self._path / f"{self._names[point]}.npz"

@@ -66,22 +66,22 @@ class Grid:
         mend = "use fewer points, times or bins, or name the variables that you need in keep"
         require_memory(n_bytes, f"A sweep of {self.size:,} points", mend)
 
-    def impossible_points(self, problem: Problem) -> dict[Point, str]:
-        """The combinations that make no problem, with the reason.
+    def problems(self, base: Problem) -> tuple[dict[Point, Problem], dict[Point, str]]:
+        """Each point's problem, and the reason for each combination that makes none.
 
         A value that makes none in any combination is a mistake, and is refused.
         """
-        reasons = {}
+        problems, reasons = {}, {}
         possible = np.ones(self.shape, bool)
         for point in self:
             try:
-                problem.replace(self.changes(point))
+                problems[point] = base.replace(self.changes(point))
             except InputError as error:
                 reasons[point], possible[point] = str(error), False
         for point, reason in reasons.items():
             if not all(possible.take(i, axis).any() for axis, i in enumerate(point)):
                 raise InputError(f"In the grid: {reason}")
-        return reasons
+        return problems, reasons
 
 
 def _values(key: Any, values: Any) -> Any:

@@ -51,4 +51,4 @@ def _intercept() -> None:
     _interception.enter_context(warnings.catch_warnings())
     warnings.simplefilter("always", UserWarning)
     warnings.simplefilter("always", RuntimeWarning)
-    warnings.showwarning = route  # type: ignore[assignment]
+    warnings.showwarning = route

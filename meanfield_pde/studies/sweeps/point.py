@@ -16,7 +16,16 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.studies.sweeps.listening import Heard, listening
 
 # The sweep's own attributes stand for these.
-_PROVENANCE = ("format_version", "kind", "problem", "settings", "seed", "version")
+_PROVENANCE = (
+    "format_version",
+    "software",
+    "kind",
+    "problem",
+    "prior",
+    "notes",
+    "settings",
+    "seed",
+)
 
 
 class Array(NamedTuple):

@@ -1,6 +1,7 @@
 """The call that checks a sweep, runs it and reports on it."""
 
 import inspect
+import json
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from meanfield_pde.model.checks import refusal, require_problem, suggestion, who
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.results.layout import make_result
 from meanfield_pde.studies.sweeps import executors
+from meanfield_pde.studies.sweeps.bins import shared_edges
 from meanfield_pde.studies.sweeps.folder import Folder
 from meanfield_pde.studies.sweeps.grid import Grid, Point
 from meanfield_pde.studies.sweeps.listening import listening
@@ -59,6 +61,7 @@ def sweep(
         The cores to use without an `executor`; all by default. 1 stays in this process.
     **keywords
         Passed to `call`. Each point's `seed` is derived from the given one and its own values.
+        The default `bins` are ones that suit all the points.
 
     Returns
     -------
@@ -79,20 +82,24 @@ def sweep(
     if "seed" in parameters or "seed" in keywords:
         keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
         seeds = {point: points.seed(point, keywords["seed"]) for point in points}
+    with listening():  # each point hears the notes on its own problem again
+        problems, reasons = points.problems(problem)
+    outcomes = {p: Outcome(failure=(InputError.__name__, why)) for p, why in reasons.items()}
+    if "bins" in parameters and not any(key.lower().startswith("output") for key in points.keys):
+        edges = shared_edges(problems.values(), keywords.get("bins"))
+        keywords |= {} if edges is None else {"bins": edges}
     job = Job(call, problem, dict(keywords), _names(keep))
     settings = {
         "call": _name(call),
         "grid": {axis.key: axis.values for axis in points.axes},
         "keep": job.keep,
-        **keywords,
+        **{name: _recorded(value) for name, value in keywords.items()},
     }
-    with listening():  # each point hears its own notes on its problem again
-        outcomes = {
-            point: Outcome(failure=(InputError.__name__, reason))
-            for point, reason in points.impossible_points(problem).items()
-        }
-        possible = [point for point in points if point not in outcomes]
-        kept = None if folder is None else Folder(folder, job, points, possible)
+    kept = None
+    if folder is not None:
+        kept = Folder(folder, job, {p: (own, seeds.get(p)) for p, own in problems.items()})
+    possible = list(problems)
+    del problems
 
     def gathered() -> xr.Dataset:
         variables, coordinates, attrs = stack(points, outcomes)
@@ -142,8 +149,9 @@ def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[s
     if not callable(call):
         raise refusal("call", call, "give a function of the problem, such as mf.solve")
     signature = inspect.signature(call)
+    seeded = "seed" in signature.parameters
     try:
-        signature.bind(problem, **keywords)
+        signature.bind(problem, **{"seed": 0} | keywords if seeded else keywords)
     except TypeError as error:
         names = list(signature.parameters)[1:]
         unknown = [name for name in keywords if name not in names]
@@ -157,6 +165,13 @@ def _name(call: Any) -> str:
     name = getattr(call, "__name__", type(call).__name__)
     ours = (getattr(call, "__module__", None) or "").startswith("meanfield_pde.")
     return name if ours else f"<function {name}>"
+
+
+def _recorded(value: Any) -> Any:
+    """An earlier result, given as `start`, is recorded by what made it."""
+    if isinstance(value, xr.Dataset) and {"problem", "settings"} <= value.attrs.keys():
+        return {name: json.loads(value.attrs[name]) for name in ("problem", "settings")}
+    return value
 
 
 def _names(keep: Any) -> tuple[str, ...] | None:
