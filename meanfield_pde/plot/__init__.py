@@ -1,0 +1,35 @@
+"""Pictures of the results.
+
+Each function returns a matplotlib figure, and takes these keywords besides its own:
+
+title : str, optional
+    Shown as it is, `$` and `_` included.
+ax : Axes or array of Axes, optional
+    One for each panel, row by row. By default a new figure is made.
+"""
+
+from meanfield_pde.plot._animation import animation
+from meanfield_pde.plot._joint import joint
+from meanfield_pde.plot._learnability import learnability, learnable_region, staircase
+from meanfield_pde.plot._marginals import history, marginals, overlay
+from meanfield_pde.plot._overlaps import overlaps
+from meanfield_pde.plot._portrait import phase_portrait
+from meanfield_pde.plot._roc import roc
+from meanfield_pde.plot._sweeps import bifurcation, curves, phase_diagram
+
+__all__ = [
+    "animation",
+    "bifurcation",
+    "curves",
+    "history",
+    "joint",
+    "learnability",
+    "learnable_region",
+    "marginals",
+    "overlaps",
+    "overlay",
+    "phase_diagram",
+    "phase_portrait",
+    "roc",
+    "staircase",
+]

@@ -1,0 +1,126 @@
+"""Which sources can be learned, and how many."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.checks import finite_array, refusal
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import COLOURS, INK, SHADE, Canvas, Legend, Panels, colours
+from meanfield_pde.plot._sweeps import curves
+from meanfield_pde.results.layout import stored_problem
+
+
+def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
+    """Two panels: each source's critical τ, and its fixed points at the problem's τ.
+
+    A sweep of `learnability` gives one panel instead: the critical τ against the sweep's key.
+    """
+    read.require_variable(result, "stable_overlap", "learnability")
+    if read.sweep_keys(result):
+        return curves(result, "critical_tau", title=title, ax=ax)
+    result = read.holding(result, "critical_tau", "learnability")
+    tau = float(result["tau"] if "tau" in result.coords else json.loads(result.problem)["tau"])
+    canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
+    rates, overlaps = canvas.axes
+    sources, low, high = result.source, result.threshold_overlap, result.stable_overlap
+    size = min(6, 120 / len(sources))
+    rates.bar(sources, result.critical_tau, width=0.6, color=SHADE)
+    overlaps.vlines(sources, low, high, color=SHADE, linewidth=size / 2)
+    entries: Legend = {
+        f"τ = {tau:g}": rates.axhline(tau, color=COLOURS[1], linewidth=1.2),
+        "stable": overlaps.plot(sources, high, "o", color=INK, ms=size)[0],
+        "threshold": overlaps.plot(sources, low, "o", color=INK, ms=size, mfc="white")[0],
+    }
+    rates.set(ylabel="critical τ", ylim=(0, None))
+    overlaps.set(ylabel="overlap", ylim=(-1.05 if (high < 0).any() else 0, 1.05))
+    for panel in canvas.axes:
+        panel.set(xlabel="source", xlim=(int(sources[0]) - 0.6, int(sources[-1]) + 0.6))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    canvas.legend(entries)
+    return canvas.figure
+
+
+def learnable_region(
+    result: xr.Dataset,
+    *,
+    taus: ArrayLike | None = None,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """The sources in the plane of their moments (m₄, m₆), and the edge of what each τ can learn.
+
+    Parameters
+    ----------
+    result
+        From `learnability` or `staircase`, with the score ±x³ and no penalty.
+    taus
+        One curve for each. The default is five that span the sources' critical τ.
+    """
+    result = read.holding(result, "critical_tau", "learnability or staircase")
+    problem = stored_problem(result)
+    if problem.score.name != "x^3" or problem.regularizer is not None or result.kind == "sweep":
+        raise InputError(
+            "Two moments decide learnability only for the score ±x^3 without a penalty, and not "
+            "in a sweep: use plot.learnability."
+        )
+    critical = result.critical_tau.values[result.critical_tau.values > 0]
+    if taus is None:
+        low, high = (0.7 * critical.min(), 0.8 * critical.max()) if len(critical) else (0.01, 0.1)
+        taus = [float(f"{tau:.2g}") for tau in np.geomspace(low, high, 5)]
+    rates = finite_array("taus", taus, 1)
+    if rates.min() <= 0:
+        raise refusal("taus", rates, "give learning rates above 0")
+    m4, m6 = np.array([[source.moment(r) for source in problem.sources] for r in (4, 6)])
+    right = 1.15 * max(m4.max(), 3 if problem.score.sign > 0 else 0)
+    fourth, top = np.linspace(1, right, 400), 1.5 * max(m6.max(), right**2)
+
+    canvas, entries = Canvas(ax, title, size=(5.6, 3.5)), {}
+    for tau, colour in zip(rates, colours(len(rates), ordered=True), strict=True):
+        edge = np.clip(_largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
+        (entries[f"τ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
+        canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
+    canvas.ax.fill_between(fourth, 0, fourth**2, color="0.92", zorder=2.5, linewidth=0)
+    canvas.ax.text(0.97, 0.04, "no law", transform=canvas.ax.transAxes, ha="right", color="0.4")
+    canvas.ax.plot(m4, m6, "o", color=INK, markersize=4, zorder=3, clip_on=False)
+    places, named = np.stack([m4 / (right - 1), m6 / top], axis=1), list[int]()
+    for i, place in enumerate(places):
+        if all(np.hypot(*(place - places[other])) > 0.05 for other in named):
+            named.append(i)
+            style: dict[str, Any] = {"textcoords": "offset points", "size": "small"}
+            canvas.ax.annotate(str(i + 1), (m4[i], m6[i]), (1, 5), **style)
+    canvas.ax.set(xlabel="$m_4$", ylabel="$m_6$", xlim=(1, right), ylim=(0, top))
+    canvas.legend(entries, "edge of learning")
+    return canvas.figure
+
+
+def _largest_sixth_moment(m4: Floats, sign: float, tau: float) -> Floats:
+    """The formula for the critical τ, solved for m₆."""
+    kappa, q = m4[:, None] - 3, np.linspace(1e-3, 1, 2000)
+    xi = (2 * sign * kappa * q * (1 - q) / tau - 15 - 15 * kappa * q**2) / q**3
+    return np.array(xi.max(axis=1) + 15 + 15 * (m4 - 3))
+
+
+def staircase(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
+    """The number of recovered components against τ, by the decoupled formula and the full ODE."""
+    result = read.holding(result, "decoupled", "staircase")
+    canvas, taus = Canvas(ax, title, size=(6.0, 3.3)), np.atleast_1d(result.tau.values)
+    # The formula's steps are known exactly, so they are not tied to the sampled τ.
+    critical = result.critical_tau.values
+    steps = np.unique(np.clip([taus[0], *critical, taus[-1]], taus[0], taus[-1]))
+    counts = np.minimum((critical > steps[:, None]).sum(axis=1), result.sizes["estimate"])
+    entries: Legend = {
+        "decoupled": canvas.ax.step(steps, counts, where="post", color=COLOURS[0])[0],
+        "full ODE": canvas.ax.plot(taus, result.recovered, "o", color=COLOURS[1], ms=3.5)[0],
+    }
+    canvas.ax.set(xlabel="τ", ylabel="recovered components", xscale="log")
+    canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    canvas.legend(entries)
+    return canvas.figure

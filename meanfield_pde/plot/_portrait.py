@@ -1,0 +1,83 @@
+"""The vector field of the overlaps."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import COLOURS, INK, Canvas, Panels, entry_name
+from meanfield_pde.plot._overlaps import path
+
+_MOST_ESTIMATES = 3
+
+
+def phase_portrait(
+    result: xr.Dataset,
+    *,
+    times: ArrayLike | None = None,
+    estimate: int | None = None,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """The field that moves each estimate (a row) at each time (a column), with its trajectory.
+
+    Parameters
+    ----------
+    result
+        From `phase_portrait`.
+    times
+        The default is up to four of the result's.
+    estimate
+        The only one to draw, counted from 1. The default is the first three.
+    """
+    result = read.holding(result, "velocity", "phase_portrait")
+    moments = read.shared_times([result], times, 4)
+    rows = result.estimate.values[:_MOST_ESTIMATES].tolist()
+    if estimate is not None:
+        rows = [read.chosen_estimate(result, estimate)]
+    count = len(rows) * len(moments)
+    canvas = Canvas(ax, title, count, len(moments), (2.8, 2.8) if count > 1 else (5.4, 3.8))
+    entries: dict[str, Any] = {}
+    for panel, (row, time) in zip(
+        canvas.axes, ((row, time) for row in rows for time in moments), strict=True
+    ):
+        entries |= _draw(panel, result.sel(estimate=row), time)
+    canvas.legend(entries)
+    return canvas.figure
+
+
+def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
+    now, estimate = result.sel(time=time), int(result.estimate)
+    trajectory = path(result).transpose("source", "time").values
+    u, v = now.velocity.transpose("source", "q2", "q1").values
+    angle = np.linspace(0, 2 * np.pi, 361)
+    panel.plot(np.cos(angle), np.sin(angle), color="0.6", linewidth=0.6)
+    # Only the directions: the speeds span orders of magnitude.
+    speed = np.ma.masked_less_equal(np.nan_to_num(np.hypot(u, v)), 0)
+    shade = np.where(now.feasible.transpose("q2", "q1").values.ravel(), "0.35", "0.8").tolist()
+    spacing = float(result.q1[1] - result.q1[0])
+    panel.quiver(
+        result.q1, result.q2, u / speed, v / speed, color=shade, pivot="mid", angles="xy",
+        scale_units="xy", scale=1.4 / spacing, width=0.006, headwidth=4,
+    )  # fmt: skip
+    entries = {
+        "trajectory": panel.plot(*trajectory, color=COLOURS[0], linewidth=1.6)[0],
+        "state at that time": panel.plot(*now.Q.values, "o", color=INK, markersize=5)[0],
+    }
+    if (~now.feasible & now.velocity.notnull()).any():
+        label = "out of reach"  # no estimate there is orthogonal to the others
+        entries[label] = Line2D([], [], color="0.8", marker=r"$\rightarrow$", ms=10, linewidth=0)
+    if estimate == 1:
+        for curve in result.boundary.transpose("quadrant", "source", "point").values:
+            if np.isfinite(curve).any():
+                (entries["basin boundary"],) = panel.plot(*curve, "--", color=COLOURS[1], lw=1.2)
+    first, second = (entry_name(estimate, int(source)) for source in result.source)
+    limits = (-1.05 if trajectory.min() < -0.15 else -0.15, 1.05)
+    panel.set(xlim=limits, ylim=limits, aspect="equal", xlabel=first, ylabel=second)
+    panel.set_title(f"$t$ = {time:g}")
+    return entries

@@ -1,0 +1,192 @@
+"""What the plots read from a dataset.
+
+They go by its variables and not by its kind, so a selection or one point of a sweep will do.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.checks import finite_array, refusal
+from meanfield_pde.plot._canvas import symbol
+from meanfield_pde.results.layout import stored_settings
+
+Family = xr.Dataset | Mapping[str, xr.Dataset]
+
+_SELECTABLE = ("time", "branch", "estimate", "source", "atom")
+
+
+def holding(result: Any, variable: str, calls: str) -> xr.Dataset:
+    """One point's result that has `variable`, with any dimension put back that `sel` dropped."""
+    require_variable(result, variable, calls)
+    if keys := sweep_keys(result):
+        raise InputError(
+            f"This sweep has many points: choose one, as in result.isel({dict.fromkeys(keys, 0)})."
+        )
+    dataset: xr.Dataset = result
+    for dim in ("x", "edge", "path_time", "time", "threshold"):  # a sweep pads them with NaN
+        if dim in dataset.dims and dim in dataset.coords and dataset[dim].isnull().any():
+            same = [d for d in dataset.dims if d == dim or (dim == "x" and str(d)[1:].isdigit())]
+            dataset = dataset.isel(dict.fromkeys(same, dataset[dim].notnull().values))
+    if variable in dataset and dataset[variable].isnull().all() and "status" in dataset:
+        raise InputError(f"This point of the sweep has no {variable}. {dataset.message.item()}")
+    dropped = [dim for dim in _SELECTABLE if dim in dataset.coords and not dataset[dim].ndim]
+    return dataset.expand_dims(dropped)
+
+
+def require_variable(result: Any, variable: str, calls: str) -> None:
+    if not isinstance(result, xr.Dataset):
+        raise InputError(f"A {type(result).__name__} cannot be plotted: give a result of {calls}.")
+    if variable not in result:
+        kind = result.attrs.get("kind")
+        what = f"This result of {kind}" if kind else "This dataset"
+        raise InputError(f"{what} has no {variable}: give a result of {calls}.")
+
+
+def sweep_keys(result: xr.Dataset) -> list[str]:
+    """The keys along which a sweep still has points to choose from."""
+    return [key for key in _sweep_settings(result).get("grid", ()) if key in result.dims]
+
+
+def _sweep_settings(result: xr.Dataset) -> dict[str, Any]:
+    """Those of the sweep that this result is, or measures. Empty for any other."""
+    kind = result.attrs.get("kind")
+    if kind not in ("sweep", "recovery"):
+        return {}
+    settings = stored_settings(result)
+    return settings if kind == "sweep" else dict(settings["result"]["settings"])
+
+
+def is_simulated(result: xr.Dataset) -> bool:
+    return "run" in result.dims or result.attrs.get("kind") == "simulate"
+
+
+def theory_and_simulation(
+    first: Any, second: Any, variable: str, calls: str
+) -> tuple[xr.Dataset | None, xr.Dataset | None]:
+    """The two results by their roles, in whichever order they came. Either may be absent."""
+    given = [holding(r, variable, calls) for r in (first, second) if r is not None]
+    if not given:
+        raise InputError(f"There is nothing to plot: give a result of {calls}.")
+    roles = {is_simulated(result): result for result in given}
+    if len(roles) < len(given):
+        raise InputError("Give at most one result of simulate and one of the theory.")
+    for dim in "estimate", "source":
+        if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
+            raise InputError(f"The two results differ in their {dim}s: give two of one problem.")
+    return roles.get(False), roles.get(True)
+
+
+def members(family: Family, variable: str, calls: str) -> tuple[dict[str, xr.Dataset], str | None]:
+    """The labelled results of a mapping or of a sweep over one key, and that key's symbol."""
+    if isinstance(family, Mapping) and not isinstance(family, xr.Dataset) and family:
+        return {str(label): holding(r, variable, calls) for label, r in family.items()}, None
+    require_variable(family, variable, calls)
+    assert isinstance(family, xr.Dataset)
+    family = without_lone_keys(family, leave=1)
+    keys = sweep_keys(family)
+    if not keys:
+        return {"": holding(family, variable, calls)}, None
+    if len(keys) > 1:
+        raise InputError(
+            f"This sweep has {len(keys)} keys, and the plot follows one: choose values of the "
+            f"others, as in result.isel({dict.fromkeys(keys[1:], 0)})."
+        )
+    points = [family.isel({keys[0]: i}) for i in range(family.sizes[keys[0]])]
+    return {
+        label_text(point[keys[0]].item()): holding(point, variable, calls)
+        for point in points
+        if point[variable].notnull().any()
+    }, symbol(keys[0])
+
+
+def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
+    """A sweep without its keys of one value, as long as `leave` keys remain."""
+    keys = sweep_keys(result)
+    lone = [key for key in keys if result.sizes[key] == 1]
+    return result.isel(dict.fromkeys(lone[: max(0, len(keys) - leave)], 0))
+
+
+def label_text(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.6g}"
+
+
+def shared_times(results: Sequence[xr.Dataset], times: ArrayLike | None, most: int) -> Floats:
+    """The given times, or up to `most` of those that all the results have."""
+    if any("time" not in result.dims for result in results):
+        raise InputError("This result has no times: give a result of solve or simulate.")
+    shared = results[0].time.values
+    for result in results[1:]:
+        shared = shared[np.isin(shared, result.time.values)]
+    if len(shared) == 0:
+        raise InputError("The two results have no time in common: run both with the same times.")
+    if times is None:
+        return np.array(shared[np.unique(np.linspace(-1, -len(shared), most).round().astype(int))])
+    wanted = finite_array("times", times, 1)
+    nearest = shared[abs(shared - wanted[:, None]).argmin(axis=1)]
+    if not np.allclose(nearest, wanted, rtol=1e-9, atol=0):
+        raise refusal("times", wanted, f"choose among {np.array2string(shared, threshold=12)}")
+    return np.array(nearest)
+
+
+def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
+    """The result at one of its times, the last by default."""
+    if time is None:
+        return result.isel(time=-1)
+    return result.sel(time=shared_times([result], [time], 1)[0])
+
+
+def best_branch(result: xr.Dataset) -> xr.Dataset | None:
+    """One estimate's stable steady state that is nearest to a source, if it has one."""
+    merits = merit(result).values
+    return None if np.isnan(merits).all() else result.isel(branch=int(np.nanargmax(merits)))
+
+
+def merit(result: xr.Dataset) -> xr.DataArray:
+    """What ranks steady states: nearness to a source, and NaN for those known to be unstable."""
+    if "Q" not in result and "mse" not in result:
+        raise InputError("Choosing among the branches needs Q or mse: keep one of them.")
+    nearness: xr.DataArray = abs(result.Q).max("source") if "Q" in result else -result["mse"]
+    nearness = nearness.round(8)  # of two mirror images, the first
+    return nearness.where(result.stable) if "stable" in result else nearness
+
+
+def chosen_estimate(result: xr.Dataset, estimate: int) -> int:
+    if isinstance(estimate, bool) or estimate not in result.estimate.values.tolist():
+        raise refusal("estimate", estimate, f"give one of {result.estimate.values.tolist()}")
+    return int(estimate)
+
+
+def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
+    return (result[variable] * result.weight).sum("atom", min_count=1)
+
+
+def occupied(edges: Floats, density: Floats, tail: float = 1e-3) -> tuple[float, float]:
+    """The interval that holds all but `tail` of the mass at each end, with a margin."""
+    below = np.cumsum(np.nan_to_num(density) * np.diff(edges))
+    if below[-1] <= 0:
+        return edges[0], edges[-1]
+    first, last = np.searchsorted(below, [tail * below[-1], (1 - tail) * below[-1]])
+    margin = 0.08 * (edges[last + 1] - edges[first])
+    return max(edges[0], edges[first] - margin), min(edges[-1], edges[last + 1] + margin)
+
+
+def hull(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
+    """The edges of the bins along `axis`, which the user may have cropped."""
+    edges, centres = result.edge.values, result[axis].values
+    first = int(np.searchsorted(edges, centres[0])) - 1
+    return np.array(edges[first : first + len(centres) + 1])
+
+
+def are_numbers(labels: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"-?[\d.]+(e[-+]\d+)?", label) for label in labels)

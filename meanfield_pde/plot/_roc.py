@@ -1,0 +1,61 @@
+"""How well a threshold on |x| finds the support."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import Canvas, Panels, colours
+
+_LEAST_RATE = 1e-4
+
+
+def roc(
+    results: read.Family,
+    *,
+    estimate: int = 1,
+    time: float | None = None,
+    log: bool = False,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """The true against the false positive rate of one estimate's support, with the area.
+
+    Parameters
+    ----------
+    results
+        A result of `recovery`, a mapping from labels to such results, or the recovery of a sweep
+        over one key. Of steady states, the branch with the least error is drawn.
+    time
+        The last by default.
+    log
+        Use a logarithmic false positive rate, which tells good curves apart.
+    """
+    members, key = read.members(results, "true_positive_rate", "recovery, from a density")
+    canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
+    chance = np.geomspace(_LEAST_RATE, 1)
+    canvas.ax.plot(chance, chance, ":", color="0.6", linewidth=0.8)
+    palette = colours(len(members), ordered=read.are_numbers(members))
+    for (label, result), colour in zip(members.items(), palette, strict=True):
+        state = _one_state(result.sel(estimate=read.chosen_estimate(result, estimate)), time)
+        name = f"{label}{': ' if label else ''}area {float(state.auc):.3f}"
+        (lines[name],) = canvas.ax.plot(
+            state.false_positive_rate, state.true_positive_rate, color=colour, linewidth=1.3
+        )
+    canvas.ax.set(xlabel="false positive rate", ylabel="true positive rate", box_aspect=1)
+    canvas.ax.set_xscale("log" if log else "linear")
+    canvas.ax.set(xlim=(_LEAST_RATE if log else -0.02, 1), ylim=(0, 1.02))
+    canvas.legend(lines, key)
+    return canvas.figure
+
+
+def _one_state(result: xr.Dataset, time: float | None) -> xr.Dataset:
+    if "run" in result.dims:
+        result = result[["true_positive_rate", "false_positive_rate", "auc"]].mean("run")
+    state = read.best_branch(result) if "branch" in result.dims else read.at_time(result, time)
+    if state is None or np.isnan(state.auc):
+        raise InputError(
+            "There is no curve: the result needs a state, and rows in and out of the support."
+        )
+    return state
