@@ -1,0 +1,36 @@
+"""The commands: parse, call, print.
+
+Nothing here imports NumPy or anything heavier until a command runs, so `--help` is instant.
+"""
+
+import click
+
+from meanfield_pde.cli import compare, computing, demo, init, plot, sweep
+from meanfield_pde.cli.failures import Commands
+
+__all__ = ["main"]
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="meanfield-pde", message="%(package)s %(version)s")
+def main() -> None:
+    """Solve the mean-field Fokker-Planck equation of online ICA, and simulate its SGD.
+
+    Start with `demo`, then `init` a problem of your own. The exit status is 0 on success, 2 for
+    bad input and 1 for a failed run.
+    """
+
+
+for command in (
+    demo.demo,
+    init.init,
+    computing.solve,
+    computing.simulate,
+    compare.compare,
+    plot.plot,
+    computing.overlap,
+    computing.learnability,
+    computing.steady,
+    sweep.sweep,
+):
+    main.add_command(command)

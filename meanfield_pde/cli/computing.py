@@ -1,0 +1,65 @@
+"""The commands that run one call on one problem."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import meanfield_pde as mf
+from meanfield_pde.cli import options
+from meanfield_pde.cli.outputs import check_output, run_and_save
+from meanfield_pde.cli.requests import Request
+from meanfield_pde.cli.tables import summary
+
+FILE_HELP = "FILE is a problem file, or a stored result to run again with its own settings."
+
+
+def _compute(
+    name: str, file: Path, changes: dict[str, Any], output: Path | None, **given: Any
+) -> None:
+    check_output(output, file, given.get("start"))
+    request = Request.read(file, changes)
+    keywords = request.keywords(name, given)
+    result = run_and_save(lambda: getattr(mf, name)(request.problem, **keywords), output)
+    click.echo(summary(result))
+
+
+@click.command(epilog=FILE_HELP)
+@options.output(required=True)
+@options.together(options.tol, options.times, options.bins)
+@options.together(options.problem, options.start, options.workers)
+def solve(**given: Any) -> None:
+    """Solve the Fokker-Planck equation for the density."""
+    _compute("solve", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.output(required=True)
+@options.together(options.sgd, options.times, options.bins)
+@options.together(options.problem, options.start, options.workers)
+def simulate(**given: Any) -> None:
+    """Run the SGD that the equation describes."""
+    _compute("simulate", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.together(options.output(required=False), options.times, options.problem)
+@click.option("--portrait", is_flag=True, help="Add the vector field and the basins' boundary.")
+def overlap(portrait: bool, **given: Any) -> None:
+    """Solve the ODE for the overlaps, when there is no penalty."""
+    _compute("phase_portrait" if portrait else "solve_overlap", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.together(options.output(required=False), options.problem)
+@click.option("--staircase", is_flag=True, help="Count the recovered components against tau.")
+def learnability(staircase: bool, **given: Any) -> None:
+    """Find each source's critical learning rate and overlaps."""
+    _compute("staircase" if staircase else "learnability", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.together(options.output(required=False), options.bins, options.problem)
+def steady(**given: Any) -> None:
+    """Find the steady states and their stability."""
+    _compute("steady_states", **given)

@@ -1,0 +1,69 @@
+"""Errors become a short message and an exit status, and warnings become single lines."""
+
+import io
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from meanfield_pde.errors import InputError, InputWarning, MeanFieldError
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in sys.stdout, sys.stderr:  # a terminal may lack τ and λ
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            with _plain_warnings(), _termination_as_interrupt():
+                return super().invoke(ctx)
+        except InputError as error:
+            raise BadInput(str(error)) from None
+        except BrokenPipeError:  # click ends quietly on it
+            raise
+        except (MeanFieldError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("The run ran out of memory.") from None
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    told = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        prefix = "Note" if issubclass(category, InputWarning) else "Warning"
+        if (line := f"{prefix}: {' '.join(str(message).split())}") not in told:
+            told.add(line)
+            click.echo(line, err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", RuntimeWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """A batch system ends a job with SIGTERM, and the results so far are worth as much then."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,118 @@
+"""The options that commands share, and the syntax of their values."""
+
+import math
+import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and name the mend
+
+_LONGEST_RANGE = 1_000_000
+
+
+def value_of(text: str) -> Any:
+    """A value as a problem file has it, except that a word needs no quotes."""
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError):
+        return float(text)  # TOML has no .5 or 5.
+    if text.startswith(("[", "{")):
+        raise click.BadParameter(f"{text!r} is not a TOML array or table.")
+    return None if text.lower() == "none" else text
+
+
+def values_of(text: str) -> list[Any]:
+    """`a,b,c`, or `first:last:count` with an optional `:log`."""
+    if ":" in text and not any(mark in text for mark in ",[{\"'"):
+        return _range(text)
+    if any(mark in text for mark in "[{\"'"):
+        return list(value_of(f"[{text}]"))
+    return [value_of(item) for item in text.replace(",", " ").split()]
+
+
+def _range(text: str) -> list[float]:
+    log = text.endswith(":log")
+    try:
+        *ends, steps = text.removesuffix(":log").split(":")
+        first, last = (math.log(float(end)) if log else float(end) for end in ends)
+        count = int(steps)
+        if not 2 <= count <= _LONGEST_RANGE or not math.isfinite(last - first):
+            raise ValueError
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r}: give FIRST:LAST:COUNT with a count from 2 to {_LONGEST_RANGE:,}, "
+            "or FIRST:LAST:COUNT:log with ends above 0."
+        ) from None
+    points = (first + (last - first) * i / (count - 1) for i in range(count))
+    # Rounded, so that 0:0.3:4 holds the 0.1 that a user will select by.
+    return [float(f"{math.exp(point) if log else point:.12g}") for point in points]
+
+
+def listed(_: click.Context, __: click.Parameter, text: str | None) -> list[Any] | None:
+    return None if text is None else values_of(text)
+
+
+def keyed(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+    """The callback of a repeated option KEY=VALUE."""
+
+    def callback(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+        table = {}
+        for text in texts:
+            key, equals, value = (part.strip() for part in text.partition("="))
+            if not equals or key in table:
+                raise click.BadParameter(f"{text!r}: give KEY=VALUE, and each key once.")
+            table[key] = parse(value)
+        return table
+
+    return callback
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def output(*, required: bool) -> Callable[[Command], Command]:
+    text = "The netCDF file to write."
+    return click.option("-o", "--output", type=PATH, metavar="OUT.nc", required=required, help=text)
+
+
+problem = together(
+    click.argument("file", type=PATH),
+    click.option(
+        "--set",
+        "changes",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=keyed(value_of),
+        help="Change a key of the problem, as regularizer.strength=0.2.",
+    ),
+)
+times = click.option(
+    "--times", metavar="LIST", callback=listed, help="As 0,100,200 or FIRST:LAST:COUNT."
+)
+bins = together(
+    click.option("--bins", type=int, metavar="COUNT", help="The number of output bins an axis."),
+    click.option("--limits", metavar="LOW,HIGH", callback=listed, help="The ends of the bins."),
+)
+tol = click.option("--tol", type=float, metavar="X", help="The error allowed.")
+sgd = together(
+    click.option("-n", "n", type=float, metavar="N", help="SGD's dimension."),
+    click.option("--runs", type=int, metavar="R", help="The number of SGD runs."),
+    click.option("--seed", type=int, metavar="S", help="The seed of SGD's draws."),
+    click.option("--method", metavar="full|reduced", help="reduced follows Q alone."),
+)
+start = click.option(
+    "--start", type=PATH, metavar="EARLIER.nc", help="Continue from this result's last time."
+)
+workers = click.option("--workers", type=int, metavar="N", help="The cores to use [default: all].")

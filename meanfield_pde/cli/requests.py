@@ -1,0 +1,79 @@
+"""From a file and options to the problem and keywords of a call."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import meanfield_pde as mf
+from meanfield_pde.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_NETCDF = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
+_PORTABLE = ("times", "bins", "start")  # they mean the same to every call that takes them
+
+
+@dataclass
+class Request:
+    """A problem, and if it came from a stored result, the call and settings that made that."""
+
+    problem: mf.Problem
+    kind: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, file: Path, changes: dict[str, Any]) -> Request:
+        from meanfield_pde.model.files import first_bytes
+        from meanfield_pde.results.layout import stored_problem, stored_settings
+
+        if file.suffix.lower() == ".nc" or first_bytes(str(file), file).startswith(_NETCDF):
+            result = mf.load(file)
+            request = cls(stored_problem(result), result.attrs["kind"], stored_settings(result))
+        else:
+            request = cls(mf.load_problem(file))
+        if changes:
+            request.problem = request.problem.replace(changes)
+        return request
+
+    def keywords(self, name: str, options: dict[str, Any]) -> dict[str, Any]:
+        """What the call `name` is given: the options, or else the stored settings."""
+        call = getattr(mf, name)
+        takes = inspect.signature(call).parameters
+        given = {key: value for key, value in options.items() if value is not None}
+        limits = given.pop("limits", None)
+        for key in [*given, *(["bins"] if limits is not None else [])]:
+            if key not in takes:
+                raise InputError(f"{name} takes no {key}: leave that option out.")
+        stored = {
+            key: value
+            for key, value in self.settings.items()
+            if key in takes and value is not None and (self.kind == name or key in _PORTABLE)
+        }
+        keywords = stored | given
+        if limits is not None:
+            self.problem = self.problem.replace({"output.limits": limits})
+            if "bins" in stored and "bins" not in given:
+                keywords["bins"] = len(stored["bins"]) - 1
+        if "start" in given:
+            keywords["start"] = mf.load(given["start"])
+        elif "start" in stored:
+            keywords["start"] = self._earlier(name, call, given)
+        return keywords
+
+    def _earlier(
+        self, name: str, call: Callable[..., xr.Dataset], given: dict[str, Any]
+    ) -> xr.Dataset:
+        """The stored result continued another, which is not in the file: run that one again."""
+        from meanfield_pde.results.record import problem_from
+
+        record = self.settings["start"]
+        problem = problem_from({"problem": json.dumps(record["problem"])})
+        earlier = Request(problem, self.kind, record["settings"])
+        options = {key: value for key, value in given.items() if key not in _PORTABLE}
+        return call(earlier.problem, **earlier.keywords(name, options))
