@@ -11,7 +11,7 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.checks import shown
 from meanfield_pde.results.compare_alignment import aligned
-from meanfield_pde.results.compare_density import joint_distance, marginal_distance
+from meanfield_pde.results.compare_density import Distances
 from meanfield_pde.results.layout import FORMAT_VERSION, Variables, stored_settings
 
 FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
@@ -84,16 +84,9 @@ def _student(runs: int, tests: int) -> float:
 
 def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     critical = _student(stored_settings(sgd)["runs"], tests=len(error))
-    joint, marginal = [], []
-    for time in range(len(error)):
-        pair = pde.isel(time=time), sgd.isel(time=time)
-        joint.append(joint_distance(*pair, critical))
-        marginal.append(
-            [
-                marginal_distance(pair[0].isel(estimate=i), pair[1].isel(estimate=i), critical)
-                for i in range(pde.sizes["estimate"])
-            ]
-        )
+    distances, (times, estimates, _) = Distances(pde, sgd, critical), pde["Q"].shape
+    joint = [distances.joint(time) for time in range(times)]
+    marginal = [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
     found, sampling, expected, limit = np.transpose(joint)
     marginal_found, _, _, marginal_limit = np.transpose(marginal, (2, 0, 1))
     return {
@@ -131,10 +124,7 @@ def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int) -> str:
     if faults:
         verdict = f"SGD disagrees with the theory in {', and in '.join(faults)}."
     if runs == 1:
-        return (
-            f"{verdict} One run has no spread: Q is not judged, and a run that strays by chance "
-            "counts as a disagreement."
-        )
+        return f"{verdict} One run has no spread, so Q is not judged."
     if runs < 4 and not faults:
         return f"{verdict} With {runs} runs only a gross error in Q would show."
     return verdict

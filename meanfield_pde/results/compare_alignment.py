@@ -19,7 +19,7 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
             "of solve or solve_overlap, and one of simulate."
         )
-    pde, sgd = _with_axes(pde, "pde", "time"), _with_axes(sgd, "sgd", "run", "time")
+    pde, sgd = _with_axes(pde, "pde"), _with_axes(sgd, "sgd")
     binned = "density" in pde and "density" in sgd
     for name in ("estimate", "source", *["atom"] * binned):
         if not np.array_equal(pde[name], sgd[name]):
@@ -32,24 +32,35 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     return _at_shared_times(pde, sgd)
 
 
-def _with_axes(result: xr.Dataset, name: str, *axes: str) -> xr.Dataset:
-    """The result with any of the `axes` put back that a selection has dropped."""
-    whole = (*axes, "estimate", "source")
-    if "Q" not in result or not set(result["Q"].dims) <= set(whole) <= set(result["Q"].coords):
-        raise InputError(f"{name} has no Q along {whole}: give one result, as it was returned.")
-    if dropped := [axis for axis in ("time", "estimate", "source") if axis not in result.dims]:
-        if dropped != ["time"]:
+def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
+    """What is compared, on its usual axes, with a selected time or run put back as an axis."""
+    k = result.sizes.get("estimate", 0)
+    runs = ["run"] * (result.attrs["kind"] == "simulate")
+    layout = {"Q": [*runs, "time", "estimate", "source"]}
+    if "error" in result:
+        layout["error"] = ["time"]
+    if "density" in result:
+        layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
+        layout["marginal"] = ["time", "estimate", "atom", "x"]
+    if "density" in result and runs:
+        layout["counts"], layout["run_distance"] = ["run", *layout["marginal"]], ["run", "time"]
+        layout["rows"] = layout["weight"] = ["atom"]
+    variables = {}
+    for key, axes in layout.items():
+        if key not in result:
+            raise InputError(f"{name} has no {key}: give the result as it was returned.")
+        array = result[key]
+        array = array.expand_dims([a for a in ("run", "time") if a in axes and a not in array.dims])
+        if set(array.dims) != set(axes) or "time" not in result.coords:
             raise InputError(
-                f"{name} lacks its {dropped[-1]}s: give the result as it was returned."
+                f"{name}.{key} lies along {result[key].dims}, not {tuple(axes)}: give one whole "
+                "result, or a selection of its times."
             )
-        kept = result[[key for key in ("weight", "rows") if key in result]]
-        result = result.expand_dims("time").assign(kept.drop_vars("time", errors="ignore"))
-    Q = result["Q"].expand_dims([axis for axis in axes if axis not in result.dims])
-    if not Q.size or not np.isfinite(Q).all():
-        raise InputError(f"{name} has no values, or NaN, in Q: give a finished result.")
-    return result.drop_vars([] if "run" in result.dims else "run", errors="ignore").assign(
-        Q=Q.transpose(*whole)
-    )
+        if not array.size or array.isnull().any():
+            raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
+        variables[key] = array.transpose(*axes).reset_coords(drop=True)
+    edges = {"edge": result["edge"].to_numpy()} if "density" in result else {}
+    return xr.Dataset(variables, edges, result.attrs)
 
 
 def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:
@@ -61,8 +72,7 @@ def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:
             "same bins, such as bins=pde.edge."
         )
     for name, result in ("pde", pde), ("sgd", sgd):
-        sizes = [result.sizes.get(f"x{i + 1}") for i in range(result.sizes["estimate"])]
-        if result["density"].ndim != 2 + len(sizes) or set(sizes) != {len(ours) - 1}:
+        if {result.sizes["x"], *result["density"].shape[2:]} != {len(ours) - 1}:
             raise InputError(f"{name} holds only a part of its density: give all of its bins.")
 
 
