@@ -55,8 +55,7 @@ class Evolution:
         return state
 
     def steps(self, state: State, end: float) -> Iterator[Step]:
-        longest = (end - state.time) / (2 * self.resolution**2)
-        dt = min(longest, 0.01 / (self.field.problem.tau * self.resolution**2))
+        span, dt = end - state.time, 0.01 / (self.field.problem.tau * self.resolution**2)
         while state.time < end:
             coefficients = self.coefficients(state)
             # Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
@@ -64,7 +63,10 @@ class Evolution:
             moved = self._grading.follow(state, coefficients, finest, self._map(state))
             if moved is not state:
                 state, coefficients = moved, self.coefficients(moved)
-            after, dt = self._controlled_step(state, coefficients, min(dt, longest), end)
+            # Far longer steps would damp a growing mode while it is too small to show as error.
+            pace = max(abs(coefficients.A).max(), abs(coefficients.B).max(), 40 / span)
+            dt = min(dt, 20 / (pace * self.resolution**2))
+            after, dt = self._controlled_step(state, coefficients, dt, end)
             yield Step(state, coefficients, after)
             state = after
 

@@ -13,7 +13,7 @@ _CUTOFF = 8.5  # a Gaussian of width s, and the blur, are below 1e-11 beyond _CU
 
 
 class BlurredStart:
-    """S z blurred over the length `blur[i]` along axis i, with the moments below the eighth kept."""
+    """S z blurred over the length `blur[i]` along axis i, keeping moments below the eighth."""
 
     def __init__(self, start: Start, blur: Floats) -> None:
         self._S, self._shape, self._blur = start.spread, SHAPES[start.shape], blur

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.checkpoint import Checkpoint
 from meanfield_pde.fokker_planck.evolve import Evolution
-from meanfield_pde.fokker_planck.run import Run
+from meanfield_pde.fokker_planck.run import Origin, Run
 from meanfield_pde.fokker_planck.start import start_on_bins
 from meanfield_pde.fokker_planck.state import State
 from meanfield_pde.fokker_planck.stops import OverBudget, Unresolved
@@ -19,6 +20,19 @@ from meanfield_pde.theory.coefficients import MeanField
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
+
+
+def _error_left(distance: Floats, last_distance: Floats | None) -> Floats:
+    """The finer run's error, from its distance to the run before and that run's to the one before.
+
+    At the scheme's order the distance is seven times the error. The rest is a safety margin.
+    """
+    if last_distance is None:
+        return distance * _SLOWEST / (1 - _SLOWEST)
+    # Where convergence is slow, the distances still to come add up to more than this one.
+    fall = min(distance.max() / (last_distance.max() + 1e-300), _SLOWEST)
+    # A distance far below the expected eighth of the last may be small by chance.
+    return np.maximum(distance * max(1, fall / (1 - fall)), last_distance / 64)
 
 
 @dataclass
@@ -30,7 +44,7 @@ class Refinement:
     edges: Floats
     budget: Budget
     threads: Executor | None
-    report: Callable[[float], None]
+    report: Callable[[float], object]
 
     def __post_init__(self) -> None:
         self.best: Run | None = None
@@ -43,47 +57,55 @@ class Refinement:
 
     def refine(self, tol: float, start: Checkpoint | None) -> None:
         """Raises OverBudget if a limit comes before `tol`."""
-        if start is None:
-            at_zero = self.times[0] == 0
-            self._climb(
-                tol, start_on_bins(self.field.problem, self.edges, tol) if at_zero else None
-            )
-            return
-        try:
-            self._climb(tol / 4, start.state)  # leaves room for the earlier result's error
-        finally:
-            own, self.error, self.witness = self.error, self.error + np.inf, None
-        # A coarser run from the earlier witness shows what has become of the earlier error.
-        assert self.best is not None
-        self.budget.max_work = np.inf  # it costs a fraction of the run before it
-        rough = self._run(self.best.evolution.resolution / _RATIO, start.witness)
-        self.error, self.witness = np.maximum(own, self.best.distance(rough)), rough.state
+        if start is not None:
+            self._continue(tol, start)
+        elif self.times[0] == 0:
+            self._climb(tol, start_on_bins(self.field.problem, self.edges, tol))
+        else:
+            self._climb(tol, None)
 
-    def _climb(self, tol: float, origin: State | tuple[Floats, float] | None) -> None:
+    def _climb(self, tol: float, origin: Origin) -> None:
         last_distance = None
-        # No resolution mends the start's own error on the bins.
-        floor = np.where(self.times == 0, 2 * origin[1] if type(origin) is tuple else 0, 0)
         for resolution in _RESOLUTIONS:
-            work = self.budget.work
+            work, coarser = self.budget.work, self.best if self.has_all_times else None
             try:
                 run = self._run(resolution, origin)
             except Unresolved:
                 if resolution == _RESOLUTIONS[-1]:
                     raise
                 continue
-            if (coarser := self.best) and coarser is not run and self.has_all_times:
-                distance = run.distance(coarser)
-                # The distances still to come add up to a geometric series.
-                fall = min(distance.max() / last_distance, _SLOWEST) if last_distance else _SLOWEST
-                self.error = np.maximum(distance * max(1, fall / (1 - fall)), run.known_error)
-                self.witness, last_distance = coarser.state, distance.max()
             self.best = run
-            if (self.error <= np.maximum(tol, floor)).all():
-                return
-            self.budget.expect(_RATIO ** (2 + run.problem.k) / 2 * (self.budget.work - work))
+            if coarser is not None:
+                distance = run.distance(coarser)
+                left = _error_left(distance, last_distance)
+                self.error = np.maximum(left, run.known_error)
+                self.witness, last_distance = coarser.state, distance
+                # An error that came with the origin stays as it is, and no finer run would help.
+                stuck = abs(run.known_error - coarser.known_error) < 0.05 * run.known_error
+                if left.max() <= tol and ((run.known_error <= tol) | stuck).all():
+                    return
+            # The next run costs at least twice this much; do not begin what cannot be finished.
+            self.budget.expect(_RATIO**run.problem.k * (self.budget.work - work))
         raise OverBudget("the finest resolution was reached")
 
-    def _run(self, resolution: float, origin: State | tuple[Floats, float] | None) -> Run:
+    def _continue(self, tol: float, start: Checkpoint) -> None:
+        limit = None
+        try:
+            self._climb(tol / 4, start.state)  # leaves room for the earlier result's error
+        except OverBudget as stop:
+            limit = stop
+        finally:
+            own, self.error, self.witness = self.error, self.error + np.inf, None
+        if self.best is not None and np.isfinite(own).all():
+            # A coarser run from the earlier witness shows what has become of the earlier error.
+            self.budget.max_work = np.inf  # it costs a fraction of the run before it
+            with suppress(Unresolved):
+                rough = self._run(self.best.evolution.resolution / _RATIO, start.witness)
+                self.error, self.witness = np.maximum(own, self.best.distance(rough)), rough.state
+        if limit:
+            raise limit
+
+    def _run(self, resolution: float, origin: Origin) -> Run:
         evolution = Evolution(self.field, resolution, self.budget, self.threads)
         run = Run(evolution, self.times, self.edges)
         try:

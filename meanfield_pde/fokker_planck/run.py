@@ -8,7 +8,11 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.fokker_planck.bins import on_bins, settle_debts
 from meanfield_pde.fokker_planck.evolve import Evolution
 from meanfield_pde.fokker_planck.runaway import running_away
+from meanfield_pde.fokker_planck.start import BinnedStart
 from meanfield_pde.fokker_planck.state import State
+
+# An earlier result's state, or else the problem's start, binned if t = 0 is an output time.
+Origin = State | BinnedStart | None
 
 
 class Run:
@@ -30,13 +34,8 @@ class Run:
         self.state: State | None = None  # at the last time reached
         self.path: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
 
-    def execute(
-        self, origin: State | tuple[Floats, float] | None, report: Callable[[float], None]
-    ) -> None:
-        """Run from an earlier state, or from the problem's start.
-
-        For an output at t = 0, `origin` gives the start's masses on the bins and their error.
-        """
+    def execute(self, origin: Origin, report: Callable[[float], object]) -> None:
+        """Call `report` with the share of the way that is done, after each step."""
         evolution, times = self.evolution, self.times
         if isinstance(origin, State):
             state = evolution.resume(origin)
@@ -66,12 +65,12 @@ class Run:
         self.most_cells = max(self.most_cells, state.cells)
 
     def _record(
-        self, state: State, earlier: State | None, binned: tuple[Floats, float] | None = None
+        self, state: State, earlier: State | None, binned: BinnedStart | None = None
     ) -> None:
-        row, error = self.reached, binned[1] if binned else 0.0
+        row, error = self.reached, binned.error if binned else 0.0
         for atom, weight in enumerate(self.problem.prior.weights):
             masses = self.masses[row, atom]
-            masses[:] = binned[0][atom] if binned else on_bins(state.patches[atom], self.edges)
+            masses[:] = binned.masses[atom] if binned else on_bins(state.patches[atom], self.edges)
             error += weight * settle_debts(masses)
         self.Q[row], self.R[row], self.second[row], _ = state.moments
         self.known_error[row] = max(error, abs(self.second[row] - np.eye(self.problem.k)).max())

@@ -1,6 +1,7 @@
 """The start x = Q₀ u + S z, on the solver's grids and on the output bins."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from meanfield_pde.theory.coefficients import Coefficients
 _LEAST_BLUR = {1: 1e-3, 2: 0.03, 3: 0.15}  # of the start's width, by the number of estimates
 _MOST_BLUR = 0.2
 _MOST_MODES = 2e7
+
+
+class BinnedStart(NamedTuple):
+    masses: Floats  # (atom, bin, ...)
+    error: float
 
 
 def require_density(problem: Problem) -> None:
@@ -61,14 +67,16 @@ def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> S
     return State.of(0.0, patches, prior)
 
 
-def start_on_bins(problem: Problem, edges: Floats, tol: float) -> tuple[Floats, float]:
-    """The masses (atom, bin, ...) of the start itself, with no blur, and their error."""
+def start_on_bins(problem: Problem, edges: Floats, tol: float) -> BinnedStart:
+    """The start itself, with no blur left that shows at `tol`."""
     start, S = problem.initial, problem.initial.spread
     means = problem.prior.atoms @ start.overlap.T
     widths = np.linalg.norm(S, axis=1)
     if np.allclose(S / widths[:, None], np.eye(problem.k), rtol=0, atol=1e-10):
         below = SHAPES[start.shape].distribution((edges - means[..., None]) / widths[:, None])
-        return np.array([reduce(np.multiply.outer, np.diff(each)) for each in below]), 0.0
+        return BinnedStart(
+            np.array([reduce(np.multiply.outer, np.diff(each)) for each in below]), 0.0
+        )
     blur, error, masses = _MOST_BLUR * 2 * widths, np.inf, None
     while error > tol / 2 and (law := BlurredStart(start, blur)).modes < _MOST_MODES:
         sharper = np.array([law.masses([edges] * problem.k, mean) for mean in means])
@@ -76,4 +84,4 @@ def start_on_bins(problem: Problem, edges: Floats, tol: float) -> tuple[Floats, 
             error = problem.prior.weights @ abs(sharper - masses).reshape(len(means), -1).sum(1)
         blur, masses = blur / 2, sharper
     assert masses is not None  # the first blur needs under 300 modes an axis
-    return masses, error
+    return BinnedStart(masses, error)

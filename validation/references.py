@@ -1,0 +1,32 @@
+"""The stored reference problems at each tolerance: python -m validation.references
+
+Prints one table, and fails if a tolerance is missed or an estimate is under half the true error.
+"""
+
+import time
+
+import meanfield_pde as mf
+from validation.reference.solution import STORED, Solution, true_error
+
+
+def main() -> None:
+    print("| Problem | tol | True error | Estimate | Cells | Steps | Seconds |")
+    print("|---|---|---|---|---|---|---|")
+    for path in sorted(STORED.glob("*.toml")):
+        problem = mf.load_problem(path)
+        mf.solve(problem, tol=0.1)  # compiles
+        for tol in (1e-3, 1e-4, 1e-5)[: 3 if problem.k == 1 else 2]:
+            began = time.process_time()
+            result = mf.solve(problem, tol=tol, workers=1)
+            seconds = time.process_time() - began
+            error, estimate = true_error(result, Solution.stored(path.stem)), result.error.values
+            print(
+                f"| `{path.stem}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
+                f"| {int(result.cells):,} | {int(result.steps)} | {seconds:.2f} |"
+            )
+            assert error.max() <= tol
+            assert (error <= 2 * estimate).all()
+
+
+if __name__ == "__main__":
+    main()
