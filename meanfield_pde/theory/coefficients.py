@@ -7,6 +7,7 @@ import numpy as np
 
 from meanfield_pde._arrays import Floats
 from meanfield_pde._runtime.jit import kernel
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
@@ -61,6 +62,13 @@ class MeanField:
         """dQ/dt without a penalty, (k, p)."""
         A, B, _ = self.coefficients(Q, tau=tau)
         return A @ Q + B
+
+    def forgetting_rate(self, tau: float) -> float:
+        """D at Q = 0, the rate at which a small overlap decays: the slowest in the dynamics."""
+        rate = float(self.coefficients(np.zeros((1, self.problem.p)), tau=tau).D[0, 0])
+        if not rate > 0:
+            raise InputError("score is zero everywhere, so nothing moves: give another.")
+        return rate
 
 
 @kernel

@@ -83,16 +83,14 @@ def checked_level(value: Any) -> float:
 def outcome(field: MeanField, tau: float, level: float, tolerance: float = 1e-10) -> Outcome:
     """Run at the learning rate `tau` until the overlaps rest."""
     start = field.problem.initial.overlap
-    slowest = field.coefficients(0 * start, tau=tau).D[0, 0]
-    if not slowest > 0:
-        raise refusal("score", field.problem.score.name, "give a score that is not zero")
+    slowest = field.forgetting_rate(tau)
     peak = abs(start).ravel()
     arrival = np.where(peak >= level, 0.0, np.nan)
     for stepper in steps(field, tau, _HORIZON / slowest, tolerance):
         curve, times = stepper.dense_output(), np.linspace(stepper.t_old, stepper.t, 33)
         sizes = abs(curve(times))
         peak = np.maximum(peak, sizes.max(axis=1))
-        for entry in np.flatnonzero(np.isnan(arrival) & (peak >= level)):
+        for entry in np.flatnonzero(np.isnan(arrival) & (peak >= level)).tolist():
             after = times[np.argmax(sizes[entry] >= level)]
             arrival[entry] = _crossing(curve, entry, level, times[0], after)
         if abs(stepper.f).max() < _AT_REST * slowest:

@@ -1,12 +1,12 @@
 """The search for all overlaps Q with G(Q) = Q, where G is the overlap of Q's Gibbs density."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
-from scipy.optimize import root
+from scipy.optimize import brentq, root
 
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import AccuracyWarning
@@ -18,7 +18,7 @@ MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
 _RESIDUAL = 1e-9
 _SAME = 1e-6
-_EXTRA_RAYS = 40
+_EXTRA_RAYS = 20
 
 
 def fixed_points(family: GibbsFamily) -> list[Floats]:
@@ -26,35 +26,36 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 
     Each is polished from a root of the radial part of G(Q) − Q, on rays along the sources and
     along their mixtures. G maps the unit ball into itself, so the indices of all its fixed points
-    add up to 1, and more rays are tried until they do.
+    add up to 1, and the search widens until they do.
     """
     p = family.problem.p
     found: list[Floats] = []
 
-    def keep(seed: Floats) -> None:
-        Q = _polished(family, seed)
-        if Q is not None and all(abs(Q - other).max() > _SAME for other in found):
-            found.append(Q)
+    def keep(seeds: Iterable[Floats]) -> None:
+        for seed in seeds:
+            Q = _polished(family, seed)
+            if Q is not None and all(abs(Q - other).max() > _SAME for other in found):
+                found.append(Q)
 
-    keep(np.zeros(p))
-    for direction in _directions(family):
-        for seed in _seeds(family, direction):
-            keep(seed)
+    keep([np.zeros(p)])
+    directions = list(_directions(family))
+    for direction in directions:
+        keep(_seeds(family, direction))
 
     if p > MOST_MIXED_SOURCES:
         _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
     elif p > 1:
-        rays = iter(np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)))
+        if 1 < len(found) < 1 + 2 * len(directions):  # a ray may have missed its pair
+            for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
+                keep(_tied_seeds(family, np.array(pair) * np.array(signs)[:, None]))
         indices: list[int] = []
-        while True:
+        for ray in np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)):
             indices += [_index(family, Q) for Q in found[len(indices) :]]
             if sum(indices) == 1:
                 break
-            if (ray := next(rays, None)) is None:
-                _warn("The search for steady states missed at least one.")
-                break
-            for seed in _seeds(family, ray / np.linalg.norm(ray)):
-                keep(seed)
+            keep(_seeds(family, ray / np.linalg.norm(ray)))
+        else:
+            _warn("The search for steady states missed at least one.")
     return sorted(found, key=lambda Q: (-round(float(np.linalg.norm(Q)), 7), *-Q.round(7)))
 
 
@@ -91,6 +92,28 @@ def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
     if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
         sizes = list(SIZES[values.argmax()] * np.array([0.85, 1.1]))
     return [size * direction for size in sizes]
+
+
+def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
+    """Between two `axes`, follow the curve on which G(Q) is parallel to Q, however it bends."""
+
+    def point(angle: float, size: float) -> Floats:
+        return np.asarray(size * np.array([np.cos(angle), np.sin(angle)]) @ axes)
+
+    def turn(angle: float, size: float) -> float:
+        return float(family(point(angle, size)).overlap @ point(angle + np.pi / 2, 1))
+
+    def tie(size: float) -> Floats:
+        low, high = 0.02, np.pi / 2 - 0.02
+        if turn(low, size) * turn(high, size) >= 0:
+            return point(np.pi / 4, size)
+        return point(brentq(turn, low, high, (size,), disp=False), size)
+
+    def excess(size: float) -> float:
+        Q = tie(size)
+        return float(family(Q).overlap @ Q) / size**2 - 1
+
+    return [tie(size) for size in roots(excess, SIZES[2:])]
 
 
 def _polished(family: GibbsFamily, seed: Floats) -> Floats | None:

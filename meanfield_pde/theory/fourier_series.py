@@ -31,7 +31,7 @@ def fourier_series(f: Callable[[Floats], Floats], reach: float) -> tuple[Complex
     """
     width = 2 * reach / _CELLS
     last = int((reach + _OVERHANG) / width)
-    centres = width * np.arange(-last, last + 1)
+    centres = np.linspace(-last * width, last * width, 2 * last + 1)
     panels = resolve(f, centres, np.full_like(centres, width / 2))
     v = (panels.centres[:, None] + np.outer(panels.radii, NODES)).ravel()
     terms = (panels.values * np.outer(panels.radii, 2 * TO_LEGENDRE[0])).ravel()

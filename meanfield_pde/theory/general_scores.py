@@ -93,8 +93,8 @@ class GeneralScore:
         first, cross, second = covariance
         if cross:
             cutoff, share = self._spectrum.cutoff[1:_PAIR_MODES], 1 - cross**2 / (first * second)
-            rows = 1 + np.count_nonzero(cutoff > share * first)
-            columns = 1 + np.count_nonzero(cutoff > share * second)
+            rows = 1 + int(np.count_nonzero(cutoff > share * first))
+            columns = 1 + int(np.count_nonzero(cutoff > share * second))
         s, left, t, right = omega[:rows], series[:, :rows], omega[:columns], series[:, :columns]
         t, right = np.concatenate([t, -t]), np.hstack([right, right.conj()]) / 2
 
@@ -176,7 +176,7 @@ def _spectrum(score: Score, sources: tuple[Source, ...]) -> _Spectrum:
 
     series, rough = fourier_series(f, reach)
     squared, rough_squared = fourier_series(lambda v: f(v) ** 2, reach)
-    omega = np.pi / reach * np.arange(MODES)
+    omega = np.linspace(0, MODES * np.pi / reach, MODES, endpoint=False)
     floor = 1e-15 * (1 + omega / 4)  # rounding, which grows with the phase
     excess = _low_pass(MODES)[0] * np.maximum(
         abs(series) / (size * (_NEGLIGIBLE / (1 + omega) / max(peak, 1) + floor * peak)),

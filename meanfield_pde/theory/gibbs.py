@@ -11,9 +11,8 @@ import numpy as np
 
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.checks import refusal
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.theory.coefficients import score_moments
+from meanfield_pde.theory.coefficients import MeanField
 from meanfield_pde.theory.gibbs_kernels import CAPACITY, gibbs_rule, normalize
 from meanfield_pde.theory.potential import potential
 
@@ -31,13 +30,13 @@ class GibbsFamily:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.tau, self.factor = problem, problem.tau, 1.0
-        self.score_moments = score_moments(problem.score, problem.sources)
+        field = MeanField(problem)
+        field.forgetting_rate(problem.tau)  # refuses a score without diffusion
+        self.score_moments = field.score_moments
         self._potential = potential(problem.regularizer)
         self._room = np.empty((3, CAPACITY + len(self._potential.cuts), 3))
         self._weights = np.array(problem.prior.weights)
         self._last_a = -1.0
-        if not self.score_moments(np.zeros((1, problem.p)))[1][0, 0] > 0:
-            raise refusal("score", problem.score.name, "give a score that is not zero")
 
     def fields(self, Q: Floats) -> tuple[Floats, float]:
         """b and t. A search may step outside the unit ball, where they keep their last values."""

@@ -100,7 +100,7 @@ def normalize(
     highest = ceiling - _FLATTEST
     a, low, high = min(a, highest), -1e300, 1e300
     means = np.zeros(len(fields))
-    for _ in range(200):
+    for attempt in range(200):
         norm = fourth = slope = 0.0
         for atom in range(len(fields)):
             rule = gibbs_rule(a, fields[atom], t, cuts, powers, cuts, room)
@@ -124,7 +124,8 @@ def normalize(
         gap = ceiling - a
         step = np.log(norm) * norm / max(slope * gap, 1e-300)
         trial = min(a - gap * np.expm1(min(step, 3.0)), a + 10 * (1 + abs(a)), highest)
-        if not low < trial < high:
+        circling = attempt > 8 and attempt % 2 and high - low < 1e299
+        if circling or not low < trial < high:
             if high - low > 1e299:  # the step is below rounding
                 return a, means, fourth > _HEAVIEST
             gap = ceiling - high

@@ -68,7 +68,7 @@ def _without_penalty(source: LoneSource, tau: float) -> Row:
     critical = source.critical_tau[source.side]
     return {
         "critical_tau": critical,
-        **_overlaps(source.fixed_points(tau).tolist() if tau < critical else []),
+        **_overlaps(source.fixed_points(tau) if tau < critical else []),
         "wrong_sign": source.has_wrong_sign(),
     }
 

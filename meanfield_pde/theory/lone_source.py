@@ -5,13 +5,14 @@ There dQ/dt = τ (1 − Q²) Ψ − τ² C Q / 2, so each Q is at rest for exact
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.theory.coefficients import score_moments
 from meanfield_pde.theory.roots import highest_peak, roots
 
-# Sizes of overlap to scan: the unstable fixed point tends to 0 with τ.
-SIZES = np.concatenate([[1e-6, 1e-4, 1e-3, 0.004, 0.012, 0.025], np.linspace(0.05, 1, 20)])
+# Sizes of overlap to scan. The unstable fixed point nears 0 at small τ, and 1 at large λ.
+SIZES = np.concatenate(
+    [[1e-6, 1e-4, 1e-3, 0.004, 0.012, 0.025], np.linspace(0.05, 0.95, 19), [0.975, 0.99, 0.998, 1]]
+)
 
 
 class LoneSource:
@@ -29,10 +30,10 @@ class LoneSource:
         psi, C = (moment[0, 0] for moment in self._moments(np.array([[Q]])))
         return float(2 * (1 - Q * Q) * psi / (Q * C)) if Q * C and abs(Q) < 1 else 0.0
 
-    def fixed_points(self, tau: float) -> Floats:
+    def fixed_points(self, tau: float) -> list[float]:
         """Those on the `side` that learns best, by increasing size."""
         sizes = roots(lambda size: self.resting_tau(self.side * size) - tau, np.append(0, SIZES))
-        return self.side * np.array(sizes)
+        return [self.side * size for size in sizes]
 
     def has_wrong_sign(self) -> bool:
         """Whether only the opposite score can learn this source."""

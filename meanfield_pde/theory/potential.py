@@ -12,7 +12,7 @@ from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.theory.panels import NODES, TO_LEGENDRE, resolve
 
 # No coordinate exceeds √n, so this is room for n = 10⁹.
-_OCTAVES = 2.0 ** np.arange(16)
+_OCTAVES: Floats = np.exp2(np.arange(16))
 _STEEPEST = 1e12
 
 
@@ -46,7 +46,7 @@ def potential(regularizer: Regularizer | None) -> Potential:
     order = np.argsort(panels.centres)
     centres, radii = panels.centres[order], panels.radii[order]
     integral = legint(TO_LEGENDRE @ panels.values[order].T, lbnd=-1) * radii
-    rise, left = legval(1, integral), centres < 0
+    rise, left = integral.sum(axis=0), centres < 0
     # Summing outward from 0 keeps the large values far away from rounding the small ones.
     integral[0, left] -= np.cumsum(rise[left][::-1])[::-1]
     integral[0, ~left] += np.append(0, np.cumsum(rise[~left])[:-1])
@@ -54,4 +54,6 @@ def potential(regularizer: Regularizer | None) -> Potential:
 
     ends = octaves[-1] * np.array([-1.0, 1.0])
     far_curvature = float(((phi(ends) - phi(ends / 2)) / (ends / 2)).min())
-    return Potential(np.append(centres - radii, ends[1]), powers.copy(), far_curvature)
+    return Potential(
+        np.append(centres - radii, ends[1]), np.ascontiguousarray(powers, float), far_curvature
+    )

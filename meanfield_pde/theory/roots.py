@@ -12,21 +12,22 @@ Function = Callable[[float], float]
 
 
 def peaks(f: Function, grid: Floats, values: Floats) -> list[tuple[float, float]]:
-    """The place and the height of each interior maximum that the `values` on `grid` show."""
+    """The place and the height of each maximum that the `values` on `grid` show, past its start."""
     found = []
     for i in _summits(values):
+        left, right = grid[i - 1], grid[min(i + 1, len(grid) - 1)]
         best = minimize_scalar(
             lambda x: -f(x),
-            bounds=(grid[i - 1], grid[i + 1]),
+            bounds=(left, right),
             method="bounded",
-            options={"xatol": 1e-6 * (grid[i + 1] - grid[i - 1])},
+            options={"xatol": 1e-6 * (right - left)},
         )
         found.append((best.x, -best.fun) if -best.fun > values[i] else (grid[i], values[i]))
     return found
 
 
 def highest_peak(f: Function, grid: Floats) -> tuple[float, float]:
-    """The highest interior maximum; without one, the grid's last point."""
+    """The highest of the `peaks`; without one, the grid's last point."""
     values = np.array([f(x) for x in grid])
     return max(peaks(f, grid, values), key=lambda peak: peak[1], default=(grid[-1], values[-1]))
 
@@ -47,6 +48,7 @@ def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float
 
 def _summits(values: Floats) -> list[int]:
     """Rounding on a plateau makes no summit, and neither does a NaN or its neighbour."""
+    values = np.append(values, values[-2])  # a rise to the end may hide a peak just before it
     middle = values[1:-1]
     higher, lower = np.maximum(values[:-2], values[2:]), np.minimum(values[:-2], values[2:])
     return list(1 + np.flatnonzero((middle >= higher) & (middle - lower > 1e-9 * abs(middle))))

@@ -17,6 +17,7 @@ from meanfield_pde.theory.gibbs import GibbsFamily, GibbsState
 _DEGREE = 8
 _SLOW_MODES = 20
 _SHIFTS = 8
+_RATE_RANGE = np.array([1e-7, 1e5])
 
 
 def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
@@ -27,7 +28,9 @@ def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
         rate, load = _modes(rule, penalty(rule[0]) if penalty else None)
         rates.append(rate)
         loads.append(np.sqrt(weight) * np.column_stack([np.outer(load[:, 0], u), load[:, 1:]]))
-    stiffness, load = _reduced(np.concatenate(rates), np.vstack(loads))
+    # Separate peaks trade mass exponentially slowly. Only that rate's sign can survive rounding.
+    bounded = np.concatenate(rates).clip(*_RATE_RANGE * (1 + abs(state.a)))
+    stiffness, load = _reduced(bounded, np.vstack(loads))
     overlap, square, potential = load[:, :-2], load[:, -2], load[:, -1]
 
     slope_b, slope_t = _field_slopes(family, Q)
@@ -54,17 +57,17 @@ def _modes(rule: Floats, phi: Floats | None) -> tuple[Floats, Floats]:
         values = np.hstack([values, penalty[:, None] * powers[:, :few]])
         slopes = np.hstack([slopes, bent])
 
-    # Orthonormal in the slopes, the slowest modes are those of the largest variance.
     root = np.sqrt(probability)[:, None]
-    scale = 1 / np.maximum(np.linalg.norm(root * slopes, axis=0), 1e-100)
-    _, strength, mix = np.linalg.svd(root * slopes * scale, full_matrices=False)
+    values = root * (values - probability @ values)
+    scale = 1 / np.maximum(np.linalg.norm(values, axis=0), 1e-100)
+    basis, strength, mix = np.linalg.svd(values * scale, full_matrices=False)
     independent = strength > 1e-7
-    basis = root * (values - probability @ values) * scale
-    basis = basis @ (mix[independent].T / strength[independent])
-    modes, spread, _ = np.linalg.svd(basis, full_matrices=False)
-    real = spread > 1e-6 * spread[0]
+    slopes = root * slopes * scale @ (mix[independent].T / strength[independent])
+    _, steepness, modes = np.linalg.svd(slopes, full_matrices=False)
     targets = np.column_stack([x, x * x, penalty])
-    return spread[real] ** -2, modes[:, real].T @ (root * (targets - probability @ targets))
+    return steepness**2, modes @ basis[:, independent].T @ (
+        root * (targets - probability @ targets)
+    )
 
 
 def _reduced(rates: Floats, load: Floats) -> tuple[Floats, Floats]:

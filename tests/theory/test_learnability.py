@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+import meanfield_pde as mf
+
+# β, τ_c, and the unstable and the stable overlap at τ = 0.01
+TABLE = [
+    (0, "0.059130167", 0.258095, 0.991208),
+    (0.2, "0.052419874", 0.269245, 0.988963),
+    (0.6, "0.031369870", 0.333779, 0.975161),
+    (0.95, "0.10052188", 0.218726, 0.996528),
+    (1, "0.16217926", 0.1972365, 0.998707),  # 0.19723650 is all but a tie at six digits
+]
+
+
+def three_values(m4):
+    """The law on 0 and ±a with this fourth moment; its sixth is m4²."""
+    return {"values": [-(m4**0.5), 0, m4**0.5], "probabilities": [0.5 / m4, 1 - 1 / m4, 0.5 / m4]}
+
+
+def l1(strength):
+    return {"kind": "l1", "strength": strength}
+
+
+@pytest.mark.parametrize(("beta", "critical", "threshold", "stable"), TABLE)
+def test_the_table(make_problem, beta, critical, threshold, stable):
+    problem = make_problem([beta], [[0.5]])
+    result = mf.learnability(problem).squeeze()
+    assert f"{result.critical_tau.item():#.8g}" == critical
+    assert result.threshold_overlap == pytest.approx(threshold, abs=5e-7)
+    assert result.stable_overlap == pytest.approx(stable, abs=5e-7)
+
+    branches = mf.steady_states(problem)
+    expected = [stable, -stable, threshold, -threshold, 0]
+    np.testing.assert_allclose(branches.Q.squeeze(), expected, atol=5e-7)
+    assert branches.stable.values.tolist() == [True, True, False, False, True]
+
+
+def test_the_two_cases_that_the_papers_condition_misses(make_problem):
+    root = 3**0.5  # these values give m₄ = 2.5 and m₆ = 7
+    light = {"values": [-root, -1, 0, 1, root], "probabilities": [0.125, 0.125, 0.5, 0.125, 0.125]}
+    for source, score, expected in ((light, "-x^3", 0.01969), (three_values(10), "x^3", 0.12396)):
+        result = mf.learnability(make_problem([source], [[0.5]], score=score))
+        assert result.critical_tau.item() == pytest.approx(expected, abs=5e-6)
+
+
+@pytest.mark.parametrize("score", ["-x^3", "tanh"])
+@pytest.mark.parametrize("keys", [{}, {"regularizer": l1(0.01)}])
+def test_sources_that_cannot_be_learned(make_problem, score, keys):
+    sources = [0.6, {"kind": "laplace"}, {"kind": "gaussian"}]
+    result = mf.learnability(make_problem(sources, [[0.5, 0, 0]], score=score, **keys))
+    assert result.wrong_sign.values.tolist() == [False, True, False]
+    assert result.learnable.values.tolist() == [True, False, False]
+    assert (result.critical_tau[1:] == 0).all()
+    assert result.stable_overlap[1:].isnull().all()
+
+
+@pytest.mark.parametrize(
+    ("score", "source"),
+    [("tanh", 0.2), ("-x^2", {"kind": "exponential"}), ("-tanh", three_values(6)), (np.sign, 0)],
+)
+def test_the_ode_learns_just_beyond_the_threshold_and_below_the_fold(make_problem, score, source):
+    def final(start, tau=0.01):
+        problem = make_problem([source], [[start]], tau, score)
+        return mf.competition(problem).final_overlap.item()
+
+    result = mf.learnability(make_problem([source], [[0.5]], score=score)).squeeze()
+    threshold, stable = result.threshold_overlap.item(), result.stable_overlap.item()
+    assert final(1.001 * threshold) == pytest.approx(stable, abs=1e-6)
+    assert final(0.999 * threshold) == pytest.approx(0, abs=1e-5)
+    assert abs(final(stable, 0.999 * result.critical_tau.item())) > 0.3
+    assert final(stable, 1.001 * result.critical_tau.item()) == pytest.approx(0, abs=1e-5)
+
+
+def test_a_linear_penalty_moves_no_fold(make_problem):
+    penalty = {"function": lambda x: x, "kinks": [], "strength": 0.4}
+    result = mf.learnability(make_problem([0], [[0.5]], regularizer=penalty)).squeeze()
+    assert result.critical_tau == pytest.approx(0.059130167, abs=1e-9)
+    assert result.stable_overlap == pytest.approx(0.991208, abs=5e-7)
+    assert result.critical_strength == np.inf
+
+
+@pytest.mark.filterwarnings("ignore::meanfield_pde.RunawayWarning")
+@pytest.mark.parametrize(
+    "prior",
+    [
+        {"sparsity": [0.3, 0.5]},
+        {"atoms": 2**0.5 * np.array([[0.96, 0.28], [-0.28, 0.96]]), "weights": [0.5, 0.5]},
+    ],
+)
+def test_the_stable_branch_ends_at_both_folds(make_problem, prior):
+    problem = make_problem([0, 1], [[0.5, 0]], prior=prior, regularizer=l1(0.3))
+    result = mf.learnability(problem).sel(source=1)
+
+    def held(changes):
+        branches = mf.steady_states(problem.replace(changes))
+        return [Q for Q in branches.Q.values[branches.stable, 0, 0] if Q > 0.5]
+
+    assert held({}) == [pytest.approx(result.stable_overlap.item(), abs=1e-8)]
+    for key, fold in (
+        ("tau", result.critical_tau),
+        ("regularizer.strength", result.critical_strength),
+    ):
+        assert held({key: 0.9999 * fold.item()})
+        assert not held({key: 1.0001 * fold.item()})
+
+
+@pytest.mark.filterwarnings("ignore::meanfield_pde.RunawayWarning")
+def test_the_critical_strength_tends_to_the_threshold_that_silences_the_signal(make_problem):
+    """As τ → 0, x is Ψu shrunk by λ, with Ψ = |κ₄| Q³: it survives up to λ = |κ₄| / √ρ, at Q = 1."""
+    problem = make_problem([0], [[0.5]], 1e-6, prior={"sparsity": [0.3]}, regularizer=l1(2.15))
+    limit = 1.2 / np.sqrt(0.3)
+    assert 0.99 * limit < mf.learnability(problem).critical_strength.item() < limit
+    assert mf.steady_states(problem).stable.values.tolist() == [True, True, False, False]
+
+
+def test_strength_zero_still_gives_the_critical_strength(make_problem):
+    none, some = (mf.learnability(make_problem([0], [[0.5]], regularizer=l1(s))) for s in (0, 0.2))
+    assert none.critical_strength == some.critical_strength
+    assert none.critical_tau == pytest.approx(0.059130167, abs=1e-9)
