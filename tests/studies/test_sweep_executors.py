@@ -71,3 +71,20 @@ def test_a_crashed_process_costs_only_its_point():
     with pytest.warns(RuntimeWarning, match="1 of 3 points failed"):
         result = mf.sweep(fragile, PROBLEM, {"tau": [0.01, 0.02, 0.03]}, workers=2)
     np.testing.assert_array_equal(result.threads, [np.nan, 1, 1])
+
+
+def test_processes_are_taken_over_only_where_they_run_no_code_of_the_user(monkeypatch):
+    started = []
+
+    def process(*_, **__):
+        started.append(ThreadPoolExecutor(1))
+        return started[-1]
+
+    monkeypatch.setattr("loky.ProcessPoolExecutor", process)
+    monkeypatch.setattr("meanfield_pde.studies.sweeps.processes._idle", {})
+    for _ in range(3):
+        mf.sweep(mf.simulate, PROBLEM, GRID, workers=2, **SETTINGS)
+    assert (ours := len(started)) <= 2
+    plain = PROBLEM.replace(regularizer=None)
+    mf.sweep(mf.solve_overlap, plain, {"score": ["tanh", np.tanh]}, workers=2, times=[1])
+    assert len(started) > ours

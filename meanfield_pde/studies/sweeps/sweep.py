@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -26,6 +27,7 @@ from meanfield_pde.studies.sweeps.folder import Folder
 from meanfield_pde.studies.sweeps.grid import Grid, Point
 from meanfield_pde.studies.sweeps.listening import listening
 from meanfield_pde.studies.sweeps.point import Job, Outcome
+from meanfield_pde.studies.sweeps.processes import on_processes
 from meanfield_pde.studies.sweeps.stacking import stack
 
 
@@ -163,7 +165,8 @@ def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[s
 def _name(call: Any) -> str:
     """The public name of one of our calls, or a mark that the function is the user's."""
     name = getattr(call, "__name__", type(call).__name__)
-    ours = (getattr(call, "__module__", None) or "").startswith("meanfield_pde.")
+    # Not by `__module__`, which a user's wrapper may copy from the call that it wraps.
+    ours = getattr(call, "__globals__", {}).get("__name__", "").startswith("meanfield_pde.")
     return name if ours else f"<function {name}>"
 
 
@@ -192,7 +195,7 @@ def _start(
     job.keywords.update({name: value for name, value in quiet.items() if name in parameters})
     if pool:
         return executors.on_executor(job, tasks, pool)
-    if at_once == 1:
+    if at_once == 1 or multiprocessing.current_process().daemon:  # which may start no process
         return executors.in_this_thread(job, tasks)
     try:
         cloudpickle.dumps((job, list(tasks.values())))
@@ -201,7 +204,19 @@ def _start(
             f"The call cannot be sent to other processes ({error}): "
             "give workers=1, or a ThreadPoolExecutor as the executor."
         ) from None
-    return executors.on_processes(job, tasks, at_once)
+    ours = _name(job.call).isidentifier() and not any(
+        map(_holds_function, (job.problem.to_dict(), job.keywords, [*tasks.values()]))
+    )
+    return on_processes(job, tasks, at_once, reuse=ours)
+
+
+def _holds_function(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    return (
+        any(map(_holds_function, items))
+        if isinstance(value, dict | list | tuple)
+        else callable(value)
+    )
 
 
 def _report(grid: Grid, outcomes: Mapping[Point, Outcome]) -> None:
