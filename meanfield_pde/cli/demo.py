@@ -43,7 +43,7 @@ def demo(folder: Path, n: int, show: bool) -> None:
     pde = run_and_save(lambda: mf.solve(problem), folder / "pde.nc")
     comparison = mf.compare(pde, sgd)
 
-    title = f"{comparison.attrs['verdict']} (n = {n}, {RUNS} runs)"
+    title = f"n = {n}, {RUNS} runs: {comparison.attrs['verdict']}"
     first, *others = figures = [
         getattr(mf.plot, kind)(pde, sgd, title=title if kind == "joint" else None)
         for kind in _PICTURES.values()

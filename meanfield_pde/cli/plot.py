@@ -53,7 +53,7 @@ _OF_MANY_FILES = ("overlay", "roc")
 def plot(
     files: tuple[Path, ...], output: Path | None, kind: str | None, show: bool, **given: Any
 ) -> None:
-    """Draw stored results: one, or the theory's over the simulator's."""
+    """Draw one stored result, or the theory over the simulation."""
     given = {name: value for name, value in given.items() if value is not None}
     results = {file: mf.load(file) for file in files}
     if output is None:

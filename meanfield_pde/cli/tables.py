@@ -16,7 +16,10 @@ _TABLES = {
     "simulate": ("time", ["Q"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
-    "compare": ("time", ["distance", "distance_limit", "Q_distance", "Q_limit", "agrees"]),
+    "compare": (
+        "time",
+        ["distance", "expected_distance", "distance_limit", "Q_distance", "Q_limit", "agrees"],
+    ),
     "learnability": ("source", ["critical_tau", "threshold_overlap", "stable_overlap"]),
     "staircase": ("tau", ["decoupled", "recovered"]),
     "steady_states": ("branch", ["Q", "R", "stable"]),

@@ -61,7 +61,7 @@ def animation(
         scene = JointScene(pde, sgd, times, _MOST_FRAMES)
         pair = scene.pairs(estimates)[0]
         scene.frame(panel, pair, times)
-        scene.explain(canvas, [pair])
+        scene.explain(canvas)
 
         def draw(time: float) -> None:
             scene.draw(panel, pair, time)

@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.typing import NDArray
 
@@ -39,7 +40,7 @@ class Canvas:
         columns: int = 1,
         size: tuple[float, float] = (5.2, 3.5),
     ) -> None:
-        self._own = ax is None
+        self._own, self._title = ax is None, title
         if ax is None:
             rows = -(-count // columns)
             columns = -(-count // rows)
@@ -60,8 +61,12 @@ class Canvas:
                 )
         self.ax = self.axes[0]
         self.figure = self.ax.figure.figure  # the root, if it is in a subfigure
-        if title is not None:
-            literal(self.figure.suptitle(title) if self._own else self.ax.set_title(title))
+
+    def finished(self) -> Figure:
+        """The figure, with the title over it, or over the first of the user's panels."""
+        if self._title is not None:
+            literal((self.figure.suptitle if self._own else self.ax.set_title)(self._title))
+        return self.figure
 
     def legend(
         self, entries: Legend, title: str | None = None, *, math: bool = False, below: bool = False
@@ -70,7 +75,8 @@ class Canvas:
         if not entries:
             return
         # matplotlib drops labels that begin with "_", so they are put in afterwards.
-        handles, blanks = list(entries.values()), [" "] * len(entries)
+        handles: list[Any] = list(entries.values())
+        blanks = [" "] * len(entries)
         style: dict[str, Any] = {"frameon": not self._own, "fontsize": "small", "title": title}
         if not self._own:
             legend = self.ax.legend(handles, blanks, **style)

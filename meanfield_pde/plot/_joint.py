@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
@@ -24,9 +24,7 @@ Pair = tuple[int, int]
 
 _CALLS = "solve or simulate"
 _CONTOUR = "#C2410C"
-_FILL = LinearSegmentedColormap.from_list(
-    "density", ["white", *plt.colormaps["Blues"](np.linspace(0.12, 1, 8))]
-)
+_BLUES = list(colormaps["Blues"](np.linspace(0.12, 1, 8)))
 
 
 def joint(
@@ -62,8 +60,8 @@ def joint(
     ):
         scene.draw(panel, pair, time)
         scene.frame(panel, pair, [time])
-    scene.explain(canvas, pairs)
-    return canvas.figure
+    scene.explain(canvas, rows=len(pairs))
+    return canvas.finished()
 
 
 def _size(count: int) -> tuple[float, float]:
@@ -86,9 +84,12 @@ class JointScene:
             _plane(first, pair, time).max() for pair in self.pairs(None) for time in self.times
         ]
         top = max(*peaks, 1e-12)
-        self._norm = LogNorm(max(min(peaks) / 50, top / 1e4), top)
-        decades = np.arange(np.ceil(2 * np.log10(top / 1e4)), 2 * np.log10(top)) / 2
-        self._levels = 10 ** decades[10**decades > 2 * max(min(peaks) / 50, top / 1e4)]
+        least = np.clip(min(peaks) / 50, top / 1e4, top / 300)
+        self._norm = LogNorm(least, top)
+        self._levels = 10 ** (np.arange(np.ceil(2 * np.log10(2 * least)), 2 * np.log10(top)) / 2)
+        # In a histogram only an empty bin is white.
+        shades = ["white", *_BLUES] if sgd is None else _BLUES
+        self._fill = LinearSegmentedColormap.from_list("density", shades)
 
     def pairs(self, estimates: Pair | None) -> list[Pair]:
         numbers = self._given[0].estimate.values.tolist()
@@ -102,7 +103,7 @@ class JointScene:
         filled = self._given[-1]
         edges = [read.bin_edges(filled, f"x{i}") for i in pair]
         values = np.ma.masked_less_equal(_plane(filled, pair, time), 0)
-        panel.pcolormesh(*edges, values, cmap=_FILL, norm=self._norm, rasterized=True)
+        panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
         if self._pde is not None:
             # The contours are traced in the logarithm, which is nearly quadratic at a peak.
             height = np.log(np.maximum(_plane(self._pde, pair, time), self._levels[0] / 1e3))
@@ -127,10 +128,10 @@ class JointScene:
             ]
             panel.set(**{limits: read.hull(intervals)})
 
-    def explain(self, canvas: Canvas, pairs: list[Pair]) -> None:
-        scale = ScalarMappable(self._norm, _FILL)
+    def explain(self, canvas: Canvas, rows: int = 1) -> None:
+        scale = ScalarMappable(self._norm, self._fill)
         bar = canvas.ax.figure.colorbar(
-            scale, ax=canvas.axes, label="density", aspect=20 * len(pairs), pad=0.02
+            scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
         )
         if self._pde is not None:
             bar.add_lines(self._levels, [_CONTOUR] * len(self._levels), [0.7] * len(self._levels))

@@ -45,7 +45,7 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
         panel.set(xlabel="source", xlim=(int(sources[0]) - 0.6, int(sources[-1]) + 0.6))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(entries)
-    return canvas.figure
+    return canvas.finished()
 
 
 def learnable_region(
@@ -98,7 +98,7 @@ def learnable_region(
             canvas.ax.annotate(str(i + 1), (m4[i], m6[i]), (1, 5), **style)
     canvas.ax.set(xlabel="$m_4$", ylabel="$m_6$", xlim=(1, right), ylim=(0, top))
     canvas.legend(entries, "edge of learning")
-    return canvas.figure
+    return canvas.finished()
 
 
 def _largest_sixth_moment(m4: Floats, sign: float, tau: float) -> Floats:
@@ -123,4 +123,4 @@ def staircase(result: xr.Dataset, *, title: str | None = None, ax: Panels = None
     canvas.ax.set(xlabel="τ", ylabel="recovered components", xscale="log")
     canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     canvas.legend(entries)
-    return canvas.figure
+    return canvas.finished()

@@ -62,12 +62,12 @@ def marginals(
         for heading, where in columns.items():
             panel = next(panels)
             draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, by_atom)
-            if estimate == estimates[0] and not (title and panel is canvas.ax and ax is not None):
+            if estimate == estimates[0]:
                 panel.set_title(heading)
             if heading == next(iter(columns)):
                 panel.set_ylabel("density")
     explain_marginals(canvas, given, by_atom)
-    return canvas.figure
+    return canvas.finished()
 
 
 def draw_marginal(
@@ -92,7 +92,7 @@ def draw_marginal(
                 panel.stairs(density, edges, fill=True, color=colour, alpha=0.3 if by_atom else 1)
             else:
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
-        intervals.append(read.occupied(edges, total))
+        intervals.append(read.occupied(edges, np.sum([c for c, _ in curves], axis=0)))
     panel.set(xlabel=f"$x_{{{where['estimate']}}}$", xlim=read.hull(intervals), ylim=(0, None))
 
 
@@ -159,7 +159,7 @@ def overlay(
     )
     if "" not in lines:
         canvas.legend(lines, key)
-    return canvas.figure
+    return canvas.finished()
 
 
 def history(
@@ -184,11 +184,11 @@ def history(
     canvas.ax.figure.colorbar(mesh, ax=canvas.ax, label="density", pad=0.02)
     limits = read.hull([read.occupied(edges, row, 5e-3) for row in values])
     canvas.ax.set(xlabel="$t$", ylabel=f"$x_{{{estimate}}}$", ylim=limits)
-    return canvas.figure
+    return canvas.finished()
 
 
 def _heaviest(result: xr.Dataset) -> list[int]:
-    weights = result.weight.values
+    weights = result.weight.values.ravel()
     heaviest = np.argsort(-weights, kind="stable")[: len(COLOURS)]
     return sorted(int(atom) for atom in heaviest if weights[atom] > 0)
 

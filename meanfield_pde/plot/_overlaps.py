@@ -84,7 +84,7 @@ def overlaps(
         else:
             legend["SGD"] = dots
     canvas.legend(legend, math=True)
-    return canvas.figure
+    return canvas.finished()
 
 
 def path(result: xr.Dataset) -> xr.DataArray:

@@ -48,7 +48,7 @@ def phase_portrait(
     ):
         entries |= _draw(panel, result.sel(estimate=row), time)
     canvas.legend(entries)
-    return canvas.figure
+    return canvas.finished()
 
 
 def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
         label = "out of reach"  # no estimate there is orthogonal to the others
         entries[label] = Line2D([], [], color="0.8", marker=r"$\rightarrow$", ms=10, linewidth=0)
     if estimate == 1:
-        for curve in result.boundary.transpose("quadrant", "source", "point").values:
+        for curve in now.boundary.transpose("quadrant", "source", "point").values:
             if np.isfinite(curve).any():
                 (entries["basin boundary"],) = panel.plot(*curve, "--", color=COLOURS[1], lw=1.2)
     first, second = (entry_name(estimate, int(source)) for source in result.source)

@@ -164,7 +164,7 @@ def chosen_estimate(result: xr.Dataset, estimate: int) -> int:
 
 
 def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
-    return (result[variable] * result.weight).sum("atom", min_count=1)
+    return (result[variable] * result["weight"]).sum("atom", min_count=1)
 
 
 def occupied(edges: Floats, density: Floats, tail: float = 1e-3) -> tuple[float, float]:
@@ -183,9 +183,12 @@ def hull(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
     """The edges of the bins along `axis`, which the user may have cropped."""
-    edges, centres = result.edge.values, result[axis].values
+    edges, centres = result.edge.values, np.atleast_1d(result[axis])
     first = int(np.searchsorted(edges, centres[0])) - 1
-    return np.array(edges[first : first + len(centres) + 1])
+    edges = np.array(edges[first : first + len(centres) + 1])
+    if len(edges) != len(centres) + 1 or not np.allclose(edges[1:] + edges[:-1], 2 * centres):
+        raise InputError(f"The bins along {axis} have gaps: select neighbouring bins only.")
+    return edges
 
 
 def are_numbers(labels: Iterable[str]) -> bool:

@@ -47,7 +47,7 @@ def roc(
     canvas.ax.set_xscale("log" if log else "linear")
     canvas.ax.set(xlim=(_LEAST_RATE if log else -0.02, 1), ylim=(0, 1.02))
     canvas.legend(lines, key)
-    return canvas.figure
+    return canvas.finished()
 
 
 def _one_state(result: xr.Dataset, time: float | None) -> xr.Dataset:

@@ -72,7 +72,7 @@ def phase_diagram(
             entries[label] = Patch(**style)
     if entries:
         canvas.legend(entries, below=True)
-    return canvas.figure
+    return canvas.finished()
 
 
 def curves(
@@ -107,7 +107,7 @@ def curves(
     if others:
         listed = list(lines.items())[:: -(-len(lines) // _MOST_IN_A_LEGEND)]
         canvas.legend(dict(listed), ", ".join(map(symbol, others)))
-    return canvas.figure
+    return canvas.finished()
 
 
 def bifurcation(
@@ -143,7 +143,7 @@ def bifurcation(
             )
     canvas.ax.set_ylabel(entry_name(1, source))
     canvas.legend(entries)
-    return canvas.figure
+    return canvas.finished()
 
 
 def _joined(states: list[Floats]) -> list[dict[int, Floats]]:
@@ -190,6 +190,7 @@ def _numbers(result: xr.Dataset, value: Value, keys: list[str]) -> tuple[xr.Data
         raise refusal("value", getattr(value, "name", value), suggestion(value, names))
     name = str(value.name or "value")
     numbers = value.isel(time=-1, missing_dims="ignore").astype(float)
+    numbers = numbers.reindex({key: result[key].values for key in keys if key in numbers.dims})
     if "branch" in numbers.dims and "estimate" in result.dims:
         numbers = _on_best_branch(numbers, result)
     numbers = numbers.mean("run") if "run" in numbers.dims else numbers
@@ -199,7 +200,6 @@ def _numbers(result: xr.Dataset, value: Value, keys: list[str]) -> tuple[xr.Data
             f"{name} has the dimensions {numbers.dims}: reduce it to one number for each point "
             f"of {keys}, and give that array as the value."
         )
-    numbers = numbers.reindex({key: result[key].values for key in keys})
     return numbers.where(_computed(result, keys)), symbol(name)
 
 

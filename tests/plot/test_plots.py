@@ -1,0 +1,197 @@
+"""The plots draw the datasets' numbers, in the right places."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.collections import QuadMesh
+from matplotlib.text import Text
+from PIL import Image
+
+import meanfield_pde as mf
+from meanfield_pde import plot
+
+AWKWARD = r"_cost $5_a^ and $\oops"
+
+# Each plot with its arguments, and its number of panels.
+PLOTS = {
+    "joint": (lambda r: (r.pde, r.sgd), 2),
+    "marginals": (lambda r: (r.pde, r.sgd), 4),
+    "overlaps": (lambda r: (r.ode, r.sgd), 1),
+    "overlay": (lambda r: (r.along_tau,), 1),
+    "history": (lambda r: (r.pde1,), 1),
+    "learnability": (lambda r: (r.learnability,), 2),
+    "learnable_region": (lambda r: (r.learnability,), 1),
+    "staircase": (lambda r: (r.staircase,), 1),
+    "phase_portrait": (lambda r: (r.portrait,), 4),
+    "phase_diagram": (lambda r: (r.steady,), 1),
+    "curves": (lambda r: (r.steady,), 1),
+    "bifurcation": (lambda r: (r.along_tau,), 1),
+    "roc": (lambda r: (mf.recovery(r.along_tau),), 1),
+}
+
+
+def pooled(result, name):
+    return (result[name] * result.weight).sum("atom")
+
+
+def mesh(panel):
+    (found,) = (c for c in panel.collections if isinstance(c, QuadMesh))
+    return found.get_array().filled(0)
+
+
+def texts(figure):
+    """Rendering fails if AWKWARD is taken for mathematics."""
+    figure.draw_without_rendering()
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_a_plot_fills_the_given_axes_and_shows_its_title_as_text(results, name):
+    arguments, count = PLOTS[name]
+    figure, axes = plt.subplots(1, count, squeeze=False)
+    assert getattr(plot, name)(*arguments(results), ax=axes, title=AWKWARD) is figure
+    assert all(panel.has_data() for panel in axes.flat)
+    assert AWKWARD in texts(figure)
+    assert plt.get_fignums() == [figure.number]
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_the_wrong_kind_of_result_is_refused_and_leaves_no_figure(results, name):
+    for wrong in mf.compare(results.pde, results.sgd), xr.Dataset(), "pde.nc", None:
+        with pytest.raises(mf.InputError, match="give a result of"):
+            getattr(plot, name)(wrong)
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    ("draw", "words"),
+    [
+        (lambda r: plot.joint(r.pde, times=[1]), "choose among"),
+        (lambda r: plot.joint(r.pde, estimates=(1, 3)), "two different"),
+        (lambda r: plot.joint(r.pde, r.pde), "at most one"),
+        (lambda r: plot.joint(r.pde, r.sgd1), "estimates"),
+        (lambda r: plot.joint(r.pde, ax=plt.gca()), "2 matplotlib Axes"),
+        (lambda r: plot.marginals(r.pde.isel(time=[0]), r.sgd.isel(time=[1])), "in common"),
+        (lambda r: plot.marginals(r.pde.isel(x=slice(None, None, 2))), "gaps"),
+        (lambda r: plot.marginals(r.steady), "choose one"),
+        (lambda r: plot.overlaps(r.pde, entries=[(0, 0)]), r"\(1, 1\)"),
+        (lambda r: plot.overlay(r.steady), "follows one"),
+        (lambda r: plot.history(r.pde1, estimate=0), "estimate = 0"),
+        (lambda r: plot.phase_diagram(r.along_tau), "2 key"),
+        (lambda r: plot.phase_diagram(r.steady, "marginal"), "reduce it"),
+        (lambda r: plot.curves(r.steady, "grow_rate"), "growth_rate"),
+        (lambda r: plot.learnable_region(mf.learnability(r.one)), "without a penalty"),
+        (lambda r: plot.animation(r.pde, path="film.mp4"), "gif"),
+    ],
+)
+def test_bad_arguments_are_refused(results, draw, words):
+    with pytest.raises(mf.InputError, match=words):
+        draw(results)
+
+
+def test_joint_has_the_histogram_under_contours_about_the_mean(results):
+    panel = plot.joint(results.sgd, results.pde).axes[0]
+    histogram = pooled(results.sgd, "density").isel(time=0)
+    np.testing.assert_array_equal(mesh(panel), histogram.transpose("x2", "x1"))
+    outline = panel.collections[-1].get_paths()[0].vertices
+    mean = results.two.initial.overlap @ (results.two.prior.weights @ results.two.prior.atoms)
+    np.testing.assert_allclose((outline.max(0) + outline.min(0)) / 2, mean, atol=0.15)
+
+
+def test_three_estimates_give_each_pair_with_all_its_mass():
+    problem = mf.Problem(
+        tau=0.01,
+        score="-x^3",
+        sources=[{"beta": 1.0}] * 3,
+        prior={"sparsity": [0.2, 0.3, 0.4]},
+        initial={"overlap": np.diag([0.9, 0.5, 0.1])},
+    )
+    sgd = mf.simulate(problem, [0], bins=np.linspace(-6, 6, 25), n=300, runs=1)
+    for panel, first in zip(plot.joint(sgd).axes, (1, 1, 2), strict=False):
+        expected = pooled(sgd, "marginal").sel(time=0, estimate=first)
+        np.testing.assert_allclose(0.5 * mesh(panel).sum(axis=0), expected, atol=1e-12)
+
+
+def test_the_joint_density_of_one_estimate_is_its_marginal(results):
+    panel = plot.joint(results.pde1, results.sgd1, times=20).axes[0]
+    for drawn, result in (
+        (panel.lines[0].get_ydata(), results.pde1),
+        (panel.patches[0].get_data().values, results.sgd1),
+    ):
+        np.testing.assert_array_equal(drawn, pooled(result, "marginal")[-1, 0])
+
+
+def test_the_atoms_of_a_selection_add_up_to_its_marginal(results):
+    selection = results.pde.sel(time=2, estimate=2)
+    lines = plot.marginals(selection, by_atom=True).axes[0].lines
+    assert len(lines) == 3
+    np.testing.assert_allclose(sum(a.get_ydata() for a in lines), pooled(selection, "marginal"))
+
+
+def test_of_many_atoms_the_heaviest_are_drawn_and_that_is_said(results):
+    problem = results.one.replace(prior={"kind": "laplace", "max_atoms": 12})
+    figure = plot.marginals(mf.solve(problem, [0], tol=1e-2), by_atom=True)
+    masses = sorted(0.1 * line.get_ydata().sum() for line in figure.axes[0].lines)
+    np.testing.assert_allclose(masses, np.sort(problem.prior.weights)[-8:], atol=1e-3)
+    assert "the 8 heaviest of 12 atoms" in texts(figure)
+
+
+def test_overlaps_has_the_path_and_two_deviations_over_the_runs(results):
+    panel = plot.overlaps(results.pde, results.sgd, entries=[(2, 1)]).axes[0]
+    np.testing.assert_array_equal(panel.lines[0].get_ydata(), results.pde.Q_path[:, 1, 0])
+    runs = results.sgd.Q_path[:, :, 1, 0].values
+    band = panel.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.max() == pytest.approx(max(runs.mean(0) + 2 * runs.std(0, ddof=1)))
+
+
+def test_a_source_lies_on_the_edge_of_its_own_critical_tau(results):
+    tau = results.learnability.critical_tau[1].item()
+    edge = plot.learnable_region(results.learnability, taus=[tau]).axes[0].lines[0]
+    assert np.interp(9 / 5, *edge.get_data()) == pytest.approx(27 / 7, abs=1e-2)  # the uniform law
+
+
+def test_the_portrait_points_along_the_field(results):
+    (arrows,) = plot.phase_portrait(results.portrait, times=0, estimate=1).axes[0].collections
+    (at,) = np.flatnonzero(np.hypot(arrows.X - 2 / 3, arrows.Y - 1 / 3) < 1e-9)
+    velocity = results.portrait.velocity[0, 0, 5, 4].values
+    np.testing.assert_allclose([arrows.U[at], arrows.V[at]], velocity / np.hypot(*velocity))
+
+
+def test_the_phase_diagram_sorts_its_axes_and_hatches_the_runaway(results):
+    panel = plot.phase_diagram(results.steady).axes[0]
+    held = [mf.learnability(results.one.replace(regularizer=None, tau=t)) for t in (0.04, 0.1)]
+    expected = [*(result.stable_overlap.item() for result in held), 0]
+    np.testing.assert_allclose(mesh(panel)[0], expected, atol=1e-6)
+    assert (panel.get_xlabel(), panel.get_ylabel()) == ("τ", "λ")
+    assert len(panel.patches) == results.steady.runaway.sum() > 0
+
+
+def test_the_bifurcation_diagram_joins_each_branch_to_itself(results):
+    lines = plot.bifurcation(results.along_tau).axes[0].lines
+    found = {(a.get_linestyle(), *np.sign(a.get_ydata().round(9))) for a in lines}
+    assert found == {("-", 1, 1), ("-", -1, -1), ("--", 1, 1), ("--", -1, -1), ("-", 0, 0, 0)}
+
+
+def test_overlay_and_roc_take_the_positive_stable_branch(results):
+    point = results.along_tau.sel(tau=0.04).isel(branch=0, estimate=0)
+    line = plot.overlay(results.along_tau).axes[0].lines[1]
+    np.testing.assert_array_equal(line.get_ydata(), pooled(point, "marginal"))
+    measures = mf.recovery(results.along_tau)
+    x, y = plot.roc(measures).axes[0].lines[2].get_data()
+    assert -np.trapezoid(y, x) == pytest.approx(measures.auc.sel(tau=0.04)[0, 0].item(), abs=1e-3)
+
+
+def test_labels_and_key_values_appear_as_text(results):
+    assert AWKWARD in texts(plot.overlay({AWKWARD: results.pde1, "SGD": results.sgd1}))
+    named = results.steady.assign_coords({"regularizer.strength": [AWKWARD, "other"]})
+    assert AWKWARD in texts(plot.phase_diagram(named))
+    assert texts(plot.curves(named, named.growth_rate.rename(AWKWARD))).count(AWKWARD) == 2
+
+
+@pytest.mark.parametrize(("names", "frames"), [(("pde", "sgd"), 2), (("sgd1",), 3)])
+def test_an_animation_has_a_frame_for_each_time(results, tmp_path, names, frames):
+    given = [getattr(results, name) for name in names]
+    with Image.open(plot.animation(*given, path=tmp_path / "a.gif", title=AWKWARD, fps=5)) as gif:
+        assert (gif.n_frames, gif.info["duration"]) == (frames, 200)
+    assert not plt.get_fignums()
