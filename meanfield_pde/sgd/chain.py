@@ -8,7 +8,6 @@ import numpy as np
 from meanfield_pde._arrays import Floats
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.shapes import SHAPES
-from meanfield_pde.sgd.compilation import unrolling
 from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log, update_rule
@@ -42,8 +41,8 @@ class Chain(ABC):
         self.problem, self.n, self.seed, self.run, self.step = problem, n, seed, run, step
         self.rule = update_rule(problem, n)
         self.compiled = GIVEN not in (self.rule.score, self.rule.penalty)
-        self._sizes = unrolling(problem.k, problem.p)
-        self._batch_size = min(_STEPS_A_BATCH, _NUMBERS_A_BATCH // (problem.p + problem.k))
+        columns = problem.p + problem.k + 1  # as many as the reduced chain fills
+        self._batch_shape = min(_STEPS_A_BATCH, _NUMBERS_A_BATCH // columns), columns
         self._batch: tuple[int, Floats] | None = None
 
     @abstractmethod
@@ -65,25 +64,21 @@ class Chain(ABC):
     def _kernel(self, draws: Floats, log: Log) -> None:
         """Take a step for each row of `draws`."""
 
-    def _draw(self, rng: np.random.Generator, size: int) -> Floats:
-        """(step, source): the sources c."""
-        c, discrete = np.empty((size, self.problem.p)), np.empty(size)
-        for column, source in zip(c.T, self.problem.sources, strict=True):
-            values = np.array(source.values, float)
-            fill_discrete(
-                new_key(rng), values, np.cumsum(source.probabilities, dtype=float), discrete
-            )
+    def _draw(self, rng: np.random.Generator, out: Floats) -> None:
+        """Put the sources c into the first p columns of `out`, a step in each row."""
+        for column, source in zip(out.T, self.problem.sources, strict=False):
+            cumulative = np.cumsum(source.probabilities, dtype=float)
+            fill_discrete(new_key(rng), np.array(source.values, float), cumulative, column)
             if source.spread:
-                discrete += source.spread * SHAPES[source.shape].sample(rng, size)
-            column[:] = discrete
-        return c
+                column += source.spread * SHAPES[source.shape].sample(rng, len(out))
 
     def draws(self, step: int) -> Floats:
         """The draws from this step to the end of its batch."""
-        batch, offset = divmod(step, self._batch_size)
+        batch, offset = divmod(step, self._batch_shape[0])
         if self._batch is None or self._batch[0] != batch:
-            rng = stream(self.seed, self.run, BATCHES, batch)
-            self._batch = batch, self._draw(rng, self._batch_size)
+            out = np.empty(self._batch_shape) if self._batch is None else self._batch[1]
+            self._draw(stream(self.seed, self.run, BATCHES, batch), out)
+            self._batch = batch, out
         return self._batch[1][offset:]
 
     def drop_draws(self) -> None:
@@ -105,7 +100,7 @@ class Chain(ABC):
             self.step += len(draws)
             if not self._finite():
                 raise NotFinite(
-                    f"Run {self.run} lost its estimates to an overflow or a NaN by "
+                    f"Run {self.run} met a NaN, or a step too large to orthogonalize, by "
                     f"t = {self.step / self.n:g}. Lower tau, raise n, or check that the score "
                     "and the penalty are finite everywhere."
                 )

@@ -2,15 +2,16 @@
 
 import hashlib
 from pathlib import Path
-from typing import cast
+from typing import Any
 
-from numba.extending import register_jitable
+from numba import types
+from numba.extending import intrinsic, overload
 
 from meanfield_pde._runtime.jit import _FAST_MATH, Function, kernel
 
 Size = tuple[int, ...]
 
-_UNROLLED_UP_TO = 3
+_UNROLLED_UP_TO = 4
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
@@ -24,13 +25,25 @@ def linked(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A piece that is compiled into each kernel that calls it. It may not allocate."""
     options = {"fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return cast(Function, register_jitable(**options)(function))
+    overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
+    return function
 
 
-def unrolling(k: int, p: int) -> tuple[Size, Size]:
-    """Tuples of length k and p if these are small, or else empty ones.
+def unrolled(size: int) -> Size:
+    """A tuple of this length if it is small, or else an empty one.
 
-    The length of a tuple is part of its type, so a kernel that reads k and p from these is
-    compiled for them, with its short loops unrolled.
+    The length of a tuple is part of its type, so a kernel that reads it with `constant` is
+    compiled for this size, with its short loops unrolled.
     """
-    return ((0,) * k, (0,) * p) if p <= _UNROLLED_UP_TO else ((), ())
+    return (0,) * size if size <= _UNROLLED_UP_TO else ()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def constant(_: Any, size: Any, otherwise: Any) -> Any:
+    """The length of the tuple `size`, as a constant of the compiler's; if it is 0, `otherwise`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.intp, len(size)) if len(size) else arguments[1]
+
+    result = types.IntegerLiteral(len(size)) if len(size) else types.intp
+    return result(size, types.intp), generate

@@ -1,6 +1,5 @@
 """The full chain: all n coordinates of the estimates."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from meanfield_pde._arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
-from meanfield_pde.sgd.compilation import linked
+from meanfield_pde.sgd.compilation import linked, unrolled
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
 from meanfield_pde.sgd.tiles import LANES, WIDTH, aligned, aligned_zeros, tiled, untiled
@@ -20,14 +19,14 @@ _project = linked(full_kernel.project)
 class TiledComponents(NamedTuple):
     """U as the kernel reads it, shared by the runs."""
 
-    distinct: Floats
-    tile_of_U: Integers
+    tiles: Floats  # one for each stretch of equal tiles
+    bounds: Integers
 
     @classmethod
     def of(cls, U: Floats) -> "TiledComponents":
         tiles = tiled(U.T)
         is_new = np.append(True, (tiles[1:] != tiles[:-1]).any((1, 2)))
-        return cls(aligned(tiles[is_new]), np.cumsum(is_new) - 1)
+        return cls(aligned(tiles[is_new]), np.flatnonzero(np.append(is_new, True)))
 
 
 class FullChain(Chain):
@@ -51,8 +50,9 @@ class FullChain(Chain):
             Ug=g @ U / n,
             given_f=np.zeros(k),
             given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, WIDTH),
-            X=aligned_zeros(k, WIDTH),
-            sums=aligned_zeros(k + 1, k + 1 + p, LANES),
+            rows=aligned_zeros(2, k + 1, WIDTH),
+            sums=aligned_zeros(k, k + 1, LANES),
+            sums_with_U=aligned_zeros(k + 1, p, LANES),
         )
 
     def estimates(self) -> Floats:
@@ -66,14 +66,14 @@ class FullChain(Chain):
 
     def _phi(self, X: Floats) -> Floats:
         assert self.problem.regularizer is not None
-        return self.problem.regularizer(X.ravel()).reshape(X.shape)
+        return self.problem.regularizer(X.flatten()).reshape(X.shape)
 
     def _finite(self) -> bool:
-        return math.isfinite(self._state.M.sum() + self._state.WU.sum())
+        return bool(np.isfinite(self._state.M).all())
 
     def _multiplications(self) -> float:
         k, p = self.problem.k, self.problem.p
-        return (self.n + WIDTH) * (2 * k + p) * (k + 2)
+        return float((self.n + WIDTH) * (2 * k + p) * (k + 2))
 
     def _give(self, draws: Floats) -> None:
         state, k, p = self._state, self.problem.k, self.problem.p
@@ -87,4 +87,5 @@ class FullChain(Chain):
             state.given_phi[:] = phi.reshape(k, -1, WIDTH).swapaxes(0, 1)
 
     def _kernel(self, draws: Floats, log: Log) -> None:
-        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, log, *self._sizes)
+        ks = unrolled(self.problem.k)
+        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, log, ks)

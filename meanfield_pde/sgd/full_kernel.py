@@ -3,25 +3,29 @@
 The estimates are held as X = M W: a pass leaves the rows W unnormalized, and the next applies M
 as it reads them. The sample is y = g + U b, with g ~ N(0, I) and b = c/√n − Uᵀg/n. While a pass
 writes W it gathers every inner product that the next one needs, for which g is drawn a step ahead.
+
+Rows are sorted by atom, so U repeats one tile over long stretches. Products with U are taken once
+a stretch. On a matrix with no equal rows, each stretch is one tile long.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import carray
 
 from meanfield_pde._arrays import Floats, Integers
-from meanfield_pde.sgd.compilation import Size, inlined, linked
+from meanfield_pde.sgd.compilation import Size, constant, inlined, linked
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, penalty, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.rule import Log, Rule
-from meanfield_pde.sgd.tiles import LANES, WIDTH, add_dot, load, store
+from meanfield_pde.sgd.tiles import LANES, WIDTH, add_dot, load, registers, store, take, zero
 
 
 class State(NamedTuple):
-    U: Floats  # (distinct tile, p, WIDTH): rows sorted by atom make few, which stay in the cache
-    tile_of_U: Integers  # (tile,)
+    U: Floats  # (stretch, p, WIDTH)
+    bounds: Integers  # (stretch + 1,): the tile at which each stretch begins
     W: Floats  # (tile, k, WIDTH)
     M: Floats  # (k, k)
     WU: Floats  # (k, p): W U / n
@@ -30,11 +34,12 @@ class State(NamedTuple):
     Ug: Floats  # (p,): Uᵀ g / n
     given_f: Floats  # (k,): the coming step's f(v), if the score is GIVEN
     given_phi: Floats  # (tile, k, WIDTH): its φ(X), if the penalty is GIVEN
-    X: Floats  # (k, WIDTH): scratch
-    sums: Floats  # (k + 1, k + 1 + p, LANES): scratch for (W, g) times (Wᵀ, g, U); zero when idle
+    rows: Floats  # (2, k + 1, WIDTH): scratch for a tile of X, and for (W, g) summed over a stretch
+    sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, g), zero when idle
+    sums_with_U: Floats  # (k + 1, p, LANES): the same for (W, g) U
 
 
-@inlined
+@linked
 def draw_noise(key: Word, step: int, n: int, noise: Singles) -> None:
     """Put g of this step into its half of `noise`."""
     g = noise[step % 2].reshape(noise.shape[1] * WIDTH)
@@ -67,82 +72,81 @@ def _estimate(state: State, tile: int, i: int, k: int) -> Any:
 
 
 @inlined
-def _update(rule: Rule, state: State, step: int, b: Floats, h: Floats, k: int, p: int) -> None:
+def _penalized(rule: Rule, state: State, tile: int, i: int, x: Any) -> Any:
+    if rule.penalty == NO_PENALTY:
+        return x
+    if rule.penalty == GIVEN:
+        return x - rule.rate * load(state.given_phi, (tile, i))
+    return x - penalty(rule.penalty, rule.rate * rule.strength, rule.inverse_scale, x)
+
+
+@inlined
+def _update(
+    rule: Rule, state: State, step: int, b: Floats, h: Floats, rows: Floats, sums: Floats, k: int
+) -> None:
     """The pass: W ← X + h yᵀ − (τ/n) φ(X), with the sums for the next step."""
-    U, W, X, sums = state.U, state.W, state.X, state.sums
-    for tile in range(len(W)):
-        u = state.tile_of_U[tile]
-        for i in range(k):
-            x = _estimate(state, tile, i, k)
-            if rule.penalty == GIVEN:
-                x = x - rule.rate * load(state.given_phi, (tile, i))
-            elif rule.penalty != NO_PENALTY:
-                x = x - rule.rate * rule.strength * penalty(rule.penalty, rule.inverse_scale, x)
-            store(X, (i,), x)
-        y = load(state.noise, (step % 2, tile))
+    U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Ug)
+    for stretch in range(len(U)):
+        signal = zero()
         for a in range(p):
-            y = y + b[a] * load(U, (u, a))
-        g = load(state.noise, (1 - step % 2, tile))
-        for i in range(k):
-            w = load(X, (i,)) + h[i] * y
-            store(W, (tile, i), w)
-            add_dot(sums, (i, i), w, w)
-            add_dot(sums, (i, k), w, g)
-            for j in range(i):
-                add_dot(sums, (i, j), w, load(W, (tile, j)))
+            signal = signal + b[a] * load(U, (stretch, a))
+        for i in range(k + 1):
+            store(totals, (i,), zero())
+        for tile in range(state.bounds[stretch], state.bounds[stretch + 1]):
+            for i in range(k):
+                store(X, (i,), _penalized(rule, state, tile, i, _estimate(state, tile, i, k)))
+            y = load(state.noise, (step % 2, tile)) + signal
+            g = load(state.noise, (1 - step % 2, tile))
+            store(totals, (k,), load(totals, (k,)) + g)
+            for i in range(k):
+                w = load(X, (i,)) + h[i] * y
+                store(X, (i,), w)
+                store(W, (tile, i), w)
+                store(totals, (i,), load(totals, (i,)) + w)
+                add_dot(sums, (i, k), w, g)
+                for j in range(i + 1):
+                    add_dot(sums, (i, j), w, load(X, (j,)))
+        for i in range(k + 1):
             for a in range(p):
-                add_dot(sums, (i, k + 1 + a), w, load(U, (u, a)))
-        for a in range(p):
-            add_dot(sums, (k, k + 1 + a), g, load(U, (u, a)))
+                add_dot(state.sums_with_U, (i, a), load(totals, (i,)), load(U, (stretch, a)))
 
 
 @inlined
-def _take(sums: Floats, i: int, j: int) -> float:
-    total = 0.0
-    for lane in range(LANES):
-        total += sums[i, j, lane]
-        sums[i, j, lane] = 0
-    return total
-
-
-@inlined
-def _collect(state: State, n: int, G: Floats, k: int, p: int) -> None:
+def _collect(state: State, sums: Floats, n: int, G: Floats, k: int, p: int) -> None:
     for i in range(k):
-        state.Wg[i] = _take(state.sums, i, k) / n
+        state.Wg[i] = take(sums, (i, k)) / n
         for j in range(i + 1):
-            G[i, j] = G[j, i] = _take(state.sums, i, j) / n
+            G[i, j] = G[j, i] = take(sums, (i, j)) / n
         for a in range(p):
-            state.WU[i, a] = _take(state.sums, i, k + 1 + a) / n
+            state.WU[i, a] = take(state.sums_with_U, (i, a)) / n
     for a in range(p):
-        state.Ug[a] = _take(state.sums, k, k + 1 + a) / n
+        state.Ug[a] = take(state.sums_with_U, (k, a)) / n
 
 
-@linked
-def _record(rule: Rule, state: State, Q: Floats, R: Floats) -> None:
-    k, p = Q.shape
+@inlined
+def _record(rule: Rule, state: State, Q: Floats, R: Floats, k: int, p: int) -> None:
     multiply(state.M, state.WU, Q, k, p)
     if rule.penalty == NO_PENALTY:
         return
+    X = state.rows[0]
     for tile in range(len(state.W)):
         for i in range(k):
-            store(state.X, (i,), _estimate(state, tile, i, k))
+            store(X, (i,), _estimate(state, tile, i, k))
         for j in range(k):
-            phi = penalty(rule.penalty, rule.inverse_scale, load(state.X, (j,)))
+            phi = penalty(rule.penalty, rule.strength, rule.inverse_scale, load(X, (j,)))
             for i in range(k):
-                add_dot(state.sums, (i, j), phi, load(state.X, (i,)))
+                add_dot(state.sums, (i, j), phi, load(X, (i,)))
     for i in range(k):
         for j in range(k):
-            R[i, j] = rule.strength * _take(state.sums, i, j) / rule.n
+            R[i, j] = take(state.sums, (i, j)) / rule.n
 
 
 @linked
-def advance(
-    rule: Rule, state: State, key: Word, first: int, c: Floats, log: Log, ks: Size, ps: Size
-) -> None:
+def advance(rule: Rule, state: State, key: Word, first: int, c: Floats, log: Log, ks: Size) -> None:
     """Take a step for each row of c, from step `first` on."""
-    k, p = len(ks) or len(state.Wg), len(ps) or len(state.Ug)
-    b, v, h = np.empty(p), np.empty(k), np.empty(k)
-    G, work = np.empty((k, k)), np.empty((3, k, k))
+    k, p = constant(ks, len(state.Wg)), len(state.Ug)
+    local = np.empty((7, k, p))  # each shape that is allocated takes its own time to compile
+    b, v, h, G, work = local[0, 0], local[1, 0], local[2, 0], local[3], local[4:]
     entry = 0
     for step in range(first, first + len(c)):
         project(state, rule.n, c[step - first], b, v, k, p)
@@ -150,9 +154,11 @@ def advance(
             f = state.given_f[i] if rule.score == GIVEN else rule.sign * score(rule.score, v[i])
             h[i] = rule.rate * math.sqrt(rule.n) * f
         draw_noise(key, step + 1, rule.n, state.noise)
-        _update(rule, state, step, b, h, k, p)
-        _collect(state, rule.n, G, k, p)
+        rows = carray(registers(), (2, k + 1, WIDTH)) if len(ks) else state.rows
+        sums = carray(registers(), (k, k + 1, LANES)) if len(ks) else state.sums
+        _update(rule, state, step, b, h, rows, sums, k)
+        _collect(state, sums, rule.n, G, k, p)
         orthogonalizer(rule.lowdin, G, state.M, work, k)
         if entry < len(log.steps) and log.steps[entry] == step + 1:
-            _record(rule, state, log.Q[entry], log.R[entry])
+            _record(rule, state, log.Q[entry], log.R[entry], k, p)
             entry += 1

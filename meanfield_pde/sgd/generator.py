@@ -20,6 +20,7 @@ _MULTIPLIERS = Word(0xBF58476D1CE4E5B9), Word(0x94D049BB133111EB)
 
 _ROOT_HALF_BITS = np.float32(math.sqrt(0.5)).view(np.int32)
 _MANTISSA_BITS = 23
+_FEW_VALUES = 64
 _BLOCK = 2048  # normals made at a time, within the first-level cache
 
 
@@ -38,8 +39,7 @@ _COS = _economized([(-1) ** j / math.factorial(2 * j) for j in range(12)], 0, np
 
 
 @inlined
-def _bits(key: Word, position: int) -> Word:
-    z = key + Word(position) * _STRIDE
+def _hash(z: Word) -> Word:
     z = (z ^ (z >> Word(30))) * _MULTIPLIERS[0]
     z = (z ^ (z >> Word(27))) * _MULTIPLIERS[1]
     return z ^ (z >> Word(31))
@@ -48,7 +48,7 @@ def _bits(key: Word, position: int) -> Word:
 @inlined
 def _uniform(key: Word, position: int) -> float:
     """In (0, 1)."""
-    return (float(np.int64(_bits(key, position) >> Word(12))) + 0.5) * 2.0**-52
+    return (float(np.int64(_hash(key + Word(position) * _STRIDE) >> Word(12))) + 0.5) * 2.0**-52
 
 
 @inlined
@@ -83,27 +83,40 @@ def fill_normal(key: Word, first: int, out: Singles) -> None:
     Box–Muller in single precision, in place. As one loop it would wait on its own long chain of
     operations; as three short ones it keeps the vector units busy.
     """
+    counter = key + Word(first) * _STRIDE
     for start in range(0, len(out), _BLOCK):
         block = out[start : start + _BLOCK]
         words, half = block.view(np.uint64), len(block) // 2
         left, right = block[:half], block[half:]
         for j in range(half):
-            words[j] = _bits(key, first + start // 2 + j)
+            words[j] = _hash(counter)
+            counter += _STRIDE
         for j in range(half):
             left[j] = _radius(np.float32(left[j]).view(np.uint32))
         for j in range(half):
             left[j], right[j] = _on_circle(left[j], np.float32(right[j]).view(np.uint32))
 
 
+@inlined
+def _bisect(cumulative: Floats, u: float) -> int:
+    low, high = 0, len(cumulative) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cumulative[middle] < u else (low, middle)
+    return low
+
+
 @linked
 def fill_discrete(key: Word, values: Floats, cumulative: Floats, out: Floats) -> None:
     """Draws of `values`, whose probabilities have the running sum `cumulative`."""
     for j in range(len(out)):
-        u, low, span = _uniform(key, j), 0, len(values)
-        while span > 1:  # a bisection with no branch to mispredict
-            low += span // 2 * (cumulative[low + span // 2 - 1] <= u)
-            span -= span // 2
-        out[j] = values[low]
+        u, index = _uniform(key, j), 0
+        if len(values) > _FEW_VALUES:
+            index = _bisect(cumulative, u)
+        else:  # counting has no branch to mispredict
+            for i in range(len(values) - 1):
+                index += cumulative[i] < u
+        out[j] = values[index]
 
 
 @linked

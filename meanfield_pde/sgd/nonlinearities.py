@@ -41,13 +41,13 @@ def score(code: int, v: float) -> float:
 
 
 @inlined
-def penalty(code: int, inverse_scale: float, x: Any) -> Any:
-    """φ at strength 1, on a tile."""
+def penalty(code: int, strength: float, inverse_scale: float, x: Any) -> Any:
+    """φ on a tile."""
     if code == _L1:
-        return times_sign(1.0, x)
+        return times_sign(strength, x)
     size = times_sign(x, x) * inverse_scale
     if code == _HUBER:
-        return times_sign(minimum(size, 1.0), x)
+        return times_sign(strength * minimum(size, 1.0), x)
     if code == _LOG:
-        return times_sign(1.0 / (1.0 + size), x)
-    return times_sign(maximum(1.0 - size, 0.0), x)
+        return times_sign(strength / (1.0 + size), x)
+    return times_sign(strength * maximum(1.0 - size, 0.0), x)

@@ -1,7 +1,7 @@
 """Orthogonalization as a k × k matrix: rows W with Gram matrix G become the rows M W.
 
 Gram–Schmidt, and Householder QR with a positive diagonal, have M = L⁻¹ where G = L Lᵀ. Löwdin
-has M = G^(−1/2). If G is singular or not finite, M is not finite.
+has M = G^(−1/2). If G is nearly singular or not finite, M holds a NaN.
 """
 
 import math
@@ -10,15 +10,23 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.sgd.compilation import inlined
 
 _MAX_ITERATIONS = 100
+_MAX_CONDITION = 1e10  # beyond it, the rows M W would miss orthogonality by over 1e-6
 
 
 @inlined
 def orthogonalizer(lowdin: bool, G: Floats, M: Floats, work: Floats, k: int) -> None:
     """Fill M. Overwrites G, and `work` of shape (3, k, k)."""
+    size = inverse_size = 0.0
+    for i in range(k):
+        size += G[i, i]
     if lowdin:
         _inverse_root(G, M, work, k)
     else:
         _inverse_cholesky(G, M, k)
+    for i in range(k):
+        inverse_size += M[i, i] * M[i, i]
+    if not size * inverse_size < _MAX_CONDITION * k * k:
+        M[0, 0] = math.nan
 
 
 @inlined

@@ -13,7 +13,7 @@ import numpy as np
 from meanfield_pde._arrays import Floats
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.chain import Chain, new_key
-from meanfield_pde.sgd.compilation import Size, inlined, linked
+from meanfield_pde.sgd.compilation import Size, constant, inlined, linked, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
 from meanfield_pde.sgd.nonlinearities import GIVEN, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
@@ -32,23 +32,23 @@ class ReducedChain(Chain):
         return self._Q.copy(), np.zeros((self.problem.k,) * 2)
 
     def _finite(self) -> bool:
-        return math.isfinite(self._Q.sum())
+        return bool(np.isfinite(self._Q).all())
 
     def _multiplications(self) -> float:
-        return 10 * self.problem.k**2 * self.problem.p
+        return float(10 * self.problem.k**2 * self.problem.p)
 
-    def _draw(self, rng: np.random.Generator, size: int) -> Floats:
-        """(step, p + k + 1): c, z and the χ²."""
-        k, p = self.problem.k, self.problem.p
-        draws, z = np.empty((size, p + k + 1)), np.empty(2 * (size * k // 2 + 1), np.float32)
-        fill_normal(new_key(rng), 0, z)
-        draws[:, :p] = super()._draw(rng, size)
-        draws[:, p:-1] = z[: size * k].reshape(k, size).T
+    def _draw(self, rng: np.random.Generator, out: Floats) -> None:
+        """The columns are c, z and the χ²."""
+        super()._draw(rng, out)
+        k, p, steps = self.problem.k, self.problem.p, len(out)
+        z = np.empty(steps + steps % 2, np.float32)
+        for column in out.T[p:-1]:
+            fill_normal(new_key(rng), 0, z)
+            column[:] = z[:steps]
         if (freedom := self.n - p - k) >= 2:
-            fill_chi_square(new_key(rng), freedom, draws[:, -1])
+            fill_chi_square(new_key(rng), freedom, out[:, -1])
         else:
-            draws[:, -1] = freedom * rng.standard_normal(size) ** 2
-        return draws
+            out[:, -1] = freedom * rng.standard_normal(steps) ** 2
 
     def _give(self, draws: Floats) -> None:
         k, p = self._Q.shape
@@ -57,7 +57,8 @@ class ReducedChain(Chain):
         self._given_f[:] = self.problem.score(v)
 
     def _kernel(self, draws: Floats, log: Log) -> None:
-        _advance(self.rule, self._Q, self._given_f, self.step, draws, log, *self._sizes)
+        sizes = map(unrolled, self._Q.shape)
+        _advance(self.rule, self._Q, self._given_f, self.step, draws, log, *sizes)
 
 
 @inlined
@@ -103,7 +104,7 @@ def _advance(
     ps: Size,
 ) -> None:
     """Take a step from the overlaps `state` for each row of `draws`."""
-    k, p = len(ks) or state.shape[0], len(ps) or state.shape[1]
+    k, p = constant(ks, state.shape[0]), constant(ps, state.shape[1])
     # In one allocation the compiler sees that these never overlap, and keeps them in registers.
     local = np.empty((10, k, p))
     Q, stepped, S, G, M = local[0], local[1], local[2], local[3], local[4]

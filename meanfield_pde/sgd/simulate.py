@@ -117,15 +117,13 @@ def _sizes(problem: Problem, n: Any, runs: Any, origin: Origin | None) -> tuple[
     usual = (DEFAULT_N if matrix is None else len(matrix)), DEFAULT_RUNS
     if origin:
         usual = origin.n, len(origin.Q)
-    n = usual[0] if n is None else whole_number("n", n, 1)
-    runs = usual[1] if runs is None else whole_number("runs", runs, 1)
+    n = usual[0] if n is None else whole_number("n", n, 1, MAX_STEPS)
+    runs = usual[1] if runs is None else whole_number("runs", runs, 1, MAX_STEPS)
     for name, value, earlier in zip(("n", "runs"), (n, runs), usual, strict=True):
         if origin and value != earlier:
             raise refusal(name, value, f"start has {name} = {earlier}, so leave {name} out")
     if n < (least := problem.p + problem.k):
         raise refusal("n", n, f"the components and the estimates need n ≥ p + k = {least}")
-    if n > MAX_STEPS:
-        raise refusal("n", n, f"give at most {MAX_STEPS:.0e}")
     return n, runs
 
 

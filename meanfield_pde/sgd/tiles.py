@@ -1,7 +1,7 @@
 """A tile: `WIDTH` coordinates that compiled code treats as one number.
 
-Numba vectorizes a loop only if it knows how many sums the loop keeps, and ours depends on k and
-p. A tile is an LLVM vector, so its arithmetic is SIMD on any processor and for any k and p.
+Numba vectorizes a loop only if it knows how many sums the loop keeps, and ours depends on k.
+A tile is an LLVM vector, so its arithmetic is SIMD on any processor and for any k.
 Tiles take +, −, × and ÷, among themselves and with floats, and the functions below.
 """
 
@@ -18,8 +18,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-WIDTH = 64
+WIDTH = 16
 LANES = 8  # a sum over tiles is kept as this many partial sums
+REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
 
 _CACHE_LINE = 64
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -86,6 +87,11 @@ def _as_tile(builder, value):
 
 
 @intrinsic
+def zero(_):
+    return _TILE(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
 def load(_, array, index):
     """`array[index]`, widened if it is float32."""
 
@@ -120,6 +126,34 @@ def add_dot(_, sums, index, a, b):
         builder.store(total, address, 8)
 
     return types.void(sums, index, a, b), generate
+
+
+@intrinsic
+def take(_, sums, index):
+    """The total of the partial sums in `sums[index]`, which start again from zero."""
+
+    def generate(context, builder, signature, arguments):
+        address = _address(context, builder, signature, arguments, LANES)
+        parts = builder.load(address, align=8)
+        builder.store(parts.type(None), address, 8)
+        while (half := parts.type.count // 2) > 0:
+            halves = range(half), range(half, 2 * half)
+            parts = builder.fadd(*[_shuffle(builder, parts, lanes) for lanes in halves])
+        return builder.extract_element(parts, ir.IntType(32)(0))
+
+    return types.float64(sums, index), generate
+
+
+@intrinsic
+def registers(_):
+    """A pointer to `REGISTERS` zeros on the stack. Unlike an array, they can live in registers."""
+
+    def generate(context, builder, signature, arguments):
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), REGISTERS), zfill=True)
+        room.align = _CACHE_LINE
+        return builder.bitcast(room, ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(), generate
 
 
 def _entrywise(instruction):

@@ -1,0 +1,100 @@
+"""The reduced chain has the law of the full one, at sizes far from the limit."""
+
+import numpy as np
+import pytest
+
+import meanfield_pde as mf
+from meanfield_pde.sgd.reduced import ReducedChain
+
+RUNS = 1000
+
+
+def final_Q(problem, n, time, method):
+    return mf.simulate(problem, [time], n=n, runs=RUNS, method=method, bins=1, workers=1).Q.values
+
+
+def largest_gaps(a, b):
+    """Between the means and between the variances, in standard errors."""
+    pairs = (a, b), ((a - a.mean(0)) ** 2, (b - b.mean(0)) ** 2)
+    return [
+        (abs(x.mean(0) - y.mean(0)) / np.sqrt((x.var(0) + y.var(0)) / RUNS)).max() for x, y in pairs
+    ]
+
+
+@pytest.fixture(scope="module")
+def case(make_problem):
+    problem = make_problem(regularizer=None, tau=0.15)
+    return problem, final_Q(problem, 20, 3, "full")
+
+
+def test_same_law_at_n_20(case):
+    problem, full = case
+    assert max(largest_gaps(full, final_Q(problem, 20, 3, "reduced"))) < 4
+
+
+@pytest.mark.parametrize(
+    ("n", "changes"),
+    [
+        (200, {}),
+        (20, {"orthogonalization": "lowdin", "score": "x^2", "tau": 0.3}),
+        (5, {"score": "tanh", "tau": 1.0}),  # one degree of freedom is left for the χ²
+    ],
+)
+def test_same_law(make_problem, n, changes):
+    problem = make_problem(regularizer=None, **changes)
+    full, reduced = (final_Q(problem, n, 2, method) for method in ("full", "reduced"))
+    assert max(largest_gaps(full, reduced)) < 4
+
+
+@pytest.mark.parametrize("term", ["chi-square", "second z"])
+def test_a_dropped_term_shows(case, monkeypatch, term):
+    draw = ReducedChain._draw
+
+    def draw_without_the_term(self, rng, out):
+        draw(self, rng, out)
+        out[:, -1 if term == "chi-square" else -2] = 0
+
+    monkeypatch.setattr(ReducedChain, "_draw", draw_without_the_term)
+    problem, full = case
+    assert min(largest_gaps(full, final_Q(problem, 20, 3, "reduced"))) > 5
+
+
+@pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "lowdin"])
+@pytest.mark.parametrize(("k", "p"), [(2, 2), (5, 6)])
+def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization):
+    """The twin steps explicit rows in p + k + 1 dimensions, and never forms their Gram matrix."""
+    n, steps, Q = 30, 100, np.random.default_rng(0).uniform(-0.3, 0.3, (k, p))
+    problem = make_problem(
+        regularizer=None,
+        sources=[{"beta": 0.5}] * p,
+        prior={"sparsity": [0.1] * p},
+        initial={"overlap": Q},
+        orthogonalization=orthogonalization,
+    )
+    for draws in ReducedChain(problem, n, Q, 0, 0, 0).draws(0)[:steps]:
+        y = np.append(draws[:-1], draws[-1] ** 0.5)
+        X = np.column_stack([Q, np.linalg.cholesky(np.eye(k) - Q @ Q.T), np.zeros(k)])
+        X += problem.tau / n * np.outer(problem.score(X @ y), y)
+        if orthogonalization == "lowdin":
+            left, _, right = np.linalg.svd(X, full_matrices=False)
+            Q = (left @ right)[:, :p]
+        else:
+            basis, triangle = np.linalg.qr(X.T)
+            Q = (basis * np.sign(np.diag(triangle))).T[:, :p]
+    result = mf.simulate(problem, [steps / n], n=n, runs=1, method="reduced")
+    np.testing.assert_allclose(result.Q[0, 0], Q, rtol=0, atol=1e-12)
+
+
+def test_own_score_equals_the_built_in_one(make_problem):
+    built_in, own = (
+        mf.simulate(
+            make_problem(regularizer=None, score=score), [4], n=100, runs=2, method="reduced"
+        )
+        for score in ("-x^3", lambda v: -(v**3))
+    )
+    np.testing.assert_allclose(own.Q_path, built_in.Q_path, rtol=0, atol=1e-12)
+
+
+def test_penalty_is_refused(make_problem):
+    with pytest.raises(mf.InputError, match=r"method = 'reduced'.*'full'"):
+        mf.simulate(make_problem(), [1], method="reduced")
