@@ -58,7 +58,7 @@ def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
     others = [dim for dim in array.dims if dim != along]
     if len(others) != 2:
         return {str(array.name): array.values}
-    first, second = others
+    array, (first, second) = array.round(6), others
     entries = [(i, j) for i in array[first].values for j in array[second].values]
     if len(entries) > _MOST_OVERLAPS:
         largest = abs(array).max([second])

@@ -140,7 +140,7 @@ def test_a_seed_depends_on_the_point_and_the_base_seed_only():
 
 
 def test_points_get_the_cores_that_the_sweep_leaves():
-    def threads(problem, workers=None, progress=True):
+    def threads(problem, workers, progress):
         return xr.Dataset({"workers": workers, "progress": progress})
 
     with ThreadPoolExecutor(2) as pool:

@@ -151,9 +151,9 @@ def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[s
     if not callable(call):
         raise refusal("call", call, "give a function of the problem, such as mf.solve")
     signature = inspect.signature(call)
-    seeded = "seed" in signature.parameters
+    supplied = dict.fromkeys({"seed", "workers", "progress"} & signature.parameters.keys())
     try:
-        signature.bind(problem, **{"seed": 0} | keywords if seeded else keywords)
+        signature.bind(problem, **supplied | keywords)
     except TypeError as error:
         names = list(signature.parameters)[1:]
         unknown = [name for name in keywords if name not in names]
