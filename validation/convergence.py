@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import meanfield_pde as mf
 from meanfield_pde.fokker_planck.grid import Axis, Grid
-from meanfield_pde.fokker_planck.rosenbrock import step
+from meanfield_pde.fokker_planck.rosenbrock import Stepper
 from meanfield_pde.fokker_planck.state import Patch, State
 from meanfield_pde.theory.coefficients import MeanField
 from validation.reference.gaussian import gaussian_masses, overlaps
@@ -32,10 +32,10 @@ def error_on(cells: int) -> float:
     def exact(Q: np.ndarray) -> list[np.ndarray]:
         return [gaussian_masses(Q @ u, np.eye(2) - Q @ Q.T, [faces] * 2) for u in prior.atoms]
 
-    grid = Grid([Axis(faces)] * 2)
+    grid, stepper = Grid([Axis(faces)] * 2), Stepper(field)
     state = State.of(0.0, [Patch(grid, m) for m in exact(problem.initial.overlap)], prior)
     for time in np.linspace(0, END, STEPS + 1)[1:]:
-        state, _ = step(field, state, field.coefficients(state.moments.Q), time, map)
+        state, _ = stepper.step(state, field.coefficients(state.moments.Q), time)
     final = exact(overlaps(keys, np.array([END]))[0])
     gaps = [abs(patch.masses - m).sum() for patch, m in zip(state.patches, final, strict=True)]
     return float(prior.weights @ gaps)

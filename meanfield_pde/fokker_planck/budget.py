@@ -1,11 +1,11 @@
 """The work and the memory that a solve may use."""
 
-from meanfield_pde.fokker_planck.rosenbrock import STAGES
-from meanfield_pde.fokker_planck.stencils import WIDTH
+from meanfield_pde.fokker_planck.rosenbrock import STAGES, numbers_per_cell
 from meanfield_pde.fokker_planck.stops import OverBudget
 from meanfield_pde.model.limits import free_memory
 
 _OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
+_STATES = 6  # copies of the masses that are alive at once, outside a step
 _MEMORY_CAP = 4e9
 
 
@@ -15,8 +15,7 @@ class Budget:
     def __init__(self, max_work: float, estimates: int) -> None:
         self.max_work, self.work = max_work, 0.0
         self._memory = min(free_memory() / 2, _MEMORY_CAP)
-        # The LU factors of each axis, the stages, and a few copies of the masses.
-        self.most_cells = int(self._memory / (8 * (estimates * WIDTH + STAGES + 8)))
+        self.most_cells = int(self._memory / (8 * (numbers_per_cell(estimates) + _STATES)))
 
     def admit(self, cells: int) -> None:
         if cells >= self.most_cells:

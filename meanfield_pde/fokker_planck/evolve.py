@@ -9,7 +9,7 @@ import numpy as np
 from meanfield_pde._arrays import Floats
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.grading import Grading
-from meanfield_pde.fokker_planck.rosenbrock import step
+from meanfield_pde.fokker_planck.rosenbrock import Stepper
 from meanfield_pde.fokker_planck.start import blur_lengths, first_state
 from meanfield_pde.fokker_planck.state import Map, State
 from meanfield_pde.fokker_planck.stops import Stopped, Unresolved
@@ -35,6 +35,7 @@ class Evolution:
         self, field: MeanField, resolution: float, budget: Budget, threads: Executor | None
     ) -> None:
         self.field, self.resolution, self.budget, self.threads = field, resolution, budget, threads
+        self._stepper = Stepper(field)
         self._grading = Grading(field.problem, resolution, budget)
         self._step_tolerance = 1e-2 * resolution**-6
         self._blur: Floats = np.zeros(field.problem.k)
@@ -105,7 +106,7 @@ class Evolution:
 
     def _step(self, state: State, coefficients: Coefficients, time: float) -> tuple[State, float]:
         self.budget.charge_step(state.cells, len(state.patches))
-        return step(self.field, state, coefficients, time, self._map(state))
+        return self._stepper.step(state, coefficients, time, self._map(state))
 
     def _map(self, state: State) -> Map:
         large = state.cells > _THREADED_CELLS * len(state.patches)

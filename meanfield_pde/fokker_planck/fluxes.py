@@ -127,6 +127,7 @@ def add_rate(
     masses: Floats,
     factor: float,
     out: Floats,
+    scratch: Floats,
 ) -> None:
     """Add `factor` times ∂(masses)/∂t to `out`, as differences of fluxes so that mass is kept."""
     k = len(shape)
@@ -134,10 +135,15 @@ def add_rate(
     for i in range(k):
         cells = _around(masses, shape, i)
         outer, n, inner = cells.shape
-        flux = np.zeros((outer, n + 1, inner))
+        size = len(masses) + outer * inner
+        for entry in range(size + len(masses)):
+            scratch[entry] = 0.0
+        flux, carried = (
+            scratch[:size].reshape(outer, n + 1, inner),
+            scratch[size : size + len(masses)],
+        )
         add_stencil(own[i], cells, flux)
         if k > 1:
-            carried = np.zeros(len(masses))
             for j in range(k):
                 if j == i:
                     continue
@@ -151,7 +157,7 @@ def add_rate(
                 add_stencil(cross, _around(masses, shape, j), _around(carried, shape, j))
             add_stencil(stencils[i, VALUE], _around(carried, shape, i), flux)
         faces, rates = flux.reshape(outer, (n + 1) * inner), out.reshape(outer, n * inner)
+        following = scratch[inner : inner + size].reshape(faces.shape)
         for o in range(outer):
-            low, high = faces[o], faces[o, inner:]
             for cell in range(n * inner):
-                rates[o, cell] += factor * (low[cell] - high[cell])
+                rates[o, cell] += factor * (faces[o, cell] - following[o, cell])

@@ -11,6 +11,8 @@ from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.fokker_planck.grid import FACE
 from meanfield_pde.fokker_planck.stencils import DERIVATIVE, REACH, WIDTH
 
+_SLOW = 0.1  # a cross drift that moves less than this share of a cell can stay explicit
+
 
 @kernel
 def _cross_drift(shape: Integers, geometry: Floats, A: Floats, mean: Floats, i: int) -> Floats:
@@ -36,57 +38,83 @@ def factorize(
     A: Floats,
     mean: Floats,
     s: float,
-    out: Floats,
-) -> None:
-    """Write the LU factors of each I − s L_i into out[i], with reciprocals on the diagonal.
+    i: int,
+    space: Floats,
+) -> int:
+    """Write the LU factors (cell, WIDTH, line) of I − s L_i into `space`, and count the lines.
 
-    There is no pivoting: diffusion and upwinding keep the matrices close to positive definite.
+    Where the cross drift is slow, one line stands for all. The diagonal holds reciprocals. There is
+    no pivoting: diffusion and upwinding keep the matrices close to positive definite.
     """
-    for i in range(len(shape)):
-        drift = _cross_drift(shape, geometry, A, mean, i)
-        lines = len(drift)
-        band = out[i].reshape(shape[i], WIDTH, lines)
-        for row in range(shape[i]):
-            for m in range(WIDTH):
-                outflow = (own[i, m - 1, row + 1] if m else 0.0) - own[i, m, row]
-                shared, by_line = (m == REACH) + s * outflow, s * stencils[i, DERIVATIVE, m, row]
-                for line in range(lines):
-                    band[row, m, line] = shared + by_line * drift[line]
-            for m in range(max(REACH - row, 0), REACH):
-                pivot = row - REACH + m
-                for line in range(lines):
-                    band[row, m, line] *= band[pivot, REACH, line]
-                for step in range(1, REACH + 1):
-                    target, multiplier = band[row, m + step], band[row, m]
-                    upper = band[pivot, REACH + step]
-                    for line in range(lines):
-                        target[line] -= multiplier[line] * upper[line]
+    drift, fastest, narrowest = _cross_drift(shape, geometry, A, mean, i), 0.0, np.inf
+    for line in range(len(drift)):
+        fastest = max(fastest, abs(drift[line]))
+    for cell in range(shape[i]):
+        narrowest = min(narrowest, geometry[i, FACE, cell + 1] - geometry[i, FACE, cell])
+    if s * fastest < _SLOW * narrowest:
+        drift = np.zeros(1)
+    lines = len(drift)
+    band = space[: shape[i] * WIDTH * lines].reshape(shape[i], WIDTH, lines)
+    for row in range(shape[i]):
+        for m in range(WIDTH):
+            outflow = (own[i, m - 1, row + 1] if m else 0.0) - own[i, m, row]
+            shared, by_line = (m == REACH) + s * outflow, s * stencils[i, DERIVATIVE, m, row]
             for line in range(lines):
-                band[row, REACH, line] = 1 / band[row, REACH, line]
+                band[row, m, line] = shared + by_line * drift[line]
+        for m in range(max(REACH - row, 0), REACH):
+            pivot = row - REACH + m
+            for line in range(lines):
+                band[row, m, line] *= band[pivot, REACH, line]
+            for step in range(1, REACH + 1, 2):
+                for line in range(lines):
+                    multiplier = band[row, m, line]
+                    near, far = band[pivot, REACH + step, line], band[pivot, REACH + step + 1, line]
+                    band[row, m + step, line] -= multiplier * near
+                    band[row, m + step + 1, line] -= multiplier * far
+        for line in range(lines):
+            band[row, REACH, line] = 1 / band[row, REACH, line]
+    return lines
 
 
 @kernel
-def substitute(shape: Integers, factors: Floats, values: Floats) -> None:
-    """Solve with each axis's factors in turn, in place."""
-    for i in range(len(shape)):
-        n = shape[i]
-        lines = len(values) // n
-        band, known = factors[i].reshape(n, WIDTH, lines), values.reshape(n, lines)
-        x = np.zeros((n + 2 * REACH, lines))  # with rows of zeros beyond both walls
+def substitute(band: Floats, values: Floats, scratch: Floats) -> None:
+    """Solve along the first axis of `values`, in place, and move that axis to the end.
+
+    So the axes come to the front in turn, and after the last they are in order again.
+    """
+    n = len(band)
+    lines = len(values) // n
+    known = values.reshape(n, lines)
+    x = scratch[: (n + 2 * REACH) * lines].reshape(n + 2 * REACH, lines)
+    for row in range(REACH):  # rows of zeros beyond both walls
+        for j in range(lines):
+            x[row, j] = x[n + REACH + row, j] = 0.0
+    if band.shape[2] == 1:
         for row in range(n):
-            for line in range(lines):
-                total = known[row, line]
-                for m in range(REACH):
-                    total -= band[row, m, line] * x[row + m, line]
-                x[row + REACH, line] = total
+            a, b, c, d = band[row, 0, 0], band[row, 1, 0], band[row, 2, 0], band[row, 3, 0]
+            for j in range(lines):
+                rest = a * x[row, j] + b * x[row + 1, j] + c * x[row + 2, j] + d * x[row + 3, j]
+                x[row + 4, j] = known[row, j] - rest
         for row in range(n - 1, -1, -1):
-            for line in range(lines):
-                total = x[row + REACH, line]
+            a, b, c, d = band[row, 5, 0], band[row, 6, 0], band[row, 7, 0], band[row, 8, 0]
+            scale = band[row, 4, 0]
+            for j in range(lines):
+                rest = a * x[row + 5, j] + b * x[row + 6, j] + c * x[row + 7, j] + d * x[row + 8, j]
+                x[row + 4, j] = scale * (x[row + 4, j] - rest)
+    else:
+        for row in range(n):
+            for j in range(lines):
+                total = known[row, j]
+                for m in range(REACH):
+                    total -= band[row, m, j] * x[row + m, j]
+                x[row + REACH, j] = total
+        for row in range(n - 1, -1, -1):
+            for j in range(lines):
+                total = x[row + REACH, j]
                 for m in range(REACH + 1, WIDTH):
-                    total -= band[row, m, line] * x[row + m, line]
-                x[row + REACH, line] = total * band[row, REACH, line]
-        # Transposing brings the next axis to the front, and the last turn restores the order.
-        turned = values.reshape(lines, n)
-        for line in range(lines):
-            for row in range(n):
-                turned[line, row] = x[row + REACH, line]
+                    total -= band[row, m, j] * x[row + m, j]
+                x[row + REACH, j] = total * band[row, REACH, j]
+    turned = values.reshape(lines, n)
+    for line in range(lines):
+        for row in range(n):
+            turned[line, row] = x[row + REACH, line]

@@ -100,16 +100,16 @@ class Refinement:
             # A coarser run from the earlier witness shows what has become of the earlier error.
             self.budget.max_work = np.inf  # it costs a fraction of the run before it
             with suppress(Unresolved):
-                rough = self._run(self.best.evolution.resolution / _RATIO, start.witness)
+                rough = self._run(self.best.resolution / _RATIO, start.witness)
                 self.error, self.witness = np.maximum(own, self.best.distance(rough)), rough.state
         if limit:
             raise limit
 
     def _run(self, resolution: float, origin: Origin) -> Run:
         evolution = Evolution(self.field, resolution, self.budget, self.threads)
-        run = Run(evolution, self.times, self.edges)
+        run = Run(self.field.problem, resolution, self.times, self.edges)
         try:
-            run.execute(origin, self.report)
+            run.execute(evolution, origin, self.report)
         finally:
             if self.best is None or self.best.reached < run.reached < len(self.times):
                 self.best = run

@@ -19,6 +19,7 @@ from meanfield_pde.fokker_planck.stencils import WIDTH
 from meanfield_pde.theory.coefficients import Coefficients, MeanField
 
 STAGES = 4
+_SCRATCH = 3  # the most that a kernel needs, in units of the masses
 _GAMMA = 0.435866521508459
 _ALPHA = [
     [0.87173304301691801, 0, 0, 0],
@@ -41,8 +42,18 @@ _ADVANCE = np.array([*_ALPHA, _THIRD_ORDER]) @ _INVERSE
 _DEFECT = np.subtract(_THIRD_ORDER, _SECOND_ORDER) @ _INVERSE
 
 
+def numbers_per_cell(estimates: int) -> int:
+    """A step's working memory: the LU factors of each axis, the stages, their sum and scratch."""
+    return estimates * WIDTH + STAGES + 1 + _SCRATCH
+
+
 @kernel
-def _add_stages(weights: Floats, stages: Floats, count: int, out: Floats) -> None:
+def _combine(
+    share: float, start: Floats, weights: Floats, stages: Floats, count: int, out: Floats
+) -> None:
+    """out = share · start + the weighted sum of the first `count` stages."""
+    for cell in range(len(out)):
+        out[cell] = share * start[cell]
     for stage in range(count):
         weight = weights[stage]
         for cell in range(len(out)):
@@ -50,13 +61,27 @@ def _add_stages(weights: Floats, stages: Floats, count: int, out: Floats) -> Non
 
 
 class _AtomStep:
-    """One atom's share of a step. Atoms meet only through the coefficients."""
+    """One atom's share of each step. Atoms meet only through the coefficients."""
 
-    def __init__(self, patch: Patch, u: Floats, mean: Floats, spread: Floats) -> None:
-        self.grid, self.u, self.mean, self.spread = patch.grid, u, mean, spread
-        self.start = self.masses = patch.masses.ravel()
-        self.stages = np.zeros((STAGES, len(self.start)))
-        self.factors = np.empty((len(mean), WIDTH * len(self.start)))
+    def __init__(self, u: Floats) -> None:
+        self.u = u
+        self._memory = np.empty(0)  # kept between steps, since fresh pages cost more than the sums
+
+    def begin(self, patch: Patch, mean: Floats, spread: Floats) -> None:
+        self.grid, self.start, self.mean, self.spread = (
+            patch.grid,
+            patch.masses.ravel(),
+            mean,
+            spread,
+        )
+        cells, k = len(self.start), len(mean)
+        if len(self._memory) < (size := cells * numbers_per_cell(k)):
+            self._memory = np.empty(size + size // 4)
+        rows = self._memory[:size].reshape(-1, cells)
+        self.masses, self.stages = rows[0], rows[1 : 1 + STAGES]
+        self.scratch = rows[1 + STAGES : -k * WIDTH].ravel()
+        self._factor_space = rows[-k * WIDTH :].reshape(k, -1)
+        self.masses[:] = self.start
 
     def advance(self, stage: int, coefficients: Coefficients, tau: float, dt: float) -> Floats:
         """Do one stage, and return the moments of the masses that the next one starts from."""
@@ -64,41 +89,53 @@ class _AtomStep:
         shape, geometry, stencils = grid.shape, grid.geometry, grid.stencils
         own = own_fluxes(shape, geometry, stencils, A, B @ self.u, D, tau, mean, self.spread)
         if stage == 0:
-            factorize(shape, geometry, stencils, own, A, mean, s, self.factors)
+            self.factors = []
+            for i, space in enumerate(self._factor_space):
+                lines = factorize(shape, geometry, stencils, own, A, mean, s, i, space)
+                self.factors.append(space[: shape[i] * WIDTH * lines].reshape(-1, WIDTH, lines))
         increment = self.stages[stage]
-        _add_stages(_FEEDBACK[stage], self.stages, stage, increment)
-        add_rate(shape, stencils, own, A, D, mean, self.masses, s, increment)
-        substitute(shape, self.factors, increment)
-        self.masses = self.start.copy()
-        _add_stages(_ADVANCE[stage], self.stages, stage + 1, self.masses)
+        _combine(0.0, self.start, _FEEDBACK[stage], self.stages, stage, increment)
+        add_rate(shape, stencils, own, A, D, mean, self.masses, s, increment, self.scratch)
+        for band in self.factors:
+            substitute(band, increment, self.scratch)
+        _combine(1.0, self.start, _ADVANCE[stage], self.stages, stage + 1, self.masses)
         return atom_moments(shape, grid.integrals, self.masses)
 
-    def defect(self) -> tuple[float, Floats]:
-        """The size and the moments of the difference between the two orders."""
-        difference = np.zeros(len(self.start))
-        _add_stages(_DEFECT, self.stages, STAGES, difference)
+    def finish(self) -> tuple[Patch, float, Floats]:
+        """The new patch, and the size and the moments of the difference between the two orders."""
+        patch, difference = (
+            Patch(self.grid, self.masses.reshape(self.grid.shape).copy()),
+            self.masses,
+        )
+        _combine(0.0, self.start, _DEFECT, self.stages, STAGES, difference)
         moments = atom_moments(self.grid.shape, self.grid.integrals, difference)
-        return abs(difference).sum(), moments
+        return patch, np.abs(difference, out=difference).sum(), moments
 
 
-def step(
-    field: MeanField, state: State, coefficients: Coefficients, time: float, map_: Map
-) -> tuple[State, float]:
-    """The state at `time`, and the step's error estimate, which is infinite after an overflow.
+class Stepper:
+    def __init__(self, field: MeanField) -> None:
+        self._field = field
+        self._atoms = [_AtomStep(u) for u in field.problem.prior.atoms]
 
-    `coefficients` are those of `state`.
-    """
-    prior, tau, dt = field.problem.prior, field.problem.tau, time - state.time
-    atoms = list(map(_AtomStep, state.patches, prior.atoms, *state.moments.mean_and_spread()))
-    moments = state.moments
-    for stage in range(STAGES):
-        if stage:
-            coefficients = field.coefficients(moments.Q, moments.R)
-        advance = methodcaller("advance", stage, coefficients, tau, dt)
-        moments = Moments.pool(prior, list(map_(advance, atoms)))
-        if not abs(moments.second).max() < 2:
-            return state, np.inf
-    sizes, tables = zip(*map_(_AtomStep.defect, atoms), strict=True)
-    error = max(prior.weights @ sizes, abs(Moments.pool(prior, tables).second).max())
-    patches = [Patch(atom.grid, atom.masses.reshape(atom.grid.shape)) for atom in atoms]
-    return State(time, patches, moments), error
+    def step(
+        self, state: State, coefficients: Coefficients, time: float, map_: Map = map
+    ) -> tuple[State, float]:
+        """The state at `time`, and the step's error estimate, which is infinite if it blew up.
+
+        `coefficients` are those of `state`.
+        """
+        problem, moments, dt = self._field.problem, state.moments, time - state.time
+        for atom, *start in zip(
+            self._atoms, state.patches, *moments.mean_and_spread(), strict=True
+        ):
+            atom.begin(*start)
+        for stage in range(STAGES):
+            if stage:
+                coefficients = self._field.coefficients(moments.Q, moments.R)
+            advance = methodcaller("advance", stage, coefficients, problem.tau, dt)
+            moments = Moments.pool(problem.prior, list(map_(advance, self._atoms)))
+            if not abs(moments.second).max() < 2:
+                return state, np.inf
+        patches, sizes, tables = zip(*map_(_AtomStep.finish, self._atoms), strict=True)
+        in_moments = abs(Moments.pool(problem.prior, tables).second).max()
+        return State(time, patches, moments), max(problem.prior.weights @ sizes, in_moments)

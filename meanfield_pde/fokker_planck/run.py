@@ -10,6 +10,7 @@ from meanfield_pde.fokker_planck.evolve import Evolution
 from meanfield_pde.fokker_planck.runaway import running_away
 from meanfield_pde.fokker_planck.start import BinnedStart
 from meanfield_pde.fokker_planck.state import State
+from meanfield_pde.model.problem import Problem
 
 # An earlier result's state, or else the problem's start, binned if t = 0 is an output time.
 Origin = State | BinnedStart | None
@@ -21,9 +22,8 @@ class Run:
     `edges` begin at −∞ and end at ∞, so that the bins hold all the mass.
     """
 
-    def __init__(self, evolution: Evolution, times: Floats, edges: Floats) -> None:
-        self.evolution, self.times, self.edges = evolution, times, edges
-        self.problem = problem = evolution.field.problem
+    def __init__(self, problem: Problem, resolution: float, times: Floats, edges: Floats) -> None:
+        self.problem, self.resolution, self.times, self.edges = problem, resolution, times, edges
         k, count = problem.k, len(times)
         self.masses = np.zeros((count, len(problem.prior.weights), *[len(edges) - 1] * k))
         self.Q = np.zeros((count, k, problem.p))
@@ -34,20 +34,26 @@ class Run:
         self.state: State | None = None  # at the last time reached
         self.path: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
 
-    def execute(self, origin: Origin, report: Callable[[float], object]) -> None:
+    def execute(
+        self, evolution: Evolution, origin: Origin, report: Callable[[float], object]
+    ) -> None:
         """Call `report` with the share of the way that is done, after each step."""
-        evolution, times = self.evolution, self.times
+        times = self.times
         if isinstance(origin, State):
             state = evolution.resume(origin)
         else:
             state = evolution.begin(times[times > 0].min(initial=np.inf))
         self._pass(state)
         if times[0] == state.time:
-            self._record(state, None, None if isinstance(origin, State) else origin)
+            self._record(state, None if isinstance(origin, State) else origin)
         for accepted in evolution.steps(state, times[-1]):
             self._pass(accepted.after)
             while self.reached < len(times) and times[self.reached] <= accepted.after.time:
-                self._record(evolution.within(accepted, times[self.reached]), accepted.before)
+                now = evolution.within(accepted, times[self.reached])
+                self.runaway[self.reached] = running_away(
+                    self.problem, now, accepted.coefficients, accepted.before
+                )
+                self._record(now)
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
     def distance(self, other: "Run") -> Floats:
@@ -64,9 +70,7 @@ class Run:
         self.path.append((state.time, state.moments.Q, state.moments.R))
         self.most_cells = max(self.most_cells, state.cells)
 
-    def _record(
-        self, state: State, earlier: State | None, binned: BinnedStart | None = None
-    ) -> None:
+    def _record(self, state: State, binned: BinnedStart | None = None) -> None:
         row, error = self.reached, binned.error if binned else 0.0
         for atom, weight in enumerate(self.problem.prior.weights):
             masses = self.masses[row, atom]
@@ -74,7 +78,4 @@ class Run:
             error += weight * settle_debts(masses)
         self.Q[row], self.R[row], self.second[row], _ = state.moments
         self.known_error[row] = max(error, abs(self.second[row] - np.eye(self.problem.k)).max())
-        if earlier is not None:
-            coefficients = self.evolution.coefficients(state)
-            self.runaway[row] = running_away(self.problem, state, coefficients, earlier)
         self.state, self.reached = state, row + 1

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.fokker_planck import budget, evolve
+from meanfield_pde.fokker_planck import budget
+from meanfield_pde.fokker_planck.rosenbrock import Stepper
 from validation.reference.solution import Solution, true_error
 
 
@@ -58,7 +59,7 @@ def test_a_nan_raises_with_the_times_reached(keys_of):
 
 @pytest.mark.parametrize("steps", [20, 100])
 def test_ctrl_c_raises_with_the_best_so_far(problem, monkeypatch, steps):
-    calls, step = iter(range(steps)), evolve.step
+    calls, step = iter(range(steps)), Stepper.step
 
     def interrupted(*arguments):
         with suppress(StopIteration):
@@ -66,7 +67,7 @@ def test_ctrl_c_raises_with_the_best_so_far(problem, monkeypatch, steps):
             return step(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(evolve, "step", interrupted)
+    monkeypatch.setattr(Stepper, "step", interrupted)
     with pytest.raises(mf.RunError) as caught:
         mf.solve(problem, tol=1e-5)
     assert isinstance(caught.value, KeyboardInterrupt)

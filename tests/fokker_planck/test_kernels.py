@@ -71,6 +71,7 @@ def test_the_rate_the_solve_and_the_moments_equal_their_dense_twins(k):
     grid = Grid([graded_axis(5, 5 + i) for i in range(k)])
     shape, geometry, stencils = grid.shape, grid.geometry, grid.stencils
     A, D = rng.normal(size=(k, k)) / 3, 0.1 * np.eye(k) + 0.03
+    A = np.tril(A)  # as under Gram–Schmidt, where the first axis's lines share their factors
     b, mean, masses = rng.normal(size=k), rng.normal(size=k) / 5, rng.random(shape.prod())
     own = own_fluxes(shape, geometry, stencils, A, b, D, 0.5, mean, np.ones(k))
 
@@ -91,13 +92,14 @@ def test_the_rate_the_solve_and_the_moments_equal_their_dense_twins(k):
             by_line = by_line - A[i, j] * derivative @ along(j, centres)
         rate, factored = rate + whole, factored @ (identity - 0.7 * by_line)
 
-    out = np.zeros_like(masses)
-    add_rate(shape, stencils, own, A, D, mean, masses, 2.0, out)
+    out, scratch = np.zeros_like(masses), np.full(3 * len(masses), np.nan)
+    add_rate(shape, stencils, own, A, D, mean, masses, 2.0, out, scratch)
     np.testing.assert_allclose(out, 2 * rate @ masses, atol=1e-10)
 
-    factors, solved = np.empty((k, st.WIDTH * len(masses))), masses.copy()
-    factorize(shape, geometry, stencils, own, A, mean, 0.7, factors)
-    substitute(shape, factors, solved)
+    space, solved = np.empty(st.WIDTH * len(masses)), masses.copy()
+    for i, n in enumerate(shape):
+        lines = factorize(shape, geometry, stencils, own, A, mean, 0.7, i, space)
+        substitute(space[: n * st.WIDTH * lines].reshape(n, st.WIDTH, lines), solved, scratch)
     np.testing.assert_allclose(solved, np.linalg.solve(factored, masses), atol=1e-10)
 
     def expect(i, first, j=None, second=st.ONE):
