@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import reprlib
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,8 +26,10 @@ _BRIEF.maxstring = _BRIEF.maxother = 60
 
 def shown(value: Any) -> str:
     """A value as a message quotes it: short, on one line, and without NumPy's type names."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        value = value[(slice(5),) * value.ndim]
     if isinstance(value, np.ndarray | np.generic):
-        value = (value[(slice(5),) * value.ndim] if value.ndim else value).tolist()
+        value = value.tolist()
     try:
         return " ".join(_BRIEF.repr(value).split())
     except ValueError:  # an integer with more digits than Python prints
@@ -49,7 +52,7 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
 def positive_number(name: str, value: Any) -> float:
     """A finite number above 0."""
     number = scalar(value)
-    if not isinstance(number, Real) or not 0 < number <= np.finfo(float).max.item():
+    if not isinstance(number, int | float) or not 0 < number <= sys.float_info.max:
         raise refusal(name, value, "give a finite number above 0")
     return float(number)
 

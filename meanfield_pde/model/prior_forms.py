@@ -124,7 +124,7 @@ def _continuous_rows(kind: str, sparsity: Floats | None, p: int) -> tuple[Floats
 
 def _on_disjoint_supports(values: Floats, sparsity: Floats) -> tuple[Floats, Floats]:
     """Rows in which one component takes one of `values` over √ρ, and then the zero row."""
-    rows = np.kron(np.diag(sparsity**-0.5), values[:, None])
+    rows = np.kron(np.diag(sparsity**-0.5), values[:, None]).astype(float)
     weights, rest = np.repeat(sparsity / len(values), len(values)), 1 - sparsity.sum()
     if rest <= EXACT:
         return rows, weights

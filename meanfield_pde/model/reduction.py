@@ -18,7 +18,7 @@ def reduced(rows: Floats, weights: Floats, max_atoms: int) -> tuple[Floats, Floa
     Equal rows always share an atom. Atoms are in descending order, by the first entry first.
     """
     first, labels = _distinct(rows)
-    points, mass = rows[first], np.bincount(labels, weights)
+    points, mass = rows[first], np.bincount(labels, weights).astype(float)
     if len(points) > max_atoms:
         supports = _supports(points, max_atoms)
         cells = _split(points, mass, supports, max_atoms)
@@ -54,7 +54,7 @@ def _supports(points: Floats, max_atoms: int) -> Integers:
     if len(first) <= max(max_atoms // 2, min(max_atoms, points.shape[1] + 1)):
         return patterns
     if max_atoms > points.shape[1]:
-        return (~non_zero.any(axis=1)).astype(np.int64)
+        return np.where(non_zero.any(axis=1), 0, 1)
     return np.zeros(len(points), np.int64)
 
 

@@ -50,7 +50,7 @@ def exact_source(
             "the values to mean 0 and variance 1, and give four digits or more"
         )
         raise refusal(f"{name}.values", values, mend)
-    error = max(abs(mean), abs(variance - 1))
+    error = float(np.abs([mean, variance - 1]).max())
     _note(notes, name, max(error, excess), "total 1, mean 0 and variance 1")
     return (values - mean) / np.sqrt(variance) if error > EXACT else values, probabilities
 

@@ -36,5 +36,5 @@ class Source:
         return kappa
 
     def sample(self, rng: np.random.Generator, size: int) -> Floats:
-        discrete = rng.choice(np.array(self.values), size, p=self.probabilities)
+        discrete: Floats = rng.choice(np.array(self.values), size, p=self.probabilities)
         return discrete + self.spread * SHAPES[self.shape].sample(rng, size)

@@ -19,4 +19,5 @@ class Start:
         """The symmetric root (I − Q₀Q₀ᵀ)^½."""
         Q = self.overlap
         variances, directions = np.linalg.eigh(np.eye(len(Q)) - Q @ Q.T)
-        return (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+        root: Floats = (directions * np.sqrt(np.maximum(variances, 0))) @ directions.T
+        return root

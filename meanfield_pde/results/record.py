@@ -71,15 +71,15 @@ def _prior(fields: Keys, keys: Keys) -> Prior:
     weights = finite_array("prior.weights", fields.get("weights"), 1)
     moved, error = finite_array("prior", [fields.get("moved"), fields.get("reduction_error")], 1)
     p, matrix, labels = len(keys["sources"]), keys["prior"].get("matrix"), None
-    sound = atoms.shape == (len(weights), p) and np.allclose(
+    if atoms.shape != (len(weights), p) or not np.allclose(
         second_moment(atoms, weights), np.eye(p)
-    )
+    ):
+        raise InputError("its atoms do not have E[u uᵀ] = I.")
     if matrix is not None:
         stored = finite_array("prior.labels", fields.get("labels"), 1)
-        sound &= matrix.shape == (len(stored), p) and np.isin(stored, range(len(weights))).all()
-        labels = stored.astype(np.int64) if sound else None
-    if not sound:
-        raise InputError("its atoms do not fit its prior.")
+        if matrix.shape != (len(stored), p) or not np.isin(stored, range(len(weights))).all():
+            raise InputError("its atoms do not fit its matrix.")
+        labels = stored.astype(np.int64)
     return Prior(atoms, weights, matrix, labels, float(moved), float(error))
 
 
