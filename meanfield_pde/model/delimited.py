@@ -69,12 +69,13 @@ def _one_column_or_two(lines: list[str], sample: dict[int, str]) -> str:
     if not numbers or any("." in line for line in numbers.values()):
         return ","
     first = min(numbers)
-    above = next((line for line in reversed(lines[: first - 1]) if line.strip()), "")
+    header = lines[first - 2].strip() if first > 1 else ""
     if any(re.search(r"^[^,]*$|,0[0-9]|^-0,", line) for line in numbers.values()):
         return ";"
-    if "," in above:
+    if "," in header:
         return ","
-    if above and any(re.search(",[0-9]{2}", line) for line in numbers.values()):
+    telling_digits = 2 if header else 7  # a second column of such long integers is implausible
+    if any(len(line.partition(",")[2]) >= telling_digits for line in numbers.values()):
         return ";"
     raise LineError(first, f"{numbers[first]!r} may be one number or two; use decimal points")
 
