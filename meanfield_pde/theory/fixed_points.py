@@ -29,17 +29,24 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
     add up to 1, and the search widens until they do.
     """
     p = family.problem.p
+    mirrors = _mirrors(family)
     found: list[Floats] = []
+
+    def is_first_image(Q: Floats) -> bool:
+        return tuple(np.sign(Q)) == max(map(tuple, mirrors * np.sign(Q)))
 
     def keep(seeds: Iterable[Floats]) -> None:
         for seed in seeds:
-            Q = _polished(family, seed)
-            if Q is not None and all(abs(Q - other).max() > _SAME for other in found):
-                found.append(Q)
+            if (Q := _polished(family, seed)) is None:
+                continue
+            for image in mirrors * Q:
+                is_new = all(abs(image - other).max() > _SAME for other in found)
+                if is_new and (checked := _polished(family, image)) is not None:
+                    found.append(checked + 0.0)  # no negative zeros
 
     keep([np.zeros(p)])
     directions = list(_directions(family))
-    for direction in directions:
+    for direction in filter(is_first_image, directions):
         keep(_seeds(family, direction))
 
     if p > MOST_MIXED_SOURCES:
@@ -47,7 +54,9 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
     elif p > 1:
         if 1 < len(found) < 1 + 2 * len(directions):  # a ray may have missed its pair
             for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
-                keep(_tied_seeds(family, np.array(pair) * np.array(signs)[:, None]))
+                axes = np.array(pair) * np.array(signs)[:, None]
+                if is_first_image(axes.sum(axis=0)):
+                    keep(_tied_seeds(family, axes))
         indices: list[int] = []
         for ray in np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)):
             indices += [_index(family, Q) for Q in found[len(indices) :]]
@@ -62,6 +71,23 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 def _warn(message: str) -> None:
     message += " Those listed are right, but the list may lack others."
     warnings.warn(message, AccuracyWarning, stacklevel=5)
+
+
+def _mirrors(family: GibbsFamily) -> Floats:
+    """The changes of sign (mirror, p) that G commutes with, as seen at a few points."""
+    p = family.problem.p
+    flips = product((1.0, -1.0), repeat=p) if p <= MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
+    ray = np.linspace(1, 1.3, p)
+    probes = np.outer([0.2, 0.6, 0.95], ray / np.linalg.norm(ray))
+    pairs = [(Q, family(Q).overlap) for Q in probes]
+    return np.array(
+        [
+            flip
+            for flip in map(np.array, flips)
+            if flip.min() > 0
+            or all(abs(family(flip * Q).overlap - flip * G).max() < _RESIDUAL for Q, G in pairs)
+        ]
+    )
 
 
 def _directions(family: GibbsFamily) -> Iterator[Floats]:

@@ -27,8 +27,10 @@ class LoneSource:
         self.side = -1 if minus > plus * (1 + 1e-7) else 1
 
     def resting_tau(self, Q: float) -> float:
+        if not 0 < abs(Q) < 1:
+            return 0.0
         psi, C = (moment[0, 0] for moment in self._moments(np.array([[Q]])))
-        return float(2 * (1 - Q * Q) * psi / (Q * C)) if Q * C and abs(Q) < 1 else 0.0
+        return float(2 * (1 - Q * Q) * psi / (Q * C)) if C else 0.0
 
     def fixed_points(self, tau: float) -> list[float]:
         """Those on the `side` that learns best, by increasing size."""

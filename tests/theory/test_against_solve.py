@@ -27,7 +27,7 @@ def distance(first, second):
 def test_the_ode_is_the_densitys_overlap(make_problem, score, sources, tau, orthogonalization):
     start = [[0.6, 0.2], [0.4, -0.4]]
     problem = make_problem(sources, start, tau, score, orthogonalization=orthogonalization)
-    ode, pde = (call(problem, [5, 15]).Q for call in (mf.solve_overlap, mf.solve))
+    ode, pde = (call(problem, [5, 25]).Q for call in (mf.solve_overlap, mf.solve))
     assert abs(ode[-1] - start).max() > 0.1
     np.testing.assert_allclose(pde, ode, atol=1e-3)
 

@@ -107,7 +107,7 @@ def test_the_stable_branch_ends_at_both_folds(make_problem, prior):
 
 @pytest.mark.filterwarnings("ignore::meanfield_pde.RunawayWarning")
 def test_the_critical_strength_tends_to_the_threshold_that_silences_the_signal(make_problem):
-    """As τ → 0, x is Ψu shrunk by λ, with Ψ = |κ₄| Q³: it survives up to λ = |κ₄| / √ρ, at Q = 1."""
+    """As τ → 0, x is Ψu shrunk by λ, with Ψ = |κ₄| Q³: it survives up to λ = |κ₄| / √ρ."""
     problem = make_problem([0], [[0.5]], 1e-6, prior={"sparsity": [0.3]}, regularizer=l1(2.15))
     limit = 1.2 / np.sqrt(0.3)
     assert 0.99 * limit < mf.learnability(problem).critical_strength.item() < limit

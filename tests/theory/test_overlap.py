@@ -49,7 +49,7 @@ def test_a_late_time_takes_few_steps(make_problem, monkeypatch):
     calls, velocity = [], MeanField.overlap_velocity
     monkeypatch.setattr(MeanField, "overlap_velocity", lambda *a: calls.append(1) or velocity(*a))
     Q = mf.solve_overlap(make_problem([1], [[0.3]]), [1e12]).Q.item()
-    assert Q == pytest.approx(0.998707, abs=5e-7)
+    assert pytest.approx(0.998707, abs=5e-7) == Q
     assert len(calls) < 5000
 
 
