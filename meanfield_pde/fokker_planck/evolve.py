@@ -37,7 +37,7 @@ class Evolution:
         self.field, self.resolution, self.budget, self.threads = field, resolution, budget, threads
         self._stepper = Stepper(field)
         self._grading = Grading(field.problem, resolution, budget)
-        self._step_tolerance = 1e-2 * resolution**-6
+        self._step_tolerance = 1.5e-2 * resolution**-6
         self._blur: Floats = np.zeros(field.problem.k)
 
     def begin(self, first_time: float) -> State:

@@ -11,8 +11,8 @@ from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.fokker_planck.stencils import REACH
 
 GROWTH = 0.4  # the steepest slope of the spacing against x
-_ONE_SIDED = 0.3  # how much finer the cells at a kink are, for their less accurate stencils
-_ROUGHNESS = 200  # scales the roughness so that it asks for a Gaussian's own width
+_ONE_SIDED = 0.25  # how much finer the cells at a kink are, for their less accurate stencils
+_ROUGHNESS = 3000  # the weight of a front against a peak; measured to give the least work
 _LOUDEST_RINGING = 1e3  # in units of the tail that may be cut off
 
 _SIZE, _SLOPE, _BEND, _ROUGH, _MARGINAL = range(5)
