@@ -59,7 +59,7 @@ def learnability(staircase: bool, **given: Any) -> None:
 
 
 @click.command(epilog=FILE_HELP)
-@options.together(options.output(required=False), options.bins, options.problem)
+@options.together(options.output(required=False), options.tol, options.bins, options.problem)
 def steady(**given: Any) -> None:
     """Find the steady states and their stability."""
     _compute("steady_states", **given)

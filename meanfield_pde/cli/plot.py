@@ -103,6 +103,8 @@ def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> 
         (keywords["time"],) = keywords.pop("times")
     if unknown := [name for name in keywords if name not in takes]:
         raise InputError(f"This picture does not take that --{unknown[0].replace('_', '-')}.")
+    if any(result.sizes.get("branch") == 0 for result in datasets):
+        raise InputError("This result has no steady state to draw.")
     if kind == "roc":
         datasets = [r if "auc" in r else mf.recovery(r) for r in datasets]
     if kind in _OF_MANY_FILES and len(datasets) > 1:

@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 
 _NETCDF = (b"\x89HDF", b"CDF\x01", b"CDF\x02")
 _PORTABLE = ("times", "bins", "start")  # they mean the same to every call that takes them
+# A stored setting gives way to a change of the key that it came from.
+_SET_BY_KEY = {
+    "output": ("times", "bins"),
+    "output.times": ("times",),
+    "output.bins": ("bins",),
+    "output.limits": ("bins",),
+}
 
 
 @dataclass
@@ -39,6 +46,9 @@ class Request:
             request = cls(mf.load_problem(file))
         if changes:
             request.problem = request.problem.replace(changes)
+        for key in map(str.lower, changes):
+            for setting in _SET_BY_KEY.get(key, ()):
+                request.settings.pop(setting, None)
         return request
 
     def keywords(self, name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -100,7 +100,7 @@ def with_recovery(
     optional = {"bins": bins, "workers": workers, "progress": False}
     keywords |= {name: value for name, value in optional.items() if name in takes}
     result: xr.Dataset = call(problem, **keywords)
-    return result.assign(mf.recovery(result).data_vars)
+    return result.assign(mf.recovery(result).data_vars) if result.Q.size else result
 
 
 @contextmanager

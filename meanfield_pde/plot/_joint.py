@@ -51,6 +51,8 @@ def joint(
     pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
     if all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
         return marginals(pde, sgd, times=times, title=title, ax=ax)
+    if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
+        pde = pde.rename(branch="time").assign_coords(time=[np.inf])
     scene = JointScene(pde, sgd, times, most=4)
     pairs = scene.pairs(estimates)
     count = len(pairs) * len(scene.times)
@@ -113,7 +115,8 @@ class JointScene:
                 panel.contour(
                     *centres, height, levels, colors=_CONTOUR, linewidths=0.7, linestyles="solid"
                 )
-        panel.set(title=f"$t$ = {time:g}", xlabel=f"$x_{pair[0]}$", ylabel=f"$x_{pair[1]}$")
+        heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
+        panel.set(title=heading, xlabel=f"$x_{pair[0]}$", ylabel=f"$x_{pair[1]}$")
 
     def frame(self, panel: Axes, pair: Pair, times: ArrayLike) -> None:
         """Show where the mass is at those times."""

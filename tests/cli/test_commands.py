@@ -101,6 +101,8 @@ def test_a_continued_result_alone_is_enough_to_run_it_again(command):
     Path("p.toml").unlink()
     run(f"{command.split()[0]} second.nc -o again.nc")
     xr.testing.assert_identical(mf.load("again.nc"), mf.load("second.nc"))
+    run(f"{command.split()[0]} second.nc --set output.times=[5] -o later.nc")
+    assert list(mf.load("later.nc").time) == [5]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +135,15 @@ def test_a_sweep_runs_on_a_cluster_and_again_from_its_file():
     np.testing.assert_array_equal(mf.load("a.nc").mse.sel(tau=0.08), direct.mse)
     run("plot a.nc -o pictures")
     assert {file.name for file in Path("pictures").iterdir()} == {"bifurcation.png", "curves.png"}
+
+
+def test_a_point_without_a_steady_state_is_no_failure():
+    hopeless = "p.toml --set tau=0.1 --set sources.0.beta=0.6"
+    options = "--call steady --recovery --keep mse --workers 1 --over regularizer.strength=5,0"
+    assert "1 warned, 1 ok" in run(f"sweep {hopeless} {options} -o a.nc").stdout
+    np.testing.assert_allclose(mf.load("a.nc").mse.squeeze(), [np.nan, 2])
+    run(f"steady {hopeless} --set regularizer.strength=5 -o none.nc")
+    assert "no steady state" in run("plot none.nc", 2).stderr
 
 
 @pytest.mark.parametrize(

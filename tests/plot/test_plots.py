@@ -113,6 +113,14 @@ def test_three_estimates_give_each_pair_with_all_its_mass():
         np.testing.assert_allclose(0.5 * mesh(panel).sum(axis=0), expected, atol=1e-12)
 
 
+def test_joint_draws_a_steady_state_of_two_estimates(results):
+    steady = mf.steady_states(
+        results.two.replace(tau=0.04, initial={"overlap": 0.9 * np.eye(2)}), tol=1e-2
+    )
+    density = pooled(steady, "density").isel(branch=0).transpose("x2", "x1")
+    np.testing.assert_array_equal(mesh(plot.joint(steady).axes[0]), density)
+
+
 def test_the_joint_density_of_one_estimate_is_its_marginal(results):
     panel = plot.joint(results.pde1, results.sgd1, times=20).axes[0]
     for drawn, result in (

@@ -107,9 +107,12 @@ def _kept(result: xr.Dataset, keep: tuple[str, ...] | None) -> list[str]:
             if not any(str(dim).startswith("state_") for dim in result[name].dims)
         ]
     for name in keep:
-        if name not in names:
+        # An empty result, as where no steady state exists, may well lack what the others have.
+        if name not in names and all(result.sizes.values()):
             raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
-    return [*keep, *(["edge"] if "edge" in names and {"marginal", "density"} & {*keep} else [])]
+    if {"marginal", "density"} & {*keep}:
+        keep = (*keep, "edge", "weight", "u")  # without which a density cannot be read
+    return [name for name in dict.fromkeys(keep) if name in names]
 
 
 def _bare(array: xr.DataArray) -> Array:
