@@ -19,7 +19,7 @@ from validation.reference.spectral import galerkin
 EDGES = np.linspace(-8, 8, 161)
 # How each draw is made and judged. Under Gram–Schmidt the first estimate ignores the second, so
 # a reference in one dimension judges it at learning rates where one in two would take hours.
-FAMILIES = ("one", "one", "two, no penalty", "two, first estimate", "one", "two, joint")
+FAMILIES = (*("one", "one", "two, no penalty", "two, first estimate") * 3, "two, joint")
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -30,7 +30,7 @@ def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
     """A problem's keys, and its output times."""
     joint = family == "two, joint"
     k, p = (1, int(rng.integers(1, 3))) if family == "one" else (2, 2)
-    tau, score = log_uniform(rng, 0.03 if joint else 0.001, 0.1), rng.random()
+    tau, score = log_uniform(rng, 0.05 if joint else 0.001, 0.1), rng.random()
     keys: dict[str, Any] = {
         "tau": tau,
         "score": "-x^3" if score < 0.7 or joint else "tanh",
@@ -64,7 +64,7 @@ def breaks_for(keys: dict[str, Any]) -> Array:
     """Elements as wide as the peaks wherever those can go, graded into the cusp and outward."""
     penalty, tau = keys["regularizer"], keys["tau"]
     delta, one = penalty.get("scale", 0), len(keys["initial"]["overlap"]) == 1
-    width, reach = (1.5 if one else 2) * tau**0.5, atoms_and_weights(keys)[0].max() + 1
+    width, reach = (1.5 if one else 2.5) * tau**0.5, atoms_and_weights(keys)[0].max() + 1
     cusp = tau / (4 * penalty["strength"]) if one else width
     side = np.r_[
         np.geomspace(min(cusp, width), width, 1 + int(np.ceil(np.log2(max(width / cusp, 1))))),
@@ -113,7 +113,7 @@ def judge(keys: dict[str, Any], times: Array, family: str) -> list[dict[str, Any
     return rows
 
 
-def main(count: int = 72, seed: int = 0) -> None:
+def main(count: int = 78, seed: int = 0) -> None:
     rows, judged = [], 0
     for index in range(count):
         family = FAMILIES[index % len(FAMILIES)]
