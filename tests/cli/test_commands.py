@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
@@ -31,6 +32,7 @@ output = { times = [1, 2] }
 
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
+    plt.switch_backend("agg")  # or --show would wait for a window to be closed
     monkeypatch.chdir(tmp_path)
     Path("p.toml").write_text(PROBLEM)
 
