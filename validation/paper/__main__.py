@@ -1,0 +1,5 @@
+import sys
+
+from validation.paper.command import main
+
+sys.exit(main())
