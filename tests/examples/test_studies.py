@@ -1,0 +1,68 @@
+"""The example studies on coarse grids. Their answers are held to SGD, which knows no theory."""
+
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import meanfield_pde as mf
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(autouse=True)
+def _no_windows():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
+
+
+def gap_to_sgd(problem, error):
+    """How many standard errors SGD's final mean squared error is from `error`."""
+    sgd = mf.simulate(problem, np.linspace(200, 300, 11), n=500, runs=12)  # at rest by then
+    runs = (2 - 2 * sgd.Q).mean("time").values.ravel()
+    return abs(runs.mean() - float(error)) / (runs.std(ddof=1) / np.sqrt(len(runs)))
+
+
+def test_best_strength(tmp_path):
+    script = example("best_strength")
+    answer, figure = script["study"]([0.1, 0.3, 1.0], [0, 0.65, 1.45, 2.5])
+    figure.savefig(tmp_path / "figure.png")
+
+    assert answer.best_strength.values.tolist() == [1.45, 0.65, 0]
+    problem = mf.load_problem(script["PROBLEM"]).replace({"regularizer.strength": 1.45})
+    assert gap_to_sgd(problem, answer.error[0]) < 4
+    assert gap_to_sgd(problem.replace({"regularizer.strength": 0.65}), answer.error[0]) > 4
+
+
+def test_learning_range(tmp_path):
+    script = example("learning_range")
+    answer, figure = script["study"]([0.1, 1.0], [0, 1, 3])
+    figure.savefig(tmp_path / "figure.png")
+
+    sparse, dense = answer.critical_tau.values
+    assert dense == pytest.approx(0.059130167, abs=1e-9)  # the closed form, without a penalty
+    assert answer.best_strength.values.tolist() == [1, 0]
+    assert dense < 0.08 < sparse
+    trial = script["trial"](0.08)
+    assert trial.sgd[0] < 0.1 < 0.9 < trial.sgd[1]
+    assert (abs(trial.sgd - trial.pde) < 4 * trial.standard_error).all()
+
+
+def test_penalties(tmp_path):
+    script = example("penalties")
+    answer, figure = script["study"]([0.6, 1.2])
+    figure.savefig(tmp_path / "figure.png")
+
+    l1, log, mcp = answer.error.sel(component="Gaussian entries").values
+    assert mcp < log < l1
+    problem = mf.load_problem(script["PROBLEMS"]["equal entries"])
+    problem = problem.replace(regularizer={"kind": "mcp", "strength": 1.2, "scale": 1})
+    l1, _, mcp = answer.error.sel(component="equal entries")
+    assert gap_to_sgd(problem, mcp) < 4 < gap_to_sgd(problem, l1)
