@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import loky
+from tqdm import tqdm
 
 from meanfield_pde.studies.sweeps.executors import Finished, Tasks, on_executor
 from meanfield_pde.studies.sweeps.point import Job, Outcome, evaluate
@@ -70,6 +71,7 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
 def _follow(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
 
     def watch() -> None:
         while os.getppid() == parent:
