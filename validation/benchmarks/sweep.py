@@ -29,10 +29,10 @@ def _seconds(*arguments, **keywords) -> float:
 
 
 def _cores(problem: mf.Problem) -> dict[str, float]:
-    grid = {"regularizer.strength": np.linspace(0.02, 0.1, 10), "tau": np.linspace(0.01, 0.02, 10)}
+    grid = {"regularizer.strength": np.linspace(0.02, 0.1, 14), "tau": np.linspace(0.01, 0.02, 14)}
     one, first, later = (_seconds(mf.solve, problem, grid, workers=count) for count in (1, 2, 2))
     return {
-        "points": 100,
+        "points": 14 * 14,
         "one_core_seconds": one,
         "two_cores_seconds": first,
         "speedup": one / first,
