@@ -124,7 +124,7 @@ def main(count: int = 78, seed: int = 0) -> None:
         print(f"{index} ({family}): {shown or 'the reference has not converged'}", flush=True)
     print(f"\n{judged} of {count} problems judged.\n")
     print(
-        "| tol | Solves | Warned | Worst error / tol | Worst error / estimate | Median s | Worst s |"
+        "| tol | Solves | Warned | Worst error / tol | Worst error / estimate | Median s | Max s |"
     )
     print("|---|---|---|---|---|---|---|")
     for tol in sorted({row["tol"] for row in rows}, reverse=True):

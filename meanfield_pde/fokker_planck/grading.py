@@ -72,7 +72,7 @@ class Grading:
         self._pull = self.problem.tau * phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
         self._room = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
-        self._tail = max(1e-5 * self.resolution**-6, 1e-13)
+        self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
 
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
         """The spacing (atom, axis, kink) that resolves the boundary layer at each kink."""
@@ -121,7 +121,7 @@ class Grading:
             damping = np.zeros((len(cells), len(faces), cells.shape[2]))
             add_stencil(axis.stencils[DAMPING], cells, damping)
             profile = profiles(faces, breaks, cells, damping)
-            first, last = occupied(faces, profile, weight, self._tail)
+            first, last = occupied(faces, profile, weight, self.tail)
             spacing = wanted_spacing(faces, profile, first, last, weight, finest[i])
             grade(faces, spacing, self._kinks, cusps[i])
             if afresh or _has_drifted(faces, breaks, spacing, first, last, self.resolution):

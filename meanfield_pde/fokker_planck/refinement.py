@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde.fokker_planck.binned_start import start_on_bins
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.checkpoint import Checkpoint
 from meanfield_pde.fokker_planck.evolve import Evolution
 from meanfield_pde.fokker_planck.run import Origin, Run
-from meanfield_pde.fokker_planck.start import start_on_bins
 from meanfield_pde.fokker_planck.state import State
 from meanfield_pde.fokker_planck.stops import OverBudget, Unresolved
 from meanfield_pde.theory.coefficients import MeanField

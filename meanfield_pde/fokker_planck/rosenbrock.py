@@ -125,10 +125,9 @@ class Stepper:
         `coefficients` are those of `state`.
         """
         problem, moments, dt = self._field.problem, state.moments, time - state.time
-        for atom, *start in zip(
-            self._atoms, state.patches, *moments.mean_and_spread(), strict=True
-        ):
-            atom.begin(*start)
+        means, spreads = moments.mean_and_spread()
+        for a, atom in enumerate(self._atoms):
+            atom.begin(state.patches[a], means[a], spreads[a])
         for stage in range(STAGES):
             if stage:
                 coefficients = self._field.coefficients(moments.Q, moments.R)

@@ -5,12 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde.fokker_planck.binned_start import BinnedStart
 from meanfield_pde.fokker_planck.bins import on_bins, settle_debts
 from meanfield_pde.fokker_planck.evolve import Evolution
 from meanfield_pde.fokker_planck.runaway import running_away
-from meanfield_pde.fokker_planck.start import BinnedStart
 from meanfield_pde.fokker_planck.state import State
+from meanfield_pde.fokker_planck.stops import Unresolved
 from meanfield_pde.model.problem import Problem
+
+_MOST_OWED = 0.05
 
 # An earlier result's state, or else the problem's start, binned if t = 0 is an output time.
 Origin = State | BinnedStart | None
@@ -75,7 +78,9 @@ class Run:
         for atom, weight in enumerate(self.problem.prior.weights):
             masses = self.masses[row, atom]
             masses[:] = binned.masses[atom] if binned else on_bins(state.patches[atom], self.edges)
-            error += weight * settle_debts(masses)
+            if (owed := settle_debts(masses)) > _MOST_OWED:
+                raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
+            error += weight * owed
         self.Q[row], self.R[row], self.second[row], _ = state.moments
         self.known_error[row] = max(error, abs(self.second[row] - np.eye(self.problem.k)).max())
         self.state, self.reached = state, row + 1

@@ -66,6 +66,23 @@ def test_an_oblique_rough_start_matches_its_samples(keys_of, shape):
         assert (in_standard_errors.max() < 4.5) == (name == shape)
 
 
+@pytest.mark.parametrize("shape", ["uniform", "laplace"])
+def test_three_estimates_take_an_oblique_rough_start(keys_of, shape):
+    overlap = [[0.6, 0.1, 0.0], [0.35, -0.5, 0.1], [0.2, 0.2, 0.6]]
+    keys = keys_of(
+        "competition-l1",
+        regularizer=None,
+        sources=[{"beta": 1.0}] * 3,
+        prior={"sparsity": [0.3, 0.3, 0.4]},
+        initial={"overlap": overlap, "shape": shape},
+    )
+    problem, output = mf.Problem(**keys), {"times": [0, 5], "bins": np.linspace(-3, 3, 9)}
+    pde = mf.solve(problem, tol=3e-2, **output)
+    for start, agrees in (shape, True), ("gaussian", False):
+        sgd = mf.simulate(problem.replace({"initial.shape": start}), n=2000, **output)
+        assert mf.compare(pde, sgd).agrees.all() == agrees
+
+
 def test_a_uniform_start_becomes_a_box_convolved_with_a_gaussian(keys_of):
     keys = keys_of("narrow-l1", regularizer=None, initial={"overlap": [[0.6]], "shape": "uniform"})
     result = mf.solve(mf.Problem(**keys), [200], tol=1e-5)
