@@ -11,7 +11,7 @@ def exhibits(quick):
     end = mf.competition(settings.load("2a"))
     expected = [checks.arrival(end, 1, 1, 611, 0.5), checks.arrival(end, 2, 2, 456, 0.5)]
     caption = "From a diagonal start each estimate learns its own source, and ignores the other."
-    # At this τ the start is near the threshold, and a small n loses some runs.
+    # This one is short, so it can afford a larger n.
     yield trajectories.exhibit("2a", caption, expected, n=5000, runs=size["runs"], paper=paper)
 
     end = mf.competition(settings.load("2b"))

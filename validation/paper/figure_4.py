@@ -22,6 +22,7 @@ SIMULATED = {
 }
 BELOW, ABOVE = 0.6, 1.5  # in units of τ_max
 SGD_STYLE = {"color": "#009E73", "linestyle": "none", "marker": "x", "zorder": 3}
+COUNT_STYLE = {"color": "#009E73", "ha": "center", "va": "center", "size": "small"}
 
 
 def exhibits(quick):
@@ -97,16 +98,17 @@ def coupling(quick):
     arrival = {r: float(mf.competition(here).arrival_time.max()) for r, here in safe.items()}
     rates.plot(largest.keys(), largest.values(), label=r"$\tau_\mathrm{max}$")
     times.plot(arrival.keys(), arrival.values(), label="ODE")
+    n, runs = (1500, 8) if quick else (2500, 16)
     successes = {BELOW: [], ABOVE: []}
     for r in (0, 0.75) if quick else TAU_MAX:
         for factor, outcomes in successes.items():
             here = safe[r].replace(tau=factor * largest[r])
             moments = np.linspace(0, 1.6 * arrival[r] * BELOW / factor, 5).round()
-            sgd = mf.simulate(here, moments, n=1500 if quick else 2500, runs=8, method="reduced")
+            sgd = mf.simulate(here, moments, n=n, runs=runs, method="reduced")
             label = f"At r = {r} and {factor} τ_max, SGD"
             found += checks.agreement(mf.solve_overlap(here, moments), sgd, label)
             outcomes.extend(both := held(sgd) == 2)
-            rates.text(r, here.tau, f"{both.sum()}/8", ha="center", va="center", color="#009E73")
+            rates.text(r, here.tau, f"{both.sum()}/{runs}", **COUNT_STYLE)
             if factor == BELOW:
                 waits = mf.recovery(sgd).time_to_overlap.max("estimate", skipna=False)
                 times.plot([r] * len(waits), waits, **SGD_STYLE, label="SGD" * (r == 0))
