@@ -117,7 +117,7 @@ def test_our_choices_are_marked():
     def ours(figure):
         return {s.name for s in settings.from_file(figure) if s.ours}
 
-    assert ours("1") == {"initial", "limits", "bins"}
+    assert ours("1") == {"prior", "initial", "limits", "bins"}
     assert ours("4b") == {"tau", "sources", "prior", "initial.overlap"}
     assert ours("9c") == {"prior", "times"}
     sources = next(s.value for s in settings.from_file("4b") if s.name == "sources")
