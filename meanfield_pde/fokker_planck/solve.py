@@ -22,8 +22,8 @@ from meanfield_pde.model.checks import positive_number, refusal, require_problem
 from meanfield_pde.model.limits import check_result_size
 from meanfield_pde.model.output import output_edges, output_times
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.continuation import history, require_later
-from meanfield_pde.results.layout import require_result
+from meanfield_pde.results.continuation import require_later
+from meanfield_pde.results.layout import recipe, require_result
 from meanfield_pde.theory.coefficients import MeanField
 
 MAX_ESTIMATES = 3
@@ -105,7 +105,7 @@ def solve(
     else:
         checkpoint = Checkpoint.read(require_result(start, "solve", "start"), problem)
         require_later(times, checkpoint.state.time)
-        settings["start"] = history(start)
+        settings["start"] = recipe(start)
 
     workers, cause = worker_count(workers), "the error that start brought with it has grown"
     with ThreadPoolExecutor(workers) as threads, progress_bar("solve", 1, progress) as bar:

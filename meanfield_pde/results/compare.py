@@ -1,6 +1,5 @@
 """`compare`: whether SGD agrees with the theory, to within what chance explains."""
 
-import json
 import math
 
 import numpy as np
@@ -12,11 +11,12 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.checks import shown
 from meanfield_pde.results.compare_alignment import aligned
 from meanfield_pde.results.compare_density import Distances
-from meanfield_pde.results.layout import FORMAT_VERSION, Variables, stored_settings
+from meanfield_pde.results.layout import Variables, derived_result, recipe, stored_settings
 
 FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
 
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
+_MOST_ERROR = 0.1
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
 
 
@@ -44,6 +44,11 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     pde, sgd = aligned(pde, sgd)
     runs, times = sgd.sizes["run"], pde["time"].to_numpy()
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
+    if error.max() > _MOST_ERROR:
+        raise InputError(
+            f"pde has an error of {error.max():.2g}, which would excuse any simulation: "
+            f"solve again to the end, with a tol below {_MOST_ERROR}."
+        )
     variables = _overlaps(pde, sgd, error)
     fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
     if "density" in pde and "density" in sgd:
@@ -61,20 +66,8 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         {"agrees": ("time", agrees), **variables},
         {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
     )
-    sources = {"pde": _origin(pde), "sgd": _origin(sgd)}
-    result.attrs = {
-        "format_version": FORMAT_VERSION,
-        "kind": "compare",
-        "problem": pde.attrs["problem"],
-        "settings": json.dumps(sources),
-        "verdict": _verdict(times, fails, runs),
-    }
-    return result
-
-
-def _origin(result: xr.Dataset) -> dict[str, object]:
-    stored = {name: json.loads(result.attrs[name]) for name in ("problem", "settings")}
-    return {"kind": result.attrs["kind"], **stored}
+    result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
+    return result.assign_attrs(verdict=_verdict(times, fails, runs))
 
 
 def _student(runs: int, tests: int) -> float:

@@ -59,6 +59,8 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
         if not array.size or array.isnull().any():
             raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
         variables[key] = array.transpose(*axes).reset_coords(drop=True)
+    if "reduction_error" in result:
+        variables["reduction_error"] = result["reduction_error"].reset_coords(drop=True)
     edges = {"edge": result["edge"].to_numpy()} if "density" in result else {}
     return xr.Dataset(variables, edges, result.attrs)
 

@@ -1,7 +1,6 @@
 """What `solve` and `simulate` both ask of an earlier result that they continue."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,8 +9,6 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.checks import refusal
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.layout import stored_settings
-from meanfield_pde.results.record import json_table
 
 
 def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> float:
@@ -23,7 +20,7 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
             "as the call returned it."
         )
     if (k := start.sizes.get("estimate")) != problem.k:
-        raise InputError(f"start has k = {k} and the problem {problem.k}: continue with as many.")
+        raise InputError(f"start has k = {k} and the problem {problem.k}: give as many estimates.")
     prior = problem.prior
     if start.u.shape != prior.atoms.shape or not (
         np.allclose(start.u, prior.atoms, 0, 1e-9)
@@ -36,8 +33,3 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
 def require_later(times: Floats, first: float) -> None:
     if times[0] < first:
         raise refusal("times", times, f"start ends at t = {first:g}, so give none before that")
-
-
-def history(start: xr.Dataset) -> dict[str, Any]:
-    """What a later result records as settings["start"], so that it can still be run again."""
-    return {"problem": json_table(start.attrs, "problem"), "settings": stored_settings(start)}

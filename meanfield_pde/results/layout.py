@@ -19,6 +19,7 @@ PATH_POINTS = 501
 
 Variables = dict[str, Any]  # name -> (dimensions, values)
 
+_OF_THE_PROBLEM = ("problem", "prior", "notes")
 _COUNTED_FROM_ONE = ("estimate", "partner", "source")
 
 
@@ -87,6 +88,28 @@ def make_result(
     if isinstance(seed := settings.get("seed"), int | np.integer):
         result.attrs["seed"] = int(seed) if seed < 2**63 else str(seed)
     return result
+
+
+def derived_result(
+    kind: str, origin: xr.Dataset, settings: Mapping[str, Any], result: xr.Dataset
+) -> xr.Dataset:
+    """`result`, which was computed from the result `origin`, with the record of its problem."""
+    if "reduction_error" in origin:
+        result = result.assign(reduction_error=origin["reduction_error"].variable)
+    of_problem = {name: origin.attrs[name] for name in _OF_THE_PROBLEM if name in origin.attrs}
+    return result.assign_attrs(
+        format_version=FORMAT_VERSION,
+        software=_software(),
+        kind=kind,
+        **of_problem,
+        settings=to_json(settings),
+    )
+
+
+def recipe(result: xr.Dataset) -> dict[str, Any]:
+    """How a later result records this one among its settings, so that both can be run again."""
+    stored = {name: json_table(result.attrs, name) for name in ("problem", "settings")}
+    return {"kind": result.attrs["kind"], **stored}
 
 
 def stored_problem(result: xr.Dataset) -> Problem:

@@ -1,7 +1,5 @@
 """`recovery`: how well the estimates have found the components, and their supports."""
 
-import json
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -10,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.checks import finite_array, positive_number, refusal
-from meanfield_pde.results.layout import FORMAT_VERSION, require_result
+from meanfield_pde.results.layout import derived_result, recipe, require_result
 from meanfield_pde.results.recovery_support import support_measures
 
 _ENTRY = ["estimate", "source"]
@@ -85,20 +83,15 @@ def recovery(
         in_support = _select(abs(result["u"]) > support, matched)
         measures |= support_measures(result, in_support, thresholds, near_zero)
     settings = {
-        "thresholds": None if thresholds is None else np.asarray(thresholds).tolist(),
+        "thresholds": thresholds,
         "near_zero": near_zero,
         "overlap": overlap,
         "support": support,
-        "result": {"kind": result.attrs["kind"], "settings": json.loads(result.attrs["settings"])},
+        "result": recipe(result),
     }
     measured = xr.Dataset({name: xr.DataArray(x).drop_attrs() for name, x in measures.items()})
     order = [dim for dim in result["Q"].dims if dim != "source"]
-    return measured.transpose(*order, ...).assign_attrs(
-        format_version=FORMAT_VERSION,
-        kind="recovery",
-        problem=result.attrs["problem"],
-        settings=json.dumps(settings),
-    )
+    return derived_result("recovery", result, settings, measured.transpose(*order, ...))
 
 
 def _matching(Q: xr.DataArray) -> xr.DataArray:

@@ -144,7 +144,7 @@ def _area(
 
 
 def _warn(doubts: dict[str, xr.DataArray]) -> None:
-    sizes = {name: float(doubt.fillna(0).max()) for name, doubt in doubts.items()}
+    sizes = {name: doubt.fillna(0).to_numpy().max(initial=0) for name, doubt in doubts.items()}
     if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > _TOLERATED]:
         warnings.warn(
             f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "

@@ -2,15 +2,13 @@
 
 import io
 import os
-import shutil
 import tempfile
-import uuid
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from meanfield_pde._runtime.files import replacing
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.files import as_path, first_bytes
 from meanfield_pde.model.limits import require_memory
@@ -34,22 +32,12 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         A file in an existing folder.
     """
     require_result(result, None, "result")
-    target = check_writable(path).resolve()
-    content = _encoded(result)
-    draft = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:12]}.part")
+    target, content = check_writable(path), _encoded(result)
     try:
-        with draft.open("xb") as file:
-            with suppress(OSError):  # there is no old file, or its system has no permissions
-                shutil.copymode(target, draft)
+        with replacing(target) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:

@@ -1,15 +1,14 @@
 """Where the runs begin: at the problem's start, or where an earlier result ended."""
 
-import json
 from typing import Any, NamedTuple
 
-import numpy as np
 import xarray as xr
 
 from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.layout import require_result, stored_settings
+from meanfield_pde.results.continuation import require_state
+from meanfield_pde.results.layout import recipe, require_result, stored_settings
 from meanfield_pde.sgd.components import Components
 
 
@@ -35,20 +34,9 @@ def read_origin(start: xr.Dataset, problem: Problem, method: str) -> Origin:
             "continue with as many estimates and sources."
         )
     settings, time = stored_settings(start), float(start.time[-1])
-    record = {"problem": json.loads(start.attrs["problem"]), "settings": settings}
-    origin = Origin(time, settings["n"], start.Q.to_numpy()[:, -1], None, None, record)
+    origin = Origin(time, settings["n"], start.Q.to_numpy()[:, -1], None, None, recipe(start))
     if method == "reduced":
         return origin
-    if "state_estimates" not in start or start.state_time != time:
-        raise InputError(
-            f"start holds no estimates for its last time, {time:g}: give a whole result of "
-            "method = 'full', or continue with method = 'reduced'."
-        )
-    prior = problem.prior
-    if start.u.shape != prior.atoms.shape or not (
-        np.allclose(start.u, prior.atoms, 0, 1e-9)
-        and np.allclose(start.weight, prior.weights, 0, 1e-9)
-    ):
-        raise InputError("start has another prior than the problem: continue with the same one.")
+    require_state(start, problem, ("state_estimates", "state_components", "state_atom"))
     components = Components(start.state_components.to_numpy(), start.state_atom.to_numpy())
     return origin._replace(X=start.state_estimates.to_numpy(), components=components)

@@ -12,6 +12,7 @@ from meanfield_pde.model.checks import one_of, refusal, require_problem, whole_n
 from meanfield_pde.model.limits import check_result_size, require_memory
 from meanfield_pde.model.output import output_edges, output_times
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.results.continuation import require_later
 from meanfield_pde.results.layout import PATH_POINTS
 from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
 from meanfield_pde.sgd.components import Components, components, initial_estimates
@@ -128,8 +129,7 @@ def _sizes(problem: Problem, n: Any, runs: Any, origin: Origin | None) -> tuple[
 
 
 def _check_times(times: Any, first: float, n: int) -> None:
-    if times[0] < first:
-        raise refusal("times", times, f"start ends at t = {first:g}, so give none before that")
+    require_later(times, first)
     if times[-1] > MAX_STEPS / n:
         raise InputError(
             f"times reach {times[-1]:g} with n = {n}, which is over {MAX_STEPS:.0e} steps: "

@@ -100,3 +100,10 @@ def test_the_order_in_space_with_cross_terms():
 def test_a_stiff_cusp_takes_few_steps(keys_of, changes):
     problem = mf.Problem(**keys_of("sparse-l1", **changes))
     assert mf.solve(problem, [1 / problem.tau, 2 / problem.tau]).steps < 300
+
+
+def test_a_users_functions_meet_the_reference(keys_of):
+    """The Huber penalty's corners go undeclared here, which costs order but must not mislead."""
+    huber = {"function": lambda x: np.clip(x / 0.2, -1, 1), "kinks": [], "strength": 0.2}
+    keys = keys_of("skewed-square-huber", score=lambda v: v * v, regularizer=huber)
+    assert_accurate(mf.solve(mf.Problem(**keys)), Solution.stored("skewed-square-huber"), 1e-3)

@@ -135,3 +135,18 @@ def test_refuses_what_it_cannot_align(problem, pde, sgd):
     ]:
         with pytest.raises(mf.InputError, match=message):
             mf.compare(pde, other)
+
+
+def test_a_theory_of_unknown_error_is_refused(problem, sgd):
+    with pytest.warns(mf.AccuracyWarning):
+        rough = mf.solve(problem, [0, 100, 200], bins=EDGES, max_work=1e6)
+    with pytest.raises(mf.InputError, match="would excuse any simulation"):
+        mf.compare(rough, sgd)
+
+
+def test_measures_keep_the_record_of_a_reduced_prior(problem):
+    reduced = problem.replace(prior={"kind": "gaussian", "max_atoms": 6})
+    pde, sgd = mf.solve(reduced, [1], tol=1e-2), mf.simulate(reduced, [1], n=200)
+    for result in mf.compare(pde, sgd), mf.recovery(pde):
+        assert result.reduction_error == reduced.prior.reduction_error > 0
+        assert result.attrs["prior"] == pde.attrs["prior"]

@@ -177,3 +177,10 @@ def test_refusals(keywords):
 def test_refuses_a_result_without_overlaps():
     with pytest.raises(mf.InputError, match="learnability"):
         mf.recovery(mf.learnability(gaussian_problem()))
+
+
+def test_no_steady_state_gives_empty_measures():
+    problem = mf.load_problem(REFERENCE / "strong-l1.toml")
+    with pytest.warns(mf.RunawayWarning):
+        states = mf.steady_states(problem.replace({"tau": 0.05, "regularizer.strength": 3}))
+    assert mf.recovery(states).auc.shape == (0, 1)
