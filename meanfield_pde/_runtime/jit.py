@@ -1,7 +1,10 @@
 """How kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,15 +12,23 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler assume that no NaN occurs, and so hide a failed run.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and cache it where a folder is writable.
 
-    The cache misses edits to a callee in another file, so a kernel calls only its own file's.
+    numba's cache misses an edit to a callee in another file. But it goes by the kernel's name, so
+    the name carries a digest of the whole folder.
     """
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    compiled = numba.njit(nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # raised when no folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:8]

@@ -1,12 +1,12 @@
 """The march through time at one resolution."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde._runtime.team import Team
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.grading import Grading
 from meanfield_pde.fokker_planck.rosenbrock import Stepper
@@ -31,10 +31,8 @@ class Step(NamedTuple):
 class Evolution:
     """Every error of a run, in space, in time and at the walls, falls like resolution⁻⁶."""
 
-    def __init__(
-        self, field: MeanField, resolution: float, budget: Budget, threads: Executor | None
-    ) -> None:
-        self.field, self.resolution, self.budget, self.threads = field, resolution, budget, threads
+    def __init__(self, field: MeanField, resolution: float, budget: Budget, team: Team) -> None:
+        self.field, self.resolution, self.budget, self.team = field, resolution, budget, team
         self._stepper = Stepper(field)
         self._grading = Grading(field.problem, resolution, budget)
         self._step_tolerance = 1.5e-2 * resolution**-6
@@ -51,7 +49,7 @@ class Evolution:
         """Another run's state, on this run's grids."""
         for _ in range(2):  # R is the new penalty's only once the grids are
             state = self._grading.follow(
-                state, self.coefficients(state), self._blur, self._map(state), afresh=True
+                state, self.coefficients(state), self._blur, self.map_over(state), afresh=True
             )
         return state
 
@@ -61,7 +59,7 @@ class Evolution:
             coefficients = self.coefficients(state)
             # Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
             finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
-            moved = self._grading.follow(state, coefficients, finest, self._map(state))
+            moved = self._grading.follow(state, coefficients, finest, self.map_over(state))
             if moved is not state:
                 state, coefficients = moved, self.coefficients(moved)
             # Far longer steps would damp a growing mode while it is too small to show as error.
@@ -106,8 +104,11 @@ class Evolution:
 
     def _step(self, state: State, coefficients: Coefficients, time: float) -> tuple[State, float]:
         self.budget.charge_step(state.cells, len(state.patches))
-        return self._stepper.step(state, coefficients, time, self._map(state))
+        return self._stepper.step(state, coefficients, time, self.map_over(state))
 
-    def _map(self, state: State) -> Map:
-        large = state.cells > _THREADED_CELLS * len(state.patches)
-        return self.threads.map if self.threads and large else map
+    def map_over(self, state: State) -> Map:
+        """A map over the atoms, on threads if their grids are large."""
+        sizes = [patch.masses.size for patch in state.patches]
+        if self.team.workers == 1 or sum(sizes) < _THREADED_CELLS * len(sizes):
+            return map
+        return self.team.map_for(sizes)

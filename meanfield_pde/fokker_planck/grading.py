@@ -45,6 +45,29 @@ def _has_drifted(
     return n > _TOO_MANY * needed
 
 
+@kernel
+def _survey(
+    faces: Floats,
+    breaks: Integers,
+    stencils: Floats,
+    masses: Floats,
+    kinks: Floats,
+    cusps: Floats,
+    weight: float,
+    finest: float,
+    tail: float,
+    resolution: float,
+) -> tuple[Floats, int, int, bool]:
+    """The wanted spacing, the faces that enclose the mass, and whether the axis has drifted."""
+    damping = np.zeros((len(masses), len(faces), masses.shape[2]))
+    add_stencil(stencils[DAMPING], masses, damping)
+    profile = profiles(faces, breaks, masses, damping)
+    first, last = occupied(faces, profile, weight, tail)
+    spacing = wanted_spacing(faces, profile, first, last, weight, finest)
+    grade(faces, spacing, kinks, cusps)
+    return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
+
+
 def _equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
     """Faces from the first node to just short of the last, for a spacing linear between nodes."""
     widths, growth = nodes[1:] - nodes[:-1], np.log(spacing[1:] / spacing[:-1])
@@ -116,16 +139,20 @@ class Grading:
         """New faces for the axes that need them, or for all if `afresh`."""
         plans, shape = {}, list(patch.masses.shape)
         for i, axis in enumerate(patch.grid.axes):
-            faces, breaks = axis.faces, axis.breaks
-            cells = around(patch.masses, i)
-            damping = np.zeros((len(cells), len(faces), cells.shape[2]))
-            add_stencil(axis.stencils[DAMPING], cells, damping)
-            profile = profiles(faces, breaks, cells, damping)
-            first, last = occupied(faces, profile, weight, self.tail)
-            spacing = wanted_spacing(faces, profile, first, last, weight, finest[i])
-            grade(faces, spacing, self._kinks, cusps[i])
-            if afresh or _has_drifted(faces, breaks, spacing, first, last, self.resolution):
-                plans[i] = self._faces(faces, spacing, first, last, cusps[i])
+            spacing, first, last, drifted = _survey(
+                axis.faces,
+                axis.breaks,
+                axis.stencils,
+                around(patch.masses, i),
+                self._kinks,
+                cusps[i],
+                weight,
+                finest[i],
+                self.tail,
+                self.resolution,
+            )
+            if afresh or drifted:
+                plans[i] = self._faces(axis.faces, spacing, first, last, cusps[i])
                 shape[i] = len(plans[i]) - 1
         if plans:
             self.budget.admit(int(np.prod(shape, dtype=float)))

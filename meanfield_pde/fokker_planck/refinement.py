@@ -1,13 +1,13 @@
 """Error control: runs at rising resolutions, until two in a row agree."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde._runtime.team import Team
 from meanfield_pde.fokker_planck.binned_start import start_on_bins
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.checkpoint import Checkpoint
@@ -43,7 +43,7 @@ class Refinement:
     times: Floats
     edges: Floats
     budget: Budget
-    threads: Executor | None
+    team: Team
     report: Callable[[float], object]
 
     def __post_init__(self) -> None:
@@ -106,7 +106,7 @@ class Refinement:
             raise limit
 
     def _run(self, resolution: float, origin: Origin) -> Run:
-        evolution = Evolution(self.field, resolution, self.budget, self.threads)
+        evolution = Evolution(self.field, resolution, self.budget, self.team)
         run = Run(self.field.problem, resolution, self.times, self.edges)
         try:
             run.execute(evolution, origin, self.report)

@@ -9,7 +9,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._arrays import Floats, Integers
 from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.fokker_planck.fluxes import add_rate, own_fluxes
 from meanfield_pde.fokker_planck.implicit import factorize, substitute
@@ -19,7 +19,10 @@ from meanfield_pde.fokker_planck.stencils import WIDTH
 from meanfield_pde.theory.coefficients import Coefficients, MeanField
 
 STAGES = 4
-_SCRATCH = 3  # the most that a kernel needs, in units of the masses
+# A step's memory has rows of the grid's size: the masses, the stages, scratch, and the LU factors.
+_SCRATCH = 3
+_FACTORS = 1 + STAGES + _SCRATCH
+
 _GAMMA = 0.435866521508459
 _ALPHA = [
     [0.87173304301691801, 0, 0, 0],
@@ -43,8 +46,7 @@ _DEFECT = np.subtract(_THIRD_ORDER, _SECOND_ORDER) @ _INVERSE
 
 
 def numbers_per_cell(estimates: int) -> int:
-    """A step's working memory: the LU factors of each axis, the stages, their sum and scratch."""
-    return estimates * WIDTH + STAGES + 1 + _SCRATCH
+    return _FACTORS + estimates * WIDTH
 
 
 @kernel
@@ -60,56 +62,78 @@ def _combine(
             out[cell] += weight * stages[stage, cell]
 
 
+@kernel
+def _advance(
+    stage: int,
+    s: float,
+    tau: float,
+    A: Floats,
+    b: Floats,
+    D: Floats,
+    mean: Floats,
+    spread: Floats,
+    start: Floats,
+    shape: Integers,
+    geometry: Floats,
+    stencils: Floats,
+    integrals: Floats,
+    memory: Floats,
+    lines: Integers,
+) -> Floats:
+    """Do one stage, and return the moments of the masses that the next one starts from."""
+    cells = len(start)
+    masses, stages = memory[0], memory[1 : 1 + STAGES]
+    scratch = memory[1 + STAGES : _FACTORS].reshape(_SCRATCH * cells)
+    factors = memory[_FACTORS:].reshape(len(shape), WIDTH * cells)
+    own = own_fluxes(shape, geometry, stencils, A, b, D, tau, mean, spread)
+    _combine(0.0, start, _FEEDBACK[stage], stages, stage, stages[stage])
+    add_rate(
+        shape, stencils, own, A, D, mean, masses if stage else start, s, stages[stage], scratch
+    )
+    for i in range(len(shape)):
+        if stage == 0:
+            lines[i] = factorize(shape, geometry, stencils, own, A, mean, s, i, factors[i])
+        band = factors[i][: shape[i] * WIDTH * lines[i]].reshape(shape[i], WIDTH, lines[i])
+        substitute(band, stages[stage], scratch)
+    _combine(1.0, start, _ADVANCE[stage], stages, stage + 1, masses)
+    return atom_moments(shape, integrals, masses)
+
+
+@kernel
+def _defect(
+    start: Floats, shape: Integers, integrals: Floats, memory: Floats
+) -> tuple[float, Floats]:
+    """The size and the moments of the difference between the two orders."""
+    difference, size = memory[1 + STAGES], 0.0
+    _combine(0.0, start, _DEFECT, memory[1 : 1 + STAGES], len(_DEFECT), difference)
+    for cell in range(len(difference)):
+        size += abs(difference[cell])
+    return size, atom_moments(shape, integrals, difference)
+
+
 class _AtomStep:
     """One atom's share of each step. Atoms meet only through the coefficients."""
 
     def __init__(self, u: Floats) -> None:
-        self.u = u
-        self._memory = np.empty(0)  # kept between steps, since fresh pages cost more than the sums
+        self._u = u
+        self._pages = np.empty(0)  # kept between steps, since fresh ones cost more than the sums
 
     def begin(self, patch: Patch, mean: Floats, spread: Floats) -> None:
-        self.grid, self.start, self.mean, self.spread = (
-            patch.grid,
-            patch.masses.ravel(),
-            mean,
-            spread,
-        )
-        cells, k = len(self.start), len(mean)
-        if len(self._memory) < (size := cells * numbers_per_cell(k)):
-            self._memory = np.empty(size + size // 4)
-        rows = self._memory[:size].reshape(-1, cells)
-        self.masses, self.stages = rows[0], rows[1 : 1 + STAGES]
-        self.scratch = rows[1 + STAGES : -k * WIDTH].ravel()
-        self._factor_space = rows[-k * WIDTH :].reshape(k, -1)
-        self.masses[:] = self.start
+        self._grid, self._start = grid, start = patch.grid, patch.masses.ravel()
+        if len(self._pages) < (size := len(start) * numbers_per_cell(len(mean))):
+            self._pages = np.empty(size + size // 4)
+        self._memory = self._pages[:size].reshape(-1, len(start))
+        tables = grid.shape, grid.geometry, grid.stencils, grid.integrals
+        self._fixed = mean, spread, start, *tables, self._memory, np.empty_like(grid.shape)
 
     def advance(self, stage: int, coefficients: Coefficients, tau: float, dt: float) -> Floats:
-        """Do one stage, and return the moments of the masses that the next one starts from."""
-        (A, B, D), grid, mean, s = coefficients, self.grid, self.mean, _GAMMA * dt
-        shape, geometry, stencils = grid.shape, grid.geometry, grid.stencils
-        own = own_fluxes(shape, geometry, stencils, A, B @ self.u, D, tau, mean, self.spread)
-        if stage == 0:
-            self.factors = []
-            for i, space in enumerate(self._factor_space):
-                lines = factorize(shape, geometry, stencils, own, A, mean, s, i, space)
-                self.factors.append(space[: shape[i] * WIDTH * lines].reshape(-1, WIDTH, lines))
-        increment = self.stages[stage]
-        _combine(0.0, self.start, _FEEDBACK[stage], self.stages, stage, increment)
-        add_rate(shape, stencils, own, A, D, mean, self.masses, s, increment, self.scratch)
-        for band in self.factors:
-            substitute(band, increment, self.scratch)
-        _combine(1.0, self.start, _ADVANCE[stage], self.stages, stage + 1, self.masses)
-        return atom_moments(shape, grid.integrals, self.masses)
+        A, B, D = coefficients
+        return _advance(stage, _GAMMA * dt, tau, A, B @ self._u, D, *self._fixed)
 
     def finish(self) -> tuple[Patch, float, Floats]:
-        """The new patch, and the size and the moments of the difference between the two orders."""
-        patch, difference = (
-            Patch(self.grid, self.masses.reshape(self.grid.shape).copy()),
-            self.masses,
-        )
-        _combine(0.0, self.start, _DEFECT, self.stages, STAGES, difference)
-        moments = atom_moments(self.grid.shape, self.grid.integrals, difference)
-        return patch, np.abs(difference, out=difference).sum(), moments
+        grid = self._grid
+        patch = Patch(grid, self._memory[0].reshape(grid.shape).copy())
+        return patch, *_defect(self._start, grid.shape, grid.integrals, self._memory)
 
 
 class Stepper:
@@ -131,7 +155,7 @@ class Stepper:
         for stage in range(STAGES):
             if stage:
                 coefficients = self._field.coefficients(moments.Q, moments.R)
-            advance = methodcaller("advance", stage, coefficients, problem.tau, dt)
+            advance = methodcaller("advance", stage, coefficients, float(problem.tau), dt)
             moments = Moments.pool(problem.prior, list(map_(advance, self._atoms)))
             if not abs(moments.second).max() < 2:
                 return state, np.inf

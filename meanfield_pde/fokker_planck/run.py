@@ -9,7 +9,7 @@ from meanfield_pde.fokker_planck.binned_start import BinnedStart
 from meanfield_pde.fokker_planck.bins import on_bins, settle_debts
 from meanfield_pde.fokker_planck.evolve import Evolution
 from meanfield_pde.fokker_planck.runaway import running_away
-from meanfield_pde.fokker_planck.state import State
+from meanfield_pde.fokker_planck.state import Map, State
 from meanfield_pde.fokker_planck.stops import Unresolved
 from meanfield_pde.model.problem import Problem
 
@@ -48,7 +48,7 @@ class Run:
             state = evolution.begin(times[times > 0].min(initial=np.inf))
         self._pass(state)
         if times[0] == state.time:
-            self._record(state, None if isinstance(origin, State) else origin)
+            self._record(state, map, None if isinstance(origin, State) else origin)
         for accepted in evolution.steps(state, times[-1]):
             self._pass(accepted.after)
             while self.reached < len(times) and times[self.reached] <= accepted.after.time:
@@ -56,7 +56,7 @@ class Run:
                 self.runaway[self.reached] = running_away(
                     self.problem, now, accepted.coefficients, accepted.before
                 )
-                self._record(now)
+                self._record(now, evolution.map_over(now))
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
     def distance(self, other: "Run") -> Floats:
@@ -73,14 +73,18 @@ class Run:
         self.path.append((state.time, state.moments.Q, state.moments.R))
         self.most_cells = max(self.most_cells, state.cells)
 
-    def _record(self, state: State, binned: BinnedStart | None = None) -> None:
-        row, error = self.reached, binned.error if binned else 0.0
-        for atom, weight in enumerate(self.problem.prior.weights):
+    def _record(self, state: State, map_: Map, binned: BinnedStart | None = None) -> None:
+        row, weights = self.reached, self.problem.prior.weights
+
+        def fill(atom: int) -> float:
             masses = self.masses[row, atom]
             masses[:] = binned.masses[atom] if binned else on_bins(state.patches[atom], self.edges)
-            if (owed := settle_debts(masses)) > _MOST_OWED:
-                raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
-            error += weight * owed
+            return settle_debts(masses)
+
+        owed = list(map_(fill, range(len(weights))))
+        if max(owed) > _MOST_OWED:
+            raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
+        error = weights @ owed + (binned.error if binned else 0.0)
         self.Q[row], self.R[row], self.second[row], _ = state.moments
         self.known_error[row] = max(error, abs(self.second[row] - np.eye(self.problem.k)).max())
         self.state, self.reached = state, row + 1

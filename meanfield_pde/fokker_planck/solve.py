@@ -1,7 +1,6 @@
 """The public call: check the input, refine, and say what was reached."""
 
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._runtime.cores import worker_count
 from meanfield_pde._runtime.progress import progress_bar
+from meanfield_pde._runtime.team import Team
 from meanfield_pde.errors import AccuracyWarning, InputError, Interrupted, RunawayWarning, RunError
 from meanfield_pde.fokker_planck.budget import Budget
 from meanfield_pde.fokker_planck.checkpoint import Checkpoint
@@ -107,14 +107,14 @@ def solve(
         require_later(times, checkpoint.state.time)
         settings["start"] = recipe(start)
 
-    workers, cause = worker_count(workers), "the error that start brought with it has grown"
-    with ThreadPoolExecutor(workers) as threads, progress_bar("solve", 1, progress) as bar:
+    cause = "the error that start brought with it has grown"
+    with Team(worker_count(workers)) as team, progress_bar("solve", 1, progress) as bar:
         refinement = Refinement(
             MeanField(problem),
             times,
             np.concatenate([[-np.inf], edges, [np.inf]]),
             Budget(max_work, problem.k),
-            threads if workers > 1 else None,
+            team,
             lambda done: bar.update(done - bar.n),
         )
         try:

@@ -9,7 +9,7 @@ from meanfield_pde.fokker_planck.moments import Moments, atom_moments
 from meanfield_pde.model.priors import Prior
 
 # Runs a function over the atoms, on threads or not.
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 class Patch(NamedTuple):

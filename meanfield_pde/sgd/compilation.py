@@ -1,30 +1,20 @@
-"""Kernels that call one another across the files of this folder."""
+"""Pieces of kernels that are inlined, and sizes that are unrolled."""
 
-import hashlib
-from pathlib import Path
 from typing import Any
 
 from numba import types
 from numba.extending import intrinsic, overload
 
-from meanfield_pde._runtime.jit import _FAST_MATH, Function, kernel
+from meanfield_pde._runtime.jit import FAST_MATH, Function
 
 Size = tuple[int, ...]
 
 _UNROLLED_UP_TO = 4
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
-
-
-def linked(function: Function) -> Function:
-    """A kernel whose cache entry, which goes by its name, expires with any edit to this folder."""
-    function.__qualname__ += f"_{_DIGEST}"
-    return kernel(function)
 
 
 def inlined(function: Function) -> Function:
     """A piece that is compiled into each kernel that calls it. It may not allocate."""
-    options = {"fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
+    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
     overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
     return function
 

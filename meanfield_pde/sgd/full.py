@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
-from meanfield_pde.sgd.compilation import linked, unrolled
+from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
 from meanfield_pde.sgd.tiles import LANES, WIDTH, aligned, aligned_zeros, tiled, untiled
 
-_project = linked(full_kernel.project)
+_project = kernel(full_kernel.project)
 
 
 class TiledComponents(NamedTuple):
@@ -43,11 +44,11 @@ class FullChain(Chain):
         self._state = full_kernel.State(
             *tiles,
             W=W,
-            M=np.eye(k),
-            WU=X @ U / n,
+            M=aligned(np.eye(k)),
+            WU=aligned(X @ U / n),
             noise=noise,
-            Wg=X @ g / n,
-            Ug=g @ U / n,
+            Wg=aligned(X @ g / n),
+            Ug=aligned(g @ U / n),
             given_f=np.zeros(k),
             given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, WIDTH),
             rows=aligned_zeros(2, k + 1, WIDTH),

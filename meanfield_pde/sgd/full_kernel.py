@@ -15,7 +15,8 @@ import numpy as np
 from numba import carray
 
 from meanfield_pde._arrays import Floats, Integers
-from meanfield_pde.sgd.compilation import Size, constant, inlined, linked
+from meanfield_pde._runtime.jit import kernel
+from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, penalty, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
@@ -39,7 +40,7 @@ class State(NamedTuple):
     sums_with_U: Floats  # (k + 1, p, LANES): the same for (W, g) U
 
 
-@linked
+@kernel
 def draw_noise(key: Word, step: int, n: int, noise: Singles) -> None:
     """Put g of this step into its half of `noise`."""
     g = noise[step % 2].reshape(noise.shape[1] * WIDTH)
@@ -141,7 +142,7 @@ def _record(rule: Rule, state: State, Q: Floats, R: Floats, k: int, p: int) -> N
             R[i, j] = take(state.sums, (i, j)) / rule.n
 
 
-@linked
+@kernel
 def advance(rule: Rule, state: State, key: Word, first: int, c: Floats, log: Log, ks: Size) -> None:
     """Take a step for each row of c, from step `first` on."""
     k, p = constant(ks, len(state.Wg)), len(state.Ug)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._arrays import Floats
-from meanfield_pde.sgd.compilation import inlined, linked
+from meanfield_pde._runtime.jit import kernel
+from meanfield_pde.sgd.compilation import inlined
 
 Singles = NDArray[np.float32]
 Word = np.uint64
@@ -76,7 +77,7 @@ def _on_circle(radius: np.float32, bits: np.uint32) -> tuple[np.float32, np.floa
     return radius * _horner(_COS, angle * angle), radius * angle * _horner(_SIN, angle * angle)
 
 
-@linked
+@kernel
 def fill_normal(key: Word, first: int, out: Singles) -> None:
     """Standard normals, two from each position from `first` on. len(out) is even.
 
@@ -106,7 +107,7 @@ def _bisect(cumulative: Floats, u: float) -> int:
     return low
 
 
-@linked
+@kernel
 def fill_discrete(key: Word, values: Floats, cumulative: Floats, out: Floats) -> None:
     """Draws of `values`, whose probabilities have the running sum `cumulative`."""
     for j in range(len(out)):
@@ -119,7 +120,7 @@ def fill_discrete(key: Word, values: Floats, cumulative: Floats, out: Floats) ->
         out[j] = values[index]
 
 
-@linked
+@kernel
 def fill_chi_square(key: Word, freedom: int, out: Floats) -> None:
     """By the gamma sampler of Marsaglia and Tsang (2000), which needs `freedom` ≥ 2."""
     d = freedom / 2 - 1 / 3

@@ -11,9 +11,10 @@ import math
 import numpy as np
 
 from meanfield_pde._arrays import Floats
+from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.chain import Chain, new_key
-from meanfield_pde.sgd.compilation import Size, constant, inlined, linked, unrolled
+from meanfield_pde.sgd.compilation import Size, constant, inlined, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
 from meanfield_pde.sgd.nonlinearities import GIVEN, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
@@ -82,7 +83,7 @@ def _project(Q: Floats, draws: Floats, S: Floats, v: Floats, k: int, p: int) -> 
         v[i] = total
 
 
-_project_once = linked(_project)
+_project_once = kernel(_project)
 
 
 @inlined
@@ -92,7 +93,7 @@ def _copy(source: Floats, target: Floats, k: int, p: int) -> None:
             target[i, a] = source[i, a]
 
 
-@linked
+@kernel
 def _advance(
     rule: Rule,
     state: Floats,

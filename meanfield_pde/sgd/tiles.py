@@ -27,9 +27,9 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no load of a tile straddles two."""
+    """Zeros on cache lines of their own: no tile straddles two, and no two threads share one."""
     size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    raw = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
     return raw[-raw.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
