@@ -67,11 +67,11 @@ def overlaps(
             )  # fmt: skip
             if len(Q) > 1:
                 spread = 2 * Q.std(axis=0, ddof=1)
-                canvas.ax.fill_between(
-                    time, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0
-                )
+                band = np.clip([mean - spread, mean + spread], -1, 1)  # where an overlap can be
+                canvas.ax.fill_between(time, *band, color=colour, alpha=0.2, linewidth=0)
     canvas.ax.set(xlabel="$t$", ylabel="overlap")
     canvas.ax.margins(x=0.01)
+    canvas.ax.locator_params(axis="x", nbins=6)  # room for five-digit times
 
     listed = distinct[:: -(-len(distinct) // _MOST_IN_A_LEGEND)]
     legend: dict[str, Any] = {name: Line2D([], [], color=palette[name]) for name in listed}

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,12 @@ def best_seconds(
     return min(seconds)
 
 
+def by_threads(problem: mf.Problem, tol: float) -> np.ndarray:
+    """The best wall time on one thread and on two, which take turns."""
+    timed = partial(best_seconds, problem, rounds=1, clock=time.perf_counter, tol=tol)
+    return np.min([[timed(workers=1), timed(workers=2)] for _ in range(4)], axis=0)
+
+
 def measure() -> dict[str, float]:
     """No time includes compiling."""
     mf.solve(SPARSE)
@@ -65,7 +72,7 @@ def measure() -> dict[str, float]:
     draw(curves)
     ours, tight = curves["meanfield_pde"][1][0], curves["meanfield_pde"][2][0]
     wall = {"clock": time.perf_counter, "workers": 2}
-    three = [best_seconds(THREE, rounds=2, tol=1e-2, **wall | {"workers": n}) for n in (1, 2)]
+    three, two = by_threads(THREE, 1e-2), by_threads(SPARSE, 1e-5)
     return {
         "sparse_l1_seconds": ours,
         "sparse_l1_error": curves["meanfield_pde"][1][1],
@@ -84,7 +91,8 @@ def measure() -> dict[str, float]:
             FIGURE_2B, rounds=1, times=[3640, 24_500, 30_000], **wall
         ),
         "three_estimates_seconds": three[1],
-        "two_threads_against_one": three[0] / three[1],
+        "two_threads_three_estimates": three[0] / three[1],
+        "two_threads_two_estimates": two[0] / two[1],
     }
 
 
