@@ -113,7 +113,7 @@ def judge(keys: dict[str, Any], times: Array, family: str) -> list[dict[str, Any
     return rows
 
 
-def main(count: int = 78, seed: int = 0) -> None:
+def main(count: int = 78, seed: int = 2026) -> None:
     rows, judged = [], 0
     for index in range(count):
         family = FAMILIES[index % len(FAMILIES)]

@@ -31,8 +31,8 @@ def _error_left(distance: Floats, last_distance: Floats | None) -> Floats:
         return distance * _SLOWEST / (1 - _SLOWEST)
     # Where convergence is slow, the distances still to come add up to more than this one.
     fall = min(distance.max() / (last_distance.max() + 1e-300), _SLOWEST)
-    # A distance far below the expected eighth of the last may be small by chance.
-    return np.maximum(distance * max(1, fall / (1 - fall)), last_distance / 64)
+    # A distance well below the expected eighth of the last may be small by chance.
+    return np.maximum(distance * max(1, fall / (1 - fall)), last_distance / 16)
 
 
 @dataclass

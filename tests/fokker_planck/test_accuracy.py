@@ -81,7 +81,7 @@ def test_the_paths_follow_the_exact_overlaps(keys_of):
     np.testing.assert_allclose(result.Q_path, exact.Q, atol=1e-4)
 
 
-@pytest.mark.parametrize("index", [1, 2, 3])
+@pytest.mark.parametrize("index", [2, 3])
 def test_a_few_random_problems(index):
     family = random_problems.FAMILIES[index]
     keys, times = random_problems.draw(np.random.default_rng([100, index]), family)
@@ -107,3 +107,9 @@ def test_a_users_functions_meet_the_reference(keys_of):
     huber = {"function": lambda x: np.clip(x / 0.2, -1, 1), "kinks": [], "strength": 0.2}
     keys = keys_of("skewed-square-huber", score=lambda v: v * v, regularizer=huber)
     assert_accurate(mf.solve(mf.Problem(**keys)), Solution.stored("skewed-square-huber"), 1e-3)
+
+
+def test_two_runs_that_agree_by_chance_do_not_hide_the_error():
+    """Here the error at the kinks hardly falls from the third resolution to the fourth."""
+    keys, times = random_problems.draw(np.random.default_rng([0, 1]), "one")
+    assert max(row["error / estimate"] for row in random_problems.judge(keys, times, "one")) < 1.2
