@@ -17,6 +17,7 @@ FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again f
 
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
+_LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
 
 
@@ -67,7 +68,8 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
     )
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    return result.assign_attrs(verdict=_verdict(times, fails, runs))
+    remarks = _blind_spots(pde, result) if "distance" in result and agrees.all() else []
+    return result.assign_attrs(verdict=" ".join([_verdict(times, fails, runs), *remarks]))
 
 
 def _student(runs: int, tests: int) -> float:
@@ -121,3 +123,23 @@ def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int) -> str:
     if runs < 4 and not faults:
         return f"{verdict} With {runs} runs only a gross error in Q would show."
     return verdict
+
+
+def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
+    """Where the densities would agree even if the theory were wrong."""
+    times, remarks = result["time"].to_numpy(), []
+    joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
+    marginal = result["marginal_limit"].to_numpy().max(1) > _LAX_LIMIT
+    lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
+    for what, at in lax.items():
+        if at.any():
+            remarks.append(
+                f"At t = {shown(times[at])} the test of {what} has little or no power: its limit "
+                f"is above {_LAX_LIMIT}, and no distance exceeds 2."
+            )
+    if remarks:
+        remarks.append("Use fewer bins or atoms, or a larger n or more runs.")
+    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])).mean(2).min(1)
+    if (at := inside < 0.5).any():
+        remarks.append(f"At t = {shown(times[at])} the bins miss most of the density: widen them.")
+    return remarks

@@ -96,10 +96,9 @@ class Distances:
         """The mean and the limit of the distance by which the pooled runs stray."""
         runs, weight = self._runs, self._weight[:, None] / self._rows
         # With no straying, each bin's pooled count would be dealt to the runs at random.
-        mean, variance = _absolute_deviation(np.rint(H * runs * self._rows), 1 / runs)
-        elsewhere = (1 - H).clip(0)  # a run's total is fixed, which narrows a crowded bin
-        dealt = (weight * mean * np.sqrt(elsewhere)).sum()
-        deviation = math.sqrt((weight**2 * variance * elsewhere).sum() / (runs - 1))
+        mean, variance = _dealt_deviation(np.rint(H * runs * self._rows), self._rows, runs)
+        dealt = (weight * mean).sum()
+        deviation = math.sqrt((weight**2 * variance).sum() / (runs - 1))
         straying, sure = (
             math.sqrt(max(0, scatter**2 - floor**2) / (runs - 1))
             for floor in (dealt, dealt + _SCATTER_MARGIN * deviation)
@@ -113,7 +112,7 @@ def _with_rest(mass: Floats) -> Floats:
     return np.concatenate([mass, (1 - mass.sum(-1, keepdims=True)).clip(0)], axis=-1)
 
 
-def _absolute_deviation(trials: Floats, chance: Floats | float) -> tuple[Floats, Floats]:
+def _absolute_deviation(trials: Floats, chance: Floats) -> tuple[Floats, Floats]:
     """The mean (by de Moivre's formula) and the variance of |K − E K| for a binomial K."""
     variance = trials * chance * (1 - chance)
     mean, random = np.zeros(variance.shape), variance > 0
@@ -122,3 +121,19 @@ def _absolute_deviation(trials: Floats, chance: Floats | float) -> tuple[Floats,
     logarithm = m * np.log(p) + (N - m + 1) * np.log1p(-p) - special.betaln(m, N - m + 1)
     mean[random] = 2 * np.exp(logarithm)
     return mean, (variance - mean**2).clip(0)
+
+
+def _dealt_deviation(pooled: Floats, rows: Floats, runs: int) -> tuple[Floats, Floats]:
+    """The same for one run's share K of a pooled count: hypergeometric, as its `rows` are fixed."""
+    share = pooled / (runs * rows)
+    variance = rows * share * (1 - share) * rows * (runs - 1) / (runs * rows - 1)
+    mean, random = np.zeros(variance.shape), variance > 0
+    c, r = (np.broadcast_to(x, variance.shape)[random] for x in (pooled, rows))
+    N, m = runs * r, c // runs + 1
+    chance = np.exp(_log_choose(c, m) + _log_choose(N - c, r - m) - _log_choose(N, r))
+    mean[random] = 2 * m * (N - c - r + m) / N * chance
+    return mean, (variance - mean**2).clip(0)
+
+
+def _log_choose(n: Floats, k: Floats) -> Floats:
+    return np.asarray(-np.log1p(n) - special.betaln(k + 1, n - k + 1))

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+from scipy import stats
 
 import meanfield_pde as mf
+from meanfield_pde.results.compare_density import _dealt_deviation
 
 REFERENCE = Path(__file__).parent.parent / "data" / "reference"
 EDGES = np.linspace(-5, 5, 101)
@@ -150,3 +152,44 @@ def test_measures_keep_the_record_of_a_reduced_prior(problem):
     for result in mf.compare(pde, sgd), mf.recovery(pde):
         assert result.reduction_error == reduced.prior.reduction_error > 0
         assert result.attrs["prior"] == pde.attrs["prior"]
+
+
+@pytest.fixture(scope="module")
+def an_atom_a_row(problem):
+    rows = np.linalg.qr(np.random.default_rng(0).laplace(size=(200, 2))).Q
+    return problem.replace(prior={"matrix": rows, "max_atoms": 200})
+
+
+def test_the_verdict_says_where_sparse_bins_leave_no_power(an_atom_a_row):
+    def compare(bins):
+        sgd = mf.simulate(an_atom_a_row, [0], bins=bins)
+        return mf.compare(mf.solve(an_atom_a_row, [0], bins=bins, tol=1e-2), sgd)
+
+    fine, middling, coarse = (compare(np.linspace(-5, 5, count)) for count in (201, 41, 5))
+    assert fine.distance_limit > 1.95
+    assert "even of one estimate, has little or no power" in fine.verdict
+    assert "t = [0.0] the test of the joint density has little or no power" in middling.verdict
+    assert coarse.verdict == "SGD agrees with the theory in Q and the density."
+
+
+def test_the_verdict_says_where_the_bins_miss_the_density(problem):
+    pde, sgd = mf.solve(problem, [0], bins=[10, 11]), mf.simulate(problem, [0], bins=[10, 11], n=50)
+    assert "the bins miss most of the density" in mf.compare(pde, sgd).verdict
+
+
+def test_atoms_of_one_row_are_not_taken_for_straying(an_atom_a_row):
+    """At t = 0 every run has the same Q, so counting is all the chance that there is."""
+    pde = mf.solve(an_atom_a_row, [0], bins=EDGES, tol=1e-2)
+    result = mf.compare(pde, mf.simulate(an_atom_a_row, [0], bins=EDGES))
+    np.testing.assert_allclose(result.expected_distance, result.sampling_distance, rtol=1e-3)
+    assert (result.marginal_limit < 1.05 * result.marginal_distance).all()
+
+
+@pytest.mark.parametrize(("rows", "runs"), [(1, 2), (1, 8), (3, 4), (50, 3)])
+def test_a_runs_share_of_a_pooled_count_is_hypergeometric(rows, runs):
+    pooled, share = np.arange(rows * runs + 1.0), np.arange(rows + 1)[:, None]
+    chances = stats.hypergeom.pmf(share, rows * runs, pooled, rows)
+    gaps = abs(share - pooled / runs)
+    mean, variance = _dealt_deviation(pooled, np.array([rows]), runs)
+    np.testing.assert_allclose(mean, (chances * gaps).sum(0), atol=1e-10)
+    np.testing.assert_allclose(variance, (chances * (gaps - mean) ** 2).sum(0), atol=1e-10)
