@@ -98,10 +98,13 @@ def _matching(Q: xr.DataArray) -> xr.DataArray:
     """1 where an estimate is paired with a source, for the least total error; else 0."""
 
     def pairs(overlaps: Floats) -> Floats:
-        if np.isnan(overlaps).any():  # a sweep's failed point, or its missing branch
-            return np.full(overlaps.shape, np.nan)
-        paired = np.zeros(overlaps.shape)
-        paired[linear_sum_assignment(abs(overlaps), maximize=True)] = 1
+        # A sweep fills a failed point with NaN, and the branches, estimates or sources it lacks.
+        rows, columns = (np.flatnonzero(~np.isnan(overlaps).all(axis)) for axis in (1, 0))
+        paired, known = np.full(overlaps.shape, np.nan), overlaps[np.ix_(rows, columns)]
+        if not np.isnan(known).any():
+            estimates, sources = linear_sum_assignment(abs(known), maximize=True)
+            paired[rows] = 0
+            paired[rows[estimates], columns[sources]] = 1
         return paired
 
     matched: xr.DataArray = xr.apply_ufunc(
@@ -116,7 +119,7 @@ def _matching(Q: xr.DataArray) -> xr.DataArray:
 
 
 def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
-    return (matched * values).sum("source", skipna=False)
+    return (matched * values).where(matched != 0, 0).sum("source", skipna=False)
 
 
 def _mean_square(result: xr.Dataset) -> xr.DataArray | float:

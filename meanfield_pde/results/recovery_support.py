@@ -33,7 +33,8 @@ def support_measures(
 ) -> dict[str, xr.DataArray]:
     """`in_support` is 1 for the atoms that are not zero in the source an estimate matches."""
     edges, mass = _masses(result)
-    weight = result["weight"]
+    weight = result["weight"].fillna(0)  # a sweep pads the atoms of its points with NaN
+    mass = mass.where(weight > 0, 0)
     pooled, inside, outside = (
         _mixture(mass, weight * share) for share in (1, in_support, 1 - in_support)
     )
@@ -61,7 +62,11 @@ def support_measures(
 def _masses(result: xr.Dataset) -> tuple[Floats, xr.DataArray]:
     """The edges, and each bin's probability given the atom: run by run for a simulation."""
     edges = result["edge"].to_numpy()
-    if edges.shape != (result.sizes.get("x", 0) + 1,) or "atom" not in result.dims:
+    if (
+        edges.shape != (result.sizes.get("x", 0) + 1,)
+        or "atom" not in result.dims
+        or (abs(result["weight"].sum("atom", min_count=1) - 1) > 1e-6).any()
+    ):
         raise InputError("result holds only a part of its density: give all of its bins and atoms.")
     if "counts" in result:
         return edges, result["counts"] / result["rows"]

@@ -184,3 +184,38 @@ def test_no_steady_state_gives_empty_measures():
     with pytest.warns(mf.RunawayWarning):
         states = mf.steady_states(problem.replace({"tau": 0.05, "regularizer.strength": 3}))
     assert mf.recovery(states).auc.shape == (0, 1)
+
+
+@pytest.mark.parametrize("call", ["solve", "simulate"])
+def test_points_of_a_sweep_with_fewer_atoms_estimates_or_sources(call):
+    def shaped(sparsity, overlap):
+        return mf.Problem(
+            tau=0.02,
+            score="-x^3",
+            sources=[{"beta": 1.0}] * len(sparsity),
+            prior={"sparsity": sparsity},
+            initial={"overlap": overlap},
+        )
+
+    problems = {
+        0.1: shaped([0.5, 0.3], [[0.6, 0], [0, 0.6]]),
+        0.2: shaped([0.5, 0.5], [[0.1, 0.7]]),
+        0.3: shaped([0.4], [[0.7]]),
+    }
+
+    def run(problem):
+        keywords = {"n": 100, "runs": 2} if call == "simulate" else {}
+        result = getattr(mf, call)(problems[problem.tau], [1], bins=200, **keywords)
+        return result.drop_vars("density").drop_dims(["x1", "x2"], errors="ignore")
+
+    base = problems[0.1].replace({"output.limits": [-5, 5]})
+    problems = {tau: p.replace({"output.limits": [-5, 5]}) for tau, p in problems.items()}
+    swept = mf.recovery(mf.sweep(run, base, {"tau": list(problems)}, workers=1))
+    for tau in problems:
+        alone = mf.recovery(run(base.replace(tau=tau)))
+        point = swept.sel(tau=tau, estimate=alone.estimate)
+        for name in "matched_source", "mse", "mass_near_zero", "auc":
+            np.testing.assert_allclose(point[name], alone[name], equal_nan=False)
+    assert swept.mse.sel(tau=0.2, estimate=2).isnull().all()
+    with pytest.raises(mf.InputError, match="all of its bins and atoms"):
+        mf.recovery(run(base.replace(tau=0.1)).isel(atom=[0, 1]))
