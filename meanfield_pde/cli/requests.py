@@ -37,11 +37,14 @@ class Request:
     @classmethod
     def read(cls, file: Path, changes: dict[str, Any]) -> Request:
         from meanfield_pde.model.files import first_bytes
+        from meanfield_pde.model.problem import announce
         from meanfield_pde.results.layout import stored_problem, stored_settings
+        from meanfield_pde.results.storage import unapplied_keys
 
         if file.suffix.lower() == ".nc" or first_bytes(str(file), file).startswith(_NETCDF):
             result = mf.load(file)
             request = cls(stored_problem(result), result.attrs["kind"], stored_settings(result))
+            announce(unapplied_keys(result), stacklevel=1)
         else:
             request = cls(mf.load_problem(file))
         if changes:

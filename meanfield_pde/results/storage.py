@@ -91,7 +91,7 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
     -----
     InputWarning
         If a problem file was mended, or if a result's problem had a Python function, which must
-        be given again with `Problem.replace`.
+        be given again with `Problem.replace`. So must the keys selected from a sweep.
     """
     if not isinstance(source, xr.Dataset):
         path = as_path("source", source)
@@ -102,8 +102,20 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
             return problem
         source = load(path)
     problem = stored_problem(require_result(source, None, "source"))
-    announce([function.mend for function in problem._missing_functions()], stacklevel=2)
+    missing = [function.mend for function in problem._missing_functions()]
+    announce([*missing, *unapplied_keys(source)], stacklevel=2)
     return problem
+
+
+def unapplied_keys(result: xr.Dataset) -> list[str]:
+    """A note for each key that was selected from a sweep, whose stored problem knows none of it."""
+    grid = stored_settings(result).get("grid", ()) if result.attrs["kind"] == "sweep" else ()
+    return [
+        f"This result is a sweep's selection at {key} = {result[key].item()}, but its problem is "
+        f"the one that the sweep began with: set {key} again."
+        for key in grid
+        if key in result.coords and result[key].ndim == 0
+    ]
 
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
