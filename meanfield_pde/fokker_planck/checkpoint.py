@@ -9,9 +9,12 @@ from meanfield_pde._arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.fokker_planck.grid import Axis, Grid
 from meanfield_pde.fokker_planck.state import Patch, State
+from meanfield_pde.fokker_planck.stencils import REACH
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.results.continuation import require_state
 from meanfield_pde.results.layout import Variables
+
+_DAMAGED = "start's state_ variables are damaged: solve that problem again."
 
 
 @dataclass
@@ -44,12 +47,14 @@ class Checkpoint:
             shapes.shape != (2, len(problem.prior.weights), problem.k)
             or not (shapes + 1).sum() == faces.size == kinks.size
             or shapes.prod(axis=2).sum() != masses.size
-            or not np.isfinite([faces.sum(), masses.sum()]).all()
+            or shapes.min() <= REACH
         ):
-            raise InputError("start's state_ variables are damaged: solve that problem again.")
+            raise InputError(_DAMAGED)
         ends = np.cumsum(shapes + 1)[:-1]
         axes = map(_stored_axis, np.split(faces, ends), np.split(kinks, ends))
         blocks = np.split(masses.astype(float), np.cumsum(shapes.prod(axis=2))[:-1])
+        if not all(abs(block.sum() - 1) < 1e-9 for block in blocks):
+            raise InputError(_DAMAGED)
         patches = [
             Patch(Grid([next(axes) for _ in shape]), block.reshape(shape))
             for shape, block in zip(shapes.reshape(-1, problem.k), blocks, strict=True)
@@ -59,4 +64,7 @@ class Checkpoint:
 
 
 def _stored_axis(faces: Floats, is_kink: Floats) -> Axis:
+    breaks = np.unique([0, *np.flatnonzero(is_kink), len(faces) - 1])
+    if not (np.diff(faces) > 0).all() or np.diff(breaks).min() <= REACH:
+        raise InputError(_DAMAGED)  # the kernels do not check their indices
     return Axis(faces.astype(float), kinks=faces[is_kink.astype(bool)])

@@ -91,15 +91,16 @@ class Evolution:
         self, state: State, coefficients: Coefficients, dt: float, end: float
     ) -> tuple[State, float]:
         """The first step that meets the tolerance, and the length to try next."""
-        for _ in range(_MOST_REJECTIONS):
+        for rejections in range(_MOST_REJECTIONS):
             time = end if state.time + 1.05 * dt >= end else state.time + dt
             if time == state.time:
                 break
             after, error = self._step(state, coefficients, time)
             change = 0.9 * (self._step_tolerance / (error + 1e-300)) ** (1 / 3)
-            dt = (time - state.time) * min(max(change, 0.2), 4.0)
             if error <= self._step_tolerance:
-                return after, dt
+                return after, (time - state.time) * min(change, 4.0)
+            # The error of a stiff transient hardly falls with the step, so do not creep.
+            dt = (time - state.time) * (0.25 if rejections else max(change, 0.2))
         raise Stopped(f"no time step, however short, gave a finite result at t = {state.time:g}")
 
     def _step(self, state: State, coefficients: Coefficients, time: float) -> tuple[State, float]:

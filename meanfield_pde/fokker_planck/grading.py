@@ -18,7 +18,9 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.theory.coefficients import Coefficients
 
 _FEWEST_CELLS = REACH + 1  # between two kinks, or between a kink and a wall
-_MARGIN = 2  # cells between the last mass that counts and the wall
+# Between the last mass that counts and the wall: so many cells, and this share of the density's
+# extent. With cells alone, mass piling up at a wall would refine them, and the wall would stall.
+_MARGIN, _ROOM = 2, 0.1
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
 
@@ -28,7 +30,8 @@ def _has_drifted(
     faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
 ) -> bool:
     n = len(faces) - 1
-    if first == 0 or last == n:
+    room = min(faces[first] - faces[0], faces[n] - faces[last])
+    if room < _ROOM / 3 * (faces[last] - faces[first]):
         return True
     needed = float(_FEWEST_CELLS * (len(breaks) - 1))
     for cell in range(n):
@@ -94,7 +97,7 @@ class Grading:
         self._kinks = np.array(phi.kinks if phi else (), float)
         self._pull = self.problem.tau * phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
-        self._room = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
+        self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
         self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
 
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
@@ -105,7 +108,7 @@ class Grading:
         offset = self.problem.prior.atoms @ B.T + mean @ cross.T
         drift = offset[:, :, None, None] + own[:, None, None] * self._kinks - self._pull
         speed = abs(drift).max(axis=2) + (spread @ abs(cross.T))[:, :, None] + 1e-100
-        return np.asarray(np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._room))
+        return np.asarray(np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._between))
 
     def follow(
         self,
@@ -163,8 +166,9 @@ class Grading:
             beyond = np.maximum(np.maximum(old[0] - x, x - old[-1]), 0)
             return np.asarray(np.interp(x, old, spacing) + GROWTH * beyond)
 
-        low = old[first] - _MARGIN * spacing[first] / self.resolution
-        high = old[last] + _MARGIN * spacing[last] / self.resolution
+        room = _ROOM * (old[last] - old[first])
+        low = old[first] - max(room, _MARGIN * spacing[first] / self.resolution)
+        high = old[last] + max(room, _MARGIN * spacing[last] / self.resolution)
         at_kinks = np.minimum(cusps, graded(self._kinks))
         # A wall stands clear of every kink, by enough cells for the one-sided stencils.
         clearance = _FEWEST_CELLS * at_kinks / self.resolution

@@ -25,8 +25,10 @@ def running_away(
     rising = overlaps > np.linalg.norm(earlier.moments.Q, axis=1) + 1e-9
     far = abs(problem.prior.atoms).max() + _FAR
     walls = 100 * far * np.array([-1.0, 1.0])
+    with np.errstate(all="ignore"):  # a user's φ may overflow so far out
+        pull = problem.tau * phi(walls) / walls
     for i in range(problem.k):
-        outward = coefficients.A[i, i] > problem.tau * phi(walls) / walls
+        outward = coefficients.A[i, i] > pull
         if outward.any() and not (rising[i] and overlaps[i] > 1e-3):
             doomed = (
                 overlaps[i] < _LOST and _held_variance(phi, problem.tau / coefficients.D[i, i]) < 1

@@ -73,6 +73,16 @@ def test_far_atoms_and_narrow_peaks_on_uneven_bins(keys_of):
     assert_accurate(result, exact_gaussian(keys, [500, 2000], edges, nodes=200), 1e-3)
 
 
+@pytest.mark.parametrize("rho", [1e-3, 1e-4])
+def test_the_walls_keep_ahead_of_a_peak_that_travels_far(keys_of, rho):
+    keys = keys_of("narrow-l1", regularizer=None, prior={"sparsity": [rho]})
+    edges = np.linspace(-5, 105, 1101)
+    result = mf.solve(mf.Problem(**keys), [500, 1000], bins=edges, max_work=1e8)
+    exact = exact_gaussian(keys, [500, 1000], edges)
+    assert_accurate(result, exact, 1e-3)
+    assert abs(Solution.of(result).mass - exact.mass)[:, 0].sum() < 0.1  # the rare atom's own
+
+
 def test_the_paths_follow_the_exact_overlaps(keys_of):
     keys = keys_of("competition-l1", regularizer=None)
     result = mf.solve(mf.Problem(**keys))

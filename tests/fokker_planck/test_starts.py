@@ -130,6 +130,8 @@ def test_what_cannot_be_continued_is_refused(keys_of):
         (problem, [300], earlier.isel(time=[0]), "no state"),
         (problem.replace({"prior.sparsity": [0.4]}), [300], earlier, "another prior"),
         (problem, [300], earlier.isel(state_cell=slice(5)), "damaged"),
+        (problem, [300], earlier.assign(state_masses=0 * earlier.state_masses), "damaged"),
+        (problem, [300], earlier.assign(state_kinks=~earlier.state_kinks), "damaged"),
     ]:
         with pytest.raises(mf.InputError, match=message):
             mf.solve(other, times, start=start)
