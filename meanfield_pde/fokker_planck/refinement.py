@@ -82,6 +82,7 @@ class Refinement:
                 self.witness, last_distance = coarser.state, distance
                 # An error that came with the origin stays as it is, and no finer run would help.
                 stuck = abs(run.known_error - coarser.known_error) < 0.05 * run.known_error
+                stuck &= isinstance(origin, State) | (self.times == 0)
                 if left.max() <= tol and ((run.known_error <= tol) | stuck).all():
                     return
             # The next run costs at least twice this much; do not begin what cannot be finished.

@@ -28,6 +28,10 @@ from meanfield_pde.theory.coefficients import MeanField
 
 MAX_ESTIMATES = 3
 
+# The errors that no resolution mends.
+_INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
+_SHARP_START = "the bins cut obliquely through the start's sharp edges"
+
 
 def solve(
     problem: Problem,
@@ -98,7 +102,7 @@ def solve(
     }
     if tol >= 1:
         raise refusal("tol", tol, "give a number below 1, such as 1e-3")
-    check_result_size(problem, times=len(times), bins=len(edges) + 1)
+    check_result_size(problem, times=len(times), bins=len(edges) - 1)
     checkpoint = None
     if start is None:
         require_density(problem)
@@ -107,7 +111,7 @@ def solve(
         require_later(times, checkpoint.state.time)
         settings["start"] = recipe(start)
 
-    cause = "the error that start brought with it has grown"
+    cause = _INHERITED if checkpoint else _SHARP_START
     with Team(worker_count(workers)) as team, progress_bar("solve", 1, progress) as bar:
         refinement = Refinement(
             MeanField(problem),
@@ -126,8 +130,6 @@ def solve(
                 partial = as_dataset(refinement, settings)
                 raise RunError(f"solve stopped because {stop}.", partial) from None
             cause = str(stop)
-        else:
-            cause = cause if checkpoint else "the bins at t = 0 cut through the start's sharp edges"
     result = as_dataset(refinement, settings)
     assert result is not None
     _warn(result, tol, cause)
