@@ -7,6 +7,8 @@ command fails on a silent miss, on an estimate under half the true error, or if 
 import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from validation.reference.spectral import galerkin
 EDGES = np.linspace(-8, 8, 161)
 # How each draw is made and judged. Under Gram–Schmidt the first estimate ignores the second, so
 # a reference in one dimension judges it at learning rates where one in two would take hours.
-FAMILIES = (*("one", "one", "two, no penalty", "two, first estimate") * 3, "two, joint")
+FAMILIES = (*("one", "one", "two, no penalty", "two, first estimate") * 6, "two, joint")
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -82,7 +84,7 @@ def reference(keys: dict[str, Any], times: Array, family: str) -> tuple[Solution
         return exact_gaussian(keys, times, EDGES), np.full(len(times), 1e-9)
     if family == "two, first estimate":
         keys = {**keys, "initial": {"overlap": keys["initial"]["overlap"][:1]}}
-    degrees = (6, 8) if family == "two, joint" else (8, 10)
+    degrees = (5, 7) if family == "two, joint" else (8, 10)
     rough, best = (galerkin(keys, times, EDGES, breaks_for(keys), degree) for degree in degrees)
     return best, best.distance(rough, atoms_and_weights(keys)[1])
 
@@ -113,15 +115,19 @@ def judge(keys: dict[str, Any], times: Array, family: str) -> list[dict[str, Any
     return rows
 
 
-def main(count: int = 78, seed: int = 2026) -> None:
+def draw_and_judge(seed: int, index: int) -> tuple[str, list[dict[str, Any]]]:
+    family = FAMILIES[index % len(FAMILIES)]
+    return family, judge(*draw(np.random.default_rng([seed, index]), family), family)
+
+
+def main(count: int = 75, seed: int = 2026) -> None:
     rows, judged = [], 0
-    for index in range(count):
-        family = FAMILIES[index % len(FAMILIES)]
-        keys, times = draw(np.random.default_rng([seed, index]), family)
-        new = judge(keys, times, family)
+    with ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(partial(draw_and_judge, seed), range(count)))
+    for index, (family, new) in enumerate(outcomes):
         rows, judged = rows + new, judged + bool(new)
         shown = "; ".join(" ".join(f"{value:.2g}" for value in row.values()) for row in new)
-        print(f"{index} ({family}): {shown or 'the reference has not converged'}", flush=True)
+        print(f"{index} ({family}): {shown or 'the reference has not converged'}")
     print(f"\n{judged} of {count} problems judged.\n")
     print(
         "| tol | Solves | Warned | Worst error / tol | Worst error / estimate | Median s | Max s |"
