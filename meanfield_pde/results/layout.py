@@ -73,9 +73,10 @@ def make_result(
 ) -> xr.Dataset:
     """A dataset that records how it was made: `kind` is the call, `settings` its keywords."""
     result = xr.Dataset(variables, coordinates)
-    for name in (*_COUNTED_FROM_ONE, "atom"):
-        if name in result.dims and name not in result.coords:
-            result.coords[name] = np.arange(result.sizes[name]) + (name in _COUNTED_FROM_ONE)
+    unlabelled = {*_COUNTED_FROM_ONE, "atom"}.intersection(result.dims).difference(result.coords)
+    result = result.assign_coords(
+        {name: np.arange(result.sizes[name]) + (name != "atom") for name in sorted(unlabelled)}
+    )
     if problem.prior.reduction_error is not None and "reduction_error" not in result:
         result["reduction_error"] = problem.prior.reduction_error
     result.attrs = {

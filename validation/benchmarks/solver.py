@@ -57,20 +57,24 @@ def by_threads(problem: mf.Problem, tol: float) -> np.ndarray:
 def measure() -> dict[str, float]:
     """No time includes compiling."""
     mf.solve(SPARSE)
+    tols, pypde, seconds = (1e-1, 1e-3, 1e-4), [], []
+    variants = [
+        *({"problem": SPARSE, "tol": tol} for tol in tols),
+        {"problem": SPARSE.replace({"tau": 0.001}), "times": [1000, 2000]},
+        {"problem": SPARSE.replace({"regularizer.strength": 1})},
+    ]
+    for _ in range(3):  # in turns, so that a slow spell of the machine hits both sides
+        seconds.append([best_seconds(**variant) for variant in variants])
+        pypde.append(peer_pypde.run(400, peer_pypde.operator_rhs))
+    loose, ours, tight, slow, strong = np.min(seconds, axis=0)
+    errors = [true_error(mf.solve(SPARSE, tol=t), Solution.stored("sparse-l1")).max() for t in tols]
     curves = {
-        "meanfield_pde": [
-            (
-                best_seconds(SPARSE, tol=tol),
-                true_error(mf.solve(SPARSE, tol=tol), Solution.stored("sparse-l1")).max(),
-            )
-            for tol in (1e-1, 1e-3, 1e-4)
-        ],
-        "py-pde": [peer_pypde.run(n, peer_pypde.operator_rhs) for n in (100, 200, 400)],
+        "meanfield_pde": list(zip((loose, ours, tight), errors, strict=True)),
+        "py-pde": [*(peer_pypde.run(n, peer_pypde.operator_rhs) for n in (100, 200)), min(pypde)],
         "py-pde, hand-fused": [peer_pypde.run(n, peer_pypde.fused_rhs) for n in (100, 200, 400)],
         "FiPy": [peer_fipy.run(n) for n in (100, 200)],
     }
     draw(curves)
-    ours, tight = curves["meanfield_pde"][1][0], curves["meanfield_pde"][2][0]
     wall = {"clock": time.perf_counter, "workers": 2}
     three, two = by_threads(THREE, 1e-2), by_threads(SPARSE, 1e-5)
     return {
@@ -81,9 +85,8 @@ def measure() -> dict[str, float]:
         "against_py-pde": curves["py-pde"][-1][0] / ours,
         "against_hand-fused": curves["py-pde, hand-fused"][-1][0] / ours,
         "tenth_of_tol_costs": tight / ours,
-        "tenth_of_tau_costs": best_seconds(SPARSE.replace({"tau": 0.001}), times=[1000, 2000])
-        / ours,
-        "ten_times_lambda_costs": best_seconds(SPARSE.replace({"regularizer.strength": 1})) / ours,
+        "tenth_of_tau_costs": slow / ours,
+        "ten_times_lambda_costs": strong / ours,
         "slowest_reference_seconds": max(
             best_seconds(mf.load_problem(path), **wall) for path in STORED.glob("*.toml")
         ),
