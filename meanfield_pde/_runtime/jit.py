@@ -22,9 +22,9 @@ def kernel(function: Function) -> Function:
     the name carries a digest of the whole folder.
     """
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    compiled = numba.njit(
-        nogil=True, fastmath=FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
-    )(function)
+    # A callee that is not inlined rounds differently when it is fresh and when it is cached.
+    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # raised when no folder is writable
         compiled.enable_caching()
     return cast(Function, compiled)

@@ -20,14 +20,14 @@ def as_dataset(refinement: Refinement, settings: Mapping[str, Any]) -> xr.Datase
     k, reached = run.problem.k, slice(run.reached)
     masses, axes = run.masses[reached], tuple(range(2, 2 + k))
     joint = masses[:, :, *[slice(1, -1)] * k]
-    rim = np.pad(np.zeros(joint.shape[2:]), 1, constant_values=1)
+    rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
     marginals = [masses.sum(axes[:i] + axes[i + 1 :])[..., 1:-1] for i in range(k)]
     variables, coordinates = density_variables(
         run.problem,
         run.edges[1:-1],
         joint=joint,
         marginal=np.stack(marginals, axis=1),
-        outside=np.tensordot(masses, rim, k),
+        outside=masses[:, :, rim].sum(-1),
     )
     steps, Q, R = map(np.array, zip(*run.path, strict=True))
     dense = path_times(steps[0], run.state.time)

@@ -7,11 +7,13 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._arrays import Complexes, Floats
+from meanfield_pde._runtime.jit import kernel
 from meanfield_pde.model.shapes import SHAPES
 from meanfield_pde.model.start import Start
 
 _CUTOFF = 7.0  # a Gaussian of width s, and the blur, are negligible beyond _CUTOFF / s
 _MODES_AT_ONCE = 1e6
+_ROWS_IN_CACHE = 16
 
 
 class BlurredStart:
@@ -55,14 +57,28 @@ class BlurredStart:
     def masses(self, edges: Sequence[Floats], mean: Floats) -> Floats:
         """The mass between the edges on each axis; the end bins take all that lies beyond."""
         first, *others = map(_bin_waves, edges, self._omegas, self.reach, mean)
-        # In two real products, since a complex copy of the spectrum would be large.
-        real, imaginary = (
-            np.tensordot(self._spectrum, p.copy(), (0, 0)) for p in (first.real, first.imag)
-        )
-        table = real + 1j * imaginary
+        table = _contract(self._spectrum, first)
         for waves in others:
-            table = np.tensordot(table, waves, (0, 0))
+            table = _contract(table.real, waves) + 1j * _contract(table.imag, waves)
         return np.ascontiguousarray(table.real)
+
+
+def _contract(table: Floats, waves: Complexes) -> Complexes:
+    """Sum over the first axis of both. BLAS would round by its number of threads."""
+    out = np.zeros((*table.shape[1:], waves.shape[1]), complex)
+    rows = np.ascontiguousarray(table).reshape(len(table), -1)
+    _add_products(rows, waves.view(float), out.view(float).reshape(rows.shape[1], -1))
+    return out
+
+
+@kernel
+def _add_products(left: Floats, right: Floats, out: Floats) -> None:
+    for first in range(0, len(out), _ROWS_IN_CACHE):
+        for mode in range(len(left)):
+            for row in range(first, min(first + _ROWS_IN_CACHE, len(out))):
+                factor = left[mode, row]
+                for column in range(out.shape[1]):
+                    out[row, column] += factor * right[mode, column]
 
 
 def _bin_waves(edges: Floats, omega: Floats, reach: float, centre: float) -> Complexes:

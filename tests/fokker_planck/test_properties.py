@@ -1,5 +1,8 @@
 """Symmetries and invariants, on seeded random problems."""
 
+import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -8,7 +11,7 @@ import xarray as xr
 
 import meanfield_pde as mf
 from validation import random_problems
-from validation.reference.solution import Solution, true_error
+from validation.reference.solution import STORED, Solution, true_error
 
 TOL, EDGES = 1e-3, np.linspace(-4, 4, 41)
 
@@ -83,3 +86,12 @@ def test_many_output_times_do_not_hide_the_error_in_time(keys_of):
     problem = mf.Problem(**keys_of("strong-l1"))
     result = mf.solve(problem, np.arange(1.0, 201.0)).sel(time=[100, 200])
     assert (true_error(result, Solution.stored("strong-l1")) < result.error).all()
+
+
+def test_another_process_gives_the_same_bits(tmp_path):
+    """It loads the kernels that this one may have compiled, and its BLAS has one thread."""
+    file, output = STORED / "competition-l1.toml", tmp_path / "pde.nc"
+    here = mf.solve(mf.load_problem(file))
+    command = [sys.executable, "-m", "meanfield_pde", "solve", file, "-o", output]
+    subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    xr.testing.assert_identical(mf.load(output), here)
