@@ -1,0 +1,51 @@
+"""How the files beside this one were written, by release 0.1.0 (commit 3a0d0b2).
+
+They record that release, so an existing file is never changed.
+"""
+
+import json
+from pathlib import Path
+
+import meanfield_pde as mf
+from tests.release import surface
+from validation.reference.solution import STORED
+
+FOLDER = Path(__file__).parent
+
+
+def offered():
+    results = {name: call() for name, call in surface.RESULTS.items()}
+    return {
+        "calls": surface.calls(),
+        "errors": surface.errors(),
+        "attributes": surface.attributes(),
+        "commands": surface.commands(),
+        "layouts": {name: surface.layout(result) for name, result in results.items()},
+        "seeds": results["sweep"].seed.values.tolist(),
+    }
+
+
+def stages():
+    problem = mf.load_problem(STORED / "sparse-l1.toml")
+    first = mf.solve(surface.ONE, [10], bins=8)
+    second = mf.solve(surface.ONE.replace(tau=0.02), [20], bins=8, start=first)
+    return {
+        "solve": mf.solve(problem, [100], bins=8),
+        "third-stage": mf.solve(surface.ONE.replace(tau=0.01), [30], bins=8, start=second),
+        "simulate": mf.simulate(problem, [1], bins=8, n=100, runs=2, seed=3),
+    }
+
+
+if __name__ == "__main__":
+    if not (FOLDER / "surface.json").exists():
+        sections = [
+            f'"{section}": {{\n'
+            + ",\n".join(f"  {json.dumps(key)}: {json.dumps(v)}" for key, v in table.items())
+            + "\n}"
+            if isinstance(table, dict)
+            else f'"{section}": {json.dumps(table)}'
+            for section, table in offered().items()
+        ]
+        (FOLDER / "surface.json").write_text("{\n" + ",\n".join(sections) + "\n}\n")
+        for name, result in stages().items():
+            mf.save(result, FOLDER / f"{name}.nc")
