@@ -13,37 +13,38 @@ from meanfield_pde.errors import (
 )
 
 if TYPE_CHECKING:
-    from meanfield_pde.fokker_planck.solve import solve
+    from meanfield_pde.analysis.compare import compare
+    from meanfield_pde.analysis.competition import competition
+    from meanfield_pde.analysis.learnability import learnability
+    from meanfield_pde.analysis.phase_portrait import phase_portrait
+    from meanfield_pde.analysis.recovery import recovery
+    from meanfield_pde.analysis.staircase import staircase
+    from meanfield_pde.analysis.steady_states import steady_states
+    from meanfield_pde.density.solve import solve
     from meanfield_pde.model.problem import Problem
-    from meanfield_pde.results.compare import compare
-    from meanfield_pde.results.recovery import recovery
-    from meanfield_pde.results.storage import load, load_problem, save
+    from meanfield_pde.overlap.solve import solve_overlap
     from meanfield_pde.sgd.simulate import simulate
-    from meanfield_pde.studies.steady import steady_states
-    from meanfield_pde.studies.sweeps.sweep import sweep
-    from meanfield_pde.theory.competition import competition
-    from meanfield_pde.theory.learnability import learnability
-    from meanfield_pde.theory.overlap import solve_overlap
-    from meanfield_pde.theory.phase_portrait import phase_portrait
-    from meanfield_pde.theory.staircase import staircase
+    from meanfield_pde.storage.netcdf import load, save
+    from meanfield_pde.storage.problems import load_problem
+    from meanfield_pde.sweeps.sweep import sweep
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
     "Problem": "model.problem",
-    "compare": "results.compare",
-    "competition": "theory.competition",
-    "learnability": "theory.learnability",
-    "load": "results.storage",
-    "load_problem": "results.storage",
-    "phase_portrait": "theory.phase_portrait",
-    "recovery": "results.recovery",
-    "save": "results.storage",
+    "compare": "analysis.compare",
+    "competition": "analysis.competition",
+    "learnability": "analysis.learnability",
+    "load": "storage.netcdf",
+    "load_problem": "storage.problems",
+    "phase_portrait": "analysis.phase_portrait",
+    "recovery": "analysis.recovery",
+    "save": "storage.netcdf",
     "simulate": "sgd.simulate",
-    "solve": "fokker_planck.solve",
-    "solve_overlap": "theory.overlap",
-    "staircase": "theory.staircase",
-    "steady_states": "studies.steady",
-    "sweep": "studies.sweeps.sweep",
+    "solve": "density.solve",
+    "solve_overlap": "overlap.solve",
+    "staircase": "analysis.staircase",
+    "steady_states": "analysis.steady_states",
+    "sweep": "sweeps.sweep",
 }
 
 __all__ = [

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class MeanFieldError(Exception):
-    """The base of every error that a user can mend."""
+    """The base of every error that a user can put right."""
 
 
 class InputError(MeanFieldError, ValueError):
@@ -37,4 +37,7 @@ class RunawayWarning(UserWarning):
 
 
 class InputWarning(UserWarning):
-    """The input was mended, and the message says how."""
+    """The input was adjusted, and the message says how."""
+
+
+WARNINGS = {kind.__name__: kind for kind in (AccuracyWarning, RunawayWarning, InputWarning)}

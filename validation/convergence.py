@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import meanfield_pde as mf
-from meanfield_pde.fokker_planck.grid import Axis, Grid
-from meanfield_pde.fokker_planck.rosenbrock import Stepper
-from meanfield_pde.fokker_planck.state import Patch, State
-from meanfield_pde.theory.coefficients import MeanField
+from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.rosenbrock import Stepper
+from meanfield_pde.density.grid.state import GridState, Patch
+from meanfield_pde.equations.online_ica import OnlineICA
 from validation.reference.gaussian import gaussian_masses, overlaps
 from validation.reference.solution import STORED
 
@@ -26,16 +26,16 @@ def error_on(cells: int) -> float:
     keys = tomllib.loads((STORED / "competition-l1.toml").read_text())
     del keys["regularizer"]
     problem = mf.Problem(**keys)
-    field, prior = MeanField(problem), problem.prior
+    equation, prior = OnlineICA(problem), problem.prior
     faces = 7 * np.sinh(np.linspace(-1.5, 1.5, cells + 1)) / np.sinh(1.5)
 
     def exact(Q: np.ndarray) -> list[np.ndarray]:
         return [gaussian_masses(Q @ u, np.eye(2) - Q @ Q.T, [faces] * 2) for u in prior.atoms]
 
-    grid, stepper = Grid([Axis(faces)] * 2), Stepper(field)
-    state = State.of(0.0, [Patch(grid, m) for m in exact(problem.initial.overlap)], prior)
+    grid, stepper = Grid([Axis(faces)] * 2), Stepper(equation)
+    state = GridState.of(0.0, [Patch(grid, m) for m in exact(problem.initial.overlap)], equation)
     for time in np.linspace(0, END, STEPS + 1)[1:]:
-        state, _ = stepper.step(state, field.coefficients(state.moments.Q), time)
+        state, _ = stepper.step(state, equation.coefficients(state.time, state.moments), time)
     final = exact(overlaps(keys, np.array([END]))[0])
     gaps = [abs(patch.masses - m).sum() for patch, m in zip(state.patches, final, strict=True)]
     return float(prior.weights @ gaps)

@@ -8,7 +8,6 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.requests import Request
 from meanfield_pde.cli.tables import summary
 
 FILE_HELP = "FILE is a problem file, or a stored result to run again with its own settings."
@@ -17,10 +16,12 @@ FILE_HELP = "FILE is a problem file, or a stored result to run again with its ow
 def _compute(
     name: str, file: Path, changes: dict[str, Any], output: Path | None, **given: Any
 ) -> None:
+    from meanfield_pde.storage.rerun import Request
+
     check_output(output, file, given.get("start"))
-    request = Request.read(file, changes)
-    keywords = request.keywords(name, given)
-    result = run_and_save(lambda: getattr(mf, name)(request.problem, **keywords), output)
+    request, call = Request.read(file, changes), getattr(mf, name)
+    keywords = request.keywords(call, given)
+    result = run_and_save(lambda: call(request.problem, **keywords), output)
     click.echo(summary(result))
 
 

@@ -11,7 +11,7 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and name the mend
+PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and name the remedy
 
 _LONGEST_RANGE = 1_000_000
 

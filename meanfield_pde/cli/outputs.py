@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
-    from meanfield_pde.results.storage import check_writable
+    from meanfield_pde.storage.netcdf import check_writable
 
     if output is None:
         return

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import meanfield_pde as mf
-from meanfield_pde._runtime.files import replacing
+from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, make_folder
 from meanfield_pde.errors import InputError

@@ -1,33 +1,28 @@
 """The command that runs a call over a grid."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.requests import Request
 from meanfield_pde.cli.tables import summary
 from meanfield_pde.errors import InputError
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 # Each call by the name of its command, and by its own.
-_MEASURABLE = {
+_CALLS = {
     "solve": "solve",
     "simulate": "simulate",
     "overlap": "solve_overlap",
     "steady": "steady_states",
+    "learnability": "learnability",
+    "competition": "competition",
+    "staircase": "staircase",
 }
-_CALLS = _MEASURABLE | {name: name for name in ("learnability", "competition", "staircase")}
 _CONNECTION_SECONDS = 10
 
 
@@ -62,45 +57,14 @@ def sweep(
     **given: Any,
 ) -> None:
     """Run a call at every point of a grid of the problem's keys."""
+    from meanfield_pde.sweeps.rerun import sweep_keywords
+
     check_output(output, file)
-    request = Request.read(file, changes)
-    if request.kind == "sweep":
-        stored = request.settings
-        request.kind = stored.get("measured", stored["call"])
-        if call is None:
-            recovery, keep = recovery or "measured" in stored, keep or stored["keep"]
-            if request.kind not in _CALLS.values():
-                raise InputError(f"{file} is a sweep of {request.kind}: choose one with --call.")
-        grid = {key: values for key, values in stored["grid"].items() if key not in changes} | grid
-    if not grid:
-        raise InputError("Nothing varies: give a key and its values, as --over tau=0.01,0.02.")
-    name = (
-        _CALLS[call] if call else next((n for n in _CALLS.values() if n == request.kind), "solve")
-    )
-    keywords, function = request.keywords(name, given), getattr(mf, name)
-    if recovery:
-        if name not in _MEASURABLE.values():
-            raise InputError(f"--recovery measures {', '.join(_MEASURABLE)}, and not {name}.")
-        function, keywords = with_recovery, keywords | {"measured": name}
-        if name == "simulate":
-            keywords.setdefault("seed", 0)
-    keywords |= {"keep": keep, "workers": workers}
+    keywords = sweep_keywords(file, changes, grid, _CALLS.get(call or ""), recovery, keep, given)
     with _cluster(scheduler) as executor:
-        result = run_and_save(
-            lambda: mf.sweep(function, request.problem, grid, executor, folder, **keywords), output
-        )
+        keywords |= {"executor": executor, "folder": folder, "workers": workers}
+        result = run_and_save(lambda: mf.sweep(**keywords), output)
     click.echo(summary(result))
-
-
-def with_recovery(
-    problem: mf.Problem, *, measured: str, bins: Any = None, workers: int = 1, **keywords: Any
-) -> xr.Dataset:
-    call = getattr(mf, measured)
-    takes = inspect.signature(call).parameters
-    optional = {"bins": bins, "workers": workers, "progress": False}
-    keywords |= {name: value for name, value in optional.items() if name in takes}
-    result: xr.Dataset = call(problem, **keywords)
-    return result.assign(mf.recovery(result).data_vars) if result.Q.size else result
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from meanfield_pde._support.checks import shown
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import shown
 from meanfield_pde.model.schema import Keys, rival_keys
 
 
@@ -28,8 +28,8 @@ def with_change(keys: Keys, path: str, value: Any) -> Keys:
         if not isinstance(node, list | tuple) and np.ndim(node) == 0:
             raise InputError(f"{path!r} is no key: {parent} is one value, so set {parent!r}.")
         if not step.isdecimal() or int(step) >= len(node):
-            mend = f"{parent} is a list, so give an index from 0 to {len(node) - 1}"
-            raise InputError(f"{path!r} is no key: {mend}.")
+            remedy = f"{parent} is a list, so give an index from 0 to {len(node) - 1}"
+            raise InputError(f"{path!r} is no key: {remedy}.")
         entries = list(node)
         entries[int(step)] = changed(entries[int(step)], depth + 1)
         return entries

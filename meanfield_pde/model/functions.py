@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 
 Function = Callable[[Floats], Floats]
@@ -23,14 +23,14 @@ class NotStored:
     name: str
 
     @property
-    def mend(self) -> str:
+    def remedy(self) -> str:
         return (
             f"{self.key} was the Python function {self.name}, which a result cannot store: "
             f'give it again with problem.replace({{"{self.key}": function}}).'
         )
 
     def __call__(self, x: Floats) -> NoReturn:
-        raise InputError(self.mend)
+        raise InputError(self.remedy)
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,10 @@ def require_declared_jumps(key: str, phi: Function, kinks: Sequence[float]) -> N
     except InputError:
         raise
     except Exception as error:  # the user's code may raise anything
-        mend = "give a function that is defined for every real number"
-        raise InputError(f"{name} fails with {type(error).__name__} ({error}): {mend}.") from error
+        remedy = "give a function that is defined for every real number"
+        raise InputError(
+            f"{name} fails with {type(error).__name__} ({error}): {remedy}."
+        ) from error
     undeclared = ~(abs(places[:, None] - declared) <= _KINK_WIDTH).any(axis=1)
     if undeclared.any():
         where = ", ".join(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.limits import check_entries
+from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import refusal
-from meanfield_pde.model.limits import check_entries
-from meanfield_pde.model.matrix_file import read_matrix
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.reduction import reduced
 from meanfield_pde.model.rounding import (
@@ -21,17 +21,17 @@ from meanfield_pde.model.rounding import (
     whitened,
 )
 from meanfield_pde.model.schema import Keys
-from meanfield_pde.model.shapes import SHAPES
+from meanfield_pde.readers.matrix_file import read_matrix
 
 _QUANTILES = 2**14
 
 
 def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
-    """The prior of `p` components. `keys` is left in a mended form that names no file."""
+    """The prior of `p` components. `keys` is left in an exact form that names no file."""
     if "sparsity" in keys:
         if len(keys["sparsity"]) != p:
-            mend = f"give one number for each source, {p} in all"
-            raise refusal("prior.sparsity", keys["sparsity"], mend)
+            remedy = f"give one number for each source, {p} in all"
+            raise refusal("prior.sparsity", keys["sparsity"], remedy)
         keys["sparsity"] = exact_sparsity(keys["sparsity"], notes)
     if "kind" in keys:
         rows, weights = _continuous_rows(keys["kind"], keys.get("sparsity"), p)
@@ -62,8 +62,8 @@ def _from_matrix(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
         keys["matrix"] = read_matrix(name, folder, file, p, keys.pop("variable", None), remarks)
     n, columns = keys["matrix"].shape
     if columns != p or n < p:
-        mend = "transpose it" if n == p else "give one column a source, and at least as many rows"
-        raise InputError(f"{name} has {n} rows and {columns} columns, for {p} sources: {mend}.")
+        remedy = "transpose it" if n == p else "give one column a source, and at least as many rows"
+        raise InputError(f"{name} has {n} rows and {columns} columns, for {p} sources: {remedy}.")
     U, moved = _orthonormal(name, keys["matrix"])
     if moved > NEGLIGIBLE:
         remarks.append(

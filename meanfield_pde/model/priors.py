@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,13 @@ import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.model.checks import refusal
 from meanfield_pde.model.dotted import entry_at, plain, same, with_change
 from meanfield_pde.model.functions import (
     NotStored,
@@ -55,12 +56,12 @@ class Problem:
     Raises
     ------
     InputError
-        Names the first bad key, its value and the mend.
+        Names the first bad key, its value and the remedy.
 
     Warns
     -----
     InputWarning
-        If the input was mended or reduced. `notes` keeps the messages.
+        If the input was adjusted or reduced. `notes` keeps the messages.
     """
 
     tau: float
@@ -86,7 +87,7 @@ class Problem:
         return tuple(self._notes.values())
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys that make this problem again: mended, in plain lists, and naming no file."""
+        """The keys that make this problem again: adjusted, in plain lists, and naming no file."""
         return dict(plain(self._keys))
 
     def replace(self, changes: Mapping[str, Any] | None = None, /, **keys: Any) -> "Problem":
@@ -117,10 +118,6 @@ class Problem:
         announce([note for note in problem.notes if note not in notes.values()], stacklevel=2)
         return problem
 
-    def _missing_functions(self) -> list[NotStored]:
-        functions = self.score.function, self.regularizer and self.regularizer.function
-        return [function for function in functions if isinstance(function, NotStored)]
-
     def __eq__(self, other: object) -> bool:
         return same(self._keys, other._keys) if isinstance(other, Problem) else NotImplemented
 
@@ -149,7 +146,7 @@ def assemble(
     folder: Path = Path(),
     moved: float = 0.0,
 ) -> Problem:
-    """A problem from validated keys, which it takes over and mends, without any warning.
+    """A problem from validated keys, which it takes over and adjusts, without any warning.
 
     `prior`, `notes` and `moved` are what is already known from an earlier problem.
     """
@@ -178,6 +175,32 @@ def assemble(
         _notes=notes,
     )
     return problem
+
+
+def require_problem(value: Any) -> Problem:
+    """A `Problem` that can be run, as opposed to its keys or its file's name."""
+    if not isinstance(value, Problem):
+        remedy = "give a Problem, from mf.load_problem(file) or mf.Problem(tau=..., ...)"
+        raise refusal("problem", value, remedy)
+    for function in missing_functions(value):
+        raise InputError(function.remedy)
+    return value
+
+
+def missing_functions(problem: Problem) -> list[NotStored]:
+    """The user's functions that a stored problem has lost."""
+    functions = problem.score.function, problem.regularizer and problem.regularizer.function
+    return [function for function in functions if isinstance(function, NotStored)]
+
+
+def table_of(problem: Problem, key: str) -> Mapping[str, Any]:
+    """One of its top-level tables, or an empty one. Unlike `to_dict`, this copies no matrix."""
+    return MappingProxyType(problem._keys.get(key, {}))
+
+
+def notes_of(problem: Problem) -> Mapping[str, str]:
+    """Its notes, by the key that each is about."""
+    return MappingProxyType(problem._notes)
 
 
 def announce(notes: Iterable[str], stacklevel: int) -> None:
@@ -225,12 +248,12 @@ def _start(keys: Keys, p: int) -> Start:
     if Q.shape[1] != p:
         raise refusal(name, Q, f"give each row one entry a source, {p} in all")
     if len(Q) > p:
-        mend = f"k = {len(Q)} estimates exceed p = {p} sources; give no more rows than columns"
-        raise refusal(name, Q, mend)
+        remedy = f"k = {len(Q)} estimates exceed p = {p} sources; give no more rows than columns"
+        raise refusal(name, Q, remedy)
     largest = np.linalg.norm(Q, 2)
     if not largest <= 1 + 1e-12:
-        mend = f"its largest singular value is {largest:.13g}; scale it down to at most 1"
-        raise refusal(name, Q, mend)
+        remedy = f"its largest singular value is {largest:.13g}; scale it down to at most 1"
+        raise refusal(name, Q, remedy)
     Q.flags.writeable = False
     return Start(Q, keys["shape"])
 

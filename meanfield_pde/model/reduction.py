@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.rounding import second_moment, whitened
 

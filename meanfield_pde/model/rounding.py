@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
-from meanfield_pde.model.checks import refusal
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
 
 Notes = dict[str, str]  # dotted key -> what was done to it
 
-EXACT = 1e-13  # left alone, so that a mended law is never mended again
-NEGLIGIBLE = 1e-6  # mended without a note
+EXACT = 1e-13  # left alone, so that an adjusted law is never adjusted again
+NEGLIGIBLE = 1e-6  # adjusted without a note
 
 _LAST_DECIMAL = 1e-4
 _LAST_DIGIT = 1e-3  # relative, at worst
@@ -37,19 +37,19 @@ def exact_source(
     """A discrete law with total 1, mean 0 and variance 1."""
     key = f"{name}.probabilities"
     if len(probabilities) != len(values) or probabilities.min() < 0:
-        mend = f"give {len(values)} numbers of at least 0, one for each value"
-        raise refusal(key, probabilities, mend)
+        remedy = f"give {len(values)} numbers of at least 0, one for each value"
+        raise refusal(key, probabilities, remedy)
     probabilities, excess = _summing_to_one(key, probabilities)
     with np.errstate(all="ignore"):
         mean = probabilities @ values
         variance = probabilities @ (values - mean) ** 2
         slack = _slack(np.column_stack([np.ones_like(values), values]), probabilities)
     if not (abs(mean) <= slack[0, 1] and abs(variance - 1) <= slack[1, 1]):
-        mend = (
+        remedy = (
             f"the mean is {mean:.6g} and the variance {variance:.6g}; shift and scale "
             "the values to mean 0 and variance 1, and give four digits or more"
         )
-        raise refusal(f"{name}.values", values, mend)
+        raise refusal(f"{name}.values", values, remedy)
     error = float(np.abs([mean, variance - 1]).max())
     _note(notes, name, max(error, excess), "total 1, mean 0 and variance 1")
     return (values - mean) / np.sqrt(variance) if error > EXACT else values, probabilities
@@ -58,8 +58,8 @@ def exact_source(
 def exact_atoms(atoms: Floats, weights: Floats, notes: Notes) -> tuple[Floats, Floats]:
     """Atoms and weights with total 1 and E[u uᵀ] = I."""
     if len(weights) != len(atoms) or weights.min() <= 0:
-        mend = f"give {len(atoms)} numbers above 0, one for each atom"
-        raise refusal("prior.weights", weights, mend)
+        remedy = f"give {len(atoms)} numbers above 0, one for each atom"
+        raise refusal("prior.weights", weights, remedy)
     weights, excess = _summing_to_one("prior.weights", weights)
     with np.errstate(all="ignore"):
         moment = second_moment(atoms, weights)
@@ -67,11 +67,11 @@ def exact_atoms(atoms: Floats, weights: Floats, notes: Notes) -> tuple[Floats, F
         faults = np.argwhere(~(error <= _slack(atoms, weights)))
     if faults.size or np.linalg.eigvalsh(moment)[0] < 0.5:
         i, j = faults[0] if faults.size else np.unravel_index(error.argmax(), error.shape)
-        mend = (
+        remedy = (
             f"E[u{i + 1} u{j + 1}] is {moment[i, j]:.6g}, not {int(i == j)}; "
             "give atoms with E[u uᵀ] = I, to four digits or more"
         )
-        raise refusal("prior.atoms", atoms, mend)
+        raise refusal("prior.atoms", atoms, remedy)
     _note(notes, "prior", max(error.max(), excess), "total 1 and E[u uᵀ] = I")
     return whitened(atoms, weights), weights
 
@@ -82,8 +82,8 @@ def exact_sparsity(sparsity: Floats, notes: Notes) -> Floats:
         raise refusal("prior.sparsity", sparsity, "give numbers above 0 (from 1e-12) and up to 1")
     total = sparsity.sum()
     if total - 1 > min(_LAST_DECIMAL * len(sparsity) / 2, _NEVER_ROUNDING) + EXACT:
-        mend = f"they sum to {total:.6g}; the supports are disjoint, so give at most 1 in sum"
-        raise refusal("prior.sparsity", sparsity, mend)
+        remedy = f"they sum to {total:.6g}; the supports are disjoint, so give at most 1 in sum"
+        raise refusal("prior.sparsity", sparsity, remedy)
     _note(notes, "prior.sparsity", total - 1, "total 1")
     return sparsity / total if total - 1 > EXACT else sparsity
 
@@ -93,8 +93,8 @@ def _summing_to_one(name: str, weights: Floats) -> tuple[Floats, float]:
         total = float(weights.sum())
     excess = abs(total - 1)
     if excess > min(_LAST_DECIMAL * len(weights), _NEVER_ROUNDING):
-        mend = f"they sum to {total:.6g}; make them sum to 1, to four digits or more"
-        raise refusal(name, weights, mend)
+        remedy = f"they sum to {total:.6g}; make them sum to 1, to four digits or more"
+        raise refusal(name, weights, remedy)
     return weights / total if excess > EXACT else weights, excess
 
 

@@ -1,4 +1,4 @@
-"""The keys of a problem, one table at a time. A field's description is the mend for its faults."""
+"""The keys of a problem, one table at a time. A field's description says what to give."""
 
 import re
 import unicodedata
@@ -17,13 +17,13 @@ from pydantic import (
     ValidationInfo,
 )
 
+from meanfield_pde._support import checks
+from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde._support.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
+from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
-from meanfield_pde.model import checks
-from meanfield_pde.model.checks import refusal, suggestion
-from meanfield_pde.model.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
 from meanfield_pde.model.regularizers import PENALTIES
 from meanfield_pde.model.scores import SCORES
-from meanfield_pde.model.shapes import SHAPES
 
 Keys = dict[str, Any]
 
@@ -62,10 +62,10 @@ def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
     for typed, value in table.items():
         key = str(typed).strip().lower()
         if key not in known:
-            mend = suggestion(key, known)
+            remedy = suggestion(key, known)
             if name and key in _Problem.model_fields:
-                mend = f"{key} is a top-level key, so move it above the first [table]"
-            raise InputError(f"{checks.shown(_dotted(name, typed))} is an unknown key: {mend}.")
+                remedy = f"{key} is a top-level key, so move it above the first [table]"
+            raise InputError(f"{checks.shown(_dotted(name, typed))} is an unknown key: {remedy}.")
         if key in given:
             raise InputError(f"{_dotted(name, key)} is given twice: remove one.")
         given[key] = value
@@ -79,12 +79,12 @@ def _first_fault(
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return cause
     key = str(fault["loc"][0])
-    mend = f"give {form.model_fields[key].description}"
+    remedy = f"give {form.model_fields[key].description}"
     if key not in given:
-        return InputError(f"{_dotted(name, key)} is missing: {mend}.")
+        return InputError(f"{_dotted(name, key)} is missing: {remedy}.")
     if isinstance(given[key], str) and fault["type"] == "float_type":
-        mend += ", without quotes"
-    return refusal(_dotted(name, key), given[key], mend)
+        remedy += ", without quotes"
+    return refusal(_dotted(name, key), given[key], remedy)
 
 
 def _dotted(table: Any, key: Any) -> str:

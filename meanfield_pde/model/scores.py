@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
 
 SCORES: dict[str, Callable[[Floats], Floats]] = {
     "x^3": lambda v: v * v * v,

@@ -5,8 +5,8 @@ from math import comb
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
-from meanfield_pde.model.shapes import SHAPES
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.shapes import SHAPES
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

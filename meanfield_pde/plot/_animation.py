@@ -10,14 +10,14 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from meanfield_pde._runtime.files import replacing
+from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import positive_number, refusal
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas
 from meanfield_pde.plot._joint import JointScene, Pair
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
-from meanfield_pde.results.storage import check_writable
+from meanfield_pde.storage.netcdf import check_writable
 
 _MOST_FRAMES = 300
 

@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import refusal
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import SHADE, Canvas, Legend, Panels
 from meanfield_pde.plot._marginals import marginals

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.checks import finite_array, refusal
+from meanfield_pde.analysis.cubic_region import largest_sixth_moment
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import finite_array, refusal
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import COLOURS, INK, SHADE, Canvas, Legend, Panels, colours
 from meanfield_pde.plot._sweeps import curves
-from meanfield_pde.results.layout import stored_problem
+from meanfield_pde.storage.layout import stored_problem
 
 
 def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
@@ -84,7 +84,7 @@ def learnable_region(
 
     canvas, entries = Canvas(ax, title, size=(5.6, 3.5)), {}
     for tau, colour in zip(rates, colours(len(rates), ordered=True), strict=True):
-        edge = np.clip(_largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
+        edge = np.clip(largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
         (entries[f"τ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
         canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
     canvas.ax.fill_between(fourth, 0, fourth**2, color="0.92", zorder=2.5, linewidth=0)
@@ -99,13 +99,6 @@ def learnable_region(
     canvas.ax.set(xlabel="$m_4$", ylabel="$m_6$", xlim=(1, right), ylim=(0, top))
     canvas.legend(entries, "edge of learning")
     return canvas.finished()
-
-
-def _largest_sixth_moment(m4: Floats, sign: float, tau: float) -> Floats:
-    """The formula for the critical τ, solved for m₆."""
-    kappa, q = m4[:, None] - 3, np.linspace(1e-3, 1, 2000)
-    xi = (2 * sign * kappa * q * (1 - q) / tau - 15 - 15 * kappa * q**2) / q**3
-    return np.array(xi.max(axis=1) + 15 + 15 * (m4 - 3))
 
 
 def staircase(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from meanfield_pde.model.checks import refusal
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import COLOURS, INK, Canvas, Panels, colours, entry_name
 

@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import finite_array, refusal
 from meanfield_pde.plot._canvas import symbol
-from meanfield_pde.results.layout import stored_settings
+from meanfield_pde.storage.layout import stored_settings
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
 

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.checks import refusal, suggestion
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import (
     COLOURS,
@@ -170,10 +170,12 @@ def _with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, l
     result = read.without_lone_keys(result, leave=least)
     keys = read.sweep_keys(result)
     if not least <= len(keys) <= most:
-        mend = "sweep over more"
+        remedy = "sweep over more"
         if len(keys) > most:
-            mend = f"choose values, as in result.isel({dict.fromkeys(keys[most:], 0)})"
-        raise InputError(f"This plot follows {most} key(s), and the sweep has {len(keys)}: {mend}.")
+            remedy = f"choose values, as in result.isel({dict.fromkeys(keys[most:], 0)})"
+        raise InputError(
+            f"This plot follows {most} key(s), and the sweep has {len(keys)}: {remedy}."
+        )
     return result, keys
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.shapes import SHAPES
 from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log, update_rule

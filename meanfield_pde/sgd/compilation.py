@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic, overload
 
-from meanfield_pde._runtime.jit import FAST_MATH, Function
+from meanfield_pde._support.jit import FAST_MATH, Function
 
 Size = tuple[int, ...]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats, Integers
-from meanfield_pde.model.checks import refusal
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.priors import Prior
-from meanfield_pde.model.shapes import SHAPES
 from meanfield_pde.model.start import Start
 
 
@@ -23,8 +23,8 @@ def components(prior: Prior, n: int) -> Components:
         return Components(prior.matrix, prior.labels)
     rarest = prior.weights.min()
     if n < (least := math.ceil(1 / rarest - 1e-6)):
-        mend = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"
-        raise refusal("n", n, mend)
+        remedy = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"
+        raise refusal("n", n, remedy)
     rows = np.floor(n * prior.weights + 1e-6).astype(np.int64)
     rows[np.argsort(rows - n * prior.weights, kind="stable")[: n - rows.sum()]] += 1
     # Rounding n w spoils E[u uᵀ] = I by O(1/n). The nearest atoms that restore it take over.
@@ -38,7 +38,7 @@ def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floa
     """(k, n): Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and one another."""
     n = len(U)
     Z = SHAPES[start.shape].sample(rng, (len(start.overlap), n))
-    for _ in range(2):  # once more mends the cancellation where n is barely p + k
+    for _ in range(2):  # once more repairs the cancellation where n is barely p + k
         left, _, right = np.linalg.svd(Z - Z @ U @ U.T / n, full_matrices=False)
         Z = math.sqrt(n) * left @ right
     return start.overlap @ U.T + start.spread @ Z

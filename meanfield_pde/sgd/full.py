@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats, Integers
-from meanfield_pde._runtime.jit import kernel
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import kernel
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
-from meanfield_pde.sgd.tiles import LANES, WIDTH, aligned, aligned_zeros, tiled, untiled
+from meanfield_pde.sgd.tiles import LANES, TILE, aligned, aligned_zeros, tiled, untiled
 
 _project = kernel(full_kernel.project)
 
@@ -32,16 +32,16 @@ class TiledComponents(NamedTuple):
 
 class FullChain(Chain):
     def __init__(
-        self, problem: Problem, U: Floats, tiles: TiledComponents, X: Floats, *origin: int
+        self, problem: Problem, U: Floats, tiles: TiledComponents, X: Floats, *position: int
     ) -> None:
-        """`origin` is the seed, the run and the step at which the estimates are X."""
-        super().__init__(problem, len(U), *origin)
+        """`position` is the seed, the run and the step at which the estimates are X."""
+        super().__init__(problem, len(U), *position)
         k, p, n, W = problem.k, problem.p, self.n, tiled(X)
         self._key = new_key(stream(self.seed, self.run, NOISE))
-        noise = aligned_zeros(2, len(W), WIDTH, dtype=np.float32)
+        noise = aligned_zeros(2, len(W), TILE, dtype=np.float32)
         full_kernel.draw_noise(self._key, self.step, n, noise)
         g = noise[self.step % 2].ravel()[:n].astype(float)
-        self._state = full_kernel.State(
+        self._state = full_kernel.ChainArrays(
             *tiles,
             W=W,
             M=aligned(np.eye(k)),
@@ -50,8 +50,8 @@ class FullChain(Chain):
             Wg=aligned(X @ g / n),
             Ug=aligned(g @ U / n),
             given_f=np.zeros(k),
-            given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, WIDTH),
-            rows=aligned_zeros(2, k + 1, WIDTH),
+            given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, TILE),
+            rows=aligned_zeros(2, k + 1, TILE),
             sums=aligned_zeros(k, k + 1, LANES),
             sums_with_U=aligned_zeros(k + 1, p, LANES),
         )
@@ -74,7 +74,7 @@ class FullChain(Chain):
 
     def _multiplications(self) -> float:
         k, p = self.problem.k, self.problem.p
-        return float((self.n + WIDTH) * (2 * k + p) * (k + 2))
+        return float((self.n + TILE) * (2 * k + p) * (k + 2))
 
     def _give(self, draws: Floats) -> None:
         state, k, p = self._state, self.problem.k, self.problem.p
@@ -83,9 +83,9 @@ class FullChain(Chain):
             _project(state, self.n, draws, np.empty(p), v, k, p)
             state.given_f[:] = self.problem.score(v)
         if self.rule.penalty == GIVEN:
-            phi = np.zeros((k, len(state.W) * WIDTH))
+            phi = np.zeros((k, len(state.W) * TILE))
             phi[:, : self.n] = self._phi(self.estimates())
-            state.given_phi[:] = phi.reshape(k, -1, WIDTH).swapaxes(0, 1)
+            state.given_phi[:] = phi.reshape(k, -1, TILE).swapaxes(0, 1)
 
     def _kernel(self, draws: Floats, log: Log) -> None:
         ks = unrolled(self.problem.k)

@@ -14,28 +14,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import carray
 
-from meanfield_pde._arrays import Floats, Integers
-from meanfield_pde._runtime.jit import kernel
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, penalty, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.rule import Log, Rule
-from meanfield_pde.sgd.tiles import LANES, WIDTH, add_dot, load, registers, store, take, zero
+from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, registers, store, take, zero
 
 
-class State(NamedTuple):
-    U: Floats  # (stretch, p, WIDTH)
+class ChainArrays(NamedTuple):
+    U: Floats  # (stretch, p, TILE)
     bounds: Integers  # (stretch + 1,): the tile at which each stretch begins
-    W: Floats  # (tile, k, WIDTH)
+    W: Floats  # (tile, k, TILE)
     M: Floats  # (k, k)
     WU: Floats  # (k, p): W U / n
-    noise: Singles  # (2, tile, WIDTH): g of the even and of the odd step
+    noise: Singles  # (2, tile, TILE): g of the even and of the odd step
     Wg: Floats  # (k,): W g / n, for the coming step's g
     Ug: Floats  # (p,): Uᵀ g / n
     given_f: Floats  # (k,): the coming step's f(v), if the score is GIVEN
-    given_phi: Floats  # (tile, k, WIDTH): its φ(X), if the penalty is GIVEN
-    rows: Floats  # (2, k + 1, WIDTH): scratch for a tile of X, and for (W, g) summed over a stretch
+    given_phi: Floats  # (tile, k, TILE): its φ(X), if the penalty is GIVEN
+    rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, g) summed over a stretch
     sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, g), zero when idle
     sums_with_U: Floats  # (k + 1, p, LANES): the same for (W, g) U
 
@@ -43,14 +43,14 @@ class State(NamedTuple):
 @kernel
 def draw_noise(key: Word, step: int, n: int, noise: Singles) -> None:
     """Put g of this step into its half of `noise`."""
-    g = noise[step % 2].reshape(noise.shape[1] * WIDTH)
+    g = noise[step % 2].reshape(noise.shape[1] * TILE)
     fill_normal(key, step * (len(g) // 2), g)
     for j in range(n, len(g)):
         g[j] = 0
 
 
 @inlined
-def project(state: State, n: int, c: Floats, b: Floats, v: Floats, k: int, p: int) -> None:
+def project(state: ChainArrays, n: int, c: Floats, b: Floats, v: Floats, k: int, p: int) -> None:
     """b and v = X y / √n of the coming step."""
     for a in range(p):
         b[a] = c[a] / math.sqrt(n) - state.Ug[a]
@@ -65,7 +65,7 @@ def project(state: State, n: int, c: Floats, b: Floats, v: Floats, k: int, p: in
 
 
 @inlined
-def _estimate(state: State, tile: int, i: int, k: int) -> Any:
+def _estimate(state: ChainArrays, tile: int, i: int, k: int) -> Any:
     x = state.M[i, 0] * load(state.W, (tile, 0))
     for j in range(1, k):
         x = x + state.M[i, j] * load(state.W, (tile, j))
@@ -73,7 +73,7 @@ def _estimate(state: State, tile: int, i: int, k: int) -> Any:
 
 
 @inlined
-def _penalized(rule: Rule, state: State, tile: int, i: int, x: Any) -> Any:
+def _penalized(rule: Rule, state: ChainArrays, tile: int, i: int, x: Any) -> Any:
     if rule.penalty == NO_PENALTY:
         return x
     if rule.penalty == GIVEN:
@@ -83,7 +83,14 @@ def _penalized(rule: Rule, state: State, tile: int, i: int, x: Any) -> Any:
 
 @inlined
 def _update(
-    rule: Rule, state: State, step: int, b: Floats, h: Floats, rows: Floats, sums: Floats, k: int
+    rule: Rule,
+    state: ChainArrays,
+    step: int,
+    b: Floats,
+    h: Floats,
+    rows: Floats,
+    sums: Floats,
+    k: int,
 ) -> None:
     """The pass: W ← X + h yᵀ − (τ/n) φ(X), with the sums for the next step."""
     U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Ug)
@@ -113,7 +120,7 @@ def _update(
 
 
 @inlined
-def _collect(state: State, sums: Floats, n: int, G: Floats, k: int, p: int) -> None:
+def _collect(state: ChainArrays, sums: Floats, n: int, G: Floats, k: int, p: int) -> None:
     for i in range(k):
         state.Wg[i] = take(sums, (i, k)) / n
         for j in range(i + 1):
@@ -125,7 +132,7 @@ def _collect(state: State, sums: Floats, n: int, G: Floats, k: int, p: int) -> N
 
 
 @inlined
-def _record(rule: Rule, state: State, Q: Floats, R: Floats, k: int, p: int) -> None:
+def _record(rule: Rule, state: ChainArrays, Q: Floats, R: Floats, k: int, p: int) -> None:
     multiply(state.M, state.WU, Q, k, p)
     if rule.penalty == NO_PENALTY:
         return
@@ -143,8 +150,14 @@ def _record(rule: Rule, state: State, Q: Floats, R: Floats, k: int, p: int) -> N
 
 
 @kernel
-def advance(rule: Rule, state: State, key: Word, first: int, c: Floats, log: Log, ks: Size) -> None:
-    """Take a step for each row of c, from step `first` on."""
+def advance(
+    rule: Rule, state: ChainArrays, key: Word, first: int, c: Floats, log: Log, ks: Size
+) -> None:
+    """Take a step for each row of c, from step `first` on.
+
+    `key` seeds the noise g, c (step, ≥ p) holds the sources, `log` is filled at its steps, and
+    `ks` is `unrolled(k)`.
+    """
     k, p = constant(ks, len(state.Wg)), len(state.Ug)
     local = np.empty((7, k, p))  # each shape that is allocated takes its own time to compile
     b, v, h, G, work = local[0, 0], local[1, 0], local[2, 0], local[3], local[4:]
@@ -155,7 +168,7 @@ def advance(rule: Rule, state: State, key: Word, first: int, c: Floats, log: Log
             f = state.given_f[i] if rule.score == GIVEN else rule.sign * score(rule.score, v[i])
             h[i] = rule.rate * math.sqrt(rule.n) * f
         draw_noise(key, step + 1, rule.n, state.noise)
-        rows = carray(registers(), (2, k + 1, WIDTH)) if len(ks) else state.rows
+        rows = carray(registers(), (2, k + 1, TILE)) if len(ks) else state.rows
         sums = carray(registers(), (k, k + 1, LANES)) if len(ks) else state.sums
         _update(rule, state, step, b, h, rows, sums, k)
         _collect(state, sums, rule.n, G, k, p)

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._arrays import Floats
-from meanfield_pde._runtime.jit import kernel
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import inlined
 
 Singles = NDArray[np.float32]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.layout import Variables, density_variables
+from meanfield_pde.storage.layout import Variables, density_variables
 
 MAX_JOINT_ESTIMATES = 3
 

@@ -6,7 +6,7 @@ has M = G^(−1/2). If G is nearly singular or not finite, M holds a NaN.
 
 import math
 
-from meanfield_pde._arrays import Floats
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.sgd.compilation import inlined
 
 _MAX_ITERATIONS = 100

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.layout import Variables, make_result, path_times
 from meanfield_pde.sgd.components import Components
-from meanfield_pde.sgd.ensemble import Ensemble
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.histograms import Histograms
+from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.storage.axes import path_times
+from meanfield_pde.storage.layout import Variables, make_result
 
 
 def nearest_steps(times: Floats, n: int) -> Integers:
@@ -39,16 +40,16 @@ class Recording:
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
         self._reached: tuple[int, Floats | None] = 0, None
 
-    def enter(self, ensemble: Ensemble) -> None:
+    def enter(self, together: Runs) -> None:
         """Record the next output time, at which the runs now stand."""
         time, X = self._reached[0], None
         if self._histograms:
-            X = np.array([c.estimates() for c in ensemble.chains if isinstance(c, FullChain)])
+            X = np.array([c.estimates() for c in together.chains if isinstance(c, FullChain)])
             self._second_moment[:, time] = X @ X.swapaxes(1, 2) / self._n
             self._histograms.count(time, X)
         self._reached = time + 1, X
 
-    def result(self, ensemble: Ensemble) -> xr.Dataset | None:
+    def result(self, together: Runs) -> xr.Dataset | None:
         """None if no output time was reached."""
         count, X = self._reached
         if not count:
@@ -58,10 +59,10 @@ class Recording:
         variables: Variables = {}
         for suffix, axis in ("", "time"), ("_path", "path_time"):
             entries = self.logged_steps.searchsorted(nearest_steps(coordinates[axis], self._n))
-            variables[f"Q{suffix}"] = (("run", axis, "estimate", "source"), ensemble.Q[:, entries])
-            variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), ensemble.R[:, entries])
+            variables[f"Q{suffix}"] = (("run", axis, "estimate", "source"), together.Q[:, entries])
+            variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), together.R[:, entries])
         variables["second_moment"] = (variables["R"][0], self._second_moment[:, :count])
-        coordinates["run"] = np.arange(len(ensemble.chains))
+        coordinates["run"] = np.arange(len(together.chains))
         if self._histograms and self._components:
             densities, bins = self._histograms.variables(count)
             coordinates |= bins

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from meanfield_pde._arrays import Floats
-from meanfield_pde._runtime.jit import kernel
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import kernel
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.chain import Chain, new_key
 from meanfield_pde.sgd.compilation import Size, constant, inlined, unrolled
@@ -24,9 +24,9 @@ _ROUNDING = 1e-14
 
 
 class ReducedChain(Chain):
-    def __init__(self, problem: Problem, n: int, Q: Floats, *origin: int) -> None:
-        """`origin` is the seed, the run and the step at which the overlaps are Q."""
-        super().__init__(problem, n, *origin)
+    def __init__(self, problem: Problem, n: int, Q: Floats, *position: int) -> None:
+        """`position` is the seed, the run and the step at which the overlaps are Q."""
+        super().__init__(problem, n, *position)
         self._Q, self._given_f = np.array(Q, float, order="C"), np.zeros(problem.k)
 
     def moments(self) -> tuple[Floats, Floats]:
@@ -104,7 +104,11 @@ def _advance(
     ks: Size,
     ps: Size,
 ) -> None:
-    """Take a step from the overlaps `state` for each row of `draws`."""
+    """Take a step from the overlaps `state` for each row of `draws`.
+
+    `given_f` is f(v) if the score is GIVEN, `first` is the step's number, `log` is filled at its
+    steps, and `ks` and `ps` are `unrolled(k)` and `unrolled(p)`.
+    """
     k, p = constant(ks, state.shape[0]), constant(ps, state.shape[1])
     # In one allocation the compiler sees that these never overlap, and keeps them in registers.
     local = np.empty((10, k, p))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from meanfield_pde._arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.nonlinearities import penalty_code, score_code
 

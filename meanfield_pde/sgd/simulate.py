@@ -5,23 +5,22 @@ from typing import Any
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._runtime.cores import worker_count
-from meanfield_pde._runtime.progress import progress_bar
+from meanfield_pde._support.checks import one_of, refusal, whole_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputError, Interrupted, RunError
-from meanfield_pde.model.checks import one_of, refusal, require_problem, whole_number
-from meanfield_pde.model.limits import check_result_size, require_memory
-from meanfield_pde.model.output import output_edges, output_times
-from meanfield_pde.model.problem import Problem
-from meanfield_pde.results.continuation import require_later
-from meanfield_pde.results.layout import PATH_POINTS
+from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
+from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates
-from meanfield_pde.sgd.ensemble import Ensemble
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
-from meanfield_pde.sgd.origin import Origin, read_origin
 from meanfield_pde.sgd.recording import Recording, nearest_steps
 from meanfield_pde.sgd.reduced import ReducedChain
+from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.storage.axes import PATH_POINTS, check_result_size, output_edges, output_times
+from meanfield_pde.storage.continuation import require_later
 
 DEFAULT_N, DEFAULT_RUNS = 2000, 8
 MAX_STEPS = 10**15
@@ -86,10 +85,12 @@ def simulate(
     problem = require_problem(problem)
     method = one_of("method", method, ("full", "reduced"))
     if method == "reduced" and problem.regularizer is not None:
-        mend = "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
-        raise refusal("method", method, mend)
-    origin = None if start is None else read_origin(start, problem, method)
-    n, runs = _sizes(problem, n, runs, origin)
+        remedy = (
+            "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
+        )
+        raise refusal("method", method, remedy)
+    earlier = None if start is None else read_earlier_runs(start, problem, method)
+    n, runs = _sizes(problem, n, runs, earlier)
     settings: dict[str, Any] = {
         "times": output_times(problem, times),
         "n": n,
@@ -99,30 +100,30 @@ def simulate(
     }
     if method == "full":
         settings["bins"] = output_edges(problem, bins)
-    if origin:
-        settings["start"] = origin.record
-    first, workers = origin.time if origin else 0.0, worker_count(workers)
+    if earlier:
+        settings["start"] = earlier.record
+    first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     _check_times(settings["times"], first, n)
     _check_memory(problem, settings)
 
     rows = None
     if method == "full":
-        rows = origin.components if origin else components(problem.prior, n)
+        rows = earlier.components if earlier else components(problem.prior, n)
     recording = Recording(problem, settings, first, rows)
-    ensemble = Ensemble(_chains(problem, settings, rows, origin), recording.logged_steps, workers)
-    return _run(ensemble, recording, nearest_steps(settings["times"], n).tolist(), progress)
+    together = Runs(_chains(problem, settings, rows, earlier), recording.logged_steps, workers)
+    return _run(together, recording, nearest_steps(settings["times"], n).tolist(), progress)
 
 
-def _sizes(problem: Problem, n: Any, runs: Any, origin: Origin | None) -> tuple[int, int]:
+def _sizes(problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None) -> tuple[int, int]:
     matrix = problem.prior.matrix
     usual = (DEFAULT_N if matrix is None else len(matrix)), DEFAULT_RUNS
-    if origin:
-        usual = origin.n, len(origin.Q)
+    if earlier:
+        usual = earlier.n, len(earlier.Q)
     n = usual[0] if n is None else whole_number("n", n, 1, MAX_STEPS)
     runs = usual[1] if runs is None else whole_number("runs", runs, 1, MAX_STEPS)
-    for name, value, earlier in zip(("n", "runs"), (n, runs), usual, strict=True):
-        if origin and value != earlier:
-            raise refusal(name, value, f"start has {name} = {earlier}, so leave {name} out")
+    for name, value, kept in zip(("n", "runs"), (n, runs), usual, strict=True):
+        if earlier and value != kept:
+            raise refusal(name, value, f"start has {name} = {kept}, so leave {name} out")
     if n < (least := problem.p + problem.k):
         raise refusal("n", n, f"the components and the estimates need n ≥ p + k = {least}")
     return n, runs
@@ -151,36 +152,36 @@ def _check_memory(problem: Problem, settings: dict[str, Any]) -> None:
 
 
 def _chains(
-    problem: Problem, settings: dict[str, Any], rows: Components | None, origin: Origin | None
+    problem: Problem, settings: dict[str, Any], rows: Components | None, earlier: EarlierRuns | None
 ) -> list[Chain]:
     n, seed, runs = settings["n"], settings["seed"], range(settings["runs"])
-    step = round(origin.time * n) if origin else 0
+    step = round(earlier.time * n) if earlier else 0
     if rows is None:
-        Q = origin.Q if origin else [problem.initial.overlap] * len(runs)
+        Q = earlier.Q if earlier else [problem.initial.overlap] * len(runs)
         return [ReducedChain(problem, n, Q[run], seed, run, step) for run in runs]
     tiles, chains = TiledComponents.of(rows.U), list[Chain]()
     for run in runs:
-        if origin and origin.X is not None:
-            X = origin.X[run]
+        if earlier and earlier.X is not None:
+            X = earlier.X[run]
         else:
             X = initial_estimates(problem.initial, rows.U, stream(seed, run, START))
         chains.append(FullChain(problem, rows.U, tiles, X, seed, run, step))
     return chains
 
 
-def _run(ensemble: Ensemble, recording: Recording, steps: list[int], progress: bool) -> xr.Dataset:
-    first = ensemble.chains[0].step
+def _run(together: Runs, recording: Recording, steps: list[int], progress: bool) -> xr.Dataset:
+    first = together.chains[0].step
     try:
         with progress_bar("simulate", steps[-1] - first, progress) as bar:
             for step in steps:
-                ensemble.advance(step, lambda reached: bar.update(reached - first - bar.n))
-                recording.enter(ensemble)
+                together.advance(step, lambda reached: bar.update(reached - first - bar.n))
+                recording.enter(together)
     except KeyboardInterrupt:
-        raise Interrupted("The simulation was interrupted.", recording.result(ensemble)) from None
+        raise Interrupted("The simulation was interrupted.", recording.result(together)) from None
     except NotFinite as error:
-        raise RunError(str(error), recording.result(ensemble)) from None
+        raise RunError(str(error), recording.result(together)) from None
     except Exception as error:  # from a user's function, or for want of memory
-        raise RunError(f"The simulation failed: {error!r}.", recording.result(ensemble)) from error
-    result = recording.result(ensemble)
+        raise RunError(f"The simulation failed: {error!r}.", recording.result(together)) from error
+    result = recording.result(together)
     assert result is not None
     return result

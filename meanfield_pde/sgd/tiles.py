@@ -1,4 +1,4 @@
-"""A tile: `WIDTH` coordinates that compiled code treats as one number.
+"""A tile: `TILE` coordinates that compiled code treats as one number.
 
 Numba vectorizes a loop only if it knows how many sums the loop keeps, and ours depends on k.
 A tile is an LLVM vector, so its arithmetic is SIMD on any processor and for any k.
@@ -18,12 +18,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-WIDTH = 16
+TILE = 16
 LANES = 8  # a sum over tiles is kept as this many partial sums
 REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
 
 _CACHE_LINE = 64
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_VECTOR = ir.VectorType(ir.DoubleType(), TILE)
 
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -34,9 +34,9 @@ def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
 
 
 def tiled(rows: NDArray[Any]) -> NDArray[Any]:
-    """(row, n) as (tile, row, WIDTH), with zeros past coordinate n."""
-    padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % WIDTH)])
-    return aligned(padded.reshape(len(rows), -1, WIDTH).swapaxes(0, 1))
+    """(row, n) as (tile, row, TILE), with zeros past coordinate n."""
+    padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % TILE)])
+    return aligned(padded.reshape(len(rows), -1, TILE).swapaxes(0, 1))
 
 
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
@@ -83,7 +83,7 @@ def _as_tile(builder, value):
     if value.type == _VECTOR:
         return value
     first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return _shuffle(builder, first, [0] * WIDTH)
+    return _shuffle(builder, first, [0] * TILE)
 
 
 @intrinsic
@@ -96,7 +96,7 @@ def load(_, array, index):
     """`array[index]`, widened if it is float32."""
 
     def generate(context, builder, signature, arguments):
-        tile = builder.load(_address(context, builder, signature, arguments, WIDTH), align=4)
+        tile = builder.load(_address(context, builder, signature, arguments, TILE), align=4)
         return tile if tile.type == _VECTOR else builder.fpext(tile, _VECTOR)
 
     return _TILE(array, index), generate
@@ -107,7 +107,7 @@ def store(_, array, index, tile):
     """`array[index] = tile`."""
 
     def generate(context, builder, signature, arguments):
-        builder.store(arguments[2], _address(context, builder, signature, arguments, WIDTH), 8)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, TILE), 8)
 
     return types.void(array, index, tile), generate
 
@@ -119,7 +119,7 @@ def add_dot(_, sums, index, a, b):
     def generate(context, builder, signature, arguments):
         address = _address(context, builder, signature, arguments, LANES)
         total = builder.load(address, align=8)
-        for first in range(0, WIDTH, LANES):
+        for first in range(0, TILE, LANES):
             parts = [_shuffle(builder, x, range(first, first + LANES)) for x in arguments[2:]]
             product = builder.fmul(*parts, flags=["contract"])
             total = builder.fadd(total, product, flags=["contract"])
@@ -170,8 +170,8 @@ def _entrywise(instruction):
 
 
 def _signed(builder, size, x):
-    integers = ir.VectorType(ir.IntType(64), WIDTH)
-    sign_bit = builder.and_(builder.bitcast(x, integers), integers([-(2**63)] * WIDTH))
+    integers = ir.VectorType(ir.IntType(64), TILE)
+    sign_bit = builder.and_(builder.bitcast(x, integers), integers([-(2**63)] * TILE))
     product = builder.bitcast(builder.xor(builder.bitcast(size, integers), sign_bit), _VECTOR)
     return builder.select(builder.fcmp_ordered("!=", x, _VECTOR(None)), product, _VECTOR(None))
 

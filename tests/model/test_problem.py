@@ -95,26 +95,26 @@ def test_a_singular_value_of_one_is_a_valid_start(problem):
 
 
 @pytest.mark.parametrize("rho", [(0.5, 0.3), (1 / 3, 1 / 3), (1 / 300, 1 / 7)])
-def test_atoms_rounded_to_four_digits_are_mended_once(problem, rho):
+def test_atoms_rounded_to_four_digits_are_adjusted_once(problem, rho):
     exact = problem.replace({"prior.sparsity": rho}).prior
     atoms = [[float(f"{entry:.4g}") for entry in atom] for atom in exact.atoms]
     with pytest.warns(mf.InputWarning, match="prior looks rounded") as caught:
-        mended = problem.replace(prior={"atoms": atoms, "weights": exact.weights.round(4)})
-    u, w = mended.prior.atoms, mended.prior.weights
+        adjusted = problem.replace(prior={"atoms": atoms, "weights": exact.weights.round(4)})
+    u, w = adjusted.prior.atoms, adjusted.prior.weights
     assert caught[0].filename == __file__
     assert abs(w * u.T @ u - np.eye(2)).max() + abs(w.sum() - 1) < 1e-14
     np.testing.assert_allclose(u, exact.atoms, rtol=6e-3, atol=0)
-    assert mf.Problem(**mended.to_dict()) == mended
-    assert mended.replace(tau=1).notes == mended.notes != ()
-    assert mended.replace({"prior.sparsity": rho}).notes == ()
+    assert mf.Problem(**adjusted.to_dict()) == adjusted
+    assert adjusted.replace(tau=1).notes == adjusted.notes != ()
+    assert adjusted.replace({"prior.sparsity": rho}).notes == ()
 
 
-def test_a_rounded_source_and_rounded_sparsities_are_mended(problem):
+def test_a_rounded_source_and_rounded_sparsities_are_adjusted(problem):
     source = {"values": [1.414, -0.7071], "probabilities": [0.3333, 0.6666]}
     with pytest.warns(mf.InputWarning, match="looks rounded"):
-        mended = problem.replace({"sources.1": source, "prior.sparsity": [0.6667, 0.3334]})
-    np.testing.assert_allclose(mended.sources[1].values, [2**0.5, -(0.5**0.5)], rtol=1e-13)
-    assert (mended.prior.weights.sum(), len(mended.notes)) == (pytest.approx(1, abs=1e-15), 2)
+        adjusted = problem.replace({"sources.1": source, "prior.sparsity": [0.6667, 0.3334]})
+    np.testing.assert_allclose(adjusted.sources[1].values, [2**0.5, -(0.5**0.5)], rtol=1e-13)
+    assert (adjusted.prior.weights.sum(), len(adjusted.notes)) == (pytest.approx(1, abs=1e-15), 2)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_rounded_source_and_rounded_sparsities_are_mended(problem):
         ("output.bins", 2.5, "output.bins = 2.5"),
     ],
 )
-def test_refusals_name_the_key_the_value_and_the_mend(problem, key, value, message):
+def test_refusals_name_the_key_the_value_and_the_remedy(problem, key, value, message):
     with pytest.raises(mf.InputError, match=re.escape(message)) as caught:
         problem.replace({key: value})
     assert len(str(caught.value)) < 250

@@ -10,7 +10,7 @@ from meanfield_pde.model.scores import SCORES
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.full_kernel import draw_noise
-from meanfield_pde.sgd.tiles import WIDTH
+from meanfield_pde.sgd.tiles import TILE
 
 STEPS, SEED = 150, 3
 
@@ -38,7 +38,7 @@ ORTHONORMALIZE = {"gram-schmidt": gram_schmidt, "householder": householder, "low
 def draws(problem, U, X):
     n = len(U)
     sources = FullChain(problem, U, TiledComponents.of(U), X, SEED, 0, 0).draws(0)
-    noise = np.zeros((2, -(-n // WIDTH), WIDTH), np.float32)
+    noise = np.zeros((2, -(-n // TILE), TILE), np.float32)
     for step in range(STEPS):
         draw_noise(new_key(stream(SEED, 0, NOISE)), step, n, noise)
         yield sources[step, : problem.p], noise[step % 2].ravel()[:n].astype(float)
@@ -108,7 +108,7 @@ def test_sizes(make_problem, k, p, orthogonalization):
     assert_equals_twin(problem)
 
 
-@pytest.mark.parametrize("n", [5, 2 * WIDTH, 2500])
+@pytest.mark.parametrize("n", [5, 2 * TILE, 2500])
 def test_dimensions(make_problem, n):
     assert_equals_twin(make_problem(tau=0.2), n)
 

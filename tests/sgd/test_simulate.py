@@ -9,8 +9,8 @@ import xarray as xr
 from scipy import stats
 
 import meanfield_pde as mf
-from meanfield_pde.results.layout import stored_problem, stored_settings
 from meanfield_pde.sgd.full import FullChain
+from meanfield_pde.storage.layout import stored_problem, stored_settings
 
 EDGES = np.array([-1.5, -0.4, 0, 0.3, 1, 2])
 METHODS = ["full", "reduced"]

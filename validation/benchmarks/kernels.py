@@ -8,11 +8,11 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
-from meanfield_pde.fokker_planck.fluxes import add_rate, add_stencil, own_fluxes
-from meanfield_pde.fokker_planck.grid import Axis, Grid
-from meanfield_pde.fokker_planck.implicit import factorize, substitute
-from meanfield_pde.fokker_planck.moments import atom_moments
-from meanfield_pde.fokker_planck.stencils import WIDTH
+from meanfield_pde.density.grid.fluxes import add_rate, add_stencil, own_fluxes
+from meanfield_pde.density.grid.implicit import factorize, substitute
+from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.moments import atom_moments
+from meanfield_pde.density.grid.stencils import WIDTH
 
 SHAPE = (64, 80)  # the size of one atom's grid at the default tol
 
@@ -36,7 +36,7 @@ def measure() -> dict[str, float]:
     grid = Grid([Axis(np.linspace(-3, 3, n + 1)) for n in SHAPE])
     shape, geometry, stencils = grid.shape, grid.geometry, grid.stencils
     A, D, zero = np.full((2, 2), 0.1), 0.01 * np.eye(2), np.zeros(2)
-    own = own_fluxes(shape, geometry, stencils, A, zero, D, 0.1, zero, zero)
+    own = own_fluxes(shape, geometry, stencils, A, zero, D, zero, zero, zero)
     masses, out, scratch, space = (rng.random(count * cells) for count in (1, 1, 3, WIDTH))
     band, matrix = space.reshape(SHAPE[0], WIDTH, -1), rng.random((256, 256))
 

@@ -1,0 +1,146 @@
+"""Checks of single arguments. Each returns the value, or refuses it with the remedy."""
+
+import math
+import reprlib
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.limits import MAX_ENTRIES, MAX_TIMES, check_entries
+from meanfield_pde.errors import InputError
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel, _BRIEF.maxlist, _BRIEF.maxtuple = 2, 4, 4
+_BRIEF.maxstring = _BRIEF.maxother = 60
+
+
+def shown(value: Any) -> str:
+    """A value as a message quotes it: short, on one line, and without NumPy's type names."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        value = value[(slice(5),) * value.ndim]
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    try:
+        return " ".join(_BRIEF.repr(value).split())
+    except ValueError:  # an integer with more digits than Python prints
+        return "a huge number"
+
+
+def refusal(name: str, value: Any, remedy: str) -> InputError:
+    """The error that names the key, its value and the remedy."""
+    return InputError(f"{name} = {shown(value)}: {remedy}.")
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """The remedy for a name that is not among `choices`."""
+    choices = list(choices)
+    nearest = get_close_matches(word[:100].lower(), choices, 1) if isinstance(word, str) else []
+    listed = "one of " + ", ".join(map(repr, choices))
+    return f"did you mean {nearest[0]!r}? Give {listed}" if nearest else f"give {listed}"
+
+
+def positive_number(name: str, value: Any) -> float:
+    """A finite number above 0."""
+    number = scalar(value)
+    if not isinstance(number, int | float) or not 0 < number <= sys.float_info.max:
+        raise refusal(name, value, "give a finite number above 0")
+    return float(number)
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """An integer from `least` to `most`. A float such as 1e4 will do."""
+    number = scalar(value)
+    whole = isinstance(number, Integral) or (isinstance(number, float) and number.is_integer())
+    if not whole or number < least or (most is not None and number > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise refusal(name, value, f"give a whole number {span}")
+    return int(number)
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    """One of the lower-case `choices`, in any letter case."""
+    choices = list(choices)
+    if not isinstance(value, str) or value.lower() not in choices:
+        raise refusal(name, value, suggestion(value, choices))
+    return value.lower()
+
+
+def finite_array(name: str, value: Any, ndim: int, most: int = MAX_ENTRIES) -> Floats:
+    """A new array of 1 to `most` finite reals. Missing leading axes are added."""
+    form = "a list of numbers" if ndim == 1 else "a list of rows of numbers"
+    check_entries(name, _entries(value), most)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError):
+        even = "" if ndim == 1 else ", all of one length"
+        raise refusal(name, value, f"give {form}{even}") from None
+    if array.dtype.kind not in "iuf" or array.ndim > ndim or array.size == 0 or _has_bool(value):
+        raise refusal(name, value, f"give {form}")
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise refusal(name, value, "fill or remove the masked entries")
+    if not np.isfinite(array).all():
+        index = np.argwhere(~np.isfinite(array))[0]
+        entry = ".".join(map(str, [name, *index]))
+        raise refusal(entry, array[tuple(index)], "give a finite number")
+    return np.array(array, float, ndmin=ndim, order="C")
+
+
+def component_matrix(name: str, value: Any) -> Floats:
+    """A finite matrix, which may be sparse or Boolean. A flat list is one column."""
+    check_entries(name, _entries(value))
+    if hasattr(value, "toarray"):
+        value = value.toarray()
+    if isinstance(value, np.ndarray) and value.dtype == bool:
+        value = value.astype(float)
+    matrix = finite_array(name, value, 2)
+    return matrix.reshape(-1, 1) if len(matrix) == 1 else matrix
+
+
+def increasing(name: str, values: Floats) -> Floats:
+    """Values of which each is above the one before."""
+    faults = np.flatnonzero(values[1:] <= values[:-1])
+    if faults.size:
+        before, after = values[faults[0] :][:2]
+        remedy = f"{after:g} follows {before:g}; give them in increasing order, each once"
+        raise refusal(name, values, remedy)
+    return values
+
+
+def increasing_times(name: str, value: Any) -> Floats:
+    """One time or several, from 0 up."""
+    times = finite_array(name, value, 1, MAX_TIMES)
+    if times.min() < 0:
+        raise refusal(name, times, f"{times.min():g} is negative; give times of at least 0")
+    return increasing(name, times)
+
+
+def scalar(value: Any) -> Any:
+    """A NumPy scalar as Python's. True and False, which would pass for numbers, give None."""
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    return None if isinstance(value, bool) else value
+
+
+def _entries(value: Any) -> int:
+    """The size of an array, or of nested lists if they are even, without building it."""
+    count = 1
+    for _ in range(4):
+        if not isinstance(value, list | tuple | range) or not value:
+            break
+        length = (
+            (value[-1] - value[0]) // value.step + 1 if isinstance(value, range) else len(value)
+        )
+        count, value = count * length, value[0]
+    return count * int(math.prod(getattr(value, "shape", ())))
+
+
+def _has_bool(value: Any) -> bool:
+    """NumPy would read [true, 0.5] as [1.0, 0.5]."""
+    if isinstance(value, list | tuple):
+        return any(map(_has_bool, value))
+    return isinstance(value, bool | np.bool_)

@@ -1,0 +1,54 @@
+"""All the roots and peaks of a function of one variable, from its values on a grid."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import brentq, minimize_scalar
+
+from meanfield_pde._support.arrays import Floats
+
+Function = Callable[[float], float]
+
+
+def peaks(f: Function, grid: Floats, values: Floats) -> list[tuple[float, float]]:
+    """The place and the height of each maximum that the `values` on `grid` show, past its start."""
+    found = []
+    for i in _summits(values):
+        left, right = grid[i - 1], grid[min(i + 1, len(grid) - 1)]
+        best = minimize_scalar(
+            lambda x: -f(x),
+            bounds=(left, right),
+            method="bounded",
+            options={"xatol": 1e-6 * (right - left)},
+        )
+        found.append((best.x, -best.fun) if -best.fun > values[i] else (grid[i], values[i]))
+    return found
+
+
+def highest_peak(f: Function, grid: Floats) -> tuple[float, float]:
+    """The highest of the `peaks`; without one, the grid's last point."""
+    values = np.array([f(x) for x in grid])
+    return max(peaks(f, grid, values), key=lambda peak: peak[1], default=(grid[-1], values[-1]))
+
+
+def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float]:
+    """The increasing roots, including a close pair between two grid points, as near a fold."""
+    values = np.array([f(x) for x in grid]) if values is None else values
+    points = list(zip(grid, values, strict=True))
+    points += peaks(f, grid, np.where(values < 0, values, np.nan))
+    dips = peaks(lambda x: -f(x), grid, np.where(values > 0, -values, np.nan))
+    points += [(x, -depth) for x, depth in dips]
+    return [
+        brentq(f, left, right, xtol=1e-13)
+        for (left, first), (right, second) in pairwise(sorted(points))
+        if (first > 0) != (second > 0)
+    ]
+
+
+def _summits(values: Floats) -> list[int]:
+    """Rounding on a plateau makes no summit, and neither does a NaN or its neighbour."""
+    values = np.append(values, values[-2])  # a rise to the end may hide a peak just before it
+    middle = values[1:-1]
+    higher, lower = np.maximum(values[:-2], values[2:]), np.minimum(values[:-2], values[2:])
+    return list(1 + np.flatnonzero((middle >= higher) & (middle - lower > 1e-9 * abs(middle))))

@@ -1,0 +1,1 @@
+"""Questions about the dynamics, answered from the solvers' trajectories and results."""

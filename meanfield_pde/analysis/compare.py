@@ -1,0 +1,145 @@
+"""`compare`: whether SGD agrees with the theory, to within what chance explains."""
+
+import math
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import shown
+from meanfield_pde.analysis.compare_alignment import aligned
+from meanfield_pde.analysis.compare_density import Distances
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
+
+FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
+
+_LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
+_MOST_ERROR = 0.1
+_LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
+_BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
+
+
+def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
+    """Judge a simulation against the theory. Their problems may differ: that tests a model.
+
+    Parameters
+    ----------
+    pde : Dataset
+        From `solve` or `solve_overlap`.
+    sgd : Dataset
+        From `simulate`. The times of one result must all be among those of the other. If both
+        hold a density, their bins must be the same; if not, Q alone is judged.
+
+    Returns
+    -------
+    Dataset
+        Along `time`: `agrees`; `distance`, the weighted L1 distance between the densities, with
+        the `sampling_distance` that counting alone would give, the `expected_distance` with the
+        spread over runs, and the `distance_limit`; `Q_distance`, the largest gap in Q in
+        standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
+        estimate), and `Q_difference` and `Q_standard_error` (time, estimate, source). The
+        attribute `verdict` says it in words.
+    """
+    pde, sgd = aligned(pde, sgd)
+    runs, times = sgd.sizes["run"], pde["time"].to_numpy()
+    error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
+    if error.max() > _MOST_ERROR:
+        raise InputError(
+            f"pde has an error of {error.max():.2g}, which would excuse any simulation: "
+            f"solve again to the end, with a tol below {_MOST_ERROR}."
+        )
+    variables = _overlaps(pde, sgd, error)
+    fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
+    if "density" in pde and "density" in sgd:
+        variables = _densities(pde, sgd, error) | variables
+        joint = variables["distance"][1] <= variables["distance_limit"][1]
+        marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
+        fails["the density"] = ~(joint & marginals.all(1))
+    elif runs == 1:
+        raise InputError(
+            "sgd has runs = 1, and Q alone can be judged only against the spread over runs: "
+            "simulate with runs = 8, or at least 2."
+        )
+    agrees = ~np.any(list(fails.values()), axis=0)
+    result = xr.Dataset(
+        {"agrees": ("time", agrees), **variables},
+        {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
+    )
+    result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
+    remarks = _blind_spots(pde, result) if "distance" in result and agrees.all() else []
+    return result.assign_attrs(verdict=" ".join([_verdict(times, fails, runs), *remarks]))
+
+
+def _student(runs: int, tests: int) -> float:
+    """The two-sided quantile that keeps `FALSE_ALARM` over so many tests."""
+    return -float(special.stdtrit(runs - 1, FALSE_ALARM / tests / 2)) if runs > 1 else math.nan
+
+
+def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+    critical = _student(stored_settings(sgd)["runs"], tests=len(error))
+    distances, (times, estimates, _) = Distances(pde, sgd, critical), pde["Q"].shape
+    joint = [distances.joint(time) for time in range(times)]
+    marginal = [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
+    found, sampling, expected, limit = np.transpose(joint)
+    marginal_found, _, _, marginal_limit = np.transpose(marginal, (2, 0, 1))
+    return {
+        "distance": ("time", found),
+        "sampling_distance": ("time", sampling),
+        "expected_distance": ("time", expected),
+        "distance_limit": ("time", limit + error),
+        "marginal_distance": (("time", "estimate"), marginal_found),
+        "marginal_limit": (("time", "estimate"), marginal_limit + error[:, None]),
+    }
+
+
+def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+    Q, runs = sgd["Q"].to_numpy(), sgd.sizes["run"]
+    difference = Q.mean(0) - pde["Q"].to_numpy()
+    spread = Q.std(0, ddof=1) if runs > 1 else np.full(difference.shape, np.nan)
+    standard_error = spread / math.sqrt(runs)
+    granted = error[:, None, None] + _BIAS * spread / math.sqrt(stored_settings(sgd)["n"])
+    gap = np.maximum(abs(difference) - granted, 0)
+    with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
+        distance = np.divide(gap, standard_error, out=np.zeros_like(gap), where=gap != 0)
+    entries = ("time", "estimate", "source")
+    return {
+        "Q_distance": ("time", distance.max((1, 2))),
+        "Q_limit": ("time", np.full(len(gap), _student(runs, tests=gap.size))),
+        "Q_difference": (entries, difference),
+        "Q_standard_error": (entries, standard_error),
+    }
+
+
+def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int) -> str:
+    faults = [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]
+    judged = " and ".join(fails) if runs > 1 else "the density"
+    verdict = f"SGD agrees with the theory in {judged}."
+    if faults:
+        verdict = f"SGD disagrees with the theory in {', and in '.join(faults)}."
+    if runs == 1:
+        return f"{verdict} One run has no spread, so Q is not judged."
+    if runs < 4 and not faults:
+        return f"{verdict} With {runs} runs only a gross error in Q would show."
+    return verdict
+
+
+def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
+    """Where the densities would agree even if the theory were wrong."""
+    times, remarks = result["time"].to_numpy(), []
+    joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
+    marginal = result["marginal_limit"].to_numpy().max(1) > _LAX_LIMIT
+    lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
+    for what, at in lax.items():
+        if at.any():
+            remarks.append(
+                f"At t = {shown(times[at])} the test of {what} has little or no power: its limit "
+                f"is above {_LAX_LIMIT}, and no distance exceeds 2."
+            )
+    if remarks:
+        remarks.append("Use fewer bins or atoms, or a larger n or more runs.")
+    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])).mean(2).min(1)
+    if (at := inside < 0.5).any():
+        remarks.append(f"At t = {shown(times[at])} the bins miss most of the density: widen them.")
+    return remarks

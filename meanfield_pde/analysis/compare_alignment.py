@@ -1,0 +1,91 @@
+"""A theory and a simulation, brought to the same times, or refused with the reason."""
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.checks import shown
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import require_result
+
+
+def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """The theory and the simulation at their shared times."""
+    kinds = ("solve", "solve_overlap", "simulate")
+    pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")
+    if pde.attrs["kind"] == "simulate":
+        pde, sgd = sgd, pde
+    if pde.attrs["kind"] == "simulate" or sgd.attrs["kind"] != "simulate":
+        raise InputError(
+            f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
+            "of solve or solve_overlap, and one of simulate."
+        )
+    pde, sgd = _with_axes(pde, "pde"), _with_axes(sgd, "sgd")
+    binned = "density" in pde and "density" in sgd
+    for name in ("estimate", "source", *["atom"] * binned):
+        if not np.array_equal(pde[name], sgd[name]):
+            raise InputError(
+                f"pde has the {name}s {shown(pde[name].values)} and sgd has "
+                f"{shown(sgd[name].values)}: give results with the same {name}s."
+            )
+    if binned:
+        _check_bins(pde, sgd)
+    return _at_shared_times(pde, sgd)
+
+
+def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
+    """What is compared, on its usual axes, with a selected time or run put back as an axis."""
+    k = result.sizes.get("estimate", 0)
+    runs = ["run"] * (result.attrs["kind"] == "simulate")
+    layout = {"Q": [*runs, "time", "estimate", "source"]}
+    if "error" in result:
+        layout["error"] = ["time"]
+    if "density" in result:
+        layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
+        layout["marginal"] = ["time", "estimate", "atom", "x"]
+    if "density" in result and runs:
+        layout["counts"], layout["run_distance"] = ["run", *layout["marginal"]], ["run", "time"]
+        layout["rows"] = layout["weight"] = ["atom"]
+    variables = {}
+    for key, axes in layout.items():
+        if key not in result:
+            raise InputError(f"{name} has no {key}: give the result as it was returned.")
+        array = result[key]
+        array = array.expand_dims([a for a in ("run", "time") if a in axes and a not in array.dims])
+        if set(array.dims) != set(axes) or "time" not in result.coords:
+            raise InputError(
+                f"{name}.{key} lies along {result[key].dims}, not {tuple(axes)}: give one whole "
+                "result, or a selection of its times."
+            )
+        if not array.size or array.isnull().any():
+            raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
+        variables[key] = array.transpose(*axes).reset_coords(drop=True)
+    if "reduction_error" in result:
+        variables["reduction_error"] = result["reduction_error"].reset_coords(drop=True)
+    edges = {"edge": result["edge"].to_numpy()} if "density" in result else {}
+    return xr.Dataset(variables, edges, result.attrs)
+
+
+def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:
+    ours, theirs = pde["edge"].to_numpy(), sgd["edge"].to_numpy()
+    if len(ours) != len(theirs) or abs(ours - theirs).max() > 1e-9 * np.diff(ours).min():
+        raise InputError(
+            f"pde has {len(ours) - 1} bins on [{ours[0]:g}, {ours[-1]:g}], and they are not "
+            f"sgd's {len(theirs) - 1} on [{theirs[0]:g}, {theirs[-1]:g}]: give both calls the "
+            "same bins, such as bins=pde.edge."
+        )
+    for name, result in ("pde", pde), ("sgd", sgd):
+        if {result.sizes["x"], *result["density"].shape[2:]} != {len(ours) - 1}:
+            raise InputError(f"{name} holds only a part of its density: give all of its bins.")
+
+
+def _at_shared_times(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    fewer, more = sorted((pde, sgd), key=lambda result: result.sizes["time"])
+    try:
+        rounding = 1e-12 * float(fewer["time"].max())
+        more = more.sortby("time").sel(time=fewer["time"], method="nearest", tolerance=rounding)
+    except KeyError:
+        raise InputError(
+            f"pde has times = {shown(pde['time'].values)} and sgd has "
+            f"{shown(sgd['time'].values)}: give both calls the same times, or select them."
+        ) from None
+    return (fewer, more) if fewer is pde else (more, fewer)

@@ -1,0 +1,139 @@
+"""How far a histogram of SGD lies from a density, and how far chance alone would put it.
+
+Chance has two parts, which add in squares. Counting finitely many coordinates gives binomial
+noise in every bin, whose size is known. And each run as a whole strays from the limit, above all
+on its way out of a saddle. That shows twice: in the runs' scatter beyond what counting explains,
+and in the gap of their mean Q, which is all there is to go by when a few runs stray alike.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.storage.layout import stored_settings
+
+# In standard deviations of the counting noise: what the distance may exceed its mean by, and what
+# the runs' scatter must exceed its mean by before it counts.
+_DISTANCE_MARGIN, _SCATTER_MARGIN = 4.0, 2.0
+# The most that a gap in Q may excuse, times √(n runs). A run strays by about 2/√n near a steady
+# state, and by about 15/√n after a slow escape.
+_LARGEST_SHIFT = 25.0
+
+
+class Distance(NamedTuple):
+    found: float
+    sampling: float
+    expected: float
+    limit: float
+
+
+class Distances:
+    """Of one simulation from one theory, at the same times and on the same bins.
+
+    `critical` is Student's quantile for the runs.
+    """
+
+    def __init__(self, theory: xr.Dataset, sgd: xr.Dataset, critical: float) -> None:
+        settings = stored_settings(sgd)
+        self._theory, self._sgd, self._runs = theory, sgd, settings["runs"]
+        self._critical = critical
+        self._widths = np.diff(sgd["edge"])
+        self._rows, self._weight = sgd["rows"].to_numpy()[:, None], sgd["weight"].to_numpy()
+        self._Q = theory["Q"].to_numpy()
+        self._largest_shift = _LARGEST_SHIFT / math.sqrt(settings["n"] * self._runs)
+        self._gap = sgd["Q"].to_numpy().mean(0) - self._Q
+
+    def joint(self, time: int) -> Distance:
+        P, H = (self._joint_masses(result, time) for result in (self._theory, self._sgd))
+        scatter = self._sgd["run_distance"].to_numpy()[..., time].mean()
+        return self._distance(P, H, scatter, self._shift(self._Q[time], self._gap[time]))
+
+    def marginal(self, time: int, estimate: int) -> Distance:
+        """With fewer bins to fill, a marginal shows smaller faults than the joint density."""
+        P, H = (
+            _with_rest(result["marginal"].to_numpy()[time, estimate] * self._widths)
+            for result in (self._theory, self._sgd)
+        )
+        each = _with_rest(self._sgd["counts"].to_numpy()[..., time, estimate, :, :] / self._rows)
+        scatter = np.mean(abs(each - H).sum(-1) @ self._weight)
+        shift = self._shift(self._Q[time, [estimate]], self._gap[time, [estimate]])
+        return self._distance(P, H, scatter, shift)
+
+    def _joint_masses(self, result: xr.Dataset, time: int) -> Floats:
+        mass = result["density"].to_numpy()[time]
+        for axis in range(mass.ndim - 1):
+            mass = mass * self._widths.reshape(-1, *[1] * axis)
+        return _with_rest(mass.reshape(len(mass), -1))
+
+    def _shift(self, Q: Floats, gap: Floats) -> float:
+        """The distance that this gap in Q puts between the laws N(Q u, I − QQᵀ), by Pinsker."""
+        middle = Q + gap / 2
+        variances, directions = np.linalg.eigh(np.eye(len(Q)) - middle @ middle.T)
+        whiten = (directions / np.sqrt(variances.clip(0) + self._widths.min() ** 2 / 12)).T
+        stretch = whiten @ (gap @ middle.T + middle @ gap.T) @ whiten.T
+        return math.hypot(np.linalg.norm(whiten @ gap), np.linalg.norm(stretch) / math.sqrt(2))
+
+    def _distance(self, P: Floats, H: Floats, scatter: float, shift: float) -> Distance:
+        """Of the masses H from P, both (atom, cell). `scatter` is a run's mean distance from H."""
+        samples = self._runs * self._rows
+        weight = self._weight[:, None] / samples  # of one coordinate
+        mean, variance = _absolute_deviation(samples, P.clip(0, 1))
+        sampling = (weight * mean).sum()
+        counting = sampling + _DISTANCE_MARGIN * math.sqrt((weight**2 * variance).sum())
+        straying, strayed = self._straying(H, scatter) if self._runs > 1 else (0.0, 0.0)
+        return Distance(
+            found=self._weight @ abs(H - P).sum(1),
+            sampling=sampling,
+            expected=math.hypot(sampling, straying),
+            limit=math.hypot(counting, max(strayed, min(shift, self._largest_shift))),
+        )
+
+    def _straying(self, H: Floats, scatter: float) -> tuple[float, float]:
+        """The mean and the limit of the distance by which the pooled runs stray."""
+        runs, weight = self._runs, self._weight[:, None] / self._rows
+        # With no straying, each bin's pooled count would be dealt to the runs at random.
+        mean, variance = _dealt_deviation(np.rint(H * runs * self._rows), self._rows, runs)
+        dealt = (weight * mean).sum()
+        deviation = math.sqrt((weight**2 * variance).sum() / (runs - 1))
+        straying, sure = (
+            math.sqrt(max(0, scatter**2 - floor**2) / (runs - 1))
+            for floor in (dealt, dealt + _SCATTER_MARGIN * deviation)
+        )
+        # At worst the runs stray along one direction, whose mean size is √(2/π) of its deviation.
+        return straying, self._critical * math.sqrt(math.pi / 2) * sure
+
+
+def _with_rest(mass: Floats) -> Floats:
+    """What lies outside the bins is one more cell."""
+    return np.concatenate([mass, (1 - mass.sum(-1, keepdims=True)).clip(0)], axis=-1)
+
+
+def _absolute_deviation(trials: Floats, chance: Floats) -> tuple[Floats, Floats]:
+    """The mean (by de Moivre's formula) and the variance of |K − E K| for a binomial K."""
+    variance = trials * chance * (1 - chance)
+    mean, random = np.zeros(variance.shape), variance > 0
+    N, p = (np.broadcast_to(x, variance.shape)[random] for x in (trials, chance))
+    m = np.minimum(np.floor(N * p) + 1, N)
+    logarithm = m * np.log(p) + (N - m + 1) * np.log1p(-p) - special.betaln(m, N - m + 1)
+    mean[random] = 2 * np.exp(logarithm)
+    return mean, (variance - mean**2).clip(0)
+
+
+def _dealt_deviation(pooled: Floats, rows: Floats, runs: int) -> tuple[Floats, Floats]:
+    """The same for one run's share K of a pooled count: hypergeometric, as its `rows` are fixed."""
+    share = pooled / (runs * rows)
+    variance = rows * share * (1 - share) * rows * (runs - 1) / (runs * rows - 1)
+    mean, random = np.zeros(variance.shape), variance > 0
+    c, r = (np.broadcast_to(x, variance.shape)[random] for x in (pooled, rows))
+    N, m = runs * r, c // runs + 1
+    chance = np.exp(_log_choose(c, m) + _log_choose(N - c, r - m) - _log_choose(N, r))
+    mean[random] = 2 * m * (N - c - r + m) / N * chance
+    return mean, (variance - mean**2).clip(0)
+
+
+def _log_choose(n: Floats, k: Floats) -> Floats:
+    return np.asarray(-np.log1p(n) - special.betaln(k + 1, n - k + 1))

@@ -1,0 +1,159 @@
+"""What the law of |x| says about the support: mass near zero, the ROC curve and its area.
+
+Bins fix the distribution function only at their edges. Between them it is interpolated by a
+monotone cubic, and the masses of the bins that a threshold cuts bound the error. Mass outside
+the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import PchipInterpolator
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import AccuracyWarning, InputError
+
+_TOLERATED = 0.02
+_DIGITS = 12  # edges of one size on either side of 0 differ by rounding
+_PIECES_A_BIN = 4  # for the area under the curve
+
+
+class _Tail(NamedTuple):
+    """P(|x| > threshold)."""
+
+    value: xr.DataArray
+    bound: xr.DataArray  # on its error
+    doubt: xr.DataArray  # its likely error
+
+
+def support_measures(
+    result: xr.Dataset, in_support: xr.DataArray, thresholds: Floats | None, near_zero: float
+) -> dict[str, xr.DataArray]:
+    """`in_support` is 1 for the atoms that are not zero in the source an estimate matches."""
+    edges, mass = _masses(result)
+    weight = result["weight"].fillna(0)  # a sweep pads the atoms of its points with NaN
+    mass = mass.where(weight > 0, 0)
+    pooled, inside, outside = (
+        _mixture(mass, weight * share) for share in (1, in_support, 1 - in_support)
+    )
+    sizes = np.unique(np.append(0, abs(edges)).round(_DIGITS))
+    far = _tail(pooled, edges, np.array([near_zero]))
+    true, false = (
+        _tail(law, edges, sizes if thresholds is None else thresholds) for law in (inside, outside)
+    )
+    auc, auc_bound, auc_doubt = _area(inside, outside, edges, sizes)
+    doubts = {"mass_near_zero": far.doubt, "auc": auc_doubt}
+    if thresholds is not None:
+        doubts |= {"true_positive_rate": true.doubt, "false_positive_rate": false.doubt}
+    _warn(doubts)
+    return {
+        "mass_near_zero": 1 - far.value.squeeze("threshold", drop=True),
+        "mass_error": far.bound.squeeze("threshold", drop=True),
+        "true_positive_rate": true.value,
+        "false_positive_rate": false.value,
+        "rate_error": xr.DataArray(np.fmax(true.bound, false.bound)),
+        "auc": auc,
+        "auc_error": auc_bound,
+    }
+
+
+def _masses(result: xr.Dataset) -> tuple[Floats, xr.DataArray]:
+    """The edges, and each bin's probability given the atom: run by run for a simulation."""
+    edges = result["edge"].to_numpy()
+    if (
+        edges.shape != (result.sizes.get("x", 0) + 1,)
+        or "atom" not in result.dims
+        or (abs(result["weight"].sum("atom", min_count=1) - 1) > 1e-6).any()
+    ):
+        raise InputError("result holds only a part of its density: give all of its bins and atoms.")
+    if "counts" in result:
+        return edges, result["counts"] / result["rows"]
+    return edges, result["marginal"] * xr.DataArray(np.diff(edges), dims="x")
+
+
+def _mixture(mass: xr.DataArray, weight: xr.DataArray) -> xr.DataArray:
+    """NaN where no atom has weight: a dense component has no false positives to count."""
+    total = weight.sum("atom", skipna=False)
+    mixture: xr.DataArray = xr.dot(mass, weight / total.where(total > 0), dim="atom")
+    return mixture
+
+
+def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
+    cuts = np.round([-thresholds, thresholds], _DIGITS)
+    edges = edges.round(_DIGITS)
+    enclosed = (cuts[0] >= edges[0]) & (cuts[1] <= edges[-1])
+    cuts = cuts.clip(edges[0], edges[-1])
+    below, above = edges.searchsorted(cuts, "right") - 1, edges.searchsorted(cuts)
+    across = (cuts - edges[below]) / np.where(above > below, edges[above] - edges[below], 1)
+
+    def tail(mass: Floats) -> tuple[Floats, Floats, Floats]:
+        F = np.cumsum(np.insert(mass, 0, 0, axis=-1), axis=-1)
+        low, high = F[..., below], F[..., above]
+        linear = low + across * (high - low)
+        # Steps below 1e-30 would overflow the cubic's harmonic mean of slopes.
+        smooth = PchipInterpolator(edges, np.nan_to_num(F).round(30), axis=-1)(cuts).clip(low, high)
+        unplaced = (1 - F[..., -1:]).clip(0) * ~enclosed
+        bound = np.maximum(high - smooth, smooth - low).sum(-2) + unplaced
+        doubt = abs(smooth - linear).sum(-2) + unplaced
+        return (1 - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, doubt
+
+    parts = xr.apply_ufunc(
+        tail, mass, input_core_dims=[["x"]], output_core_dims=[["threshold"]] * 3
+    )
+    return _Tail(*(part.assign_coords(threshold=thresholds) for part in parts))
+
+
+def _area(
+    inside: xr.DataArray, outside: xr.DataArray, edges: Floats, sizes: Floats
+) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
+    """P(|x| in the support > |x| outside it), its bound and its likely error."""
+
+    def trapezoids(true: Floats, false: Floats) -> Floats:
+        """The curve ends at (0, 0), since what no threshold exceeds is a tie."""
+        true, false = (np.insert(rate, rate.shape[-1], 0, axis=-1) for rate in (true, false))
+        return np.asarray(-np.trapezoid(true, false))
+
+    def area(true: xr.DataArray, false: xr.DataArray) -> xr.DataArray:
+        return xr.DataArray(
+            xr.apply_ufunc(trapezoids, true, false, input_core_dims=[["threshold"]] * 2)
+        )
+
+    steps = np.arange(_PIECES_A_BIN * (len(sizes) - 1) + 1) / _PIECES_A_BIN
+    fine = np.interp(steps, np.arange(len(sizes)), sizes)
+    true, false = _tail(inside, edges, fine), _tail(outside, edges, fine)
+    auc = area(true.value, false.value)
+
+    # Only pairs whose bins overlap in |x|, or that lie outside the bins, can be misordered.
+    reach = max(0, min(-edges[0], edges[-1]))
+    low = np.append(np.maximum(np.maximum(edges[:-1], -edges[1:]), 0), reach).round(_DIGITS)
+    high = np.append(np.maximum(-edges[:-1], edges[1:]), np.inf).round(_DIGITS)
+
+    def surely_larger(a: Floats, b: Floats) -> Floats:
+        a, b = (np.concatenate([m, (1 - m.sum(-1, keepdims=True)).clip(0)], -1) for m in (a, b))
+        order = np.argsort(high)
+        under = np.cumsum(np.insert(b[..., order], 0, 0, axis=-1), axis=-1)
+        return np.asarray((a * under[..., high[order].searchsorted(low, "right")]).sum(-1))
+
+    least, spare = (
+        xr.apply_ufunc(surely_larger, *pair, input_core_dims=[["x"]] * 2)
+        for pair in ((inside, outside), (outside, inside))
+    )
+    bound = np.maximum(auc - least, 1 - spare - auc).clip(0)
+    at_edges = {"threshold": slice(None, None, _PIECES_A_BIN)}
+    coarse = area(true.value[at_edges], false.value[at_edges])
+    lost = (1 - inside.sum("x")) * false.value.sel(threshold=reach, method="nearest", drop=True)
+    lost += (1 - outside.sum("x")) * true.value.sel(threshold=reach, method="nearest", drop=True)
+    return auc, bound, abs(auc - coarse) + lost / 2
+
+
+def _warn(doubts: dict[str, xr.DataArray]) -> None:
+    sizes = {name: doubt.fillna(0).to_numpy().max(initial=0) for name, doubt in doubts.items()}
+    if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > _TOLERATED]:
+        warnings.warn(
+            f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "
+            "bins, with edges at ±near_zero and at ± each threshold.",
+            AccuracyWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""The density over time: a method's steps, under control of their error."""

@@ -1,0 +1,1 @@
+"""Finite volumes on graded tensor grids, for any `Equation`. Nothing here knows of ICA."""

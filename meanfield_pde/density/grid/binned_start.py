@@ -1,0 +1,51 @@
+"""The start itself on the output bins, for an output at t = 0."""
+
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.density.grid.blurred_start import BlurredStart
+from meanfield_pde.density.method import Binned
+from meanfield_pde.equations.protocol import InitialLaw
+
+_MOST_MODES = 3e7
+
+
+def start_on_bins(start: InitialLaw, weights: Floats, edges: Floats, tol: float) -> Binned:
+    """Exact where there is a formula; otherwise the blur is halved until it no longer shows."""
+    means, S, k = start.means, start.spread, len(start.spread)
+    widths = np.linalg.norm(S, axis=1)
+    if np.allclose(S / widths[:, None], np.eye(k), rtol=0, atol=1e-10):
+        below = SHAPES[start.shape].distribution((edges - means[..., None]) / widths[:, None])
+        return Binned(np.array([reduce(np.multiply.outer, np.diff(b)) for b in below]), 0.0)
+    if start.shape == "uniform" and k == 2:
+        return Binned(np.array([_parallelogram(S, mean, edges) for mean in means]), 0.0)
+
+    def blurred(law: BlurredStart) -> Floats:
+        return np.array([law.masses([edges] * k, mean) for mean in means])
+
+    blur, tail, error = widths / 2, max(min(tol, 1e-3) / 100, 1e-14), np.inf
+    masses = blurred(BlurredStart(start, blur, tail))
+    while error > tol and (law := BlurredStart(start, blur / 2, tail)).modes < _MOST_MODES:
+        blur, masses, rougher = blur / 2, blurred(law), masses
+        error = weights @ abs(masses - rougher).reshape(len(means), -1).sum(1)
+    return Binned(masses, max(error, tail))
+
+
+def _parallelogram(S: Floats, mean: Floats, edges: Floats) -> Floats:
+    """By Green's theorem, the area with x ≤ a and y ≤ b is ∮ min(x, a) d min(y, b)."""
+    corners = mean + np.sqrt(3) * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) @ S.T
+    a, b = (np.clip(edges, side.min(), side.max()) for side in corners.T)
+    a, area = a[:, None], np.zeros((len(edges), len(edges)))
+    for (x0, y0), (x1, y1) in pairwise(corners):
+        # The part of this side with y ≤ b runs from x_from to x_to.
+        y_from, y_to = np.minimum(y0, b), np.minimum(y1, b)
+        x_from, x_to = (x0 + (y - y0) / (y1 - y0 or 1) * (x1 - x0) for y in (y_from, y_to))
+        low, high = np.minimum(x_from, x_to), np.maximum(x_from, x_to)
+        left = np.clip(a, low, high) - low
+        mean_gap = left**2 / (2 * np.maximum(high - low, 1e-300)) + np.maximum(a - high, 0)
+        area += (y_to - y_from) * (a - mean_gap)
+    return np.asarray(np.diff(np.diff(area, axis=0), axis=1) / area[-1, -1])

@@ -1,0 +1,90 @@
+"""The law of the start's noise S z on cells or bins, from its characteristic function."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Complexes, Floats
+from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.equations.protocol import InitialLaw
+
+_CUTOFF = 7.0  # a Gaussian of width s, and the blur, are negligible beyond _CUTOFF / s
+_MODES_AT_ONCE = 1e6
+_ROWS_IN_CACHE = 16
+
+
+class BlurredStart:
+    """S z blurred over the length `blur[i]` along axis i, keeping moments below the eighth.
+
+    It is a Fourier series on a box that leaves out about `tail` of the mass.
+    """
+
+    def __init__(self, start: InitialLaw, blur: Floats, tail: float) -> None:
+        self._S, self._shape, self._blur = start.spread, SHAPES[start.shape], blur
+        cutoff = _CUTOFF / blur
+        if start.shape == "gaussian":
+            cutoff = np.minimum(cutoff, _CUTOFF * np.linalg.norm(np.linalg.inv(self._S), axis=1))
+        # A sum of uniform terms reaches as far as all together; other tails fall at least as fast
+        # as those of one term with the whole variance, and none more slowly than Laplace's.
+        size = np.linalg.norm(self._S, 1 if start.shape == "uniform" else 2, axis=1)
+        self.reach = min(self._shape.reach, -np.log(tail) / np.sqrt(2)) * size + _CUTOFF * blur
+        counts = np.ceil(cutoff * self.reach / np.pi)
+        self._omegas = [
+            np.arange(-count, count + 1) * np.pi / reach
+            for count, reach in zip(counts, self.reach, strict=True)
+        ]
+        self._omegas[0] = self._omegas[0][int(counts[0]) :]  # the law is even, so half will do
+        self.modes = prod(map(len, self._omegas))
+
+    @cached_property
+    def _spectrum(self) -> Floats:
+        spectrum = np.ones([len(omega) for omega in self._omegas])
+        spectrum[1:] = 2
+        rows = int(_MODES_AT_ONCE / spectrum[0].size) + 1
+        for first in range(0, len(spectrum), rows):
+            part, leading = spectrum[first : first + rows], self._omegas[0][first : first + rows]
+            mesh = np.meshgrid(leading, *self._omegas[1:], indexing="ij", sparse=True)
+            for omega, length in zip(mesh, self._blur, strict=True):
+                s = (omega * length) ** 2 / 2
+                part *= np.exp(-s) * (1 + s + s**2 / 2 + s**3 / 6)
+            for column in self._S.T:
+                part *= self._shape.characteristic(sum(map(np.multiply, column, mesh)))
+        return spectrum
+
+    def masses(self, edges: Sequence[Floats], mean: Floats) -> Floats:
+        """The mass between the edges on each axis; the end bins take all that lies beyond."""
+        first, *others = map(_bin_waves, edges, self._omegas, self.reach, mean)
+        table = _contract(self._spectrum, first)
+        for waves in others:
+            table = _contract(table.real, waves) + 1j * _contract(table.imag, waves)
+        return np.ascontiguousarray(table.real)
+
+
+def _contract(table: Floats, waves: Complexes) -> Complexes:
+    """Sum over the first axis of both. BLAS would round by its number of threads."""
+    out = np.zeros((*table.shape[1:], waves.shape[1]), complex)
+    rows = np.ascontiguousarray(table).reshape(len(table), -1)
+    _add_products(rows, waves.view(float), out.view(float).reshape(rows.shape[1], -1))
+    return out
+
+
+@kernel
+def _add_products(left: Floats, right: Floats, out: Floats) -> None:
+    """out (row, column) += leftᵀ right, for left (mode, row) and right (mode, column)."""
+    for first in range(0, len(out), _ROWS_IN_CACHE):
+        for mode in range(len(left)):
+            for row in range(first, min(first + _ROWS_IN_CACHE, len(out))):
+                factor = left[mode, row]
+                for column in range(out.shape[1]):
+                    out[row, column] += factor * right[mode, column]
+
+
+def _bin_waves(edges: Floats, omega: Floats, reach: float, centre: float) -> Complexes:
+    """The integral of exp(−iωx) over each bin (ω, bin), divided by the period."""
+    x = np.concatenate([[-reach], np.clip(edges[1:-1] - centre, -reach, reach), [reach]])
+    widths, middles = x[1:] - x[:-1], (x[1:] + x[:-1]) / 2
+    sizes = np.sinc(np.outer(omega, widths / (2 * np.pi))) * widths / (2 * reach)
+    return np.asarray(sizes * np.exp(-1j * np.outer(omega, middles)))

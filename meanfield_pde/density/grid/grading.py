@@ -1,0 +1,241 @@
+"""Grids that follow the density: when to replace an axis, and with what."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+from operator import is_
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import kernel
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.fluxes import add_stencil
+from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
+from meanfield_pde.density.grid.spacing import GROWTH, grade, occupied, profiles, wanted_spacing
+from meanfield_pde.density.grid.state import GridState, Map, Patch
+from meanfield_pde.density.grid.stencils import DAMPING, REACH
+from meanfield_pde.equations.protocol import Coefficients, Equation
+
+_FEWEST_CELLS = REACH + 1  # between two kinks, or between a kink and a wall
+# Between the last mass that counts and the wall: so many cells, and this share of the density's
+# extent. With cells alone, mass piling up at a wall would refine them, and the wall would stall.
+_MARGIN, _ROOM = 2, 0.1
+_TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
+_CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
+
+
+@kernel
+def _cusps(
+    A: Floats,
+    b: Floats,
+    D: Floats,
+    c: Floats,
+    mean: Floats,
+    spread: Floats,
+    kinks: Floats,
+    phi: Floats,
+    widest: Floats,
+) -> Floats:
+    """A multiple of D / |drift| at each kink, (atom, axis, kink), and at most `widest` (kink,).
+
+    b = B u, `mean` and `spread` are (atom, k), and `phi` (2, kink) is φ on either side.
+    """
+    atoms, k = b.shape
+    out = np.empty((atoms, k, len(kinks)))
+    for a in range(atoms):
+        for i in range(k):
+            offset, cross_speed = b[a, i], 1e-100
+            for j in range(k):
+                if j != i:
+                    offset += A[i, j] * mean[a, j]
+                    cross_speed += abs(A[i, j]) * spread[a, j]
+            for m in range(len(kinks)):
+                linear = offset + A[i, i] * kinks[m]
+                speed = max(abs(linear - c[i] * phi[0, m]), abs(linear - c[i] * phi[1, m]))
+                out[a, i, m] = min(_CUSP_SPACING * D[i, i] / (speed + cross_speed), widest[m])
+    return out
+
+
+@kernel
+def _has_drifted(
+    faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
+) -> bool:
+    """Whether a wall is near the mass, a cell is too wide, or many cells are spare.
+
+    `spacing` is the wanted one at each face, and the mass lies between faces `first` and `last`.
+    """
+    n = len(faces) - 1
+    room = min(faces[first] - faces[0], faces[n] - faces[last])
+    if room < _ROOM / 3 * (faces[last] - faces[first]):
+        return True
+    needed = float(_FEWEST_CELLS * (len(breaks) - 1))
+    for cell in range(n):
+        excess = (
+            2 * resolution * (faces[cell + 1] - faces[cell]) / (spacing[cell] + spacing[cell + 1])
+        )
+        matters = first <= cell < last
+        for piece in range(1, len(breaks) - 1):
+            matters |= breaks[piece] - 1 <= cell <= breaks[piece]
+        if matters and excess > _TOO_WIDE:
+            return True
+        if first - _MARGIN <= cell < last + _MARGIN:
+            needed += excess
+    return n > _TOO_MANY * needed
+
+
+@kernel
+def _survey(
+    faces: Floats,
+    breaks: Integers,
+    stencils: Floats,
+    masses: Floats,
+    kinks: Floats,
+    cusps: Floats,
+    weight: float,
+    finest: float,
+    tail: float,
+    resolution: float,
+) -> tuple[Floats, int, int, bool]:
+    """The wanted spacing, the faces that enclose the mass, and whether the axis has drifted.
+
+    Parameters
+    ----------
+    faces, breaks, stencils
+        Those of the `Axis`.
+    masses : (outer, cell, inner)
+    kinks, cusps : (kink,)
+        Where φ has kinks, and the spacing that each asks for.
+    weight
+        The atom's.
+    finest
+        The least spacing that the density may ask for.
+    tail
+        The mass that a wall may cut off.
+    """
+    damping = np.zeros((len(masses), len(faces), masses.shape[2]))
+    add_stencil(stencils[DAMPING], masses, damping)
+    profile = profiles(faces, breaks, masses, damping)
+    first, last = occupied(faces, profile, weight, tail)
+    spacing = wanted_spacing(faces, profile, first, last, weight, finest)
+    grade(faces, spacing, kinks, cusps)
+    return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
+
+
+def _equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
+    """Faces from the first node to just short of the last, for a spacing linear between nodes."""
+    widths, growth = nodes[1:] - nodes[:-1], np.log(spacing[1:] / spacing[:-1])
+    growth[growth == 0] = 1e-12
+    cells = widths / spacing[:-1] * growth / np.expm1(growth)
+    total = np.concatenate([[0], np.cumsum(cells)])
+    count = min(max(int(total[-1]) + 1, _FEWEST_CELLS), most)
+    targets = np.arange(count) * (total[-1] / count)
+    j = np.searchsorted(total, targets, "right") - 1
+    share = np.expm1(growth[j] * (targets - total[j]) / cells[j]) / np.expm1(growth[j])
+    return np.asarray(nodes[j] + widths[j] * share)
+
+
+@dataclass
+class Grading:
+    """The rules by which one run places its cells."""
+
+    equation: Equation
+    resolution: float
+    budget: Budget
+    bytes_per_cell: int
+
+    def __post_init__(self) -> None:
+        phi = self.equation.phi
+        self._kinks = np.array(phi.kinks if phi else (), float)
+        self._phi_at_kinks = phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
+        gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
+        self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
+        self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
+
+    def admit(self, cells: float) -> None:
+        self.budget.require_memory(cells * self.bytes_per_cell)
+
+    def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
+        """The spacing (atom, axis, kink) that resolves the boundary layer at each kink."""
+        A, B, D, c = coefficients
+        b = self.equation.atoms @ B.T
+        return _cusps(A, b, D, c, mean, spread, self._kinks, self._phi_at_kinks, self._between)
+
+    def follow(
+        self,
+        state: GridState,
+        coefficients: Coefficients,
+        finest: Floats,
+        map_: Map,
+        *,
+        afresh: bool = False,
+    ) -> GridState:
+        """The state, moved to new axes wherever the old ones no longer suit it."""
+        cusps = self.cusps(coefficients, *state.mean_and_spread())
+        weights = self.equation.weights
+
+        def move(atom: int) -> Patch:
+            patch = state.patches[atom]
+            plans = self.plan(patch, weights[atom], cusps[atom], finest, afresh=afresh)
+            axes, masses = list(patch.grid.axes), patch.masses
+            for i, faces in plans.items():
+                masses = axes[i].rebin(masses, i, faces)
+                axes[i] = Axis(faces, self.equation.phi)
+            return Patch(Grid(axes), masses) if plans else patch
+
+        patches = list(map_(move, range(len(cusps))))
+        same = all(map(is_, patches, state.patches))
+        return state if same else GridState.of(state.time, patches, self.equation)
+
+    def plan(
+        self, patch: Patch, weight: float, cusps: Floats, finest: Floats, *, afresh: bool = False
+    ) -> dict[int, Floats]:
+        """New faces for the axes that need them, or for all if `afresh`."""
+        plans, shape = {}, list(patch.masses.shape)
+        for i, axis in enumerate(patch.grid.axes):
+            spacing, first, last, drifted = _survey(
+                axis.faces,
+                axis.breaks,
+                axis.stencils,
+                around(patch.masses, i),
+                self._kinks,
+                cusps[i],
+                weight,
+                finest[i],
+                self.tail,
+                self.resolution,
+            )
+            if afresh or drifted:
+                plans[i] = self._faces(axis.faces, spacing, first, last, cusps[i])
+                shape[i] = len(plans[i]) - 1
+        if plans:
+            self.admit(prod(shape))
+        return plans
+
+    def _faces(self, old: Floats, spacing: Floats, first: int, last: int, cusps: Floats) -> Floats:
+        def graded(x: Floats) -> Floats:
+            beyond = np.maximum(np.maximum(old[0] - x, x - old[-1]), 0)
+            return np.asarray(np.interp(x, old, spacing) + GROWTH * beyond)
+
+        room = _ROOM * (old[last] - old[first])
+        low = old[first] - max(room, _MARGIN * spacing[first] / self.resolution)
+        high = old[last] + max(room, _MARGIN * spacing[last] / self.resolution)
+        at_kinks = np.minimum(cusps, graded(self._kinks))
+        # A wall stands clear of every kink, by enough cells for the one-sided stencils.
+        clearance = _FEWEST_CELLS * at_kinks / self.resolution
+        inside = (low < self._kinks) & (self._kinks < high)
+        while inside.any():
+            low = min(low, (self._kinks - clearance)[inside].min())
+            high = max(high, (self._kinks + clearance)[inside].max())
+            known, inside = inside, (low < self._kinks) & (self._kinks < high)
+            if (known == inside).all():
+                break
+        kinks, at_kinks = self._kinks[inside], at_kinks[inside]
+        pieces, most = [], int(self.budget.memory / self.bytes_per_cell) + 1
+        for start, end in pairwise([low, *kinks, high]):
+            nodes = np.concatenate([[start], old[(start < old) & (old < end)], [end]])
+            wanted = graded(nodes)
+            for kink, at_kink in zip(kinks, at_kinks, strict=True):
+                wanted = np.minimum(wanted, at_kink + GROWTH * abs(nodes - kink))
+            pieces.append(_equidistribute(nodes, wanted / self.resolution, most))
+        return np.concatenate([*pieces, [high]])

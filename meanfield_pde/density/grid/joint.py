@@ -1,0 +1,85 @@
+"""The joint densities by finite volumes: a `DensityMethod` with one tensor grid for each atom.
+
+    ∂P_a/∂t = −Σ_i ∂_i F_i        F_i = (A x + B u_a − c ∘ φ(x))_i P_a − Σ_j D_ij ∂_j P_a
+
+The unknowns are the masses of the cells, and each changes by the flux F through its faces.
+`stencils` reconstructs P from them, `fluxes` forms F, `rosenbrock` takes a step, and `grading`
+moves the cells as the density moves.
+"""
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.threads import Team
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.binned_start import start_on_bins
+from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.positivity import remove_undershoot
+from meanfield_pde.density.grid.rosenbrock import STAGES, Stepper, bytes_per_cell
+from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
+from meanfield_pde.density.grid.state import GridState, Map
+from meanfield_pde.density.method import Binned
+from meanfield_pde.density.stops import Unresolved
+from meanfield_pde.equations.protocol import Coefficients, Equation
+
+_THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
+_OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
+_MOST_UNDERSHOOT = 0.05
+
+
+class JointMethod:
+    def __init__(self, equation: Equation, budget: Budget, team: Team, resolution: float) -> None:
+        self.equation, self.resolution = equation, resolution
+        self._budget, self._team = budget, team
+        k = len(equation.initial.spread)
+        self._stepper = Stepper(equation)
+        self._grading = Grading(equation, resolution, budget, bytes_per_cell(k))
+        self._blur: Floats = np.zeros(k)
+
+    def begin(self, first_time: float) -> GridState:
+        coefficients = initial_coefficients(self.equation)
+        self._blur = blur_lengths(self.equation, coefficients, first_time)
+        return first_state(self._grading, coefficients, self._blur)
+
+    def resume(self, state: GridState) -> GridState:
+        for _ in range(2):  # R is that of this equation's φ only once the grids are
+            coefficients = self.equation.coefficients(state.time, state.moments)
+            map_ = self._map_over(state)
+            state = self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
+        return state
+
+    def adapt(self, state: GridState, coefficients: Coefficients) -> GridState:
+        # Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
+        finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
+        return self._grading.follow(state, coefficients, finest, self._map_over(state))
+
+    def step(
+        self, state: GridState, coefficients: Coefficients, time: float
+    ) -> tuple[GridState, float]:
+        self._grading.admit(cells := state.cells)
+        self._budget.charge(STAGES * (cells + _OVERHEAD * len(state.patches)))
+        return self._stepper.step(state, coefficients, time, self._map_over(state))
+
+    def on_bins(self, state: GridState, edges: Floats) -> Binned:
+        masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))
+
+        def fill(atom: int) -> float:
+            masses[atom] = state.patches[atom].on_bins(edges)
+            return remove_undershoot(masses[atom])
+
+        undershoot = list(self._map_over(state)(fill, range(len(masses))))
+        if max(undershoot) > _MOST_UNDERSHOOT:
+            raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
+        return Binned(masses, float(self.equation.weights @ undershoot))
+
+    def start_on_bins(self, edges: Floats, tol: float) -> Binned:
+        masses, error = start_on_bins(self.equation.initial, self.equation.weights, edges, tol)
+        undershoot = self.equation.weights @ list(map(remove_undershoot, masses))
+        return Binned(masses, error + float(undershoot))
+
+    def _map_over(self, state: GridState) -> Map:
+        """A map over the atoms, on threads if their grids are large."""
+        sizes = [patch.masses.size for patch in state.patches]
+        if self._team.workers == 1 or sum(sizes) < _THREADED_CELLS * len(sizes):
+            return map
+        return self._team.map_for(sizes)

@@ -1,0 +1,78 @@
+"""The tensor grid of one atom."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
+from meanfield_pde.density.stops import Stopped
+from meanfield_pde.equations.protocol import PenaltyGradient
+
+# The rows of `Grid.geometry`.
+FACE, PHI_BELOW, PHI_ABOVE, IS_KINK = range(4)
+
+
+def phi_beside(phi: PenaltyGradient, x: Floats) -> Floats:
+    """φ just below and just above each x, as two rows."""
+    nudge = 1e-12 * (1 + abs(x))
+    return phi(np.concatenate([x - nudge, x + nudge])).reshape(2, -1)
+
+
+def around(masses: Floats, axis: int) -> Floats:
+    """A view with the shape (outer, cell, inner), whose middle axis is `axis`."""
+    return masses.reshape(prod(masses.shape[:axis]), masses.shape[axis], -1)
+
+
+class Axis:
+    """Cells along one coordinate. Every kink of φ between the walls must be a face."""
+
+    def __init__(
+        self, faces: Floats, phi: PenaltyGradient | None = None, kinks: Iterable[float] = ()
+    ) -> None:
+        """`kinks` are those of a density that an earlier φ shaped."""
+        self.faces = faces
+        self.geometry = np.zeros((4, len(faces)))
+        self.geometry[FACE] = faces
+        nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * (GAUSS_NODES + 1) / 2
+        inside = [x for x in (phi.kinks if phi else kinks) if faces[0] < x < faces[-1]]
+        self.breaks = np.array([0, *faces.searchsorted(inside), len(faces) - 1], np.int64)
+        self.geometry[IS_KINK, self.breaks[1:-1]] = 1
+        if phi:
+            self.geometry[[PHI_BELOW, PHI_ABOVE]] = phi_beside(phi, faces)
+        at_nodes = phi(nodes.ravel()).reshape(nodes.shape) if phi else 0 * nodes
+        if not np.isfinite(at_nodes).all():
+            raise Stopped(f"φ is not finite at x = {nodes[~np.isfinite(at_nodes)][0]:.6g}")
+        self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
+
+    def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
+        """`masses`, whose `axis` lies along these cells, on the bins between `edges`."""
+        moved = rebin(self.faces, self.breaks, around(masses, axis), edges)
+        return moved.reshape(*masses.shape[:axis], -1, *masses.shape[axis + 1 :])
+
+
+class Grid:
+    """The axes' tables, stacked and padded to one size, as every kernel takes them.
+
+    Attributes
+    ----------
+    shape : (axis,)
+        The number of cells.
+    geometry : (axis, 4, face)
+        Each face's position, φ just below and just above it, and whether it is a kink.
+    stencils : (axis, 5, WIDTH, face), integrals : (axis, 5, cell)
+        As `build_stencils` gives them.
+    """
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self.axes = tuple(axes)
+        self.shape = np.array([len(axis.faces) - 1 for axis in axes], np.int64)
+        size = self.shape.max() + 1
+        self.geometry = np.zeros((len(axes), 4, size))
+        self.stencils = np.zeros((len(axes), 5, WIDTH, size))
+        self.integrals = np.zeros((len(axes), 5, size))
+        for i, (axis, n) in enumerate(zip(axes, self.shape, strict=True)):
+            self.geometry[i, :, : n + 1] = axis.geometry
+            self.stencils[i, :, :, : n + 1] = axis.stencils
+            self.integrals[i, :, :n] = axis.integrals

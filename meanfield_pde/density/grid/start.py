@@ -1,0 +1,62 @@
+"""The start x = mean + S z on the solver's grids."""
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.grid.blurred_start import BlurredStart
+from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.state import GridState, Patch
+from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
+
+# In units of the start's width, for one, two and three axes. A smaller blur would need too
+# many cells or, for Laplace's long tails, too many Fourier modes.
+_LEAST_BLUR = {
+    "gaussian": (1e-3, 0.03, 0.15),
+    "uniform": (1e-3, 0.03, 0.15),
+    "laplace": (1e-2, 0.1, 0.3),
+}
+_MOST_BLUR = 0.2
+_MODES_PER_CELL = 20  # that take the same memory
+
+
+def initial_coefficients(equation: Equation) -> Coefficients:
+    """Those that the first grids are planned by. R is left at 0, since it takes a grid to find."""
+    means, S, _ = equation.initial
+    weighted = means.T * equation.weights
+    moments = Moments(weighted @ equation.atoms, np.zeros_like(S), weighted @ means + S @ S.T)
+    return equation.coefficients(0.0, moments)
+
+
+def blur_lengths(equation: Equation, coefficients: Coefficients, first_time: float) -> Floats:
+    """Along each axis, a length that diffusion wipes out before anything else happens.
+
+    A uniform or Laplace start, or a thin ridge between correlated coordinates, is not smooth on any
+    grid. Blurring it by a fraction of this length restores the scheme's order, in the manner of
+    Kreiss, Thomée and Widlund (1970).
+    """
+    soon = min(first_time, 0.5 / max(1 / equation.time_scale, abs(coefficients.A).max()))
+    widths = np.linalg.norm(equation.initial.spread, axis=1)
+    diffused = np.sqrt(coefficients.D.diagonal() * soon / 2)
+    least = _LEAST_BLUR[equation.initial.shape][len(widths) - 1]
+    return np.asarray(np.maximum(np.minimum(diffused, _MOST_BLUR * widths), least * widths))
+
+
+def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState:
+    """The start on grids that suit it, each planned from the start on the grid before."""
+    equation, start = grading.equation, grading.equation.initial
+    law = BlurredStart(start, blur / grading.resolution, grading.tail)
+    grading.admit(law.modes // _MODES_PER_CELL)
+    means = start.means
+    spread = np.tile(np.linalg.norm(start.spread, axis=1), (len(means), 1))
+    cusps, patches, cells = grading.cusps(coefficients, means, spread), [], 0
+    for mean, weight, cusp in zip(means, equation.weights, cusps, strict=True):
+        faces = [m + r * np.linspace(-1, 1, 41) for m, r in zip(mean, law.reach, strict=True)]
+        patch = Patch(Grid([Axis(f) for f in faces]), law.masses(faces, mean))
+        for _ in range(2):
+            faces = list(grading.plan(patch, weight, cusp, blur, afresh=True).values())
+            axes = [Axis(f, equation.phi) for f in faces]
+            patch = Patch(Grid(axes), law.masses(faces, mean))
+        patches.append(patch)
+        grading.admit(cells := cells + patch.masses.size)
+    return GridState.of(0.0, patches, equation)

@@ -1,0 +1,63 @@
+"""Q and R at every step of a run, and between the steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.equations.protocol import Equation, Moments
+
+
+class Path:
+    """Between steps it is the cubic through the four nearest, which no breakpoint parts."""
+
+    def __init__(self, equation: Equation) -> None:
+        self._equation = equation
+        self._nodes: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
+        self._piece_starts = [0]  # as indices of nodes
+
+    def add(self, time: float, moments: Moments) -> None:
+        if self._nodes and time in self._equation.breakpoints:  # what is observed may jump here
+            self._append(float(np.nextafter(time, -np.inf)), moments)
+            self._piece_starts.append(len(self._nodes))
+        self._append(time, moments)
+
+    def _append(self, time: float, moments: Moments) -> None:
+        self._nodes.append((time, *self._equation.observed(time, moments)[:2]))
+
+    @property
+    def times(self) -> Floats:
+        return np.array([node[0] for node in self._nodes])
+
+    @property
+    def steps(self) -> int:
+        return len(self._nodes) - len(self._piece_starts)
+
+    def interpolants(self) -> tuple["Cubics", "Cubics"]:
+        """Those of Q and of R."""
+        times, Q, R = map(np.array, zip(*self._nodes, strict=True))
+        return Cubics(times, Q, self._piece_starts), Cubics(times, R, self._piece_starts)
+
+
+class Cubics:
+    """Local Lagrange interpolation of matrices. Importing SciPy's would outlast a solve."""
+
+    def __init__(self, times: Floats, values: Floats, piece_starts: Sequence[int]) -> None:
+        self._times, self._values = times, values
+        self._bounds = np.array([*piece_starts, len(times)])
+
+    def __call__(self, wanted: Floats) -> Floats:
+        times, bounds = self._times, self._bounds
+        piece = np.searchsorted(times[bounds[1:-1]], wanted, "right")
+        low, stop = bounds[piece], bounds[piece + 1]
+        first = np.maximum(np.minimum(np.searchsorted(times, wanted) - 2, stop - 4), low)
+        nodes = first + np.arange(4)[:, None]
+        used, nodes = nodes < stop, np.minimum(nodes, stop - 1)  # a piece may have fewer than four
+        at, out = times[nodes], np.zeros((len(wanted), *self._values.shape[1:]))
+        for j in range(4):
+            basis = used[j].astype(float)
+            for m in {0, 1, 2, 3} - {j}:
+                both = used[j] & used[m]
+                basis *= np.divide(wanted - at[m], at[j] - at[m], np.ones(len(both)), where=both)
+            out += basis[:, None, None] * self._values[nodes[j]]
+        return out

@@ -1,0 +1,80 @@
+"""What one run, at one resolution, records."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.march import March, Step
+from meanfield_pde.density.method import Binned, DensityMethod, S, State
+from meanfield_pde.density.path import Path
+
+
+class Outputs(NamedTuple):
+    """What every run of one solve is asked for."""
+
+    times: Floats
+    edges: Floats  # from −∞ to ∞
+    # A flag for each axis, from the state at an output time and the step that holds it.
+    diagnose: Callable[[State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
+    report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
+
+
+class Run(Generic[S]):
+    """The solution at the first `reached` of the output times, and the moments at every step."""
+
+    def __init__(self, method: DensityMethod[S], outputs: Outputs) -> None:
+        self.equation, self.resolution, self.outputs = method.equation, method.resolution, outputs
+        count, (_, k) = len(outputs.times), self.equation.initial.means.shape
+        self.masses = np.zeros(0)  # (time, atom, bin, ...), once the first are known
+        self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
+        self.R, self.second = np.zeros((2, count, k, k))
+        self.flags = np.zeros((count, k), bool)
+        self.known_error = np.zeros(count)  # what shows without a second run to compare with
+        self.reached = self.most_cells = 0
+        self.state: S | None = None  # at the last time reached
+        self.path = Path(self.equation)
+
+    def execute(self, method: DensityMethod[S], state: S, binned: Binned | None) -> None:
+        """Run from `state`. `binned` stands for it, if its time is an output time."""
+        times, edges, diagnose, report = self.outputs
+        march = March(method)
+        self._pass(state)
+        if times[0] == state.time:
+            self._record(state, binned or method.on_bins(state, edges))
+        for accepted in march.steps(state, times[-1]):
+            self._pass(accepted.after)
+            while self.reached < len(times) and times[self.reached] <= accepted.after.time:
+                now = march.within(accepted, times[self.reached])
+                self.flags[self.reached] = diagnose(now, accepted)
+                self._record(now, method.on_bins(now, edges))
+            report((accepted.after.time - state.time) / (times[-1] - state.time))
+
+    def distance(self, other: "Run[S]") -> Floats:
+        """At each time, the distance that `tol` bounds."""
+        apart = [self._between(self.masses[row], other.masses[row]) for row in range(len(self.Q))]
+        moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
+        return np.asarray(np.max([apart, *moments], axis=0))
+
+    def change(self) -> float:
+        """That distance, from the first output time to the last."""
+        moments = [abs(values[-1] - values[0]).max() for values in (self.Q, self.R)]
+        return float(max(self._between(self.masses[0], self.masses[-1]), *moments))
+
+    def _between(self, ours: Floats, theirs: Floats) -> float:
+        return float(self.equation.weights @ abs(ours - theirs).reshape(len(ours), -1).sum(1))
+
+    def _pass(self, state: S) -> None:
+        self.path.add(state.time, state.moments)
+        self.most_cells = max(self.most_cells, state.cells)
+
+    def _record(self, state: S, binned: Binned) -> None:
+        row, equation = self.reached, self.equation
+        if not row:
+            self.masses = np.zeros((len(self.Q), *binned.masses.shape))
+        self.masses[row] = binned.masses
+        self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
+        self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))
+        self.state, self.reached = state, row + 1

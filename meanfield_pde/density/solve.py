@@ -1,0 +1,87 @@
+"""`solve`: the density of online ICA's estimates, given each atom u of the prior.
+
+    ∂P/∂t = −∇·[(A x + τ Ψᵀ u − τ φ(x)) P] + (τ²/2) Σ_ij C_ij ∂_i ∂_j P
+
+A, Ψ and C depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `equations.online_ica` says.
+"""
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde.density.checkpoint import read_checkpoint
+from meanfield_pde.density.solver import DEFAULT_WORK, Solver, require_density
+from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.storage.axes import check_result_size, output_times
+from meanfield_pde.storage.continuation import require_later
+from meanfield_pde.storage.layout import recipe, require_result
+
+
+def solve(
+    problem: Problem,
+    times: ArrayLike | None = None,
+    *,
+    bins: ArrayLike | None = None,
+    tol: float = 1e-3,
+    start: xr.Dataset | None = None,
+    max_work: float = DEFAULT_WORK,
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Solve the Fokker–Planck equation for the joint density of up to three estimates.
+
+    Parameters
+    ----------
+    problem : Problem
+    times : (time,) array_like, optional
+        Increasing, from 0. By default those of the problem's [output] table.
+    bins : (bin + 1,) array_like or int, optional
+        The edges of the output bins, or their count. They play no part in the solver's grids.
+    tol : float
+        At every time, Σ_a w_a Σ_bins |mass − true mass| and the error of each entry of Q and R
+        are at most this, or a warning says otherwise.
+    start : Dataset, optional
+        An earlier result, from whose last time `problem` goes on. Times stay absolute.
+    max_work : float
+        The most cell updates to spend; the default is a few minutes' worth.
+    workers : int, optional
+        Threads, over the atoms of a large problem. They do not change the numbers.
+    progress : bool
+        Whether long work shows a bar on a terminal.
+
+    Returns
+    -------
+    Dataset
+        `density` (time, atom, x1 … xk), `marginal` (time, estimate, atom, x), `outside_mass`
+        (time, atom), `Q` (time, estimate, source), `R` and `second_moment` (time, estimate,
+        partner), `Q_path` and `R_path` along a dense `path_time`, `error` (time), `runaway` (time,
+        estimate), and the `cells` and `steps` of the finest run.
+
+    Raises
+    ------
+    InputError
+        Before any work.
+    RunError
+        On a NaN, Ctrl-C, or a limit that comes before the last time. `partial` holds the best
+        result so far.
+
+    Warns
+    -----
+    AccuracyWarning
+        If `error` is above `tol`.
+    RunawayWarning
+        If an estimate's norm is escaping into its tails at the last time.
+    """
+    problem = require_problem(problem)
+    solver = Solver(problem, bins, tol, max_work, workers, progress)
+    times = output_times(problem, times)
+    check_result_size(problem, times=len(times), bins=len(solver.edges) - 1)
+    if start is None:
+        require_density(problem)
+        solution = solver.solve(times)
+    else:
+        require_result(start, "solve", "start")
+        checkpoint = read_checkpoint(start, problem, solver.equation)
+        require_later(times, checkpoint.state.time)
+        solution = solver.solve(times, checkpoint, recipe(start))
+    solution.warn(stacklevel=2)
+    return solution.dataset

@@ -1,0 +1,108 @@
+"""The Fokker–Planck equation of online ICA, in the form of `protocol`.
+
+With τ and λ the diagonal matrices of each estimate's learning rate and strength of penalty,
+
+    B = τ Ψᵀ        D = τ C τ / 2        c = τ λ        A = −T(D + Q Bᵀ − R c)
+
+R = E[x φ(x)ᵀ] is at unit strength here, and results report R λ. T is the orthogonalization:
+Gram–Schmidt folds a matrix onto its lower triangle, and Löwdin's takes its symmetric part. This A
+is the one that keeps E[x xᵀ] = I.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import kernel
+from meanfield_pde.equations.protocol import Coefficients, InitialLaw, Moments, PenaltyGradient
+from meanfield_pde.equations.score_moments import score_moments
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+
+
+class OnlineICA:
+    """The `Equation` of one problem. The solvers learn τ and λ from here alone."""
+
+    def __init__(self, problem: Problem) -> None:
+        start, penalty = problem.initial, problem.regularizer
+        self.atoms, self.weights = problem.prior.atoms, problem.prior.weights
+        self.initial_overlap = start.overlap
+        self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
+        self.phi: PenaltyGradient | None = replace(penalty, strength=1.0) if penalty else None
+        self.breakpoints: Sequence[float] = ()
+        self.score_moments = score_moments(problem.score, problem.sources, problem.noise)
+        self._symmetric, self._identity = problem.orthogonalization == "lowdin", np.eye(problem.k)
+        self._strength = np.full(problem.k, penalty.strength if penalty else 0.0)
+        self.tau = np.full(problem.k, float(problem.tau))
+
+    @property
+    def time_scale(self) -> float:
+        return float(1 / self.tau.max())
+
+    def at_rate(self, tau: float) -> "OnlineICA":
+        """The same equation with another learning rate, without expanding the score again."""
+        other = copy(self)
+        other.tau = np.full_like(self.tau, tau)
+        return other
+
+    def coefficients(self, time: float, moments: Moments) -> Coefficients:
+        # Fresh copies have one layout and are writable, so that the kernel compiles once.
+        Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
+        psi, C = self.score_moments(Q)
+        psi = np.ascontiguousarray(psi.T)
+        return Coefficients(*_assemble(Q, R, psi, C, self.tau, self._strength, self._symmetric))
+
+    def observed(self, time: float, moments: Moments) -> Moments:
+        return Moments(moments.Q, moments.R * self._strength, moments.second)
+
+    def invariant_error(self, moments: Moments) -> float:
+        return float(abs(moments.second - self._identity).max())
+
+    def overlap_velocity(self, time: float, Q: Floats) -> Floats:
+        """dQ/dt = A Q + B, (k, p), which holds when there is no penalty."""
+        A, B, _, _ = self.coefficients(time, Moments(Q, 0 * self._identity, self._identity))
+        return A @ Q + B
+
+    def forgetting_rate(self) -> float:
+        """D at Q = 0, the rate at which a small overlap decays: the slowest in the dynamics."""
+        _, C = self.score_moments(np.zeros((1, self.atoms.shape[1])))
+        if not C[0, 0] > 0:
+            raise InputError("score is zero everywhere, so nothing moves: give another.")
+        return float(self.tau.min() ** 2 * C[0, 0] / 2)
+
+
+@kernel
+def _assemble(
+    Q: Floats, R: Floats, psi: Floats, C: Floats, tau: Floats, strength: Floats, symmetric: bool
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """A, B, D and c, by the formulas above.
+
+    Parameters
+    ----------
+    Q, R : (k, p), (k, k)
+    psi, C : (k, p), (k, k)
+        Ψᵀ and C at this Q.
+    tau, strength : (k,)
+    symmetric
+        Whether T is Löwdin's.
+    """
+    k, p = Q.shape
+    A, B, D, c = np.zeros((k, k)), np.empty((k, p)), np.empty((k, k)), np.empty(k)
+    for j in range(k):
+        c[j] = tau[j] * strength[j]
+        for m in range(p):
+            B[j, m] = tau[j] * psi[j, m]
+        for i in range(k):
+            D[i, j] = tau[i] * tau[j] / 2 * C[i, j]
+            entry = D[i, j] - R[i, j] * c[j]
+            for m in range(p):
+                entry += Q[i, m] * B[j, m]
+            if symmetric:
+                A[i, j] -= entry / 2
+                A[j, i] -= entry / 2
+            else:
+                A[max(i, j), min(i, j)] -= entry
+    return A, B, D, c

@@ -1,0 +1,71 @@
+"""The form of equation that the density methods solve.
+
+Each atom u_a, of weight w_a, has a probability density P_a(x, t) on ℝᵏ, and
+
+    ∂P_a/∂t = −∇·[(A x + B u_a − c ∘ φ(x)) P_a] + Σ_ij D_ij ∂_i ∂_j P_a
+
+φ acts entry by entry, and c holds its weight along each axis. A, B, D and c may depend on the time
+and on the moments of all the densities together, which is what makes the equation nonlinear.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from meanfield_pde._support.arrays import Floats
+
+
+class Moments(NamedTuple):
+    """Expectations over x and the atoms."""
+
+    Q: Floats  # (k, p): E[x uᵀ]
+    R: Floats  # (k, k): E[x φ(x)ᵀ]
+    second: Floats  # (k, k): E[x xᵀ]
+
+
+class Coefficients(NamedTuple):
+    A: Floats  # (k, k)
+    B: Floats  # (k, p)
+    D: Floats  # (k, k)
+    penalty_weight: Floats  # (k,): c
+
+
+class PenaltyGradient(Protocol):
+    """φ, at unit strength."""
+
+    @property
+    def kinks(self) -> Sequence[float]:
+        """The increasing x at which φ or its slope jumps."""
+
+    def __call__(self, x: Floats) -> Floats: ...
+
+
+class InitialLaw(NamedTuple):
+    """Given the atom a, x = means[a] + spread z, where z has independent entries of `shape`."""
+
+    means: Floats  # (atom, k)
+    spread: Floats  # (k, k), symmetric and positive definite
+    shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
+
+
+class Equation(Protocol):
+    """Lengths are such that x is of order 1: the grids weigh their errors by 1 + x²."""
+
+    atoms: Floats  # (atom, p)
+    weights: Floats  # (atom,), with sum 1
+    initial: InitialLaw
+    phi: PenaltyGradient | None
+    # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
+    # such a time `coefficients` gives the values that hold from then on.
+    breakpoints: Sequence[float]
+
+    @property
+    def time_scale(self) -> float:
+        """Of the fastest change to expect. It sets the first step."""
+
+    def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
+
+    def observed(self, time: float, moments: Moments) -> Moments:
+        """The moments as a result reports them, and as a tolerance bounds them."""
+
+    def invariant_error(self, moments: Moments) -> float:
+        """How far they are from what the exact solution conserves. At 1, a run has blown up."""

@@ -1,0 +1,31 @@
+"""The score's expectations, as functions of the overlaps.
+
+    Ψ = E[c f(v)ᵀ] − Qᵀ diag E[f′(v)]        C = E[f(v) f(v)ᵀ]        v = Q c + g
+
+c holds the sources, and g ~ N(0, I − QQᵀ).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.equations.general_scores import GeneralScore
+from meanfield_pde.equations.polynomial_scores import cube_moments, square_moments
+from meanfield_pde.model.scores import Score
+from meanfield_pde.model.sources import Source
+
+ScoreMoments = Callable[[Floats], tuple[Floats, Floats]]
+
+_CLOSED_FORMS = {"x^2": square_moments, "x^3": cube_moments}
+
+
+def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact") -> ScoreMoments:
+    """The map from Q (k, p) to Ψ (p, k) and C (k, k)."""
+    independent = noise == "paper"
+    if score.name not in _CLOSED_FORMS:
+        return GeneralScore(score, sources, independent)
+    closed_form, sign = _CLOSED_FORMS[score.name], float(score.sign)
+    kappa = np.array([source.cumulants(6) for source in sources]).T.copy()
+    # A fresh copy has one layout and is writable, so that the kernel compiles once.
+    return lambda Q: closed_form(np.array(Q, float, order="C"), sign, kappa, independent)

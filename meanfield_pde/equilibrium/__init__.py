@@ -1,0 +1,1 @@
+"""Steady states of one estimate: Gibbs densities, their folds and their stability."""

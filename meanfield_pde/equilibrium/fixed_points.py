@@ -1,0 +1,168 @@
+"""The search for all overlaps Q with G(Q) = Q, where G is the overlap of Q's Gibbs density."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import combinations, product
+
+import numpy as np
+from scipy.optimize import brentq, root
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.roots import roots
+from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.lone_source import SIZES
+from meanfield_pde.errors import AccuracyWarning
+
+MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
+
+_RESIDUAL = 1e-9
+_SAME = 1e-6
+_EXTRA_RAYS = 20
+
+
+def fixed_points(family: GibbsFamily) -> list[Floats]:
+    """By decreasing length, and among equally long ones by decreasing entries.
+
+    Each is polished from a root of the radial part of G(Q) − Q, on rays along the sources and
+    along their mixtures. G maps the unit ball into itself, so the indices of all its fixed points
+    add up to 1, and the search widens until they do.
+    """
+    p = family.problem.p
+    mirrors = _mirrors(family)
+    found: list[Floats] = []
+
+    def is_first_image(Q: Floats) -> bool:
+        return tuple(np.sign(Q)) == max(map(tuple, mirrors * np.sign(Q)))
+
+    def keep(seeds: Iterable[Floats]) -> None:
+        for seed in seeds:
+            if (Q := _polished(family, seed)) is None:
+                continue
+            for image in mirrors * Q:
+                is_new = all(abs(image - other).max() > _SAME for other in found)
+                if is_new and (checked := _polished(family, image)) is not None:
+                    found.append(checked + 0.0)  # no negative zeros
+
+    keep([np.zeros(p)])
+    directions = list(_directions(family))
+    for direction in filter(is_first_image, directions):
+        keep(_seeds(family, direction))
+
+    if p > MOST_MIXED_SOURCES:
+        _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
+    elif p > 1:
+        if 1 < len(found) < 1 + 2 * len(directions):  # a ray may have missed its pair
+            for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
+                axes = np.array(pair) * np.array(signs)[:, None]
+                if is_first_image(axes.sum(axis=0)):
+                    keep(_tied_seeds(family, axes))
+        indices: list[int] = []
+        for ray in np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)):
+            indices += [_index(family, Q) for Q in found[len(indices) :]]
+            if sum(indices) == 1:
+                break
+            keep(_seeds(family, ray / np.linalg.norm(ray)))
+        else:
+            _warn("The search for steady states missed at least one.")
+    return sorted(found, key=lambda Q: (-round(float(np.linalg.norm(Q)), 7), *-Q.round(7)))
+
+
+def _warn(message: str) -> None:
+    message += " Those listed are right, but the list may lack others."
+    warnings.warn(message, AccuracyWarning, stacklevel=5)
+
+
+def _mirrors(family: GibbsFamily) -> Floats:
+    """The changes of sign (mirror, p) that G commutes with, as seen at a few points."""
+    p = family.problem.p
+    flips = product((1.0, -1.0), repeat=p) if p <= MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
+    ray = np.linspace(1, 1.3, p)
+    probes = np.outer([0.2, 0.6, 0.95], ray / np.linalg.norm(ray))
+    pairs = [(Q, family(Q).overlap) for Q in probes]
+    return np.array(
+        [
+            flip
+            for flip in map(np.array, flips)
+            if flip.min() > 0
+            or all(abs(family(flip * Q).overlap - flip * G).max() < _RESIDUAL for Q, G in pairs)
+        ]
+    )
+
+
+def _directions(family: GibbsFamily) -> Iterator[Floats]:
+    """Both ways along each source, then the mixtures in which the sources pull about equally."""
+    p = family.problem.p
+    axes = np.vstack([np.eye(p), -np.eye(p)])
+    yield from axes
+    if not 1 < p <= MOST_MIXED_SOURCES:
+        return
+    pull = np.array([[family.fields(r * axis)[0] @ axis / r for r in (0.3, 0.6)] for axis in axes])
+    attracts = pull.max(axis=1) > 1e-8 * abs(pull).max()
+    near, far = np.maximum(abs(pull), 1e-300).T
+    lengths = far ** (-1 / np.median(np.log2(far / near)).clip(1, 4))
+    choices = [
+        [0.0] + [axes[i, m] * lengths[i] for i in (m, m + p) if attracts[i]] for m in range(p)
+    ]
+    for mixture in product(*choices):
+        if np.count_nonzero(mixture) > 1:
+            yield np.array(mixture) / np.linalg.norm(mixture)
+
+
+def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
+    def excess(size: float) -> float:
+        return float(family(size * direction).overlap @ direction) / size - 1
+
+    values = np.array([excess(size) for size in SIZES])
+    sizes = roots(excess, SIZES, values)
+    if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
+        sizes = list(SIZES[values.argmax()] * np.array([0.85, 1.1]))
+    return [size * direction for size in sizes]
+
+
+def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
+    """Between two `axes`, follow the curve on which G(Q) is parallel to Q, however it bends."""
+
+    def point(angle: float, size: float) -> Floats:
+        return np.asarray(size * np.array([np.cos(angle), np.sin(angle)]) @ axes)
+
+    def turn(angle: float, size: float) -> float:
+        return float(family(point(angle, size)).overlap @ point(angle + np.pi / 2, 1))
+
+    def tie(size: float) -> Floats:
+        low, high = 0.02, np.pi / 2 - 0.02
+        if turn(low, size) * turn(high, size) >= 0:
+            return point(np.pi / 4, size)
+        return point(brentq(turn, low, high, (size,), disp=False), size)
+
+    def excess(size: float) -> float:
+        Q = tie(size)
+        return float(family(Q).overlap @ Q) / size**2 - 1
+
+    return [tie(size) for size in roots(excess, SIZES[2:])]
+
+
+def _polished(family: GibbsFamily, seed: Floats) -> Floats | None:
+    def residual(Q: Floats) -> Floats:
+        if not np.isfinite(Q).all():
+            raise FloatingPointError
+        return family(Q).overlap - Q
+
+    if abs(residual(seed)).max() < _RESIDUAL / 100:
+        return seed
+    with suppress(FloatingPointError):
+        result = root(residual, seed, jac=lambda Q: _jacobian(family, Q), tol=1e-12)
+        if abs(result.fun).max() < _RESIDUAL:
+            return np.asarray(result.x)
+    return None
+
+
+def _jacobian(family: GibbsFamily, Q: Floats) -> Floats:
+    """Of G(Q) − Q, by steps toward 0, which stay in the ball."""
+    here, steps = family(Q).overlap, -np.copysign(1e-7, Q)
+    slopes = np.column_stack([family(Q + step).overlap - here for step in np.diag(steps)]) / steps
+    return np.asarray(slopes - np.eye(len(Q)))
+
+
+def _index(family: GibbsFamily, Q: Floats) -> int:
+    return int(np.sign(np.linalg.det(-_jacobian(family, Q))))

@@ -1,1 +1,0 @@
-"""The finite-volume Fokker–Planck solver."""

@@ -1,0 +1,1 @@
+"""The ODE that the overlaps Q obey when there is no penalty."""

@@ -1,0 +1,90 @@
+"""The boundary between two sources' basins, for an estimate that no other one pushes."""
+
+import numpy as np
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.roots import highest_peak, roots
+from meanfield_pde.equations.score_moments import score_moments
+from meanfield_pde.model.problem import Problem
+
+BOUNDARY_POINTS = 101
+_RADII = np.concatenate([[0.003, 0.01, 0.02], np.linspace(0.04, 1, 17)])
+_NEAR_AXIS = 1e-3
+_NUDGE = 1e-6
+
+
+class Quadrant:
+    """The flow of the overlaps with a `pair` of sources, where they have the given `signs`."""
+
+    def __init__(self, problem: Problem, pair: list[int], signs: tuple[int, int]) -> None:
+        self._moments = score_moments(problem.score, tuple(problem.sources[m] for m in pair))
+        self._tau, self._signs = problem.tau, np.array(signs)
+
+    def boundary(self) -> tuple[float, Floats]:
+        """The slope of the tie between the sources, and the curve (point, 2) between the basins.
+
+        The curve is the stable manifold of the saddle that mixes them. Without a saddle the basins
+        do not touch, and the slope is taken where a tied estimate comes closest to growing.
+        """
+        curve = np.full((BOUNDARY_POINTS, 2), np.nan)
+        try:
+            rests = roots(self._growth, _RADII)
+            radius = rests[-1] if rests else highest_peak(self._growth, _RADII)[0]
+            tie = self._tie(radius)
+        except _NoTie:
+            return np.nan, curve
+        if rests:
+            inward, outward = (self._backward(tie * (1 + nudge)) for nudge in (-_NUDGE, _NUDGE))
+            points = np.vstack([inward[::-1], outward])
+            length = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
+            even = np.linspace(0, length[-1], BOUNDARY_POINTS)
+            curve = np.column_stack([np.interp(even, length, axis) for axis in points.T])
+        return float(tie[1] / tie[0]), curve
+
+    def _velocity(self, q: Floats) -> Floats:
+        """In units of τ."""
+        psi, C = self._moments(q[None])
+        return np.asarray(psi[:, 0] - q * (q @ psi[:, 0] + self._tau / 2 * C[0, 0]))
+
+    def _tie(self, radius: float) -> Floats:
+        """The point at this radius where Ψ₁/Q₁ = Ψ₂/Q₂, so that the ratio Q₂/Q₁ stands still."""
+
+        def point(angle: float) -> Floats:
+            return np.asarray(radius * self._signs * [np.cos(angle), np.sin(angle)])
+
+        def lead(angle: float) -> float:
+            first, second = self._moments(point(angle)[None])[0][:, 0] / point(angle)
+            return float(first - second)
+
+        if not lead(_NEAR_AXIS) > 0 > lead(np.pi / 2 - _NEAR_AXIS):
+            raise _NoTie
+        return point(brentq(lead, _NEAR_AXIS, np.pi / 2 - _NEAR_AXIS))
+
+    def _growth(self, radius: float) -> float:
+        q = self._tie(radius)
+        return float(q @ self._velocity(q)) / radius**2
+
+    def _backward(self, start: Floats) -> Floats:
+        """Backward in time the boundary attracts. It ends on the unit circle or at a repeller."""
+
+        def inside_and_moving(_: float, q: Floats) -> float:
+            speed = np.hypot(*self._velocity(q)) + (np.hypot(*(q - start)) < 1e-2)
+            return float(min(1 - q @ q, speed / self._tau - 1e-4))
+
+        inside_and_moving.terminal = True  # type: ignore[attr-defined]
+        run = solve_ivp(
+            lambda _, q: -self._velocity(q),
+            (0, 1e4 / self._tau),
+            start,
+            events=inside_and_moving,
+            dense_output=True,
+            rtol=1e-8,
+            atol=1e-10,
+        )
+        return np.asarray(run.sol(np.linspace(run.t[:-1], run.t[1:], 8).T.ravel()).T)
+
+
+class _NoTie(Exception):
+    """One of the two sources never attracts in this quadrant."""

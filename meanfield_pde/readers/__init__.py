@@ -1,0 +1,1 @@
+"""Users' text and matrix files, as plain tables and arrays."""

@@ -1,0 +1,189 @@
+"""Component matrices from text: which lines and columns are labels, and what the rest say.
+
+Where two readings give different numbers, the file is refused or the choice is reported.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice, pairwise
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import shown
+from meanfield_pde._support.limits import check_entries, require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.readers import numerals
+from meanfield_pde.readers.delimited import SAMPLE, LineError, Row, split_cells
+from meanfield_pde.readers.numerals import INTEGER, NUMERALS, is_meant_as_number, is_number
+
+_INDEX_NAME = re.compile(r"|unnamed: \d+|index|idx|id|row|row\.?names?|#", re.I)
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.I)
+
+
+def parse_matrix(name: str, text: str, p: int, remarks: list[str]) -> Floats:
+    """The matrix in `text`, which should have `p` columns. Guesses are added to `remarks`."""
+    count = text.count("\n") + 1
+    cells = max(count * p, *map(text.count, ",;\t|"))
+    require_memory(400 * count + 150 * cells, f"Reading {name}", "save it as .npy")
+    check_entries(name, count * p)
+    try:
+        rows, delimiter = split_cells(text, p)
+        width = _usual_width(rows)
+        header, body = _header_and_body(rows, width, p) if width else (None, [])
+        if not body:
+            raise InputError(f"{name} holds no rows of numbers: give one column a source.")
+        header, body = _used_columns(header, body, width)
+        body = _without_index(header, body, p)
+        if header is None:
+            body = _without_numbered_header(body, remarks)
+        return _numbers(body, delimiter)
+    except LineError as error:
+        line, fault = error.args
+        raise InputError(f"{name}, line {line}: {fault}.") from None
+
+
+def _width(cells: list[str]) -> int:
+    """The count of cells up to the last that is filled."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
+
+
+def _numeric_width(cells: list[str]) -> int:
+    """The count of cells up to the last that is meant as a number."""
+    return next((i for i in range(len(cells), 0, -1) if is_meant_as_number(cells[i - 1])), 0)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(islice(filter(None, (_numeric_width(row.cells) for row in rows)), SAMPLE))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _header_and_body(rows: list[Row], width: int, p: int) -> tuple[Row | None, list[Row]]:
+    """Cut below the last line of words that precedes the first full row of numbers."""
+    start = 0
+    has_labels = bool(rows[-1].cells[0]) and not is_meant_as_number(rows[-1].cells[0])
+    for i, (_, cells) in enumerate(rows):
+        filled = [cell for cell in cells[:width] if cell]
+        entries = filled[1:] if has_labels and len(filled) > 1 else filled
+        if _numeric_width(cells) == width and all(map(is_number, entries)):
+            is_above_an_index = not cells[0] and rows[-1].cells[0] and width > p and start == i
+            if is_above_an_index and all(map(INTEGER.fullmatch, filled)):
+                start = i + 1
+            break
+        # A damaged first row must not pass for a title.
+        words = [not is_meant_as_number(cell) for cell in cells if cell] or [False]
+        if all(words) or (words[0] and not has_labels and _width(cells) != width):
+            start = i + 1
+    return rows[start - 1] if start else None, rows[start:]
+
+
+def _used_columns(header: Row | None, body: list[Row], width: int) -> tuple[Row | None, list[Row]]:
+    """Drop empty columns, and columns of remarks on the right."""
+    is_named = header is not None and _width(header.cells) > width
+    has_remarks = is_named or all(_width(row.cells) > width for row in body)
+    for line, cells in body:
+        count = _width(cells)
+        if count != width and not (has_remarks and count > width >= _numeric_width(cells)):
+            fault = f"{shown(cells)} has {count} cells where most rows have {width}"
+            raise LineError(line, f"{fault}; complete or remove the line")
+    used = [j for j in range(width) if any(row.cells[j] for row in body)]
+    for _, cells in body:
+        cells[:] = [cells[j] for j in used]
+    if header is not None and _width(header.cells) >= width:
+        header = Row(header.line, [header.cells[j] for j in used])
+    return header, body
+
+
+def _counts(cells: Sequence[str]) -> bool:
+    """Whether the cells are consecutive integers."""
+    return all(map(INTEGER.fullmatch, cells)) and all(
+        int(b) - int(a) == 1 for a, b in pairwise(cells)
+    )
+
+
+def _without_index(header: Row | None, body: list[Row], p: int) -> list[Row]:
+    """Drop leading columns that label the rows."""
+    width = len(body[0].cells)
+    names: list[str | None] = [None] * width
+    if header is not None and _width(header.cells) == width:
+        names = list(header.cells[:width])
+    elif header is not None and _width(header.cells) == width - 1 == p:
+        # R leaves out the name above its row names, but a title may have as many words.
+        labels = {row.cells[0] for row in body}
+        if len(labels) == len(body) and all(map(INTEGER.fullmatch, labels)):
+            names[0] = ""
+    dropped = 0
+    for name in names[:-1]:
+        column = [row.cells[dropped] for row in body]
+        spare = width - dropped > p
+        is_named_index = name is not None and _INDEX_NAME.fullmatch(name)
+        if (
+            is_named_index
+            or not any(map(is_meant_as_number, column))
+            or (spare and _counts(column))
+        ):
+            for line, cells in body:
+                if _SUMMARY.fullmatch(cells[dropped]):
+                    raise LineError(line, f"{cells[dropped]!r} is no row of the matrix; remove it")
+            dropped += 1
+            continue
+        if name is None and len(body) > 4 and column[0] in ("0", "1") and _counts(column):
+            fault = "the first column counts the rows, like an index; if it is a component, name it"
+            raise LineError(body[0].line, f"{fault} in a header, and else add the missing column")
+        break
+    for _, cells in body:
+        del cells[:dropped]
+    return body
+
+
+def _without_numbered_header(body: list[Row], remarks: list[str]) -> list[Row]:
+    """pandas calls its columns 0, 1, ..., which only the style of the other rows gives away."""
+    (line, first), rest = body[0], body[1:]
+    if not rest or not all(map(INTEGER.fullmatch, first)):
+        return body
+    bare = [[bool(INTEGER.fullmatch(cell)) for cell in row.cells] for row in rest[:SAMPLE]]
+    is_numbering = first[0] == "0" and _counts(first)
+    if is_numbering and not np.any(bare):
+        remarks.append(f"line {line}, {shown(first)}, was read as the columns' names")
+        return rest
+    if (is_numbering and np.all(bare)) or (
+        len(set(first)) > 1 and len(rest) > 9 and not np.any(bare)
+    ):
+        remarks.append(
+            f"line {line}, {shown(first)}, was read as a row, but may be the columns' names; "
+            "a header in words would settle it"
+        )
+    return body
+
+
+def _numbers(body: list[Row], delimiter: str) -> Floats:
+    """Read all cells with one decimal mark."""
+    width = len(body[0].cells)
+    cells = [cell for row in body for cell in row.cells]
+
+    def fault_at(i: int, fault: str) -> LineError:
+        return LineError(body[i // width].line, f"{shown(cells[i])} {fault}")
+
+    def first_misfit(mark: str) -> int:
+        fits = NUMERALS[mark].fullmatch
+        return next((i for i, cell in enumerate(cells) if not fits(cell)), len(cells))
+
+    mark, other = ",." if delimiter == ";" else ".,"
+    if (misfit := first_misfit(mark)) < len(cells):
+        if (i := max(misfit, first_misfit(other))) < len(cells):
+            if is_number(cells[i]):
+                raise fault_at(i, "has another decimal mark than the numbers before; use one")
+            raise fault_at(i, "is not a finite number; give one, or remove the line")
+        mark = other
+    elif any(other in cell for cell in cells) and first_misfit(other) == len(cells):
+        # 1,414 is 1414 or 1.414. If all but the zeros look so, scaling the columns makes it moot.
+        if any(other not in cell and cell != "0" for cell in cells):
+            i = next(i for i, cell in enumerate(cells) if other in cell)
+            remedy = "save the file with decimal points, and commas between the numbers"
+            raise fault_at(i, f"may hold a decimal mark or a thousands separator; {remedy}")
+        mark = other
+    values = np.array(numerals.values(cells, mark))
+    if not np.isfinite(values).all():
+        raise fault_at(int(np.isfinite(values).argmin()), "is too large; scale the column down")
+    return values.reshape(-1, width)

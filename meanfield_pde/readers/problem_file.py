@@ -1,0 +1,56 @@
+"""The keys of a problem file, as they are written there."""
+
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from meanfield_pde._support.checks import shown
+from meanfield_pde._support.limits import MAX_PROBLEM_FILE_BYTES, require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.readers.files import first_bytes, read_text
+
+# What word processors and web pages put in place of plain characters.
+_TYPOGRAPHY = str.maketrans("“”„‘’−–\u00a0\u202f", '"""\'\'--  ', "\u200b")
+_SLIPS = {
+    r"\\": "write a path with / or in single quotes",
+    r"(?<!\d)\.\d|\d\.(?!\d)": "write a digit on both sides of a decimal point",
+    r"=\s*-?\d+,\d+\s*(}|$)": "write a decimal point, not a comma",
+    r"\d\s*/\s*\d|sqrt": "write each number in decimals, not as a formula",
+    r"=\s*[-+]?[^\W\d]": "put text in quotes",
+    r"^\s*\w+\s*:": "write key = value",
+    r"{[^}]*$": "keep a { table } on one line",
+}
+
+
+def read_keys(path: Path) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    name = str(path)
+    first_bytes(name, path, MAX_PROBLEM_FILE_BYTES)
+    require_memory(50 * path.stat().st_size, f"Reading {name}", "give long lists as a prior file")
+    text = read_text(name, path, "give a problem file in TOML, or a result")
+    try:
+        return _parse(text)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _parse(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(text)
+    text = text.translate(_TYPOGRAPHY)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        fault = str(error)[:200]
+    remedy = "correct the TOML there"
+    if place := re.search(r" \(at line (\d+), column \d+\)", fault):
+        line = text.split("\n")[int(place[1]) - 1].strip()[:500]
+        if "overwrite" in fault or "twice" in fault or "Duplicate" in fault:
+            remedy = "give each key once"
+        else:
+            code = line.partition("#")[0]
+            remedy = next((hint for slip, hint in _SLIPS.items() if re.search(slip, code)), remedy)
+        fault = f"line {place[1]}, {shown(line)}: {fault[: place.start()]}"
+    raise InputError(f"{fault}; {remedy}.")

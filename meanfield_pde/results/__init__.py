@@ -1,1 +1,0 @@
-"""The datasets: their layout, storage, comparison and measures."""

@@ -1,0 +1,37 @@
+"""The end of an earlier simulation, from which its runs go on."""
+
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sgd.components import Components
+from meanfield_pde.storage.continuation import require_same_shape, require_state
+from meanfield_pde.storage.layout import recipe, require_result, stored_settings
+
+
+class EarlierRuns(NamedTuple):
+    time: float
+    n: int
+    Q: Floats  # (run, k, p)
+    X: Floats | None  # (run, k, n), for the full chain
+    components: Components | None
+    record: dict[str, Any]  # what reruns the earlier result
+
+
+def read_earlier_runs(start: xr.Dataset, problem: Problem, method: str) -> EarlierRuns:
+    """Refuses a result that this problem and method cannot continue."""
+    start = require_result(start, "simulate", "start")
+    if "Q" not in start or start.Q.dims != ("run", "time", "estimate", "source"):
+        raise InputError("start is only a part of a result: give it as simulate returned it.")
+    X = components = None
+    if method == "reduced":
+        require_same_shape(start, problem)
+    else:
+        require_state(start, problem, ("state_estimates", "state_components", "state_atom"))
+        X = start.state_estimates.to_numpy()
+        components = Components(start.state_components.to_numpy(), start.state_atom.to_numpy())
+    time, n, Q = float(start.time[-1]), stored_settings(start)["n"], start.Q.to_numpy()[:, -1]
+    return EarlierRuns(time, n, Q, X, components, recipe(start))

@@ -1,0 +1,92 @@
+"""The axes of a result: its times, its bins, and whether it fits in memory."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support import checks
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.limits import MAX_BINS, require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, table_of
+
+PATH_POINTS = 501
+
+# A result is held as masses, as densities, and once more while it is pooled or saved.
+_COPIES_OF_A_RESULT = 3
+_MOST_DEFAULT_BINS = {1: 1000, 2: 200, 3: 48}
+_MOST_MARGINAL_BINS = 200
+# All but about 1e-5 of the start's noise lies within so many standard deviations.
+_TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
+
+
+def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
+    """The checked, increasing times; those of the problem's [output] table by default."""
+    if times is None:
+        times = table_of(problem, "output").get("times")
+    if times is None:
+        raise InputError(
+            "times is missing: give times = [0, 100], say, in the call or under [output]."
+        )
+    return checks.increasing_times("times", times)
+
+
+def path_times(first: float, last: float) -> Floats:
+    """The dense axis `path_time` of `Q_path` and `R_path`."""
+    return np.linspace(first, last, PATH_POINTS if last > first else 1)
+
+
+def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
+    """The checked bin edges, shared by all estimates. `bins` is the edges, a count or None.
+
+    The default depends on the problem alone, so that the results of all calls align.
+    """
+    output = table_of(problem, "output")
+    bins = output.get("bins") if bins is None else bins
+    if isinstance(bins, list | tuple | range) or getattr(bins, "ndim", 0) > 0:
+        return _usable("bins", checks.finite_array("bins", bins, 1, MAX_BINS + 1))
+    count = None if bins is None else checks.whole_number("bins", bins, 1, MAX_BINS)
+    most = _MOST_DEFAULT_BINS.get(problem.k, _MOST_MARGINAL_BINS)
+    width = _peak_width(problem.tau)
+    if "limits" in output:
+        lower, upper = _usable("output.limits", output["limits"])
+        count = count or min(most, 2 * math.ceil((upper - lower) / (2 * width) - 1e-9) or 2)
+    else:
+        upper = math.ceil(_reach(problem))
+        lower, count = -upper, count or min(most, 2 * round(upper / width))
+    edges = np.linspace(lower, upper, count + 1)
+    edges[abs(edges) < 1e-14 * (upper - lower)] = 0  # rounding must not part an edge from a kink
+    return _usable("bins", edges)
+
+
+def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = True) -> None:
+    """Refuse a density on `bins` bins an axis at `times` times, if it would not fit in memory."""
+    atoms, k, times, bins = len(problem.prior.weights), problem.k, int(times), int(bins)
+    numbers = times * atoms * (k * bins + (bins**k if joint else 0))
+    require_memory(
+        8 * _COPIES_OF_A_RESULT * numbers,
+        f"A result with times = {times:,}, atoms = {atoms:,} and bins = {bins:,} on {k} axes",
+        "ask for fewer times or bins, or use a prior with fewer atoms",
+    )
+
+
+def _reach(problem: Problem) -> float:
+    """Given the atom, x has a mean of at most q|u| and a spread of √(1 − q²), for some q."""
+    farthest = float(np.linalg.norm(problem.prior.atoms, axis=1).max())
+    return max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
+
+
+def _peak_width(tau: float) -> float:
+    """A round width that is no more than that of the final peaks, about 0.6 √τ."""
+    widths = (0.1, 0.05, 0.025, 0.02, 0.01)
+    return next((width for width in widths if width <= 0.6 * math.sqrt(tau)), widths[-1])
+
+
+def _usable(name: str, edges: Floats) -> Floats:
+    if len(edges) < 2:
+        raise checks.refusal(name, edges, "give a count of bins, or at least two edges")
+    checks.increasing(name, edges)
+    if abs(edges).max() > 1e12 or np.diff(edges).min() < 1e-12:
+        raise checks.refusal(name, edges, "give edges within ±1e12 and at least 1e-12 apart")
+    return edges

@@ -1,0 +1,43 @@
+"""What `solve` and `simulate` both ask of an earlier result that they continue."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+
+
+def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> float:
+    """The last time of `start`, if it holds the variables `names` for that time and this prior."""
+    whole = all(name in start for name in (*names, "state_time", "u", "weight", "Q", "time"))
+    if not whole or start.state_time != start.time.max():
+        raise InputError(
+            "start holds no state for its last time: give a whole result with a density, "
+            "as the call returned it."
+        )
+    require_same_shape(start, problem)
+    prior = problem.prior
+    if start.u.shape != prior.atoms.shape or not (
+        np.allclose(start.u, prior.atoms, 0, 1e-9)
+        and np.allclose(start.weight, prior.weights, 0, 1e-9)
+    ):
+        raise InputError("start has another prior than the problem: continue with the same one.")
+    return float(start.state_time)
+
+
+def require_same_shape(start: xr.Dataset, problem: Problem) -> None:
+    shape = start.sizes.get("estimate"), start.sizes.get("source")
+    if shape != (problem.k, problem.p):
+        raise InputError(
+            f"start has (k, p) = {shape} and the problem has {(problem.k, problem.p)}: "
+            "continue with as many estimates and sources."
+        )
+
+
+def require_later(times: Floats, first: float) -> None:
+    if times[0] < first:
+        raise refusal("times", times, f"start ends at t = {first:g}, so give none before that")

@@ -1,0 +1,145 @@
+"""The layout that all results share."""
+
+import os
+from collections.abc import Collection, Mapping
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.record import json_table, problem_attributes, problem_from, to_json
+
+FORMAT_VERSION = 1
+
+Variables = dict[str, Any]  # name -> (dimensions, values)
+
+_OF_THE_PROBLEM = ("problem", "prior", "notes")
+_COUNTED_FROM_ONE = ("estimate", "partner", "source")
+
+
+def density_variables(
+    problem: Problem,
+    edges: Floats,
+    *,
+    joint: Floats | None,
+    marginal: Floats,
+    outside: Floats,
+    along: str = "time",
+) -> tuple[Variables, Variables]:
+    """The variables and the coordinates of a binned density.
+
+    Parameters
+    ----------
+    joint : (along, atom, bin, ...) or None
+        The probability of each bin, given the atom.
+    marginal : (along, estimate, atom, bin)
+        The same for one coordinate, wherever the others lie.
+    outside : (along, atom)
+        The probability that `joint` misses.
+    """
+    widths, centres = np.diff(edges), (edges[1:] + edges[:-1]) / 2
+    variables: Variables = {
+        "marginal": ((along, "estimate", "atom", "x"), marginal / widths),
+        "outside_mass": ((along, "atom"), outside),
+        "weight": ("atom", problem.prior.weights.copy()),
+        "u": (("atom", "source"), problem.prior.atoms.copy()),
+    }
+    coordinates: Variables = {"x": centres, "edge": edges}
+    if joint is not None:
+        axes = [f"x{i + 1}" for i in range(joint.ndim - 2)]
+        volumes = np.prod(np.meshgrid(*[widths] * len(axes), indexing="ij"), axis=0)
+        variables = {"density": ((along, "atom", *axes), joint / volumes), **variables}
+        coordinates |= dict.fromkeys(axes, centres)
+    return variables, coordinates
+
+
+def make_result(
+    kind: str,
+    problem: Problem,
+    settings: Mapping[str, Any],
+    variables: Variables,
+    coordinates: Variables,
+) -> xr.Dataset:
+    """A dataset that records how it was made: `kind` is the call, `settings` its keywords."""
+    result = xr.Dataset(variables, coordinates)
+    unlabelled = {*_COUNTED_FROM_ONE, "atom"}.intersection(result.dims).difference(result.coords)
+    result = result.assign_coords(
+        {name: np.arange(result.sizes[name]) + (name != "atom") for name in sorted(unlabelled)}
+    )
+    if problem.prior.reduction_error is not None and "reduction_error" not in result:
+        result["reduction_error"] = problem.prior.reduction_error
+    result.attrs = {
+        "format_version": FORMAT_VERSION,
+        "software": _software(),
+        "kind": kind,
+        **problem_attributes(problem),
+        "settings": to_json(settings),
+    }
+    if isinstance(seed := settings.get("seed"), int | np.integer):
+        result.attrs["seed"] = int(seed) if seed < 2**63 else str(seed)
+    return result
+
+
+def derived_result(
+    kind: str, origin: xr.Dataset, settings: Mapping[str, Any], result: xr.Dataset
+) -> xr.Dataset:
+    """`result`, which was computed from the result `origin`, with the record of its problem."""
+    if "reduction_error" in origin:
+        result = result.assign(reduction_error=origin["reduction_error"].variable)
+    of_problem = {name: origin.attrs[name] for name in _OF_THE_PROBLEM if name in origin.attrs}
+    return result.assign_attrs(
+        format_version=FORMAT_VERSION,
+        software=_software(),
+        kind=kind,
+        **of_problem,
+        settings=to_json(settings),
+    )
+
+
+def recipe(result: xr.Dataset) -> dict[str, Any]:
+    """How a later result records this one among its settings, so that both can be run again."""
+    stored = {name: json_table(result.attrs, name) for name in ("problem", "settings")}
+    return {"kind": result.attrs["kind"], **stored}
+
+
+def stored_problem(result: xr.Dataset) -> Problem:
+    """The problem that gave this result. A user's function is a stand-in that refuses to run."""
+    return problem_from(result.attrs)
+
+
+def stored_settings(result: xr.Dataset) -> dict[str, Any]:
+    """The keywords that give this result again."""
+    return json_table(result.attrs, "settings")
+
+
+def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -> xr.Dataset:
+    """The argument `name`, if it is a result of one of the calls `kinds` (None: of any)."""
+    kinds = [kinds] if isinstance(kinds, str) else kinds
+    wanted = f"a result of {' or '.join(kinds) if kinds else 'meanfield_pde'}"
+    if not isinstance(value, xr.Dataset):
+        hint = ", from mf.load(file)" if isinstance(value, str | os.PathLike) else ""
+        raise InputError(f"{name} is of type {type(value).__name__}: give {wanted}{hint}.")
+    kind, version = value.attrs.get("kind"), value.attrs.get("format_version")
+    if not isinstance(kind, str) or not isinstance(version, int | np.integer) or version < 1:
+        raise InputError(f"{name} lacks the attributes kind and format_version: give {wanted}.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {version}, which is newer than this release's "
+            f"{FORMAT_VERSION}: upgrade meanfield-pde."
+        )
+    if kinds and kind not in kinds:
+        raise InputError(f"{name} is a result of {kind}: give {wanted}.")
+    return value
+
+
+@cache
+def _software() -> str:
+    try:
+        return f"meanfield-pde {metadata.version('meanfield-pde')}"
+    except metadata.PackageNotFoundError:  # run from a checkout that is not installed
+        return "meanfield-pde"

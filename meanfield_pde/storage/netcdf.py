@@ -1,0 +1,141 @@
+"""Results in netCDF files."""
+
+import io
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.readers.files import as_path, first_bytes
+from meanfield_pde.storage.layout import require_result, stored_settings
+
+_NETCDF4, _NETCDF3 = b"\x89HDF", (b"CDF\x01", b"CDF\x02")
+
+
+def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    """Write a result to a netCDF file, which `xarray.open_dataset` can read too.
+
+    The file is replaced in one step: if saving fails or is killed, an old file stays as it was.
+
+    Parameters
+    ----------
+    result : xarray.Dataset
+        From any computing call.
+    path : str or path
+        A file in an existing folder.
+    """
+    require_result(result, None, "result")
+    target, content = check_writable(path), _encoded(result)
+    try:
+        with replacing(target) as file:
+            file.write(content)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Read a saved result into memory. This runs no code and reads no other file.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from `save`, or from a result's `to_netcdf`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, foreign, of a newer format, or too large for the memory.
+    """
+    file, name = as_path("path", path), str(path)
+    start = first_bytes(name, file)
+    if not start.startswith((_NETCDF4, *_NETCDF3)):
+        raise InputError(f"{name} is not a netCDF file: give a result that was saved as one.")
+    try:
+        is_hdf5 = start.startswith(_NETCDF4)
+        size = _self_contained_size(name, file) if is_hdf5 else file.stat().st_size
+        require_memory(2 * size, f"Loading {name}", "open it lazily with xarray.open_dataset")
+        options: dict[str, Any] = {"phony_dims": "sort"} if is_hdf5 else {}
+        with file.open("rb") as stream:
+            result = xr.load_dataset(
+                stream,
+                engine="h5netcdf" if is_hdf5 else "scipy",
+                decode_times=False,
+                decode_timedelta=False,
+                **options,
+            )
+    except InputError:
+        raise
+    except Exception as error:  # the readers raise errors of many kinds on a damaged file
+        remedy = "copy it again, or repeat the run"
+        raise InputError(
+            f"{name} is truncated or damaged ({str(error)[:150]}): {remedy}."
+        ) from None
+    stored_settings(require_result(result, None, name))
+    return result.drop_encoding()
+
+
+def names_a_result(file: Path) -> bool:
+    """Whether the file is meant as a stored result, as opposed to a problem file."""
+    start = first_bytes(str(file), file)
+    return file.suffix.lower() == ".nc" or start.startswith((_NETCDF4, *_NETCDF3))
+
+
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """Refuse a path to which `save` could not write. Nothing there is changed."""
+    file = as_path("path", path)
+    try:
+        target = file.resolve()
+        if not target.parent.is_dir():
+            raise InputError(f"{path}: there is no folder {target.parent}; create it first.")
+        if str(path).endswith(("/", os.sep)) or (target.exists() and not target.is_file()):
+            raise InputError(f"{path} is a folder or a device: give the name of a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"{path} is read-only: choose another name, or allow writing.")
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except (OSError, RuntimeError) as error:  # the latter is a loop of links
+        raise _unwritable(path, error) from None
+    return file
+
+
+def _unwritable(path: str | os.PathLike[str], error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or error
+    return InputError(f"{path} cannot be written ({cause}): choose another folder or name.")
+
+
+def _encoded(result: xr.Dataset) -> memoryview:
+    """The file's bytes. HDF5 writes to memory, because it does not recover from a full disk."""
+    require_memory(1.5 * result.nbytes, "Saving the result", "save a selection of its times")
+    checksums = {
+        name: {"fletcher32": True}
+        for name, variable in result.variables.items()
+        if variable.dtype.kind in "fiub" and variable.ndim and variable.size
+    }
+    buffer = io.BytesIO()
+    try:
+        result.drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=checksums)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        remedy = "keep only numbers and text in its variables and attributes"
+        raise InputError(f"result cannot be stored as netCDF ({error}): {remedy}.") from None
+    return buffer.getbuffer()
+
+
+def _self_contained_size(name: str, file: Path) -> int:
+    """The bytes of a file's variables. HDF5 can point into other files, and that is refused."""
+    import h5py
+
+    size = 0
+    with file.open("rb") as stream, h5py.File(stream, "r") as root:
+        for key in root:
+            entry = root[key] if isinstance(root.get(key, getlink=True), h5py.HardLink) else None
+            if not isinstance(entry, h5py.Dataset) or entry.external or entry.is_virtual:
+                raise InputError(
+                    f"{name} holds {key!r}, a group or a link to another file: "
+                    "give a result of meanfield_pde."
+                )
+            size += entry.nbytes
+    return size

@@ -1,0 +1,84 @@
+"""Running a stored result again: from a file and options to the problem and keywords of a call."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, announce
+from meanfield_pde.storage.layout import stored_problem, stored_settings
+from meanfield_pde.storage.netcdf import load, names_a_result
+from meanfield_pde.storage.problems import load_problem, unapplied_keys
+from meanfield_pde.storage.record import problem_from
+
+Call = Callable[..., xr.Dataset]
+
+_PORTABLE = ("times", "bins", "start")  # they mean the same to every call that takes them
+# A stored setting gives way to a change of the key that it came from.
+_SET_BY_KEY = {
+    "output": ("times", "bins"),
+    "output.times": ("times",),
+    "output.bins": ("bins",),
+    "output.limits": ("bins",),
+}
+
+
+@dataclass
+class Request:
+    """A problem, and if it came from a stored result, the call and settings that made that."""
+
+    problem: Problem
+    kind: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, file: Path, changes: dict[str, Any]) -> "Request":
+        if names_a_result(file):
+            result = load(file)
+            request = cls(stored_problem(result), result.attrs["kind"], stored_settings(result))
+            announce(unapplied_keys(result), stacklevel=1)
+        else:
+            request = cls(load_problem(file))
+        if changes:
+            request.problem = request.problem.replace(changes)
+        for key in map(str.lower, changes):
+            for setting in _SET_BY_KEY.get(key, ()):
+                request.settings.pop(setting, None)
+        return request
+
+    def keywords(self, call: Call, options: dict[str, Any]) -> dict[str, Any]:
+        """What `call` is given: the options, or else the stored settings."""
+        name, takes = call.__name__, inspect.signature(call).parameters
+        given = {key: value for key, value in options.items() if value is not None}
+        limits = given.pop("limits", None)
+        for key in [*given, *(["bins"] if limits is not None else [])]:
+            if key not in takes:
+                raise InputError(f"{name} takes no {key}: leave that option out.")
+        stored = {
+            key: value
+            for key, value in self.settings.items()
+            if key in takes and value is not None and (self.kind == name or key in _PORTABLE)
+        }
+        keywords = stored | given
+        if limits is not None:
+            self.problem = self.problem.replace({"output.limits": limits})
+            if "bins" in stored and "bins" not in given:
+                keywords["bins"] = len(stored["bins"]) - 1
+        if "start" in given:
+            keywords["start"] = load(given["start"])
+        elif "start" in stored:
+            keywords["start"] = self._earlier(call, given)
+        return keywords
+
+    def _earlier(self, call: Call, given: dict[str, Any]) -> xr.Dataset:
+        """The stored result continued another, which is not in the file: run that one again."""
+        record = self.settings["start"]
+        problem = problem_from({"problem": json.dumps(record["problem"])})
+        earlier = Request(problem, self.kind, record["settings"])
+        options = {key: value for key, value in given.items() if key not in _PORTABLE}
+        return call(earlier.problem, **earlier.keywords(call, options))

@@ -1,1 +1,0 @@
-"""Studies that are built on the computing calls."""

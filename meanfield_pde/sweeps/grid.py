@@ -1,0 +1,141 @@
+"""The points of a sweep."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sweeps.fingerprint import fingerprint
+
+Point = tuple[int, ...]  # a position along each axis
+
+_LEAST_BYTES_A_POINT = 4_000  # its future and its record, whatever the call returns
+
+
+@dataclass(frozen=True)
+class SweptKey:
+    key: str
+    values: list[Any]
+    labels: NDArray[Any]  # the coordinate: numbers, or else text
+
+
+class SweepGrid:
+    """The product of some problem keys' values."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        if not isinstance(table, Mapping) or not table:
+            raise refusal("grid", table, "give keys and their values, as {'tau': [0.01, 0.02]}")
+        listed = {key: _values(key, values) for key, values in table.items()}
+        self.shape = tuple(map(len, listed.values()))
+        self.size = math.prod(self.shape)
+        self.require_room(_LEAST_BYTES_A_POINT * self.size)
+        for outer, inner in itertools.combinations(listed, 2):
+            if outer.startswith(f"{inner}."):
+                raise refusal("grid", list(listed), f"put {inner!r} first, or it undoes {outer!r}")
+        self.axes = [_axis(key, [_plain(v) for v in values]) for key, values in listed.items()]
+        self.keys = tuple(listed)
+
+    def __iter__(self) -> Iterator[Point]:
+        return iter(np.ndindex(*self.shape))
+
+    def changes(self, point: Point) -> dict[str, Any]:
+        return {axis.key: axis.values[i] for axis, i in zip(self.axes, point, strict=True)}
+
+    def labels(self, point: Point) -> dict[str, float | str]:
+        return {axis.key: axis.labels[i].item() for axis, i in zip(self.axes, point, strict=True)}
+
+    def describe(self, point: Point) -> str:
+        return ", ".join(f"{key} = {label}" for key, label in self.labels(point).items())
+
+    def seed(self, point: Point, base: int) -> int:
+        """A seed from the point's own values, whatever their order and the rest of the grid."""
+        values = {key: _text(value) for key, value in self.changes(point).items()}
+        return int(fingerprint((base, values))[:13], 16)  # 52 bits: exact as a float too
+
+    def require_room(self, n_bytes: float) -> None:
+        remedy = "use fewer points, times or bins, or name the variables that you need in keep"
+        require_memory(n_bytes, f"A sweep of {self.size:,} points", remedy)
+
+    def problems(self, base: Problem) -> tuple[dict[Point, Problem], dict[Point, str]]:
+        """Each point's problem, and the reason for each combination that makes none.
+
+        A value that makes none in any combination is a mistake, and is refused.
+        """
+        problems, reasons = {}, {}
+        possible = np.ones(self.shape, bool)
+        for point in self:
+            try:
+                problems[point] = base.replace(self.changes(point))
+            except InputError as error:
+                reasons[point], possible[point] = str(error), False
+        for point, reason in reasons.items():
+            if not all(possible.take(i, axis).any() for axis, i in enumerate(point)):
+                raise InputError(f"In the grid: {reason}")
+        return problems, reasons
+
+
+def _values(key: Any, values: Any) -> Any:
+    if not isinstance(key, str) or not key or "/" in key:
+        raise refusal("grid key", key, "give a key of the problem, as 'regularizer.strength'")
+    if hasattr(values, "__array__"):
+        values = np.asarray(values)
+    ordered = values.ndim > 0 if isinstance(values, np.ndarray) else isinstance(values, Sequence)
+    if not ordered or isinstance(values, str | bytes) or len(values) == 0:
+        raise refusal(f"grid[{key!r}]", values, "give a list of at least one value")
+    return values
+
+
+def _axis(key: str, values: list[Any]) -> SweptKey:
+    numbers = [_lone_number(value) for value in values]
+    if None not in numbers:
+        labels = np.array(numbers, float)
+    else:
+        texts = [_text(value) for value in values]
+        # Different functions can share a name, as lambdas do.
+        shared = {text for text in texts if texts.count(text) > 1 and "<function " in text}
+        labels = np.array([f"{t} {i}" if t in shared else t for i, t in enumerate(texts)])
+    distinct, counts = np.unique(labels, return_counts=True, equal_nan=False)
+    if counts.max() > 1:
+        raise refusal(f"grid[{key!r}]", values, f"give {distinct[counts.argmax()]} only once")
+    return SweptKey(key, values, labels)
+
+
+def _plain(value: Any) -> Any:
+    """The value with lists for arrays and tuples."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def _lone_number(value: Any) -> float | None:
+    """The number in 0.3, [0.3] or [[0.3]]."""
+    while isinstance(value, list) and len(value) == 1:
+        (value,) = value
+    return float(value) if isinstance(value, Real) else None
+
+
+def _text(value: Any) -> str:
+    """The same text for 1 and 1.0, and for a table's keys in any order."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, dict):
+        return ", ".join(sorted(f"{key}={_text(item)}" for key, item in value.items()))
+    if isinstance(value, Real):
+        return json.dumps(float(value)).removesuffix(".0")
+    if callable(value):
+        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
+    return "none" if value is None else str(value)

@@ -1,0 +1,122 @@
+"""The work at one point, in whichever thread or process it is given to."""
+
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
+
+# The sweep's own attributes stand for these.
+_PROVENANCE = (
+    "format_version",
+    "software",
+    "kind",
+    "problem",
+    "prior",
+    "notes",
+    "settings",
+    "seed",
+)
+
+
+class Array(NamedTuple):
+    dims: tuple[str, ...]
+    values: NDArray[Any]
+    attrs: dict[str, Any]
+
+
+@dataclass
+class PointResult:
+    """A point's dataset as bare arrays, which are cheaper to hold and to send."""
+
+    variables: dict[str, Array] = field(default_factory=dict)
+    coordinates: dict[str, Array] = field(default_factory=dict)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    warnings: Caught = field(default_factory=list)
+    failure: tuple[str, str] | None = None  # the error's class and message
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.failure else "warned" if self.warnings else "ok"
+
+    @property
+    def message(self) -> str:
+        reasons = [self.failure, *self.warnings] if self.failure else self.warnings
+        return "\n".join(f"{kind}: {text}" for kind, text in reasons)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(a.values.nbytes for a in (self.variables | self.coordinates).values())
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the points share."""
+
+    call: Callable[..., xr.Dataset]
+    problem: Problem
+    keywords: dict[str, Any]
+    keep: tuple[str, ...] | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lambdas and a script's own functions then reach the workers of any executor."""
+        return _unpack, (cloudpickle.dumps((self.call, self.problem, self.keywords, self.keep)),)
+
+
+def _unpack(packed: bytes) -> Job:
+    return Job(*pickle.loads(packed))
+
+
+def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
+    """Run the call. It raises only for Ctrl-C, or for a mistake that every point would share."""
+    keywords = job.keywords if seed is None else job.keywords | {"seed": seed}
+    with collecting_warnings() as caught:
+        try:
+            result = job.call(job.problem.replace(changes), **keywords)
+        except KeyboardInterrupt:  # `Interrupted` is an Exception as well
+            raise
+        except Exception as error:
+            return PointResult(warnings=caught, failure=(type(error).__name__, str(error)))
+    if not isinstance(result, xr.Dataset):
+        raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
+    result = result[_kept(result, job.keep)]
+    attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
+    return PointResult(
+        {str(name): _bare(array) for name, array in result.data_vars.items()},
+        {str(name): _bare(array) for name, array in result.coords.items()},
+        {name: v.item() for name, v in attrs.items() if v.ndim == 0 and v.dtype.kind in "iufU"},
+        caught,
+    )
+
+
+def _kept(result: xr.Dataset, keep: tuple[str, ...] | None) -> list[str]:
+    names = [str(name) for name in result.variables if not str(name).startswith("state_")]
+    if keep is None:
+        return [
+            name
+            for name in names
+            if not any(str(dim).startswith("state_") for dim in result[name].dims)
+        ]
+    for name in keep:
+        # An empty result, as where no steady state exists, may well lack what the others have.
+        if name not in names and all(result.sizes.values()):
+            raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
+    if {"marginal", "density"} & {*keep}:
+        keep = (*keep, "edge", "weight", "u")  # without which a density cannot be read
+    return [name for name in dict.fromkeys(keep) if name in names]
+
+
+def _bare(array: xr.DataArray) -> Array:
+    # A copy, because a view would keep the whole of a dropped array alive.
+    values = np.array(array.values, str if array.dtype.hasobject else None)
+    attrs = {name: value for name, value in array.attrs.items() if isinstance(value, str)}
+    return Array(tuple(map(str, array.dims)), values, attrs)

@@ -1,0 +1,82 @@
+"""The default executor: each thread drives a process of its own, so a crash costs only one point.
+
+loky's processes do not import the main script, which therefore needs no `__main__` guard.
+"""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import loky
+from tqdm import tqdm
+
+from meanfield_pde.sweeps.executors import Finished, Tasks, on_executor
+from meanfield_pde.sweeps.point import Job, PointResult, evaluate
+
+_IDLE_SECONDS = 30
+_ONE_THREAD = {
+    f"{library}_THREADS": "1"
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
+}
+
+# Starting a process takes as long as several solves, so the next sweep takes over the last one's.
+_idle: dict[tuple[int, Path], list[Any]] = {}  # by the parent and its working folder
+
+
+def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finished:
+    """Without `reuse` they are new: an old process would not see edits to a user's module."""
+    spare = _idle.setdefault((os.getpid(), Path.cwd()), []) if reuse else []
+    processes: dict[int, Any] = {}
+    lock, stopped = threading.Lock(), threading.Event()
+
+    def submit(thread: int, *task: Any) -> Any:
+        with suppress(IndexError, BrokenExecutor):  # there is no spare one, or it has died
+            processes[thread] = processes.get(thread) or spare.pop()
+            return processes[thread].submit(evaluate, *task)
+        processes[thread] = loky.ProcessPoolExecutor(
+            1, timeout=_IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+        return processes[thread].submit(evaluate, *task)
+
+    def in_own_process(*task: Any) -> PointResult:
+        with lock:
+            if stopped.is_set():
+                return PointResult()
+            future: Future[PointResult] = submit(threading.get_ident(), *task)
+        try:
+            return future.result()
+        except BrokenExecutor as error:
+            return PointResult(failure=(type(error).__name__, " ".join(str(error).split())))
+
+    with ThreadPoolExecutor(workers) as threads:
+        try:
+            yield from on_executor(job, tasks, threads, in_own_process)
+        except BaseException:
+            with lock:
+                stopped.set()
+            for process in processes.values():
+                process.shutdown(wait=False, kill_workers=True)
+            raise
+    spare.extend(processes.values())
+    if not reuse:
+        for process in spare:
+            process.shutdown()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,71 @@
+"""A sweep of one of the package's calls, by name: from a problem file, or a stored sweep again."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from meanfield_pde.analysis.competition import competition
+from meanfield_pde.analysis.learnability import learnability
+from meanfield_pde.analysis.recovery import recovery
+from meanfield_pde.analysis.staircase import staircase
+from meanfield_pde.analysis.steady_states import steady_states
+from meanfield_pde.density.solve import solve
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.overlap.solve import solve_overlap
+from meanfield_pde.sgd.simulate import simulate
+from meanfield_pde.storage.rerun import Call, Request
+
+_MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states
+_OTHERS: tuple[Call, ...] = learnability, competition, staircase
+_CALLS = {call.__name__: call for call in _MEASURABLE + _OTHERS}
+
+
+def sweep_keywords(
+    file: Path,
+    changes: dict[str, Any],
+    grid: dict[str, Any],
+    name: str | None,
+    measure: bool,
+    keep: list[str] | None,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    """What `sweep` is given. Whatever is left open here comes from the file, if it is a result.
+
+    `name` is the call's, `options` are its keywords, and `measure` adds `recovery` at each point.
+    """
+    request = Request.read(file, changes)
+    if request.kind == "sweep":
+        stored = request.settings
+        request.kind = stored.get("measured", stored["call"])
+        if name is None:
+            measure, keep = measure or "measured" in stored, keep or stored["keep"]
+            if request.kind not in _CALLS:
+                raise InputError(f"{file} is a sweep of {request.kind}: choose one with --call.")
+        grid = {key: values for key, values in stored["grid"].items() if key not in changes} | grid
+    if not grid:
+        raise InputError("Nothing varies: give a key and its values, as --over tau=0.01,0.02.")
+    call = _CALLS.get(name or request.kind or "", solve)
+    keywords = request.keywords(call, options)
+    if measure:
+        if call not in _MEASURABLE:
+            raise InputError(
+                f"--recovery measures solve, simulate, overlap, steady, and not {call.__name__}."
+            )
+        if call is simulate:
+            keywords.setdefault("seed", 0)
+        call, keywords = with_recovery, keywords | {"measured": call.__name__}
+    return {"call": call, "problem": request.problem, "grid": grid, "keep": keep, **keywords}
+
+
+def with_recovery(
+    problem: Problem, *, measured: str, bins: Any = None, workers: int = 1, **keywords: Any
+) -> xr.Dataset:
+    call = _CALLS[measured]
+    takes = inspect.signature(call).parameters
+    optional = {"bins": bins, "workers": workers, "progress": False}
+    keywords |= {name: value for name, value in optional.items() if name in takes}
+    result = call(problem, **keywords)
+    return result.assign(recovery(result).data_vars) if result.Q.size else result

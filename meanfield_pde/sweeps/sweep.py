@@ -1,0 +1,239 @@
+"""The call that checks a sweep, runs it and reports on it."""
+
+import inspect
+import multiprocessing
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import closing
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.checks import refusal, suggestion, whole_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.errors import WARNINGS, InputError, Interrupted, RunError
+from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.storage.layout import make_result, recipe
+from meanfield_pde.sweeps import executors
+from meanfield_pde.sweeps.bins import shared_edges
+from meanfield_pde.sweeps.folder import Folder
+from meanfield_pde.sweeps.grid import Point, SweepGrid
+from meanfield_pde.sweeps.point import Job, PointResult
+from meanfield_pde.sweeps.processes import on_processes
+from meanfield_pde.sweeps.stacking import stack
+from meanfield_pde.sweeps.thread_warnings import collecting_warnings
+
+
+def sweep(
+    call: Callable[..., xr.Dataset],
+    problem: Problem,
+    grid: Mapping[str, Any],
+    executor: Executor | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    keep: Sequence[str] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+    **keywords: Any,
+) -> xr.Dataset:
+    """Run a computing call at every point of a grid of problem keys.
+
+    Parameters
+    ----------
+    call
+        `solve`, `simulate`, or any other ``call(problem, **keywords)`` that returns a dataset.
+    problem
+        What the points have in common.
+    grid
+        The values of each key, as ``{"regularizer.strength": [0, 0.1], "tau": [0.01, 0.02]}``.
+    executor
+        A `concurrent.futures.Executor` or a dask client. The default is `workers` processes.
+    folder
+        Where each finished point is kept at once. A rerun computes only the missing points.
+    keep
+        The names of the variables to keep; all by default.
+    workers
+        The cores to use without an `executor`; all by default. 1 stays in this process.
+    **keywords
+        Passed to `call`. Each point's `seed` is derived from the given one and its own values.
+        The default `bins` are ones that suit all the points.
+
+    Returns
+    -------
+    xarray.Dataset
+        The call's variables, with a leading dimension for each key and NaN where a point has
+        no value; `status` ("ok", "warned" or "failed") and its `message` for each point.
+
+    Raises
+    ------
+    RunError
+        If every point fails, the executor breaks or Ctrl-C is pressed. Its `partial` holds the
+        finished points, and the others have the status "missing".
+    """
+    problem, points = require_problem(problem), SweepGrid(grid)
+    pool, cores = executors.checked_executor(executor), worker_count(workers)
+    parameters = _parameters(call, problem, keywords)
+    seeds: dict[Point, int] = {}
+    if "seed" in parameters or "seed" in keywords:
+        keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
+        seeds = {point: points.seed(point, keywords["seed"]) for point in points}
+    with collecting_warnings():  # each point gives the notes on its own problem again
+        problems, reasons = points.problems(problem)
+    outcomes = {p: PointResult(failure=(InputError.__name__, why)) for p, why in reasons.items()}
+    if "bins" in parameters and not any(key.lower().startswith("output") for key in points.keys):
+        edges = shared_edges(problems.values(), keywords.get("bins"))
+        keywords |= {} if edges is None else {"bins": edges}
+    job = Job(call, problem, dict(keywords), _names(keep))
+    settings = {
+        "call": _name(call),
+        "grid": {axis.key: axis.values for axis in points.axes},
+        "keep": job.keep,
+        **{name: _recorded(value) for name, value in keywords.items()},
+    }
+    kept = None
+    if folder is not None:
+        kept = Folder(folder, job, {p: (own, seeds.get(p)) for p, own in problems.items()})
+    possible = list(problems)
+    del problems
+
+    def gathered() -> xr.Dataset:
+        variables, coordinates, attrs = stack(points, outcomes)
+        if seeds:
+            variables["seed"] = points.keys, np.reshape(list(seeds.values()), points.shape)
+        result = make_result("sweep", problem, settings, variables, coordinates)
+        result.attrs = attrs | result.attrs
+        return result
+
+    for point in possible:
+        if kept and (outcome := kept.read(point)):
+            outcomes[point] = outcome
+    tasks = {p: (points.changes(p), seeds.get(p)) for p in possible if p not in outcomes}
+    finished = _start(job, tasks, parameters, pool, cores)
+    sized = False
+    try:
+        # Collecting throughout keeps the interception in place between the threads' points.
+        with (
+            collecting_warnings(),
+            progress_bar("sweep", len(tasks), progress) as bar,
+            closing(finished),
+        ):
+            for point, outcome in finished:
+                outcomes[point] = outcome
+                bar.update()
+                if kept and not outcome.failure:
+                    kept.write(point, outcome)
+                if not sized and outcome.nbytes:  # the first result tells what the rest will need
+                    points.require_room(outcome.nbytes * (points.size - len(outcomes)))
+                    sized = True
+    except (KeyboardInterrupt, BrokenExecutor, CancelledError, OSError) as error:
+        done = f"{len(outcomes)} of {points.size} points"
+        partial = gathered() if outcomes else None
+        if isinstance(error, KeyboardInterrupt):
+            raise Interrupted(f"The sweep was interrupted after {done}.", partial) from None
+        raise RunError(f"The sweep stopped after {done}: {error!r}", partial) from error
+
+    if all(outcome.failure for outcome in outcomes.values()):
+        kind, reason = outcomes[possible[0]].failure or ("", "")
+        if kind == InputError.__name__:
+            raise InputError(reason)
+        raise RunError(
+            f"Every point of the sweep failed, the first with {kind}: {reason}", gathered()
+        )
+    _report(points, outcomes)
+    return gathered()
+
+
+def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[str]:
+    """The names of the call's parameters, once it is known to take the keywords."""
+    if not callable(call):
+        raise refusal("call", call, "give a function of the problem, such as mf.solve")
+    signature = inspect.signature(call)
+    supplied = dict.fromkeys({"seed", "workers", "progress"} & signature.parameters.keys())
+    try:
+        signature.bind(problem, **supplied | keywords)
+    except TypeError as error:
+        names = list(signature.parameters)[1:]
+        unknown = [name for name in keywords if name not in names]
+        remedy = f"; {suggestion(unknown[0], names)}" if unknown and names else ""
+        raise InputError(f"{_name(call)}(problem, ...): {error}{remedy}.") from None
+    return list(signature.parameters)
+
+
+def _name(call: Any) -> str:
+    """The public name of one of our calls, or a mark that the function is the user's."""
+    name = getattr(call, "__name__", type(call).__name__)
+    # Not by `__module__`, which a user's wrapper may copy from the call that it wraps.
+    ours = getattr(call, "__globals__", {}).get("__name__", "").startswith("meanfield_pde.")
+    return name if ours else f"<function {name}>"
+
+
+def _recorded(value: Any) -> Any:
+    """An earlier result, given as `start`, is recorded by what made it."""
+    if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
+        return recipe(value)
+    return value
+
+
+def _names(keep: Any) -> tuple[str, ...] | None:
+    if keep is None:
+        return None
+    names = [keep] if isinstance(keep, str) else keep
+    if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
+        raise refusal("keep", keep, "give the names of variables, as ['Q', 'R']")
+    return tuple(dict.fromkeys(names))
+
+
+def _start(
+    job: Job, tasks: executors.Tasks, parameters: list[str], pool: Executor | None, cores: int
+) -> executors.Finished:
+    """Share the cores among the points first, so that a point's own threads only take the rest."""
+    at_once = max(1, min(cores, len(tasks)))
+    quiet = {"progress": False, "workers": 1 if pool else cores // at_once}
+    job.keywords.update({name: value for name, value in quiet.items() if name in parameters})
+    if pool:
+        return executors.on_executor(job, tasks, pool)
+    if at_once == 1 or multiprocessing.current_process().daemon:  # which may start no process
+        return executors.in_this_thread(job, tasks)
+    try:
+        cloudpickle.dumps((job, list(tasks.values())))
+    except Exception as error:
+        raise InputError(
+            f"The call cannot be sent to other processes ({error}): "
+            "give workers=1, or a ThreadPoolExecutor as the executor."
+        ) from None
+    ours = _name(job.call).isidentifier() and not any(
+        map(_holds_function, (job.problem.to_dict(), job.keywords, [*tasks.values()]))
+    )
+    return on_processes(job, tasks, at_once, reuse=ours)
+
+
+def _holds_function(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value
+    return (
+        any(map(_holds_function, items))
+        if isinstance(value, dict | list | tuple)
+        else callable(value)
+    )
+
+
+def _report(grid: SweepGrid, outcomes: Mapping[Point, PointResult]) -> None:
+    """One warning for the failures, and one for each category that the points warned of."""
+    reasons: dict[str | None, dict[Point, str]] = {}
+    for point in grid:
+        for kind, text in outcomes[point].warnings:
+            reasons.setdefault(kind, {}).setdefault(point, text)
+        if failure := outcomes[point].failure:
+            reasons.setdefault(None, {})[point] = ": ".join(failure)
+    for category, texts in reasons.items():
+        point, text = next(iter(texts.items()))
+        warnings.warn(
+            f"{len(texts)} of {grid.size} points {'warned' if category else 'failed'} (see the "
+            f"result's status and message). At {grid.describe(point)}: {text}",
+            WARNINGS.get(category or "", RuntimeWarning),
+            stacklevel=3,
+        )

@@ -1,1 +1,0 @@
-"""The limit in closed form: coefficients, overlaps, learnability and steady states."""

@@ -1,0 +1,185 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import warnings
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import meanfield_pde as mf
+from meanfield_pde.storage.layout import make_result, stored_settings
+
+
+@pytest.fixture(scope="module")
+def problem(pytestconfig):
+    return mf.load_problem(pytestconfig.rootpath / "examples/sparse-l1.toml")
+
+
+def result_of(problem, **keywords):
+    variables = {"Q": ("time", np.linspace(0.5, 1, 999)), "stable": ("branch", [True, False])}
+    return make_result("solve", problem, keywords, variables, {"time": np.arange(999.0)})
+
+
+@pytest.fixture
+def saved(problem, tmp_path):
+    mf.save(result_of(problem), tmp_path / "old.nc")
+    return tmp_path / "old.nc"
+
+
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(
+    seed=st.integers(0, 2**128),
+    tau=st.floats(1e-300, 1e300),
+    rows=st.sampled_from([0, 3, 50, 5000]),  # the last is far past HDF5's 64 kB for an attribute
+    label=st.text(),
+)
+def test_a_result_and_its_problem_come_back_bit_for_bit(
+    problem, tmp_path_factory, seed, tau, rows, label
+):
+    matrix = np.random.default_rng(seed).normal(size=(rows, 2))
+    with warnings.catch_warnings(action="ignore", category=mf.InputWarning):
+        problem = problem.replace(
+            tau=tau, prior={"matrix": matrix} if rows else {"kind": "uniform"}
+        )
+    result = result_of(problem, seed=seed, label=label, bins=np.array([0.1, tau]))
+    file = tmp_path_factory.getbasetemp() / "round-trip.nc"
+    for write in mf.save, xr.Dataset.to_netcdf, lambda r, f: r.to_netcdf(f, engine="scipy"):
+        write(result, file)
+        xr.testing.assert_identical(mf.load(file), result)
+        xr.testing.assert_identical(xr.load_dataset(file), result)
+    again = mf.load_problem(file)
+    assert (again, again.notes) == (problem, problem.notes)
+    np.testing.assert_equal(vars(again.prior), vars(problem.prior))
+    assert stored_settings(mf.load(file)) == {"seed": seed, "label": label, "bins": [0.1, tau]}
+    assert (int(result.seed), result.reduction_error) == (seed, problem.prior.reduction_error)
+
+
+def test_a_result_outlives_the_file_of_its_prior(problem, tmp_path):
+    (csv := tmp_path / "u.csv").write_text("2,0\n0,2\n0,0\n0,0\n")
+    mf.save(result_of(problem.replace(prior={"file": csv})), tmp_path / "result")
+    csv.unlink()
+    np.testing.assert_array_equal(
+        mf.load_problem(tmp_path / "result").prior.matrix, 2 * np.eye(4, 2)
+    )
+
+
+@pytest.mark.parametrize("key", ["score", "regularizer.function"])
+def test_a_function_is_recorded_as_not_stored_and_must_be_given_again(problem, key):
+    own = problem.replace({key: np.tanh})
+    result = result_of(own)
+    assert '{"function_not_stored": "tanh"}' in result.attrs["problem"]
+    with pytest.warns(mf.InputWarning, match=f"{key} was the Python function tanh"):
+        again = mf.load_problem(result)
+    with pytest.raises(mf.InputError, match="give it again"):
+        mf.simulate(again, times=1, n=100)
+    assert again.replace({key: np.tanh}) == own
+
+
+def test_a_file_named_in_a_result_is_not_read(problem, tmp_path):
+    (csv := tmp_path / "u.csv").write_text("1,0\n0,1\n")
+    keys = problem.to_dict() | {"prior": {"File": str(csv)}}
+    with pytest.raises(mf.InputError, match="names a file"):
+        mf.load_problem(result_of(problem).assign_attrs(problem=json.dumps(keys)))
+
+
+@pytest.mark.parametrize("way", ["link", "storage"])
+def test_a_variable_kept_in_another_file_is_not_read(saved, way):
+    with h5py.File(saved, "a") as file:
+        if way == "link":
+            file["extra"] = h5py.ExternalLink("other.nc", "/Q")
+        else:
+            file.create_dataset("extra", (1,), float, external=[("other.bin", 0, 8)])
+    with pytest.raises(mf.InputError, match="link to another file"):
+        mf.load(saved)
+
+
+def flip_a_bit_of_q(content):
+    at = content.index(np.linspace(0.5, 1, 999)[5:9].tobytes())
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: b"", "not a netCDF file"),
+        (lambda content: b"tau = 0.01", "not a netCDF file"),
+        (lambda content: content[:20], "truncated"),
+        (lambda content: content[:-1], "truncated"),
+        (flip_a_bit_of_q, "damaged"),
+    ],
+)
+def test_a_damaged_file_is_refused(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(mf.InputError, match=message):
+        mf.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda result: result.drop_attrs(), "lacks the attributes"),
+        (lambda result: result.assign_attrs(format_version=2), "newer.*upgrade"),
+        (lambda result: result.assign_attrs(settings="{"), "'settings' is missing or damaged"),
+        (lambda result: result.assign_attrs(problem="[]"), "'problem' is missing or damaged"),
+        (lambda result: result.assign_attrs(prior="{}"), "damaged"),
+    ],
+)
+def test_a_foreign_or_newer_file_is_refused(problem, tmp_path, change, message):
+    change(result_of(problem)).to_netcdf(tmp_path / "other.nc")
+    with pytest.raises(mf.InputError, match=message):
+        mf.load_problem(tmp_path / "other.nc")
+
+
+@pytest.mark.parametrize(
+    "name", ["missing/new.nc", ".", "new/", "old.nc/new.nc", "x" * 300], ids=range(5)
+)
+def test_a_place_that_cannot_be_written_is_refused(problem, saved, name):
+    with pytest.raises(mf.InputError):
+        mf.save(result_of(problem), f"{saved.parent}/{name}")
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_result_that_cannot_be_stored_leaves_the_old_file(problem, saved):
+    before = saved.read_bytes()
+    with pytest.raises(mf.InputError, match="cannot be stored"):
+        mf.save(result_of(problem).assign_attrs(remark=None), saved)
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and permissions")
+def test_saving_over_a_file_keeps_its_links_and_permissions(problem, saved):
+    saved.chmod(0o640)
+    (link := saved.with_name("link.nc")).symlink_to(saved)
+    mf.save(mf.load(link).isel(time=[3]), link)
+    assert (mf.load(saved).time, saved.stat().st_mode & 0o777) == (3, 0o640)
+
+
+# At the limit on a file's size, a write either fails, as on a full disk, or kills the process.
+STOPPED_SAVE = """
+import resource, signal, sys
+import meanfield_pde as mf
+result = mf.load(sys.argv[1]) * 2
+result.attrs = mf.load(sys.argv[1]).attrs
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[2]))
+mf.save(result, sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
+@pytest.mark.parametrize("killed", [True, False])
+def test_a_save_that_stops_part_way_leaves_the_old_file(saved, killed):
+    before = saved.read_bytes()
+    command = [sys.executable, "-B", "-c", STOPPED_SAVE, saved, "SIG_DFL" if killed else "SIG_IGN"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    drafts = [draft.stat().st_size for draft in saved.parent.glob(".*.part")]
+    assert (run.returncode, drafts) == ((-signal.SIGXFSZ, [5000]) if killed else (1, []))
+    assert killed or "InputError" in run.stderr
+    assert saved.read_bytes() == before
