@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.overlap.solve import solve_overlap
     from meanfield_pde.sgd.simulate import simulate
+    from meanfield_pde.storage.join import join
     from meanfield_pde.storage.netcdf import load, save
     from meanfield_pde.storage.problems import load_problem
     from meanfield_pde.sweeps.sweep import sweep
@@ -33,6 +34,7 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.compare",
     "competition": "analysis.competition",
+    "join": "storage.join",
     "learnability": "analysis.learnability",
     "load": "storage.netcdf",
     "load_problem": "storage.problems",
@@ -57,6 +59,7 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "join",
     "learnability",
     "load",
     "load_problem",

@@ -1,7 +1,7 @@
 """`tol` on problems drawn at random: python -m validation.random_problems [COUNT] [SEED]
 
 Each is judged by the exact Gaussian or by spectral elements, where those have converged. The
-command fails on a silent miss, on an estimate under half the true error, or if over 1 in 20 warn.
+command fails if a true error is above the reported one with no warning, or if over 1 in 20 warn.
 """
 
 import sys
@@ -15,13 +15,18 @@ import numpy as np
 
 import meanfield_pde as mf
 from validation.reference.gaussian import exact_gaussian
+from validation.reference.meshes import Narrow, breaks_for, one_sided
 from validation.reference.solution import Array, Solution, atoms_and_weights
 from validation.reference.spectral import galerkin
 
 EDGES = np.linspace(-8, 8, 161)
 # How each draw is made and judged. Under Gram–Schmidt the first estimate ignores the second, so
 # a reference in one dimension judges it at learning rates where one in two would take hours.
-FAMILIES = (*("one", "one", "two, no penalty", "two, first estimate") * 6, "two, joint")
+FAMILIES = (
+    *("one", "one", "two, no penalty", "two, first estimate") * 3,
+    *("one, small scale", "one, narrow φ", "one, one-sided φ", "one, by a threshold") * 3,
+    "two, joint",
+)
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -31,7 +36,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
     """A problem's keys, and its output times."""
     joint = family == "two, joint"
-    k, p = (1, int(rng.integers(1, 3))) if family == "one" else (2, 2)
+    k, p = (1, int(rng.integers(1, 3))) if family.startswith("one") else (2, 2)
     tau, score = log_uniform(rng, 0.05 if joint else 0.001, 0.1), rng.random()
     keys: dict[str, Any] = {
         "tau": tau,
@@ -59,23 +64,43 @@ def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
         }
         if kind != "l1":
             keys["regularizer"]["scale"] = round(log_uniform(rng, 0.3 if joint else 0.1, 2), 1)
-    return keys, np.array([0.3, 1]) * rng.uniform(1, 2 if joint else 5) / tau
+    times = np.array([0.3, 1]) * rng.uniform(1, 2 if joint else 5) / tau
+    if family == "one, by a threshold":
+        return by_a_threshold(rng, keys)
+    if family.startswith("one, "):
+        keys["regularizer"] = hard_penalty(rng, family, keys)
+    return keys, times
 
 
-def breaks_for(keys: dict[str, Any]) -> Array:
-    """Elements as wide as the peaks wherever those can go, graded into the cusp and outward."""
-    penalty, tau = keys["regularizer"], keys["tau"]
-    delta, one = penalty.get("scale", 0), len(keys["initial"]["overlap"]) == 1
-    width, reach = (1.5 if one else 2.5) * tau**0.5, atoms_and_weights(keys)[0].max() + 1
-    cusp = tau / (4 * penalty["strength"]) if one else width
-    side = np.r_[
-        np.geomspace(min(cusp, width), width, 1 + int(np.ceil(np.log2(max(width / cusp, 1))))),
-        np.arange(2 * width, reach, width),
-        reach + np.cumsum(width * 1.12 ** np.arange(1, 80) if one else [0.6, 0.8, 1.1, 1.5, 2]),
-    ]
-    side = side[(side < 150) & (abs(side - delta) > np.minimum(side, width) / 3)]
-    side = np.unique(np.r_[0, delta, side])
-    return np.r_[-side[:0:-1], side]
+def hard_penalty(rng: np.random.Generator, family: str, keys: dict[str, Any]) -> dict[str, Any]:
+    strength, scale = keys["regularizer"]["strength"], log_uniform(rng, 0.001, 0.1)
+    if family == "one, small scale":
+        kind = str(rng.choice(["huber", "log", "mcp"]))
+        return {"kind": kind, "strength": strength, "scale": scale}
+    if family == "one, one-sided φ":
+        return {"function": one_sided, "kinks": [0], "strength": strength}
+    # The depth of a well in the density's exponent is about strength/(5 τ) for the cubic.
+    phi = Narrow(scale / 3, rng.choice([0, rng.uniform(-1, 2)]), rng.random() < 0.5)
+    return {"function": phi, "strength": keys["tau"] * log_uniform(rng, 0.02, 4)}
+
+
+def by_a_threshold(rng: np.random.Generator, keys: dict[str, Any]) -> tuple[dict[str, Any], Array]:
+    """The start on which a bisection for the threshold lands, after 5 to 13 halvings."""
+    tau = log_uniform(rng, 0.02, 0.05)
+    keys = keys | {
+        "tau": tau,
+        "score": "-x^3",
+        "sources": [{"beta": float(rng.choice([0, 0.95, 1]))}],
+        "prior": {"sparsity": keys["prior"]["sparsity"][:1]},
+        "regularizer": keys["regularizer"] | {"strength": tau * rng.uniform(0.5, 4)},
+    }
+    times, low, high = np.array([0.3, 1]) * 3 / tau**2, 0.2, 0.8
+    for _ in range(rng.integers(5, 14)):
+        keys["initial"] = {"overlap": [[middle := (low + high) / 2]]}
+        with warnings.catch_warnings(action="ignore"):
+            learned = mf.solve(mf.Problem(**keys), times, tol=0.1).Q[-1].item() > middle
+        low, high = (low, middle) if learned else (middle, high)
+    return keys, times
 
 
 def reference(keys: dict[str, Any], times: Array, family: str) -> tuple[Solution, Array]:
@@ -93,7 +118,7 @@ def judge(keys: dict[str, Any], times: Array, family: str) -> list[dict[str, Any
     """One row for each tolerance that the reference is good enough to judge."""
     exact, uncertainty = reference(keys, times, family)
     rows = []
-    for tol in (1e-2, 1e-3, 1e-4, 1e-5)[: 4 if family == "one" else 3]:
+    for tol in (1e-2, 1e-3, 1e-4, 1e-5)[: 4 if family.startswith("one") else 3]:
         if not uncertainty.max() < tol / 10:
             continue
         began = time.process_time()
@@ -123,11 +148,11 @@ def draw_and_judge(seed: int, index: int) -> tuple[str, list[dict[str, Any]]]:
 def main(count: int = 75, seed: int = 2026) -> None:
     rows, judged = [], 0
     with ProcessPoolExecutor() as pool:
-        outcomes = list(pool.map(partial(draw_and_judge, seed), range(count)))
-    for index, (family, new) in enumerate(outcomes):
-        rows, judged = rows + new, judged + bool(new)
-        shown = "; ".join(" ".join(f"{value:.2g}" for value in row.values()) for row in new)
-        print(f"{index} ({family}): {shown or 'the reference has not converged'}")
+        outcomes = pool.map(partial(draw_and_judge, seed), range(count))
+        for index, (family, new) in enumerate(outcomes):
+            rows, judged = rows + new, judged + bool(new)
+            shown = "; ".join(" ".join(f"{value:.2g}" for value in row.values()) for row in new)
+            print(f"{index} ({family}): {shown or 'the reference has not converged'}", flush=True)
     print(f"\n{judged} of {count} problems judged.\n")
     print(
         "| tol | Solves | Warned | Worst error / tol | Worst error / estimate | Median s | Max s |"
@@ -141,7 +166,7 @@ def main(count: int = 75, seed: int = 2026) -> None:
             f"| {np.median(column['seconds']):.2f} | {max(column['seconds']):.1f} |"
         )
     assert all(row["warned"] or row["error / tol"] <= 1 for row in rows)
-    assert all(row["error / estimate"] <= 2 for row in rows)
+    assert all(row["warned"] or row["error / estimate"] <= 1 for row in rows)
     assert 20 * sum(row["warned"] for row in rows) <= len(rows)
 
 

@@ -9,7 +9,8 @@ from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import positive_number, refusal
-from meanfield_pde.analysis.rest import until_rest
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import AccuracyWarning
@@ -18,6 +19,7 @@ from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penal
 from meanfield_pde.storage.layout import make_result
 
 _AT_REST = 1e-5  # a change of Q, after which far less is still to come
+_HORIZON = 1e4  # in units of the slowest time scale, on which a small overlap is forgotten
 _FORGOTTEN = 1e-3
 
 
@@ -26,7 +28,7 @@ class Ending(NamedTuple):
     source: Integers  # (k,): counted from 1, and 0 for none
     arrival: Floats  # (k,)
     peak: Floats  # (k, p)
-    rests: bool
+    rest: Rest
     time: float  # how far the run went
 
     @property
@@ -34,9 +36,9 @@ class Ending(NamedTuple):
         return len(set(self.source) - {0})
 
     def warn_if_moving(self, tau: float) -> None:
-        if not self.rests:
+        if self.rest is Rest.UNDECIDED:
             warnings.warn(
-                f"At tau = {tau:g} the overlaps still move at t = {self.time:g}; "
+                f"At tau = {tau:g} the overlaps had not come to rest by t = {self.time:g}; "
                 "their values then stand for the final ones.",
                 AccuracyWarning,
                 stacklevel=3,
@@ -73,7 +75,8 @@ def competition(problem: Problem, *, level: float = 0.9) -> xr.Dataset:
     """
     problem = require_no_penalty(problem, "competition")
     level = checked_level(level)
-    end = ending(OnlineICA(problem), level)
+    with interruptible("competition"):
+        end = ending(OnlineICA(problem), level)
     end.warn_if_moving(problem.tau)
     variables = {
         "final_source": ("estimate", end.source),
@@ -114,13 +117,14 @@ class _Milestones:
         return after if after == segment.start else float(brentq(excess, segment.start, after))
 
 
-def ending(equation: OnlineICA, level: float, tolerance: float = 1e-10) -> Ending:
+def ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1e-10) -> Ending:
     """Run until the overlaps rest."""
     trajectory = OverlapTrajectory(equation, tolerance)
     seen = _Milestones(equation.initial_overlap, level)
-    rests = until_rest(trajectory, equation.forgetting_rate(), _AT_REST, seen.watch)
+    slowest = 1 / equation.forgetting_rate()
+    rest = until_rest(trajectory, slowest, _HORIZON * slowest, _AT_REST, seen.watch)
     sizes = abs(seen.Q)
     nearest, largest = sizes.argmax(axis=1), sizes.max(axis=1)
     decided = (largest > _FORGOTTEN) & ((2 * sizes > largest[:, None]).sum(axis=1) == 1)
     arrival = np.where(decided, seen.arrival[np.arange(len(sizes)), nearest], np.nan)
-    return Ending(seen.Q, (nearest + 1) * decided, arrival, seen.peak, rests, trajectory.time)
+    return Ending(seen.Q, (nearest + 1) * decided, arrival, seen.peak, rest, trajectory.time)

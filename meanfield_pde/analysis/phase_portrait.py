@@ -7,7 +7,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, whole_number
+from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem
@@ -62,14 +64,20 @@ def phase_portrait(
     problem = require_no_penalty(problem, "phase_portrait")
     pair = _checked_pair(problem, sources)
     asked, points = output_times(problem, times), whole_number("points", points, 2)
-    shape = (len(asked), problem.k, points, points)
     what = f"A field at {len(asked):,} times on points = {points:,}"
     require_memory(48.0 * len(asked) * problem.k * points**2, what, "ask for fewer of either")
 
+    with interruptible("phase_portrait"):
+        return _portrait(problem, asked, pair, points)
+
+
+def _portrait(problem: Problem, asked: Floats, pair: list[int], points: int) -> xr.Dataset:
+    shape = (len(asked), problem.k, points, points)
     run, equation = solve_overlap(problem, asked, progress=False), OnlineICA(problem)
     trajectory, axis = run["Q"].to_numpy(), np.linspace(-1, 1, points)
     velocity, feasible = np.full((*shape, 2), np.nan), np.zeros(shape, bool)
     for index in product(*map(range, shape)):
+        poll()
         time, estimate, first, second = index
         Q = trajectory[time].copy()
         Q[estimate, pair] = axis[first], axis[second]

@@ -1,17 +1,21 @@
 """`recovery`: how well the estimates have found the components, and their supports."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
+from scipy.interpolate import PchipInterpolator
+from scipy.optimize import brentq, linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde.analysis.recovery_support import support_measures
-from meanfield_pde.errors import InputError
+from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.storage.layout import derived_result, recipe, require_result
 
 _ENTRY = ["estimate", "source"]
+_LONGEST_JUMP = 0.1
 
 
 def recovery(
@@ -42,9 +46,10 @@ def recovery(
     -------
     Dataset
         Along `estimate` and the result's own `run`, `time` or `branch`: `matched_source`, `sign`
-        and `mse`; `time_to_overlap`, NaN if never; and from a density `mass_near_zero`, `auc`,
-        and along `threshold` `true_positive_rate` and `false_positive_rate`. `mass_error`,
-        `auc_error` and `rate_error` bound what the bins leave unknown.
+        and `mse`; `time_to_overlap`, NaN if never, or if before a continued run began; and from a
+        density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
+        `false_positive_rate`. `mass_error`, `auc_error` and `rate_error` bound what the bins leave
+        unknown.
 
     Warns
     -----
@@ -130,16 +135,30 @@ def _mean_square(result: xr.Dataset) -> xr.DataArray | float:
 
 def _time_to_overlap(path: xr.DataArray, overlap: float) -> xr.DataArray:
     """The first time at which each estimate has this overlap with the source that it ends on."""
-    times = path["path_time"].to_numpy()
+    jumps = [0.0]
 
-    def first_crossing(size: Floats) -> float:
+    def first_crossing(size: Floats, times: Floats) -> float:
         if not len(reached := np.flatnonzero(size >= overlap)):
             return np.nan
-        around = slice(max(reached[0] - 1, 0), reached[0] + 1)
-        return float(np.interp(overlap, size[around], times[around]))
+        if (after := reached[0]) == 0:  # in a continued run, that happened in an earlier stage
+            return 0.0 if times[0] == 0 else np.nan
+        jumps.append(size[after] - size[after - 1])
+        near = np.flatnonzero(np.isfinite(size))  # a sweep pads a shorter path with NaN
+        near = near[(after - 2 <= near) & (near <= after + 1)]
+        excess = PchipInterpolator(times[near], size[near] - overlap)
+        if excess(times[after]) <= 0:
+            return float(times[after])
+        return float(brentq(excess, times[after - 1], times[after]))
 
     size = abs(_select(path, _matching(path.isel(path_time=-1, drop=True))))
     crossing: xr.DataArray = xr.apply_ufunc(
-        first_crossing, size, input_core_dims=[["path_time"]], vectorize=True
+        first_crossing, size, path["path_time"], input_core_dims=[["path_time"]] * 2, vectorize=True
     )
+    if max(jumps) > _LONGEST_JUMP:
+        warnings.warn(
+            f"time_to_overlap is rough: |Q| rises by {max(jumps):.2g} between two points of "
+            "Q_path. Compute the result again, to an earlier last time if this recurs.",
+            AccuracyWarning,
+            stacklevel=3,
+        )
     return crossing

@@ -1,28 +1,52 @@
-"""Following a trajectory until it rests. Every analysis of the long run does it this way."""
+"""Following a trajectory until it rests. Every analysis of the long run does it this way.
+
+Slow motion is not rest. Beside a saddle, or where two steady states have just merged and vanished,
+a trajectory may hardly move for as long as one cares to look. But it takes that long to show a
+disturbance growing or dying there too: in the wake of a fold, the rate is at most 2/t. So a
+trajectory rests once it has stood still for many times the time scale of its slowest mode.
+"""
 
 from collections.abc import Callable
+from enum import Enum, auto
 
+from meanfield_pde._support.interrupts import poll
 from meanfield_pde.equations.trajectory import Segment, Trajectory
 
-_HORIZON = 1e4  # in units of the slowest time scale
+# Of the slowest mode, in which nothing may move. A growing one gets time to show a tiny offset.
+_E_FOLDS_OF_DECAY, _E_FOLDS_OF_GROWTH = 4, 12
+
+
+class Rest(Enum):
+    STABLE = auto()
+    SADDLE = auto()  # which a start with an exact symmetry can reach
+    RUNAWAY = auto()
+    UNDECIDED = auto()  # at the horizon
 
 
 def until_rest(
     trajectory: Trajectory,
-    slowest_rate: float,
+    first: float,
+    horizon: float,
     tolerance: float,
     watch: Callable[[Segment], object] = lambda _: None,
-) -> bool:
-    """Double the time until its second half changes no more than `tolerance`, or tails run away.
+) -> Rest:
+    """Double the time from `first`, until its second half changes no more than `tolerance`.
 
-    Returns whether that came before the horizon. `watch` sees each segment on the way.
+    `watch` sees each segment on the way.
     """
-    # A shorter look could take the slow decay of an overlap near 0 for rest.
-    first = end = 1 / slowest_rate
-    while end * slowest_rate < 2 * _HORIZON:
+    end = first
+    while end < 2 * horizon:
+        span = end - trajectory.time
         for segment in trajectory.advance(end):
+            poll()
             watch(segment)
-        if end > first and (trajectory.change <= tolerance or trajectory.running_away):
-            return True
+        if end > first and trajectory.running_away:
+            return Rest.RUNAWAY
+        if trajectory.change <= tolerance:
+            e_folds = trajectory.growth_rate() * span
+            if e_folds <= -_E_FOLDS_OF_DECAY:
+                return Rest.STABLE
+            if e_folds >= _E_FOLDS_OF_GROWTH:
+                return Rest.SADDLE
         end *= 2
-    return False
+    return Rest.UNDECIDED

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal
+from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.analysis.competition import checked_level, ending
 from meanfield_pde.equations.online_ica import OnlineICA
@@ -52,13 +53,14 @@ def staircase(
     problem = require_no_penalty(problem, "staircase")
     level = checked_level(level)
     rates = None if taus is None else _checked_rates(taus)
-    lone = [LoneSource(problem, source) for source in range(problem.p)]
+    with interruptible("staircase"):
+        lone = [LoneSource(problem, source) for source in range(problem.p)]
     critical = np.array([source.critical_tau[source.side] for source in lone])
     if rates is None:
         rates = (critical.max() or problem.tau) * np.geomspace(0.01, 1.05, 40)
 
     equation, ends = OnlineICA(problem), []
-    with progress_bar("staircase", len(rates) + 1, progress) as bar:
+    with interruptible("staircase"), progress_bar("staircase", len(rates) + 1, progress) as bar:
         for tau in rates:
             ends.append(ending(equation.at_rate(tau), level, _TOLERANCE))
             ends[-1].warn_if_moving(tau)

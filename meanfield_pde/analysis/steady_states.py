@@ -1,20 +1,26 @@
 """Steady states: all of them for one estimate, and the one that a start reaches for more."""
 
+import warnings
+from typing import Any, NamedTuple
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import positive_number
-from meanfield_pde.analysis.rest import until_rest
-from meanfield_pde.density.solver import Solver, require_density
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.analysis.competition import ending
+from meanfield_pde.analysis.rest import Rest, until_rest
+from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
-from meanfield_pde.errors import RunError
+from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import make_result
 
+_HORIZON = 1024  # in units of the slowest time scale
+_SAME_BASIN = 0.03  # an error of Q on the way to rest that leaves no doubt of where it goes
 _KEPT = ["Q", "R", "second_moment", "density", "marginal", "outside_mass", "weight", "u"]
 
 
@@ -24,7 +30,7 @@ def steady_states(
     """The densities that the Fokker–Planck equation leaves unchanged.
 
     For one estimate these are all the self-consistent Gibbs densities, and the start plays no
-    part. For more, `solve` runs from the problem's start until it rests, which gives one branch.
+    part. For more, the problem's start is followed until it rests, which gives one branch.
     The attribute ``found`` says which was done.
 
     Parameters
@@ -47,8 +53,7 @@ def steady_states(
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
         ``density``, ``marginal``, ``outside_mass``, ``weight``, ``u``
         ``stable`` (branch)
-            Whether all small perturbations of the density decay. A state that was reached by
-            running counts as stable.
+            Whether all small perturbations of the density decay.
         ``growth_rate`` (branch), for one estimate
             The rate of the perturbation that grows fastest, or decays slowest.
         ``error`` and ``settling_time`` (branch), for more
@@ -64,35 +69,67 @@ def steady_states(
     problem = require_problem(problem)
     edges, tol = output_edges(problem, bins), positive_number("tol", tol)
     check_result_size(problem, times=1, bins=len(edges) - 1)
-    if problem.k == 1:
-        return gibbs_branches(problem, edges)
-    return _reached_from_start(problem, edges, tol, progress)
+    with interruptible("steady_states"):
+        if problem.k == 1:
+            return gibbs_branches(problem, edges)
+        solver = Solver(problem, edges, tol, progress=progress, path_tol=_SAME_BASIN)
+        follow = _by_the_density if problem.regularizer else _by_the_overlaps
+        return _as_a_branch(problem, {"bins": edges, "tol": tol}, follow(problem, solver))
 
 
-def _reached_from_start(problem: Problem, edges: Floats, tol: float, progress: bool) -> xr.Dataset:
-    solver = Solver(problem, edges, tol, progress=progress)
+class _Reached(NamedTuple):
+    rest: Rest
+    time: float
+    solution: Solution  # whose last output is the state
+    error: float  # beyond the solution's own
+
+
+def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
+    """Without a penalty, every density at rest is the Gaussian that its overlaps give."""
+    end = ending(solver.equation)
+    gaussian = problem.replace(initial={"overlap": end.Q})
+    solution = Solver(gaussian, solver.edges, solver.tol, progress=False).solve(np.zeros(1))
+    return _Reached(end.rest, end.time, solution, 0.0)
+
+
+def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     require_density(problem)
-    trajectory = DensityTrajectory(solver)
-    rests = until_rest(trajectory, solver.equation.forgetting_rate(), tol)
+    trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
+    with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
+        rest = until_rest(trajectory, slowest, _HORIZON * slowest, solver.tol)
     assert trajectory.last_stage is not None
-    trajectory.last_stage.warn(stacklevel=3)
-    run, end = trajectory.last_stage.dataset, trajectory.time
-    change, runaway = trajectory.change, trajectory.running_away
-    if not rests:
-        message = f"The density still changes by {change:.1e} between t = {end / 2:g} and {end:g}."
-        raise RunError(f"No steady state was reached. {message}", run)
+    if rest is Rest.UNDECIDED and trajectory.change > solver.tol:
+        raise RunError(
+            f"No steady state was reached. The density still changes by {trajectory.change:.1e} "
+            f"between t = {trajectory.time / 2:g} and {trajectory.time:g}.",
+            trajectory.last_stage.dataset,
+        )
+    return _Reached(rest, trajectory.time, trajectory.last_stage, trajectory.change)
 
+
+def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
+    rest, time, solution, error = reached
+    run, runaway = solution.dataset, rest is Rest.RUNAWAY
+    if run["error"].max() <= settings["tol"]:  # the trajectory may have asked more of itself
+        solution = solution._replace(shortfall=None)
+    solution.warn(stacklevel=3)
+    if rest is Rest.UNDECIDED:
+        warnings.warn(
+            f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
+            "be passing a fold or a saddle, and is not marked stable.",
+            AccuracyWarning,
+            stacklevel=3,
+        )
     last = run[_KEPT].isel(time=[] if runaway else [-1]).rename(time="branch")
     variables = {str(name): (array.dims, array.to_numpy()) for name, array in last.items()}
     count = last.sizes["branch"]
     variables |= {
-        "stable": (("branch",), np.full(count, True)),
-        "error": (("branch",), np.full(count, run["error"][-1].item() + change)),
-        "settling_time": (("branch",), np.full(count, end)),
+        "stable": (("branch",), np.full(count, rest is Rest.STABLE)),
+        "error": (("branch",), np.full(count, run["error"][-1].item() + error)),
+        "settling_time": (("branch",), np.full(count, time)),
         "runaway": ((), np.array(runaway)),
     }
     coordinates = {str(name): axis.to_numpy() for name, axis in last.coords.items()}
-    coordinates |= {"branch": np.arange(count), "edge": edges}
-    settings = {"bins": edges, "tol": tol}
+    coordinates |= {"branch": np.arange(count), "edge": settings["bins"]}
     result = make_result("steady_states", problem, settings, variables, coordinates)
     return result.assign_attrs(found="reached from the problem's start")

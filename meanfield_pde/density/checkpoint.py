@@ -19,12 +19,13 @@ _DAMAGED = "start's state_ variables are damaged: solve that problem again."
 
 def checkpoint_variables(checkpoint: Checkpoint[GridState]) -> Variables:
     """The grids differ in size, so their faces and masses are laid end to end."""
-    patches = [*checkpoint.state.patches, *checkpoint.coarse.patches]
+    patches = [*checkpoint.state.patches, *(checkpoint.coarse or checkpoint.state).patches]
     axes = [axis for patch in patches for axis in patch.grid.axes]
     kinks = [np.isin(np.arange(len(axis.faces)), axis.breaks[1:-1]) for axis in axes]
     shapes = np.reshape([patch.grid.shape for patch in patches], (2, len(patches) // 2, -1))
     return {
         "state_time": checkpoint.state.time,
+        "state_resolution": checkpoint.resolution,
         "state_shape": (("state_run", "state_grid", "state_axis"), shapes),
         "state_faces": ("state_face", np.concatenate([axis.faces for axis in axes])),
         "state_kinks": ("state_face", np.concatenate(kinks)),
@@ -36,7 +37,7 @@ def read_checkpoint(
     start: xr.Dataset, problem: Problem, equation: Equation
 ) -> Checkpoint[GridState]:
     names = ("state_shape", "state_faces", "state_kinks", "state_masses")
-    time = require_state(start, problem, names)
+    time = require_state(start, problem, (*names, "error", "runaway"))
     shapes, faces, kinks, masses = (start[name].to_numpy() for name in names)
     if (
         shapes.shape != (2, len(equation.weights), problem.k)
@@ -55,7 +56,16 @@ def read_checkpoint(
         for shape, block in zip(shapes.reshape(-1, problem.k), blocks, strict=True)
     ]
     halves = patches[: len(patches) // 2], patches[len(patches) // 2 :]
-    return Checkpoint(*(GridState.of(time, half, equation) for half in halves))
+    state, coarse = (GridState.of(time, half, equation) for half in halves)
+    error, flags = (start[name].to_numpy() for name in ("error", "runaway"))
+    last = start["time"].to_numpy() == time
+    return Checkpoint(
+        state,
+        coarse if np.isfinite(error[last]).all() else None,
+        float(start["state_resolution"]) if "state_resolution" in start else None,
+        float(error[last][0]),
+        flags[last][0],
+    )
 
 
 def _stored_axis(faces: Floats, is_kink: Floats) -> Axis:

@@ -9,8 +9,9 @@ import xarray as xr
 from meanfield_pde.density.checkpoint import checkpoint_variables
 from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.refinement import Refinement
+from meanfield_pde.equations.trajectory import PATH_TOLERANCE, linear_spacing
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.axes import path_times
+from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.layout import density_variables, make_result
 
 
@@ -33,7 +34,14 @@ def as_dataset(
         marginal=np.stack(marginals, axis=1),
         outside=masses[:, :, rim].sum(-1),
     )
-    (Q, R), dense = run.path.interpolants(), path_times(run.path.times[0], run.state.time)
+    Q, R = run.path.interpolants()
+    steps = np.unique(run.path.times.clip(max=run.state.time))
+    span, segments = (steps[0], steps[-1]), (steps[:-1], steps[1:])
+    dense = path_times(*span)
+    if len(steps) > 1:
+        tolerance = min(settings["tol"] / 4, PATH_TOLERANCE)
+        spacings = np.minimum(*(linear_spacing(curve, *segments, tolerance) for curve in (Q, R)))
+        dense = np.union1d(dense, finer_path_times(*span, *segments, spacings))
     variables |= {
         "Q": (("time", "estimate", "source"), run.Q[reached]),
         "R": (("time", "estimate", "partner"), run.R[reached]),

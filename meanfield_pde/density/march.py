@@ -31,6 +31,8 @@ class March(Generic[S]):
     def steps(self, state: S, end: float) -> Iterator[Step[S]]:
         """Each step up to `end`. One ends on each breakpoint, and the next is a short one again."""
         equation, fineness, span = self._equation, self._method.resolution**2, end - state.time
+        # Finer runs take more steps, however short the span, or their error in time would not show.
+        least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
             dt = 0.01 * equation.time_scale / fineness
             while state.time < stop:
@@ -39,7 +41,7 @@ class March(Generic[S]):
                 if adapted is not state:
                     state, coefficients = adapted, self._coefficients(adapted)
                 # Far longer steps would damp a growing mode while it is too small to show as error.
-                rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), 40 / span)
+                rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
                 dt = min(dt, 20 / (rate * fineness))
                 after, dt = self._controlled_step(state, coefficients, dt, stop)
                 yield Step(state, coefficients, after)

@@ -45,7 +45,7 @@ class DensityMethod(Protocol[S]):
     def begin(self, first_time: float) -> S:
         """The equation's start, resolved well enough for an output at `first_time`."""
 
-    def resume(self, state: S) -> S:
+    def resume(self, state: S, same_resolution: bool) -> S:
         """The state of another run, perhaps of another equation, as one of this run."""
 
     def adapt(self, state: S, coefficients: Coefficients) -> S:

@@ -7,6 +7,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equations.protocol import Equation, Moments
 
+_NO_MOVE = 1e-7
+
 
 class Path:
     """Between steps it is the cubic through the four nearest, which no breakpoint parts."""
@@ -37,6 +39,27 @@ class Path:
         """Those of Q and of R."""
         times, Q, R = map(np.array, zip(*self._nodes, strict=True))
         return Cubics(times, Q, self._piece_starts), Cubics(times, R, self._piece_starts)
+
+    def distance(self, other: "Path", times: Floats) -> Floats:
+        """The largest gap in Q or R between the paths, up to each of `times`."""
+        steps = self.times
+        probes = np.unique([*steps, *(steps[1:] + steps[:-1]) / 2])
+        pairs = zip(self.interpolants(), other.interpolants(), strict=True)
+        gaps = np.max([abs(a(probes) - b(probes)).max(axis=(1, 2)) for a, b in pairs], axis=0)
+        return np.asarray(np.maximum.accumulate(gaps)[probes.searchsorted(times, "right") - 1])
+
+    def amplification(self) -> float:
+        """The most by which the path speeds up, and so by which it magnifies an earlier error.
+
+        The velocity solves the linearized equation, so a shift along the path grows as the speed
+        does. That is large for a path that lingers by a saddle and then leaves.
+        """
+        scale, steps = self._equation.time_scale, self.times
+        # Over a whole time scale, a moment's turning round does not pass for lingering.
+        starts = steps[steps + scale <= steps[-1]]
+        Q, _ = self.interpolants()
+        moves = np.linalg.norm(Q(starts + scale) - Q(starts), axis=2) + _NO_MOVE
+        return float((moves / np.minimum.accumulate(moves)).max(initial=1))
 
 
 class Cubics:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import isclose
 from typing import Generic
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.budget import Budget
@@ -16,14 +18,19 @@ from meanfield_pde.density.stops import OverBudget, Unresolved
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
+_AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
+_SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
 
 
 @dataclass(frozen=True)
 class Checkpoint(Generic[S]):
-    """The last state of the best run, and that of the coarser run which shows its error."""
+    """Where the best run ended."""
 
     state: S
-    coarse: S
+    coarse: S | None  # that of the coarser run which shows its error, if there was one
+    resolution: float | None  # unknown for a result of release 0.1
+    error: float
+    flags: NDArray[np.bool_]
 
 
 def _error_left(distance: Floats, last_distance: Floats | None) -> Floats:
@@ -58,9 +65,12 @@ class Refinement(Generic[S]):
 
     @property
     def checkpoint(self) -> Checkpoint[S] | None:
-        if self.best is None or self.best.state is None or self._coarse is None:
+        if (run := self.best) is None or run.state is None:
             return None
-        return Checkpoint(self.best.state, self._coarse)
+        last = run.reached - 1
+        return Checkpoint(
+            run.state, self._coarse, run.resolution, self.error[last], run.flags[last]
+        )
 
     def refine(self, tol: float, start: Checkpoint[S] | None = None) -> None:
         """Raises OverBudget if a limit comes before `tol`."""
@@ -72,9 +82,10 @@ class Refinement(Generic[S]):
             self._binned_start = method.start_on_bins(self._outputs.edges, tol)
         self._climb(tol, None)
 
-    def _climb(self, tol: float, start: S | None) -> None:
+    def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
+        """Up to `tol`, and to the resolution `least` at any rate."""
         last_distance = None
-        for resolution in _RESOLUTIONS:
+        for resolution in _RESOLUTIONS[least / 2.01 < _RESOLUTIONS]:
             work, coarser = self._budget.work, self.best if self.has_all_times else None
             try:
                 run = self._run(resolution, start)
@@ -86,43 +97,58 @@ class Refinement(Generic[S]):
             if coarser is not None:
                 distance = run.distance(coarser)
                 left = _error_left(distance, last_distance)
+                # Two runs that leave a saddle at the same time by chance may both be on the wrong
+                # side of it. There, trust only a third that has come close as well.
+                unproven = last_distance is None or last_distance.max() > _SATURATED
+                if unproven and run.path.amplification() > _AMPLIFYING:
+                    left = np.maximum(left, np.inf if last_distance is None else last_distance)
                 self.error = np.maximum(left, run.known_error)
                 self._coarse, last_distance = coarser.state, distance
                 # An error that came with the start stays as it is, and no finer run would help.
                 stuck = abs(run.known_error - coarser.known_error) < 0.05 * run.known_error
                 stuck &= (start is not None) | (self._outputs.times == 0)
-                if left.max() <= tol and ((run.known_error <= tol) | stuck).all():
+                is_within = left.max() <= tol and ((run.known_error <= tol) | stuck).all()
+                if is_within and resolution > least / 1.01:
                     return
             # The next run costs at least twice this much; do not begin what cannot be finished.
             self._budget.require_work(_RATIO ** run.Q.shape[1] * (self._budget.work - work))
         raise OverBudget("the finest resolution was reached")
 
     def _continue(self, tol: float, start: Checkpoint[S]) -> None:
+        # A short stage hardly shows the error that builds up over many, so the resolution does not
+        # fall, and it rises once that error shows: up to what ordinary problems need for tol/30.
+        least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
+        least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
         limit = None
         try:
-            self._climb(tol / 4, start.state)  # leaves room for the earlier result's error
+            self._climb(tol / 4, start, least)  # leaves room for the earlier result's error
         except OverBudget as stop:
             limit = stop
         finally:
             own, self.error, self._coarse = self.error, self.error + np.inf, None
-        if self.best is not None and np.isfinite(own).all():
+        if self.best is not None and start.coarse is not None and np.isfinite(own).all():
             # A run from the earlier coarse state shows what has become of the earlier error.
             self._budget.max_work = np.inf  # it costs a fraction of the run before it
+            resolution = (start.resolution or 0.0) / _RATIO
             with suppress(Unresolved):
-                rough = self._run(self.best.resolution / _RATIO, start.coarse)
+                rough = self._run(
+                    self.best.resolution / _RATIO,
+                    replace(start, state=start.coarse, resolution=resolution),
+                )
                 self.error, self._coarse = np.maximum(own, self.best.distance(rough)), rough.state
         if limit:
             raise limit
 
-    def _run(self, resolution: float, start: S | None) -> Run[S]:
+    def _run(self, resolution: float, start: Checkpoint[S] | None) -> Run[S]:
         method, times = self._method_at(resolution), self._outputs.times
         run = Run(method, self._outputs)
         try:
             if start is None:
-                start = method.begin(times[times > 0].min(initial=np.inf))
+                state = method.begin(times[times > 0].min(initial=np.inf))
             else:
-                start = method.resume(start)
-            run.execute(method, start, self._binned_start)
+                state = method.resume(start.state, isclose(resolution, start.resolution or 0.0))
+                run.flags[times == state.time] = start.flags  # no step shows them again
+            run.execute(method, state, self._binned_start)
         finally:
             if self.best is None or self.best.reached < run.reached < len(times):
                 self.best = run

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import poll
 from meanfield_pde.density.march import March, Step
 from meanfield_pde.density.method import Binned, DensityMethod, S, State
 from meanfield_pde.density.path import Path
@@ -20,6 +21,7 @@ class Outputs(NamedTuple):
     # A flag for each axis, from the state at an output time and the step that holds it.
     diagnose: Callable[[State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
+    path_weight: float = 1.0  # of an error of Q or R between the output times
 
 
 class Run(Generic[S]):
@@ -39,7 +41,7 @@ class Run(Generic[S]):
 
     def execute(self, method: DensityMethod[S], state: S, binned: Binned | None) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
-        times, edges, diagnose, report = self.outputs
+        times, edges, diagnose, report, _ = self.outputs
         march = March(method)
         self._pass(state)
         if times[0] == state.time:
@@ -50,13 +52,19 @@ class Run(Generic[S]):
                 now = march.within(accepted, times[self.reached])
                 self.flags[self.reached] = diagnose(now, accepted)
                 self._record(now, method.on_bins(now, edges))
+                poll()
+            poll()
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
     def distance(self, other: "Run[S]") -> Floats:
-        """At each time, the distance that `tol` bounds."""
+        """At each time, the distance that `tol` bounds: there, and on the whole way there.
+
+        Two runs that take the same wrong turn at a saddle agree in the end, but not on the way.
+        """
         apart = [self._between(self.masses[row], other.masses[row]) for row in range(len(self.Q))]
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
-        return np.asarray(np.max([apart, *moments], axis=0))
+        on_the_way = self.outputs.path_weight * self.path.distance(other.path, self.outputs.times)
+        return np.asarray(np.max([apart, *moments, on_the_way], axis=0))
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""

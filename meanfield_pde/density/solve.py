@@ -5,15 +5,19 @@
 A, Ψ and C depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `equations.online_ica` says.
 """
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.solver import DEFAULT_WORK, Solver, require_density
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, missing_functions, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_times
-from meanfield_pde.storage.continuation import require_later
-from meanfield_pde.storage.layout import recipe, require_result
+from meanfield_pde.storage.continuation import continued_bins, require_later
+from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
+from meanfield_pde.storage.record import to_json
+from meanfield_pde.storage.stages import start_record
 
 
 def solve(
@@ -38,9 +42,10 @@ def solve(
         The edges of the output bins, or their count. They play no part in the solver's grids.
     tol : float
         At every time, Σ_a w_a Σ_bins |mass − true mass| and the error of each entry of Q and R
-        are at most this, or a warning says otherwise.
+        are at most this, and that of Q and R all the way there, or a warning says otherwise.
     start : Dataset, optional
-        An earlier result, from whose last time `problem` goes on. Times stay absolute.
+        An earlier result, from whose last time `problem` goes on. Times stay absolute, and
+        the bins are its own by default.
     max_work : float
         The most cell updates to spend; the default is a few minutes' worth.
     workers : int, optional
@@ -72,6 +77,8 @@ def solve(
         If an estimate's norm is escaping into its tails at the last time.
     """
     problem = require_problem(problem)
+    if start is not None:
+        bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
     solver = Solver(problem, bins, tol, max_work, workers, progress)
     times = output_times(problem, times)
     check_result_size(problem, times=len(times), bins=len(solver.edges) - 1)
@@ -79,9 +86,25 @@ def solve(
         require_density(problem)
         solution = solver.solve(times)
     else:
-        require_result(start, "solve", "start")
-        checkpoint = read_checkpoint(start, problem, solver.equation)
-        require_later(times, checkpoint.state.time)
-        solution = solver.solve(times, checkpoint, recipe(start))
+        with interruptible("solve"):
+            checkpoint = read_checkpoint(start, problem, solver.equation)
+            require_later(times, checkpoint.state.time)
+            if checkpoint.coarse is None and (first := _first_stage(start, problem)):
+                again = Solver(first, solver.edges, tol, max_work, workers, progress)
+                checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
+        solution = solver.solve(times, checkpoint, start_record(start))
     solution.warn(stacklevel=2)
     return solution.dataset
+
+
+def _first_stage(start: xr.Dataset, problem: Problem) -> Problem | None:
+    """The problem that led to `start` from t = 0, if it can be solved again.
+
+    That is the only way to vouch for a state that one coarse run left when it was stopped.
+    """
+    if "start" in stored_settings(start):
+        return None
+    if start.attrs["problem"] == to_json(problem):
+        return problem
+    first = stored_problem(start)
+    return None if missing_functions(first) else first

@@ -1,6 +1,7 @@
 """A problem's equation, the method that solves it, and what to say if that falls short."""
 
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
@@ -20,9 +22,10 @@ from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.refinement import Checkpoint, Refinement
 from meanfield_pde.density.run import Outputs, Run
 from meanfield_pde.density.runaway import runaway_message, running_away
+from meanfield_pde.density.stability import growth_rate
 from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.errors import AccuracyWarning, InputError, Interrupted, RunawayWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import output_edges
 
@@ -37,7 +40,7 @@ _SHARP_START = "the bins cut obliquely through the start's sharp edges"
 class Solution(NamedTuple):
     dataset: xr.Dataset
     run: Run[GridState]
-    checkpoint: Checkpoint[GridState] | None
+    checkpoint: Checkpoint[GridState]
     shortfall: str | None  # what to say if `tol` was missed
 
     def warn(self, stacklevel: int) -> None:
@@ -50,7 +53,10 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """The keywords are those of `solve`, and are checked here."""
+    """The keywords are those of `solve`, and are checked here.
+
+    `path_tol` bounds Q and R between the output times, where less than `tol` will do.
+    """
 
     def __init__(
         self,
@@ -60,6 +66,7 @@ class Solver:
         max_work: float = DEFAULT_WORK,
         workers: int | None = None,
         progress: bool = True,
+        path_tol: float | None = None,
     ) -> None:
         if problem.k > MAX_ESTIMATES:
             raise InputError(
@@ -71,6 +78,7 @@ class Solver:
             raise refusal("tol", self.tol, "give a number below 1, such as 1e-3")
         self._max_work = positive_number("max_work", max_work)
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
+        self._path_weight = self.tol / max(path_tol or 0, self.tol)
         self.equation = OnlineICA(problem)
 
     def solve(
@@ -78,34 +86,55 @@ class Solver:
         times: Floats,
         start: Checkpoint[GridState] | None = None,
         start_record: dict[str, Any] | None = None,
+        *,
+        tol: float | None = None,
     ) -> Solution:
         """From the problem's start, or from a checkpoint and the record of what led to it."""
-        settings = {"times": times, "bins": self.edges, "tol": self.tol, "max_work": self._max_work}
+        tol, budget = tol or self.tol, Budget(self._max_work)
+        settings = {"times": times, "bins": self.edges, "tol": tol, "max_work": self._max_work}
         settings |= {"start": start_record} if start_record else {}
-        cause, budget = _INHERITED if start else _SHARP_START, Budget(self._max_work)
-        with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
+        cause = _INHERITED if start else _SHARP_START
+        with ExitStack() as resources:
+            team = resources.enter_context(Team(self._workers))
+            bar = resources.enter_context(progress_bar("solve", 1, self._progress))
             outputs = Outputs(
                 times,
                 np.concatenate([[-np.inf], self.edges, [np.inf]]),
                 partial(running_away, self.equation),
                 lambda done: bar.update(done - bar.n),
+                self._path_weight,
             )
             method_at = partial(JointMethod, self.equation, budget, team)
             refinement = Refinement[GridState](method_at, outputs, budget)
             so_far = partial(as_dataset, refinement, self._problem, settings)
-            try:
-                refinement.refine(self.tol, start)
-            except KeyboardInterrupt:
-                raise Interrupted("solve was interrupted.", so_far()) from None
-            except Stopped as stop:
-                if not (isinstance(stop, OverBudget) and refinement.has_all_times):
-                    raise RunError(f"solve stopped because {stop}.", so_far()) from None
-                cause = str(stop)
-        dataset, run = so_far(), refinement.best
-        assert dataset is not None
-        assert run is not None
-        shortfall = _shortfall(times, refinement.error, self.tol, cause)
-        return Solution(dataset, run, refinement.checkpoint, shortfall)
+            with interruptible("solve", so_far):
+                try:
+                    refinement.refine(tol, start)
+                except Stopped as stop:
+                    if not (isinstance(stop, OverBudget) and refinement.has_all_times):
+                        raise RunError(f"solve stopped because {stop}.", so_far()) from None
+                    cause = str(stop)
+                dataset, run, checkpoint = so_far(), refinement.best, refinement.checkpoint
+                assert dataset is not None
+                assert run is not None
+                assert checkpoint is not None
+                shortfall = _shortfall(times, refinement.error, tol, cause)
+                resources.close()  # while an interrupt still keeps the result
+        return Solution(dataset, run, checkpoint, shortfall)
+
+    def growth_rates(self, at: Checkpoint[GridState], longest: float) -> tuple[float, float]:
+        """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""
+        if at.coarse is None or at.resolution is None:
+            return np.nan, np.nan
+        with Team(self._workers) as team:
+            method_for = partial(
+                JointMethod, budget=Budget(np.inf), team=team, resolution=at.resolution
+            )
+            fine, coarse = (
+                growth_rate(method_for, self.equation, state, longest)
+                for state in (at.state, at.coarse)
+            )
+        return fine, coarse
 
 
 def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | None:
@@ -113,7 +142,7 @@ def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | No
         return None
     reached = "an unknown error" if np.isinf(error.max()) else f"an error of {error.max():.1e}"
     time = times[error.argmax()]
-    return f"solve reached {reached} at t = {time:g}, not tol = {tol:g}, because {cause}."
+    return f"solve reached {reached} by t = {time:g}, not tol = {tol:g}, because {cause}."
 
 
 def require_density(problem: Problem) -> None:

@@ -8,18 +8,36 @@ import numpy as np
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.equations.trajectory import Segment
 
+_RATES_AGREE = 0.3  # relative; at a fold, neighbouring resolutions differ by a factor of √8 or more
+
 
 class DensityTrajectory:
     def __init__(self, solver: Solver) -> None:
-        self._solver = solver
+        self._solver, self._tol = solver, solver.tol
         self.time, self.change, self.running_away = 0.0, np.inf, False
         self.last_stage: Solution | None = None
+        self._at_limit = False  # once a stage from t = 0 has missed, no other will do better
 
     def advance(self, end: float) -> Iterator[Segment]:
-        start = self.last_stage.checkpoint if self.last_stage else None
-        self.last_stage = stage = self._solver.solve(np.array([self.time, end]), start)
-        self.time, self.change = end, stage.run.change()
+        times, stage = np.array([self.time, end]), None
+        if self.last_stage:
+            stage = self._solver.solve(times, self.last_stage.checkpoint, tol=self._tol)
+        # An error that the earlier stages could afford may have grown since, as by a saddle.
+        if stage is None or (stage.shortfall and not self._at_limit):
+            stage = self._solver.solve(times, tol=self._tol)
+            self._at_limit = stage.shortfall is not None
+        self.last_stage, self.time, self.change = stage, end, stage.run.change()
         self.running_away = bool(stage.run.flags[-1].any())
         Q, R = stage.run.path.interpolants()
-        for step in pairwise(stage.run.path.times):
+        for step in pairwise(np.union1d(times, stage.run.path.times.clip(*times))):
             yield Segment(*step, Q, R)
+
+    def growth_rate(self) -> float:
+        assert self.last_stage is not None
+        fine, coarse = self._solver.growth_rates(self.last_stage.checkpoint, self.time / 2)
+        if abs(fine - coarse) <= _RATES_AGREE * abs(fine):
+            return fine
+        # So near a fold, the state may exist only by the grids' error.
+        if abs(fine) * self.time > 1 and not self._at_limit:
+            self._tol /= 8
+        return np.nan

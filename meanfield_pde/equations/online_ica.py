@@ -12,6 +12,7 @@ is the one that keeps E[x xᵀ] = I.
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from meanfield_pde.equations.protocol import Coefficients, InitialLaw, Moments, 
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.regularizers import Regularizer
 
 
 class OnlineICA:
@@ -31,7 +33,7 @@ class OnlineICA:
         self.atoms, self.weights = problem.prior.atoms, problem.prior.weights
         self.initial_overlap = start.overlap
         self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
-        self.phi: PenaltyGradient | None = replace(penalty, strength=1.0) if penalty else None
+        self.phi = _at_unit_strength(penalty) if penalty else None
         self.breakpoints: Sequence[float] = ()
         self.score_moments = score_moments(problem.score, problem.sources, problem.noise)
         self._symmetric, self._identity = problem.orthogonalization == "lowdin", np.eye(problem.k)
@@ -72,6 +74,17 @@ class OnlineICA:
         if not C[0, 0] > 0:
             raise InputError("score is zero everywhere, so nothing moves: give another.")
         return float(self.tau.min() ** 2 * C[0, 0] / 2)
+
+
+def _at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
+    if penalty.function is not None:  # it may change between calls, so it is not remembered
+        return PenaltyGradient(penalty.function, penalty.kinks)
+    return _built_in(replace(penalty, strength=1.0))
+
+
+@lru_cache(maxsize=32)
+def _built_in(penalty: Regularizer) -> PenaltyGradient:
+    return PenaltyGradient(penalty, penalty.kinks)
 
 
 @kernel

@@ -8,10 +8,13 @@ Each atom u_a, of weight w_a, has a probability density P_a(x, t) on ℝᵏ, and
 and on the moments of all the densities together, which is what makes the equation nonlinear.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.features import Features, narrow_features
 
 
 class Moments(NamedTuple):
@@ -29,14 +32,19 @@ class Coefficients(NamedTuple):
     penalty_weight: Floats  # (k,): c
 
 
-class PenaltyGradient(Protocol):
+@dataclass(frozen=True)
+class PenaltyGradient:
     """φ, at unit strength."""
 
-    @property
-    def kinks(self) -> Sequence[float]:
-        """The increasing x at which φ or its slope jumps."""
+    function: Callable[[Floats], Floats]
+    kinks: Sequence[float] = ()  # the increasing x at which φ or its slope jumps
 
-    def __call__(self, x: Floats) -> Floats: ...
+    def __call__(self, x: Floats) -> Floats:
+        return self.function(x)
+
+    @cached_property
+    def features(self) -> Features:
+        return narrow_features(self.function, self.kinks)
 
 
 class InitialLaw(NamedTuple):

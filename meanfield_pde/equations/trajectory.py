@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from meanfield_pde._support.arrays import Floats
+
+PATH_TOLERANCE = 1e-4  # the most by which lines between the points of a stored path may miss it
 
 
 class Segment(NamedTuple):
@@ -15,6 +19,20 @@ class Segment(NamedTuple):
     R: Callable[[Floats], Floats]  # likewise, to (time, k, k)
 
 
+def linear_spacing(
+    curve: Callable[[Floats], Floats], starts: Floats, ends: Floats, tolerance: float
+) -> Floats:
+    """In each segment, how far apart samples of Q or R may be, for lines between them to do.
+
+    A chord of length h misses the curve by h²/8 times its second derivative.
+    """
+    times = np.linspace(starts, ends, 5)
+    bends = abs(np.diff(curve(times.ravel()).reshape(*times.shape, -1), 2, axis=0)).max(axis=(0, 2))
+    return np.asarray(
+        (ends - starts) / 4 * np.sqrt(4 * tolerance / np.maximum(bends - 1e-14, 1e-200))
+    )
+
+
 class Trajectory(Protocol):
     """A solution from t = 0, which is computed as far as it is asked for."""
 
@@ -24,3 +42,6 @@ class Trajectory(Protocol):
 
     def advance(self, end: float) -> Iterator[Segment]:
         """Go on to `end`. The segments come one by one, so that none need be kept."""
+
+    def growth_rate(self) -> float:
+        """That of the least stable mode at the state reached, or NaN if it cannot be told."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import legint, legval
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.features import narrow_features
 from meanfield_pde._support.panels import NODES, TO_LEGENDRE, resolve
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.model.regularizers import Regularizer
@@ -35,7 +36,8 @@ def potential(regularizer: Regularizer | None) -> Potential:
     tame = np.maximum(abs(phi(-_OCTAVES)), abs(phi(_OCTAVES))) < _STEEPEST
     octaves = _OCTAVES[: max(3, int(np.cumprod(tame).sum()))]
     kinks = [kink for kink in regularizer.kinks if abs(kink) < octaves[-1]]
-    cuts = np.unique([*-octaves, 0, *octaves, *kinks])
+    places = narrow_features(phi, regularizer.kinks).places  # which no panel may step over
+    cuts = np.unique([*-octaves, 0, *octaves, *kinks, *places[abs(places) < octaves[-1]]])
     panels = resolve(phi, (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts) / 2)
     if not np.isfinite(panels.values).all():
         raise InputError("regularizer.function is not finite everywhere: give one that is.")

@@ -4,13 +4,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.errors import Interrupted, RunError
+from meanfield_pde.equations.trajectory import PATH_TOLERANCE, Segment, linear_spacing
+from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
-from meanfield_pde.storage.axes import output_times, path_times
+from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
 from meanfield_pde.storage.layout import make_result
 
 
@@ -41,31 +44,51 @@ def solve_overlap(
     """
     problem = require_no_penalty(problem, "solve_overlap")
     asked = output_times(problem, times)
-    path = path_times(0.0, asked[-1])
-    wanted = np.union1d(asked, path)
-    shape = (len(wanted), problem.k, problem.p)
-    require_memory(24.0 * np.prod(shape), f"Q at {len(wanted):,} times", "ask for fewer times")
-    Q, done = np.empty(shape), 1
-    Q[0] = problem.initial.overlap
+    numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
+    require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
+    outputs, path = _Samples(asked, problem), _Samples(path_times(0.0, asked[-1]), problem)
 
     def result() -> xr.Dataset:
-        axes = {"time": asked, "path_time": path}
-        axes = {name: axis[axis <= wanted[done - 1]] for name, axis in axes.items()}
-        variables = {
-            variable: ((name, "estimate", "source"), Q[np.searchsorted(wanted, axes[name])])
-            for variable, name in (("Q", "time"), ("Q_path", "path_time"))
-        }
+        variables, axes = {}, {}
+        for name, axis, samples in ("Q", "time", outputs), ("Q_path", "path_time", path):
+            axes[axis], values = samples.taken()
+            variables[name] = ((axis, "estimate", "source"), values)
         return make_result("solve_overlap", problem, {"times": asked}, variables, axes)
 
-    try:
-        with progress_bar("overlap", asked[-1], progress) as bar:
+    with (
+        interruptible("solve_overlap", result),
+        progress_bar("overlap", asked[-1], progress) as bar,
+    ):
+        try:
             for segment in OverlapTrajectory(OnlineICA(problem)).advance(asked[-1]):
-                reached = int(np.searchsorted(wanted, segment.end, side="right"))
-                if reached > done:
-                    Q[done:reached], done = segment.Q(wanted[done:reached]), reached
+                poll()
+                ends = np.array([segment.start]), np.array([segment.end])
+                spacing = linear_spacing(segment.Q, *ends, PATH_TOLERANCE)
+                path.add_times(finer_path_times(0.0, asked[-1], *ends, spacing))
+                outputs.take(segment)
+                path.take(segment)
                 bar.update(segment.end - bar.n)
-    except KeyboardInterrupt:
-        raise Interrupted(f"Interrupted at t = {wanted[done - 1]:g}.", result()) from None
-    except RunError as error:
-        raise RunError(str(error), result()) from None
-    return result()
+        except RunError as error:
+            raise RunError(str(error), result()) from None
+        return result()
+
+
+class _Samples:
+    """Q at some times, gathered as the segments pass."""
+
+    def __init__(self, times: Floats, problem: Problem) -> None:
+        at_start, self._coming = times[times == 0], times[times > 0]
+        self._taken = [(at_start, np.tile(problem.initial.overlap, (len(at_start), 1, 1)))]
+
+    def add_times(self, times: Floats) -> None:
+        if len(times):
+            self._coming = np.union1d(self._coming, times)
+
+    def take(self, segment: Segment) -> None:
+        if count := self._coming.searchsorted(segment.end, "right"):
+            times, self._coming = self._coming[:count], self._coming[count:]
+            self._taken.append((times, segment.Q(times)))
+
+    def taken(self) -> tuple[Floats, Floats]:
+        times, values = map(np.concatenate, zip(*self._taken, strict=True))
+        return times, values

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.integrate import DOP853, Radau
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
@@ -20,6 +21,9 @@ from meanfield_pde.model.problem import Problem, require_problem
 _EXPLICIT_STEPS = 150
 _LARGEST_JACOBIAN = 1000
 _SHIFT = 1e-6  # of an overlap, for a central difference
+_LARGEST_SPECTRUM = 400  # beyond this, Arnoldi's method finds its edge
+
+_Velocity = Callable[[float, Floats], Floats]
 
 
 def require_no_penalty(value: Any, call: str) -> Problem:
@@ -49,11 +53,26 @@ class OverlapTrajectory:
             yield from self._steps_to(stop)
         self.change = float(abs(self.Q - before).max())
 
+    def growth_rate(self) -> float:
+        """The largest real part in the Jacobian's spectrum."""
+        y = self.Q.ravel()
+        if len(y) <= _LARGEST_SPECTRUM:
+            return float(np.linalg.eigvals(_jacobian(self._velocity, self.time, y)).real.max())
+        slope = partial(_slope, self._velocity, self.time, y)
+        jacobian, guess = LinearOperator((len(y),) * 2, slope, dtype=float), np.cos(range(len(y)))
+        try:
+            return float(eigs(jacobian, 1, which="LR", v0=guess, tol=0.05, maxiter=200)[0][0].real)
+        except ArpackNoConvergence:
+            return np.nan
+
+    def _velocity(self, time: float, y: Floats) -> Floats:
+        return self._equation.overlap_velocity(time, y.reshape(self.Q.shape)).ravel()
+
     def _steps_to(self, stop: float) -> Iterator[Segment]:
         shape, last = self.Q.shape, nextafter(stop, -np.inf)
 
         def velocity(time: float, y: Floats) -> Floats:
-            return self._equation.overlap_velocity(min(time, last), y.reshape(shape)).ravel()
+            return self._velocity(min(time, last), y)
 
         stepper = None
         while self.time < stop:
@@ -74,10 +93,14 @@ class OverlapTrajectory:
             yield _segment(stepper.dense_output(), shape)
 
 
-def _jacobian(velocity: Callable[[float, Floats], Floats], time: float, y: Floats) -> Floats:
+def _jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
     """SciPy's own differences shrink with y, and drown in rounding as an overlap decays to 0."""
-    columns = [velocity(time, y + h) - velocity(time, y - h) for h in _SHIFT * np.eye(len(y))]
-    return np.transpose(columns) / (2 * _SHIFT)
+    return np.transpose([_slope(velocity, time, y, direction) for direction in np.eye(len(y))])
+
+
+def _slope(velocity: _Velocity, time: float, y: Floats, direction: Floats) -> Floats:
+    shift = _SHIFT * direction.ravel()
+    return (velocity(time, y + shift) - velocity(time, y - shift)) / (2 * _SHIFT)
 
 
 def _segment(curve: Any, shape: tuple[int, ...]) -> Segment:

@@ -33,8 +33,25 @@ def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
 
 
 def path_times(first: float, last: float) -> Floats:
-    """The dense axis `path_time` of `Q_path` and `R_path`."""
+    """The even part of `path_time`, the axis of `Q_path` and `R_path`."""
     return np.linspace(first, last, PATH_POINTS if last > first else 1)
+
+
+def finer_path_times(
+    first: float, last: float, starts: Floats, ends: Floats, spacings: Floats
+) -> Floats:
+    """The times to add to those, so that they are at most `spacings` apart from `starts` to `ends`.
+
+    They come from halving the even intervals, so different results have most of theirs in common.
+    """
+    even, times = (last - first) / (PATH_POINTS - 1), [np.zeros(0)]
+    for stretch in np.flatnonzero(spacings < even):
+        parts = 2 ** math.ceil(math.log2(even / spacings[stretch]))
+        low, high = (np.array([starts[stretch], ends[stretch]]) - first) / (even / parts)
+        counts = np.arange(math.floor(low) + 1, math.ceil(high) + 1, dtype=float)
+        times.append(first + counts[counts % parts != 0] * (even / parts))
+    added = np.unique(np.concatenate(times))
+    return added[added < last]
 
 
 def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:

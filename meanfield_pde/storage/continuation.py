@@ -4,11 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, table_of
+from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.record import json_table
 
 
 def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> float:
@@ -36,6 +39,13 @@ def require_same_shape(start: xr.Dataset, problem: Problem) -> None:
             f"start has (k, p) = {shape} and the problem has {(problem.k, problem.p)}: "
             "continue with as many estimates and sources."
         )
+
+
+def continued_bins(start: xr.Dataset, problem: Problem, bins: ArrayLike | None) -> ArrayLike | None:
+    """Those of `start`, unless the call or a change to the problem's [output] asks for others."""
+    before, now = json_table(start.attrs, "problem").get("output", {}), table_of(problem, "output")
+    same = all(np.array_equal(before.get(key, 0), now.get(key, 0)) for key in ("bins", "limits"))
+    return stored_settings(start).get("bins") if bins is None and same else bins
 
 
 def require_later(times: Floats, first: float) -> None:

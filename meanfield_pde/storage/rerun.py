@@ -11,10 +11,12 @@ import xarray as xr
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce
+from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.problems import load_problem, unapplied_keys
 from meanfield_pde.storage.record import problem_from
+from meanfield_pde.storage.stages import recorded_stages, stages_of
 
 Call = Callable[..., xr.Dataset]
 
@@ -35,12 +37,17 @@ class Request:
     problem: Problem
     kind: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    _varies: bool = False  # whether the stages that led to it had other problems
+    _before: list[xr.Dataset] = field(default_factory=list)  # the last of those, once run again
 
     @classmethod
     def read(cls, file: Path, changes: dict[str, Any]) -> "Request":
         if names_a_result(file):
             result = load(file)
-            request = cls(stored_problem(result), result.attrs["kind"], stored_settings(result))
+            keys = [stage.problem | {"output": None} for stage in stages_of(result)]
+            varies = any(each != keys[-1] for each in keys)
+            kind, settings = result.attrs["kind"], stored_settings(result)
+            request = cls(stored_problem(result), kind, settings, varies)
             announce(unapplied_keys(result), stacklevel=1)
         else:
             request = cls(load_problem(file))
@@ -50,6 +57,12 @@ class Request:
             for setting in _SET_BY_KEY.get(key, ()):
                 request.settings.pop(setting, None)
         return request
+
+    def run(self, call: Call, options: dict[str, Any]) -> xr.Dataset:
+        """The result of `call`. The stages of a joined result are joined again."""
+        keywords = self.keywords(call, options)  # which may change the problem's limits
+        result, count = call(self.problem, **keywords), self.settings.get("joined", 1)
+        return join([*self._before, result][-count:]) if count > 1 and self._before else result
 
     def keywords(self, call: Call, options: dict[str, Any]) -> dict[str, Any]:
         """What `call` is given: the options, or else the stored settings."""
@@ -73,12 +86,29 @@ class Request:
             keywords["start"] = load(given["start"])
         elif "start" in stored:
             keywords["start"] = self._earlier(call, given)
+        elif "start" in self.settings:
+            self._pass_over_stages(name, is_in_time="times" in takes)
         return keywords
 
     def _earlier(self, call: Call, given: dict[str, Any]) -> xr.Dataset:
-        """The stored result continued another, which is not in the file: run that one again."""
-        record = self.settings["start"]
-        problem = problem_from({"problem": json.dumps(record["problem"])})
-        earlier = Request(problem, self.kind, record["settings"])
+        """The stored result continued others, which are not in the file: run them again."""
         options = {key: value for key, value in given.items() if key not in _PORTABLE}
-        return call(earlier.problem, **earlier.keywords(call, options))
+        start: dict[str, xr.Dataset] = {}
+        for keys, settings in recorded_stages(self.settings["start"]):
+            stage = Request(problem_from({"problem": json.dumps(keys)}), self.kind, settings)
+            start = {"start": call(stage.problem, **stage.keywords(call, options), **start)}
+            self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
+        return start["start"]
+
+    def _pass_over_stages(self, name: str, is_in_time: bool) -> None:
+        """The call takes no `start`, so it would run the last stage's problem from t = 0."""
+        if self._varies and is_in_time:
+            raise InputError(
+                f"This result continued one with other keys, and {name} cannot follow such stages: "
+                "use solve, or give a problem file."
+            )
+        if self._varies:
+            note = (
+                f"This result continued one with other keys, and {name} takes the last ones only."
+            )
+            announce([note], stacklevel=1)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde.storage.layout import Variables
 from meanfield_pde.sweeps.grid import Point, SweepGrid
+from meanfield_pde.sweeps.paths import share_path_time
 from meanfield_pde.sweeps.point import Array, PointResult
 
 _OWN_NAMES = ("status", "message", "seed")
@@ -24,6 +25,7 @@ def stack(
     on it. Attributes on which they disagree become variables.
     """
     good = {point: outcomes[point] for point in sorted(outcomes) if not outcomes[point].failure}
+    share_path_time(list(good.values()))
     variables = _by_name({point: outcome.variables for point, outcome in good.items()})
     coordinates = _by_name({point: outcome.coordinates for point, outcome in good.items()})
     attrs = {}

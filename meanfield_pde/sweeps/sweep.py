@@ -18,7 +18,9 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import WARNINGS, InputError, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
-from meanfield_pde.storage.layout import make_result, recipe
+from meanfield_pde.storage.continuation import continued_bins
+from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.stages import start_record
 from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
@@ -86,7 +88,10 @@ def sweep(
         problems, reasons = points.problems(problem)
     outcomes = {p: PointResult(failure=(InputError.__name__, why)) for p, why in reasons.items()}
     if "bins" in parameters and not any(key.lower().startswith("output") for key in points.keys):
-        edges = shared_edges(problems.values(), keywords.get("bins"))
+        bins, start = keywords.get("bins"), keywords.get("start")
+        if isinstance(start, xr.Dataset):
+            bins = continued_bins(start, problem, bins)
+        edges = shared_edges(problems.values(), bins)
         keywords |= {} if edges is None else {"bins": edges}
     job = Job(call, problem, dict(keywords), _names(keep))
     settings = {
@@ -175,7 +180,7 @@ def _name(call: Any) -> str:
 def _recorded(value: Any) -> Any:
     """An earlier result, given as `start`, is recorded by what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
-        return recipe(value)
+        return start_record(value)
     return value
 
 

@@ -11,17 +11,10 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.refinement import Refinement
 from meanfield_pde.density.run import Outputs
-from meanfield_pde.equations.protocol import Coefficients, InitialLaw
+from meanfield_pde.equations.protocol import Coefficients, InitialLaw, PenaltyGradient
 from validation.reference.gaussian import gaussian_masses
 
 JUMP, TIMES, EDGES = 1.0, np.array([0.5, 1.0, 2.5]), np.linspace(-7, 7, 29)
-
-
-class Spring:
-    kinks = ()
-
-    def __call__(self, x):
-        return x
 
 
 class OrnsteinUhlenbeck:
@@ -29,7 +22,7 @@ class OrnsteinUhlenbeck:
 
     atoms, weights = np.array([[1.0], [-0.5]]), np.array([0.25, 0.75])
     initial = InitialLaw(np.array([[1.5, 0.0], [-1.0, 0.5]]), np.array([[1.2, 0.3], [0.3, 0.5]]))
-    phi, time_scale, breakpoints = Spring(), 1.0, (JUMP,)
+    phi, time_scale, breakpoints = PenaltyGradient(lambda x: x), 1.0, (JUMP,)
 
     def coefficients(self, time, moments):
         late = time >= JUMP

@@ -64,11 +64,11 @@ class Elements:
 
 
 def galerkin(
-    keys: dict[str, Any], times: Array, edges: Array, breaks: Array, degree: int
+    keys: dict[str, Any], times: Array, edges: Array, breaks: Array, degree: int, rtol: float = 1e-8
 ) -> Solution:
     """The solution from the Gaussian start."""
     penalty, (atoms, weights) = keys["regularizer"], atoms_and_weights(keys)
-    gradient = PENALTIES[penalty["kind"]]
+    gradient = PENALTIES.get(penalty.get("kind"), lambda x, _: penalty["function"](x))
     mesh = Elements(
         breaks, degree, lambda x: penalty["strength"] * gradient(x, penalty.get("scale"))
     )
@@ -108,7 +108,7 @@ def galerkin(
 
     method = {"method": "Radau", "jac": frozen_jacobian} if k == 1 else {"method": "RK45"}
     path = solve_ivp(
-        rate, (0, times[-1]), P0.ravel(), t_eval=times, rtol=1e-8, atol=1e-10, **method
+        rate, (0, times[-1]), P0.ravel(), t_eval=times, rtol=rtol, atol=rtol / 100, **method
     )
     if not path.success:
         raise RuntimeError(path.message)

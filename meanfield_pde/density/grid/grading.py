@@ -1,5 +1,6 @@
 """Grids that follow the density: when to replace an axis, and with what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import prod
@@ -8,11 +9,19 @@ from operator import is_
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.fluxes import add_stencil
 from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
-from meanfield_pde.density.grid.spacing import GROWTH, grade, occupied, profiles, wanted_spacing
+from meanfield_pde.density.grid.spacing import (
+    GROWTH,
+    grade,
+    narrow_at_features,
+    occupied,
+    profiles,
+    wanted_spacing,
+)
 from meanfield_pde.density.grid.state import GridState, Map, Patch
 from meanfield_pde.density.grid.stencils import DAMPING, REACH
 from meanfield_pde.equations.protocol import Coefficients, Equation
@@ -23,6 +32,7 @@ _FEWEST_CELLS = REACH + 1  # between two kinks, or between a kink and a wall
 _MARGIN, _ROOM = 2, 0.1
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
+_FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
 
 
 @kernel
@@ -92,6 +102,8 @@ def _survey(
     masses: Floats,
     kinks: Floats,
     cusps: Floats,
+    places: Floats,
+    lengths: Floats,
     weight: float,
     finest: float,
     tail: float,
@@ -106,6 +118,8 @@ def _survey(
     masses : (outer, cell, inner)
     kinks, cusps : (kink,)
         Where φ has kinks, and the spacing that each asks for.
+    places, lengths : (feature,)
+        The same for its narrow features.
     weight
         The atom's.
     finest
@@ -118,6 +132,7 @@ def _survey(
     profile = profiles(faces, breaks, masses, damping)
     first, last = occupied(faces, profile, weight, tail)
     spacing = wanted_spacing(faces, profile, first, last, weight, finest)
+    narrow_at_features(faces, spacing, first, last, places, lengths)
     grade(faces, spacing, kinks, cusps)
     return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
 
@@ -135,6 +150,21 @@ def _equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
     return np.asarray(nodes[j] + widths[j] * share)
 
 
+def _with_features(
+    faces: Floats, spacing: Floats, first: int, last: int, features: Features
+) -> tuple[Floats, Floats, int, int]:
+    """The same four, with a node at each feature that lies in an occupied cell."""
+    places, lengths = features
+    if not len(places):
+        return faces, spacing, first, last
+    inside = (faces[first] < places) & (places < faces[last])
+    nodes = np.union1d(faces, places[inside])
+    wanted = np.interp(nodes, faces, spacing)
+    np.minimum.at(wanted, nodes.searchsorted(places[inside]), lengths[inside])
+    grade(nodes, wanted, *NO_FEATURES)
+    return nodes, wanted, first, last + len(nodes) - len(faces)
+
+
 @dataclass
 class Grading:
     """The rules by which one run places its cells."""
@@ -148,6 +178,7 @@ class Grading:
         phi = self.equation.phi
         self._kinks = np.array(phi.kinks if phi else (), float)
         self._phi_at_kinks = phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
+        self._features = phi.features if phi else NO_FEATURES
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
         self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
         self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
@@ -161,6 +192,14 @@ class Grading:
         b = self.equation.atoms @ B.T
         return _cusps(A, b, D, c, mean, spread, self._kinks, self._phi_at_kinks, self._between)
 
+    def features(self, coefficients: Coefficients) -> list[Features]:
+        """For each axis, the narrow features of φ with the spacing that resolves them."""
+        places, lengths = self._features
+        if not len(places):
+            return [self._features] * len(coefficients.D)
+        stiffness = abs(coefficients.penalty_weight) / coefficients.D.diagonal() + 1e-100
+        return [Features(places, _FEATURE_SPACING * lengths / s**0.25) for s in stiffness]
+
     def follow(
         self,
         state: GridState,
@@ -172,11 +211,11 @@ class Grading:
     ) -> GridState:
         """The state, moved to new axes wherever the old ones no longer suit it."""
         cusps = self.cusps(coefficients, *state.mean_and_spread())
-        weights = self.equation.weights
+        weights, features = self.equation.weights, self.features(coefficients)
 
         def move(atom: int) -> Patch:
             patch = state.patches[atom]
-            plans = self.plan(patch, weights[atom], cusps[atom], finest, afresh=afresh)
+            plans = self.plan(patch, weights[atom], cusps[atom], features, finest, afresh=afresh)
             axes, masses = list(patch.grid.axes), patch.masses
             for i, faces in plans.items():
                 masses = axes[i].rebin(masses, i, faces)
@@ -188,7 +227,14 @@ class Grading:
         return state if same else GridState.of(state.time, patches, self.equation)
 
     def plan(
-        self, patch: Patch, weight: float, cusps: Floats, finest: Floats, *, afresh: bool = False
+        self,
+        patch: Patch,
+        weight: float,
+        cusps: Floats,
+        features: Sequence[Features],
+        finest: Floats,
+        *,
+        afresh: bool = False,
     ) -> dict[int, Floats]:
         """New faces for the axes that need them, or for all if `afresh`."""
         plans, shape = {}, list(patch.masses.shape)
@@ -200,13 +246,15 @@ class Grading:
                 around(patch.masses, i),
                 self._kinks,
                 cusps[i],
+                *features[i],
                 weight,
                 finest[i],
                 self.tail,
                 self.resolution,
             )
             if afresh or drifted:
-                plans[i] = self._faces(axis.faces, spacing, first, last, cusps[i])
+                known = _with_features(axis.faces, spacing, first, last, features[i])
+                plans[i] = self._faces(*known, cusps[i])
                 shape[i] = len(plans[i]) - 1
         if plans:
             self.admit(prod(shape))

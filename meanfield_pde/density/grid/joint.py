@@ -41,7 +41,10 @@ class JointMethod:
         self._blur = blur_lengths(self.equation, coefficients, first_time)
         return first_state(self._grading, coefficients, self._blur)
 
-    def resume(self, state: GridState) -> GridState:
+    def resume(self, state: GridState, same_resolution: bool) -> GridState:
+        # New grids cost accuracy, and a long chain of short runs would pay that at every link.
+        if same_resolution and (kept := state.under(self.equation)):
+            return kept
         for _ in range(2):  # R is that of this equation's φ only once the grids are
             coefficients = self.equation.coefficients(state.time, state.moments)
             map_ = self._map_over(state)

@@ -110,6 +110,25 @@ def wanted_spacing(
 
 
 @kernel
+def narrow_at_features(
+    faces: Floats, spacing: Floats, first: int, last: int, places: Floats, lengths: Floats
+) -> None:
+    """Narrow the spacing to at most `lengths` at the increasing `places`, where there is mass.
+
+    The density cannot ask for this: on cells that step over a feature of φ, it never takes shape.
+    """
+    cell = first
+    for j in range(len(places)):
+        if faces[first] < places[j] < faces[last]:
+            while faces[cell + 1] < places[j]:
+                cell += 1
+            for face in range(cell, cell + 2):
+                spacing[face] = min(
+                    spacing[face], lengths[j] + GROWTH * abs(faces[face] - places[j])
+                )
+
+
+@kernel
 def grade(faces: Floats, spacing: Floats, kinks: Floats, cusps: Floats) -> None:
     """Narrow the spacing to at most `cusps` at `kinks`, and until its slope is below GROWTH."""
     n = len(faces) - 1

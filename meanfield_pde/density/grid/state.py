@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.grid.mesh import Grid
+from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import atom_moments, pooled
 from meanfield_pde.equations.protocol import Equation, Moments
 
@@ -37,6 +37,17 @@ class GridState(NamedTuple):
     def of(cls, time: float, patches: Sequence[Patch], equation: Equation) -> "GridState":
         table = np.array([atom_moments(g.shape, g.integrals, m.ravel()) for g, m in patches])
         return cls(time, patches, pooled(equation, table), table)
+
+    def under(self, equation: Equation) -> "GridState | None":
+        """On the same cells, with the tables of this equation's φ; None if its kinks are others."""
+        kinks, patches = equation.phi.kinks if equation.phi else (), []
+        for grid, masses in self.patches:
+            for axis in grid.axes:
+                inside = [x for x in kinks if axis.faces[0] < x < axis.faces[-1]]
+                if inside != axis.faces[axis.breaks[1:-1]].tolist():
+                    return None
+            patches.append(Patch(Grid([Axis(a.faces, equation.phi) for a in grid.axes]), masses))
+        return self.of(self.time, patches, equation)
 
     @property
     def cells(self) -> int:

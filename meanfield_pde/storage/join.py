@@ -1,0 +1,89 @@
+"""`join`: the stages of a continued run, as one result."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.record import to_json
+from meanfield_pde.storage.stages import stages_of
+
+_TIME_AXES = ("time", "path_time")
+
+
+def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
+    """Put the stages of a continued run together, along `time` and `path_time`.
+
+    Parameters
+    ----------
+    results : list of Dataset
+        From `solve`, or from `simulate`, in order: each was computed with the one before as its
+        `start`, and on the same bins.
+
+    Returns
+    -------
+    Dataset
+        A result of the same kind, which can be compared, measured, drawn, saved and continued. It
+        has the last stage's problem and state. A time that two stages share is the earlier one's.
+    """
+    if isinstance(results, xr.Dataset | str) or not isinstance(results, Iterable):
+        raise InputError("results is no list: give the stages in order, as [first, second].")
+    if not (parts := list(results)):
+        raise InputError("results is empty: give the stages in order, as [first, second].")
+    _require_a_chain(parts)
+    require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
+
+    last = parts[-1]
+    along = {}
+    for axis in _TIME_AXES:
+        ends = np.maximum.accumulate([part[axis].to_numpy().max() for part in parts])
+        new = [part[axis].to_numpy() > end for part, end in zip(parts, [-1, *ends], strict=False)]
+        for name, variable in last.variables.items():
+            if axis in variable.dims:
+                pieces = zip(parts, new, strict=True)
+                along[name] = xr.Variable.concat(
+                    [part.variables[name].to_base_variable()[{axis: at}] for part, at in pieces],
+                    axis,
+                )
+    result = last.drop_dims(_TIME_AXES).assign(along)[list(last.data_vars)]
+    result = result.assign_coords({name: last[name] for name in last.coords if name not in along})
+    if "steps" in last:
+        result["steps"] = sum(int(part["steps"]) for part in parts)
+        result["cells"] = max(int(part["cells"]) for part in parts)
+    count = sum(stored_settings(part).get("joined", 1) for part in parts)
+    settings = stored_settings(last) | ({"joined": count} if count > 1 else {})
+    return result.assign_attrs(settings=to_json(settings))
+
+
+def _require_a_chain(parts: list[xr.Dataset]) -> None:
+    kind = require_result(parts[0], ("solve", "simulate"), "results[0]").attrs["kind"]
+    for i, part in enumerate(parts):
+        require_result(part, kind, f"results[{i}]")
+        if not all(part.sizes.get(axis) for axis in _TIME_AXES):
+            raise InputError(f"results[{i}] lacks its times: give it as the call returned it.")
+    for i, ((before, earlier), (after, later)) in enumerate(
+        pairwise((part, stages_of(part)) for part in parts), 1
+    ):
+        if later[: -stored_settings(after).get("joined", 1)] != earlier:
+            raise InputError(
+                f"results[{i}] does not continue results[{i - 1}]: give every stage, in order, "
+                "each computed with the one before as its start."
+            )
+        if _layout(before) != _layout(after):
+            raise InputError(
+                f"results[{i}] has other bins or variables than results[{i - 1}]: compute the "
+                "stages by one method and on the same bins, and give them whole."
+            )
+
+
+def _layout(result: xr.Dataset) -> dict[str, object]:
+    """All of it that stages must share. The state's size is each one's own."""
+    names = [str(name) for name in result.variables if not str(name).startswith("state_")]
+    axes = [name for name in names if name in result.coords and name not in _TIME_AXES]
+    return {name: result.variables[name].dims for name in names} | {
+        name: result.variables[name].to_numpy().tolist() for name in axes
+    }

@@ -1,0 +1,68 @@
+"""How a continued result records the stages before it, without nesting them.
+
+Its setting `start` is the last one's `kind`, `problem` and `settings`. Any before that are in the
+list `earlier` among those settings, the oldest first, each as what differs from the one after it.
+"""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import recipe
+
+_OF_THE_CHAIN = ("start", "earlier", "joined")
+
+
+class Stage(NamedTuple):
+    problem: dict[str, Any]
+    settings: dict[str, Any]  # its own, without `start`
+
+
+def stages_of(result: xr.Dataset) -> list[Stage]:
+    """All that led to this result, the oldest first, and its own last."""
+    stages = recorded_stages(recipe(result))
+    if "time" in result.coords and "times" in (own := stages[-1].settings):
+        last = float(result["time"].max())  # a partial result stops short of its times
+        own["times"] = [time for time in own["times"] if time <= last]
+    return stages
+
+
+def recorded_stages(record: Mapping[str, Any] | None) -> list[Stage]:
+    """The stages in a `start` setting. Release 0.1 nested each in the settings of the next."""
+    stages: list[Stage] = []
+    try:
+        while record is not None:
+            settings = record["settings"]
+            own = {key: value for key, value in settings.items() if key not in _OF_THE_CHAIN}
+            stages.append(Stage(dict(record["problem"]), own))
+            for changes in reversed(settings.get("earlier", [])):
+                parts = stages[-1]._asdict().items()
+                stages.append(Stage(*(_changed(part, changes[name]) for name, part in parts)))
+            record = settings.get("start")
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError("The result's record of its earlier stages is damaged.") from None
+    return stages[::-1]
+
+
+def start_record(result: xr.Dataset) -> dict[str, Any]:
+    """The setting `start` of a call that continues `result`."""
+    stages = stages_of(result)
+    earlier = [
+        dict(zip(Stage._fields, map(_changes, after, stage), strict=True))
+        for stage, after in pairwise(stages)
+    ]
+    problem, settings = stages[-1]
+    settings = settings | {"earlier": earlier} if earlier else settings
+    return {"kind": result.attrs["kind"], "problem": problem, "settings": settings}
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """None removes a key."""
+    return {key: new.get(key) for key in old | new if new.get(key) != old.get(key)}
+
+
+def _changed(old: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in (old | changes).items() if value is not None}
