@@ -12,8 +12,14 @@ import charset_normalizer
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
 
-# Latin-1 has a character for each byte, so a header in another code page costs no numbers.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+# By preference. Latin-1 has a character for each byte, so a header in another code page costs no
+# numbers. UTF-16 comes last, since any even count of bytes may pass for Chinese in it.
+_ENCODINGS = {
+    "utf_8": 0,
+    "cp1252": 1,
+    "latin_1": 2,
+    **dict.fromkeys(["utf_16", "utf_16_le", "utf_16_be", "utf_32"], 3),
+}
 
 
 def as_path(name: str, value: Any) -> Path:
@@ -53,8 +59,12 @@ def read_text(name: str, path: Path, remedy: str) -> str:
     with reading(name, path):
         data = path.read_bytes()
     # The library's own measure is made for prose: it finds "−x³" odd, and prefers "âˆ’xÂ³".
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=5)
-    best = min(readings, key=lambda r: ("\0" in str(r), r.encoding != "utf_8", r), default=None)
+    matches = charset_normalizer.from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=5)
+    # It files readings of equal hash under one match, and Latin-1 can hash like UTF-16.
+    readings = [reading for match in matches for reading in (match, *match.submatch)]
+    best = min(
+        readings, key=lambda r: ("\0" in str(r), _ENCODINGS.get(r.encoding, 3), r), default=None
+    )
     if best is None or "\0" in (text := str(best)):
         raise InputError(f"{name} is not text: {remedy}.")
     text = text.replace("\ufeff", "").rstrip("\x1a")
