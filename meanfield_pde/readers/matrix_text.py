@@ -16,6 +16,7 @@ from meanfield_pde._support.limits import check_entries, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers import numerals
 from meanfield_pde.readers.delimited import SAMPLE, LineError, Row, split_cells
+from meanfield_pde.readers.numbered_header import report_doubtful_row, without_pandas_header
 from meanfield_pde.readers.numerals import INTEGER, NUMERALS, is_meant_as_number, is_number
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|idx|id|row|row\.?names?|#", re.I)
@@ -34,11 +35,19 @@ def parse_matrix(name: str, text: str, p: int, remarks: list[str]) -> Floats:
         header, body = _header_and_body(rows, width, p) if width else (None, [])
         if not body:
             raise InputError(f"{name} holds no rows of numbers: give one column a source.")
+        # A title is set apart from the rows, or has not one cell a column.
+        is_named = bool(
+            header
+            and header.line + 1 == body[0].line
+            and _width(header.cells) in (p, _width(body[0].cells))
+        )
         header, body = _used_columns(header, body, width)
         body = _without_index(header, body, p)
-        if header is None:
-            body = _without_numbered_header(body, remarks)
-        return _numbers(body, delimiter)
+        rest = body if header else without_pandas_header(body, remarks)
+        matrix = _numbers(rest, delimiter)
+        if len(rest) == len(body):
+            report_doubtful_row(body, matrix, is_named, remarks)
+        return matrix
     except LineError as error:
         line, fault = error.args
         raise InputError(f"{name}, line {line}: {fault}.") from None
@@ -134,26 +143,6 @@ def _without_index(header: Row | None, body: list[Row], p: int) -> list[Row]:
         break
     for _, cells in body:
         del cells[:dropped]
-    return body
-
-
-def _without_numbered_header(body: list[Row], remarks: list[str]) -> list[Row]:
-    """pandas calls its columns 0, 1, ..., which only the style of the other rows gives away."""
-    (line, first), rest = body[0], body[1:]
-    if not rest or not all(map(INTEGER.fullmatch, first)):
-        return body
-    bare = [[bool(INTEGER.fullmatch(cell)) for cell in row.cells] for row in rest[:SAMPLE]]
-    is_numbering = first[0] == "0" and _counts(first)
-    if is_numbering and not np.any(bare):
-        remarks.append(f"line {line}, {shown(first)}, was read as the columns' names")
-        return rest
-    if (is_numbering and np.all(bare)) or (
-        len(set(first)) > 1 and len(rest) > 9 and not np.any(bare)
-    ):
-        remarks.append(
-            f"line {line}, {shown(first)}, was read as a row, but may be the columns' names; "
-            "a header in words would settle it"
-        )
     return body
 
 
