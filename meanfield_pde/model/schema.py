@@ -192,7 +192,7 @@ class _AtomicPrior(_Table):
 
 class _FilePrior(_Table):
     file: Path = Field(description="the name of a file with one column for each source")
-    variable: str | None = Field(None, description="the matrix's name in a .mat file")
+    variable: str | None = Field(None, description="the matrix's name in a MATLAB or Octave file")
     max_atoms: _AtomCount = None
 
 

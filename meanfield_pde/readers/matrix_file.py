@@ -1,20 +1,24 @@
-"""Component matrices from .npy, .mat and text files."""
+"""Component matrices from files: each goes to the reader that its header calls for."""
 
-import math
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import component_matrix, refusal, suggestion
-from meanfield_pde._support.limits import MAX_MATRIX_FILE_BYTES, check_entries, require_memory
+from meanfield_pde._support.checks import component_matrix, refusal
+from meanfield_pde._support.limits import MAX_MATRIX_FILE_BYTES, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers.files import as_path, first_bytes, read_text
+from meanfield_pde.readers.matrix_market import is_matrix_market, read_matrix_market
 from meanfield_pde.readers.matrix_text import parse_matrix
+from meanfield_pde.readers.octave_text import is_octave_text, read_octave_text
+from meanfield_pde.readers.signatures import is_mat, is_npy, refuse_foreign
 
 _FORMATS = "save the matrix as CSV, TSV, plain text, .npy or .mat"
-_MATLAB_NUMBERS = ("double", "single", "logical", "sparse", "int", "uint")
+_CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x11\x14-\x19\x1c-\x1f]")
 
 
 def read_matrix(
@@ -23,69 +27,50 @@ def read_matrix(
     """The matrix in `file`, which should have `p` columns. Guesses are added to `remarks`."""
     path = folder / as_path("prior.file", file)
     start = first_bytes(name, path, MAX_MATRIX_FILE_BYTES)
-    if start.startswith(b"MATLAB 7.3"):
-        reader = _read_hdf5_mat
-    elif path.suffix.lower() == ".mat" and (b"\0" in start or start.startswith(b"MATLAB")):
-        reader = _read_mat
-    elif variable is not None:
-        raise refusal("prior.variable", variable, "remove it, since the file is no binary .mat")
-    elif start.startswith(b"\x93NUMPY"):
-        reader = _read_npy
-    else:
-        require_memory(10 * path.stat().st_size, f"Reading {name}", "save it as .npy")
-        return parse_matrix(name, read_text(name, path, _FORMATS), p, remarks)
+    if is_npy(start):
+        _refuse_variable(variable)
+        # Mapped, so that its size is checked first.
+        return _checked(name, ".npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False))
+    refuse_foreign(name, start)
+    if is_mat(start):
+        from meanfield_pde.readers.matlab import read_mat  # h5py and SciPy are slow to load
+
+        return _checked(name, ".mat", lambda: read_mat(name, path, p, variable))
+    require_memory(10 * path.stat().st_size, f"Reading {name}", "save it as .npy")
+    text = read_text(name, path, _FORMATS)
+    if is_octave_text(text):
+        return _checked(name, "Octave", lambda: read_octave_text(name, text, p, variable))
+    _refuse_variable(variable)
+    if is_matrix_market(text):
+        return _checked(name, "Matrix Market", lambda: read_matrix_market(name, text))
     try:
-        matrix = reader(name, path, p, variable)
+        return parse_matrix(name, text, p, remarks)
+    except InputError:
+        # Any bytes are text in some encoding, but a fault in a line of theirs would only puzzle.
+        if _CONTROL_BYTES.search(start) and not re.search(r"[0-9][,;.\s]+-?[0-9].*\n", text[:1000]):
+            raise InputError(f"{name} is not text, nor of a known format: {_FORMATS}.") from None
+        raise
+
+
+def _refuse_variable(variable: str | None) -> None:
+    if variable is not None:
+        remedy = "remove it, since only MATLAB's and Octave's files hold variables"
+        raise refusal("prior.variable", variable, remedy)
+
+
+def _checked(name: str, kind: str, read: Callable[[], Any]) -> Floats:
+    """What `read` finds in a file of that kind, as a full matrix of finite real numbers."""
+    try:
+        matrix = read()
     except InputError:
         raise
-    except Exception as error:  # these libraries raise errors of many kinds on a damaged file
-        raise InputError(f"{name} holds no readable matrix ({error}): {_FORMATS}.") from None
+    except Exception as error:  # the libraries raise errors of many kinds on a damaged file
+        fault = f"holds no readable matrix in the {kind} format ({str(error)[:200]})"
+        raise InputError(f"{name} {fault}: {_FORMATS}.") from None
+    dtype = matrix.dtype
+    if dtype.kind == "c" or dtype.names == ("real", "imag"):
+        raise InputError(f"{name} holds complex numbers: give rows of numbers that are real.")
     try:
         return component_matrix("matrix", matrix)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-
-
-def _read_npy(name: str, path: Path, p: int, variable: str | None) -> Any:
-    return np.load(path, mmap_mode="r", allow_pickle=False)  # mapped, so its size is checked first
-
-
-def _read_mat(name: str, path: Path, p: int, variable: str | None) -> Any:
-    from scipy.io import loadmat, whosmat
-
-    shapes = {key: shape for key, shape, kind in whosmat(path) if kind.startswith(_MATLAB_NUMBERS)}
-    chosen = _choose(name, shapes, p, variable)
-    return loadmat(path, variable_names=[chosen])[chosen]
-
-
-def _read_hdf5_mat(name: str, path: Path, p: int, variable: str | None) -> Any:
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        shapes = {
-            key: entry.shape[::-1]  # MATLAB writes columns first
-            for key, entry in file.items()
-            if isinstance(entry, h5py.Dataset)
-            and np.bytes_(entry.attrs.get("MATLAB_class", "")).decode().startswith(_MATLAB_NUMBERS)
-        }
-        return file[_choose(name, shapes, p, variable)][()].T
-
-
-def _choose(name: str, shapes: dict[str, tuple[int, ...]], p: int, variable: str | None) -> str:
-    """The variable that was asked for, or the only one that can be the components."""
-    if not shapes:
-        raise InputError(f"{name} holds no full numeric matrix: save one at its top level.")
-    if variable is None:
-        fitting = [
-            key
-            for key, shape in shapes.items()
-            if len(shape) == 2 and p in shape and math.prod(shape) > p
-        ] or list(shapes)
-        if len(fitting) > 1:
-            choices = ", ".join(fitting[:10])
-            raise InputError(f"{name} holds the matrices {choices}: name one in prior.variable.")
-        variable = fitting[0]
-    if variable not in shapes:
-        raise refusal("prior.variable", variable, suggestion(variable, shapes))
-    check_entries(name, math.prod(map(int, shapes[variable])))
-    return variable

@@ -1,0 +1,53 @@
+"""A matrix from a binary .mat file: versions 4 to 7 by SciPy, and the HDF5 ones by h5py."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy.io import loadmat, whosmat
+from scipy.sparse import csc_array
+
+from meanfield_pde.readers.variables import Variable, choose
+
+_NUMBERS = ("double", "single", "logical", "sparse", "int", "uint")
+
+
+def read_mat(name: str, path: Path, p: int, wanted: str | None) -> Any:
+    """The variable `wanted`, or the only one that fits `p` sources. It may be sparse."""
+    if h5py.is_hdf5(path):
+        with h5py.File(path, "r") as file:
+            variables = [_hdf5_variable(key, file[key]) for key in file if not key.startswith("#")]
+            chosen = choose(name, variables, p, wanted)
+            matrix = _hdf5_matrix(file[chosen.name], chosen.shape)
+    else:
+        variables = [_variable(key, kind, shape) for key, shape, kind in whosmat(path)]
+        chosen = choose(name, [v for v in variables if not v.name.startswith("__")], p, wanted)
+        matrix = loadmat(path, variable_names=[chosen.name])[chosen.name]
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # a damaged index would be written outside the full matrix
+    return matrix
+
+
+def _variable(key: str, kind: str, shape: Any) -> Variable:
+    is_numeric = kind.startswith(_NUMBERS)
+    return Variable(key, kind, tuple(map(int, shape)) if is_numeric else (), is_numeric)
+
+
+def _hdf5_variable(key: str, entry: Any) -> Variable:
+    kind = np.bytes_(entry.attrs.get("MATLAB_class", "unknown")).decode()
+    if "MATLAB_sparse" in entry.attrs:
+        return _variable(key, "sparse", (entry.attrs["MATLAB_sparse"], len(entry["jc"]) - 1))
+    if not isinstance(entry, h5py.Dataset):
+        return Variable(key, kind, (), is_readable=False)
+    if entry.attrs.get("MATLAB_empty"):  # its data are its sizes
+        return _variable(key, kind, (0, 0))
+    return _variable(key, kind, entry.shape[::-1])  # MATLAB writes columns first
+
+
+def _hdf5_matrix(entry: Any, shape: tuple[int, ...]) -> Any:
+    if isinstance(entry, h5py.Dataset):
+        return entry[()].T
+    if "data" not in entry:
+        return np.zeros(shape)
+    return csc_array((entry["data"][()], entry["ir"][()], entry["jc"][()]), shape)
