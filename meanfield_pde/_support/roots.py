@@ -10,17 +10,20 @@ from meanfield_pde._support.arrays import Floats
 
 Function = Callable[[float], float]
 
+_HALVINGS = 8
+
 
 def peaks(f: Function, grid: Floats, values: Floats) -> list[tuple[float, float]]:
     """The place and the height of each maximum that the `values` on `grid` show, past its start."""
     found = []
     for i in _summits(values):
         left, right = grid[i - 1], grid[min(i + 1, len(grid) - 1)]
+        tolerance = 1e-6 * (right - left)
+        if right == grid[i] and f(right - tolerance) < values[i]:  # still rising at the end
+            found.append((right, values[i]))
+            continue
         best = minimize_scalar(
-            lambda x: -f(x),
-            bounds=(left, right),
-            method="bounded",
-            options={"xatol": 1e-6 * (right - left)},
+            lambda x: -f(x), bounds=(left, right), method="bounded", options={"xatol": tolerance}
         )
         found.append((best.x, -best.fun) if -best.fun > values[i] else (grid[i], values[i]))
     return found
@@ -39,11 +42,30 @@ def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float
     points += peaks(f, grid, np.where(values < 0, values, np.nan))
     dips = peaks(lambda x: -f(x), grid, np.where(values > 0, -values, np.nan))
     points += [(x, -depth) for x, depth in dips]
+    seen = dict(points)  # at a fold, a second look may round to the other sign
     return [
-        brentq(f, left, right, xtol=1e-13)
+        brentq(lambda x: seen[x] if x in seen else f(x), left, right, xtol=1e-13)
         for (left, first), (right, second) in pairwise(sorted(points))
         if (first > 0) != (second > 0)
     ]
+
+
+def refined(f: Function, grid: Floats) -> tuple[Floats, Floats]:
+    """A finer grid and f on it, so that `roots` tells three close roots from one, as near a cusp.
+
+    An interval is halved while f bends enough, there or next to it, both to turn and to reach 0.
+    """
+    values = np.array([f(x) for x in grid])
+    for _ in range(_HALVINGS):
+        widths, rises = np.diff(grid), np.diff(values)
+        curvature = 2 * abs(np.diff(rises / widths)) / (widths[1:] + widths[:-1])
+        bend = np.maximum(np.append(curvature, 0), np.append(0, curvature)) * widths**2
+        nearest = np.minimum(abs(values[1:]), abs(values[:-1]))
+        doubtful = np.flatnonzero((abs(rises) < bend) & (nearest < bend / 2))
+        middles = grid[doubtful] + widths[doubtful] / 2
+        grid = np.insert(grid, doubtful + 1, middles)
+        values = np.insert(values, doubtful + 1, [f(x) for x in middles])
+    return grid, values
 
 
 def _summits(values: Floats) -> list[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.equilibrium.folds import Branch
+from meanfield_pde.equilibrium.folds import Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import LoneSource
 from meanfield_pde.model.problem import Problem, require_problem, table_of
@@ -26,13 +26,16 @@ def learnability(problem: Problem) -> xr.Dataset:
         All variables lie along ``source``.
 
         ``critical_tau``
-            The largest τ at which the source can be held, under the problem's penalty; 0 if none.
+            The largest τ at which the source can be held, under the problem's penalty; 0 if none,
+            and infinite if the penalty keeps some overlap at every τ.
         ``learnable``
-            Whether it can be held at the problem's τ.
+            Whether it can be held at the problem's τ: some stable state has an overlap with it,
+            and no larger one with another source.
         ``threshold_overlap``, ``stable_overlap``
             The unstable and the stable fixed point at that τ, or NaN. Learning needs a start beyond
-            the first and ends on the second. They are negative if the score favours −u, as x² does
-            for a source of negative skew.
+            the first and ends on the second. They are negative if the score or the penalty favours
+            −u, as x² does for a source of negative skew. The threshold is 0 if a start without
+            overlap suffices.
         ``wrong_sign``
             Whether only the opposite score can learn the source. Its ``critical_tau`` is then 0.
 
@@ -43,6 +46,11 @@ def learnability(problem: Problem) -> xr.Dataset:
             and infinite if it exceeds 1024.
         ``runaway``
             Whether the tails run away while the overlap rests at ``stable_overlap``.
+
+    Notes
+    -----
+    A φ that is not odd gives x a mean, and so an overlap with every component that has a mean,
+    whatever the data. That overlap counts, however small: read ``stable_overlap`` too.
     """
     problem = require_problem(problem)
     lone = [LoneSource(problem, source) for source in range(problem.p)]
@@ -50,8 +58,7 @@ def learnability(problem: Problem) -> xr.Dataset:
     if table_of(problem, "regularizer"):
         family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
         for index, (row, source) in enumerate(zip(rows, lone, strict=True)):
-            row |= {"critical_strength": np.nan, "runaway": False}
-            row |= _with_penalty(problem, family, source, index)
+            row |= _with_penalty(problem, Holding(family, source, index), row)
     for row in rows:
         row["learnable"] = not np.isnan(row["stable_overlap"])
     variables = {name: ("source", np.array([row[name] for row in rows])) for name in rows[0]}
@@ -72,24 +79,19 @@ def _without_penalty(source: LoneSource, tau: float) -> Row:
     }
 
 
-def _with_penalty(problem: Problem, family: GibbsFamily, source: LoneSource, index: int) -> Row:
-    scale, penalty = source.critical_tau[source.side], problem.regularizer
-    if not scale:
-        return {}
-    branch = Branch(family, index, source.side)
+def _with_penalty(problem: Problem, holding: Holding, plain: Row) -> Row:
+    tau, penalty = problem.tau, problem.regularizer
     if penalty is None:
-        return {"critical_strength": branch.critical_factor(problem.tau)}
+        held_at = None if np.isnan(plain["stable_overlap"]) else 0.0
+        return {"critical_strength": holding.critical_factor(tau, held_at), "runaway": False}
 
-    side, critical = source.side, branch.critical_tau(penalty.strength, scale)
-    if penalty.function is not None and source.critical_tau[-side]:  # φ may favour one sign
-        mirror = Branch(family, index, -side)
-        mirrored = mirror.critical_tau(penalty.strength, scale)
-        if mirrored > critical * (1 + 1e-7):
-            branch, critical = mirror, mirrored
-    states = branch.fixed_points(problem.tau, penalty.strength) if problem.tau < critical else []
+    # A branch may vanish and come back, so the critical values do not say whether it is here.
+    state = holding.state(tau, penalty.strength)
+    critical = holding.critical_tau(penalty.strength, tau if state else None)
     return {
         "critical_tau": critical,
-        **_overlaps([state.overlap[index] for state in states]),
-        "critical_strength": branch.critical_factor(problem.tau),
-        "runaway": bool(states and states[-1].runaway),
+        **_overlaps([state.threshold, state.overlap] if state else []),
+        "wrong_sign": plain["wrong_sign"] and not critical,
+        "critical_strength": holding.critical_factor(tau, penalty.strength if state else None),
+        "runaway": bool(state and state.runaway),
     }

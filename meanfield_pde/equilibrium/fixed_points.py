@@ -2,21 +2,21 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import combinations, product
 
 import numpy as np
-from scipy.optimize import brentq, root
+from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.roots import roots
+from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import SIZES
+from meanfield_pde.equilibrium.newton import RESIDUAL, jacobian, polished
+from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.errors import AccuracyWarning
 
 MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
-_RESIDUAL = 1e-9
 _SAME = 1e-6
 _EXTRA_RAYS = 20
 
@@ -37,17 +37,20 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 
     def keep(seeds: Iterable[Floats]) -> None:
         for seed in seeds:
-            if (Q := _polished(family, seed)) is None:
+            if (Q := polished(family, seed)) is None:
                 continue
             for image in mirrors * Q:
                 is_new = all(abs(image - other).max() > _SAME for other in found)
-                if is_new and (checked := _polished(family, image)) is not None:
+                if is_new and (checked := polished(family, image)) is not None:
                     found.append(checked + 0.0)  # no negative zeros
 
     keep([np.zeros(p)])
     directions = list(_directions(family))
     for direction in filter(is_first_image, directions):
         keep(_seeds(family, direction))
+    if p > 1 and not family.is_odd:  # φ may push the states far from the rays
+        for source, side in product(range(p), (1, -1)):
+            keep(Branch(family, source, side).crossings())
 
     if p > MOST_MIXED_SOURCES:
         _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
@@ -85,7 +88,7 @@ def _mirrors(family: GibbsFamily) -> Floats:
             flip
             for flip in map(np.array, flips)
             if flip.min() > 0
-            or all(abs(family(flip * Q).overlap - flip * G).max() < _RESIDUAL for Q, G in pairs)
+            or all(abs(family(flip * Q).overlap - flip * G).max() < RESIDUAL for Q, G in pairs)
         ]
     )
 
@@ -113,10 +116,10 @@ def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
     def excess(size: float) -> float:
         return float(family(size * direction).overlap @ direction) / size - 1
 
-    values = np.array([excess(size) for size in SIZES])
-    sizes = roots(excess, SIZES, values)
+    grid, values = refined(excess, SIZES)
+    sizes = roots(excess, grid, values)
     if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
-        sizes = list(SIZES[values.argmax()] * np.array([0.85, 1.1]))
+        sizes = list(grid[values.argmax()] * np.array([0.85, 1.1]))
     return [size * direction for size in sizes]
 
 
@@ -142,27 +145,5 @@ def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
     return [tie(size) for size in roots(excess, SIZES[2:])]
 
 
-def _polished(family: GibbsFamily, seed: Floats) -> Floats | None:
-    def residual(Q: Floats) -> Floats:
-        if not np.isfinite(Q).all():
-            raise FloatingPointError
-        return family(Q).overlap - Q
-
-    if abs(residual(seed)).max() < _RESIDUAL / 100:
-        return seed
-    with suppress(FloatingPointError):
-        result = root(residual, seed, jac=lambda Q: _jacobian(family, Q), tol=1e-12)
-        if abs(result.fun).max() < _RESIDUAL:
-            return np.asarray(result.x)
-    return None
-
-
-def _jacobian(family: GibbsFamily, Q: Floats) -> Floats:
-    """Of G(Q) − Q, by steps toward 0, which stay in the ball."""
-    here, steps = family(Q).overlap, -np.copysign(1e-7, Q)
-    slopes = np.column_stack([family(Q + step).overlap - here for step in np.diag(steps)]) / steps
-    return np.asarray(slopes - np.eye(len(Q)))
-
-
 def _index(family: GibbsFamily, Q: Floats) -> int:
-    return int(np.sign(np.linalg.det(-_jacobian(family, Q))))
+    return int(np.sign(np.linalg.det(-jacobian(family, Q))))

@@ -5,6 +5,7 @@ and t = τ/D. The multiplier a = A/D is fixed by E x² = 1. A steady state is a 
 gives back as its own overlap.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from meanfield_pde.equilibrium.gibbs_kernels import CAPACITY, gibbs_rule, normal
 from meanfield_pde.equilibrium.potential import potential
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
+
+_FAINTEST_PUSH = 1e-9  # less may be the error of Φ
 
 
 class GibbsState(NamedTuple):
@@ -37,6 +40,19 @@ class GibbsFamily:
         self._room = np.empty((3, CAPACITY + len(self._potential.cuts), 3))
         self._weights = np.array(problem.prior.weights)
         self._last_a = -1.0
+        # Known to be odd, that is: a user's φ may be so too.
+        self.is_odd = problem.regularizer is None or problem.regularizer.function is None
+
+    @cached_property
+    def push(self) -> Floats:
+        """E[x] E[u] at Q = 0 and some t, (p,). Unless it is 0, Q = 0 is no fixed point."""
+        zero = np.zeros(self.problem.p)
+        if not self.is_odd:
+            for t in (1e-2, 1.0, 1e2):  # a faint asymmetry shows only under a stronger one
+                overlap = self._state(zero, zero, t).overlap
+                if abs(overlap).max() > _FAINTEST_PUSH:
+                    return overlap
+        return zero
 
     def fields(self, Q: Floats) -> tuple[Floats, float]:
         """b and t. A search may step outside the unit ball, where they keep their last values."""
@@ -45,7 +61,10 @@ class GibbsFamily:
         return tau_over_D * psi[:, 0], tau_over_D * self.factor
 
     def __call__(self, Q: Floats) -> GibbsState:
-        (b, t), atoms = self.fields(Q), self.problem.prior.atoms
+        return self._state(Q, *self.fields(Q))
+
+    def _state(self, Q: Floats, b: Floats, t: float) -> GibbsState:
+        atoms = self.problem.prior.atoms
         cuts, powers, far_curvature = self._potential
         ceiling = t * far_curvature
         guess = self._last_a if self._last_a < ceiling - 1e-3 else min(ceiling, 0.0) - 1

@@ -25,6 +25,8 @@ class LoneSource:
         self.critical_tau = {side: self._fold(side, 1) for side in (1, -1)}
         plus, minus = self.critical_tau.values()
         self.side = -1 if minus > plus * (1 + 1e-7) else 1
+        self.is_symmetric = abs(plus - minus) <= 1e-7 * plus
+        self.tau_scale = self.critical_tau[self.side] or 1 / (size or 1)
 
     def resting_tau(self, Q: float) -> float:
         if not 0 < abs(Q) < 1:

@@ -13,11 +13,20 @@ from scipy.linalg import null_space, orth
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
+from meanfield_pde.equilibrium.newton import jacobian
 
 _DEGREE = 8
 _SLOW_MODES = 20
 _SHIFTS = 8
 _RATE_RANGE = np.array([1e-7, 1e5])
+
+
+def is_stable(family: GibbsFamily, Q: Floats) -> bool:
+    """Whether the fixed point Q attracts. Where the tails run away, only its overlap can."""
+    state = family(Q)
+    if state.runaway:
+        return bool(np.linalg.eigvals(jacobian(family, Q)).real.max() < 0)
+    return growth_rate(family, Q, state) < 0
 
 
 def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:

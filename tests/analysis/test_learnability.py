@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde.equilibrium import stability
 
 # β, τ_c, and the unstable and the stable overlap at τ = 0.01
 TABLE = [
@@ -118,3 +119,95 @@ def test_strength_zero_still_gives_the_critical_strength(make_problem):
     none, some = (mf.learnability(make_problem([0], [[0.5]], regularizer=l1(s))) for s in (0, 0.2))
     assert none.critical_strength == some.critical_strength
     assert none.critical_tau == pytest.approx(0.059130167, abs=1e-9)
+
+
+def own(function, strength, kinks=(0,)):
+    return {"function": function, "kinks": list(kinks), "strength": strength}
+
+
+def one_sided(strength, sign=1):
+    """Pushes x toward `sign`, from the other side of 0."""
+    return own(lambda x: -sign * (sign * x < 0.0), strength)
+
+
+def stable_overlaps(problem):
+    states = mf.steady_states(problem)
+    Q = states.Q.values[states.stable].ravel()
+    return Q[abs(Q) > 1e-9]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("entry", [1, -1])
+def test_a_one_sided_penalty_holds_an_overlap_above_the_plain_critical_tau(
+    make_problem, sign, entry
+):
+    prior = {"atoms": [[entry / 0.3**0.5], [0]], "weights": [0.3, 0.7]}
+    problem = make_problem([0], [[0.5]], 0.075, prior=prior, regularizer=one_sided(2, sign))
+    result = mf.learnability(problem).squeeze()
+    assert result.learnable
+    assert result.stable_overlap == pytest.approx(sign * entry * 0.4660, abs=5e-5)  # by Galerkin
+    assert result.threshold_overlap == 0
+    assert result.critical_tau == result.critical_strength == np.inf
+
+
+@pytest.mark.parametrize("strength", [0, 0.1, 10])
+def test_the_loss_of_the_threshold_is_no_critical_strength(make_problem, strength):
+    keys = {"prior": {"sparsity": [0.3]}, "regularizer": one_sided(strength)}
+    problem = make_problem([0], [[0.5]], 0.03, **keys)
+    result = mf.learnability(problem).squeeze()
+    assert result.critical_strength == np.inf
+    assert result.stable_overlap == pytest.approx(stable_overlaps(problem).max(), abs=1e-8)
+    assert (result.threshold_overlap == 0) == (strength == 10)
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "laplace"])
+def test_a_penalty_alone_can_hold_an_overlap(make_problem, kind):
+    problem = make_problem([{"kind": kind}], [[0.0]], 0.1, regularizer=one_sided(1))
+    result = mf.learnability(problem).squeeze()
+    assert result.learnable
+    assert not result.wrong_sign
+    assert result.stable_overlap == pytest.approx(mf.solve(problem, [200]).Q[-1].item(), abs=1e-3)
+
+
+def test_a_prior_without_a_mean_keeps_its_folds_and_has_a_better_side(make_problem):
+    prior = {"atoms": [[-2.0], [0.5]], "weights": [0.2, 0.8]}
+    problem = make_problem([0], [[0.5]], 0.05, prior=prior, regularizer=one_sided(0.3))
+    result = mf.learnability(problem).squeeze()
+    assert result.stable_overlap == pytest.approx(max(stable_overlaps(problem), key=abs), abs=1e-8)
+    for key, fold in (
+        ("tau", result.critical_tau.item()),
+        ("regularizer.strength", result.critical_strength.item()),
+    ):
+        assert len(stable_overlaps(problem.replace({key: 0.9999 * fold}))) == 1
+        assert len(stable_overlaps(problem.replace({key: 1.0001 * fold}))) == 0
+
+
+def test_a_push_holds_for_ever_only_the_source_with_the_largest_mean(make_problem):
+    """Under a constant φ the densities are Gaussian, so their overlap has a closed form."""
+    sparsity, fourth, sixth = np.array([[0.2, 0.4], [-2, -1.2], [16, 48 / 7]])
+
+    def rest(Q, tau=0.1, strength=0.1):
+        for _ in range(1000):
+            t = 2 / (tau * (15 + 15 * fourth @ Q**4 + sixth @ Q**6))
+            b, push = -t * fourth * Q**3, t * strength
+            pull = b + push * sparsity**0.5
+            square = b @ (2 * pull - b) + push**2
+            Q = pull * 2 / (1 + np.sqrt(1 + 4 * square))
+        return Q
+
+    keys = {"prior": {"sparsity": sparsity}, "regularizer": own(lambda x: 0 * x - 1, 0.1, [])}
+    result = mf.learnability(make_problem([1, 0], [[0.5, 0]], 0.1, **keys))
+    first, second = np.eye(2)
+    np.testing.assert_allclose(result.stable_overlap, [rest(first)[0], rest(second)[1]], atol=1e-8)
+    assert result.critical_tau[1] == result.critical_strength[1] == np.inf
+    for key in ("tau", "strength"):
+        fold = result[f"critical_{key}"][0].item()
+        assert [rest(first, **{key: f * fold}).argmax() for f in (0.999, 1.001)] == [0, 1]
+
+
+def test_a_last_fixed_point_that_is_unstable_holds_nothing(make_problem, monkeypatch):
+    """As past a Hopf point, which the crossing of G(Q) and Q does not show."""
+    monkeypatch.setattr(stability, "growth_rate", lambda family, *_: family.tau - 0.02)
+    result = mf.learnability(make_problem([0], [[0.5]], 0.03, regularizer=l1(0.01))).squeeze()
+    assert not result.learnable
+    assert result.critical_tau == pytest.approx(0.02)

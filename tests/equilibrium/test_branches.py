@@ -174,6 +174,21 @@ def test_a_mixture_far_from_its_ray_is_found(make_problem):
     assert (abs(result.Q) > 0.01).all("source").sum() == 8
 
 
+def test_three_close_states_near_a_cusp_are_all_found(make_problem):
+    """Under a constant φ the densities are Gaussian, so their overlap has a closed form."""
+    tau, strength, mean = 0.05707994104, 0.4590067969, 0.3**0.5
+    penalty = {"function": lambda x: 0 * x - 1, "kinks": [], "strength": strength}
+    problem = make_problem([0], [[0.5]], tau, prior={"sparsity": [0.3]}, regularizer=penalty)
+    Q = np.linspace(-1, 1, 200_001)
+    C = 15 - 18 * Q**4 + (27 / 7 + 3) * Q**6
+    b, t = 2.4 * Q**3 / (tau * C), 2 * strength / (tau * C)
+    variance = 2 / (1 + np.sqrt(1 + 4 * (b * b + 2 * b * t * mean + t * t)))
+    expected = Q[:-1][np.diff(variance * (b + t * mean) > Q)][::-1]
+    result = mf.steady_states(problem)
+    np.testing.assert_allclose(result.Q.squeeze(), expected, atol=1e-5)
+    assert result.stable.values.tolist() == [True, False, True]
+
+
 def test_many_sources_give_the_pure_states_and_a_warning(make_problem):
     problem = make_problem([0, 0.2, 0.6, 0.95, 1], [[0.5, 0, 0, 0, 0]])
     with pytest.warns(mf.AccuracyWarning, match="mix sources"):
