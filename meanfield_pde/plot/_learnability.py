@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.analysis.cubic_region import largest_sixth_moment
 from meanfield_pde.errors import InputError
@@ -25,27 +27,52 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
     """
     read.require_variable(result, "stable_overlap", "learnability")
     if read.sweep_keys(result):
-        return curves(result, "critical_tau", title=title, ax=ax)
+        figure = curves(result, "critical_tau", title=title, ax=ax)
+        panel = figure.axes[0] if ax is None else np.ravel(np.array(ax, object))[0]
+        for line in list(panel.lines):
+            x, y = np.asarray(line.get_xydata()).T
+            _mark_infinite(panel, x[np.isinf(y)], line.get_color())
+        return figure
     result = read.holding(result, "critical_tau", "learnability")
     tau = float(result["tau"] if "tau" in result.coords else json.loads(result.problem)["tau"])
     canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
     rates, overlaps = canvas.axes
     sources, low, high = result.source, result.threshold_overlap, result.stable_overlap
     size = min(6, 120 / len(sources))
-    rates.bar(sources, result.critical_tau, width=0.6, color=SHADE)
+    critical = result.critical_tau.values
+    top = 1.15 * critical[np.isfinite(critical)].max(initial=tau)
+    rates.bar(sources, np.minimum(critical, top), width=0.6, color=SHADE)
+    _mark_infinite(rates, sources.values[np.isinf(critical)], INK)
     overlaps.vlines(sources, low, high, color=SHADE, linewidth=size / 2)
     entries: Legend = {
         f"τ = {tau:g}": rates.axhline(tau, color=COLOURS[1], linewidth=1.2),
         "stable": overlaps.plot(sources, high, "o", color=INK, ms=size)[0],
         "threshold": overlaps.plot(sources, low, "o", color=INK, ms=size, mfc="white")[0],
     }
-    rates.set(ylabel="critical τ", ylim=(0, None))
+    rates.set(ylabel="critical τ", ylim=(0, top if np.isinf(critical).any() else None))
     overlaps.set(ylabel="overlap", ylim=(-1.05 if (high < 0).any() else 0, 1.05))
     for panel in canvas.axes:
         panel.set(xlabel="source", xlim=(int(sources[0]) - 0.6, int(sources[-1]) + 0.6))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(entries)
     return canvas.finished()
+
+
+def _mark_infinite(panel: Axes, places: Floats, colour: Any) -> None:
+    """Write ∞ at the panel's top, where a critical τ has no height to draw."""
+    for x in places:
+        panel.update_datalim([(x, 0)], updatey=False)
+        panel.autoscale_view()
+        panel.text(
+            x,
+            0.99,
+            "∞",
+            color=colour,
+            ha="center",
+            va="top",
+            size="large",
+            transform=panel.get_xaxis_transform(),
+        )
 
 
 def learnable_region(
