@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.equilibrium.folds import Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import LoneSource
@@ -53,12 +54,13 @@ def learnability(problem: Problem) -> xr.Dataset:
     whatever the data. That overlap counts, however small: read ``stable_overlap`` too.
     """
     problem = require_problem(problem)
-    lone = [LoneSource(problem, source) for source in range(problem.p)]
-    rows = [_without_penalty(source, problem.tau) for source in lone]
-    if table_of(problem, "regularizer"):
-        family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-        for index, (row, source) in enumerate(zip(rows, lone, strict=True)):
-            row |= _with_penalty(problem, Holding(family, source, index), row)
+    with interruptible("learnability"):
+        lone = [LoneSource(problem, source) for source in range(problem.p)]
+        rows = [_without_penalty(source, problem.tau) for source in lone]
+        if table_of(problem, "regularizer"):
+            family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
+            for index, (row, source) in enumerate(zip(rows, lone, strict=True)):
+                row |= _with_penalty(problem, Holding(family, source, index), row)
     for row in rows:
         row["learnable"] = not np.isnan(row["stable_overlap"])
     variables = {name: ("source", np.array([row[name] for row in rows])) for name in rows[0]}

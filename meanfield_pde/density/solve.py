@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.checkpoint import read_checkpoint
-from meanfield_pde.density.solver import DEFAULT_WORK, Solver, require_density
+from meanfield_pde.density.solver import DEFAULT_WORK, Solution, Solver, require_density
 from meanfield_pde.model.problem import Problem, missing_functions, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import continued_bins, require_later
@@ -82,18 +82,19 @@ def solve(
     solver = Solver(problem, bins, tol, max_work, workers, progress)
     times = output_times(problem, times)
     check_result_size(problem, times=len(times), bins=len(solver.edges) - 1)
-    if start is None:
-        require_density(problem)
-        solution = solver.solve(times)
-    else:
-        with interruptible("solve"):
+    solution: Solution | None = None
+    with interruptible("solve", lambda: solution.dataset if solution else None):
+        if start is None:
+            require_density(problem)
+            solution = solver.solve(times)
+        else:
             checkpoint = read_checkpoint(start, problem, solver.equation)
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start, problem)):
                 again = Solver(first, solver.edges, tol, max_work, workers, progress)
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
-        solution = solver.solve(times, checkpoint, start_record(start))
-    solution.warn(stacklevel=2)
+            solution = solver.solve(times, checkpoint, start_record(start))
+        solution.warn(stacklevel=2)
     return solution.dataset
 
 

@@ -1,7 +1,6 @@
 """A problem's equation, the method that solves it, and what to say if that falls short."""
 
 import warnings
-from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -94,9 +93,7 @@ class Solver:
         settings = {"times": times, "bins": self.edges, "tol": tol, "max_work": self._max_work}
         settings |= {"start": start_record} if start_record else {}
         cause = _INHERITED if start else _SHARP_START
-        with ExitStack() as resources:
-            team = resources.enter_context(Team(self._workers))
-            bar = resources.enter_context(progress_bar("solve", 1, self._progress))
+        with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
                 times,
                 np.concatenate([[-np.inf], self.edges, [np.inf]]),
@@ -115,12 +112,10 @@ class Solver:
                         raise RunError(f"solve stopped because {stop}.", so_far()) from None
                     cause = str(stop)
                 dataset, run, checkpoint = so_far(), refinement.best, refinement.checkpoint
-                assert dataset is not None
-                assert run is not None
-                assert checkpoint is not None
-                shortfall = _shortfall(times, refinement.error, tol, cause)
-                resources.close()  # while an interrupt still keeps the result
-        return Solution(dataset, run, checkpoint, shortfall)
+        assert dataset is not None
+        assert run is not None
+        assert checkpoint is not None
+        return Solution(dataset, run, checkpoint, _shortfall(times, refinement.error, tol, cause))
 
     def growth_rates(self, at: Checkpoint[GridState], longest: float) -> tuple[float, float]:
         """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""
