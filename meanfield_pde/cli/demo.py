@@ -7,8 +7,8 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.init import TEMPLATE
-from meanfield_pde.cli.outputs import check_output, make_folder, run_and_save
-from meanfield_pde.cli.plot import finish, write_pictures
+from meanfield_pde.cli.outputs import check_replaceable, make_folder, run_or_save_partial
+from meanfield_pde.cli.plot import finish, rendered, write_outputs
 from meanfield_pde.cli.tables import summary
 
 # The cost is runs × n² × t. The paper has n = 5000.
@@ -31,16 +31,22 @@ _PICTURES = {"figure-1.png": "joint", "marginals.png": "marginals", "overlaps.pn
 @click.option("--show", is_flag=True, help="Open the figure too, if there is a screen.")
 def demo(folder: Path, n: int, show: bool) -> None:
     """Solve, simulate, compare and draw the paper's Figure 1."""
+    from meanfield_pde.storage.netcdf import encoded
+
     make_folder(folder)
     for name in "pde.nc", "sgd.nc", *_PICTURES:
-        check_output(folder / name)
+        check_replaceable(folder / name)
     problem = mf.load_problem(TEMPLATE).replace({f"output.{k}": v for k, v in _BINS.items()})
 
     click.echo("Two sparse components under an L1 penalty. The first run compiles the kernels.")
     click.echo(f"Simulating {RUNS} runs of SGD with n = {n} ...")
-    sgd = run_and_save(lambda: mf.simulate(problem, n=n, runs=RUNS), folder / "sgd.nc")
+    sgd = run_or_save_partial(lambda: mf.simulate(problem, n=n, runs=RUNS), folder / "sgd.nc")
     click.echo("Solving the Fokker-Planck equation ...")
-    pde = run_and_save(lambda: mf.solve(problem), folder / "pde.nc")
+    try:
+        pde = run_or_save_partial(lambda: mf.solve(problem), folder / "pde.nc")
+    except (click.ClickException, KeyboardInterrupt):
+        write_outputs({folder / "sgd.nc": encoded(sgd)})
+        raise
     comparison = mf.compare(pde, sgd)
 
     title = f"n = {n}, {RUNS} runs: {comparison.attrs['verdict']}"
@@ -48,7 +54,8 @@ def demo(folder: Path, n: int, show: bool) -> None:
         getattr(mf.plot, kind)(pde, sgd, title=title if kind == "joint" else None)
         for kind in _PICTURES.values()
     ]
-    write_pictures({folder / name: f for name, f in zip(_PICTURES, figures, strict=True)})
+    pictures = rendered({folder / name: f for name, f in zip(_PICTURES, figures, strict=True)})
+    write_outputs({folder / "sgd.nc": encoded(sgd), folder / "pde.nc": encoded(pde)} | pictures)
     click.echo(summary(comparison))
     finish(others, show=False)
     finish([first], show)

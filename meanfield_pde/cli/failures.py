@@ -1,6 +1,8 @@
 """Errors become a short message and an exit status, and warnings become single lines."""
 
+import errno
 import io
+import os
 import signal
 import sys
 import threading
@@ -12,6 +14,8 @@ from typing import Any
 import click
 
 from meanfield_pde.errors import InputError, InputWarning, MeanFieldError
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class BadInput(click.ClickException):
@@ -34,9 +38,20 @@ class Commands(click.Group):
         except BrokenPipeError:  # click ends quietly on it
             raise
         except (MeanFieldError, OSError) as error:
+            if isinstance(error, OSError) and error.errno in _NO_ROOM:  # a table sent to a file
+                _drop_unwritten_output()
+                raise BadInput(f"The output cannot be written ({error.strerror}).") from None
             raise click.ClickException(str(error)) from None
         except MemoryError:
             raise click.ClickException("The run ran out of memory.") from None
+
+
+def _drop_unwritten_output() -> None:
+    """Or Python would fail on it again as it ends, and exit with 120."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 import meanfield_pde as mf
+from meanfield_pde._support.atomic_write import Unwritable
+from meanfield_pde._support.endings import NETCDF, misleading_ending
 from meanfield_pde.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -18,10 +20,19 @@ if TYPE_CHECKING:
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
-    from meanfield_pde.storage.netcdf import check_writable
-
+    """Refuse a name that will not do for a result."""
     if output is None:
         return
+    check_replaceable(output, *inputs)
+    if ending := misleading_ending(output, NETCDF):
+        raise InputError(
+            f"-o = {output}: a result is a netCDF file, not {ending}; give a name that ends in .nc."
+        )
+
+
+def check_replaceable(output: Path, *inputs: Path | None) -> None:
+    from meanfield_pde.storage.netcdf import check_writable
+
     file = check_writable(output)
     for other in filter(None, inputs):
         same = False
@@ -41,26 +52,28 @@ def make_folder(folder: Path) -> None:
 
 
 def run_and_save(work: Callable[[], xr.Dataset], output: Path | None) -> xr.Dataset:
-    try:
-        result = work()
-    except RunError as error:
-        message = str(error)
-        if output is not None and error.partial is not None:
-            beside = _unused_name_beside(output)
-            _save(error.partial, beside)
-            message += f"\nThe results so far are in {beside}."
-        raise click.ClickException(message) from None
+    result = run_or_save_partial(work, output)
     if output is not None:
-        _save(result, output)
+        mf.save(result, output)
         click.echo(f"Wrote {output}")
     return result
 
 
-def _save(result: xr.Dataset, file: Path) -> None:
+def run_or_save_partial(work: Callable[[], xr.Dataset], output: Path | None) -> xr.Dataset:
     try:
-        mf.save(result, file)
-    except InputError as error:  # the input was good when the work began
-        raise click.ClickException(str(error)) from None
+        return work()
+    except RunError as error:
+        message = str(error)
+        if output is not None and error.partial is not None:
+            beside = _unused_name_beside(output)
+            try:
+                mf.save(error.partial, beside)
+            except InputError as refusal:
+                raise InputError(f"{message}\n{refusal}") from None
+            message += f"\nThe results so far are in {beside}."
+        if isinstance(error.__cause__, Unwritable):  # a sweep's folder
+            raise InputError(message) from None
+        raise click.ClickException(message) from None
 
 
 def _unused_name_beside(output: Path) -> Path:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import meanfield_pde as mf
-from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.atomic_write import write_together
 from meanfield_pde.cli import options
-from meanfield_pde.cli.outputs import check_output, make_folder
+from meanfield_pde.cli.outputs import check_replaceable, make_folder
 from meanfield_pde.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +62,8 @@ def plot(
         output = files[0].with_name(files[0].stem + ending)
     is_folder = output.is_dir() or not output.suffix
     if not is_folder:
-        check_output(output, *files)
+        check_replaceable(output, *files)
+        _check_picture_ending(output)
     if kind == "animation" or (kind is None and output.suffix.lower() == ".gif"):
         if is_folder:
             raise InputError(f"-o = {output}: give a name that ends in .gif.")
@@ -70,7 +72,10 @@ def plot(
     figures = _figures(kind, results, given, every=is_folder)
     if is_folder:
         make_folder(output)
-    write_pictures({output / f"{k}.png" if is_folder else output: f for k, f in figures.items()})
+    named = {output / f"{k}.png" if is_folder else output: f for k, f in figures.items()}
+    for file in named:
+        check_replaceable(file, *files)
+    write_outputs(rendered(named))
     finish(list(figures.values()), show)
 
 
@@ -116,13 +121,29 @@ def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> 
     return function(*datasets, **keywords)
 
 
-def write_pictures(figures: dict[Path, Figure]) -> None:
+def _check_picture_ending(file: Path) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # which needs LaTeX
+    if file.suffix[1:].lower() not in formats | {"gif"}:
+        endings = ", ".join(sorted(formats | {"gif"}))
+        raise InputError(f"-o = {file}: give a name that ends in one of {endings}.")
+
+
+def rendered(figures: dict[Path, Figure]) -> dict[Path, memoryview]:
+    """Each picture's bytes, in the format that its name ends in."""
+    contents = {}
     for file, figure in figures.items():
-        formats = sorted(figure.canvas.get_supported_filetypes().keys() - {"pgf"})  # needs LaTeX
-        if (ending := file.suffix[1:].lower()) not in formats:
-            raise InputError(f"-o = {file}: give a name that ends in one of {', '.join(formats)}.")
-        with replacing(file) as draft:
-            figure.savefig(draft, format=ending, dpi=200)
+        if (ending := file.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
+            raise InputError(f"-o = {file}: only an animation can be a .{ending}; give a .png.")
+        figure.savefig(buffer := io.BytesIO(), format=ending, dpi=200)
+        contents[file] = buffer.getbuffer()
+    return contents
+
+
+def write_outputs(contents: dict[Path, memoryview]) -> None:
+    write_together(contents)
+    for file in contents:
         click.echo(f"Wrote {file}")
 
 

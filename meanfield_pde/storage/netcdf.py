@@ -3,14 +3,16 @@
 import io
 import os
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.atomic_write import unwritable, write_together
+from meanfield_pde._support.endings import NETCDF, misleading_ending
 from meanfield_pde._support.limits import require_memory
-from meanfield_pde.errors import InputError
+from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path, first_bytes
 from meanfield_pde.storage.layout import require_result, stored_settings
 
@@ -27,15 +29,14 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     result : xarray.Dataset
         From any computing call.
     path : str or path
-        A file in an existing folder.
+        A file in an existing folder. An ending of another format, such as .csv, gives a warning.
     """
     require_result(result, None, "result")
-    target, content = check_writable(path), _encoded(result)
-    try:
-        with replacing(target) as file:
-            file.write(content)
-    except OSError as error:
-        raise _unwritable(path, error) from None
+    file = check_writable(path)
+    write_together({file: encoded(result)})
+    if ending := misleading_ending(file, NETCDF):  # a refusal now could cost a script its result
+        message = f"{path} was written as netCDF, not as {ending}: give a name that ends in .nc."
+        warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -96,18 +97,14 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
             raise InputError(f"{path} is a folder or a device: give the name of a file.")
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"{path} is read-only: choose another name, or allow writing.")
-        tempfile.TemporaryFile(dir=target.parent).close()
+        with tempfile.TemporaryFile(dir=target.parent) as probe:
+            probe.write(b"?")  # a full disk still takes an empty file
     except (OSError, RuntimeError) as error:  # the latter is a loop of links
-        raise _unwritable(path, error) from None
+        raise unwritable(path, error) from None
     return file
 
 
-def _unwritable(path: str | os.PathLike[str], error: Exception) -> InputError:
-    cause = getattr(error, "strerror", None) or error
-    return InputError(f"{path} cannot be written ({cause}): choose another folder or name.")
-
-
-def _encoded(result: xr.Dataset) -> memoryview:
+def encoded(result: xr.Dataset) -> memoryview:
     """The file's bytes. HDF5 writes to memory, because it does not recover from a full disk."""
     require_memory(1.5 * result.nbytes, "Saving the result", "save a selection of its times")
     checksums = {
