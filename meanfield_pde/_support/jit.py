@@ -5,9 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+
+from meanfield_pde._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,16 +24,24 @@ def kernel(function: Function) -> Function:
     numba's cache misses an edit to a callee in another file. But it goes by the kernel's name, so
     the name carries a digest of the whole folder.
     """
+    if not compiling():
+        return function
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     # A callee that is not inlined rounds differently when it is fresh and when it is cached.
     options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
-    with suppress(RuntimeError):  # raised when no folder is writable
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = KernelCache(cast(FunctionType, function))  # noqa: SLF001 (no public way)
     return cast(Function, compiled)
+
+
+def compiling() -> bool:
+    """False under NUMBA_DISABLE_JIT, where kernels run as plain Python."""
+    return not numba.config.DISABLE_JIT
 
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    files = [*sorted(folder.glob("*.py")), Path(__file__)]  # the last holds the compiler's options
+    sources = b"".join(path.read_bytes() for path in files)
     return hashlib.sha256(sources).hexdigest()[:8]

@@ -1,0 +1,101 @@
+"""A fault in the cache costs a compilation, and neither a run nor a right answer."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import module_from_spec, spec_from_file_location
+
+import numba
+import pytest
+
+SOURCE = """
+from meanfield_pde._support.jit import kernel
+
+@kernel
+def triple(x):
+    return 3 * x
+"""
+
+
+@pytest.fixture
+def fresh_kernel(tmp_path, monkeypatch):
+    """Each call gives the kernel as a new process would find it."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "tiny.py").write_text(SOURCE)
+
+    def load():
+        spec = spec_from_file_location("tiny", tmp_path / "tiny.py")
+        monkeypatch.setitem(sys.modules, "tiny", module := module_from_spec(spec))
+        spec.loader.exec_module(module)
+        return module.triple
+
+    return load
+
+
+def cached_files(tmp_path):
+    return [file for file in (tmp_path / "cache").rglob("*") if file.is_file()]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content.replace(b"\x7fELF", b"\x7fELG").replace(b"BC\xc0", b"BD\xc0"),
+    ],
+    ids=["empty", "cut", "garbled code in a sound pickle"],
+)
+def test_a_damaged_file_is_compiled_again_and_repaired(fresh_kernel, tmp_path, damage):
+    fresh_kernel()(0.1)
+    for file in cached_files(tmp_path):
+        file.write_bytes(damage(file.read_bytes()))
+    for hits in 0, 1:
+        triple = fresh_kernel()
+        assert triple(0.1) == 3 * 0.1
+        assert triple.stats.cache_hits.total() == hits
+
+
+def test_a_signature_never_gets_the_code_of_another(fresh_kernel, tmp_path):
+    triple = fresh_kernel()
+    triple(1), triple(0.5)
+    first, second = (file for file in cached_files(tmp_path) if file.suffix == ".nbc")
+    contents = first.read_bytes(), second.read_bytes()
+    second.write_bytes(contents[0]), first.write_bytes(contents[1])
+    assert fresh_kernel()(0.5) == 1.5
+
+
+def test_a_full_quota_leaves_the_run_uncached(fresh_kernel, tmp_path, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    assert fresh_kernel()(2) == 6
+    assert not cached_files(tmp_path)
+
+
+def test_a_folder_that_turns_unwritable_leaves_the_run_uncached(fresh_kernel, tmp_path):
+    triple = fresh_kernel()
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").touch()  # unlike permissions, this stops root too
+    assert triple(2) == 6
+
+
+WITHOUT_COMPILATION = """
+import meanfield_pde as mf
+problem = mf.Problem(
+    tau=0.04, score="-x^3", sources=[{"beta": 0}], prior={"sparsity": [0.3]},
+    initial={"overlap": [[0.8]]},
+)
+print(mf.solve_overlap(problem, [1]).Q.item())
+mf.simulate(problem, [1])
+"""
+
+
+def test_without_compilation_the_theory_runs_and_the_simulator_says_why_not():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-c", WITHOUT_COMPILATION]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.stderr.endswith("unset NUMBA_DISABLE_JIT.\n")
+    assert float(run.stdout) == pytest.approx(0.802817, abs=1e-5)
