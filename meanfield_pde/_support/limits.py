@@ -1,11 +1,10 @@
 """Limits on the size of a job, checked before any of it is allocated."""
 
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
+from meanfield_pde._support import cgroups
 from meanfield_pde.errors import InputError
 
 MAX_TIMES = 1_000_000
@@ -39,9 +38,8 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 
 def free_memory() -> float:
     """The bytes that this process can still take, under the machine's and its own limits."""
-    bounds, used = [psutil.virtual_memory().available], psutil.Process().memory_info()
-    with suppress(OSError, ValueError):  # no container, or "max"
-        bounds.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
+    used = psutil.Process().memory_info()
+    bounds = [psutil.virtual_memory().available, cgroups.memory_left(used.rss)]
     if sys.platform == "linux":  # no other system enforces these
         import resource
 
