@@ -8,6 +8,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.sgd.chain import Chain
+from meanfield_pde.sgd.forecast import Forecast
 from meanfield_pde.sgd.rule import Log
 
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
@@ -17,7 +18,10 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 class Runs:
     """`Q` and `R` have the shape (run, step, k, ·), and fill as the runs pass the `steps`."""
 
-    def __init__(self, chains: Sequence[Chain], steps: Integers, workers: int) -> None:
+    def __init__(
+        self, chains: Sequence[Chain], steps: Integers, stops: Sequence[int], workers: int
+    ) -> None:
+        """`stops` are the steps to which they will be advanced."""
         self.chains, self.steps = chains, steps
         k, p = chains[0].problem.k, chains[0].problem.p
         self.Q: Floats = np.zeros((len(chains), len(steps), k, p))
@@ -25,6 +29,7 @@ class Runs:
         # Single steps hold the GIL, and a user's function need not be safe on threads.
         self._workers = min(workers, len(chains)) if chains[0].compiled else 1
         self._logged = -1
+        self._forecast = Forecast(chains, stops, self._workers)
 
     def advance(self, last: int, report: Callable[[float], object]) -> None:
         """Take every run to step `last`. `report` hears the mean step now and then."""
@@ -49,7 +54,8 @@ class Runs:
                 return
             chain, log = self.chains[run], Log(self.steps, self.Q[run], self.R[run])
             try:
-                for _ in chain.advance(last, log.part(self._logged, last)):
+                strides = chain.advance(last, log.part(self._logged, last))
+                for _ in self._forecast.timing(strides, chain, last):
                     if halt.is_set():
                         return
             except BaseException:

@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import one_of, refusal, whole_number
 from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.errors import InputError, Interrupted, RunError
+from meanfield_pde.errors import InputError, InputWarning, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
@@ -81,7 +82,14 @@ def simulate(
         Before any work.
     RunError
         On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
+
+    Warns
+    -----
+    InputWarning
+        After some seconds, with the time that the work will take if that is over half an hour.
     """
+    if not compiling():
+        raise InputError("simulate has no form in plain Python: unset NUMBA_DISABLE_JIT.")
     problem = require_problem(problem)
     method = one_of("method", method, ("full", "reduced"))
     if method == "reduced" and problem.regularizer is not None:
@@ -110,8 +118,9 @@ def simulate(
     if method == "full":
         rows = earlier.components if earlier else components(problem.prior, n)
     recording = Recording(problem, settings, first, rows)
-    together = Runs(_chains(problem, settings, rows, earlier), recording.logged_steps, workers)
-    return _run(together, recording, nearest_steps(settings["times"], n).tolist(), progress)
+    chains, stops = _chains(problem, settings, rows, earlier), nearest_steps(settings["times"], n)
+    together = Runs(chains, recording.logged_steps, stops.tolist(), workers)
+    return _run(together, recording, stops.tolist(), progress)
 
 
 def _sizes(problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None) -> tuple[int, int]:
@@ -178,6 +187,8 @@ def _run(together: Runs, recording: Recording, steps: list[int], progress: bool)
                 recording.enter(together)
     except KeyboardInterrupt:
         raise Interrupted("The simulation was interrupted.", recording.result(together)) from None
+    except InputWarning:  # the forecast, where warnings are errors
+        raise
     except NotFinite as error:
         raise RunError(str(error), recording.result(together)) from None
     except Exception as error:  # from a user's function, or for want of memory

@@ -7,18 +7,22 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+import warnings
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
 import loky
 from tqdm import tqdm
 
+from meanfield_pde.errors import InputWarning
 from meanfield_pde.sweeps.executors import Finished, Tasks, on_executor
 from meanfield_pde.sweeps.point import Job, PointResult, evaluate
 
 _IDLE_SECONDS = 30
+_SECONDS_BETWEEN_NOTICES = 0.2
 _ONE_THREAD = {
     f"{library}_THREADS": "1"
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
@@ -26,6 +30,20 @@ _ONE_THREAD = {
 
 # Starting a process takes as long as several solves, so the next sweep takes over the last one's.
 _idle: dict[tuple[int, Path], list[Any]] = {}  # by the parent and its working folder
+
+
+class _Process(loky.ProcessPoolExecutor):  # type: ignore[misc]
+    """One process. Its `notices` are those that cannot wait for the end of a point."""
+
+    def __init__(self) -> None:
+        self.notices, sender = Pipe(duplex=False)
+        super().__init__(
+            1,
+            timeout=_IDLE_SECONDS,
+            initializer=_follow,
+            initargs=(os.getpid(), sender),
+            env=_ONE_THREAD,
+        )
 
 
 def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finished:
@@ -38,9 +56,7 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
         with suppress(IndexError, BrokenExecutor):  # there is no spare one, or it has died
             processes[thread] = processes.get(thread) or spare.pop()
             return processes[thread].submit(evaluate, *task)
-        processes[thread] = loky.ProcessPoolExecutor(
-            1, timeout=_IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
+        processes[thread] = _Process()
         return processes[thread].submit(evaluate, *task)
 
     def in_own_process(*task: Any) -> PointResult:
@@ -48,6 +64,12 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
             if stopped.is_set():
                 return PointResult()
             future: Future[PointResult] = submit(threading.get_ident(), *task)
+        notices, running = processes[threading.get_ident()].notices, True
+        while running:
+            running = bool(wait([future], _SECONDS_BETWEEN_NOTICES).not_done)
+            while notices.poll():
+                notice = f"At one point of the sweep: {notices.recv()}"
+                warnings.warn(notice, InputWarning, stacklevel=1)
         try:
             return future.result()
         except BrokenExecutor as error:
@@ -68,10 +90,19 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
             process.shutdown()
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, notices: Any) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
+    show = warnings.showwarning
+
+    def pass_on(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if category is InputWarning:
+            notices.send(str(message))
+        else:
+            show(message, category, *where, **more)
+
+    warnings.showwarning = pass_on  # it gets only what the point does not collect
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -181,6 +181,7 @@ def test_steps_too_large_to_orthogonalize_fail(make_problem, method, orthogonali
     assert failure.value.partial is None
 
 
+@pytest.mark.filterwarnings("ignore:This simulation will take")
 def test_ctrl_c_keeps_the_work(make_problem, monkeypatch):
     """Without the interrupt this would run for days."""
     kernel, once = FullChain._kernel, threading.Lock()
