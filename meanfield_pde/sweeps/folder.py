@@ -15,7 +15,12 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.netcdf import check_writable
-from meanfield_pde.sweeps.fingerprint import fingerprint, package_fingerprint
+from meanfield_pde.sweeps.fingerprint import (
+    Fingerprint,
+    Fingerprints,
+    fingerprint,
+    package_fingerprint,
+)
 from meanfield_pde.sweeps.grid import Point
 from meanfield_pde.sweeps.point import Array, Job, PointResult
 
@@ -35,9 +40,10 @@ class Folder:
         self._path = as_path("folder", path)
         settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
         try:
-            shared = fingerprint((package_fingerprint(), job.call, settings, job.keep))
+            prints = Fingerprints()
+            shared = prints.of((package_fingerprint(), job.call, settings, job.keep))
             # All the names are fixed now, before a call can alter what it refers to.
-            self._names = {p: fingerprint((shared, *own))[:32] for p, own in points.items()}
+            self._names = {p: _names(prints, shared, own) for p, own in points.items()}
         except (TypeError, RecursionError) as error:
             raise InputError(
                 f"folder = {str(path)!r}: a function of yours uses an object whose changes cannot "
@@ -52,8 +58,11 @@ class Folder:
 
     def read(self, point: Point) -> PointResult | None:
         """The kept outcome; None if there is none or its file is damaged."""
+        return next(filter(None, map(self._read, self._files(point))), None)
+
+    def _read(self, path: Path) -> PointResult | None:
         try:
-            with self._file(point).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 index = json.loads(arrays["index"].item())
                 variables, coordinates = (
                     {
@@ -72,8 +81,22 @@ class Folder:
         for group, named in ("variables", outcome.variables), ("coordinates", outcome.coordinates):
             index[group] = [(name, array.dims, array.attrs) for name, array in named.items()]
             arrays |= {f"{group}{i}": array.values for i, array in enumerate(named.values())}
-        with replacing(self._file(point)) as file:
+        with replacing(self._files(point)[0]) as file:
             np.savez(file, index=json.dumps(index), **arrays)
 
-    def _file(self, point: Point) -> Path:
-        return self._path / f"{self._names[point]}.npz"
+    def _files(self, point: Point) -> list[Path]:
+        return [self._path / f"{name}.npz" for name in self._names[point]]
+
+
+def _names(prints: Fingerprints, shared: Fingerprint, point: Any) -> list[str]:
+    """The names under which a point may be kept. It is written under the first.
+
+    This process runs the code that it has loaded, and a new one the code on disk, so both count.
+    But while the user's own files are as they were loaded, the loaded code says all, and a later
+    edit elsewhere in them need not cost the point.
+    """
+    own = prints.of(point)
+    files = prints.on_disk(shared.modules | own.modules)
+    loose = fingerprint((shared.loaded, own.loaded, files.installed))[:32]
+    exact = fingerprint((loose, files.own))[:32]
+    return [exact] if files.own_edited else [loose, exact]
