@@ -3,7 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint validate bench clean
+RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+# The interpreter itself, even if it is called from inside an environment.
+BASE := import os, sys; print(os.path.realpath(sys._base_executable))
+ifeq ($(origin PYTHON),command line)
+IF_ASKED := && test "$$($(BIN)/python -c '$(BASE)')" = "$$($(PYTHON) -c '$(BASE)' 2>/dev/null)"
+endif
+
+.PHONY: demo test lint validate bench clean environment
 
 demo: $(VENV)/has-package
 	$(BIN)/meanfield-pde demo -o demo --show
@@ -26,13 +33,27 @@ bench: $(VENV)/has-bench
 clean:
 	rm -rf $(VENV) demo validation/output
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+# Reuses the environment only if it works, and is of the Python that was asked for, if one was.
+environment:
+	@if $(BIN)/python -c '$(RECENT)' 2>/dev/null $(IF_ASKED); then \
+	  test -x $(BIN)/pip || "$$($(BIN)/python -c '$(BASE)')" -m venv $(VENV); exit; fi; \
+	$(PYTHON) -c '$(RECENT)' 2>/dev/null || { \
+	  found=$$($(PYTHON) -V 2>&1) || found=missing; \
+	  echo "This needs Python 3.11 or later, and $(PYTHON) is $$found."; \
+	  echo "Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.11"; exit 1; } >&2; \
+	if test -n "$$(ls -A $(VENV) 2>/dev/null)"; then \
+	  test $(VENV) = .venv -a -f .venv/pyvenv.cfg || { \
+	    echo "$(VENV) is not an environment of $(PYTHON). Remove it, or give another VENV=." >&2; exit 1; }; \
+	  echo "Making $(VENV) again, with $(PYTHON)."; fi; \
+	"$$($(PYTHON) -c '$(BASE)')" -m venv --clear $(VENV)
 
-$(VENV)/has-package: pyproject.toml | $(BIN)/pip
+# The empty recipe has make look at this file only after `environment`, which may write it anew.
+$(VENV)/pyvenv.cfg: environment ;
+
+$(VENV)/has-package: pyproject.toml $(VENV)/pyvenv.cfg
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/has-%: pyproject.toml $(VENV)/pyvenv.cfg
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@
