@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from meanfield_pde._support.atomic_write import unwritable, write_together
+from meanfield_pde._support.atomic_write import Unwritable, unwritable, write_together
 from meanfield_pde._support.endings import NETCDF, misleading_ending
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
@@ -33,7 +33,10 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """
     require_result(result, None, "result")
     file = check_writable(path)
-    write_together({file: encoded(result)})
+    try:
+        write_together({file: encoded(result)})
+    except Unwritable as error:  # under the name that users know
+        raise InputError(str(error)) from None
     if ending := misleading_ending(file, NETCDF):  # a refusal now could cost a script its result
         message = f"{path} was written as netCDF, not as {ending}: give a name that ends in .nc."
         warnings.warn(message, InputWarning, stacklevel=2)

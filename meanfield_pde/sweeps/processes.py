@@ -29,19 +29,19 @@ _ONE_THREAD = {
 }
 
 # Starting a process takes as long as several solves, so the next sweep takes over the last one's.
-_idle: dict[tuple[int, Path], list[Any]] = {}  # by the parent and its working folder
+_idle: dict[tuple[int, Path], list["_Process"]] = {}  # by the parent and its working folder
 
 
-class _Process(loky.ProcessPoolExecutor):  # type: ignore[misc]
+class _Process:
     """One process. Its `notices` are those that cannot wait for the end of a point."""
 
     def __init__(self) -> None:
-        self.notices, sender = Pipe(duplex=False)
-        super().__init__(
+        self.notices, self._sender = Pipe(duplex=False)
+        self.executor = loky.ProcessPoolExecutor(
             1,
             timeout=_IDLE_SECONDS,
             initializer=_follow,
-            initargs=(os.getpid(), sender),
+            initargs=(os.getpid(), self._sender),
             env=_ONE_THREAD,
         )
 
@@ -49,15 +49,15 @@ class _Process(loky.ProcessPoolExecutor):  # type: ignore[misc]
 def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finished:
     """Without `reuse` they are new: an old process would not see edits to a user's module."""
     spare = _idle.setdefault((os.getpid(), Path.cwd()), []) if reuse else []
-    processes: dict[int, Any] = {}
+    processes: dict[int, _Process] = {}
     lock, stopped = threading.Lock(), threading.Event()
 
     def submit(thread: int, *task: Any) -> Any:
         with suppress(IndexError, BrokenExecutor):  # there is no spare one, or it has died
             processes[thread] = processes.get(thread) or spare.pop()
-            return processes[thread].submit(evaluate, *task)
+            return processes[thread].executor.submit(evaluate, *task)
         processes[thread] = _Process()
-        return processes[thread].submit(evaluate, *task)
+        return processes[thread].executor.submit(evaluate, *task)
 
     def in_own_process(*task: Any) -> PointResult:
         with lock:
@@ -82,12 +82,12 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
             with lock:
                 stopped.set()
             for process in processes.values():
-                process.shutdown(wait=False, kill_workers=True)
+                process.executor.shutdown(wait=False, kill_workers=True)
             raise
     spare.extend(processes.values())
     if not reuse:
         for process in spare:
-            process.shutdown()
+            process.executor.shutdown()
 
 
 def _follow(parent: int, notices: Any) -> None:

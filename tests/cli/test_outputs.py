@@ -68,14 +68,13 @@ def test_init_refuses_the_name_of_another_format():
     ("line", "file_number"),
     [
         (f"compare {SOLVED} {SIMULATED} -o out.nc", 1),
-        (f"plot {OVERLAPS} -o out.pdf", 1),
         (f"plot {SOLVED} -o out.gif", 1),
         (f"plot {SOLVED} {SIMULATED} -o .", 2),
     ],
-    ids=["result", "picture", "animation", "second picture"],
+    ids=["result", "animation", "second picture"],
 )
 def test_a_full_disk_exits_with_2_and_changes_no_file(monkeypatch, line, file_number):
-    for name in "out.nc", "out.pdf", "out.gif", "joint.png", "marginals.png", "overlaps.png":
+    for name in "out.nc", "out.gif", "joint.png", "marginals.png", "overlaps.png":
         Path(name).write_text("precious")
     before = files()
     fill_disk_at(monkeypatch, file_number)

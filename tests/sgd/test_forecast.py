@@ -76,7 +76,7 @@ def test_a_sweeps_processes_pass_the_notice_on_while_they_work(make_problem, tmp
             time.sleep(0.01)
         raise TimeoutError
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(action="always"):
         warnings.showwarning = lambda message, *_: (tmp_path / "heard").write_text(str(message))
         job = Job(wait_until_heard, make_problem(), {}, None)
         ((_, point),) = on_processes(job, {(0,): ({}, None)}, 1, reuse=False)

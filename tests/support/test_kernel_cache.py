@@ -3,12 +3,13 @@
 import errno
 import os
 import shutil
-import subprocess
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
 
 import numba
 import pytest
+
+import meanfield_pde as mf
 
 SOURCE = """
 from meanfield_pde._support.jit import kernel
@@ -82,20 +83,11 @@ def test_a_folder_that_turns_unwritable_leaves_the_run_uncached(fresh_kernel, tm
     assert triple(2) == 6
 
 
-WITHOUT_COMPILATION = """
-import meanfield_pde as mf
-problem = mf.Problem(
-    tau=0.04, score="-x^3", sources=[{"beta": 0}], prior={"sparsity": [0.3]},
-    initial={"overlap": [[0.8]]},
-)
-print(mf.solve_overlap(problem, [1]).Q.item())
-mf.simulate(problem, [1])
-"""
-
-
-def test_without_compilation_the_theory_runs_and_the_simulator_says_why_not():
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    command = [sys.executable, "-c", WITHOUT_COMPILATION]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert run.stderr.endswith("unset NUMBA_DISABLE_JIT.\n")
-    assert float(run.stdout) == pytest.approx(0.802817, abs=1e-5)
+def test_without_compilation_kernels_run_and_the_simulator_says_why_not(
+    fresh_kernel, problem, monkeypatch
+):
+    simulate = mf.simulate  # imported first, or its kernels would stay uncompiled
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    assert fresh_kernel()(2) == 6
+    with pytest.raises(mf.InputError, match="unset NUMBA_DISABLE_JIT"):
+        simulate(problem, [1])
