@@ -16,7 +16,7 @@ demo: $(VENV)/has-package
 	$(BIN)/meanfield-pde demo -o demo --show
 
 test: $(VENV)/has-dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

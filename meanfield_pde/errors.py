@@ -37,7 +37,7 @@ class RunawayWarning(UserWarning):
 
 
 class InputWarning(UserWarning):
-    """The input was adjusted, and the message says how."""
+    """The input was adjusted, or is unlikely to be what was meant. The message says how."""
 
 
 WARNINGS = {kind.__name__: kind for kind in (AccuracyWarning, RunawayWarning, InputWarning)}

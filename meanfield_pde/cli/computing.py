@@ -20,8 +20,7 @@ def _compute(
 
     check_output(output, file, given.get("start"))
     request, call = Request.read(file, changes), getattr(mf, name)
-    keywords = request.keywords(call, given)
-    result = run_and_save(lambda: call(request.problem, **keywords), output)
+    result = run_and_save(lambda: request.run(call, given), output)
     click.echo(summary(result))
 
 

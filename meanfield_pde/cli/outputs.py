@@ -13,6 +13,7 @@ import click
 import meanfield_pde as mf
 from meanfield_pde._support.atomic_write import Unwritable
 from meanfield_pde._support.endings import NETCDF, misleading_ending
+from meanfield_pde._support.interrupts import hold, noting_signals
 from meanfield_pde.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -52,10 +53,12 @@ def make_folder(folder: Path) -> None:
 
 
 def run_and_save(work: Callable[[], xr.Dataset], output: Path | None) -> xr.Dataset:
-    result = run_or_save_partial(work, output)
-    if output is not None:
-        mf.save(result, output)
-        click.echo(f"Wrote {output}")
+    with noting_signals():
+        result = run_or_save_partial(work, output)
+        hold()  # the work is done, so an interrupt could only lose it
+        if output is not None:
+            mf.save(result, output)
+            click.echo(f"Wrote {output}")
     return result
 
 
@@ -63,6 +66,7 @@ def run_or_save_partial(work: Callable[[], xr.Dataset], output: Path | None) -> 
     try:
         return work()
     except RunError as error:
+        hold()
         message = str(error)
         if output is not None and error.partial is not None:
             beside = _unused_name_beside(output)

@@ -64,7 +64,7 @@ class Run(Generic[S]):
         apart = [self._between(self.masses[row], other.masses[row]) for row in range(len(self.Q))]
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
         on_the_way = self.outputs.path_weight * self.path.distance(other.path, self.outputs.times)
-        return np.asarray(np.max([apart, *moments, on_the_way], axis=0))
+        return np.asarray(np.max(np.vstack([apart, *moments, on_the_way]), axis=0))
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""

@@ -9,7 +9,8 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.components import Components
 from meanfield_pde.storage.continuation import require_same_shape, require_state
-from meanfield_pde.storage.layout import recipe, require_result, stored_settings
+from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.stages import start_record
 
 
 class EarlierRuns(NamedTuple):
@@ -34,4 +35,4 @@ def read_earlier_runs(start: xr.Dataset, problem: Problem, method: str) -> Earli
         X = start.state_estimates.to_numpy()
         components = Components(start.state_components.to_numpy(), start.state_atom.to_numpy())
     time, n, Q = float(start.time[-1]), stored_settings(start)["n"], start.Q.to_numpy()[:, -1]
-    return EarlierRuns(time, n, Q, X, components, recipe(start))
+    return EarlierRuns(time, n, Q, X, components, start_record(start))

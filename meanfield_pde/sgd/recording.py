@@ -11,12 +11,24 @@ from meanfield_pde.sgd.components import Components
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.histograms import Histograms
 from meanfield_pde.sgd.runs import Runs
-from meanfield_pde.storage.axes import path_times
+from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
 
 
 def nearest_steps(times: Floats, n: int) -> Integers:
     return np.rint(times * n).astype(np.int64)
+
+
+def path_axis(problem: Problem, first: float, last: float) -> Floats:
+    """It must be fixed before the runs, so it is as fine as any path may need.
+
+    That is a tenth of the time scale 1/τ at first, and later a hundredth of the time gone by.
+    """
+    ends = (last - first) * 2.0 ** np.arange(-60, 1)
+    spacings = np.maximum(0.1 / problem.tau, ends / 100)
+    starts = np.append(0, ends[:-1])
+    finer = finer_path_times(first, last, first + starts, first + ends, spacings)
+    return np.union1d(path_times(first, last), finer)
 
 
 class Recording:
@@ -31,7 +43,7 @@ class Recording:
     ) -> None:
         self._problem, self._settings, self._components = problem, settings, components
         self._times, self._n, runs = settings["times"], settings["n"], settings["runs"]
-        self._path = path_times(first, self._times[-1])
+        self._path = path_axis(problem, first, self._times[-1])
         self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
         self._second_moment = np.tile(np.eye(problem.k), (runs, len(self._times), 1, 1))
         self._histograms = components and Histograms(

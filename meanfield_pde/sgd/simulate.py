@@ -7,21 +7,22 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import one_of, refusal, whole_number
 from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.errors import InputError, InputWarning, Interrupted, RunError
+from meanfield_pde.errors import InputError, InputWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
-from meanfield_pde.sgd.recording import Recording, nearest_steps
+from meanfield_pde.sgd.recording import Recording, nearest_steps, path_axis
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.runs import Runs
-from meanfield_pde.storage.axes import PATH_POINTS, check_result_size, output_edges, output_times
-from meanfield_pde.storage.continuation import require_later
+from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
+from meanfield_pde.storage.continuation import continued_bins, require_later
 
 DEFAULT_N, DEFAULT_RUNS = 2000, 8
 MAX_STEPS = 10**15
@@ -62,7 +63,7 @@ def simulate(
         no penalty and gives no density.
     start : Dataset, optional
         An earlier result, whose runs go on from its last time under `problem`. Times stay
-        absolute, and n and `runs` are its own.
+        absolute, n and `runs` are its own, and so are the bins by default.
     workers : int, optional
         Threads, over the runs. By default one for each core.
     progress : bool
@@ -107,20 +108,24 @@ def simulate(
         "method": method,
     }
     if method == "full":
+        bins = bins if start is None else continued_bins(start, problem, bins)
         settings["bins"] = output_edges(problem, bins)
     if earlier:
         settings["start"] = earlier.record
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     _check_times(settings["times"], first, n)
-    _check_memory(problem, settings)
+    _check_memory(problem, settings, first)
 
     rows = None
     if method == "full":
         rows = earlier.components if earlier else components(problem.prior, n)
     recording = Recording(problem, settings, first, rows)
-    chains, stops = _chains(problem, settings, rows, earlier), nearest_steps(settings["times"], n)
-    together = Runs(chains, recording.logged_steps, stops.tolist(), workers)
-    return _run(together, recording, stops.tolist(), progress)
+    stops = nearest_steps(settings["times"], n).tolist()
+    together: Runs | None = None
+    with interruptible("simulate", lambda: recording.result(together) if together else None):
+        chains = _chains(problem, settings, rows, earlier)
+        together = Runs(chains, recording.logged_steps, stops, workers)
+        return _run(together, recording, stops, progress)
 
 
 def _sizes(problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None) -> tuple[int, int]:
@@ -147,10 +152,10 @@ def _check_times(times: Any, first: float, n: int) -> None:
         )
 
 
-def _check_memory(problem: Problem, settings: dict[str, Any]) -> None:
+def _check_memory(problem: Problem, settings: dict[str, Any], first: float) -> None:
     k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
-    times = len(settings["times"])
-    numbers = runs * (2 * (times + PATH_POINTS) * k * (p + 2 * k) + 1000)
+    times, path = len(settings["times"]), len(path_axis(problem, first, settings["times"][-1]))
+    numbers = runs * (2 * (times + path) * k * (p + 2 * k) + 1000)
     if "bins" in settings:
         bins = len(settings["bins"]) - 1
         check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
@@ -180,13 +185,16 @@ def _chains(
 
 def _run(together: Runs, recording: Recording, steps: list[int], progress: bool) -> xr.Dataset:
     first = together.chains[0].step
+
+    def report(reached: float) -> None:
+        poll()
+        bar.update(reached - first - bar.n)
+
     try:
         with progress_bar("simulate", steps[-1] - first, progress) as bar:
             for step in steps:
-                together.advance(step, lambda reached: bar.update(reached - first - bar.n))
+                together.advance(step, report)
                 recording.enter(together)
-    except KeyboardInterrupt:
-        raise Interrupted("The simulation was interrupted.", recording.result(together)) from None
     except InputWarning:  # the forecast, where warnings are errors
         raise
     except NotFinite as error:

@@ -45,7 +45,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
         for name, variable in last.variables.items():
             if axis in variable.dims:
                 pieces = zip(parts, new, strict=True)
-                along[name] = xr.Variable.concat(
+                along[name] = xr.Variable.concat(  # type: ignore[no-untyped-call]
                     [part.variables[name].to_base_variable()[{axis: at}] for part, at in pieces],
                     axis,
                 )

@@ -24,8 +24,8 @@ class Stage(NamedTuple):
 def stages_of(result: xr.Dataset) -> list[Stage]:
     """All that led to this result, the oldest first, and its own last."""
     stages = recorded_stages(recipe(result))
-    if "time" in result.coords and "times" in (own := stages[-1].settings):
-        last = float(result["time"].max())  # a partial result stops short of its times
+    if "state_time" in result:  # a partial result stops short of its times
+        own, last = stages[-1].settings, float(result["state_time"])
         own["times"] = [time for time in own["times"] if time <= last]
     return stages
 

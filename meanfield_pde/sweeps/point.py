@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
@@ -81,7 +82,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     keywords = job.keywords if seed is None else job.keywords | {"seed": seed}
     with collecting_warnings() as caught:
         try:
-            result = job.call(job.problem.replace(changes), **keywords)
+            with interruptible("The point"):
+                result = job.call(job.problem.replace(changes), **keywords)
         except KeyboardInterrupt:  # `Interrupted` is an Exception as well
             raise
         except Exception as error:

@@ -15,6 +15,7 @@ import xarray as xr
 
 from meanfield_pde._support.checks import refusal, suggestion, whole_number
 from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import hold, interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import WARNINGS, InputError, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
@@ -150,7 +151,11 @@ def sweep(
             f"Every point of the sweep failed, the first with {kind}: {reason}", gathered()
         )
     _report(points, outcomes)
-    return gathered()
+    whole: xr.Dataset | None = None
+    with interruptible("The sweep", lambda: whole):
+        hold()  # stacking empties the points' own results
+        whole = gathered()
+    return whole
 
 
 def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[str]:

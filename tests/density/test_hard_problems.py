@@ -94,3 +94,12 @@ def test_an_arrival_is_not_read_from_a_sparse_path_in_silence():
     result = mf.solve_overlap(mf.Problem(**keys_for(0.01, None, 0.6)), [1e5])
     with pytest.warns(mf.AccuracyWarning, match="time_to_overlap"):
         mf.recovery(result.sel(path_time=np.linspace(0, 1e5, 501)))
+
+
+def test_a_simulations_arrival_does_not_depend_on_its_last_time():
+    problem = mf.Problem(**keys_for(0.04, None, 0.7))
+    short, long = (
+        mf.recovery(mf.simulate(problem, [last], n=4000, runs=1, method="reduced")).time_to_overlap
+        for last in (100, 5000)
+    )
+    np.testing.assert_allclose(long, short, rtol=0.03)

@@ -89,9 +89,10 @@ def test_many_output_times_do_not_hide_the_error_in_time(keys_of):
 
 
 def test_another_process_gives_the_same_bits(tmp_path):
-    """It loads the kernels that this one may have compiled, and its BLAS has one thread."""
+    """It loads the kernels that this one may have compiled, and its BLAS has other threads."""
     file, output = STORED / "competition-l1.toml", tmp_path / "pde.nc"
     here = mf.solve(mf.load_problem(file))
     command = [sys.executable, "-m", "meanfield_pde", "solve", file, "-o", output]
-    subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    threads = "2" if os.environ.get("OMP_NUM_THREADS") == "1" else "1"
+    subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": threads})
     xr.testing.assert_identical(mf.load(output), here)
