@@ -33,17 +33,22 @@ class Checkpoint(Generic[S]):
     flags: NDArray[np.bool_]
 
 
-def _error_left(distance: Floats, last_distance: Floats | None) -> Floats:
+def _error_left(distance: Floats, last_distance: Floats | None, amplifies: bool) -> Floats:
     """The finer run's error, from its distance to the run before and that run's to the one before.
 
     At the scheme's order the distance is seven times the error. The rest is a safety margin.
+    Where the path `amplifies` errors, as by a saddle, all that shows is their signed sum along one
+    direction, so two runs agree by chance far more often, and may both be on the wrong side.
     """
     if last_distance is None:
-        return distance * _SLOWEST / (1 - _SLOWEST)
+        return distance + np.inf if amplifies else distance * _SLOWEST / (1 - _SLOWEST)
     # Where convergence is slow, the distances still to come add up to more than this one.
     fall = min(distance.max() / (last_distance.max() + 1e-300), _SLOWEST)
     # A distance well below the expected eighth of the last may be small by chance.
-    return np.maximum(distance * max(1, fall / (1 - fall)), last_distance / 16)
+    least_share = 1 / 16
+    if amplifies:
+        least_share = 1 if last_distance.max() > _SATURATED else 1 / 8
+    return np.maximum(distance * max(1, fall / (1 - fall)), least_share * last_distance)
 
 
 class Refinement(Generic[S]):
@@ -96,12 +101,7 @@ class Refinement(Generic[S]):
             self.best = run
             if coarser is not None:
                 distance = run.distance(coarser)
-                left = _error_left(distance, last_distance)
-                # Two runs that leave a saddle at the same time by chance may both be on the wrong
-                # side of it. There, trust only a third that has come close as well.
-                unproven = last_distance is None or last_distance.max() > _SATURATED
-                if unproven and run.path.amplification() > _AMPLIFYING:
-                    left = np.maximum(left, np.inf if last_distance is None else last_distance)
+                left = _error_left(distance, last_distance, run.path.amplification() > _AMPLIFYING)
                 self.error = np.maximum(left, run.known_error)
                 self._coarse, last_distance = coarser.state, distance
                 # An error that came with the start stays as it is, and no finer run would help.

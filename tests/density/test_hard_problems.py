@@ -64,7 +64,7 @@ def test_features_are_found_where_they_are_and_nowhere_else():
     for width, centre in (1e-7, 0), (1e-4, 1.2345), (1e-2, -30):
         places, lengths = narrow_features(Narrow(width, centre), ())
         assert abs(places[lengths.argmin()] - centre) < 3 * width
-        assert abs(places - centre).max() < 8 * width + 2e-4  # the coarsest sampling that sees it
+        assert (abs(places - centre) < 8 * width + 2 * lengths).all()
         assert lengths.min() < 2 * width
     for phi, kinks in (np.sign, [0]), (np.tanh, []), (lambda x: np.clip(x, -0.01, 2), [-0.01, 2]):
         assert narrow_features(phi, kinks).lengths.min(initial=1) > 0.3
