@@ -39,6 +39,7 @@ def _note(*_: Any) -> None:
     if _signals.received is None:
         _signals.received = monotonic()
     if not _signals.waiting or monotonic() - _signals.received > _ECHO_SECONDS:
+        hold()
         raise KeyboardInterrupt
 
 
@@ -86,7 +87,7 @@ def interruptible(
                 raise KeyboardInterrupt
         except BaseException as error:
             hold()
-            if _signals.received is None and not _is_interrupt(error):
+            if _signals.received is None and not is_interrupt(error):
                 raise
             partial = so_far()
             if partial is None and isinstance(error, RunError):
@@ -94,8 +95,8 @@ def interruptible(
             raise Interrupted(f"{call} was interrupted.", partial) from None
 
 
-def _is_interrupt(error: BaseException) -> bool:
-    """Raised by a handler that is not ours, and perhaps from within numba."""
+def is_interrupt(error: BaseException) -> bool:
+    """Whether it is a KeyboardInterrupt, perhaps raised from within numba."""
     while isinstance(error, SystemError) and error.__cause__ is not None:
         error = error.__cause__
     return isinstance(error, KeyboardInterrupt)

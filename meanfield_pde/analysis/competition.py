@@ -21,6 +21,7 @@ from meanfield_pde.storage.layout import make_result
 _AT_REST = 1e-5  # a change of Q, after which far less is still to come
 _HORIZON = 1e4  # in units of the slowest time scale, on which a small overlap is forgotten
 _FORGOTTEN = 1e-3
+_SAMPLES = np.linspace(0, 1, 33)  # of each segment
 
 
 class Ending(NamedTuple):
@@ -30,6 +31,7 @@ class Ending(NamedTuple):
     peak: Floats  # (k, p)
     rest: Rest
     time: float  # how far the run went
+    change: float  # of Q, over the second half of that
 
     @property
     def recovered(self) -> int:
@@ -103,7 +105,7 @@ class _Milestones:
         self.arrival = np.where(self.peak >= level, 0.0, np.nan)
 
     def watch(self, segment: Segment) -> None:
-        times = np.linspace(segment.start, segment.end, 33)
+        times = segment.start + (segment.end - segment.start) * _SAMPLES
         Q = segment.Q(times)
         self.Q, self.peak = Q[-1], np.maximum(self.peak, abs(Q).max(axis=0))
         for i, j in np.argwhere(np.isnan(self.arrival) & (self.peak >= self._level)):
@@ -127,4 +129,12 @@ def ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1e-10) ->
     nearest, largest = sizes.argmax(axis=1), sizes.max(axis=1)
     decided = (largest > _FORGOTTEN) & ((2 * sizes > largest[:, None]).sum(axis=1) == 1)
     arrival = np.where(decided, seen.arrival[np.arange(len(sizes)), nearest], np.nan)
-    return Ending(seen.Q, (nearest + 1) * decided, arrival, seen.peak, rest, trajectory.time)
+    return Ending(
+        seen.Q,
+        (nearest + 1) * decided,
+        arrival,
+        seen.peak,
+        rest,
+        trajectory.time,
+        trajectory.change,
+    )

@@ -150,7 +150,8 @@ def _time_to_overlap(path: xr.DataArray, overlap: float) -> xr.DataArray:
             return float(times[after])
         return float(brentq(excess, times[after - 1], times[after]))
 
-    size = abs(_select(path, _matching(path.isel(path_time=-1, drop=True))))
+    last = (path.notnull().any(_ENTRY).sum("path_time") - 1).clip(min=0)  # before any padding
+    size = abs(_select(path, _matching(path.isel(path_time=last).drop_vars("path_time"))))
     crossing: xr.DataArray = xr.apply_ufunc(
         first_crossing, size, path["path_time"], input_core_dims=[["path_time"]] * 2, vectorize=True
     )

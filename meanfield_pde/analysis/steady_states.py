@@ -11,6 +11,7 @@ from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.analysis.competition import ending
 from meanfield_pde.analysis.rest import Rest, until_rest
+from meanfield_pde.density.refinement import SAME_BASIN
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
@@ -20,7 +21,6 @@ from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import make_result
 
 _HORIZON = 1024  # in units of the slowest time scale
-_SAME_BASIN = 0.03  # an error of Q on the way to rest that leaves no doubt of where it goes
 _KEPT = ["Q", "R", "second_moment", "density", "marginal", "outside_mass", "weight", "u"]
 
 
@@ -72,7 +72,7 @@ def steady_states(
     with interruptible("steady_states"):
         if problem.k == 1:
             return gibbs_branches(problem, edges)
-        solver = Solver(problem, edges, tol, progress=progress, path_tol=_SAME_BASIN)
+        solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN)
         follow = _by_the_density if problem.regularizer else _by_the_overlaps
         return _as_a_branch(problem, {"bins": edges, "tol": tol}, follow(problem, solver))
 
@@ -81,7 +81,7 @@ class _Reached(NamedTuple):
     rest: Rest
     time: float
     solution: Solution  # whose last output is the state
-    error: float  # beyond the solution's own
+    change: float  # over the second half of that time
 
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
@@ -89,7 +89,7 @@ def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     end = ending(solver.equation)
     gaussian = problem.replace(initial={"overlap": end.Q})
     solution = Solver(gaussian, solver.edges, solver.tol, progress=False).solve(np.zeros(1))
-    return _Reached(end.rest, end.time, solution, 0.0)
+    return _Reached(end.rest, end.time, solution, end.change)
 
 
 def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
@@ -98,18 +98,15 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
         rest = until_rest(trajectory, slowest, _HORIZON * slowest, solver.tol)
     assert trajectory.last_stage is not None
-    if rest is Rest.UNDECIDED and trajectory.change > solver.tol:
-        raise RunError(
-            f"No steady state was reached. The density still changes by {trajectory.change:.1e} "
-            f"between t = {trajectory.time / 2:g} and {trajectory.time:g}.",
-            trajectory.last_stage.dataset,
-        )
     return _Reached(rest, trajectory.time, trajectory.last_stage, trajectory.change)
 
 
 def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
-    rest, time, solution, error = reached
+    rest, time, solution, change = reached
     run, runaway = solution.dataset, rest is Rest.RUNAWAY
+    if rest is Rest.UNDECIDED and change > settings["tol"]:
+        message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
+        raise RunError(f"No steady state was reached. {message}", run)
     if run["error"].max() <= settings["tol"]:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
     solution.warn(stacklevel=3)
@@ -125,7 +122,7 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
     count = last.sizes["branch"]
     variables |= {
         "stable": (("branch",), np.full(count, rest is Rest.STABLE)),
-        "error": (("branch",), np.full(count, run["error"][-1].item() + error)),
+        "error": (("branch",), np.full(count, run["error"][-1].item() + change)),
         "settling_time": (("branch",), np.full(count, time)),
         "runaway": ((), np.array(runaway)),
     }

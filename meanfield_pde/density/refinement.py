@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isclose
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from meanfield_pde.density.stops import OverBudget, Unresolved
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
+SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
 _SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
 
@@ -33,22 +34,29 @@ class Checkpoint(Generic[S]):
     flags: NDArray[np.bool_]
 
 
-def _error_left(distance: Floats, last_distance: Floats | None, amplifies: bool) -> Floats:
+class _Distance(NamedTuple):
+    """Between two runs. If they take the same wrong turn at a saddle, only their paths differ."""
+
+    by_time: Floats  # at each output time, or on the way there
+    of_paths: float
+
+
+def _error_left(distance: Floats, last: _Distance | None, amplifies: bool) -> Floats:
     """The finer run's error, from its distance to the run before and that run's to the one before.
 
     At the scheme's order the distance is seven times the error. The rest is a safety margin.
     Where the path `amplifies` errors, as by a saddle, all that shows is their signed sum along one
     direction, so two runs agree by chance far more often, and may both be on the wrong side.
     """
-    if last_distance is None:
+    if last is None:
         return distance + np.inf if amplifies else distance * _SLOWEST / (1 - _SLOWEST)
     # Where convergence is slow, the distances still to come add up to more than this one.
-    fall = min(distance.max() / (last_distance.max() + 1e-300), _SLOWEST)
+    fall = min(distance.max() / (last.by_time.max() + 1e-300), _SLOWEST)
     # A distance well below the expected eighth of the last may be small by chance.
     least_share = 1 / 16
     if amplifies:
-        least_share = 1 if last_distance.max() > _SATURATED else 1 / 8
-    return np.maximum(distance * max(1, fall / (1 - fall)), least_share * last_distance)
+        least_share = 1 if last.of_paths > _SATURATED else 1 / 8
+    return np.maximum(distance * max(1, fall / (1 - fall)), least_share * last.by_time)
 
 
 class Refinement(Generic[S]):
@@ -100,8 +108,9 @@ class Refinement(Generic[S]):
                 continue
             self.best = run
             if coarser is not None:
-                distance = run.distance(coarser)
-                left = _error_left(distance, last_distance, run.path.amplification() > _AMPLIFYING)
+                distance = self._distance(run, coarser)
+                amplifies = run.path.amplification() > _AMPLIFYING
+                left = _error_left(distance.by_time, last_distance, amplifies)
                 self.error = np.maximum(left, run.known_error)
                 self._coarse, last_distance = coarser.state, distance
                 # An error that came with the start stays as it is, and no finer run would help.
@@ -115,8 +124,8 @@ class Refinement(Generic[S]):
         raise OverBudget("the finest resolution was reached")
 
     def _continue(self, tol: float, start: Checkpoint[S]) -> None:
-        # A short stage hardly shows the error that builds up over many, so the resolution does not
-        # fall, and it rises once that error shows: up to what ordinary problems need for tol/30.
+        # A short stage hardly shows the error that builds up over many, so keep the resolution, and
+        # raise it once that error shows. Both only up to what ordinary problems need for tol/30.
         least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
         least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
         limit = None
@@ -135,9 +144,18 @@ class Refinement(Generic[S]):
                     self.best.resolution / _RATIO,
                     replace(start, state=start.coarse, resolution=resolution),
                 )
-                self.error, self._coarse = np.maximum(own, self.best.distance(rough)), rough.state
+                error = np.maximum(own, self._distance(self.best, rough).by_time)
+                # After so large an error both states may lie in the wrong basin, and agree there.
+                if start.error > max(tol, SAME_BASIN * self._outputs.path_weight):
+                    error = np.maximum(error, start.error)
+                self.error, self._coarse = error, rough.state
         if limit:
             raise limit
+
+    def _distance(self, run: Run[S], other: Run[S]) -> _Distance:
+        gaps = run.path.distance(other.path, self._outputs.times)
+        by_time = np.maximum(run.distance(other), self._outputs.path_weight * gaps)
+        return _Distance(by_time, gaps[-1])
 
     def _run(self, resolution: float, start: Checkpoint[S] | None) -> Run[S]:
         method, times = self._method_at(resolution), self._outputs.times

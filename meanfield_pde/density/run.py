@@ -57,14 +57,10 @@ class Run(Generic[S]):
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
     def distance(self, other: "Run[S]") -> Floats:
-        """At each time, the distance that `tol` bounds: there, and on the whole way there.
-
-        Two runs that take the same wrong turn at a saddle agree in the end, but not on the way.
-        """
+        """At each output time, the distance that `tol` bounds there."""
         apart = [self._between(self.masses[row], other.masses[row]) for row in range(len(self.Q))]
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
-        on_the_way = self.outputs.path_weight * self.path.distance(other.path, self.outputs.times)
-        return np.asarray(np.max(np.vstack([apart, *moments, on_the_way]), axis=0))
+        return np.asarray(np.max([apart, *moments], axis=0))
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""

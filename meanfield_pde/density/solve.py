@@ -16,7 +16,6 @@ from meanfield_pde.model.problem import Problem, missing_functions, require_prob
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import continued_bins, require_later
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
-from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import start_record
 
 
@@ -90,7 +89,7 @@ def solve(
         else:
             checkpoint = read_checkpoint(start, problem, solver.equation)
             require_later(times, checkpoint.state.time)
-            if checkpoint.coarse is None and (first := _first_stage(start, problem)):
+            if checkpoint.coarse is None and (first := _first_stage(start)):
                 again = Solver(first, solver.edges, tol, max_work, workers, progress)
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
             solution = solver.solve(times, checkpoint, start_record(start))
@@ -98,14 +97,10 @@ def solve(
     return solution.dataset
 
 
-def _first_stage(start: xr.Dataset, problem: Problem) -> Problem | None:
+def _first_stage(start: xr.Dataset) -> Problem | None:
     """The problem that led to `start` from t = 0, if it can be solved again.
 
     That is the only way to vouch for a state that one coarse run left when it was stopped.
     """
-    if "start" in stored_settings(start):
-        return None
-    if start.attrs["problem"] == to_json(problem):
-        return problem
     first = stored_problem(start)
-    return None if missing_functions(first) else first
+    return None if "start" in stored_settings(start) or missing_functions(first) else first

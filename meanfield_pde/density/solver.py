@@ -123,7 +123,7 @@ class Solver:
             return np.nan, np.nan
         with Team(self._workers) as team:
             method_for = partial(
-                JointMethod, budget=Budget(np.inf), team=team, resolution=at.resolution
+                JointMethod, budget=Budget(self._max_work), team=team, resolution=at.resolution
             )
             fine, coarse = (
                 growth_rate(method_for, self.equation, state, longest)

@@ -9,6 +9,7 @@ import numpy as np
 
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.density.method import DensityMethod, S
+from meanfield_pde.density.stops import Stopped
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 _NUDGE = 1e-7
@@ -45,7 +46,7 @@ def growth_rate(
         coefficients = method.equation.coefficients(state.time, state.moments)
         after, error = method.step(state, coefficients, state.time + dt)
         if not np.isfinite(error):
-            raise FloatingPointError
+            raise Stopped("a step overflowed")
         return after
 
     A, B, D, _ = equation.coefficients(state.time, state.moments)
@@ -60,7 +61,7 @@ def growth_rate(
             if not _GONE * max(sizes) < sizes[-1] < _GROWN * sizes[0]:
                 break
             plain, nudged = step(method, plain), step(method, nudged)
-    except FloatingPointError:
+    except Stopped:
         return np.nan
     half = (len(sizes) - 1) // 2
     return float(np.log(sizes[-1] / sizes[half]) / ((len(sizes) - 1 - half) * dt))

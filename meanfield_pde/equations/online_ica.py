@@ -65,8 +65,9 @@ class OnlineICA:
 
     def overlap_velocity(self, time: float, Q: Floats) -> Floats:
         """dQ/dt = A Q + B, (k, p), which holds when there is no penalty."""
-        A, B, _, _ = self.coefficients(time, Moments(Q, 0 * self._identity, self._identity))
-        return A @ Q + B
+        Q = np.array(Q, float, order="C")
+        psi, C = self.score_moments(Q)
+        return _overlap_velocity(Q, np.ascontiguousarray(psi.T), C, self.tau, self._symmetric)
 
     def forgetting_rate(self) -> float:
         """D at Q = 0, the rate at which a small overlap decays: the slowest in the dynamics."""
@@ -119,3 +120,15 @@ def _assemble(
             else:
                 A[max(i, j), min(i, j)] -= entry
     return A, B, D, c
+
+
+@kernel
+def _overlap_velocity(Q: Floats, psi: Floats, C: Floats, tau: Floats, symmetric: bool) -> Floats:
+    """A Q + B at R = 0, from the arguments of `_assemble`."""
+    k, p = Q.shape
+    A, velocity, _, _ = _assemble(Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric)
+    for i in range(k):
+        for j in range(k):
+            for m in range(p):
+                velocity[i, m] += A[i, j] * Q[j, m]
+    return velocity

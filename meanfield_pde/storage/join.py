@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
-import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.limits import require_memory
@@ -37,11 +36,13 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     _require_a_chain(parts)
     require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
 
-    last = parts[-1]
-    along = {}
+    last, along = parts[-1], {}
+    ends = [part["time"].to_numpy().max() for part in parts]
     for axis in _TIME_AXES:
-        ends = np.maximum.accumulate([part[axis].to_numpy().max() for part in parts])
-        new = [part[axis].to_numpy() > end for part, end in zip(parts, [-1, *ends], strict=False)]
+        new = [
+            (low < part[axis].to_numpy()) & (part[axis].to_numpy() <= high)
+            for part, (low, high) in zip(parts, pairwise([-1, *ends]), strict=True)
+        ]
         for name, variable in last.variables.items():
             if axis in variable.dims:
                 pieces = zip(parts, new, strict=True)

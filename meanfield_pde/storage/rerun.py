@@ -11,6 +11,7 @@ import xarray as xr
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce
+from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
@@ -85,14 +86,16 @@ class Request:
         if "start" in given:
             keywords["start"] = load(given["start"])
         elif "start" in stored:
-            keywords["start"] = self._earlier(call, given)
+            keywords["start"] = self._earlier(call, given, keywords.get("bins"))
         elif "start" in self.settings:
             self._pass_over_stages(name, is_in_time="times" in takes)
         return keywords
 
-    def _earlier(self, call: Call, given: dict[str, Any]) -> xr.Dataset:
+    def _earlier(self, call: Call, given: dict[str, Any], bins: Any) -> xr.Dataset:
         """The stored result continued others, which are not in the file: run them again."""
         options = {key: value for key, value in given.items() if key not in _PORTABLE}
+        if "joined" in self.settings:  # its stages must share their bins
+            options["bins"] = output_edges(self.problem, bins)
         start: dict[str, xr.Dataset] = {}
         for keys, settings in recorded_stages(self.settings["start"]):
             stage = Request(problem_from({"problem": json.dumps(keys)}), self.kind, settings)

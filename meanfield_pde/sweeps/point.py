@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
-from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
@@ -82,11 +82,10 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     keywords = job.keywords if seed is None else job.keywords | {"seed": seed}
     with collecting_warnings() as caught:
         try:
-            with interruptible("The point"):
-                result = job.call(job.problem.replace(changes), **keywords)
-        except KeyboardInterrupt:  # `Interrupted` is an Exception as well
-            raise
+            result = job.call(job.problem.replace(changes), **keywords)
         except Exception as error:
+            if is_interrupt(error):
+                raise KeyboardInterrupt from None
             return PointResult(warnings=caught, failure=(type(error).__name__, str(error)))
     if not isinstance(result, xr.Dataset):
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")

@@ -15,7 +15,7 @@ import xarray as xr
 
 from meanfield_pde._support.checks import refusal, suggestion, whole_number
 from meanfield_pde._support.cores import worker_count
-from meanfield_pde._support.interrupts import hold, interruptible
+from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import WARNINGS, InputError, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
@@ -138,7 +138,9 @@ def sweep(
                     sized = True
     except (KeyboardInterrupt, BrokenExecutor, CancelledError, OSError) as error:
         done = f"{len(outcomes)} of {points.size} points"
-        partial = gathered() if outcomes else None
+        with noting_signals():
+            hold()
+            partial = gathered() if outcomes else None
         if isinstance(error, KeyboardInterrupt):
             raise Interrupted(f"The sweep was interrupted after {done}.", partial) from None
         raise RunError(f"The sweep stopped after {done}: {error!r}", partial) from error

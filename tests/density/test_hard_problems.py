@@ -34,7 +34,10 @@ def test_a_start_by_a_threshold_ends_in_the_right_basin(kind, scale, start, tol,
 def test_a_run_that_is_cut_short_by_a_threshold_warns():
     problem = mf.Problem(**keys_for(0.04, {"kind": "mcp", "strength": 0.3, "scale": 0.5}, 0.572388))
     with pytest.warns(mf.AccuracyWarning, match="max_work"):
-        assert mf.solve(problem, [2000], max_work=1e7).error > 0.1
+        cut_short = mf.solve(problem, [2000], max_work=1e7)
+    assert 0.1 < cut_short.error < np.inf
+    with pytest.warns(mf.AccuracyWarning, match="start's own error"):
+        assert mf.solve(problem, [2100], start=cut_short).error > 0.1
 
 
 @pytest.mark.parametrize(
@@ -88,6 +91,13 @@ def test_the_points_of_a_sweep_share_one_path_time():
     assert study.path_time.dims == ("path_time",)
     arrivals = [mf.competition(problem.replace(tau=tau)).arrival_time for tau in (0.002, 0.02)]
     np.testing.assert_allclose(mf.recovery(study).time_to_overlap, arrivals, rtol=1e-3)
+
+
+def test_arrivals_are_found_on_paths_of_different_spans():
+    problem = mf.Problem(**keys_for(0.01, None, 0.6))
+    study = mf.sweep(mf.solve_overlap, problem, {"output.times": [300, 1e5]}, workers=1)
+    arrival = mf.competition(problem).arrival_time.item()
+    np.testing.assert_allclose(mf.recovery(study[["Q", "Q_path"]]).time_to_overlap, arrival, 1e-4)
 
 
 def test_an_arrival_is_not_read_from_a_sparse_path_in_silence():

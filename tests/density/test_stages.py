@@ -87,6 +87,8 @@ def test_joined_stages_are_one_result(parts, tmp_path):
     mf.save(joined, tmp_path / "joined.nc")
     command(joined.kind, tmp_path / "joined.nc", "-o", tmp_path / "again.nc")
     xr.testing.assert_identical(mf.load(tmp_path / "again.nc"), joined)
+    command(joined.kind, tmp_path / "joined.nc", "--bins", 6, "-o", tmp_path / "again.nc")
+    assert mf.load(tmp_path / "again.nc").density.shape == (6, 2, 6)
     later = getattr(mf, joined.kind)(PROBLEM, [221], start=joined)
     assert mf.join([joined, later]).time[-1] == 221
 
@@ -109,6 +111,14 @@ def test_what_is_no_chain_is_not_joined(parts):
     ]:
         with pytest.raises(mf.InputError, match=message):
             mf.join(results)
+
+
+def test_a_branch_from_the_middle_of_a_run_is_not_joined_to_its_end():
+    plain = PROBLEM.replace(regularizer=None)
+    whole = mf.simulate(plain, [1, 2], n=50, method="reduced")
+    branch = mf.simulate(plain, [3], method="reduced", start=whole.sel(time=[1]))
+    with pytest.raises(mf.InputError, match="does not continue"):
+        mf.join([whole, branch])
 
 
 def test_an_arrival_in_an_earlier_stage_is_unknown_until_the_stages_are_joined():
