@@ -21,6 +21,9 @@ _SLOWEST = 0.8  # the ratio of successive distances to assume when there is noth
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
 _SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
+_EARLY, _LATE = 3, 30  # in units of the time 1/D in which diffusion wipes out a difference
+_FALL_AT_A_FOLD = 0.25  # of successive gaps; it is at least 1/√8 there, and 1/8 elsewhere
+_LEAST_GAP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,21 @@ class _Distance(NamedTuple):
 
     by_time: Floats  # at each output time, or on the way there
     of_paths: float
+    grows_late: bool  # whether their gap built up long after all ordinary motion had ended
 
 
-def _error_left(distance: Floats, last: _Distance | None, amplifies: bool) -> Floats:
+def _error_left(now: _Distance, last: _Distance | None, amplifies: bool) -> Floats:
     """The finer run's error, from its distance to the run before and that run's to the one before.
 
     At the scheme's order the distance is seven times the error. The rest is a safety margin.
     Where the path `amplifies` errors, as by a saddle, all that shows is their signed sum along one
     direction, so two runs agree by chance far more often, and may both be on the wrong side.
     """
+    distance = now.by_time
+    # Near a fold a state moves with the root of the error, and may exist only because of it.
+    converges = last is not None and now.of_paths <= _FALL_AT_A_FOLD * last.of_paths
+    if now.grows_late and not (converges or amplifies):
+        return distance + np.inf
     if last is None:
         return distance + np.inf if amplifies else distance * _SLOWEST / (1 - _SLOWEST)
     # Where convergence is slow, the distances still to come add up to more than this one.
@@ -110,7 +119,7 @@ class Refinement(Generic[S]):
             if coarser is not None:
                 distance = self._distance(run, coarser)
                 amplifies = run.path.amplification() > _AMPLIFYING
-                left = _error_left(distance.by_time, last_distance, amplifies)
+                left = _error_left(distance, last_distance, amplifies)
                 self.error = np.maximum(left, run.known_error)
                 self._coarse, last_distance = coarser.state, distance
                 # An error that came with the start stays as it is, and no finer run would help.
@@ -153,9 +162,13 @@ class Refinement(Generic[S]):
             raise limit
 
     def _distance(self, run: Run[S], other: Run[S]) -> _Distance:
-        gaps = run.path.distance(other.path, self._outputs.times)
-        by_time = np.maximum(run.distance(other), self._outputs.path_weight * gaps)
-        return _Distance(by_time, gaps[-1])
+        assert run.state is not None
+        first, times = run.path.times[0], self._outputs.times
+        D = run.equation.coefficients(run.state.time, run.state.moments).D.diagonal().max()
+        *gaps, early = run.path.distance(other.path, np.append(times, first + _EARLY / D))
+        by_time = np.maximum(run.distance(other), self._outputs.path_weight * np.array(gaps))
+        grows_late = (times[-1] - first) * D > _LATE and gaps[-1] > max(2 * early, _LEAST_GAP)
+        return _Distance(by_time, gaps[-1], grows_late)
 
     def _run(self, resolution: float, start: Checkpoint[S] | None) -> Run[S]:
         method, times = self._method_at(resolution), self._outputs.times

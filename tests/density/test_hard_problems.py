@@ -31,6 +31,15 @@ def test_a_start_by_a_threshold_ends_in_the_right_basin(kind, scale, start, tol,
     assert mf.solve(problem, [2000], tol=tol).Q.item() == pytest.approx(by_galerkin, abs=tol)
 
 
+def test_a_state_that_exists_only_by_the_grids_error_is_not_reported():
+    """Just above τ_c the two coarsest runs rest at Q = 0.838, and agree to 2e-3."""
+    problem = mf.Problem(**keys_for(0.04, {"kind": "l1", "strength": 0.1}, 0.9))
+    beyond = problem.replace(tau=mf.learnability(problem).critical_tau.item() * (1 + 2e-6))
+    with pytest.warns(mf.AccuracyWarning, match="max_work"):
+        result = mf.solve(beyond, [1e5], tol=1e-2, max_work=8e7)
+    assert result.error > abs(result.Q)
+
+
 def test_a_run_that_is_cut_short_by_a_threshold_warns():
     problem = mf.Problem(**keys_for(0.04, {"kind": "mcp", "strength": 0.3, "scale": 0.5}, 0.572388))
     with pytest.warns(mf.AccuracyWarning, match="max_work"):
