@@ -1,4 +1,4 @@
-"""SGD as the witness for the theory's two departures from the paper."""
+"""SGD as the test of the theory's two departures from the paper."""
 
 import numpy as np
 import pytest
