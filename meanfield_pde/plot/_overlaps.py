@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import COLOURS, INK, Canvas, Panels, colours, entry_name
@@ -59,9 +60,8 @@ def overlaps(
         if runs is not None:
             Q = runs.sel(where).transpose("run", "time").values
             time, mean = runs.time.values, Q.mean(axis=0)
-            every_so_often = slice(None, None, max(1, len(time) // _MARKERS))
             canvas.ax.plot(
-                time, mean, "-" if lines is None else "", marker="o", markevery=every_so_often,
+                time, mean, "-" if lines is None else "", marker="o", markevery=_marked(time),
                 markersize=3.5, markerfacecolor="white", color=colour,
                 linewidth=1.0 if lines is None else 0,
             )  # fmt: skip
@@ -85,6 +85,14 @@ def overlaps(
             legend["SGD"] = dots
     canvas.legend(legend, math=True)
     return canvas.finished()
+
+
+def _marked(time: Floats) -> list[int]:
+    """All of a few times, or some that are evenly spread: a path's own need not be."""
+    if len(time) < 2 * _MARKERS:
+        return list(range(len(time)))
+    even = np.linspace(time[0], time[-1], _MARKERS + 1)
+    return sorted(set(np.interp(even, time, np.arange(len(time))).round().astype(int).tolist()))
 
 
 def path(result: xr.Dataset) -> xr.DataArray:
