@@ -1,17 +1,47 @@
 """Progress bars."""
 
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
+_LONG_SECONDS = 1
+_NOTEBOOK_COLUMNS = 70
 
-def progress_bar(label: str, total: float, wanted: bool) -> "tqdm[Any]":
-    """A bar on standard error that shows only on a terminal, and only once the work is long."""
-    return tqdm(
+
+@contextmanager
+def progress_bar(label: str, total: float, wanted: bool) -> "Iterator[tqdm[Any]]":
+    """A bar on standard error that shows on a terminal or in a notebook, once the work is long."""
+    # A kernel's stream is no terminal, but it redraws a line as one does, so no widget is needed.
+    notebook = type(sys.stderr).__module__.startswith("ipykernel.")
+    with tqdm(
         desc=label,
         total=total,
-        disable=None if wanted else True,
-        delay=1,
+        disable=True if not wanted else False if notebook else None,
+        delay=_LONG_SECONDS,
+        miniters=0,
+        smoothing=0,
         leave=False,
+        ncols=_NOTEBOOK_COLUMNS if notebook else None,  # not those of the server's terminal
         bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
-    )
+    ) as bar:
+        if bar.disable:
+            yield bar
+            return
+        done = threading.Event()
+        clock = threading.Thread(target=_keep_time, args=(bar, done), daemon=True)
+        clock.start()
+        try:
+            yield bar
+        finally:
+            done.set()
+            clock.join()
+
+
+def _keep_time(bar: "tqdm[Any]", done: threading.Event) -> None:
+    """Redraw between updates, or nothing would show during compilation or a sweep's first point."""
+    while not done.wait(_LONG_SECONDS):
+        bar.update(0)
