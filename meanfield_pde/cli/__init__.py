@@ -5,7 +5,7 @@ Nothing here imports NumPy or anything heavier until a command runs, so `--help`
 
 import click
 
-from meanfield_pde.cli import compare, computing, demo, init, plot, sweep
+from meanfield_pde.cli import compare, computing, demo, init, plot, sweep, table
 from meanfield_pde.cli.failures import Commands
 
 __all__ = ["main"]
@@ -28,6 +28,7 @@ for command in (
     computing.simulate,
     compare.compare,
     plot.plot,
+    table.table,
     computing.overlap,
     computing.learnability,
     computing.steady,

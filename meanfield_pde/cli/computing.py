@@ -8,7 +8,7 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.tables import summary
+from meanfield_pde.cli.summary import summary
 
 FILE_HELP = "FILE is a problem file, or a stored result to run again with its own settings."
 

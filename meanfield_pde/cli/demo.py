@@ -9,7 +9,7 @@ from meanfield_pde.cli import options
 from meanfield_pde.cli.init import TEMPLATE
 from meanfield_pde.cli.outputs import check_replaceable, make_folder, run_or_save_partial
 from meanfield_pde.cli.plot import finish, rendered, write_outputs
-from meanfield_pde.cli.tables import summary
+from meanfield_pde.cli.summary import summary
 
 # The cost is runs × n² × t. The paper has n = 5000.
 N, RUNS = 3000, 8

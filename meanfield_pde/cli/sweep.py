@@ -10,7 +10,6 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.tables import summary
 from meanfield_pde.errors import InputError
 
 # Each call by the name of its command, and by its own.
@@ -57,6 +56,7 @@ def sweep(
     **given: Any,
 ) -> None:
     """Run a call at every point of a grid of the problem's keys."""
+    from meanfield_pde.cli.sweep_summary import sweep_summary
     from meanfield_pde.sweeps.rerun import sweep_keywords
 
     check_output(output, file)
@@ -64,7 +64,7 @@ def sweep(
     with _cluster(scheduler) as executor:
         keywords |= {"executor": executor, "folder": folder, "workers": workers}
         result = run_and_save(lambda: mf.sweep(**keywords), output)
-    click.echo(summary(result))
+    click.echo(sweep_summary(result))
 
 
 @contextmanager

@@ -69,12 +69,13 @@ def test_init_refuses_the_name_of_another_format():
     [
         (f"compare {SOLVED} {SIMULATED} -o out.nc", 1),
         (f"plot {SOLVED} -o out.gif", 1),
+        (f"table {SOLVED} --value Q -o out.csv", 1),
         (f"plot {SOLVED} {SIMULATED} -o .", 2),
     ],
-    ids=["result", "animation", "second picture"],
+    ids=["result", "animation", "table", "second picture"],
 )
 def test_a_full_disk_exits_with_2_and_changes_no_file(monkeypatch, line, file_number):
-    for name in "out.nc", "out.gif", "joint.png", "marginals.png", "overlaps.png":
+    for name in "out.nc", "out.gif", "out.csv", "joint.png", "marginals.png", "overlaps.png":
         Path(name).write_text("precious")
     before = files()
     fill_disk_at(monkeypatch, file_number)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ _MOST_ROWS, _MOST_OVERLAPS = 12, 9
 
 # The dimension along the rows, and the variables to show if they are there.
 _TABLES = {
-    "solve": ("time", ["Q", "error"]),
+    "solve": ("time", ["Q", "error", "density_error"]),
     "simulate": ("time", ["Q"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
@@ -28,9 +28,6 @@ _TABLES = {
 
 def summary(result: xr.Dataset) -> str:
     kind = result.attrs["kind"]
-    if kind == "sweep":
-        counts = Counter(result.status.values.ravel().tolist())
-        return "Points: " + ", ".join(f"{count} {status}" for status, count in counts.items())
     along, names = _TABLES[kind]
     count = result.sizes[along]
     rows = range(count)
@@ -44,12 +41,17 @@ def summary(result: xr.Dataset) -> str:
     columns = {along: result[along].values}
     for array in result.data_vars.values():
         columns |= _columns(array, along)
-    cells = [[name, *map(_cell, values.tolist())] for name, values in columns.items()]
-    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
-    lines = ["  ".join(row) for row in zip(*padded, strict=True)]
+    lines = aligned({name: values.tolist() for name, values in columns.items()})
     if "run" in result.dims:
         lines.append(f"Q is the mean of {result.sizes['run']} run(s).")
     return "\n".join([*lines, *(result.attrs[n] for n in ("verdict", "note") if n in result.attrs)])
+
+
+def aligned(columns: Mapping[str, list[Any]]) -> list[str]:
+    """The lines of a table with these headings and values."""
+    cells = [[name, *map(_cell, values)] for name, values in columns.items()]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
+    return ["  ".join(row) for row in zip(*padded, strict=True)]
 
 
 def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
@@ -70,6 +72,8 @@ def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value != value else f"{value + 0:.6g}"

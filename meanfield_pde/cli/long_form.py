@@ -1,0 +1,107 @@
+"""A variable in long form: a row for each entry, and a column for each dimension."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from meanfield_pde._support.checks import finite_array, refusal, suggestion
+from meanfield_pde.cli.options import values_of
+from meanfield_pde.cli.padding import computed_masks, has_result
+from meanfield_pde.errors import InputError, InputWarning
+
+_LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "outside_mass")
+_ROWS_A_BLOCK = 20_000
+_MOST_CHOICES = 12
+
+
+class LongForm:
+    """The variable `name` without a sweep's padding.
+
+    `at` has the labels to keep along some dimensions, as they were typed. `pooled` takes
+    Σ weight × variable over the atoms.
+    """
+
+    def __init__(self, result: xr.Dataset, name: str, at: Mapping[str, str], pooled: bool) -> None:
+        if name not in result.variables:
+            names = map(str, [*result.data_vars, *result.coords])
+            raise refusal("--value", name, suggestion(name, names))
+        variable = _pooled(result, name) if pooled else result.variables[name]
+        self._sizes = dict(variable.sizes)
+        labels = {str(dim): result[dim].variable for dim in variable.dims}
+        self.columns = labels | {name: variable}
+        masks = [mask for mask in computed_masks(result, name) if {*mask.dims} <= {*labels}]
+        self._masks = masks + [_selection(labels, dim, text) for dim, text in at.items()]
+        if masks and "status" in result and (lost := int((~has_result(result)).sum())):
+            message = f"{lost} point(s) of the sweep have no result, and so no rows"
+            warnings.warn(f"{message}: see --value message.", InputWarning, stacklevel=2)
+
+    def blocks(self) -> Iterator[list[NDArray[Any]]]:
+        """The columns, some rows at a time, so that a long table is never whole in memory."""
+        # Only the positions that some row has are visited, so a selection is quick.
+        positions = [np.flatnonzero(self._used(dim)) for dim in self._sizes] or [np.zeros(1, int)]
+        shape = [len(along) for along in positions]
+        masks = [self._spread(mask) for mask in self._masks]
+        columns = [self._spread(column) for column in self.columns.values()]
+        count = int(np.prod(shape))
+        for first in range(0, count, _ROWS_A_BLOCK):
+            rows = np.arange(first, min(first + _ROWS_A_BLOCK, count))
+            index = tuple(map(np.take, positions, np.unravel_index(rows, shape)))
+            kept = np.ones(len(rows), bool)
+            for mask in masks:
+                kept &= mask[index]
+            yield [column[index][kept] for column in columns]
+
+    def _used(self, dim: Any) -> NDArray[np.bool_]:
+        used = np.ones(self._sizes[dim], bool)
+        for mask in self._masks:
+            if dim in mask.dims:
+                used &= mask.any([other for other in mask.dims if other != dim]).values
+        return used
+
+    def _spread(self, variable: xr.Variable) -> NDArray[Any]:
+        return np.atleast_1d(variable.set_dims(self._sizes).values)  # type: ignore[no-untyped-call]
+
+
+def _pooled(result: xr.Dataset, name: str) -> xr.Variable:
+    law = result.variables[name]
+    if name not in _LAWS_GIVEN_THE_ATOM or "atom" not in law.dims:
+        laws = ", ".join(_LAWS_GIVEN_THE_ATOM)
+        raise InputError(f"--pooled sums one of {laws} over its atoms: leave it out for {name}.")
+    if "weight" not in result:
+        raise InputError("--pooled needs weight, which this result lacks: add it to --keep.")
+    # An atom without rows in a simulation, or one that a point of a sweep lacks, is NaN.
+    return (law * result.variables["weight"]).sum("atom", skipna=True, min_count=1)
+
+
+def _selection(labels: Mapping[str, xr.Variable], dim: str, text: str) -> xr.Variable:
+    """Where the labels along `dim` are among those that `text` lists."""
+    if dim not in labels:
+        remedy = suggestion(dim, labels) if labels else "this variable is one value; leave it out"
+        raise refusal("--at", dim, remedy)
+    values, option = labels[dim].values, f"--at {dim}"
+    if values.dtype.kind not in "fiu":
+        values = values.astype(str)
+        # A label may hold commas itself, as "kind=l1, strength=0.1" does.
+        words = [text] if text in values else [word.strip() for word in text.split(",")]
+        if not np.isin(words, values).all():
+            raise refusal(option, text, suggestion(text, dict.fromkeys(values.ravel().tolist())))
+        return labels[dim].copy(data=np.isin(values, words))
+    known, chosen = np.unique(values[np.isfinite(values)]), np.zeros(values.shape, bool)
+    for number in finite_array(option, values_of(text), 3).ravel():  # [0.3] is labelled 0.3
+        # The six digits that the commands print are enough, and so is 0 for 1e-17.
+        near = known[np.isclose(known, number, rtol=1e-5, atol=1e-14)]
+        if not near.size:
+            raise refusal(option, number, f"choose among {_listed(known)}")
+        chosen |= np.isclose(values, near[abs(near - number).argmin()], rtol=1e-13, atol=0)
+    return labels[dim].copy(data=chosen)
+
+
+def _listed(numbers: NDArray[Any]) -> str:
+    words = [f"{number:.6g}" for number in numbers]
+    if len(words) > _MOST_CHOICES:
+        words[_MOST_CHOICES - 2 : -1] = ["..."]
+    return ", ".join(words) or "none"

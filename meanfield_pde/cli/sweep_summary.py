@@ -1,0 +1,112 @@
+"""A sweep's main numbers as text, with a row for each point."""
+
+from collections import Counter
+from textwrap import shorten
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde.cli.padding import computed_masks, swept_keys
+from meanfield_pde.cli.summary import aligned
+from meanfield_pde.storage.layout import stored_settings
+
+_MOST_ROWS, _MOST_FAILURES, _MOST_COLUMNS, _MOST_ENTRIES = 20, 3, 9, 4
+
+_MAIN = {
+    "solve": ["Q", "error"],
+    "simulate": ["Q"],
+    "solve_overlap": ["Q"],
+    "steady_states": ["Q"],
+    "learnability": ["critical_tau", "stable_overlap"],
+    "competition": ["recovered", "final_source", "arrival_time"],
+    "staircase": ["tau_max", "critical_tau"],
+}
+_OF_RECOVERY = ["mse", "auc"]
+_INDICES = {"estimate", "source", "partner"}
+_REDUCED = {"time", "run", "branch"}
+
+
+def sweep_summary(result: xr.Dataset) -> str:
+    keys, names = swept_keys(result), _names(result)
+    status = result["status"].values.ravel()
+    failed = np.flatnonzero(status == "failed")[:_MOST_FAILURES]
+    shown = np.arange(status.size)
+    if status.size > _MOST_ROWS:
+        others = np.setdiff1d(shown, failed)
+        spread = np.linspace(0, len(others) - 1, _MOST_ROWS - len(failed)).round().astype(int)
+        shown = np.union1d(others[spread], failed)
+    points = {
+        i: result.isel(dict(zip(keys, np.unravel_index(i, result["status"].shape), strict=True)))
+        for i in shown
+    }
+    rows = [_numbers(point, names) for point in points.values()]
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    lines = aligned(
+        {key: [point[key].item() for point in points.values()] for key in keys}
+        | {name: [row.get(name, np.nan) for row in rows] for name in headings[:_MOST_COLUMNS]}
+        | {"status": status[shown].tolist()}
+    )
+    if names and "run" in result.dims:
+        lines.append(f"Each number is the mean of {result.sizes['run']} run(s).")
+    if names and "branch" in result.dims:
+        lines.append("The numbers are those of the stable state that is nearest to a source.")
+    if len(shown) < status.size:
+        lines.append(f"These are {len(shown)} of {status.size} points; `table` prints them all.")
+    if len(headings) > _MOST_COLUMNS:
+        lines.append(f"{len(headings) - _MOST_COLUMNS} more column(s) do not fit; see `table`.")
+    for point in (points[i] for i in failed):
+        where = ", ".join(f"{key} = {point[key].item()}" for key in keys)
+        lines.append(f"Failed at {where}: {shorten(point['message'].item(), 200)}")
+    counts = (f"{count} {word}" for word, count in Counter(status.tolist()).items())
+    return "\n".join([*lines, f"Points: {', '.join(counts)}"])
+
+
+def _names(result: xr.Dataset) -> list[str]:
+    """The variables that the user kept, or else the call's main ones, as far as they fit a row."""
+    settings = stored_settings(result)
+    names = settings["keep"] or _MAIN[settings.get("measured", settings["call"])] + _OF_RECOVERY
+    dims = {*swept_keys(result), *_INDICES, *_REDUCED}
+    if "branch" in result.dims and not ("stable" in result and ("Q" in result or "mse" in result)):
+        dims.remove("branch")  # there is nothing to choose one by
+    names = [name for name in names if name in result.data_vars and name != "stable"]
+    return [name for name in names if {*result[name].dims} <= dims]
+
+
+def _numbers(point: xr.Dataset, names: list[str]) -> dict[str, Any]:
+    if point["status"] == "failed":
+        return {}
+    row: dict[str, Any] = {}
+    for name in names:
+        for mask in computed_masks(point, name):
+            point = point.isel(dict.fromkeys(mask.dims, mask.values))
+    if "time" in point.dims and any("time" in point[name].dims for name in names):
+        point = point.isel(time=-1)
+        row["time"] = point["time"].item()
+    if "branch" in point.dims and "stable" in point:
+        point = point.isel(branch=point["stable"].values)
+        row["stable states"] = point.sizes["branch"]
+        if point.sizes["branch"] == 0:
+            return row
+        if any("branch" in point[name].dims for name in names):
+            nearness = abs(point["Q"]) if "Q" in point else -point["mse"]
+            best = nearness.max([dim for dim in nearness.dims if dim != "branch"]).round(8)
+            point = point.isel(branch=int(best.fillna(-np.inf).values.argmax()))
+    for name in names:
+        row |= _entries(point[name].mean("run") if "run" in point[name].dims else point[name])
+    return row
+
+
+def _entries(array: xr.DataArray) -> dict[str, Any]:
+    """Each entry under a heading such as Q[1,2]. A large matrix gives each row's largest."""
+    name, form = array.name, "{}[{}]"
+    if array.ndim == 2:
+        array = array.round(6)
+        if array.size > _MOST_ENTRIES:
+            array, form = abs(array).max(array.dims[1:]), "max|{}[{},:]|"
+    if array.ndim == 0:
+        return {str(name): array.item()}
+    return {
+        form.format(name, ",".join(str(i + 1) for i in index)): value.item()
+        for index, value in np.ndenumerate(array.values)
+    }
