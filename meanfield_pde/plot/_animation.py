@@ -1,17 +1,26 @@
 """The density in motion."""
 
+import base64
 import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.animation import FFMpegWriter
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.atomic_write import replacing
-from meanfield_pde._support.checks import positive_number, refusal
+from meanfield_pde._support.checks import finite_array, positive_number, refusal
+from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas
@@ -19,7 +28,32 @@ from meanfield_pde.plot._joint import JointScene, Pair
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
 from meanfield_pde.storage.netcdf import check_writable
 
+if TYPE_CHECKING:
+    _SystemPath = Path
+else:
+    _SystemPath = type(Path())  # Path itself takes subclasses only from Python 3.12
+
+_SLOWEST, _FASTEST_GIF, _FASTEST_MP4 = 1 / 60, 50, 240  # in frames a second
+_PLAYERS = {
+    ".gif": '<img alt="animation" src="data:image/gif;base64,{}">',
+    ".mp4": '<video controls autoplay loop muted style="max-width: min(100%, 640px)" '
+    'src="data:video/mp4;base64,{}"></video>',
+}
 _MOST_FRAMES = 300
+_GIF_DPI, _MP4_DPI = 100, 200
+_LEAST_INCHES, _MOST_INCHES = 2, 30
+
+Draw = Callable[[float], None]  # puts one time on the panel
+
+
+class AnimationPath(_SystemPath):
+    """A path that plays as the output of a notebook's cell."""
+
+    def _repr_html_(self) -> str | None:
+        # Paths made from this one, such as its parent, are of this class too.
+        if self.suffix.lower() not in _PLAYERS or not self.is_file():
+            return None
+        return _PLAYERS[self.suffix.lower()].format(base64.b64encode(self.read_bytes()).decode())
 
 
 def animation(
@@ -29,70 +63,172 @@ def animation(
     path: str | os.PathLike[str],
     estimates: Pair | None = None,
     fps: float = 10,
+    size: tuple[float, float] = (5, 4),
     title: str | None = None,
 ) -> Path:
-    """Write a GIF of the joint density, or of the marginal for one estimate, and return its path.
+    """Write an animation of the joint density, or of the marginal for one estimate.
 
     Parameters
     ----------
     pde, sgd
         Results of `solve` and `simulate`; either may be left out. Each time that both have is a
         frame, up to 300 spread evenly.
+    path
+        A name that ends in .gif, or in .mp4 if ffmpeg is installed.
     estimates
         The two to show, counted from 1; the first two by default.
+    size
+        The width and the height, in inches.
+
+    Returns
+    -------
+    pathlib.Path
+        The file. As the output of a notebook's cell, it plays.
     """
     pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", "solve or simulate")
     given = [result for result in (pde, sgd) if result is not None]
     times = read.shared_times(given, None, _MOST_FRAMES)
-    milliseconds = round(np.clip(1000 / positive_number("fps", fps), 20, 60_000))
+    fps, (width, height) = positive_number("fps", fps), _inches(size)
     file = check_writable(path)
-    if file.suffix.lower() != ".gif":
-        raise refusal("path", str(path), "give a name that ends in .gif")
+    _check_format(file)
     if len(times) < 2:
         raise InputError("An animation needs several times: give times=np.linspace(0, T, 41).")
+    pixels = len(times) * width * height * _GIF_DPI**2
+    require_memory(2 * pixels, "The animation", "give a smaller size, or fewer times")
 
-    figure = Figure(figsize=(5, 4), dpi=100, layout="constrained")
-    screen: Any = FigureCanvasAgg(figure)
+    figure = Figure(figsize=(width, height), dpi=_GIF_DPI, layout="constrained")
+    FigureCanvasAgg(figure)
     canvas = Canvas(figure.add_subplot(), None)
-    panel = canvas.ax
     if title is not None:
         figure.suptitle(title, parse_math=False, usetex=False)
     if all("density" in result and result.sizes["estimate"] > 1 for result in given):
-        scene = JointScene(pde, sgd, times, _MOST_FRAMES)
-        pair = scene.pairs(estimates)[0]
-        scene.frame(panel, pair, times)
-        scene.explain(canvas)
-
-        def draw(time: float) -> None:
-            scene.draw(panel, pair, time)
-
+        draw = _joint(canvas, pde, sgd, times, estimates)
     else:
-        estimate = given[0].estimate.values[0]
-        curves = [read.pooled(r.sel(time=times, estimate=estimate), "marginal") for r in given]
-        intervals = [
-            read.occupied(read.bin_edges(result), row)
-            for result, curve in zip(given, curves, strict=True)
-            for row in curve.transpose("time", "x").values
-        ]
-        top = 1.05 * max(float(curve.max()) for curve in curves) or 1
-        panel.set(xlim=read.hull(intervals), ylim=(0, top), ylabel="density")
-        explain_marginals(canvas, given)
+        draw = _marginal(canvas, pde, sgd, times)
+    record = _record_gif if file.suffix.lower() == ".gif" else _record_mp4
+    record(figure, _frames(canvas, draw, times), file, fps)
+    return AnimationPath(file)
 
-        def draw(time: float) -> None:
-            draw_marginal(panel, pde, sgd, {"time": time, "estimate": estimate})
-            panel.set_title(f"$t$ = {time:g}")
 
-    view, frames = {"xlim": panel.get_xlim(), "ylim": panel.get_ylim()}, []
-    for time in times:
-        for artist in [*panel.collections, *panel.lines, *panel.patches]:
-            artist.remove()
+def _inches(size: tuple[float, float]) -> tuple[float, float]:
+    inches = finite_array("size", size, 1)
+    if len(inches) != 2 or inches.min() < _LEAST_INCHES or inches.max() > _MOST_INCHES:
+        remedy = f"give a width and a height in inches, each from {_LEAST_INCHES} to {_MOST_INCHES}"
+        raise refusal("size", size, remedy)
+    return inches[0], inches[1]
+
+
+def _joint(
+    canvas: Canvas,
+    pde: xr.Dataset | None,
+    sgd: xr.Dataset | None,
+    times: Floats,
+    estimates: Pair | None,
+) -> Draw:
+    scene = JointScene(pde, sgd, times, _MOST_FRAMES)
+    pair = scene.pairs(estimates)[0]
+    scene.frame(canvas.ax, pair, times)
+    scene.explain(canvas)
+    return lambda time: scene.draw(canvas.ax, pair, time)
+
+
+def _marginal(
+    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats
+) -> Draw:
+    given = [result for result in (pde, sgd) if result is not None]
+    panel, estimate = canvas.ax, given[0].estimate.values[0]
+
+    def draw(time: float) -> None:
+        draw_marginal(panel, pde, sgd, {"time": time, "estimate": estimate})
+
+    intervals = []
+    for time in times:  # one view must hold what every frame draws
         draw(time)
-        panel.set(**view)
-        screen.draw()
-        figure.set_layout_engine("none")  # or the axes would twitch from frame to frame
-        frames.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB").quantize())
-    with replacing(file) as gif:
-        frames[0].save(
-            gif, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0
+        intervals.append(panel.get_xlim())
+        _clear(panel)
+    panel.set(xlim=read.hull(intervals), ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
+    explain_marginals(canvas, given)
+    return draw
+
+
+def _frames(canvas: Canvas, draw: Draw, times: Floats) -> Iterator[None]:
+    """Leave each time in turn on the figure, with everything else standing still."""
+    panel = canvas.ax
+    if legend := panel.get_legend():
+        legend.set_loc("upper right")  # the "best" place changes with the curves
+    view = {"xlim": panel.get_xlim(), "ylim": panel.get_ylim()}
+    for time, label in zip(times, _time_labels(times), strict=True):
+        _clear(panel)
+        draw(time)
+        panel.set(**view, title="")
+        panel.set_title(f"$t$ = {label}", loc="left")  # centred, it would move as digits are added
+        if time == times[0]:
+            canvas.figure.draw_without_rendering()
+            canvas.figure.set_layout_engine("none")  # or the axes would twitch from frame to frame
+        yield
+
+
+def _clear(panel: Axes) -> None:
+    for artist in [*panel.collections, *panel.lines, *panel.patches]:
+        artist.remove()
+
+
+def _time_labels(times: Floats) -> list[str]:
+    """Each time to a tenth of the step to its neighbours, or exactly if that is hardly longer."""
+    marks = np.unique([0, *times])
+    steps = np.diff(marks, prepend=-np.inf, append=np.inf)
+    nearest = np.minimum(steps[:-1], steps[1:])[marks.searchsorted(times)]
+    decimals = np.ceil(1 - np.log10(nearest).round(6)).clip(0).astype(int)
+    for exact in range(decimals.min() + 2):
+        if np.allclose(times.round(exact), times, rtol=1e-12, atol=0):
+            return [f"{time:.{exact}f}" for time in times]
+    if np.ptp(decimals) <= 1:  # the steps are about even, so the labels get one form
+        return [f"{time:.{decimals.max()}f}" for time in times]
+    return [
+        np.format_float_positional(time, count, trim="-")
+        for time, count in zip(times, decimals, strict=True)
+    ]
+
+
+def _check_format(file: Path) -> None:
+    if file.suffix.lower() not in _PLAYERS:
+        raise refusal("path", str(file), "give a name that ends in .gif or .mp4")
+    if file.suffix.lower() == ".mp4" and not FFMpegWriter.isAvailable():
+        raise refusal(
+            "path",
+            str(file),
+            "an MP4 needs the program ffmpeg; install it (apt, brew or conda install ffmpeg), "
+            "or give a name that ends in .gif",
         )
-    return file
+
+
+def _record_gif(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
+    screen: Any = figure.canvas
+    images = []
+    for _ in frames:
+        screen.draw()
+        images.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB").quantize())
+    milliseconds = round(1000 / np.clip(fps, _SLOWEST, _FASTEST_GIF))
+    with replacing(file) as gif:
+        images[0].save(
+            gif, "GIF", save_all=True, append_images=images[1:], duration=milliseconds, loop=0
+        )
+
+
+def _record_mp4(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
+    rate: Any = float(np.clip(fps, _SLOWEST, _FASTEST_MP4))
+    writer = FFMpegWriter(rate, codec="h264")
+    # ffmpeg seeks in a file of its own, which it would leave half written if it failed.
+    with replacing(file) as mp4, tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "draft.mp4")
+        try:
+            with writer.saving(figure, draft, _MP4_DPI):
+                for _ in frames:
+                    writer.grab_frame(transparent=False)  # a video has no transparency
+        except subprocess.CalledProcessError as error:
+            raise InputError(
+                f"ffmpeg could not write {file} ({error.stderr.strip()[-300:]}): install one "
+                "that has an H.264 encoder, or give a name that ends in .gif."
+            ) from None
+        with draft.open("rb") as video:
+            shutil.copyfileobj(video, mp4)
