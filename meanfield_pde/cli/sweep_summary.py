@@ -49,8 +49,9 @@ def sweep_summary(result: xr.Dataset) -> str:
     )
     if names and "run" in result.dims:
         lines.append(f"Each number is the mean of {result.sizes['run']} run(s).")
-    if names and "branch" in result.dims:
-        lines.append("The numbers are those of the stable state that is nearest to a source.")
+    if any("branch" in result[name].dims for name in names):
+        state = "stable state" if "stable" in result else "state, stable or not,"
+        lines.append(f"The numbers are those of the {state} that is nearest to a source.")
     if len(shown) < status.size:
         lines.append(f"These are {len(shown)} of {status.size} points; `table` prints them all.")
     if len(headings) > _MOST_COLUMNS:
@@ -67,7 +68,7 @@ def _names(result: xr.Dataset) -> list[str]:
     settings = stored_settings(result)
     names = settings["keep"] or _MAIN[settings.get("measured", settings["call"])] + _OF_RECOVERY
     dims = {*swept_keys(result), *_INDICES, *_REDUCED}
-    if "branch" in result.dims and not ("stable" in result and ("Q" in result or "mse" in result)):
+    if "Q" not in result and "mse" not in result:
         dims.remove("branch")  # there is nothing to choose one by
     names = [name for name in names if name in result.data_vars and name != "stable"]
     return [name for name in names if {*result[name].dims} <= dims]
@@ -86,12 +87,12 @@ def _numbers(point: xr.Dataset, names: list[str]) -> dict[str, Any]:
     if "branch" in point.dims and "stable" in point:
         point = point.isel(branch=point["stable"].values)
         row["stable states"] = point.sizes["branch"]
+    if any("branch" in point[name].dims for name in names):
         if point.sizes["branch"] == 0:
             return row
-        if any("branch" in point[name].dims for name in names):
-            nearness = abs(point["Q"]) if "Q" in point else -point["mse"]
-            best = nearness.max([dim for dim in nearness.dims if dim != "branch"]).round(8)
-            point = point.isel(branch=int(best.fillna(-np.inf).values.argmax()))
+        nearness = abs(point["Q"]) if "Q" in point else -point["mse"]
+        best = nearness.max([dim for dim in nearness.dims if dim != "branch"]).round(8)
+        point = point.isel(branch=int(best.fillna(-np.inf).values.argmax()))
     for name in names:
         row |= _entries(point[name].mean("run") if "run" in point[name].dims else point[name])
     return row

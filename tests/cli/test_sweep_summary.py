@@ -43,6 +43,7 @@ def sweep(tmp_path, monkeypatch):
         ("--tol 1e-2 --recovery", "mse[1]", lambda r: r.mse.sel(time=2)),
         ("--call simulate -n 50 --runs 2", "Q[1,1]", lambda r: r.Q.sel(time=2).mean("run")),
         ("--call overlap", "Q[1,1]", lambda r: r.Q.sel(time=2)),
+        ("--call steady --keep Q", "Q[1,1]", lambda r: r.Q.max("branch")),
         ("--call learnability", "stable_overlap[1]", lambda r: r.stable_overlap),
         ("--call competition", "arrival_time[1]", lambda r: r.arrival_time),
         ("--call staircase", "critical_tau[1]", lambda r: r.critical_tau),
