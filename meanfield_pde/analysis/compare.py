@@ -30,7 +30,8 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         From `solve` or `solve_overlap`.
     sgd : Dataset
         From `simulate`. The times of one result must all be among those of the other. If both
-        hold a density, their bins must be the same; if not, Q alone is judged.
+        hold a density, their bins must be the same; if not, Q alone is judged. If their priors
+        have different classes of rows, the pooled densities are judged.
 
     Returns
     -------
@@ -83,12 +84,13 @@ def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     joint = [distances.joint(time) for time in range(times)]
     marginal = [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
     found, sampling, expected, limit = np.transpose(joint)
+    joint_error = np.maximum(error, np.asarray(pde.get("density_error", 0)))
     marginal_found, _, _, marginal_limit = np.transpose(marginal, (2, 0, 1))
     return {
         "distance": ("time", found),
         "sampling_distance": ("time", sampling),
         "expected_distance": ("time", expected),
-        "distance_limit": ("time", limit + error),
+        "distance_limit": ("time", limit + joint_error),
         "marginal_distance": (("time", "estimate"), marginal_found),
         "marginal_limit": (("time", "estimate"), marginal_limit + error[:, None]),
     }

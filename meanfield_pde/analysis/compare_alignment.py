@@ -21,6 +21,8 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
         )
     pde, sgd = _with_axes(pde, "pde"), _with_axes(sgd, "sgd")
     binned = "density" in pde and "density" in sgd
+    if binned and _differ_in_classes(pde, sgd):
+        pde, sgd = _pooled(pde, pde["weight"]), _pooled(sgd, sgd["rows"])
     for name in ("estimate", "source", *["atom"] * binned):
         if not np.array_equal(pde[name], sgd[name]):
             raise InputError(
@@ -29,6 +31,7 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
             )
     if binned:
         _check_bins(pde, sgd)
+        pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
     return _at_shared_times(pde, sgd)
 
 
@@ -39,12 +42,16 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
     layout = {"Q": [*runs, "time", "estimate", "source"]}
     if "error" in result:
         layout["error"] = ["time"]
+    if "density_error" in result:
+        layout["density_error"] = ["time"]
     if "density" in result:
         layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
         layout["marginal"] = ["time", "estimate", "atom", "x"]
+        layout["weight"] = ["atom"]
+        layout |= {key: ["atom", "source"] for key in ("u", "u_spread") if key in result}
     if "density" in result and runs:
         layout["counts"], layout["run_distance"] = ["run", *layout["marginal"]], ["run", "time"]
-        layout["rows"] = layout["weight"] = ["atom"]
+        layout["rows"] = ["atom"]
     variables = {}
     for key, axes in layout.items():
         if key not in result:
@@ -56,6 +63,8 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
                 f"{name}.{key} lies along {result[key].dims}, not {tuple(axes)}: give one whole "
                 "result, or a selection of its times."
             )
+        if "atom" in axes and "rows" in layout and "rows" in result:
+            array = array.where(result["rows"] > 0, 0)  # a class without rows has no density
         if not array.size or array.isnull().any():
             raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
         variables[key] = array.transpose(*axes).reset_coords(drop=True)
@@ -63,6 +72,32 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
         variables["reduction_error"] = result["reduction_error"].reset_coords(drop=True)
     edges = {"edge": result["edge"].to_numpy()} if "density" in result else {}
     return xr.Dataset(variables, edges, result.attrs)
+
+
+def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
+    """Whether the atoms of one are classes of rows, and the other's are not the same ones."""
+    if not any("u_spread" in result and result["u_spread"].any() for result in (pde, sgd)):
+        return False
+    held = sgd["rows"].to_numpy() > 0
+    ours, theirs = pde["u"].to_numpy(), sgd["u"].to_numpy()
+    return ours.shape != theirs.shape or not np.allclose(ours[held], theirs[held])
+
+
+def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
+    """With one atom for all rows."""
+    share = weight / weight.sum()
+    sums = {name: xr.dot(result[name], share, dim="atom") for name in ("density", "marginal")}
+    sums |= {
+        name: result[name].sum("atom") for name in ("weight", "rows", "counts") if name in result
+    }
+    if "u_spread" in result:
+        sums["u_spread"] = result["u_spread"].max("atom")
+    pooled = result.drop_dims("atom").assign(
+        {name: sums[name].expand_dims(atom=[0]).transpose(*result[name].dims) for name in sums}
+    )
+    if "run_distance" in pooled:  # it was measured atom by atom, and says nothing of the sum
+        pooled["run_distance"] = 0 * pooled["run_distance"]
+    return pooled
 
 
 def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:

@@ -4,6 +4,8 @@ Chance has two parts, which add in squares. Counting finitely many coordinates g
 noise in every bin, whose size is known. And each run as a whole strays from the limit, above all
 on its way out of a saddle. That shows twice: in the runs' scatter beyond what counting explains,
 and in the gap of their mean Q, which is all there is to go by when a few runs stray alike.
+
+A U that was drawn from a law is shared by the runs, so its own lumps do not average out.
 """
 
 import math
@@ -13,8 +15,9 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.record import json_table
 
 # In standard deviations of the counting noise: what the distance may exceed its mean by, and what
 # the runs' scatter must exceed its mean by before it counts.
@@ -22,6 +25,7 @@ _DISTANCE_MARGIN, _SCATTER_MARGIN = 4.0, 2.0
 # The most that a gap in Q may excuse, times √(n runs). A run strays by about 2/√n near a steady
 # state, and by about 15/√n after a slow escape.
 _LARGEST_SHIFT = 25.0
+_ROWS_OFF = 0.5
 
 
 class Distance(NamedTuple):
@@ -45,12 +49,15 @@ class Distances:
         self._rows, self._weight = sgd["rows"].to_numpy()[:, None], sgd["weight"].to_numpy()
         self._Q = theory["Q"].to_numpy()
         self._largest_shift = _LARGEST_SHIFT / math.sqrt(settings["n"] * self._runs)
+        self._varying = _varying_entries(sgd, settings["n"])
+        # A stratified class is off by a part of one row, where the classes' borders cut the strata.
+        self._rounding = _ROWS_OFF * np.count_nonzero(self._varying) / settings["n"]
         self._gap = sgd["Q"].to_numpy().mean(0) - self._Q
 
     def joint(self, time: int) -> Distance:
         P, H = (self._joint_masses(result, time) for result in (self._theory, self._sgd))
         scatter = self._sgd["run_distance"].to_numpy()[..., time].mean()
-        return self._distance(P, H, scatter, self._shift(self._Q[time], self._gap[time]))
+        return self._distance(P, H, scatter, self._Q[time], self._gap[time])
 
     def marginal(self, time: int, estimate: int) -> Distance:
         """With fewer bins to fill, a marginal shows smaller faults than the joint density."""
@@ -60,8 +67,7 @@ class Distances:
         )
         each = _with_rest(self._sgd["counts"].to_numpy()[..., time, estimate, :, :] / self._rows)
         scatter = np.mean(abs(each - H).sum(-1) @ self._weight)
-        shift = self._shift(self._Q[time, [estimate]], self._gap[time, [estimate]])
-        return self._distance(P, H, scatter, shift)
+        return self._distance(P, H, scatter, self._Q[time, [estimate]], self._gap[time, [estimate]])
 
     def _joint_masses(self, result: xr.Dataset, time: int) -> Floats:
         mass = result["density"].to_numpy()[time]
@@ -77,19 +83,30 @@ class Distances:
         stretch = whiten @ (gap @ middle.T + middle @ gap.T) @ whiten.T
         return math.hypot(np.linalg.norm(whiten @ gap), np.linalg.norm(stretch) / math.sqrt(2))
 
-    def _distance(self, P: Floats, H: Floats, scatter: float, shift: float) -> Distance:
+    def _independent_runs(self, Q: Floats) -> Floats:
+        """As many as would give each atom the same noise, were each to draw a U of its own.
+
+        Two runs put a row into the same bin with the chance `together`, and those two count as
+        one. Along one entry the rows are evenly stratified, and leave no lumps.
+        """
+        widths = np.sqrt(4 * np.pi * np.linalg.eigvalsh(np.eye(len(Q)) - Q @ Q.T).clip(0))
+        together = np.prod(self._widths.mean() / np.hypot(widths, self._widths.mean()))
+        return np.asarray(self._runs / (1 + (self._varying > 1) * (self._runs - 1) * together))
+
+    def _distance(self, P: Floats, H: Floats, scatter: float, Q: Floats, gap: Floats) -> Distance:
         """Of the masses H from P, both (atom, cell). `scatter` is a run's mean distance from H."""
-        samples = self._runs * self._rows
+        samples = self._independent_runs(Q)[:, None] * self._rows
         weight = self._weight[:, None] / samples  # of one coordinate
         mean, variance = _absolute_deviation(samples, P.clip(0, 1))
         sampling = (weight * mean).sum()
         counting = sampling + _DISTANCE_MARGIN * math.sqrt((weight**2 * variance).sum())
         straying, strayed = self._straying(H, scatter) if self._runs > 1 else (0.0, 0.0)
+        shift = min(self._shift(Q, gap), self._largest_shift)
         return Distance(
             found=self._weight @ abs(H - P).sum(1),
             sampling=sampling,
             expected=math.hypot(sampling, straying),
-            limit=math.hypot(counting, max(strayed, min(shift, self._largest_shift))),
+            limit=math.hypot(counting, max(strayed, shift), self._rounding),
         )
 
     def _straying(self, H: Floats, scatter: float) -> tuple[float, float]:
@@ -105,6 +122,14 @@ class Distances:
         )
         # At worst the runs stray along one direction, whose mean size is √(2/π) of its deviation.
         return straying, self._critical * math.sqrt(math.pi / 2) * sure
+
+
+def _varying_entries(sgd: xr.Dataset, n: int) -> Integers:
+    """How many were drawn at random in each atom's rows; none if U is the prior's own matrix."""
+    matrix = json_table(sgd.attrs, "problem")["prior"].get("matrix", ())
+    if "u_spread" not in sgd or len(matrix) == n:
+        return np.zeros(sgd.sizes["atom"], np.int64)
+    return np.asarray(np.count_nonzero(sgd["u_spread"].to_numpy(), axis=1))
 
 
 def _with_rest(mass: Floats) -> Floats:

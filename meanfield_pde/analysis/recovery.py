@@ -40,7 +40,8 @@ def recovery(
     overlap : float
         The |Q| that `time_to_overlap` waits for.
     support : float
-        The true support is where |u| exceeds this. The entries of u have mean square 1.
+        The true support is where u was given as non-zero, and |u| exceeds this. The entries of u
+        have mean square 1.
 
     Returns
     -------
@@ -48,13 +49,13 @@ def recovery(
         Along `estimate` and the result's own `run`, `time` or `branch`: `matched_source`, `sign`
         and `mse`; `time_to_overlap`, NaN if never, or if before a continued run began; and from a
         density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
-        `false_positive_rate`. `mass_error`, `auc_error` and `rate_error` bound what the bins leave
-        unknown.
+        `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
+        `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
 
     Warns
     -----
     AccuracyWarning
-        If the bins are too coarse or too narrow to give a measure to about 0.02.
+        If the bins, or the prior's classes, are too coarse to give a measure to about 0.02.
     """
     result = require_result(result, None, "result")
     if result.attrs["kind"] in ("compare", "recovery") or not (
@@ -84,9 +85,9 @@ def recovery(
     }
     if "Q_path" in result:
         measures["time_to_overlap"] = _time_to_overlap(result["Q_path"], overlap)
-    if "marginal" in result:
-        in_support = _select(abs(result["u"]) > support, matched)
-        measures |= support_measures(result, in_support, thresholds, near_zero)
+    if "marginal" in result or "fine_marginal" in result:
+        share = _select(_share_in_support(result, support), matched)
+        measures |= support_measures(result, share, thresholds, near_zero)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,
@@ -125,6 +126,17 @@ def _matching(Q: xr.DataArray) -> xr.DataArray:
 
 def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
     return (matched * values).where(matched != 0, 0).sum("source", skipna=False)
+
+
+def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
+    """Of each atom's rows, for each source. Within a class, |u| is taken to be evenly spread."""
+    if "support" not in result:  # a result of release 0.1
+        return abs(result["u"]) > least
+    reach = 3**0.5 * result["u_spread"] + 1e-300
+    below = ((least - result["u"]) / reach).clip(-1, 1) + ((least + result["u"]) / reach).clip(
+        -1, 1
+    )
+    return result["support"] * (1 - below / 2)
 
 
 def _mean_square(result: xr.Dataset) -> xr.DataArray | float:

@@ -1,6 +1,6 @@
 """What the law of |x| says about the support: mass near zero, the ROC curve and its area.
 
-Bins fix the distribution function only at their edges. Between them it is interpolated by a
+It is read from `fine_marginal` where there is one. Bins fix the distribution function only at their edges. Between them it is interpolated by a
 monotone cubic, and the masses of the bins that a threshold cuts bound the error. Mass outside
 the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
 """
@@ -18,6 +18,7 @@ from meanfield_pde.errors import AccuracyWarning, InputError
 _TOLERATED = 0.02
 _DIGITS = 12  # edges of one size on either side of 0 differ by rounding
 _PIECES_A_BIN = 4  # for the area under the curve
+_FALSE_RATES = np.append(np.logspace(-5, -1, 40, endpoint=False), np.arange(5, 51) / 50)
 
 
 class _Tail(NamedTuple):
@@ -29,21 +30,26 @@ class _Tail(NamedTuple):
 
 
 def support_measures(
-    result: xr.Dataset, in_support: xr.DataArray, thresholds: Floats | None, near_zero: float
+    result: xr.Dataset, share: xr.DataArray, thresholds: Floats | None, near_zero: float
 ) -> dict[str, xr.DataArray]:
-    """`in_support` is 1 for the atoms that are not zero in the source an estimate matches."""
+    """`share` is that of each atom's rows which lie in the support of an estimate's source."""
     edges, mass = _masses(result)
     weight = result["weight"].fillna(0)  # a sweep pads the atoms of its points with NaN
+    if "rows" in result:
+        weight = weight.where(result["rows"] > 0, 0)
+    in_support = share.round()
+    _warn_of_mixed_classes(weight, share)
     mass = mass.where(weight > 0, 0)
     pooled, inside, outside = (
-        _mixture(mass, weight * share) for share in (1, in_support, 1 - in_support)
+        _mixture(mass, (weight * part).where(weight > 0, 0))
+        for part in (1, in_support, 1 - in_support)
     )
-    sizes = np.unique(np.append(0, abs(edges)).round(_DIGITS))
     far = _tail(pooled, edges, np.array([near_zero]))
+    usual = _sizes(result["edge"].to_numpy() if "edge" in result.coords else edges)
     true, false = (
-        _tail(law, edges, sizes if thresholds is None else thresholds) for law in (inside, outside)
+        _tail(law, edges, usual if thresholds is None else thresholds) for law in (inside, outside)
     )
-    auc, auc_bound, auc_doubt = _area(inside, outside, edges, sizes)
+    auc, auc_bound, auc_doubt = _area(inside, outside, edges, _sizes(edges))
     doubts = {"mass_near_zero": far.doubt, "auc": auc_doubt}
     if thresholds is not None:
         doubts |= {"true_positive_rate": true.doubt, "false_positive_rate": false.doubt}
@@ -56,21 +62,52 @@ def support_measures(
         "rate_error": xr.DataArray(np.fmax(true.bound, false.bound)),
         "auc": auc,
         "auc_error": auc_bound,
+        **({"roc": _curve(inside, outside, edges)} if thresholds is None else {}),
     }
 
 
 def _masses(result: xr.Dataset) -> tuple[Floats, xr.DataArray]:
     """The edges, and each bin's probability given the atom: run by run for a simulation."""
-    edges = result["edge"].to_numpy()
+    prefix = "fine_" if _has_fine_marginal(result) or "marginal" not in result else ""
+    edges = result[f"{prefix}edge"].to_numpy()
     if (
-        edges.shape != (result.sizes.get("x", 0) + 1,)
+        edges.shape != (result.sizes.get(f"{prefix}x", 0) + 1,)
         or "atom" not in result.dims
         or (abs(result["weight"].sum("atom", min_count=1) - 1) > 1e-6).any()
     ):
         raise InputError("result holds only a part of its density: give all of its bins and atoms.")
     if "counts" in result:
         return edges, result["counts"] / result["rows"]
-    return edges, result["marginal"] * xr.DataArray(np.diff(edges), dims="x")
+    density = result[f"{prefix}marginal"].drop_vars(f"{prefix}x").rename({f"{prefix}x": "x"})
+    return edges, density * xr.DataArray(np.diff(edges), dims="x")
+
+
+def _has_fine_marginal(result: xr.Dataset) -> bool:
+    """A whole one, which it is not in results of different axes that xarray has put together."""
+    if not all(name in result.variables for name in ("fine_marginal", "fine_x", "fine_edge")):
+        return False
+    edges, centres = result["fine_edge"].to_numpy(), result["fine_x"].to_numpy()
+    fits = edges.shape == (centres.size + 1,)
+    return fits and np.allclose(edges[1:] + edges[:-1], 2 * centres, rtol=0, atol=1e-11)
+
+
+def _sizes(edges: Floats) -> Floats:
+    return np.unique(np.append(0, abs(edges)).round(_DIGITS))
+
+
+def _warn_of_mixed_classes(weight: xr.DataArray, share: xr.DataArray) -> None:
+    misplaced, inside = (weight * abs(share - share.round())).sum("atom"), weight * share.round()
+    sides = inside.sum("atom"), (weight - inside).sum("atom")
+    smaller = sides[0].clip(max=sides[1])
+    # With no class on one side the rates are NaN, which needs a word only if rows are there.
+    doubt = misplaced / smaller.where(smaller > 0, 1)
+    if (worst := float(doubt.fillna(0).to_numpy().max(initial=0))) > _TOLERATED:
+        warnings.warn(
+            "Some classes of the prior hold rows both in and out of the support, which may put off "
+            f"the rates and auc by about {min(worst, 1):.2g}. Raise prior.max_atoms.",
+            AccuracyWarning,
+            stacklevel=4,
+        )
 
 
 def _mixture(mass: xr.DataArray, weight: xr.DataArray) -> xr.DataArray:
@@ -103,6 +140,25 @@ def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
         tail, mass, input_core_dims=[["x"]], output_core_dims=[["threshold"]] * 3
     )
     return _Tail(*(part.assign_coords(threshold=thresholds) for part in parts))
+
+
+def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.DataArray:
+    """The true positive rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
+
+    def at_fixed_rates(true: Floats, false: Floats) -> Floats:
+        out = np.full((*true.shape[:-1], len(_FALSE_RATES)), np.nan)
+        for at in map(tuple, np.argwhere(np.isfinite(true + false).all(axis=-1))):
+            x, y = (np.append(0, rate[at][::-1]) for rate in (false, true))
+            out[at] = np.interp(_FALSE_RATES, x, y)
+        return out
+
+    curve: xr.DataArray = xr.apply_ufunc(
+        at_fixed_rates,
+        *(_tail(law, edges, _sizes(edges)).value for law in (inside, outside)),
+        input_core_dims=[["threshold"]] * 2,
+        output_core_dims=[["false_rate"]],
+    )
+    return curve.assign_coords(false_rate=_FALSE_RATES)
 
 
 def _area(

@@ -36,7 +36,7 @@ def staircase(
     level : float
         The size of overlap that counts as arriving.
     progress : bool
-        Show a bar on a terminal.
+        Whether long work shows a bar.
 
     Returns
     -------

@@ -21,7 +21,8 @@ from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import make_result
 
 _HORIZON = 1024  # in units of the slowest time scale
-_KEPT = ["Q", "R", "second_moment", "density", "marginal", "outside_mass", "weight", "u"]
+_KEPT = ["Q", "R", "second_moment", "density", "marginal", "fine_marginal", "outside_mass"]
+_OF_THE_PRIOR = ["weight", "u", "u_spread", "support"]
 
 
 def steady_states(
@@ -40,8 +41,9 @@ def steady_states(
         As for `solve`.
     tol : float
         For more than one estimate: the tolerance of `solve`, and the change that counts as rest.
+        For one, it matters only to the integral over a continuous prior or a matrix.
     progress : bool
-        Show a bar on a terminal.
+        Whether long work shows a bar.
 
     Returns
     -------
@@ -51,12 +53,12 @@ def steady_states(
         the positive one first. There may be no branch at all.
 
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
-        ``density``, ``marginal``, ``outside_mass``, ``weight``, ``u``
+        ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
         ``stable`` (branch)
             Whether all small perturbations of the density decay.
         ``growth_rate`` (branch), for one estimate
             The rate of the perturbation that grows fastest, or decays slowest.
-        ``error`` and ``settling_time`` (branch), for more
+        ``error``, ``density_error`` and ``settling_time`` (branch), for more
             The error of `solve` plus the last change, and the time at which it stopped.
         ``runaway``
             Whether a state is left out because its tails run away.
@@ -71,7 +73,7 @@ def steady_states(
     check_result_size(problem, times=1, bins=len(edges) - 1)
     with interruptible("steady_states"):
         if problem.k == 1:
-            return gibbs_branches(problem, edges)
+            return gibbs_branches(problem, edges, tol)
         solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN)
         follow = _by_the_density if problem.regularizer else _by_the_overlaps
         return _as_a_branch(problem, {"bins": edges, "tol": tol}, follow(problem, solver))
@@ -117,16 +119,18 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
             AccuracyWarning,
             stacklevel=3,
         )
-    last = run[_KEPT].isel(time=[] if runaway else [-1]).rename(time="branch")
+    last = run[_KEPT + _OF_THE_PRIOR].isel(time=[] if runaway else [-1]).rename(time="branch")
     variables = {str(name): (array.dims, array.to_numpy()) for name, array in last.items()}
     count = last.sizes["branch"]
     variables |= {
         "stable": (("branch",), np.full(count, rest is Rest.STABLE)),
         "error": (("branch",), np.full(count, run["error"][-1].item() + change)),
+        "density_error": (("branch",), np.full(count, run["density_error"][-1].item() + change)),
         "settling_time": (("branch",), np.full(count, time)),
         "runaway": ((), np.array(runaway)),
     }
     coordinates = {str(name): axis.to_numpy() for name, axis in last.coords.items()}
     coordinates |= {"branch": np.arange(count), "edge": settings["bins"]}
+    coordinates["fine_edge"] = run["fine_edge"].to_numpy()
     result = make_result("steady_states", problem, settings, variables, coordinates)
     return result.assign_attrs(found="reached from the problem's start")

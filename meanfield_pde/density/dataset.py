@@ -7,16 +7,19 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde.density.checkpoint import checkpoint_variables
-from meanfield_pde.density.grid.state import GridState
+from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.methods import AnyState
 from meanfield_pde.density.refinement import Refinement
+from meanfield_pde.density.run import Run
 from meanfield_pde.equations.trajectory import PATH_TOLERANCE, linear_spacing
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import finer_path_times, path_times
-from meanfield_pde.storage.layout import density_variables, make_result
+from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
+from meanfield_pde.storage.layout import Variables, density_variables, make_result
 
 
 def as_dataset(
-    refinement: Refinement[GridState], problem: Problem, settings: Mapping[str, Any]
+    refinement: Refinement[AnyState], problem: Problem, settings: Mapping[str, Any]
 ) -> xr.Dataset | None:
     """The best run so far, at the times that it reached; None if it reached none."""
     run = refinement.best
@@ -26,14 +29,19 @@ def as_dataset(
     masses, axes = run.masses[reached], tuple(range(2, 2 + k))
     joint = masses[:, :, *[slice(1, -1)] * k]
     rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
-    marginals = [masses.sum(axes[:i] + axes[i + 1 :])[..., 1:-1] for i in range(k)]
+    if run.has_loose_joint:
+        marginal = np.array(list(map(run.on_bins, run.marginals[reached])))
+    else:
+        marginal = np.stack([masses.sum(axes[:i] + axes[i + 1 :]) for i in range(k)], axis=1)
     variables, coordinates = density_variables(
         problem,
         run.outputs.edges[1:-1],
         joint=joint,
-        marginal=np.stack(marginals, axis=1),
+        marginal=marginal[..., 1:-1],
         outside=masses[:, :, rim].sum(-1),
     )
+    fine, fine_axis = _fine_marginal(run)
+    variables, coordinates = variables | fine, coordinates | fine_axis
     Q, R = run.path.interpolants()
     steps = np.unique(run.path.times.clip(max=run.state.time))
     span, segments = (steps[0], steps[-1]), (steps[:-1], steps[1:])
@@ -47,6 +55,7 @@ def as_dataset(
         "R": (("time", "estimate", "partner"), run.R[reached]),
         "second_moment": (("time", "estimate", "partner"), run.second[reached]),
         "error": ("time", refinement.error[reached]),
+        "density_error": ("time", refinement.joint_error[reached].copy()),
         "runaway": (("time", "estimate"), run.flags[reached]),
         "Q_path": (("path_time", "estimate", "source"), Q(dense)),
         "R_path": (("path_time", "estimate", "partner"), R(dense)),
@@ -57,3 +66,18 @@ def as_dataset(
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
     return make_result("solve", problem, settings, variables, coordinates)
+
+
+def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:
+    marginals = run.marginals[: run.reached]
+    edges = fine_edges(
+        Cells(faces, masses, finest=faces[1] - faces[0])
+        if breaks is None
+        else Cells(faces, masses, breaks[1:-1].tolist())
+        for at_time in marginals
+        for along_axis in at_time
+        for _, faces, breaks, masses in along_axis
+    )
+    whole = np.concatenate([[-np.inf], edges, [np.inf]])
+    masses = [marginals_on_bins(each, whole, run.weights)[0][..., 1:-1] for each in marginals]
+    return fine_variables(edges, np.array(masses), "time")

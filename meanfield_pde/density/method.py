@@ -1,8 +1,9 @@
 """What a discretization offers, so that one error control can drive them all."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 
@@ -26,11 +27,23 @@ class State(Protocol):
 S = TypeVar("S", bound=State)
 
 
+class Marginal(NamedTuple):
+    """The law of one coordinate given each of some atoms, on cells that resolve it."""
+
+    atoms: Integers
+    faces: Floats
+    breaks: Integers | None  # the faces at walls and kinks; None if the cells are tiny and flat
+    masses: Floats  # (atom, cell)
+
+
 class Binned(NamedTuple):
-    """A law on the output bins."""
+    """A law on the output bins. Its atoms are those of the result, which may be classes."""
 
     masses: Floats  # (atom, bin, ...), none negative
+    marginals: Sequence[Sequence[Marginal]]  # for each axis, enough to cover every atom
+    weights: Floats  # (atom,)
     error: float  # as much of it as shows without a second run to compare with
+    joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
 
 
 class DensityMethod(Protocol[S]):
@@ -61,3 +74,9 @@ class DensityMethod(Protocol[S]):
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         """The equation's start itself, which `begin` may have had to smooth."""
+
+    def review(self) -> float:
+        """After a run, the error that shows only in the whole of it.
+
+        It is infinite if a new method at this resolution, which learns from this one, must run.
+        """

@@ -19,6 +19,7 @@ _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
+LOOSE_JOINT = 1e-2  # or ten times `tol`: the aim for a joint law that `tol` does not cover
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
 _SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
 _EARLY, _LATE = 3, 30  # in units of the time 1/D in which diffusion wipes out a difference
@@ -78,6 +79,7 @@ class Refinement(Generic[S]):
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
+        self.joint_error = self.error  # its own only where `tol` is for the marginals alone
         self._coarse: S | None = None  # the last state of the run that `best` was judged by
         self._binned_start: Binned | None = None
 
@@ -106,7 +108,7 @@ class Refinement(Generic[S]):
 
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Up to `tol`, and to the resolution `least` at any rate."""
-        last_distance = None
+        last_distance = last_joint = None
         for resolution in _RESOLUTIONS[least / 2.01 < _RESOLUTIONS]:
             work, coarser = self._budget.work, self.best if self.has_all_times else None
             try:
@@ -121,7 +123,12 @@ class Refinement(Generic[S]):
                 amplifies = run.path.amplification() > _AMPLIFYING
                 left = _error_left(distance, last_distance, amplifies)
                 self.error = np.maximum(left, run.known_error)
-                self._coarse, last_distance = coarser.state, distance
+                self._coarse, last_distance, self.joint_error = coarser.state, distance, self.error
+                if run.has_loose_joint:
+                    joint = distance._replace(by_time=run.joint_distance(coarser))
+                    joint_left, last_joint = _error_left(joint, last_joint, amplifies), joint
+                    self.joint_error = np.max([joint_left, run.known_joint_error, self.error], 0)
+                    left = np.maximum(left, joint_left * tol / max(LOOSE_JOINT, 10 * tol))
                 # An error that came with the start stays as it is, and no finer run would help.
                 stuck = abs(run.known_error - coarser.known_error) < 0.05 * run.known_error
                 stuck &= (start is not None) | (self._outputs.times == 0)
@@ -143,7 +150,8 @@ class Refinement(Generic[S]):
         except OverBudget as stop:
             limit = stop
         finally:
-            own, self.error, self._coarse = self.error, self.error + np.inf, None
+            own, own_joint, self._coarse = self.error, self.joint_error, None
+            self.error = self.joint_error = self.error + np.inf
         if self.best is not None and start.coarse is not None and np.isfinite(own).all():
             # A run from the earlier coarse state shows what has become of the earlier error.
             self._budget.max_work = np.inf  # it costs a fraction of the run before it
@@ -158,6 +166,7 @@ class Refinement(Generic[S]):
                 if start.error > max(tol, SAME_BASIN * self._outputs.path_weight):
                     error = np.maximum(error, start.error)
                 self.error, self._coarse = error, rough.state
+                self.joint_error = np.max([error, own_joint, self.best.joint_distance(rough)], 0)
         if limit:
             raise limit
 
@@ -171,13 +180,22 @@ class Refinement(Generic[S]):
         return _Distance(by_time, gaps[-1], grows_late)
 
     def _run(self, resolution: float, start: Checkpoint[S] | None) -> Run[S]:
-        method, times = self._method_at(resolution), self._outputs.times
-        run = Run(method, self._outputs)
+        error = np.inf
+        while np.isinf(error):
+            method = self._method_at(resolution)
+            run, error = self._attempt(method, start), method.review()
+        later = self._outputs.times > 0
+        run.known_error[later] = np.maximum(run.known_error[later], error)
+        return run
+
+    def _attempt(self, method: DensityMethod[S], start: Checkpoint[S] | None) -> Run[S]:
+        run, times = Run(method, self._outputs), self._outputs.times
         try:
             if start is None:
                 state = method.begin(times[times > 0].min(initial=np.inf))
             else:
-                state = method.resume(start.state, isclose(resolution, start.resolution or 0.0))
+                is_same = isclose(method.resolution, start.resolution or 0.0)
+                state = method.resume(start.state, is_same)
                 run.flags[times == state.time] = start.flags  # no step shows them again
             run.execute(method, state, self._binned_start)
         finally:

@@ -8,9 +8,15 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
+from meanfield_pde.density.grid.marginals import Marginals, marginal_distance, marginals_on_bins
 from meanfield_pde.density.march import March, Step
 from meanfield_pde.density.method import Binned, DensityMethod, S, State
 from meanfield_pde.density.path import Path
+from meanfield_pde.equations.protocol import Equation
+
+# Of the distance on the marginals' own cells. It is about seven times their error, and the margin
+# that `error` keeps for the bins would make many a solve go one resolution further.
+_FINE_WEIGHT = 1 / 3
 
 
 class Outputs(NamedTuple):
@@ -19,7 +25,7 @@ class Outputs(NamedTuple):
     times: Floats
     edges: Floats  # from −∞ to ∞
     # A flag for each axis, from the state at an output time and the step that holds it.
-    diagnose: Callable[[State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
+    diagnose: Callable[[Equation, State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
     path_weight: float = 1.0  # of an error of Q or R between the output times
 
@@ -31,10 +37,14 @@ class Run(Generic[S]):
         self.equation, self.resolution, self.outputs = method.equation, method.resolution, outputs
         count, (_, k) = len(outputs.times), self.equation.initial.means.shape
         self.masses = np.zeros(0)  # (time, atom, bin, ...), once the first are known
+        self.weights = np.zeros(0)  # of those atoms
+        self.marginals: list[Marginals] = []
+        self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
         self.R, self.second = np.zeros((2, count, k, k))
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
+        self.known_joint_error = np.zeros(count)
         self.reached = self.most_cells = 0
         self.state: S | None = None  # at the last time reached
         self.path = Path(self.equation)
@@ -50,7 +60,7 @@ class Run(Generic[S]):
             self._pass(accepted.after)
             while self.reached < len(times) and times[self.reached] <= accepted.after.time:
                 now = march.within(accepted, times[self.reached])
-                self.flags[self.reached] = diagnose(now, accepted)
+                self.flags[self.reached] = diagnose(self.equation, now, accepted)
                 self._record(now, method.on_bins(now, edges))
                 poll()
             poll()
@@ -58,9 +68,24 @@ class Run(Generic[S]):
 
     def distance(self, other: "Run[S]") -> Floats:
         """At each output time, the distance that `tol` bounds there."""
-        apart = [self._between(self.masses[row], other.masses[row]) for row in range(len(self.Q))]
+        pairs = list(zip(self.marginals, other.marginals, strict=True))
+        fine = [_FINE_WEIGHT * marginal_distance(*pair, self.weights) for pair in pairs]
+        if self.has_loose_joint:
+            gaps = (self.on_bins(ours) - self.on_bins(theirs) for ours, theirs in pairs)
+            binned = np.array([(abs(gap).sum(axis=2) @ self.weights).max() for gap in gaps])
+        else:
+            binned = self.joint_distance(other)
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
-        return np.asarray(np.max([apart, *moments], axis=0))
+        return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
+
+    def joint_distance(self, other: "Run[S]") -> Floats:
+        return np.array(
+            [self._between(self.masses[i], other.masses[i]) for i in range(len(self.Q))]
+        )
+
+    def on_bins(self, marginals: Marginals) -> Floats:
+        """(axis, atom, bin)."""
+        return marginals_on_bins(marginals, self.outputs.edges, self.weights)[0]
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""
@@ -68,7 +93,7 @@ class Run(Generic[S]):
         return float(max(self._between(self.masses[0], self.masses[-1]), *moments))
 
     def _between(self, ours: Floats, theirs: Floats) -> float:
-        return float(self.equation.weights @ abs(ours - theirs).reshape(len(ours), -1).sum(1))
+        return float(self.weights @ abs(ours - theirs).reshape(len(ours), -1).sum(1))
 
     def _pass(self, state: S) -> None:
         self.path.add(state.time, state.moments)
@@ -78,7 +103,9 @@ class Run(Generic[S]):
         row, equation = self.reached, self.equation
         if not row:
             self.masses = np.zeros((len(self.Q), *binned.masses.shape))
-        self.masses[row] = binned.masses
+            self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
+        self.masses[row], self.known_joint_error[row] = binned.masses, binned.joint_error or 0.0
+        self.marginals[row:] = [binned.marginals]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
         self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))
         self.state, self.reached = state, row + 1

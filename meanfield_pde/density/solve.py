@@ -14,7 +14,7 @@ from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.solver import DEFAULT_WORK, Solution, Solver, require_density
 from meanfield_pde.model.problem import Problem, missing_functions, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_times
-from meanfield_pde.storage.continuation import continued_bins, require_later
+from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.stages import start_record
 
@@ -50,7 +50,7 @@ def solve(
     workers : int, optional
         Threads, over the atoms of a large problem. They do not change the numbers.
     progress : bool
-        Whether long work shows a bar on a terminal.
+        Whether long work shows a bar.
 
     Returns
     -------
@@ -78,6 +78,7 @@ def solve(
     problem = require_problem(problem)
     if start is not None:
         bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
+        problem = as_started(problem, start)
     solver = Solver(problem, bins, tol, max_work, workers, progress)
     times = output_times(problem, times)
     check_result_size(problem, times=len(times), bins=len(solver.edges) - 1)
@@ -87,7 +88,7 @@ def solve(
             require_density(problem)
             solution = solver.solve(times)
         else:
-            checkpoint = read_checkpoint(start, problem, solver.equation)
+            checkpoint = read_checkpoint(start, problem, solver.methods)
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start)):
                 again = Solver(first, solver.edges, tol, max_work, workers, progress)

@@ -17,8 +17,8 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.dataset import as_dataset
 from meanfield_pde.density.grid.joint import JointMethod
-from meanfield_pde.density.grid.state import GridState
-from meanfield_pde.density.refinement import Checkpoint, Refinement
+from meanfield_pde.density.methods import AnyState, Methods
+from meanfield_pde.density.refinement import LOOSE_JOINT, Checkpoint, Refinement
 from meanfield_pde.density.run import Outputs, Run
 from meanfield_pde.density.runaway import runaway_message, running_away
 from meanfield_pde.density.stability import growth_rate
@@ -38,8 +38,8 @@ _SHARP_START = "the bins cut obliquely through the start's sharp edges"
 
 class Solution(NamedTuple):
     dataset: xr.Dataset
-    run: Run[GridState]
-    checkpoint: Checkpoint[GridState]
+    run: Run[AnyState]
+    checkpoint: Checkpoint[AnyState]
     shortfall: str | None  # what to say if `tol` was missed
 
     def warn(self, stacklevel: int) -> None:
@@ -79,11 +79,12 @@ class Solver:
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
         self.equation = OnlineICA(problem)
+        self.methods = Methods(problem, self.equation)
 
     def solve(
         self,
         times: Floats,
-        start: Checkpoint[GridState] | None = None,
+        start: Checkpoint[AnyState] | None = None,
         start_record: dict[str, Any] | None = None,
         *,
         tol: float | None = None,
@@ -97,12 +98,12 @@ class Solver:
             outputs = Outputs(
                 times,
                 np.concatenate([[-np.inf], self.edges, [np.inf]]),
-                partial(running_away, self.equation),
+                running_away,
                 lambda done: bar.update(done - bar.n),
                 self._path_weight,
             )
-            method_at = partial(JointMethod, self.equation, budget, team)
-            refinement = Refinement[GridState](method_at, outputs, budget)
+            method_at = self.methods.for_runs(budget, team, tol, start.state if start else None)
+            refinement = Refinement[AnyState](method_at, outputs, budget)
             so_far = partial(as_dataset, refinement, self._problem, settings)
             with interruptible("solve", so_far):
                 try:
@@ -115,9 +116,12 @@ class Solver:
         assert dataset is not None
         assert run is not None
         assert checkpoint is not None
-        return Solution(dataset, run, checkpoint, _shortfall(times, refinement.error, tol, cause))
+        shortfall = _shortfall(times, refinement.error, tol, cause) or _joint_shortfall(
+            times, refinement.joint_error, tol, cause
+        )
+        return Solution(dataset, run, checkpoint, shortfall)
 
-    def growth_rates(self, at: Checkpoint[GridState], longest: float) -> tuple[float, float]:
+    def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
         """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""
         if at.coarse is None or at.resolution is None:
             return np.nan, np.nan
@@ -126,7 +130,7 @@ class Solver:
                 JointMethod, budget=Budget(self._max_work), team=team, resolution=at.resolution
             )
             fine, coarse = (
-                growth_rate(method_for, self.equation, state, longest)
+                growth_rate(method_for, *self.methods.on_grids(state), longest)
                 for state in (at.state, at.coarse)
             )
         return fine, coarse
@@ -138,6 +142,15 @@ def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | No
     reached = "an unknown error" if np.isinf(error.max()) else f"an error of {error.max():.1e}"
     time = times[error.argmax()]
     return f"solve reached {reached} by t = {time:g}, not tol = {tol:g}, because {cause}."
+
+
+def _joint_shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | None:
+    if error.max() <= max(LOOSE_JOINT, 10 * tol):
+        return None
+    return (
+        f"solve met tol = {tol:g} for the marginals, but the joint density has an error of "
+        f"{error.max():.1e} at t = {times[error.argmax()]:g}, because {cause}."
+    )
 
 
 def require_density(problem: Problem) -> None:

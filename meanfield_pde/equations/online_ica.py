@@ -50,6 +50,13 @@ class OnlineICA:
         other.tau = np.full_like(self.tau, tau)
         return other
 
+    def on_atoms(self, atoms: Floats, weights: Floats) -> "OnlineICA":
+        """The same equation, with another rule for the expectation over u."""
+        other = copy(self)
+        other.atoms, other.weights = atoms, weights
+        other.initial = self.initial._replace(means=atoms @ self.initial_overlap.T)
+        return other
+
     def coefficients(self, time: float, moments: Moments) -> Coefficients:
         # Fresh copies have one layout and are writable, so that the kernel compiles once.
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")

@@ -59,7 +59,7 @@ class Equation(Protocol):
     """Lengths are such that x is of order 1: the grids weigh their errors by 1 + x²."""
 
     atoms: Floats  # (atom, p)
-    weights: Floats  # (atom,), with sum 1
+    weights: Floats  # (atom,), with sum 1; those of a quadrature rule may be negative
     initial: InitialLaw
     phi: PenaltyGradient | None
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at

@@ -6,18 +6,21 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import RunawayWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import check_result_size
+from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result
 
 
-def gibbs_branches(problem: Problem, edges: Floats) -> xr.Dataset:
+def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     """The result of `steady_states` for k = 1."""
-    family, weights, penalty = GibbsFamily(problem), problem.prior.weights, problem.regularizer
+    family, penalty, atoms = GibbsFamily(problem), problem.regularizer, len(problem.prior.weights)
+    family.resolve_prior(tol)
     points = [(Q, family(Q)) for Q in fixed_points(family)]
     steady = [(Q, state) for Q, state in points if not state.runaway]
     escaping = [Q for Q, state in points if state.runaway]
@@ -25,16 +28,20 @@ def gibbs_branches(problem: Problem, edges: Floats) -> xr.Dataset:
         _warn_of_runaway(escaping, len(steady))
     check_result_size(problem, times=len(steady), bins=len(edges) - 1)
 
-    # The first and the last slot take what lies outside the bins.
-    mass = np.zeros((len(steady), len(weights), len(edges) + 1))
     R, norm = np.zeros((2, len(steady), 1, 1))
     for branch, (_, state) in enumerate(steady):
-        for atom, (x, probability, _) in enumerate(family.rules(state, edges)):
-            mass[branch, atom] = np.bincount(np.searchsorted(edges, x), probability, len(edges) + 1)
-            norm[branch] += weights[atom] * probability @ x**2
+        for (x, probability, _), weight in zip(family.rules(state), state.weights, strict=True):
+            norm[branch] += weight * probability @ x**2
             if penalty:
-                R[branch] += weights[atom] * probability @ (x * penalty(x))
+                R[branch] += weight * probability @ (x * penalty(x))
 
+    laws = [ClassDensities(family, state) for _, state in steady]
+    fine_axis = fine_edges(law.cells for law in laws)
+    mass, fine_mass = (
+        np.reshape([law.on_bins(axis) for law in laws], (len(laws), atoms, len(axis) + 1))
+        for axis in (edges, fine_axis)
+    )
+    fine, fine_coordinates = fine_variables(fine_axis, fine_mass[:, None, :, 1:-1], "branch")
     inside, outside = mass[..., 1:-1], mass[..., 0] + mass[..., -1]
     density, coordinates = density_variables(
         problem, edges, joint=inside, marginal=inside[:, None], outside=outside, along="branch"
@@ -49,9 +56,11 @@ def gibbs_branches(problem: Problem, edges: Floats) -> xr.Dataset:
         "growth_rate": ("branch", rates),
         "runaway": ((), bool(escaping)),
         **density,
+        **fine,
     }
-    coordinates["branch"] = np.arange(len(steady))
-    result = make_result("steady_states", problem, {"bins": edges}, variables, coordinates)
+    coordinates |= {"branch": np.arange(len(steady)), **fine_coordinates}
+    settings = {"bins": edges} | ({"tol": tol} if problem.prior.law else {})
+    result = make_result("steady_states", problem, settings, variables, coordinates)
     return result.assign_attrs(found="from the Gibbs form")
 
 

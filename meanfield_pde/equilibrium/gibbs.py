@@ -5,6 +5,7 @@ and t = τ/D. The multiplier a = A/D is fixed by E x² = 1. A steady state is a 
 gives back as its own overlap.
 """
 
+import warnings
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,10 +15,15 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equilibrium.gibbs_kernels import CAPACITY, gibbs_rule, normalize
 from meanfield_pde.equilibrium.potential import potential
-from meanfield_pde.errors import RunError
+from meanfield_pde.equilibrium.projection import Atoms, projected
+from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem
 
 _FAINTEST_PUSH = 1e-9  # less may be the error of Φ
+_GRADING = 0.3  # of the field's root mean square, from which on the cuts widen
+_FIRST_SPACING, _LEAST_SPACING = 0.5, 0.02  # of the cuts, as a share of the field there
+_PROBES = (0.4, 0.7, 0.9, 0.99)  # overlaps at which that is tried
+_MARGIN = 0.01  # since a fixed point moves further than the map does
 
 
 class GibbsState(NamedTuple):
@@ -26,6 +32,8 @@ class GibbsState(NamedTuple):
     t: float
     overlap: Floats  # (p,): E[x u] of this density
     runaway: bool  # part of the norm is at infinity, and carries no overlap
+    atoms: Floats  # (atom, p): the prior's own, or those that stand for its law under this b
+    weights: Floats
 
 
 class GibbsFamily:
@@ -36,12 +44,11 @@ class GibbsFamily:
         equation = OnlineICA(problem)
         equation.forgetting_rate()  # refuses a score without diffusion
         self.score_moments = equation.score_moments
-        self._potential = potential(problem.regularizer)
-        self._room = np.empty((3, CAPACITY + len(self._potential.cuts), 3))
-        self._weights = np.array(problem.prior.weights)
+        self.potential = potential(problem.regularizer)
+        self._room = np.empty((3, CAPACITY + len(self.potential.cuts), 3))
+        self._set_spacing(_FIRST_SPACING)
         self._last_a = -1.0
-        # Known to be odd, that is: a user's φ may be so too.
-        self.is_odd = problem.regularizer is None or problem.regularizer.function is None
+        self.is_odd = problem.regularizer is None or problem.regularizer.is_odd
 
     @cached_property
     def push(self) -> Floats:
@@ -54,6 +61,41 @@ class GibbsFamily:
                     return overlap
         return zero
 
+    def atoms(self, b: Floats, *, scatter: bool = False) -> Atoms:
+        prior = self.problem.prior
+        if prior.law is None:
+            return Atoms(prior.atoms, prior.weights.copy())
+        return projected(self._terms, b, self._graded_cuts, scatter)
+
+    def resolve_prior(self, tol: float) -> None:
+        """Refine the rule for a law until a finer one gives the same overlaps, far within `tol`."""
+        if self.problem.prior.law is None or self.problem.regularizer is None:
+            return  # without a penalty, x is linear in u
+        p = self.problem.p
+        probes = [size * axis for axis in np.eye(p)[:3] for size in _PROBES]
+        states = [self(Q) for Q in probes]
+        while (spacing := self._spacing) > _LEAST_SPACING:
+            self._set_spacing(spacing / 2)
+            rough, states = states, [self(Q) for Q in probes]
+            pairs = zip(rough, states, strict=True)
+            gaps = [abs(a.overlap - b.overlap).max() for a, b in pairs if _is_tame(b)]
+            if max(gaps, default=0) <= _MARGIN * tol:
+                self._set_spacing(spacing)
+                return
+        if max(gaps) > tol:
+            message = f"The integral over the prior may put overlaps off by {max(gaps):.0e}."
+            warnings.warn(message, AccuracyWarning, stacklevel=4)
+
+    def _set_spacing(self, spacing: float) -> None:
+        law = self.problem.prior.law
+        self._spacing, self._terms = spacing, law.terms(round(12 / spacing)) if law else []
+
+    def _graded_cuts(self, fields: Floats, weights: Floats) -> Floats:
+        """They widen with |h|, since the penalty bends x(h) most sharply at a small field."""
+        unit = _GRADING * float(np.average(fields**2, weights=weights)) ** 0.5 or 1.0
+        count = int(np.arcsinh(abs(fields).max() / unit) / self._spacing) + 1
+        return np.asarray(unit * np.sinh(self._spacing * np.arange(-count, count + 1)))
+
     def fields(self, Q: Floats) -> tuple[Floats, float]:
         """b and t. A search may step outside the unit ball, where they keep their last values."""
         psi, C = self.score_moments(Q[None] / max(1.0, float(Q @ Q) ** 0.5))
@@ -64,12 +106,12 @@ class GibbsFamily:
         return self._state(Q, *self.fields(Q))
 
     def _state(self, Q: Floats, b: Floats, t: float) -> GibbsState:
-        atoms = self.problem.prior.atoms
-        cuts, powers, far_curvature = self._potential
+        atoms, weights, _ = self.atoms(b)
+        cuts, powers, far_curvature = self.potential
         ceiling = t * far_curvature
         guess = self._last_a if self._last_a < ceiling - 1e-3 else min(ceiling, 0.0) - 1
         a, means, runaway = normalize(
-            guess, ceiling, atoms @ b, self._weights, t, cuts, powers, self._room
+            guess, ceiling, atoms @ b, weights, t, cuts, powers, self._room
         )
         if np.isnan(a):
             raise RunError(
@@ -77,14 +119,15 @@ class GibbsFamily:
                 "many peaks, or too narrow ones, to be integrated. Use solve to a late time."
             )
         self._last_a = a
-        return GibbsState(a, b, t, (self._weights * means) @ atoms, runaway)
+        return GibbsState(a, b, t, (weights * means) @ atoms, runaway, atoms, weights)
 
-    def rules(self, state: GibbsState, edges: Floats | None = None) -> list[Floats]:
-        """For each atom, rows of nodes, probabilities and Φ; no panel straddles one of `edges`."""
-        cuts, powers, _ = self._potential
-        breaks = cuts if edges is None else np.union1d(cuts, edges.clip(cuts[0], cuts[-1]))
-        room = np.empty((3, 2 * CAPACITY + len(breaks), 3))
-        return [
-            gibbs_rule(state.a, field, state.t, cuts, powers, breaks, room)
-            for field in self.problem.prior.atoms @ state.b
-        ]
+    def rules(self, state: GibbsState) -> list[Floats]:
+        """For each of its atoms, rows of nodes, probabilities and Φ."""
+        cuts, powers, _ = self.potential
+        fields = state.atoms @ state.b
+        return [gibbs_rule(state.a, h, state.t, cuts, powers, self._room) for h in fields]
+
+
+def _is_tame(state: GibbsState) -> bool:
+    """Whether the norm is held in the bulk, not by the few rows furthest out."""
+    return not state.runaway and abs(state.a) > 1e-2

@@ -26,21 +26,17 @@ def _penalty(x: float, piece: int, cuts: Floats, powers: Floats) -> float:
 
 
 @kernel
-def gibbs_rule(
-    a: float, b: float, t: float, cuts: Floats, powers: Floats, breaks: Floats, room: Floats
-) -> Floats:
-    """Rows of nodes x, probabilities and Φ(x), (3, node), on panels that no break lies inside.
+def gibbs_rule(a: float, b: float, t: float, cuts: Floats, powers: Floats, room: Floats) -> Floats:
+    """Rows of nodes x, probabilities and Φ(x), (3, node), on panels that no cut lies inside.
 
     Panels are halved until the exponent varies little on each, and dropped once they are seen to
-    lie far below its maximum. `breaks` includes `cuts`; `room` is (3, CAPACITY + breaks, 3).
-    The rule is empty if the room does not suffice.
+    lie far below its maximum. `room` is (3, CAPACITY + cuts, 3), and the rule is empty if that
+    does not suffice.
     """
     active, waiting, kept = room[0], room[1], room[2]  # rows of (left, right, piece)
-    piece, count, n_kept, top = 0, len(breaks) - 1, 0, -1e300
+    count, n_kept, top = len(cuts) - 1, 0, -1e300
     for i in range(count):
-        while cuts[piece + 1] <= breaks[i]:
-            piece += 1
-        active[i, 0], active[i, 1], active[i, 2] = breaks[i], breaks[i + 1], piece
+        active[i, 0], active[i, 1], active[i, 2] = cuts[i], cuts[i + 1], i
     while count:
         heights = np.empty((count, 3))
         for i in range(count):
@@ -108,7 +104,7 @@ def normalize(
     for attempt in range(200):
         norm = fourth = slope = 0.0
         for atom in range(len(fields)):
-            rule = gibbs_rule(a, fields[atom], t, cuts, powers, cuts, room)
+            rule = gibbs_rule(a, fields[atom], t, cuts, powers, room)
             if not rule.shape[1]:
                 return np.nan, means, False
             m1 = m2 = m4 = 0.0

@@ -22,6 +22,12 @@ class Potential(NamedTuple):
     powers: Floats  # (piece, degree + 1): Φ in powers of a variable that spans −1 to 1 on the piece
     far_curvature: float  # the lesser of Φ″ at the two ends, which bounds a Gibbs density's x² term
 
+    def __call__(self, x: Floats) -> Floats:
+        piece = (self.cuts.searchsorted(x) - 1).clip(0, len(self.powers) - 1)
+        low, high = self.cuts[piece], self.cuts[piece + 1]
+        z = (2 * x - low - high) / (high - low)
+        return np.asarray(np.polynomial.polynomial.polyval(z, self.powers[piece].T, tensor=False))
+
 
 def potential(regularizer: Regularizer | None) -> Potential:
     """Φ with Φ(0) = 0."""

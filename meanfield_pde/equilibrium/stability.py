@@ -31,12 +31,23 @@ def is_stable(family: GibbsFamily, Q: Floats) -> bool:
 
 def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
     """The largest real part in the spectrum, over perturbations that keep mass and norm."""
-    prior, penalty = family.problem.prior, family.problem.regularizer
+    penalty, (atoms, weights, scatter) = (
+        family.problem.regularizer,
+        family.atoms(state.b, scatter=True),
+    )
     rates, loads = [], []
-    for rule, u, weight in zip(family.rules(state), prior.atoms, prior.weights, strict=True):
+    for atom, rule in enumerate(family.rules(state._replace(atoms=atoms))):
         rate, load = _modes(rule, penalty(rule[0]) if penalty else None)
+        load *= np.sqrt(weights[atom])
         rates.append(rate)
-        loads.append(np.sqrt(weight) * np.column_stack([np.outer(load[:, 0], u), load[:, 1:]]))
+        loads.append(np.column_stack([np.outer(load[:, 0], atoms[atom]), load[:, 1:]]))
+        # Rows that share a field, and so a density, still answer to a turn of b each in its way.
+        variances, directions = ((), ()) if scatter is None else np.linalg.eigh(scatter[atom])
+        for variance, direction in zip(variances, np.transpose(directions), strict=True):
+            if variance > 1e-9:
+                rates.append(rate)
+                overlap = np.outer(load[:, 0], np.sqrt(variance) * direction)
+                loads.append(np.pad(overlap, ((0, 0), (0, 2))))
     # Separate peaks trade mass exponentially slowly. Only that rate's sign can survive rounding.
     bounded = np.concatenate(rates).clip(*_RATE_RANGE * (1 + abs(state.a)))
     stiffness, load = _reduced(bounded, np.vstack(loads))

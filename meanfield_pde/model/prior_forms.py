@@ -1,4 +1,4 @@
-"""From each form of the `prior` table to atoms and weights."""
+"""From each form of the `prior` table to a `Prior`."""
 
 from pathlib import Path
 
@@ -7,23 +7,26 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.limits import check_entries
-from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.boxes import in_classes
+from meanfield_pde.model.clusters import centroids, clusters
+from meanfield_pde.model.component_matrix import given_support, take_matrix
+from meanfield_pde.model.entries import Entry, Piece
 from meanfield_pde.model.priors import Prior
-from meanfield_pde.model.reduction import reduced
 from meanfield_pde.model.rounding import (
     EXACT,
-    NEGLIGIBLE,
     Notes,
     exact_atoms,
     exact_sparsity,
     second_moment,
     whitened,
+    whitened_on_support,
 )
+from meanfield_pde.model.row_laws import IndependentEntries, MatrixRows
 from meanfield_pde.model.schema import Keys
-from meanfield_pde.readers.matrix_file import read_matrix
 
-_QUANTILES = 2**14
+_NO_SPREAD = 1e-7
+_MOST_PATTERNS = 128  # of zeros, for which the default makes room
 
 
 def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
@@ -32,16 +35,75 @@ def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
         if len(keys["sparsity"]) != p:
             remedy = f"give one number for each source, {p} in all"
             raise refusal("prior.sparsity", keys["sparsity"], remedy)
-        keys["sparsity"] = exact_sparsity(keys["sparsity"], notes)
+        keys["sparsity"] = exact_sparsity(keys["sparsity"], _is_disjoint(keys), notes)
+    elif "supports" in keys:
+        remedy = "with prior.supports, give each component's share of non-zero entries"
+        raise InputError(f"prior.sparsity is missing: {remedy}.")
     if "kind" in keys:
-        rows, weights = _continuous_rows(keys["kind"], keys.get("sparsity"), p)
-        atoms, mass, _, error = _reduce(keys, rows, weights, notes)
-        return Prior(atoms, mass, reduction_error=error)
+        return prior_of_entries(keys, p)
     if "sparsity" in keys:
-        return Prior(*_on_disjoint_supports(np.ones(1), keys["sparsity"]))
+        return _on_disjoint_supports(keys["sparsity"])
     if "atoms" in keys:
         return _from_atoms(keys, p, notes)
-    return _from_matrix(keys, p, folder, notes)
+    moved = take_matrix(keys, p, folder, notes)
+    labels = clusters(keys["matrix"], given_support(keys), keys.get("max_atoms", max(32, 4 * p)))
+    return prior_of_rows(keys, labels, moved)
+
+
+def prior_of_entries(keys: Keys, p: int, boxes: Integers | None = None) -> Prior:
+    """From a table with a `kind`, in these classes or in the default ones."""
+    entries = tuple(Entry(keys["kind"], float(share)) for share in keys.get("sparsity", np.ones(p)))
+    disjoint = _is_disjoint(keys)
+    if boxes is None:
+        patterns = 1 if disjoint else 2 ** sum(entry.sparsity < 1 for entry in entries)
+        count = keys.get("max_atoms", max(32, 4 * p, 2 * min(patterns, _MOST_PATTERNS)))
+        check_entries("prior", count * p)
+        law = in_classes(entries, disjoint, count)
+        if len(law.boxes) > count:
+            raise _too_few_atoms(count, p)
+    else:
+        pieces = tuple([Piece(*piece) for piece in box] for box in boxes.tolist())
+        law = IndependentEntries(entries, disjoint, pieces)
+    means, variances, support = law.summary()
+    atoms, spread, error = _stretched(means, variances, law.weights, support)
+    kept = law if spread.any() else None
+    return Prior(atoms, law.weights, support, spread, kept, reduction_error=error)
+
+
+def prior_of_rows(keys: Keys, labels: Integers, moved: float) -> Prior:
+    """From a table with an orthogonal `matrix`, whose rows are in these classes."""
+    U, each = keys["matrix"], np.ones(len(labels))
+    weights, means = np.bincount(labels) / len(U), centroids(U, each, labels)
+    variances = centroids((U - means[labels]) ** 2, each, labels)
+    support = centroids(given_support(keys).astype(float), each, labels)
+    atoms, spread, error = _stretched(means, variances, weights, support)
+    law = MatrixRows(U, labels) if spread.any() else None
+    return Prior(atoms, weights, support, spread, law, U, labels, moved, error)
+
+
+def _stretched(
+    means: Floats, variances: Floats, weights: Floats, support: Floats
+) -> tuple[Floats, Floats, float]:
+    """The classes' means with E[u uᵀ] = I, their spread, and a row's distance from its atom."""
+    if np.linalg.eigvalsh(second_moment(means, weights))[0] < 1e-4:
+        raise _too_few_atoms(*means.shape)
+    variances = np.where(variances > _NO_SPREAD**2, variances, 0)
+    if variances.any():
+        atoms = whitened_on_support(means * (support > 0), weights)
+    else:  # they are the rows themselves
+        atoms = whitened(means, weights)
+    error = np.sqrt(weights @ (variances + (atoms - means) ** 2).sum(axis=1))
+    return atoms, np.sqrt(variances), float(error)
+
+
+def _too_few_atoms(count: int, p: int) -> InputError:
+    return InputError(
+        f"prior.max_atoms = {count}: so few atoms do not span {p} components; give more."
+    )
+
+
+def _is_disjoint(keys: Keys) -> bool:
+    return "sparsity" in keys and keys.get("supports") != "independent"
 
 
 def _from_atoms(keys: Keys, p: int, notes: Notes) -> Prior:
@@ -51,81 +113,12 @@ def _from_atoms(keys: Keys, p: int, notes: Notes) -> Prior:
     if atoms.shape[1] != p:
         raise refusal("prior.atoms", atoms, f"give each atom one entry a source, {p} in all")
     keys["atoms"], keys["weights"] = exact_atoms(atoms, keys["weights"], notes)
-    return Prior(keys["atoms"], keys["weights"])
+    return Prior.of_atoms(keys["atoms"], keys["weights"])
 
 
-def _from_matrix(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
-    name, remarks = "prior.matrix", list[str]()
-    if "file" in keys:
-        file = keys.pop("file")
-        name = f"prior.file = {str(file)!r}"
-        keys["matrix"] = read_matrix(name, folder, file, p, keys.pop("variable", None), remarks)
-    n, columns = keys["matrix"].shape
-    if columns != p or n < p:
-        remedy = "transpose it" if n == p else "give one column a source, and at least as many rows"
-        raise InputError(f"{name} has {n} rows and {columns} columns, for {p} sources: {remedy}.")
-    U, moved = _orthonormal(name, keys["matrix"])
-    if moved > NEGLIGIBLE:
-        remarks.append(
-            "the columns were not orthogonal, and making them so moved them by up to "
-            f"{100 * moved:.3g}% of their length"
-        )
-    if remarks:
-        notes["prior.matrix"] = f"{name}: {'; '.join(remarks)}."
-    keys["matrix"] = U
-    atoms, mass, labels, error = _reduce(keys, U, np.ones(n), notes)
-    return Prior(atoms, mass, U, labels, moved, error)
-
-
-def _orthonormal(name: str, matrix: Floats) -> tuple[Floats, float]:
-    """The U with UᵀU = nI that is nearest to the scaled columns, and how far it is from them."""
-    n, p = matrix.shape
-    weights, sizes = np.full(n, 1 / n), abs(matrix).max(axis=0)
-    if not sizes.all():
-        raise InputError(f"{name}: column {sizes.argmin() + 1} is all zero; give a component.")
-    if sizes.max() <= n and abs(second_moment(matrix, weights) - np.eye(p)).max() <= EXACT:
-        return matrix, 0.0
-    scaled = matrix / sizes  # first, so that the squares neither overflow nor vanish
-    scaled /= np.sqrt(weights @ scaled**2)
-    if np.linalg.eigvalsh(second_moment(scaled, weights))[0] < 1e-10:
-        raise InputError(f"{name}: the columns are linearly dependent; give independent ones.")
-    U = whitened(scaled, weights)
-    return U, float(np.sqrt(weights @ (U - scaled) ** 2).max())
-
-
-def _reduce(
-    keys: Keys, rows: Floats, weights: Floats, notes: Notes
-) -> tuple[Floats, Floats, Integers, float]:
-    max_atoms = keys.get("max_atoms", max(32, 4 * rows.shape[1]))
-    atoms, mass, labels = reduced(rows, weights, max_atoms)
-    error = float(np.sqrt(np.average(((rows - atoms[labels]) ** 2).sum(axis=1), weights=weights)))
-    if error > NEGLIGIBLE and "max_atoms" not in keys:
-        notes["prior"] = (
-            f"prior was reduced to {len(atoms)} atoms, which moves a row by {error:.2g} "
-            "(root mean square). tol does not cover this: set prior.max_atoms to choose."
-        )
-    return atoms, mass, labels, error
-
-
-def _continuous_rows(kind: str, sparsity: Floats | None, p: int) -> tuple[Floats, Floats]:
-    """Evenly spread quantiles that stand for the law, and their weights."""
-    quantile = SHAPES[kind].quantile
-    check_entries("prior", _QUANTILES * p * (1 if sparsity is None else p))
-    if sparsity is None:
-        from scipy.stats.qmc import Sobol
-
-        levels = Sobol(p, scramble=False).random(_QUANTILES) + 0.5 / _QUANTILES
-        rows, weights = quantile(levels), np.full(_QUANTILES, 1 / _QUANTILES)
-    else:
-        values = quantile((np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-        rows, weights = _on_disjoint_supports(values, sparsity)
-    return whitened(rows, weights), weights
-
-
-def _on_disjoint_supports(values: Floats, sparsity: Floats) -> tuple[Floats, Floats]:
-    """Rows in which one component takes one of `values` over √ρ, and then the zero row."""
-    rows = np.kron(np.diag(sparsity**-0.5), values[:, None]).astype(float)
-    weights, rest = np.repeat(sparsity / len(values), len(values)), 1 - sparsity.sum()
+def _on_disjoint_supports(sparsity: Floats) -> Prior:
+    """One component at a time is 1/√ρ, and then comes the zero row."""
+    atoms, rest = np.diag(sparsity**-0.5), 1 - sparsity.sum()
     if rest <= EXACT:
-        return rows, weights
-    return np.vstack([rows, np.zeros(len(sparsity))]), np.append(weights, rest)
+        return Prior.of_atoms(atoms, sparsity.copy())
+    return Prior.of_atoms(np.vstack([atoms, np.zeros(len(sparsity))]), np.append(sparsity, rest))

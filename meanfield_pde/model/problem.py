@@ -43,7 +43,8 @@ class Problem:
         Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}.
     prior : dict
         {"sparsity": (p,)}, {"atoms": (atom, p), "weights": (atom,)}, {"matrix": (n, p)},
-        {"file": name} or {"kind": name}; the last three take "max_atoms".
+        {"file": name} or {"kind": name, "sparsity": (p,), "supports": "independent"}; the last
+        three take "max_atoms".
     regularizer : dict, optional
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
     initial : dict
@@ -61,7 +62,7 @@ class Problem:
     Warns
     -----
     InputWarning
-        If the input was adjusted or reduced. `notes` keeps the messages.
+        If the input was adjusted. `notes` keeps the messages.
     """
 
     tau: float
@@ -201,6 +202,11 @@ def table_of(problem: Problem, key: str) -> Mapping[str, Any]:
 def notes_of(problem: Problem) -> Mapping[str, str]:
     """Its notes, by the key that each is about."""
     return MappingProxyType(problem._notes)
+
+
+def with_prior(problem: Problem, prior: Prior) -> Problem:
+    """The same keys, with another `Prior` standing for theirs."""
+    return assemble(problem._keys, prior, problem._notes)
 
 
 def announce(notes: Iterable[str], stacklevel: int) -> None:

@@ -13,6 +13,7 @@ class Penalty:
     gradient: Callable[[Floats, float], Floats]  # of x and the scale δ, at strength 1
     kinks: tuple[float, ...]  # where φ or its slope jumps, in units of δ
     has_scale: bool = True
+    is_odd: bool = True
 
 
 PENALTIES = {
@@ -34,6 +35,11 @@ class Regularizer:
     scale: float = 1.0
     function: Callable[[Floats], Floats] | None = None
     kinks: tuple[float, ...] = ()  # sorted positions on the x axis, for built-in kinds too
+
+    @property
+    def is_odd(self) -> bool:
+        """Known to be, that is: a user's φ may be so too."""
+        return self.function is None and PENALTIES[self.kind].is_odd
 
     def __call__(self, x: Floats) -> Floats:
         if self.function is not None:

@@ -31,6 +31,27 @@ def whitened(atoms: Floats, weights: Floats) -> Floats:
     return atoms
 
 
+def whitened_on_support(atoms: Floats, weights: Floats) -> Floats:
+    """Atoms with E[u uᵀ] = I and the same zeros, if that moves them little; else the nearest ones.
+
+    Each column is made orthogonal to those before it, by a change of its non-zero entries alone.
+    """
+    nearest = whitened(atoms, weights)
+    if not nearest[atoms == 0].any():
+        return nearest
+    root = np.sqrt(weights)[:, None]
+    columns = atoms * root
+    for j, column in enumerate(columns.T):
+        rows, length = column != 0, np.linalg.norm(column)
+        before = columns[rows, :j]
+        if (column[rows] @ before).any():
+            column[rows] -= before @ np.linalg.lstsq(before, column[rows])[0]
+        if not np.linalg.norm(column) > length / 2:
+            return nearest
+        column /= np.linalg.norm(column)
+    return np.asarray(columns / root)
+
+
 def exact_source(
     name: str, values: Floats, probabilities: Floats, notes: Notes
 ) -> tuple[Floats, Floats]:
@@ -76,13 +97,18 @@ def exact_atoms(atoms: Floats, weights: Floats, notes: Notes) -> tuple[Floats, F
     return whitened(atoms, weights), weights
 
 
-def exact_sparsity(sparsity: Floats, notes: Notes) -> Floats:
-    """Shares of the rows that sum to at most 1."""
+def exact_sparsity(sparsity: Floats, disjoint: bool, notes: Notes) -> Floats:
+    """Shares of the rows, which sum to at most 1 if the supports are `disjoint`."""
     if sparsity.min() < 1e-12 or sparsity.max() > 1:
         raise refusal("prior.sparsity", sparsity, "give numbers above 0 (from 1e-12) and up to 1")
+    if not disjoint:
+        return sparsity
     total = sparsity.sum()
     if total - 1 > min(_LAST_DECIMAL * len(sparsity) / 2, _NEVER_ROUNDING) + EXACT:
-        remedy = f"they sum to {total:.6g}; the supports are disjoint, so give at most 1 in sum"
+        remedy = (
+            f"they sum to {total:.6g}; the supports are disjoint, so give at most 1 in sum, "
+            'or a kind with supports = "independent"'
+        )
         raise refusal("prior.sparsity", sparsity, remedy)
     _note(notes, "prior.sparsity", total - 1, "total 1")
     return sparsity / total if total - 1 > EXACT else sparsity

@@ -22,6 +22,7 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.entries import KINDS
 from meanfield_pde.model.regularizers import PENALTIES
 from meanfield_pde.model.scores import SCORES
 
@@ -198,12 +199,14 @@ class _FilePrior(_Table):
 
 class _MatrixPrior(_Table):
     matrix: Annotated[Any, _by(checks.component_matrix)]
+    column_cosines: _Rows = None
     max_atoms: _AtomCount = None
 
 
-class _ContinuousPrior(_Table):
-    kind: Annotated[str, _named(SHAPES)] = Field(description=f"one of {', '.join(SHAPES)}")
+class _NamedPrior(_Table):
+    kind: Annotated[str, _named(KINDS)] = Field(description=f"one of {', '.join(KINDS)}")
     sparsity: _List = None
+    supports: Annotated[str | None, _named(["disjoint", "independent"])] = None
     max_atoms: _AtomCount = None
 
 
@@ -250,7 +253,7 @@ class _Problem(_Table):
 
 _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
-    "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _ContinuousPrior),
+    "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
     "regularizer": (_NamedPenalty, _OwnPenalty),
     "initial": (_Initial,),
     "output": (_Output,),

@@ -29,7 +29,7 @@ def solve_overlap(
     times : (time,), optional
         By default those of the problem's [output] table.
     progress : bool
-        Show a bar on a terminal.
+        Whether long work shows a bar.
 
     Returns
     -------

@@ -12,7 +12,7 @@ from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log, update_rule
 
-START, NOISE, BATCHES = range(3)  # a run's streams
+START, NOISE, BATCHES, COMPONENTS = range(4)  # a run's streams; all runs share the first's U
 
 _STEPS_A_BATCH = 16384
 _NUMBERS_A_BATCH = 2**17

@@ -9,24 +9,26 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.row_laws import apportioned
 from meanfield_pde.model.start import Start
 
 
 class Components(NamedTuple):
     U: Floats  # (row, source), with UᵀU = nI
-    atom: Integers  # (row,): the atom that stands for the row
+    atom: Integers  # (row,): its atom, or its class
 
 
-def components(prior: Prior, n: int) -> Components:
-    """The prior's own matrix if it has n rows. Otherwise its atoms, each about n w times."""
+def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
+    """The prior's own matrix if it has n rows, or a sample of its law, or each atom n w times."""
     if prior.matrix is not None and prior.labels is not None and len(prior.matrix) == n:
         return Components(prior.matrix, prior.labels)
+    if prior.law:
+        return Components(*prior.law.draw(n, rng))
     rarest = prior.weights.min()
     if n < (least := math.ceil(1 / rarest - 1e-6)):
         remedy = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"
         raise refusal("n", n, remedy)
-    rows = np.floor(n * prior.weights + 1e-6).astype(np.int64)
-    rows[np.argsort(rows - n * prior.weights, kind="stable")[: n - rows.sum()]] += 1
+    rows = apportioned(prior.weights, n)
     # Rounding n w spoils E[u uᵀ] = I by O(1/n). The nearest atoms that restore it take over.
     variances, directions = np.linalg.eigh(prior.atoms.T * (rows / n) @ prior.atoms)
     atoms = prior.atoms @ (directions / np.sqrt(variances) @ directions.T)

@@ -44,12 +44,12 @@ class Histograms:
         occupied, counts = np.unique(cells, return_counts=True)
         atom = occupied // (len(pooled) // len(self._rows))
         excess = np.maximum(counts - pooled[occupied] / runs, 0)  # the deficits sum to the same
-        return float(2 * (self._problem.prior.weights / self._rows)[atom] @ excess)
+        return float(2 * (self._problem.prior.weights[atom] / self._rows[atom]) @ excess)
 
     def variables(self, times: int) -> tuple[Variables, Variables]:
         """The variables and the coordinates, for the first so many times."""
         marginal, joint = self._marginal[:, :times], self._joint
-        samples = len(marginal) * self._rows
+        samples = len(marginal) * np.where(self._rows, self._rows, np.nan)  # a class may be empty
         variables, coordinates = density_variables(
             self._problem,
             self._edges,

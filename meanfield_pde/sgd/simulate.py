@@ -13,7 +13,7 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputError, InputWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
-from meanfield_pde.sgd.chain import START, Chain, NotFinite, stream
+from meanfield_pde.sgd.chain import COMPONENTS, START, Chain, NotFinite, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates
 from meanfield_pde.sgd.full import FullChain, TiledComponents
@@ -22,7 +22,8 @@ from meanfield_pde.sgd.recording import Recording, nearest_steps, path_axis
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.runs import Runs
 from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
-from meanfield_pde.storage.continuation import continued_bins, require_later
+from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
+from meanfield_pde.storage.layout import require_result
 
 DEFAULT_N, DEFAULT_RUNS = 2000, 8
 MAX_STEPS = 10**15
@@ -53,7 +54,7 @@ def simulate(
         The edges of the histograms, or their count. The default is that of `solve`.
     n : int, optional
         The dimension: 2000, or the rows of a prior that came from a matrix. With as many rows,
-        SGD runs on that matrix itself.
+        SGD runs on that matrix itself. Otherwise U is a stratified sample of the prior.
     runs : int, optional
         Independent runs, 8 by default. They share the components and nothing else.
     seed : int
@@ -67,7 +68,7 @@ def simulate(
     workers : int, optional
         Threads, over the runs. By default one for each core.
     progress : bool
-        Whether long work shows a bar on a terminal.
+        Whether long work shows a bar.
 
     Returns
     -------
@@ -98,6 +99,8 @@ def simulate(
             "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
         )
         raise refusal("method", method, remedy)
+    if start is not None and method == "full":
+        problem = as_started(problem, require_result(start, "simulate", "start"))
     earlier = None if start is None else read_earlier_runs(start, problem, method)
     n, runs = _sizes(problem, n, runs, earlier)
     settings: dict[str, Any] = {
@@ -118,7 +121,8 @@ def simulate(
 
     rows = None
     if method == "full":
-        rows = earlier.components if earlier else components(problem.prior, n)
+        rng = stream(settings["seed"], 0, COMPONENTS)
+        rows = earlier.components if earlier else components(problem.prior, n, rng)
     recording = Recording(problem, settings, first, rows)
     stops = nearest_steps(settings["times"], n).tolist()
     together: Runs | None = None

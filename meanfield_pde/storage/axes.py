@@ -90,7 +90,7 @@ def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = 
 
 def _reach(problem: Problem) -> float:
     """Given the atom, x has a mean of at most q|u| and a spread of √(1 − q²), for some q."""
-    farthest = float(np.linalg.norm(problem.prior.atoms, axis=1).max())
+    farthest = problem.prior.reach
     return max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
 
 

@@ -5,13 +5,17 @@ from itertools import pairwise
 
 import xarray as xr
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
+from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import require_result, stored_settings
 from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import stages_of
 
 _TIME_AXES = ("time", "path_time")
+# What a stage from release 0.1 lacks.
+_NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -34,8 +38,13 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     if not (parts := list(results)):
         raise InputError("results is empty: give the stages in order, as [first, second].")
     _require_a_chain(parts)
+    lacking = [name for name in _NEWER if not all(name in part.variables for part in parts)]
+    parts = [part.drop_vars(lacking, errors="ignore") for part in parts]
     require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
 
+    if "fine_marginal" in parts[0]:
+        edges = all_edges([part["fine_edge"].to_numpy() for part in parts])
+        parts = [_on_fine_edges(part, edges) for part in parts]
     last, along = parts[-1], {}
     ends = [part["time"].to_numpy().max() for part in parts]
     for axis in _TIME_AXES:
@@ -58,6 +67,13 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     count = sum(stored_settings(part).get("joined", 1) for part in parts)
     settings = stored_settings(last) | ({"joined": count} if count > 1 else {})
     return result.assign_attrs(settings=to_json(settings))
+
+
+def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
+    own = result["fine_marginal"].transpose(..., "fine_x")
+    finer = own.dims, on_finer_bins(own.to_numpy(), result["fine_edge"].to_numpy(), edges)
+    rest = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
+    return rest.assign(fine_marginal=finer)
 
 
 def _require_a_chain(parts: list[xr.Dataset]) -> None:
@@ -84,6 +100,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
 def _layout(result: xr.Dataset) -> dict[str, object]:
     """All of it that stages must share. The state's size is each one's own."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
+    names = [name for name in names if name not in _NEWER]
     axes = [name for name in names if name in result.coords and name not in _TIME_AXES]
     return {name: result.variables[name].dims for name in names} | {
         name: result.variables[name].to_numpy().tolist() for name in axes

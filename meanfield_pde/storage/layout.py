@@ -48,6 +48,8 @@ def density_variables(
         "outside_mass": ((along, "atom"), outside),
         "weight": ("atom", problem.prior.weights.copy()),
         "u": (("atom", "source"), problem.prior.atoms.copy()),
+        "u_spread": (("atom", "source"), problem.prior.spread.copy()),
+        "support": (("atom", "source"), problem.prior.support.copy()),
     }
     coordinates: Variables = {"x": centres, "edge": edges}
     if joint is not None:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,18 @@ import numpy as np
 from meanfield_pde._support.checks import finite_array
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import entry_at, with_change
+from meanfield_pde.model.entries import LEVELS
 from meanfield_pde.model.functions import NotStored, function_name
+from meanfield_pde.model.prior_forms import prior_of_entries, prior_of_rows
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.problem import Problem, assemble, notes_of
 from meanfield_pde.model.rounding import second_moment
+from meanfield_pde.model.row_laws import IndependentEntries
 from meanfield_pde.model.schema import Keys, validated
 
 _FUNCTION_KEYS = ("score", "regularizer.function")
 _NOT_STORED = "function_not_stored"
+_OF_THE_PRIOR = ("atoms", "weights", "labels", "moved", "reduction_error")
 
 
 def to_json(value: Any) -> str:
@@ -29,8 +34,10 @@ def problem_attributes(problem: Problem) -> dict[str, str]:
     """The attributes from which `problem_from` makes the same problem, bit for bit."""
     attributes, prior = {"problem": to_json(problem)}, problem.prior
     if prior.reduction_error is not None:
-        # Kept, so that no change to the reduction or to a library alters a stored problem.
-        fields = {key: value for key, value in vars(prior).items() if key != "matrix"}
+        # Kept, so that no change to the choice of classes or to a library alters a stored problem.
+        fields = {name: getattr(prior, name) for name in _OF_THE_PRIOR}
+        if isinstance(prior.law, IndependentEntries):
+            fields["boxes"] = prior.law.boxes
         attributes["prior"] = to_json(fields)
     if problem.notes:
         attributes["notes"] = to_json(notes_of(problem))
@@ -49,6 +56,8 @@ def problem_from(attributes: Mapping[str, Any]) -> Problem:
             raise InputError("its prior names a file, where the matrix should be.")
         prior = _prior(json_table(attributes, "prior"), keys) if "prior" in attributes else None
         notes = json_table(attributes, "notes") if "notes" in attributes else {}
+        if "atoms" not in keys["prior"]:
+            notes.pop("prior", None)  # release 0.1 said here that it had reduced the law
         return assemble(keys, prior, {key: str(note) for key, note in notes.items()})
     except InputError as error:
         raise InputError(f"The result's problem is damaged: {error}") from None
@@ -66,7 +75,8 @@ def json_table(attributes: Mapping[str, Any], name: str) -> dict[str, Any]:
     return table
 
 
-def _prior(fields: Keys, keys: Keys) -> Prior:
+def stored_atoms(fields: Keys, keys: Keys) -> Prior:
+    """The atoms of the attribute `prior`, as a discrete law, for the problem with these keys."""
     atoms = finite_array("prior.atoms", fields.get("atoms"), 2)
     weights = finite_array("prior.weights", fields.get("weights"), 1)
     moved, error = finite_array("prior", [fields.get("moved"), fields.get("reduction_error")], 1)
@@ -77,10 +87,37 @@ def _prior(fields: Keys, keys: Keys) -> Prior:
         raise InputError("its atoms do not have E[u uᵀ] = I.")
     if matrix is not None:
         stored = finite_array("prior.labels", fields.get("labels"), 1)
-        if matrix.shape != (len(stored), p) or not np.isin(stored, range(len(weights))).all():
+        if matrix.shape != (len(stored), p) or set(stored) != set(range(len(weights))):
             raise InputError("its atoms do not fit its matrix.")
         labels = stored.astype(np.int64)
-    return Prior(atoms, weights, matrix, labels, float(moved), float(error))
+    return replace(
+        Prior.of_atoms(atoms, weights),
+        matrix=matrix,
+        labels=labels,
+        moved=float(moved),
+        reduction_error=float(error),
+    )
+
+
+def _prior(fields: Keys, keys: Keys) -> Prior | None:
+    """None if its classes are to be made afresh: release 0.1 stored none for a named law."""
+    stored = stored_atoms(fields, keys)
+    if stored.labels is not None:
+        prior = prior_of_rows(keys["prior"], stored.labels, stored.moved)
+    elif "boxes" in fields and "kind" in keys["prior"]:
+        boxes = finite_array("prior.boxes", fields["boxes"], 3).astype(np.int64)
+        low, high = boxes[..., 0], boxes[..., -1]
+        is_piece = (low >= -1) & (low < high) & (high <= LEVELS)
+        if boxes.shape != (*stored.atoms.shape, 2) or not is_piece.all():
+            raise InputError("its classes do not fit its atoms.")
+        prior = prior_of_entries(keys["prior"], len(keys["sources"]), boxes)
+    else:
+        return None
+    if not np.allclose(prior.weights, stored.weights):
+        raise InputError("its classes do not have its weights.")
+    return replace(
+        prior, atoms=stored.atoms, weights=stored.weights, reduction_error=stored.reduction_error
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -28,6 +28,14 @@ _PROVENANCE = (
     "seed",
 )
 
+_OF_THE_PRIOR = ("weight", "u", "u_spread", "support")
+_NEEDED_TO_READ = {
+    "density": ("edge", *_OF_THE_PRIOR),
+    "marginal": ("edge", *_OF_THE_PRIOR),
+    "fine_marginal": ("fine_edge", *_OF_THE_PRIOR),
+    "outside_mass": ("weight",),
+}
+
 
 class Array(NamedTuple):
     dims: tuple[str, ...]
@@ -111,8 +119,7 @@ def _kept(result: xr.Dataset, keep: tuple[str, ...] | None) -> list[str]:
         # An empty result, as where no steady state exists, may well lack what the others have.
         if name not in names and all(result.sizes.values()):
             raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
-    if {"marginal", "density"} & {*keep}:
-        keep = (*keep, "edge", "weight", "u")  # without which a density cannot be read
+    keep = (*keep, *(needed for name in keep for needed in _NEEDED_TO_READ.get(name, ())))
     return [name for name in dict.fromkeys(keep) if name in names]
 
 

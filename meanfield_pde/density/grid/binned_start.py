@@ -1,6 +1,6 @@
 """The start itself on the output bins, for an output at t = 0."""
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -8,21 +8,39 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.density.grid.blurred_start import BlurredStart
-from meanfield_pde.density.method import Binned
+from meanfield_pde.density.method import Marginal
 from meanfield_pde.equations.protocol import InitialLaw
 
 _MOST_MODES = 3e7
+_LATTICE = 4001  # odd, so that a cell is centred on 0
 
 
-def start_on_bins(start: InitialLaw, weights: Floats, edges: Floats, tol: float) -> Binned:
-    """Exact where there is a formula; otherwise the blur is halved until it no longer shows."""
+def start_marginals(start: InitialLaw) -> list[list[Marginal]]:
+    """For each axis and atom, by convolving the terms of the noise on a fine lattice."""
+    shape, out = SHAPES[start.shape], []
+    for means, row in zip(start.means.T, abs(start.spread), strict=True):
+        scales = [np.linalg.norm(row)] if start.shape == "gaussian" else row[row > 1e-9 * row.max()]
+        faces = np.linspace(-1, 1, _LATTICE + 1) * shape.reach * sum(scales)
+        terms = (np.diff(shape.distribution(faces / scale)) for scale in scales)
+        masses = reduce(partial(np.convolve, mode="same"), terms)[None]
+        out.append([Marginal(np.array([a]), faces + m, None, masses) for a, m in enumerate(means)])
+    return out
+
+
+def start_on_bins(
+    start: InitialLaw, weights: Floats, edges: Floats, tol: float
+) -> tuple[Floats, float]:
+    """The masses (atom, bin, ...) and their error.
+
+    They are exact where there is a formula; otherwise the blur is halved until it no longer shows.
+    """
     means, S, k = start.means, start.spread, len(start.spread)
     widths = np.linalg.norm(S, axis=1)
     if np.allclose(S / widths[:, None], np.eye(k), rtol=0, atol=1e-10):
         below = SHAPES[start.shape].distribution((edges - means[..., None]) / widths[:, None])
-        return Binned(np.array([reduce(np.multiply.outer, np.diff(b)) for b in below]), 0.0)
+        return np.array([reduce(np.multiply.outer, np.diff(b)) for b in below]), 0.0
     if start.shape == "uniform" and k == 2:
-        return Binned(np.array([_parallelogram(S, mean, edges) for mean in means]), 0.0)
+        return np.array([_parallelogram(S, mean, edges) for mean in means]), 0.0
 
     def blurred(law: BlurredStart) -> Floats:
         return np.array([law.masses([edges] * k, mean) for mean in means])
@@ -32,7 +50,7 @@ def start_on_bins(start: InitialLaw, weights: Floats, edges: Floats, tol: float)
     while error > tol and (law := BlurredStart(start, blur / 2, tail)).modes < _MOST_MODES:
         blur, masses, rougher = blur / 2, blurred(law), masses
         error = weights @ abs(masses - rougher).reshape(len(means), -1).sum(1)
-    return Binned(masses, max(error, tail))
+    return masses, max(error, tail)
 
 
 def _parallelogram(S: Floats, mean: Floats, edges: Floats) -> Floats:

@@ -137,7 +137,7 @@ def _survey(
     return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
 
 
-def _equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
+def equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
     """Faces from the first node to just short of the last, for a spacing linear between nodes."""
     widths, growth = nodes[1:] - nodes[:-1], np.log(spacing[1:] / spacing[:-1])
     growth[growth == 0] = 1e-12
@@ -173,6 +173,7 @@ class Grading:
     resolution: float
     budget: Budget
     bytes_per_cell: int
+    importance: Floats  # (atom,): the share of each in the error
 
     def __post_init__(self) -> None:
         phi = self.equation.phi
@@ -211,7 +212,7 @@ class Grading:
     ) -> GridState:
         """The state, moved to new axes wherever the old ones no longer suit it."""
         cusps = self.cusps(coefficients, *state.mean_and_spread())
-        weights, features = self.equation.weights, self.features(coefficients)
+        weights, features = self.importance, self.features(coefficients)
 
         def move(atom: int) -> Patch:
             patch = state.patches[atom]
@@ -285,5 +286,5 @@ class Grading:
             wanted = graded(nodes)
             for kink, at_kink in zip(kinks, at_kinks, strict=True):
                 wanted = np.minimum(wanted, at_kink + GROWTH * abs(nodes - kink))
-            pieces.append(_equidistribute(nodes, wanted / self.resolution, most))
+            pieces.append(equidistribute(nodes, wanted / self.resolution, most))
         return np.concatenate([*pieces, [high]])

@@ -12,7 +12,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.grid.binned_start import start_on_bins
+from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.rosenbrock import STAGES, Stepper, bytes_per_cell
@@ -28,12 +28,21 @@ _MOST_UNDERSHOOT = 0.05
 
 
 class JointMethod:
-    def __init__(self, equation: Equation, budget: Budget, team: Team, resolution: float) -> None:
+    def __init__(
+        self,
+        equation: Equation,
+        budget: Budget,
+        team: Team,
+        resolution: float,
+        importance: Floats | None = None,
+    ) -> None:
+        """`importance` (atom,) is the share of each in the error, by default its weight."""
+        importance = equation.weights if importance is None else importance
         self.equation, self.resolution = equation, resolution
         self._budget, self._team = budget, team
         k = len(equation.initial.spread)
-        self._stepper = Stepper(equation)
-        self._grading = Grading(equation, resolution, budget, bytes_per_cell(k))
+        self._stepper = Stepper(equation, importance)
+        self._grading = Grading(equation, resolution, budget, bytes_per_cell(k), importance)
         self._blur: Floats = np.zeros(k)
 
     def begin(self, first_time: float) -> GridState:
@@ -73,12 +82,20 @@ class JointMethod:
         undershoot = list(self._map_over(state)(fill, range(len(masses))))
         if max(undershoot) > _MOST_UNDERSHOOT:
             raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
-        return Binned(masses, float(self.equation.weights @ undershoot))
+        by_atom = (patch.marginals(np.array([atom])) for atom, patch in enumerate(state.patches))
+        weights = self.equation.weights
+        return Binned(
+            masses, list(zip(*by_atom, strict=True)), weights, float(weights @ undershoot)
+        )
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
-        masses, error = start_on_bins(self.equation.initial, self.equation.weights, edges, tol)
-        undershoot = self.equation.weights @ list(map(remove_undershoot, masses))
-        return Binned(masses, error + float(undershoot))
+        start, weights = self.equation.initial, self.equation.weights
+        masses, error = start_on_bins(start, weights, edges, tol)
+        undershoot = weights @ list(map(remove_undershoot, masses))
+        return Binned(masses, start_marginals(start), weights, error + float(undershoot))
+
+    def review(self) -> float:
+        return 0.0
 
     def _map_over(self, state: GridState) -> Map:
         """A map over the atoms, on threads if their grids are large."""

@@ -20,6 +20,20 @@ def _pass_negative_mass(masses: Floats, peak: int) -> None:
                 masses[o, cell + inward, i] += negative
 
 
+@kernel
+def remove_undershoot_of_each(masses: Floats) -> Floats:
+    """`remove_undershoot` for each row of `masses` (law, bin)."""
+    undershoot = np.zeros(len(masses))
+    for law in range(len(masses)):
+        peak = 0
+        for cell in range(masses.shape[1]):
+            undershoot[law] -= min(masses[law, cell], 0.0)
+            if masses[law, cell] > masses[law, peak]:
+                peak = cell
+        _pass_negative_mass(masses[law].reshape(1, masses.shape[1], 1), peak)
+    return undershoot
+
+
 def remove_undershoot(masses: Floats) -> float:
     """Make the masses non-negative, in place; return how much negative mass there was.
 

@@ -170,8 +170,10 @@ class PatchStep:
 
 
 class Stepper:
-    def __init__(self, equation: Equation) -> None:
+    def __init__(self, equation: Equation, importance: Floats | None = None) -> None:
+        """`importance` (atom,) is the share of each in a step's error, by default its weight."""
         self._equation = equation
+        self._importance = equation.weights if importance is None else importance
         self._patches = [PatchStep() for _ in equation.weights]
 
     def step(
@@ -191,7 +193,7 @@ class Stepper:
             if not (isfinite(moments.second[0, 0]) and equation.invariant_error(moments) < 1):
                 return state, np.inf
         patches, sizes, tables = zip(*map_(PatchStep.finish, self._patches), strict=True)
-        error = max(equation.weights @ sizes, abs(pooled(equation, np.array(tables)).second).max())
+        error = max(self._importance @ sizes, abs(pooled(equation, np.array(tables)).second).max())
         return GridState(time, patches, moments, by_atom), error
 
     def _stage(self, stage: int, coefficients: Coefficients, map_: Map) -> Floats:

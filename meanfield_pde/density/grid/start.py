@@ -51,7 +51,7 @@ def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> G
     spread = np.tile(np.linalg.norm(start.spread, axis=1), (len(means), 1))
     features = grading.features(coefficients)
     cusps, patches, cells = grading.cusps(coefficients, means, spread), [], 0
-    for mean, weight, cusp in zip(means, equation.weights, cusps, strict=True):
+    for mean, weight, cusp in zip(means, grading.importance, cusps, strict=True):
         faces = [m + r * np.linspace(-1, 1, 41) for m, r in zip(mean, law.reach, strict=True)]
         patch = Patch(Grid([Axis(f) for f in faces]), law.masses(faces, mean))
         for _ in range(2):

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.density.grid.mesh import Axis, Grid, around
 from meanfield_pde.density.grid.moments import atom_moments, pooled
+from meanfield_pde.density.method import Marginal
 from meanfield_pde.equations.protocol import Equation, Moments
 
 # Runs a function over the atoms, on threads or not.
@@ -25,6 +26,24 @@ class Patch(NamedTuple):
         for i, axis in enumerate(self.grid.axes):
             masses = axis.rebin(masses, i, edges)
         return masses
+
+    def marginal(self, axis: int) -> Floats:
+        return np.asarray(around(self.masses, axis).sum(axis=(0, 2)))
+
+    def marginals(self, atoms: Integers) -> list[Marginal]:
+        """Along each axis, as those of the one atom in `atoms`."""
+        axes = enumerate(self.grid.axes)
+        return [Marginal(atoms, a.faces, a.breaks, self.marginal(i)[None]) for i, a in axes]
+
+    def mirror_image(self) -> "Patch":
+        """The law of −x."""
+        cells = [(-a.faces[::-1], len(a.faces) - 1 - a.breaks[::-1]) for a in self.grid.axes]
+        return self.on_cells(cells, np.flip(self.masses).copy())
+
+    @classmethod
+    def on_cells(cls, cells: Sequence[tuple[Floats, Integers]], masses: Floats) -> "Patch":
+        """From the faces and the breaks of each axis, with no tables for any φ."""
+        return cls(Grid([Axis(x, kinks=x[breaks[1:-1]]) for x, breaks in cells]), masses)
 
 
 class GridState(NamedTuple):

@@ -1,39 +1,30 @@
-"""Many rows reduced to a few atoms, by weighted k-means that needs no random start."""
+"""Classes for the rows of a matrix, by weighted k-means that needs no random start."""
 
 import heapq
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.errors import InputError
-from meanfield_pde.model.rounding import second_moment, whitened
 
 # In more dimensions a nearest-neighbour search is slow, and gains little over the splits.
 _MOST_POLISHED_DIMENSIONS = 8
 
 
-def reduced(rows: Floats, weights: Floats, max_atoms: int) -> tuple[Floats, Floats, Integers]:
-    """At most `max_atoms` atoms with E[u uᵀ] = I, their weights, and the atom of each row.
+def clusters(rows: Floats, support: NDArray[np.bool_], count: int) -> Integers:
+    """The class of each row, of `count` at most, in descending order by the first entry first.
 
-    Equal rows always share an atom. Atoms are in descending order, by the first entry first.
+    Equal rows always share a class. `support` says which entries count as non-zero.
     """
     first, labels = _distinct(rows)
-    points, mass = rows[first], np.bincount(labels, weights).astype(float)
-    if len(points) > max_atoms:
-        supports = _supports(points, max_atoms)
-        cells = _split(points, mass, supports, max_atoms)
-        if rows.shape[1] <= _MOST_POLISHED_DIMENSIONS:
-            cells = _polish(points, mass, supports, cells)
-        order = _distinct(_centroids(points, mass, cells))[1]
-        cells = order[cells]
-        points, labels = _centroids(points, mass, cells), cells[labels]
-    mass = np.bincount(labels, weights) / weights.sum()
-    if np.linalg.eigvalsh(second_moment(points, mass))[0] < 1e-4:
-        raise InputError(
-            f"prior.max_atoms = {max_atoms}: so few atoms do not span "
-            f"{rows.shape[1]} components; give more."
-        )
-    return whitened(points, mass), mass, labels
+    if len(first) <= count:
+        return labels
+    points, mass = rows[first], np.bincount(labels).astype(float)
+    supports = _supports(support[first], count)
+    cells = _split(points, mass, supports, count)
+    if rows.shape[1] <= _MOST_POLISHED_DIMENSIONS:
+        cells = _polish(points, mass, supports, cells)
+    return _distinct(centroids(points, mass, cells))[1][cells][labels]
 
 
 def _distinct(rows: Floats) -> tuple[Integers, Integers]:
@@ -47,15 +38,14 @@ def _distinct(rows: Floats) -> tuple[Integers, Integers]:
     return order[is_new], labels
 
 
-def _supports(points: Floats, max_atoms: int) -> Integers:
-    """Groups that no atom may straddle, so that zeros stay zeros as far as the atoms suffice."""
-    non_zero = points.round(10) != 0
+def _supports(non_zero: NDArray[np.bool_], count: int) -> Integers:
+    """Groups that no class may straddle, so that zeros stay apart as far as the classes suffice."""
     first, patterns = _distinct(non_zero.astype(float))
-    if len(first) <= max(max_atoms // 2, min(max_atoms, points.shape[1] + 1)):
+    if len(first) <= max(count // 2, min(count, non_zero.shape[1] + 1)):
         return patterns
-    if max_atoms > points.shape[1]:
+    if count > non_zero.shape[1]:
         return np.where(non_zero.any(axis=1), 0, 1)
-    return np.zeros(len(points), np.int64)
+    return np.zeros(len(non_zero), np.int64)
 
 
 def _split(points: Floats, mass: Floats, groups: Integers, count: int) -> Integers:
@@ -99,7 +89,7 @@ def _polish(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> 
         x, w, nearest, error = points[members], mass[members], cells[members], np.inf
         for _ in range(rounds):
             nearest = np.unique(nearest, return_inverse=True)[1]
-            distance, nearest = KDTree(_centroids(x, w, nearest)).query(x)
+            distance, nearest = KDTree(centroids(x, w, nearest)).query(x)
             error, before = w @ distance**2, error
             if error >= (1 - 1e-4) * before:
                 break
@@ -112,6 +102,6 @@ def _members(groups: Integers) -> list[Integers]:
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
 
 
-def _centroids(points: Floats, mass: Floats, cells: Integers) -> Floats:
+def centroids(points: Floats, mass: Floats, cells: Integers) -> Floats:
     sums = np.column_stack([np.bincount(cells, mass * column) for column in points.T])
     return sums / np.bincount(cells, mass)[:, None]

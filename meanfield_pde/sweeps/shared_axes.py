@@ -1,10 +1,11 @@
-"""One `path_time` for all the points, though each has added times where its own path bends."""
+"""One `path_time` and one `fine_x` for all the points, though each has refined them for itself."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from meanfield_pde.sweeps.point import PointResult
+from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
+from meanfield_pde.sweeps.point import Array, PointResult
 
 _AXIS = "path_time"
 
@@ -29,3 +30,20 @@ def share_path_time(results: Sequence[PointResult]) -> None:
                 values = np.moveaxis(array.values, at := array.dims.index(_AXIS), -1)
                 values = (1 - share) * values[..., below] + share * values[..., below + 1]
                 result.variables[name] = array._replace(values=np.moveaxis(values, -1, at))
+
+
+def share_fine_axis(results: Sequence[PointResult]) -> None:
+    """Put the fine marginals on the union of their edges."""
+    fine = [r for r in results if "fine_marginal" in r.variables and "fine_edge" in r.coordinates]
+    pairs = [(r.variables["fine_marginal"], r.coordinates["fine_edge"].values) for r in fine]
+    if not pairs or any(
+        array.dims[-1:] != ("fine_x",) or array.values.shape[-1] + 1 != own.size
+        for array, own in pairs
+    ):
+        return
+    edges = all_edges([own for _, own in pairs])
+    for result, (array, own) in zip(fine, pairs, strict=True):
+        values = on_finer_bins(array.values, own, edges)
+        result.variables["fine_marginal"] = array._replace(values=values)
+        for name, axis in fine_coordinates(edges).items():
+            result.coordinates[name] = Array((name,), axis, {})

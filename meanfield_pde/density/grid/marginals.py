@@ -1,0 +1,41 @@
+"""Marginals on cells of their own: their masses on other bins, and their distance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.grid.positivity import remove_undershoot_of_each
+from meanfield_pde.density.grid.stencils import rebin
+from meanfield_pde.density.method import Marginal
+
+Marginals = Sequence[Sequence[Marginal]]  # for each axis, enough to cover every atom
+
+
+def _rebinned(marginal: Marginal, edges: Floats) -> Floats:
+    _, faces, breaks, masses = marginal
+    if breaks is not None:
+        return rebin(faces, breaks, masses[:, :, None], edges)[:, :, 0]
+    below = np.cumsum(np.pad(masses, ((0, 0), (1, 0))), axis=1)
+    cuts = np.concatenate([[-np.inf], edges[1:-1], [np.inf]])
+    return np.diff([np.interp(cuts, faces, row) for row in below])
+
+
+def marginals_on_bins(marginals: Marginals, edges: Floats, weights: Floats) -> tuple[Floats, float]:
+    """The masses (axis, atom, bin), none negative, and the most negative mass that an axis had."""
+    out = np.empty((len(marginals), len(weights), len(edges) - 1))
+    for masses, parts in zip(out, marginals, strict=True):
+        for part in parts:
+            masses[part.atoms] = _rebinned(part, edges)
+    return out, max(float(weights @ remove_undershoot_of_each(masses)) for masses in out)
+
+
+def marginal_distance(ours: Marginals, theirs: Marginals, weights: Floats) -> float:
+    """The largest Σ_a w_a Σ |mass − their mass| of any axis, on their cells."""
+
+    def apart(own: Marginal, other: Marginal) -> float:
+        if own is other:
+            return 0.0
+        return float(weights[own.atoms] @ abs(_rebinned(own, other.faces) - other.masses).sum(1))
+
+    return max(sum(map(apart, *pair)) for pair in zip(ours, theirs, strict=True))

@@ -1,0 +1,76 @@
+"""The fine quadrature over u, by which the laws at single points are mixed into classes."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.model.row_laws import Factor, RowLaw
+
+_NEGLIGIBLE = 1e-5  # a variance, in units of the squared length, that a factor's mean can stand for
+
+
+class Points(NamedTuple):
+    u: Floats  # (point, p)
+    weights: Floats  # (point,), with sum 1 in each class
+    labels: Integers
+
+
+def class_points(
+    law: RowLaw, classes: Integers, lengths: Floats, share: float, most: float, tail: float = 0.0
+) -> Points:
+    """A product rule for each of the `classes`, or Sobol points where that would pass `most`.
+
+    `lengths` and `share` are as for `RowLaw.classes`. The lightest points of a class are left out,
+    up to the share `tail` of all rows.
+    """
+    terms, parts = law.classes(lengths, share), []
+    for label in classes:
+        weight, factors = terms[label]
+        factors = [_collapsed(factor, lengths, share) for factor in factors]
+        count = 2 ** round(math.log2(most * max(weight, 1 / len(terms))))
+        varying = sum(len(factor.weights) > 1 for factor in factors)
+        if varying < 3 or math.prod(len(factor.weights) for factor in factors) <= count:
+            u, weights = _product(factors, len(lengths))
+        else:
+            u, weights = _sampled(factors, len(lengths), count)
+        if tail:
+            order = np.argsort(weights, kind="stable")
+            kept = order[np.cumsum(weights[order]) > min(tail / (weight * len(terms)), 0.1)]
+            u, weights = u[kept], weights[kept] / weights[kept].sum()
+        parts.append((u, weights, np.full(len(u), label)))
+    return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _collapsed(factor: Factor, lengths: Floats, share: float) -> Factor:
+    columns, points, weights = factor
+    mean = np.einsum("i,ij", weights, points)
+    variance = np.einsum("i,ij->", weights, ((points - mean) / lengths[columns]) ** 2)
+    return factor if variance > _NEGLIGIBLE * share**6 else Factor(columns, mean[None], np.ones(1))
+
+
+def _product(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
+    u, weights = np.zeros((1, p)), np.ones(1)
+    for factor in factors:
+        u = np.repeat(u, len(factor.weights), axis=0)
+        u[:, factor.columns] = np.tile(factor.points, (len(weights), 1))
+        weights = np.outer(weights, factor.weights).ravel()
+    return u, weights
+
+
+def _sampled(factors: list[Factor], p: int, count: int) -> tuple[Floats, Floats]:
+    """The factors that need most points get the sequence's first, most even, dimensions."""
+    u, ranked = np.zeros((count, p)), sorted(factors, key=lambda factor: -len(factor.weights))
+    for (columns, points, weights), levels in zip(ranked, _sobol(len(factors), count), strict=True):
+        order = np.argsort(points[:, 0])
+        u[:, columns] = points[order[np.cumsum(weights[order])[:-1].searchsorted(levels)]]
+    return u, np.full(count, 1 / count)
+
+
+@cache
+def _sobol(dimensions: int, count: int) -> Floats:
+    from scipy.stats.qmc import Sobol
+
+    return np.asarray(Sobol(dimensions, seed=0).random(count).T)

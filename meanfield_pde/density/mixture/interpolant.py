@@ -1,0 +1,135 @@
+"""The law of x given any u, from the densities at the nodes, and its mixtures over the classes."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.density.grid.grading import equidistribute
+from meanfield_pde.density.grid.spacing import GROWTH
+from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.mixture.class_points import Points
+from meanfield_pde.density.mixture.nodes import Nodes
+from meanfield_pde.density.mixture.quantiles import Scores, add_joints, add_marginals
+
+_CELL = 1.2  # in units of the narrowest law's width, at resolution 1
+_MOST_CELLS = 50_000  # between two kinks
+_HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
+_NUDGE = 1e-3
+
+
+class Interpolant:
+    def __init__(self, nodes: Nodes, patches: Sequence[Patch], resolution: float) -> None:
+        self._nodes, self._patches, self._resolution = nodes, patches, resolution
+        tail = max(3e-3 * resolution**-6, 1e-9)
+        self._scores = Scores(min(14 * resolution**2, 1000), tail)
+        self._copula_scores = Scores(min(7 * resolution, 41), max(tail, 1e-5))
+        self._quantiles = self._at_nodes(self._scores)  # (node, axis, score)
+        self._surpluses = nodes.coefficients(self._flat(self._quantiles)).reshape(
+            self._quantiles.shape
+        )
+        # The width of the normal law that has the same density at that score.
+        self._widths = np.gradient(self._quantiles, self._scores.step, axis=2).clip(1e-12)
+        self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
+
+    @staticmethod
+    def _flat(tables: Floats) -> Floats:
+        return tables.reshape(len(tables), -1)
+
+    def _at_nodes(self, scores: Scores) -> Floats:
+        tables = np.array([scores.quantiles(patch) for patch in self._patches])[self._nodes.atom]
+        tables[self._nodes.mirrored] = -tables[self._nodes.mirrored, :, ::-1]
+        return tables
+
+    def corrections(self) -> Floats:
+        """(node,): the L1 distance by which each node's surplus moves a marginal at that node."""
+        flux = self._surpluses * self._scores.density / self._widths
+        return np.asarray(abs(np.diff(flux, axis=2)).sum(axis=2).max(axis=1))
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """(axis, source): the least change of u that moves a marginal by its own width."""
+        points, out = self._nodes.points[self._heavy], []
+        share = self._scores.density * self._scores.step / self._widths[self._heavy]
+        for nudge in _NUDGE * np.eye(points.shape[1]):
+            moved = self._values(self._flat(self._surpluses), points + nudge)
+            moves = abs(moved.reshape(share.shape) - self._quantiles[self._heavy])
+            out.append(_NUDGE / ((moves * share).sum(axis=2).max(axis=0) + 1e-12))
+        return np.transpose(out)
+
+    def _values(self, coefficients: Floats, points: Floats) -> Floats:
+        return np.vstack([values for _, values in self._nodes.evaluate(coefficients, points)])
+
+    def marginals(self, axis: int, points: Points, faces: Floats, classes: int) -> Floats:
+        """(class, cell)."""
+        out, (u, weights, labels) = np.zeros((classes, len(faces) - 1)), points
+        for some, quantiles in self._nodes.evaluate(self._surpluses[:, axis], u):
+            add_marginals(quantiles, self._scores.step, weights[some], labels[some], faces, out)
+        return out
+
+    def joints(
+        self, points: Points, edges: Sequence[Floats], classes: int, *, rough: bool = False
+    ) -> Floats:
+        """(class, bin, ...). If `rough`, the marginals are only as fine as the copula."""
+        quantiles, copulas = self._copula_surpluses
+        scores = self._copula_scores if rough else self._scores, self._copula_scores
+        tables = np.hstack([quantiles if rough else self._flat(self._surpluses), copulas])
+        counts, steps = np.array([len(s.z) for s in scores]), np.array([s.step for s in scores])
+        bins = np.array([len(own) - 1 for own in edges])
+        padded = np.array([np.pad(own, (0, bins.max() + 1 - len(own))) for own in edges])
+        out, (u, weights, labels) = np.zeros((classes, bins.prod())), points
+        for some, values in self._nodes.evaluate(tables, u):
+            add_joints(values, counts, steps, weights[some], labels[some], padded, bins, out)
+        return out.reshape(classes, *bins)
+
+    @cached_property
+    def _copula_surpluses(self) -> tuple[Floats, Floats]:
+        """Those of the quantiles at the copula's scores, and of the copula."""
+        nodes, scores = self._nodes, self._copula_scores
+        quantiles = self._at_nodes(scores)
+        pairs = zip(self._patches, quantiles[~nodes.mirrored], strict=True)
+        masses = np.array([scores.copula_masses(*pair) for pair in pairs])[nodes.atom]
+        masses[nodes.mirrored] = np.flip(masses[nodes.mirrored], tuple(range(1, masses.ndim)))
+        return nodes.coefficients(self._flat(quantiles)), nodes.coefficients(scores.copulas(masses))
+
+    def cells(self, axis: int, u: Floats, kinks: Sequence[float]) -> tuple[Floats, Integers]:
+        """Faces that resolve the marginal at all the points `u`, and the breaks among them."""
+        quantiles, widths = self._quantiles[self._heavy, axis], self._widths[self._heavy, axis]
+        middle = len(self._scores.z) // 2
+        lowest, median, highest = self._values(self._surpluses[:, axis, [0, middle, -1]], u).T
+        low, high = (1.5 * lowest - median / 2).min(), (1.5 * highest - median / 2).max()
+        peaks = np.arange(len(widths)), (widths / self._scores.density).argmin(axis=1)
+        places, narrowest = quantiles[peaks], (widths / self._scores.density)[peaks] * 0.4
+        usual, out = np.median(narrowest), []
+        for start, end in pairwise([low, *(x for x in kinks if low < x < high), high]):
+            x = np.clip([start, end, median.min(), median.max(), *places], start, end)
+            x = np.union1d(x, np.linspace(start, end, 200))
+            beyond = np.maximum(median.min() - x, x - median.max()) - 4 * usual
+            spacing = (narrowest + GROWTH / 4 * abs(x[:, None] - places)).min(axis=1)
+            spacing = np.minimum(spacing, usual + GROWTH / 4 * beyond.clip(0))
+            out.append(equidistribute(x, _CELL / self._resolution * spacing, _MOST_CELLS))
+        return np.concatenate([*out, [high]]), np.cumsum([0, *map(len, out)])
+
+
+def rake(joint: Floats, marginals: Sequence[Floats]) -> None:
+    """Scale one class's `joint` along each axis in turn, in place, until it has these marginals.
+
+    That is Deming and Stephan's fitting. The marginals are known far better than the joint law.
+    """
+    held = [np.flatnonzero(marginal > 0) for marginal in marginals]
+    window = tuple(slice(bins[0], bins[-1] + 1) for bins in held)
+    wanted = [marginal[bins] for marginal, bins in zip(marginals, window, strict=True)]
+    part = joint[window] + 1e-9 * reduce(np.multiply.outer, wanted)  # where points were left out
+    for _ in range(200):
+        gap = 0.0
+        for i, marginal in enumerate(wanted):
+            others = tuple(j for j in range(len(wanted)) if j != i)
+            found = part.sum(others)
+            gap = max(gap, abs(found - marginal).sum())
+            part *= np.expand_dims(marginal / (found + 1e-300), others)
+        if gap < 1e-9:
+            break
+    joint[...] = 0
+    joint[window] = part

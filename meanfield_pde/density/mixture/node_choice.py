@@ -1,0 +1,159 @@
+"""Which nodes a run takes: those that the runs before it show to matter.
+
+A node's size is by how much it corrects the law at its own u, in the measure of `tol`. Times the
+mass under its basis function, that is what leaving it out would cost. The size of a node that was
+never solved for is predicted from those on the level before.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.mixture.basis import END, FIRST, Node, stride
+from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid, with_signs
+from meanfield_pde.density.stops import OverBudget
+from meanfield_pde.model.row_laws import MatrixRows, RowLaw
+
+_MOST_ATOMS = {1: 2000, 2: 500, 3: 100}  # by the number of estimates
+_TARGET = 0.08  # for the cost of all that is left out, at resolution 1
+_NOISE = 0.02  # the size that the grids' own error gives a node, at resolution 1
+_FALL = 6  # of the size from one level to the next; 16 where the law is smooth
+_FIRST_FALL = 3  # the same before anything is known
+_SECOND_NEIGHBOUR = 3  # says so much less about a node than the first
+_TOLERATED = 2  # times the target, before a run is made again
+_LARGEST_SIZE = 2.0
+
+
+class NodeChoice:
+    """For one solve. It keeps the nodes of a `start`, and learns from each run."""
+
+    def __init__(
+        self,
+        law: RowLaw,
+        integrals: Integrals,
+        overlap: Floats,
+        tol: float,
+        *,
+        linear: bool,
+        folded: bool,
+        start: Nodes | None = None,
+    ) -> None:
+        """`overlap` is Q₀. If the law's quantiles are `linear` in u, level 1 is exact."""
+        self._integrals, self._linear, self._folded = integrals, linear, folded
+        self._most, self._tol = _MOST_ATOMS[len(overlap)], tol
+        self._first_level: set[Node] = {(), *(((i, FIRST),) for i in range(overlap.shape[1]))}
+        self._base = self._first_level
+        self._sizes: dict[Node, float] = {
+            ((axis, FIRST),): min(3 * size, _LARGEST_SIZE)
+            for axis, size in enumerate(abs(overlap).max(axis=0))
+        }
+        self._fall, self._resolutions = _FIRST_FALL, set[float]()
+        self._rows = start if isinstance(start, EveryRow) else None
+        self._takes_rows = self._rows is not None
+        if isinstance(start, SparseGrid):
+            self._base, self._sizes = set(start.orbits), {}
+            self._linear &= self._base == self._first_level
+            self._folded &= start.folded
+        if self._rows is None and isinstance(law, MatrixRows) and law.has_at_most(self._most):
+            self._rows = EveryRow(law.matrix)
+        self._is_full = False
+
+    def nodes(self, resolution: float) -> Nodes:
+        if self._is_full and len(self._resolutions) > 1 and resolution > max(self._resolutions):
+            raise OverBudget(f"a prior of so many components needs over {self._most:,} nodes in u")
+        if not self._takes_rows:
+            orbits = self._base if self._linear else self._grown(self._target(resolution))
+            if self._rows is None or self._count(orbits) < 0.7 * len(self._rows.atoms):
+                return SparseGrid(orbits, self._integrals, self._folded)
+        assert self._rows is not None
+        self._takes_rows, self._is_full = True, False
+        return self._rows
+
+    def fewest_nodes(self) -> SparseGrid:
+        """Level 1, which is exact at the start."""
+        return SparseGrid(self._first_level, self._integrals, self._folded)
+
+    def review(self, grid: SparseGrid, sizes: Floats, resolution: float) -> float:
+        """Learn the orbits' `sizes` from a run. Its error is infinite if it must be made again."""
+        if self._linear:
+            return 0.0
+        sizes = np.maximum(sizes - _NOISE * resolution**-6, sizes / 8).clip(max=_LARGEST_SIZE)
+        is_news = not self._sizes.keys() >= {*grid.orbits}
+        self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
+        self._fall = _FALL
+        error = sum(cost for _, cost in self._candidates(self._sizes_of(grid.orbits)).values())
+        if error > _TOLERATED * self._target(resolution) and is_news and not self._is_full:
+            return np.inf
+        self._resolutions.add(resolution)
+        return min(error, _LARGEST_SIZE)
+
+    def _target(self, resolution: float) -> float:
+        """It falls as the grids' error does, and below `tol` only so as to show in a distance."""
+        target = _TARGET * resolution**-6
+        return max(target, (target * self._tol) ** 0.5)
+
+    def _sizes_of(self, orbits: set[Node] | list[Node]) -> dict[Node, float]:
+        return {orbit: self._sizes.get(orbit, 0.0) for orbit in orbits}
+
+    def _count(self, orbits: set[Node] | dict[Node, float]) -> int:
+        return 1 + sum(2 ** (len(orbit) - self._folded) for orbit in orbits if orbit)
+
+    def _grown(self, target: float) -> set[Node]:
+        """The costliest candidates are taken in, round by round, until the rest meet `target`."""
+        taken = self._sizes_of(self._base)
+        count, self._is_full = self._count(taken), False
+        while True:
+            candidates = self._candidates(taken)
+            ranked = sorted(candidates.items(), key=lambda item: (-item[1][1], item[0]))
+            left = sum(cost for _, cost in candidates.values())
+            if left <= target:
+                return set(taken)
+            for orbit, (size, cost) in ranked:
+                new = {older for older in _ancestry(orbit) if older not in taken}
+                if (count := count + self._count(new) - 1) > self._most:
+                    self._is_full = True
+                    return set(taken)
+                taken |= {older: self._sizes.get(older, size) for older in new}
+                left -= cost * (1 - 1 / self._fall)
+                if left <= target or cost < ranked[0][1][1] / 8:
+                    break
+
+    def _candidates(self, taken: dict[Node, float]) -> dict[Node, tuple[float, float]]:
+        """The size and the cost of each orbit that follows the `taken` ones along all its axes."""
+        by_axis: dict[Node, dict[int, float]] = {}
+        for orbit, size in taken.items():
+            for axis, child, fall in self._children(orbit):
+                if child not in taken:
+                    sizes = by_axis.setdefault(child, {})
+                    sizes[axis] = max(sizes.get(axis, 0.0), size / fall)
+        sizes_of = {
+            child: max(self._sizes.get(child, predicted), predicted / _FALL)
+            for child, sizes in by_axis.items()
+            if len(sizes) == len(child) and (predicted := min(sizes.values()))
+        }
+        masses = self._integrals([node for orbit in sizes_of for node in with_signs(orbit)])[:, 1]
+        orbit_of = np.repeat(np.arange(len(sizes_of)), [2 ** len(orbit) for orbit in sizes_of])
+        pairs = zip(sizes_of.items(), np.bincount(orbit_of, masses), strict=True)
+        return {orbit: (size, size * mass) for (orbit, size), mass in pairs if mass > 1e-12}
+
+    def _children(self, orbit: Node) -> Iterator[tuple[int, Node, float]]:
+        """One level on along each axis, with the fall in size to expect."""
+        for axis in self._integrals.partners([axis for axis, _ in orbit]):
+            yield axis, tuple(sorted([*orbit, (axis, FIRST)])), 1.0
+        for i, (axis, place) in enumerate(orbit):
+            for steps in (-3, -1, 1, 3) if stride(place) > 1 else ():
+                if 0 < (child := place + steps * stride(place) // 2) < END:
+                    fall = self._fall * (_SECOND_NEIGHBOUR if abs(steps) > 1 else 1)
+                    yield axis, (*orbit[:i], (axis, child), *orbit[i + 1 :]), fall
+
+
+def _ancestry(orbit: Node) -> set[Node]:
+    """The orbit, and all that it takes to reach it from the origin."""
+    found: set[Node] = {()}
+    for axis, place in orbit:
+        places = [place]
+        while (step := stride(places[-1])) < FIRST:
+            places.append(places[-1] + (-step if places[-1] & 2 * step else step))
+        found |= {(*older, (axis, place)) for older in found for place in places}
+    return found

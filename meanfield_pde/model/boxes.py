@@ -1,0 +1,94 @@
+"""Classes for a law of independent entries: boxes, made by halving the one that spreads most."""
+
+import heapq
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+
+from meanfield_pde.model.entries import LEVELS, SLAB, ZERO, Entry, Piece
+from meanfield_pde.model.row_laws import Box, IndependentEntries
+
+_LIGHTEST = 1 / 32  # of a class, against their mean, so that a simulation has rows in each
+_ROUNDS = 200
+
+
+def in_classes(entries: tuple[Entry, ...], disjoint: bool, count: int) -> IndependentEntries:
+    """The law in `count` classes at most, unless it takes more to tell its components apart."""
+    law = IndependentEntries(entries, disjoint, ())
+    boxes = _patterns(law, count)
+    for column in range(len(entries)):  # so that the classes' means span the components
+        heaviest = max((box for box in boxes if box[column].high), key=law.probability)
+        boxes.remove(heaviest)
+        if heaviest[column].low < 0:
+            zero, heaviest = _halves(law, heaviest, column)
+            boxes.append(zero)
+        boxes += _halves(law, heaviest, column)
+    boxes = _split(law, boxes, count)
+    for column in range(len(entries)):
+        _polish(law, boxes, column, _LIGHTEST / count)
+    means, _, _ = replace(law, boxes=tuple(boxes)).summary()
+    return replace(law, boxes=tuple(boxes[i] for i in np.lexsort(-means.T[::-1])))
+
+
+def _patterns(law: IndependentEntries, count: int) -> list[Box]:
+    """A box for each pattern of zeros, if they are few enough."""
+    p = len(law.entries)
+    if law.disjoint:
+        boxes = [[SLAB if i == j else ZERO for j in range(p)] for i in range(p + 1)]
+        return boxes if law.probability(boxes[-1]) > 1e-13 else boxes[:-1]
+    choices = [(ZERO, SLAB) if entry.sparsity < 1 else (SLAB,) for entry in law.entries]
+    if 2 ** sum(len(pieces) - 1 for pieces in choices) + p > count:
+        return [[entry.whole for entry in law.entries]]
+    return list(map(list, product(*choices)))
+
+
+def _halves(law: IndependentEntries, box: Box, column: int) -> list[Box]:
+    """The zero apart from the rest, or else the entries below their mean from those above."""
+    entry, piece = law.entries[column], box[column]
+    cut = 0 if piece.low < 0 else entry.level_of(entry.mean_and_variance(piece)[0])
+    parts = Piece(piece.low, cut), Piece(cut, piece.high)
+    return [[*box[:column], part, *box[column + 1 :]] for part in parts]
+
+
+def _split(law: IndependentEntries, boxes: list[Box], count: int) -> list[Box]:
+    heap: list[tuple[float, Box, int]] = []
+    whole: list[Box] = []
+
+    def push(box: Box) -> None:
+        variances = [
+            e.mean_and_variance(piece)[1] for e, piece in zip(law.entries, box, strict=True)
+        ]
+        spread = round(law.probability(box) * sum(variances), 12)  # mirror images tie
+        heapq.heappush(heap, (-spread, box, int(np.round(variances, 9).argmax())))
+
+    for box in boxes:
+        push(box)
+    while heap and heap[0][0] and len(heap) + len(whole) < count:
+        _, box, column = heapq.heappop(heap)
+        halves = _halves(law, box, column)
+        is_empty = any(half[column].low == half[column].high for half in halves)
+        if is_empty or min(map(law.probability, halves)) < _LIGHTEST / count:
+            whole.append(box)
+        else:
+            for half in halves:
+                push(half)
+    return whole + [box for _, box, _ in heap]
+
+
+def _polish(law: IndependentEntries, boxes: list[Box], column: int, lightest: float) -> None:
+    """Lloyd's iteration, in place, on the boxes in which this entry alone is not zero."""
+    entry = law.entries[column]
+    line = [box for box in boxes if box[column].low >= 0 and box.count(ZERO) == len(box) - 1]
+    line.sort()
+    if len(line) < 3 or sum(box[column].high - box[column].low for box in line) < LEVELS:
+        return
+    for _ in range(_ROUNDS):
+        means = [entry.mean_and_variance(box[column])[0] for box in line]
+        cuts = [0, *(entry.level_of((a + b) / 2) for a, b in pairwise(means)), LEVELS]
+        pieces = list(map(Piece, cuts, cuts[1:]))
+        share = law.probability(line[0]) / entry.probability(line[0][column])
+        if share * min(map(entry.probability, pieces)) < lightest:
+            return
+        for box, piece in zip(line, pieces, strict=True):
+            box[column] = piece

@@ -1,0 +1,124 @@
+"""The law of one entry of a component: 0 with probability 1 − ρ, and else z/√ρ.
+
+A part of that law is a `Piece`, in whole levels of z's distribution function, so that its
+probability is exact. The level −1 stands for the zero.
+"""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.quadrature import gauss_rules
+from meanfield_pde._support.shapes import SHAPES
+
+KINDS = (*SHAPES, "rademacher")
+LEVELS = 2**14
+
+_FAR_TAIL = 1e-7  # beyond which one panel will do
+_GRADING = 0.2  # of z; panels widen in proportion to |z| from here on
+
+
+class Piece(NamedTuple):
+    low: int
+    high: int  # exclusive
+
+
+ZERO, SLAB = Piece(-1, 0), Piece(0, LEVELS)
+
+
+class Rule(NamedTuple):
+    values: Floats
+    weights: Floats  # with sum 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    sparsity: float = 1.0
+
+    @property
+    def whole(self) -> Piece:
+        return Piece(-1, LEVELS) if self.sparsity < 1 else SLAB
+
+    def quantile(self, levels: Floats) -> Floats:
+        """Of the entries that are not zero, at levels between 0 and 1."""
+        return np.asarray(_quantile(self.kind, levels) * self.sparsity**-0.5)
+
+    def probability(self, piece: Piece) -> float:
+        return (1 - self.sparsity) * (piece.low < 0) + self._slab_probability(piece)
+
+    def support(self, piece: Piece) -> float:
+        """The share of the piece that is not zero."""
+        return 0.0 if piece == ZERO else self._slab_probability(piece) / self.probability(piece)
+
+    def mean_and_variance(self, piece: Piece) -> tuple[float, float]:
+        if piece == ZERO:
+            return 0.0, 0.0
+        _, sums = _table(self.kind)
+        first, second = (sums[piece.high] - sums[max(piece.low, 0)]) / self.probability(piece)
+        mean = 0.0 if abs(first) < 1e-10 else first * self.sparsity**0.5
+        return mean, max(second - mean**2, 0.0)
+
+    def level_of(self, value: float) -> int:
+        return int(_table(self.kind)[0].searchsorted(value * self.sparsity**0.5))
+
+    def even_rule(self, piece: Piece, spacing: float) -> Rule:
+        """Three Gauss points on each panel, of a length of at most `spacing`."""
+        if piece == ZERO:
+            return Rule(np.zeros(1), np.ones(1))
+        slab = Piece(max(piece.low, 0), piece.high)
+        low, high = _ends(self.kind, slab)
+        panels = int((high - low) * self.sparsity**-0.5 / spacing) + 1
+        return self._with_zero(piece, _slab_rule(self.kind, slab, panels, graded=False))
+
+    def graded_rule(self, piece: Piece, panels: int) -> Rule:
+        """The same on so many panels, which are narrowest near 0."""
+        return self._with_zero(piece, _slab_rule(self.kind, SLAB, panels, graded=True))
+
+    def _slab_probability(self, piece: Piece) -> float:
+        return self.sparsity * (piece.high - max(piece.low, 0)) / LEVELS
+
+    def _with_zero(self, piece: Piece, slab: Rule) -> Rule:
+        values, share = slab.values * self.sparsity**-0.5, self.support(piece)
+        if piece.low >= 0:
+            return Rule(values, slab.weights)
+        return Rule(np.append(values, 0.0), np.append(share * slab.weights, 1 - share))
+
+
+def _quantile(kind: str, levels: Floats) -> Floats:
+    if kind == "rademacher":
+        return np.where(levels < 0.5, -1.0, 1.0)
+    return SHAPES[kind].quantile(levels)
+
+
+@cache
+def _table(kind: str) -> tuple[Floats, Floats]:
+    """z in the middle of each level, and the parts of E z and E z² below each level."""
+    z = _quantile(kind, (np.arange(LEVELS) + 0.5) / LEVELS)
+    return z, np.cumsum(np.vstack([[0, 0], np.column_stack([z, z * z])]), axis=0) / LEVELS
+
+
+@lru_cache(maxsize=4096)
+def _ends(kind: str, piece: Piece) -> tuple[float, float]:
+    low, high = _quantile(kind, np.clip(np.divide(piece, LEVELS), _FAR_TAIL, 1 - _FAR_TAIL))
+    return low, high
+
+
+@lru_cache(maxsize=4096)
+def _slab_rule(kind: str, piece: Piece, panels: int, graded: bool) -> Rule:
+    if kind == "rademacher":
+        values = np.unique(_table(kind)[0][[piece.low, piece.high - 1]])
+        return Rule(values, np.full(len(values), 1 / len(values)))
+    shape, (low, high) = SHAPES[kind], _ends(kind, piece)
+    cuts = np.linspace(low, high, panels + 1)
+    if graded:
+        first, last = np.arcsinh(cuts[[0, -1]] / _GRADING)
+        cuts = _GRADING * np.sinh(np.linspace(first, last, panels + 1))
+    for end, level in (0, 0), (-1, LEVELS):
+        if piece[end] == level:
+            cuts[end] = shape.quantile(np.array([1e-15, 1 - 1e-15]))[end]
+    values, weights = gauss_rules(shape.density, cuts)
+    return Rule(values, weights / weights.sum())

@@ -1,0 +1,220 @@
+"""Laws of a row that have too many values to list, with their classes, rules and samples."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Rule
+from meanfield_pde.model.rounding import second_moment, whitened_on_support
+
+Box = list[Piece]  # one for each entry
+
+_RARE = 1e-4  # the share of rows that the default bins may miss
+_FEW_ROWS = 4096  # which are not worth merging
+# A cell of this side, times the cube of a panel's length, errs as much by its centroid alone as
+# the panel does by three Gauss points. Both are in units of the integrand's own length.
+_MERGED_CELL = 0.012
+
+
+class Factor(NamedTuple):
+    """A discrete law of some of the entries."""
+
+    columns: Integers
+    points: Floats  # (point, column)
+    weights: Floats  # (point,), with sum 1
+
+
+class Term(NamedTuple):
+    """A product of independent factors. The entries that are in none of them are 0."""
+
+    weight: float
+    factors: list[Factor]
+
+
+class RowLaw(Protocol):
+    @property
+    def reach(self) -> float:
+        """A size that an entry rarely exceeds."""
+
+    def terms(self, panels: int) -> list[Term]:
+        """The whole law, with about so many panels of quadrature for a continuous entry."""
+
+    def classes(self, lengths: Floats, share: float) -> list[Term]:
+        """The law of each class, for a function of u that varies on the `lengths` (source,).
+
+        The error falls like the sixth power of `share`, and is about 1e-5 at 1.
+        """
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        """A stratified sample U with UᵀU = nI, and the class of each row."""
+
+
+def apportioned(weights: Floats, n: int) -> Integers:
+    """Counts that sum to n, by the largest remainders."""
+    counts = np.floor(n * weights + 1e-6).astype(np.int64)
+    counts[np.argsort(counts - n * weights, kind="stable")[: n - counts.sum()]] += 1
+    return counts
+
+
+@dataclass(frozen=True)
+class IndependentEntries:
+    """Entries that are independent, or non-zero one at a time if the supports are `disjoint`."""
+
+    entries: tuple[Entry, ...]
+    disjoint: bool
+    boxes: tuple[Box, ...]  # the classes
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.array([self.probability(box) for box in self.boxes])
+
+    def probability(self, box: Box) -> float:
+        pairs = list(zip(self.entries, box, strict=True))
+        if not self.disjoint:
+            return math.prod(entry.probability(piece) for entry, piece in pairs)
+        return sum(entry.probability(piece) for entry, piece in pairs if piece.high) or self._rest
+
+    def summary(self) -> tuple[Floats, Floats, Floats]:
+        """Each class's mean, variance and share of non-zero entries, all (class, source)."""
+        table = [
+            [
+                (*e.mean_and_variance(x), e.support(x))
+                for e, x in zip(self.entries, box, strict=True)
+            ]
+            for box in self.boxes
+        ]
+        mean, variance, support = np.moveaxis(np.array(table), -1, 0)
+        return mean, variance, support
+
+    @property
+    def reach(self) -> float:
+        return max(float(e.quantile(np.array(1 - _RARE / 2))) for e in self.entries)
+
+    def terms(self, panels: int) -> list[Term]:
+        if not self.disjoint:
+            rules = [entry.graded_rule(entry.whole, panels) for entry in self.entries]
+            return [Term(1.0, [_factor(*pair) for pair in enumerate(rules)])]
+        slabs = [
+            Term(entry.sparsity, [_factor(column, entry.graded_rule(SLAB, panels))])
+            for column, entry in enumerate(self.entries)
+        ]
+        return [*slabs, Term(self._rest, [])]
+
+    def classes(self, lengths: Floats, share: float) -> list[Term]:
+        def factors(box: Box) -> list[Factor]:
+            return [
+                _factor(column, self.entries[column].even_rule(piece, share * lengths[column]))
+                for column, piece in enumerate(box)
+                if piece.high
+            ]
+
+        return list(map(Term, self.weights, map(factors, self.boxes)))
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        rarest = min(entry.sparsity for entry in self.entries)
+        if n < (least := math.ceil(2 / rarest - 1e-6)):
+            remedy = (
+                f"a component of sparsity {rarest:.3g} needs two non-zero rows. Give n ≥ {least}"
+            )
+            raise refusal("n", n, remedy)
+        U, levels = np.zeros((n, len(self.entries))), np.full((len(self.entries), n), -1)
+        for column, rows in enumerate(self._supports(n, rng)):
+            middles = (np.arange(len(rows)) + 0.5) / len(rows)
+            U[rows, column] = self.entries[column].quantile(middles)
+            levels[column, rows] = LEVELS * middles
+        labels = np.empty(n, np.int64)
+        for label, box in enumerate(self.boxes):
+            rows = np.arange(n)
+            for entry, piece, level in zip(self.entries, box, levels, strict=True):
+                if piece != entry.whole:
+                    rows = rows[(piece.low <= level[rows]) & (level[rows] < piece.high)]
+            labels[rows] = label
+        return _orthogonal(U), labels
+
+    def _supports(self, n: int, rng: np.random.Generator) -> list[Integers]:
+        """The non-zero rows of each column, by increasing entry."""
+        sparsity = np.array([entry.sparsity for entry in self.entries])
+        if self.disjoint:
+            counts = apportioned(np.append(sparsity, self._rest), n)
+            return np.split(np.arange(n), np.cumsum(counts))[: len(sparsity)]
+        from scipy.stats.qmc import Sobol
+
+        # The columns are paired by the ranks of a Sobol sequence, which fills the space evenly.
+        points = Sobol(len(sparsity), seed=rng).random_base2((n - 1).bit_length())[:n]
+        return [
+            order[: round(n * s)] for order, s in zip(points.T.argsort(), sparsity, strict=True)
+        ]
+
+    @property
+    def _rest(self) -> float:
+        return max(1 - sum(entry.sparsity for entry in self.entries), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixRows:
+    """Each row of the matrix, with the same probability."""
+
+    matrix: Floats
+    labels: Integers
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MatrixRows) and (
+            np.array_equal(self.matrix, other.matrix) and np.array_equal(self.labels, other.labels)
+        )
+
+    @cached_property
+    def reach(self) -> float:
+        return float(np.quantile(np.linalg.norm(self.matrix, axis=1), 1 - _RARE, method="higher"))
+
+    def has_at_most(self, rows: int) -> bool:
+        """So many distinct rows."""
+        return all(
+            len(np.unique(part, axis=0)) <= rows for part in (self.matrix[: 4 * rows], self.matrix)
+        )
+
+    def terms(self, panels: int) -> list[Term]:
+        return [Term(1.0, [self._merged(self.matrix, None)])]
+
+    def classes(self, lengths: Floats, share: float) -> list[Term]:
+        cell = _MERGED_CELL * share**3 * lengths if len(self.matrix) > _FEW_ROWS else None
+        return [
+            Term(len(rows) / len(self.matrix), [self._merged(rows, cell)]) for rows in self._rows
+        ]
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+        rows = np.lexsort([self.matrix[:, 0], self.labels])
+        rows = rows[((np.arange(n) + rng.random()) * len(rows) / n).astype(np.int64)]
+        return _orthogonal(self.matrix[rows]), self.labels[rows]
+
+    @cached_property
+    def _rows(self) -> list[Floats]:
+        in_order = self.matrix[np.argsort(self.labels, kind="stable")]
+        return np.split(in_order, np.cumsum(np.bincount(self.labels))[:-1])
+
+    @staticmethod
+    def _merged(rows: Floats, cell: Floats | None) -> Factor:
+        """The centroid of the rows in each cell of a lattice, or the rows themselves."""
+        columns = np.arange(rows.shape[1])
+        if cell is None:
+            return Factor(columns, rows, np.full(len(rows), 1 / len(rows)))
+        _, cells, counts = np.unique(
+            np.rint(rows / cell) + 0.0, axis=0, return_inverse=True, return_counts=True
+        )
+        sums = np.column_stack([np.bincount(cells.ravel(), column) for column in rows.T])
+        return Factor(columns, sums / counts[:, None], counts / len(rows))
+
+
+def _factor(column: int, rule: Rule) -> Factor:
+    return Factor(np.array([column]), rule.values[:, None], rule.weights)
+
+
+def _orthogonal(U: Floats) -> Floats:
+    weights = np.full(len(U), 1 / len(U))
+    if np.linalg.eigvalsh(second_moment(U, weights))[0] < 1e-6:
+        raise refusal("n", len(U), "so few rows do not span the components. Give more")
+    return whitened_on_support(U, weights)
