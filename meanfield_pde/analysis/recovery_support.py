@@ -1,6 +1,6 @@
 """What the law of |x| says about the support: mass near zero, the ROC curve and its area.
 
-It is read from `fine_marginal` where there is one. Bins fix the distribution function only at their edges. Between them it is interpolated by a
+Bins fix the distribution function only at their edges. Between them it is interpolated by a
 monotone cubic, and the masses of the bins that a threshold cuts bound the error. Mass outside
 the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
 """
@@ -33,22 +33,29 @@ def support_measures(
     result: xr.Dataset, share: xr.DataArray, thresholds: Floats | None, near_zero: float
 ) -> dict[str, xr.DataArray]:
     """`share` is that of each atom's rows which lie in the support of an estimate's source."""
-    edges, mass = _masses(result)
+    axes = _masses(result)
     weight = result["weight"].fillna(0)  # a sweep pads the atoms of its points with NaN
     if "rows" in result:
         weight = weight.where(result["rows"] > 0, 0)
-    in_support = share.round()
     _warn_of_mixed_classes(weight, share)
-    mass = mass.where(weight > 0, 0)
-    pooled, inside, outside = (
-        _mixture(mass, (weight * part).where(weight > 0, 0))
-        for part in (1, in_support, 1 - in_support)
-    )
-    far = _tail(pooled, edges, np.array([near_zero]))
-    usual = _sizes(result["edge"].to_numpy() if "edge" in result.coords else edges)
-    true, false = (
-        _tail(law, edges, usual if thresholds is None else thresholds) for law in (inside, outside)
-    )
+
+    def laws(part: xr.DataArray | float) -> list[tuple[xr.DataArray, Floats]]:
+        own = (weight * part).where(weight > 0, 0)
+        return [(_mixture(mass.where(weight > 0, 0), own), edges) for edges, mass in axes]
+
+    def tail(laws: list[tuple[xr.DataArray, Floats]], thresholds: Floats) -> _Tail:
+        """By the axis that knows it best: the bins are exact at their own edges."""
+        first, *others = (_tail(*law, thresholds) for law in laws)
+        for other in others:
+            kept = first.bound <= other.bound
+            first = _Tail(*(a.where(kept, b) for a, b in zip(first, other, strict=True)))
+        return first
+
+    sides = laws(share.round()), laws(1 - share.round())
+    far = tail(laws(1), np.array([near_zero]))
+    cuts = _sizes(axes[0][0]) if thresholds is None else thresholds
+    true, false = (tail(side, cuts) for side in sides)
+    (inside, edges), (outside, _) = (side[-1] for side in sides)
     auc, auc_bound, auc_doubt = _area(inside, outside, edges, _sizes(edges))
     doubts = {"mass_near_zero": far.doubt, "auc": auc_doubt}
     if thresholds is not None:
@@ -66,20 +73,25 @@ def support_measures(
     }
 
 
-def _masses(result: xr.Dataset) -> tuple[Floats, xr.DataArray]:
-    """The edges, and each bin's probability given the atom: run by run for a simulation."""
-    prefix = "fine_" if _has_fine_marginal(result) or "marginal" not in result else ""
-    edges = result[f"{prefix}edge"].to_numpy()
+def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:
+    """The edges, and each bin's probability given the atom: on the bins, then on the fine axis.
+
+    A simulation's are run by run.
+    """
+    prefixes = [""] * ("marginal" in result) + ["fine_"] * _has_fine_marginal(result)
+    edges = [result[f"{prefix}edge"].to_numpy() for prefix in prefixes]
     if (
-        edges.shape != (result.sizes.get(f"{prefix}x", 0) + 1,)
+        not prefixes
+        or edges[0].shape != (result.sizes.get(f"{prefixes[0]}x", 0) + 1,)
         or "atom" not in result.dims
         or (abs(result["weight"].sum("atom", min_count=1) - 1) > 1e-6).any()
     ):
         raise InputError("result holds only a part of its density: give all of its bins and atoms.")
     if "counts" in result:
-        return edges, result["counts"] / result["rows"]
-    density = result[f"{prefix}marginal"].drop_vars(f"{prefix}x").rename({f"{prefix}x": "x"})
-    return edges, density * xr.DataArray(np.diff(edges), dims="x")
+        return [(edges[0], result["counts"] / result["rows"])]
+    densities = (result[f"{p}marginal"].drop_vars(f"{p}x").rename({f"{p}x": "x"}) for p in prefixes)
+    pairs = zip(edges, densities, strict=True)
+    return [(own, density * xr.DataArray(np.diff(own), dims="x")) for own, density in pairs]
 
 
 def _has_fine_marginal(result: xr.Dataset) -> bool:
@@ -96,15 +108,15 @@ def _sizes(edges: Floats) -> Floats:
 
 
 def _warn_of_mixed_classes(weight: xr.DataArray, share: xr.DataArray) -> None:
-    misplaced, inside = (weight * abs(share - share.round())).sum("atom"), weight * share.round()
-    sides = inside.sum("atom"), (weight - inside).sum("atom")
-    smaller = sides[0].clip(max=sides[1])
-    # With no class on one side the rates are NaN, which needs a word only if rows are there.
-    doubt = misplaced / smaller.where(smaller > 0, 1)
-    if (worst := float(doubt.fillna(0).to_numpy().max(initial=0))) > _TOLERATED:
+    """Each class counts as a whole, in the support or out of it."""
+    doubts = [
+        (side * abs(share - share.round())).sum("atom") / side.sum("atom").clip(min=1e-300)
+        for side in (weight * share.round(), weight * (1 - share.round()))
+    ]
+    if (worst := max(doubt.to_numpy().max(initial=0) for doubt in doubts)) > _TOLERATED:
         warnings.warn(
             "Some classes of the prior hold rows both in and out of the support, which may put off "
-            f"the rates and auc by about {min(worst, 1):.2g}. Raise prior.max_atoms.",
+            f"the rates and auc by about {worst:.2g}. Raise prior.max_atoms.",
             AccuracyWarning,
             stacklevel=4,
         )

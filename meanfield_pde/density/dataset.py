@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.checkpoint import checkpoint_variables
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.methods import AnyState
@@ -30,7 +31,7 @@ def as_dataset(
     joint = masses[:, :, *[slice(1, -1)] * k]
     rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
     if run.has_loose_joint:
-        marginal = np.array(list(map(run.on_bins, run.marginals[reached])))
+        marginal = _on_bins(run, run.outputs.edges)
     else:
         marginal = np.stack([masses.sum(axes[:i] + axes[i + 1 :]) for i in range(k)], axis=1)
     variables, coordinates = density_variables(
@@ -69,15 +70,19 @@ def as_dataset(
 
 
 def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:
-    marginals = run.marginals[: run.reached]
     edges = fine_edges(
         Cells(faces, masses, finest=faces[1] - faces[0])
         if breaks is None
         else Cells(faces, masses, breaks[1:-1].tolist())
-        for at_time in marginals
+        for at_time in run.marginals[: run.reached]
         for along_axis in at_time
         for _, faces, breaks, masses in along_axis
     )
-    whole = np.concatenate([[-np.inf], edges, [np.inf]])
-    masses = [marginals_on_bins(each, whole, run.weights)[0][..., 1:-1] for each in marginals]
-    return fine_variables(edges, np.array(masses), "time")
+    masses = _on_bins(run, np.concatenate([[-np.inf], edges, [np.inf]]))
+    return fine_variables(edges, masses[..., 1:-1], "time")
+
+
+def _on_bins(run: Run[AnyState], edges: Floats) -> Floats:
+    """The marginals' masses, (time, estimate, atom, bin)."""
+    reached = run.marginals[: run.reached]
+    return np.array([marginals_on_bins(each, edges, run.weights)[0] for each in reached])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.density.grid.marginals import Marginals, marginal_distance, marginals_on_bins
+from meanfield_pde.density.grid.marginals import Marginals, binned_distance, marginal_distance
 from meanfield_pde.density.march import March, Step
 from meanfield_pde.density.method import Binned, DensityMethod, S, State
 from meanfield_pde.density.path import Path
@@ -71,8 +71,8 @@ class Run(Generic[S]):
         pairs = list(zip(self.marginals, other.marginals, strict=True))
         fine = [_FINE_WEIGHT * marginal_distance(*pair, self.weights) for pair in pairs]
         if self.has_loose_joint:
-            gaps = (self.on_bins(ours) - self.on_bins(theirs) for ours, theirs in pairs)
-            binned = np.array([(abs(gap).sum(axis=2) @ self.weights).max() for gap in gaps])
+            edges = self.outputs.edges
+            binned = np.array([binned_distance(*pair, self.weights, edges) for pair in pairs])
         else:
             binned = self.joint_distance(other)
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
@@ -82,10 +82,6 @@ class Run(Generic[S]):
         return np.array(
             [self._between(self.masses[i], other.masses[i]) for i in range(len(self.Q))]
         )
-
-    def on_bins(self, marginals: Marginals) -> Floats:
-        """(axis, atom, bin)."""
-        return marginals_on_bins(marginals, self.outputs.edges, self.weights)[0]
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""

@@ -12,6 +12,7 @@ import meanfield_pde as mf
 REFERENCE = Path(__file__).parent.parent / "data" / "reference"
 EDGES = np.linspace(-5, 5, 101)
 THRESHOLDS = [0.2, 0.5, 1.5]
+FINE = ["fine_x", "fine_edge"]
 
 
 def counted(sgd):
@@ -91,12 +92,13 @@ def test_two_estimates_never_share_a_source():
 
 
 @pytest.mark.parametrize("edges", [EDGES, np.linspace(-3.03, 4.5, 58), np.linspace(-2, 2, 41)])
-def test_exact_gaussian(edges):
+@pytest.mark.parametrize("dropped", [[], FINE], ids=["fine", "bins alone"])
+def test_exact_gaussian(edges, dropped):
     """Thresholds inside bins, edges that miss 0, and mass outside the bins."""
     thresholds = np.array([0, 0.07, 0.55, 1.234])
     inside, outside = stats.foldnorm(0.8 / 0.3**0.5 / 0.6, scale=0.6), stats.halfnorm(scale=0.6)
     pde = mf.solve(gaussian_problem(-0.8 if edges[-1] == 2 else 0.8), [0], bins=edges, tol=1e-5)
-    measures = mf.recovery(pde, thresholds=thresholds, near_zero=0.15).squeeze()
+    measures = mf.recovery(pde.drop_dims(dropped), thresholds=thresholds, near_zero=0.15).squeeze()
     for name, bound, exact in [
         ("true_positive_rate", "rate_error", inside.sf(thresholds)),
         ("false_positive_rate", "rate_error", outside.sf(thresholds)),
@@ -116,9 +118,27 @@ def test_exact_gaussian(edges):
         (np.linspace(0, 5, 51), {}, "mass_near_zero"),
     ],
 )
-def test_bins_that_cannot_tell_warn(edges, keywords, measure):
+def test_bins_that_cannot_tell_warn_unless_there_is_a_fine_marginal(edges, keywords, measure):
+    result = mf.solve(gaussian_problem(), [0], bins=edges)
     with pytest.warns(mf.AccuracyWarning, match=measure):
-        mf.recovery(mf.solve(gaussian_problem(), [0], bins=edges), **keywords)
+        mf.recovery(result.drop_dims(FINE), **keywords)
+    on_good_bins = mf.solve(gaussian_problem(), [0], bins=EDGES).drop_dims(FINE)
+    found, expected = (mf.recovery(r, **keywords)[measure] for r in (result, on_good_bins))
+    np.testing.assert_allclose(found, expected, atol=5e-4)
+
+
+def test_the_curve_is_the_exact_one_on_any_bins():
+    curve = mf.recovery(mf.solve(gaussian_problem(), [0], bins=2)).roc.squeeze()
+    inside, outside = stats.foldnorm(0.8 / 0.3**0.5 / 0.6, scale=0.6), stats.halfnorm(scale=0.6)
+    np.testing.assert_allclose(curve, inside.sf(outside.isf(curve.false_rate)), atol=2e-3)
+
+
+def test_classes_that_straddle_the_support_warn():
+    problem = gaussian_problem().replace(prior={"kind": "gaussian", "max_atoms": 2})
+    result = mf.solve(problem, [0])
+    assert mf.recovery(result).auc.isnull().all()
+    with pytest.warns(mf.AccuracyWarning, match="Raise prior.max_atoms"):
+        mf.recovery(result, support=0.5)
 
 
 def test_a_dense_component_has_no_false_positives():
@@ -152,10 +172,10 @@ def test_steady_states():
 def test_a_sweep_with_a_failed_point():
     results = [mf.solve(gaussian_problem(0.8, rho), [0, 5], bins=EDGES) for rho in (0.3, 0.5)]
     results = [r.drop_vars([name for name in r if name.startswith("state_")]) for r in results]
-    points = xr.concat([*results, results[0] * np.nan], "point", data_vars="all")
+    points = xr.concat([*results, results[0] * np.nan], "point", data_vars="all", join="outer")
     measures = mf.recovery(points)
     for point, result in enumerate(results):
-        xr.testing.assert_allclose(measures.isel(point=point), mf.recovery(result))
+        xr.testing.assert_allclose(measures.isel(point=point), mf.recovery(result.drop_dims(FINE)))
     assert measures.isel(point=2).to_dataarray().isnull().all()
 
 
@@ -215,7 +235,9 @@ def test_points_of_a_sweep_with_fewer_atoms_estimates_or_sources(call):
         alone = mf.recovery(run(base.replace(tau=tau)))
         point = swept.sel(tau=tau, estimate=alone.estimate)
         for name in "matched_source", "mse", "mass_near_zero", "auc":
-            np.testing.assert_allclose(point[name], alone[name], equal_nan=False)
+            # The area comes from the fine marginals, which a sweep moves to a shared axis.
+            atol = 1e-4 if (call, name) == ("solve", "auc") else 0
+            np.testing.assert_allclose(point[name], alone[name], atol=atol, equal_nan=False)
     assert swept.mse.sel(tau=0.2, estimate=2).isnull().all()
     with pytest.raises(mf.InputError, match="all of its bins and atoms"):
         mf.recovery(run(base.replace(tau=0.1)).isel(atom=[0, 1]))

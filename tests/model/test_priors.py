@@ -3,6 +3,7 @@ import pytest
 import scipy.linalg
 
 import meanfield_pde as mf
+from validation.reference.priors import LAWS
 
 
 def orthogonal(matrix):
@@ -55,13 +56,6 @@ def test_reduction_keeps_the_second_moment_and_reports_its_error(problem):
     assert all(np.divide(errors[1:], errors[:-1]) < 0.6)  # the ideal is 1/2 in two dimensions
 
 
-def test_a_reduction_that_was_not_asked_for_is_announced(problem):
-    matrix = orthogonal(np.random.default_rng(2).normal(size=(100, 2)))
-    with pytest.warns(mf.InputWarning, match="reduced to 32 atoms"):
-        made = problem.replace(prior={"matrix": matrix})
-    assert made.replace({"prior.max_atoms": 100}).notes == ()
-
-
 def test_reduction_keeps_zeros(problem):
     rng = np.random.default_rng(3)
     matrix = rng.normal(size=(600, 2)) * np.eye(3, 2)[np.arange(600) % 3]
@@ -95,3 +89,47 @@ def test_a_continuous_law_gets_the_best_quantizer(problem, kind, count, distorti
 def test_a_law_of_many_components_keeps_its_second_moment(problem, p):
     keys = {"sources": [{"beta": 1}] * p, "initial": {"overlap": np.eye(1, p)}}
     assert_white(problem.replace(prior={"kind": "exponential", "max_atoms": 60}, **keys).prior)
+
+
+def test_the_zeros_of_an_earlier_matrix_do_not_pass_to_the_next(problem):
+    rng = np.random.default_rng(4)
+    sparse = rng.normal(size=(20, 2)) * (rng.random((20, 2)) < 0.6)
+    with pytest.warns(mf.InputWarning, match="not orthogonal"):
+        first = problem.replace(prior={"matrix": sparse})
+    np.testing.assert_array_equal(first.prior.support[first.prior.labels], sparse != 0)
+    disjoint = np.eye(3, 2)[np.arange(20) % 3]
+    second = first.replace({"prior.matrix": disjoint})
+    np.testing.assert_array_equal(second.prior.support[second.prior.labels], disjoint)
+
+
+def test_rademacher_entries_are_listed_where_the_atoms_suffice(problem):
+    keys = {"kind": "rademacher", "sparsity": [0.25, 1], "supports": "independent"}
+    prior = problem.replace(prior=keys).prior
+    assert prior.law is None
+    np.testing.assert_allclose(prior.atoms, [[x, y] for x in (2, 0, -2) for y in (1, -1)])
+    np.testing.assert_allclose(prior.weights, np.repeat([1 / 16, 3 / 8, 1 / 16], 2))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "laplace", "uniform", "exponential"])
+def test_the_rules_of_the_classes_have_the_moments_of_the_law(problem, kind):
+    keys = {"kind": kind, "sparsity": [0.8, 0.5], "supports": "independent"}
+    fourth = np.zeros(2)
+    for weight, factors in problem.replace(prior=keys).prior.law.classes(np.ones(2), 2.0):
+        for columns, points, weights in factors:
+            fourth[columns] += weight * weights @ points**4
+    np.testing.assert_allclose(fourth * [0.8, 0.5], LAWS[kind].moment(4), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        ({"kind": "gaussian", "supports": "independent"}, "prior.sparsity is missing"),
+        ({"sparsity": [0.2, 0.1], "supports": "independent"}, "prior.kind is missing"),
+        ({"kind": "gaussian", "sparsity": [0.8, 0.5]}, 'supports = "independent"'),
+        ({"kind": "gaussian", "sparsity": [0.2, 0.1], "supports": "shared"}, "prior.supports"),
+        ({"kind": "gaussian", "sparsity": [0.2, 0.1], "max_atoms": 4}, "do not span"),
+    ],
+)
+def test_a_bad_law_is_refused_with_the_remedy(problem, prior, message):
+    with pytest.raises(mf.InputError, match=message):
+        problem.replace(prior=prior)

@@ -83,3 +83,26 @@ def test_a_stored_chain_of_stages_runs_again(tmp_path):
     stored = mf.load(file)
     np.testing.assert_allclose(mf.load(again).Q, stored.Q, atol=1e-3)
     assert abs(mf.solve(mf.load_problem(stored), [30]).Q - stored.Q) > 1e-2  # the last stage alone
+
+
+@pytest.mark.parametrize("call", ["solve", "simulate"])
+def test_a_run_on_the_atoms_of_a_reduced_law_goes_on_with_them_and_says_so(call):
+    stages = [mf.load(FOLDER / f"reduced-{call}.nc")]
+    problem = mf.load_problem(stages[0])
+    assert problem.prior.law is not None
+    assert problem.notes == ()
+    keywords = {"tol": 0.02} if call == "solve" else {}
+    for time in 0.6, 0.7:
+        with pytest.warns(mf.AccuracyWarning, match="32 atoms in place of the prior's own law"):
+            stages.append(getattr(mf, call)(problem, [time], start=stages[-1], **keywords))
+    whole = mf.join(stages)
+    np.testing.assert_array_equal(whole.u, stages[0].u)
+    assert 0 < abs(whole.Q.diff("time")).max() < 1e-3
+
+
+def test_sgd_on_the_law_rejects_the_32_atoms_and_accepts_the_same_problem_solved_again():
+    stored = mf.load(FOLDER / "reduced-solve.nc")
+    problem, keywords = mf.load_problem(stored), {"times": stored.time, "bins": stored.edge}
+    sgd = mf.simulate(problem, n=4000, runs=32, **keywords)
+    assert not mf.compare(stored, sgd).agrees.any()
+    assert mf.compare(mf.solve(problem, **keywords), sgd).agrees.all()

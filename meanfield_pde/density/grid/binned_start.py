@@ -12,18 +12,22 @@ from meanfield_pde.density.method import Marginal
 from meanfield_pde.equations.protocol import InitialLaw
 
 _MOST_MODES = 3e7
+_SMOOTH_CELLS = 64
 _LATTICE = 4001  # odd, so that a cell is centred on 0
 
 
 def start_marginals(start: InitialLaw) -> list[list[Marginal]]:
-    """For each axis and atom, by convolving the terms of the noise on a fine lattice."""
-    shape, out = SHAPES[start.shape], []
+    """For each axis and atom. Unless the noise is normal, its terms are convolved on a lattice."""
+    shape, is_normal, out = SHAPES[start.shape], start.shape == "gaussian", []
+    cells, breaks = (_SMOOTH_CELLS, np.array([0, _SMOOTH_CELLS])) if is_normal else (_LATTICE, None)
     for means, row in zip(start.means.T, abs(start.spread), strict=True):
-        scales = [np.linalg.norm(row)] if start.shape == "gaussian" else row[row > 1e-9 * row.max()]
-        faces = np.linspace(-1, 1, _LATTICE + 1) * shape.reach * sum(scales)
+        scales = [np.linalg.norm(row)] if is_normal else row[row > 1e-9 * row.max()]
+        faces = np.linspace(-1, 1, cells + 1) * shape.reach * sum(scales)
         terms = (np.diff(shape.distribution(faces / scale)) for scale in scales)
         masses = reduce(partial(np.convolve, mode="same"), terms)[None]
-        out.append([Marginal(np.array([a]), faces + m, None, masses) for a, m in enumerate(means)])
+        out.append(
+            [Marginal(np.array([a]), faces + m, breaks, masses) for a, m in enumerate(means)]
+        )
     return out
 
 

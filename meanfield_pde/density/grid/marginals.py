@@ -39,3 +39,9 @@ def marginal_distance(ours: Marginals, theirs: Marginals, weights: Floats) -> fl
         return float(weights[own.atoms] @ abs(_rebinned(own, other.faces) - other.masses).sum(1))
 
     return max(sum(map(apart, *pair)) for pair in zip(ours, theirs, strict=True))
+
+
+def binned_distance(ours: Marginals, theirs: Marginals, weights: Floats, edges: Floats) -> float:
+    """The same on the bins between `edges`."""
+    first, second = (marginals_on_bins(each, edges, weights)[0] for each in (ours, theirs))
+    return float((abs(first - second).sum(axis=2) @ weights).max())

@@ -12,7 +12,7 @@ from meanfield_pde._support.jit import kernel
 from meanfield_pde.density.grid.stencils import REACH
 
 GROWTH = 0.4  # the steepest slope of the spacing against x
-_ONE_SIDED = 0.25  # how much finer the cells at a kink are, for their less accurate stencils
+ONE_SIDED = 0.25  # how much finer the cells at a kink are, for their less accurate stencils
 _ROUGHNESS = 3000  # the weight of a front against a peak; measured to give the least work
 _LOUDEST_RINGING = 1e3  # in units of the tail that may be cut off
 
@@ -137,7 +137,7 @@ def grade(faces: Floats, spacing: Floats, kinks: Floats, cusps: Floats) -> None:
             above = 0
             while faces[above] < kinks[j]:
                 above += 1
-            at_kink = min(cusps[j], _ONE_SIDED * spacing[above])
+            at_kink = min(cusps[j], ONE_SIDED * spacing[above])
             for face in range(above - 1, above + 1):
                 spacing[face] = min(spacing[face], at_kink + GROWTH * abs(faces[face] - kinks[j]))
     for cell in range(n):

@@ -10,6 +10,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.row_laws import Factor, RowLaw
 
 _NEGLIGIBLE = 1e-5  # a variance, in units of the squared length, that a factor's mean can stand for
+_IN_A_PLANE = 16  # a product rule of two factors is worth so many times the points
 
 
 class Points(NamedTuple):
@@ -32,7 +33,8 @@ def class_points(
         factors = [_collapsed(factor, lengths, share) for factor in factors]
         count = 2 ** round(math.log2(most * max(weight, 1 / len(terms))))
         varying = sum(len(factor.weights) > 1 for factor in factors)
-        if varying < 3 or math.prod(len(factor.weights) for factor in factors) <= count:
+        allowed = math.inf if varying < 2 else _IN_A_PLANE * count if varying == 2 else count
+        if math.prod(len(factor.weights) for factor in factors) <= allowed:
             u, weights = _product(factors, len(lengths))
         else:
             u, weights = _sampled(factors, len(lengths), count)

@@ -1,14 +1,14 @@
 """The law of x given any u, from the densities at the nodes, and its mixtures over the classes."""
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.grid.grading import equidistribute
-from meanfield_pde.density.grid.spacing import GROWTH
+from meanfield_pde.density.grid.spacing import GROWTH, ONE_SIDED
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.nodes import Nodes
@@ -30,8 +30,10 @@ class Interpolant:
         self._surpluses = nodes.coefficients(self._flat(self._quantiles)).reshape(
             self._quantiles.shape
         )
-        # The width of the normal law that has the same density at that score.
-        self._widths = np.gradient(self._quantiles, self._scores.step, axis=2).clip(1e-12)
+        # Where ringing makes quantiles meet, their density would be far above any on the grid.
+        highest = 1.5 * np.array([_highest_densities(patch) for patch in patches])[nodes.atom]
+        widths = np.gradient(self._quantiles, self._scores.step, axis=2).clip(1e-100)
+        self._densities = np.minimum(self._scores.density / widths, highest[:, :, None])
         self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
 
     @staticmethod
@@ -45,14 +47,14 @@ class Interpolant:
 
     def corrections(self) -> Floats:
         """(node,): the L1 distance by which each node's surplus moves a marginal at that node."""
-        flux = self._surpluses * self._scores.density / self._widths
+        flux = self._surpluses * self._densities
         return np.asarray(abs(np.diff(flux, axis=2)).sum(axis=2).max(axis=1))
 
     @cached_property
     def lengths(self) -> Floats:
         """(axis, source): the least change of u that moves a marginal by its own width."""
         points, out = self._nodes.points[self._heavy], []
-        share = self._scores.density * self._scores.step / self._widths[self._heavy]
+        share = self._scores.step * self._densities[self._heavy]
         for nudge in _NUDGE * np.eye(points.shape[1]):
             moved = self._values(self._flat(self._surpluses), points + nudge)
             moves = abs(moved.reshape(share.shape) - self._quantiles[self._heavy])
@@ -96,13 +98,15 @@ class Interpolant:
 
     def cells(self, axis: int, u: Floats, kinks: Sequence[float]) -> tuple[Floats, Integers]:
         """Faces that resolve the marginal at all the points `u`, and the breaks among them."""
-        quantiles, widths = self._quantiles[self._heavy, axis], self._widths[self._heavy, axis]
+        quantiles, densities = (x[self._heavy, axis] for x in (self._quantiles, self._densities))
         middle = len(self._scores.z) // 2
         lowest, median, highest = self._values(self._surpluses[:, axis, [0, middle, -1]], u).T
         low, high = (1.5 * lowest - median / 2).min(), (1.5 * highest - median / 2).max()
-        peaks = np.arange(len(widths)), (widths / self._scores.density).argmin(axis=1)
-        places, narrowest = quantiles[peaks], (widths / self._scores.density)[peaks] * 0.4
+        peaks = np.arange(len(densities)), densities.argmax(axis=1)
+        places, narrowest = quantiles[peaks], 0.4 / densities[peaks]  # σ, for a normal law
         usual, out = np.median(narrowest), []
+        at_kinks = [(narrowest + GROWTH / 4 * abs(x - places)).min() * ONE_SIDED for x in kinks]
+        places, narrowest = np.append(places, kinks), np.append(narrowest, at_kinks)
         for start, end in pairwise([low, *(x for x in kinks if low < x < high), high]):
             x = np.clip([start, end, median.min(), median.max(), *places], start, end)
             x = np.union1d(x, np.linspace(start, end, 200))
@@ -113,23 +117,6 @@ class Interpolant:
         return np.concatenate([*out, [high]]), np.cumsum([0, *map(len, out)])
 
 
-def rake(joint: Floats, marginals: Sequence[Floats]) -> None:
-    """Scale one class's `joint` along each axis in turn, in place, until it has these marginals.
-
-    That is Deming and Stephan's fitting. The marginals are known far better than the joint law.
-    """
-    held = [np.flatnonzero(marginal > 0) for marginal in marginals]
-    window = tuple(slice(bins[0], bins[-1] + 1) for bins in held)
-    wanted = [marginal[bins] for marginal, bins in zip(marginals, window, strict=True)]
-    part = joint[window] + 1e-9 * reduce(np.multiply.outer, wanted)  # where points were left out
-    for _ in range(200):
-        gap = 0.0
-        for i, marginal in enumerate(wanted):
-            others = tuple(j for j in range(len(wanted)) if j != i)
-            found = part.sum(others)
-            gap = max(gap, abs(found - marginal).sum())
-            part *= np.expand_dims(marginal / (found + 1e-300), others)
-        if gap < 1e-9:
-            break
-    joint[...] = 0
-    joint[window] = part
+def _highest_densities(patch: Patch) -> list[float]:
+    axes = enumerate(patch.grid.axes)
+    return [(patch.marginal(i) / np.diff(axis.faces)).max() for i, axis in axes]

@@ -18,18 +18,25 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
 from meanfield_pde.density.grid.joint import JointMethod
-from meanfield_pde.density.grid.marginals import marginal_distance, marginals_on_bins
+from meanfield_pde.density.grid.marginals import (
+    binned_distance,
+    marginal_distance,
+    marginals_on_bins,
+)
+from meanfield_pde.density.grid.mesh import around
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.method import Binned, Marginal
 from meanfield_pde.density.mixture.class_points import Points, class_points
-from meanfield_pde.density.mixture.interpolant import Interpolant, rake
+from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
+from meanfield_pde.density.mixture.raking import rake
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 from meanfield_pde.model.priors import Prior
 
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
+_Unmixed = tuple[Floats, list[Marginal]]  # the joint masses and the marginals at one u
 
 # At resolution 1, for a marginal and for the joint law: the fine rule's panels in units of the
 # law's own length, and the most Sobol points.
@@ -157,31 +164,43 @@ class MixtureMethod:
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         """Here x is linear in u, so a few nodes are exact, and only their grids need refining."""
-        start, at_origin, origin_error = self.equation.initial, None, 0.0
-        if len(self._at_origin):
-            centred = start._replace(means=np.zeros((1, len(start.spread))))
-            masses, origin_error = start_on_bins(centred, np.ones(1), edges, tol)
-            own = [row[0]._replace(atoms=self._at_origin) for row in start_marginals(centred)]
-            at_origin = masses[0], own
         weights, nodes, best = self._prior.weights, self._choice.fewest_nodes(), None
+        at_origin, origin_error = None, 0.0
+        if len(self._at_origin):
+            at_origin, origin_error = self._start_at_origin(edges, tol)
         for resolution in _START_RESOLUTIONS:
             method = self._like_this(resolution, nodes)
             interpolant = Interpolant(nodes, method.begin(0.0).grids.patches, resolution)
             rougher, best = best, method._mixed_on_bins(interpolant, at_origin, edges)  # noqa: SLF001
             if rougher:
-                error = marginal_distance(best.marginals, rougher.marginals, weights)
+                pair = best.marginals, rougher.marginals, weights
+                error = max(marginal_distance(*pair), binned_distance(*pair, edges))
                 apart = abs(best.masses - rougher.masses).reshape(len(weights), -1).sum(axis=1)
-                joint_error = max(weights @ apart, origin_error)
-                best = best._replace(error=max(error, best.error), joint_error=joint_error)
+                joint_error = weights @ apart + origin_error
+                known = max(error, best.error, origin_error)
+                best = best._replace(error=known, joint_error=joint_error)
                 if error <= tol:
                     break
         assert best is not None
         return best
 
+    def _start_at_origin(self, edges: Floats, tol: float) -> tuple[_Unmixed, float]:
+        """The law of the start's noise alone, and its error."""
+        start, one = self.equation.initial, np.ones(1)
+        start = start._replace(means=np.zeros((1, len(start.spread))))
+        ((masses,), error), marginals = (
+            start_on_bins(start, one, edges, tol),
+            start_marginals(start),
+        )
+        binned = marginals_on_bins(marginals, edges, one)[0]
+        gap = max(abs(around(masses, i).sum((0, 2)) - own).sum() for i, own in enumerate(binned))
+        unmixed = masses, [own._replace(atoms=self._at_origin) for (own,) in marginals]
+        return unmixed, max(error, gap) * self._prior.weights[self._at_origin].sum()
+
     def _mixed_on_bins(
         self,
         interpolant: Interpolant,
-        at_origin: tuple[Floats, list[Marginal]] | None,
+        at_origin: _Unmixed | None,
         edges: Floats,
     ) -> Binned:
         """The class of the zero row needs no mixing, and has the sharpest cusp to keep."""

@@ -36,7 +36,19 @@ def stages():
     }
 
 
+def on_32_atoms():
+    problem = mf.load_problem(STORED / "priors" / "one-slab.toml")
+    problem = problem.replace({"initial.overlap": 0.995, "prior.sparsity": [0.5]})
+    return {
+        "reduced-solve": mf.solve(problem, [0.5], bins=100, tol=0.01),
+        "reduced-simulate": mf.simulate(problem, [0.5], bins=8, n=1500, runs=1),
+    }
+
+
 if __name__ == "__main__":
+    if not (FOLDER / "reduced-solve.nc").exists():
+        for name, result in on_32_atoms().items():
+            mf.save(result, FOLDER / f"{name}.nc")
     if not (FOLDER / "surface.json").exists():
         sections = [
             f'"{section}": {{\n'

@@ -1,0 +1,130 @@
+"""Continuous priors and matrices, whose atoms are classes of rows."""
+
+import numpy as np
+import pytest
+
+import meanfield_pde as mf
+from meanfield_pde.density.mixture import node_choice
+from validation.reference.priors import PRIORS, Classes, as_atoms, exact_spike_and_slab
+
+ONE_SIDED = {"function": lambda x: -1.0 * (x < 0), "kinks": [0], "strength": 0.3}
+
+
+def problem_with(prior, k=1, p=1, **keys):
+    usual = {
+        "tau": 0.04,
+        "score": "-x^3",
+        "sources": [{"beta": 1.0}, {"beta": 0.95}, {"beta": 0.0}, {"beta": 0.0}][:p],
+        "regularizer": {"kind": "l1", "strength": 0.4},
+        "initial": {"overlap": 0.55 * np.eye(k, p) + 0.15},
+    }
+    return mf.Problem(prior=prior, **usual | keys)
+
+
+def sparse_matrix(n, p):
+    rng = np.random.default_rng(0)
+    return rng.laplace(size=(n, p)) * (rng.random((n, p)) < 0.6)
+
+
+def assert_honest(result, errors, tol=1e-3):
+    assert (errors[0] <= result.error).all()
+    assert (errors[1] <= result.density_error).all()
+    assert result.error.max() <= tol
+    assert result.density_error.max() <= max(1e-2, 10 * tol)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_without_a_penalty_the_pooled_law_is_the_exact_one_up_to_rest(p, sparse):
+    slab = {"sparsity": [0.2, 0.1][:p], "supports": "independent"} if sparse else {}
+    problem, times = (
+        problem_with({"kind": "gaussian", **slab}, p, p, regularizer=None),
+        [0, 20, 600],
+    )
+    result = mf.solve(problem, times, bins=100)
+    exact = exact_spike_and_slab(problem.to_dict(), times, result.edge.values)
+    assert_honest(result, Classes.pooled(result).errors(exact))
+    fine = (result.weight * result.fine_marginal).sum("atom") * np.diff(result.fine_edge)
+    first = problem.to_dict() | {"initial": {"overlap": problem.initial.overlap[:1]}}
+    exact = exact_spike_and_slab(first, times, result.fine_edge.values)
+    assert abs(fine.values[:, 0] - exact.marginal[:, 0, 0]).sum(-1).max() <= 1e-3
+
+
+@pytest.mark.parametrize(("name", "tol"), [("one-slab", 1e-3), ("spike-and-slab", 1e-2)])
+def test_the_references_are_met(name, tol):
+    result = mf.solve(mf.load_problem(PRIORS / f"{name}.toml"), tol=tol)
+    ours, reference = Classes.pooled(result), np.load(PRIORS / f"{name}.npz")
+    gap = ours.marginal - reference["marginal"]
+    of_marginals = abs(gap).sum(-1) if name == "one-slab" else abs(gap.cumsum(-1))  # of particles
+    gaps = [abs(ours.Q - reference["Q"]), abs(ours.R - reference["R"]), of_marginals]
+    assert ([each.max() for each in gaps] <= 1e-3 + reference["uncertainty"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*not orthogonal")
+@pytest.mark.parametrize(
+    ("prior", "p", "keys"),
+    [
+        ({"matrix": sparse_matrix(120, 2), "max_atoms": 8}, 2, {}),
+        ({"matrix": sparse_matrix(30, 3), "max_atoms": 8}, 3, {}),
+        ({"kind": "uniform", "max_atoms": 4}, 1, {"regularizer": ONE_SIDED}),
+        (
+            {"kind": "uniform", "sparsity": [0.5], "max_atoms": 5},
+            1,
+            {"initial": {"overlap": 0.7, "shape": "uniform"}},
+        ),
+    ],
+    ids=["matrix", "few rows", "one-sided", "uniform start"],
+)
+def test_each_class_has_the_law_of_its_rows(prior, p, keys):
+    problem, times = problem_with(prior, 1, p, **keys), [0, 12]
+    result = mf.solve(problem, times)
+    atoms, labels = as_atoms(problem, 0.1 if "initial" in keys else 0.4)
+    rows = Classes.of(mf.solve(atoms, times, bins=result.edge), labels)
+    assert Classes.of(result).errors(rows)[0].max() <= result.error.max() <= 1e-3
+    centroids = problem.replace(prior={"atoms": result.u.values, "weights": result.weight.values})
+    assert Classes.of(mf.solve(centroids, times, bins=result.edge)).errors(rows)[0].min() > 0.01
+
+
+def test_the_joint_density_under_a_penalty_is_that_of_the_rows_and_has_the_marginals():
+    problem = problem_with({"kind": "uniform", "sparsity": [0.5, 0.5], "max_atoms": 4}, 2, 2)
+    result = mf.solve(problem, [8], bins=40, tol=3e-3)
+    atoms, labels = as_atoms(problem, 2.0)
+    ours, rows = Classes.of(result), Classes.of(mf.solve(atoms, [8], bins=result.edge), labels)
+    assert_honest(result, ours.errors(rows), 3e-3)
+    np.testing.assert_allclose(ours.joint.sum(3), ours.marginal[:, 0], atol=1e-5)
+    assert result.density.min() >= 0
+
+
+@pytest.mark.parametrize("second_penalty", [{"kind": "l1", "strength": 0.4}, ONE_SIDED])
+def test_a_stored_run_continues_on_the_nodes_that_the_later_stage_needs(second_penalty, tmp_path):
+    first = problem_with({"kind": "uniform", "max_atoms": 4}, regularizer=None)
+    second = first.replace(regularizer=second_penalty)
+    mf.save(early := mf.solve(first, [5]), tmp_path / "early.nc")
+    late = mf.solve(second, [30], start=mf.load(tmp_path / "early.nc"))
+    assert late.sizes["state_grid"] > 3 * early.sizes["state_grid"]
+    start = mf.solve((atoms := as_atoms(first, 0.4))[0], [5], bins=early.edge, tol=1e-4)
+    rows = mf.solve(atoms[0].replace(regularizer=second_penalty), [30], start=start)
+    assert_honest(late, Classes.of(late).errors(Classes.of(rows, atoms[1])))
+    whole = mf.join([early, late])
+    masses = whole.fine_marginal * np.diff(whole.fine_edge)
+    np.testing.assert_allclose(masses.sum("fine_x"), 1, atol=1e-6)
+    for time, stage in enumerate([early, late]):
+        peaks = whole.fine_marginal[time].max("fine_x"), stage.fine_marginal[0].max("fine_x")
+        np.testing.assert_allclose(*peaks, rtol=0.01)
+
+
+def test_nodes_that_do_not_fit_the_prior_are_refused():
+    problem = problem_with({"kind": "uniform", "max_atoms": 4}, regularizer=None)
+    start = mf.solve(problem, [1])
+    start["state_nodes"] = 1.01 * start["state_nodes"]
+    with pytest.raises(mf.InputError, match="damaged"):
+        mf.solve(problem, [2], start=start)
+
+
+def test_too_many_components_for_the_nodes_warn_with_an_honest_error(monkeypatch):
+    problem = problem_with({"kind": "laplace", "max_atoms": 4}, 1, 2)
+    good = mf.solve(problem, [15], tol=3e-3)
+    monkeypatch.setitem(node_choice._MOST_ATOMS, 1, 9)
+    with pytest.warns(mf.AccuracyWarning, match="reached an error of .* over 9 nodes"):
+        poor = mf.solve(problem, [15])
+    assert 1e-3 < Classes.of(poor).errors(Classes.of(good))[0] <= poor.error

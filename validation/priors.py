@@ -1,0 +1,128 @@
+"""`tol` for continuous priors and matrices: python -m validation.priors [COUNT] [SEED]
+
+Problems with an exact law come first, then the stored references, then COUNT drawn at random,
+which are judged class by class against a solve with an atom for every row. The command fails if a
+true error is above the reported one.
+"""
+
+import sys
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import meanfield_pde as mf
+from validation.random_problems import log_uniform
+from validation.reference.priors import PRIORS, Classes, as_atoms, exact_spike_and_slab
+
+FAMILIES = ("law, p = 1", "matrix", "law, p = 1", "matrix", "law, p = 2", "two estimates")
+
+
+def timed(problem: mf.Problem, times: Any = None, **keywords: Any) -> tuple[xr.Dataset, float]:
+    began = time.process_time()
+    result = mf.solve(problem, times, workers=1, progress=False, **keywords)
+    return result, time.process_time() - began
+
+
+def report(name: str, result: xr.Dataset, seconds: float, error: Any, joint_error: Any) -> bool:
+    figures = error, result.error.values, joint_error, result.density_error.values
+    cells = [f"{np.max(figure):.1e}" if figure is not None else "" for figure in figures]
+    nodes = result.sizes.get("state_grid")
+    print(f"| {name} | {' | '.join(cells)} | {nodes} | {seconds:.1f} |", flush=True)
+    return bool(
+        np.all(error <= figures[1]) and (joint_error is None or np.all(joint_error <= figures[3]))
+    )
+
+
+def without_a_penalty(name: str, prior: dict[str, Any], p: int) -> bool:
+    keys = {
+        "tau": 0.01,
+        "score": "-x^3",
+        "sources": [{"beta": 1.0}, {"beta": 0.0}][:p],
+        "prior": prior,
+        "initial": {"overlap": [[0.5, 0.3], [0.2, 0.6]] if p == 2 else [[0.5]]},
+    }
+    times = [0, 30, 100, 300, 3000]
+    result, seconds = timed(mf.Problem(**keys), times)
+    exact = exact_spike_and_slab(keys, times, result.edge.values)
+    return report(f"{name}, p = {p}, exact", result, seconds, *Classes.pooled(result).errors(exact))
+
+
+def stored(name: str) -> bool:
+    """What the reference's own uncertainty does not explain. Particles are judged by their CDFs."""
+    result, seconds = timed(mf.load_problem(PRIORS / f"{name}.toml"))
+    ours, reference = Classes.pooled(result), np.load(PRIORS / f"{name}.npz")
+    gap = ours.marginal - reference["marginal"]
+    gaps = [
+        abs(ours.Q - reference["Q"]).max(),
+        abs(ours.R - reference["R"]).max(),
+        abs(gap).sum(-1).max() if name == "one-slab" else abs(gap.cumsum(-1)).max(),
+    ]
+    report(f"`{name}`", result, seconds, max(gaps), None)
+    return bool((gaps <= result.error.min().item() + reference["uncertainty"]).all())
+
+
+def draw(rng: np.random.Generator, family: str) -> tuple[mf.Problem, np.ndarray]:
+    k = 2 if family == "two estimates" else 1
+    p = {"law, p = 1": 1, "matrix": int(rng.integers(1, 5))}.get(family, 2)
+    tau = log_uniform(rng, *((0.004, 0.05) if family in FAMILIES[:2] else (0.03, 0.06)))
+    sparsity = rng.uniform(0.1, 0.6, p) if rng.random() < 0.7 else np.ones(p)
+    kind = str(rng.choice(["gaussian", "laplace", "uniform", "exponential"]))
+    prior: dict[str, Any] = {"kind": kind, "sparsity": sparsity}
+    if family == "law, p = 2":
+        sparsity = rng.uniform(0.4, 0.8, p)
+        prior = {"kind": "uniform", "sparsity": sparsity, "supports": "independent"}
+    elif family != "law, p = 1":
+        n = 600 if k == 1 else 350
+        entries = rng.standard_t(6, (n, p)) + rng.choice([0, 0.5])
+        prior = {"matrix": entries * (rng.random((n, p)) < np.maximum(sparsity, 0.5))}
+    penalty: dict[str, Any] = {"kind": str(rng.choice(["l1", "l1", "huber", "log", "mcp"]))}
+    penalty |= {"scale": log_uniform(rng, 0.2, 2)}
+    if rng.random() < 0.2:
+        penalty = {"function": lambda x: -1.0 * (x < 0), "kinks": [0]}
+    overlap = 0.7 * np.eye(k, p) + rng.uniform(-0.25, 0.25, (k, p))
+    problem = mf.Problem(
+        tau=tau,
+        score="-x^3",
+        sources=[{"beta": float(rng.choice([0, 0.95, 1]))} for _ in range(p)],
+        prior=prior,
+        regularizer=penalty | {"strength": log_uniform(rng, 0.05, 0.6)},
+        initial={"overlap": overlap / max(1, np.linalg.norm(overlap, 2) / 0.9)},
+    )
+    return problem, np.array([0.3, 1]) * rng.uniform(1, 4) / tau
+
+
+def at_random(rng: np.random.Generator, family: str) -> bool:
+    problem, times = draw(rng, family)
+    bins = 60 if problem.k == 2 else None
+    result, seconds = timed(problem, times, bins=bins)
+    deviation = np.sqrt(1 - (result.Q**2).sum("source").max().item())
+    atoms, labels = as_atoms(problem, 3 * deviation)
+    reference = Classes.of(timed(atoms, times, bins=result.edge)[0], labels)
+    kind = problem.to_dict()["prior"].get("kind", f"p = {problem.p}")
+    name = f"{family} ({kind}, {problem.regularizer.kind})"
+    return report(name, result, seconds, *Classes.of(result).errors(reference))
+
+
+def main(count: int = 18, seed: int = 0) -> None:
+    warnings.simplefilter("ignore", mf.InputWarning)
+    print("| Problem | True error | `error` | Of the joint | `density_error` | Nodes | Seconds |")
+    print("|---|---|---|---|---|---|---|")
+    timed(mf.load_problem(PRIORS / "spike-and-slab.toml"), [0.1], tol=0.1)  # compiles
+    held = []
+    for p in 1, 2:
+        slab = {"sparsity": [0.2, 0.1][:p], "supports": "independent"}
+        held.append(without_a_penalty("Gaussian", {"kind": "gaussian"}, p))
+        held.append(without_a_penalty("Spike and slab", {"kind": "gaussian", **slab}, p))
+    held += [stored("one-slab"), stored("spike-and-slab")]
+    for index in range(count):
+        held.append(
+            at_random(np.random.default_rng([seed, index]), FAMILIES[index % len(FAMILIES)])
+        )
+    sys.exit(0 if all(held) else f"{held.count(False)} errors are above the reported ones.")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
