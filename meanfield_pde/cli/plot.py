@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import io
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # The default is the first that the results allow.
-_OF_A_SWEEP = ("bifurcation", "phase-diagram", "curves", "overlay", "roc")
+_OF_A_SWEEP = ("bifurcation", "phase-diagram", "curves", "overlay", "overlaps", "roc")
 _OF_ONE_RUN = (
     "phase-portrait",
     "joint",
@@ -32,7 +33,20 @@ _OF_ONE_RUN = (
 )
 _KINDS = sorted({*_OF_A_SWEEP, *_OF_ONE_RUN, "animation", "history", "learnable-region"})
 _OF_TWO_FILES = ("joint", "marginals", "overlaps", "animation")
-_OF_MANY_FILES = ("overlay", "roc")
+_OF_MANY_FILES = ("overlay", "roc", "overlaps")
+_FILMS = (".gif", ".mp4")
+_INCHES = click.FloatRange(1, 40)
+
+
+def _limits(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "shared") else options.values_of(text)
+
+
+def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    """A lone whole number is a count."""
+    if text is None:
+        return None
+    return int(text) if text.isdecimal() else options.values_of(text)
 
 
 @click.command()
@@ -41,22 +55,48 @@ _OF_MANY_FILES = ("overlay", "roc")
     "-o",
     "--output",
     type=options.PATH,
-    help="A picture (.png, .pdf, .svg, .gif), or a folder for all the usual ones "
-    "[default: named after the first file].",
+    help="A picture (.png, .pdf, .svg), an animation (.gif, .mp4), or a folder for all the "
+    "usual pictures [default: named after the first file].",
 )
 @click.option("--kind", type=click.Choice(_KINDS), metavar="KIND", help=f"{', '.join(_KINDS)}.")
+@click.option(
+    "--at",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=options.keyed(str),
+    help="Choose this value of a sweep's key, as tau=0.02. Repeatable.",
+)
 @options.times
 @click.option("--estimate", type=int, metavar="I", help="The estimate to draw, counted from 1.")
+@click.option("--entries", metavar="PAIRS", callback=options.listed, help="Of Q, as [1,1],[2,2].")
 @click.option("--by-atom", is_flag=True, default=None, help="Draw each atom's marginal.")
+@click.option("--by-support", is_flag=True, default=None, help="Split each marginal by support.")
+@click.option("--log", is_flag=True, default=None, help="Use a logarithmic scale.")
+@click.option("--spread", metavar="std|quantiles|runs", help="How SGD's overlaps are drawn.")
+@click.option(
+    "--limits", metavar="LOW,HIGH|shared", callback=_limits, help="Of the joint density's axes."
+)
+@click.option("--levels", metavar="COUNT|LIST", callback=_levels, help="The joint's contours.")
+@click.option("--cmap", metavar="NAME", help="The joint density's colour map.")
 @click.option("--value", metavar="NAME", help="The variable of a sweep to draw.")
+@click.option("--optimum", metavar="auto|min|max|none", help="The point of a sweep to star.")
+@click.option("--label", help="The curves' name in the legend.")
+@click.option("--size", type=(_INCHES, _INCHES), metavar="W H", help="In inches.")
 @click.option("--title", help="Shown as it is.")
 @click.option("--show", is_flag=True, help="Open it in a window too, if there is a screen.")
 def plot(
-    files: tuple[Path, ...], output: Path | None, kind: str | None, show: bool, **given: Any
+    files: tuple[Path, ...],
+    output: Path | None,
+    kind: str | None,
+    at: dict[str, str],
+    show: bool,
+    **given: Any,
 ) -> None:
     """Draw one stored result, or the theory over the simulation."""
     given = {name: value for name, value in given.items() if value is not None}
-    results = {file: mf.load(file) for file in files}
+    if any(map(math.isnan, given.get("size", ()))):
+        raise InputError("--size: give a width and a height in inches.")
+    results = _points({file: mf.load(file) for file in files}, at)
     if output is None:
         ending = f"-{kind}.gif" if kind == "animation" else f"-{kind}.png" if kind else ".png"
         output = files[0].with_name(files[0].stem + ending)
@@ -64,12 +104,15 @@ def plot(
     if not is_folder:
         check_replaceable(output, *files)
         _check_picture_ending(output)
-    if kind == "animation" or (kind is None and output.suffix.lower() == ".gif"):
+    if kind == "animation" or (kind is None and output.suffix.lower() in _FILMS):
         if is_folder:
-            raise InputError(f"-o = {output}: give a name that ends in .gif.")
+            raise InputError(f"-o = {output}: give a name that ends in .gif or .mp4.")
         click.echo(f"Wrote {_draw('animation', results, given | {'path': output})}")
         return
+    size = given.pop("size", None)
     figures = _figures(kind, results, given, every=is_folder)
+    for figure in figures.values() if size else ():
+        figure.set_size_inches(size)
     if is_folder:
         make_folder(output)
     named = {output / f"{k}.png" if is_folder else output: f for k, f in figures.items()}
@@ -79,11 +122,46 @@ def plot(
     finish(list(figures.values()), show)
 
 
+def _points(results: dict[Path, xr.Dataset], at: dict[str, str]) -> dict[Path, xr.Dataset]:
+    """Each result at the chosen values of those keys that it has."""
+    keys = {file: _sweep_keys(result) for file, result in results.items()}
+    known = list(dict.fromkeys(key for some in keys.values() for key in some))
+    for key in at:
+        if key not in known:
+            remedy = f"give one of the keys {', '.join(known)}" if known else "give a sweep's file"
+            raise InputError(f"--at {key}: {remedy}.")
+    return {
+        file: result.isel({key: _index(result[key], at[key]) for key in at if key in keys[file]})
+        for file, result in results.items()
+    }
+
+
+def _index(key: xr.DataArray, text: str) -> int:
+    """A number may be rounded to the six digits that are printed."""
+    values, wanted = key.values.tolist(), options.value_of(text) if key.dtype.kind == "f" else text
+    while isinstance(wanted, list) and len(wanted) == 1:  # as in prior.sparsity=[0.3]
+        (wanted,) = wanted
+    if wanted in values:
+        return int(values.index(wanted))
+    if isinstance(wanted, int | float):
+        nearest = min(values, key=lambda value: abs(value - wanted))
+        if math.isclose(nearest, wanted, rel_tol=1e-5):
+            return int(values.index(nearest))
+    choices = ", ".join(repr(value) if isinstance(value, str) else f"{value:g}" for value in values)
+    raise InputError(f"--at {key.name}={text}: give one of {choices}.")
+
+
+def _sweep_keys(result: xr.Dataset) -> list[str]:
+    from meanfield_pde.plot._reading import sweep_keys
+
+    return sweep_keys(result)
+
+
 def _figures(
     kind: str | None, results: dict[Path, xr.Dataset], given: dict[str, Any], every: bool
 ) -> dict[str, Figure]:
     first = next(iter(results.values()))
-    usual: tuple[str, ...] = _OF_A_SWEEP if first.attrs["kind"] == "sweep" else _OF_ONE_RUN
+    usual: tuple[str, ...] = _OF_A_SWEEP if _sweep_keys(first) else _OF_ONE_RUN
     if len(results) > 1:
         usual = _OF_TWO_FILES[:3] if len(results) == 2 else _OF_MANY_FILES
     figures, refusals = {}, []
@@ -92,11 +170,13 @@ def _figures(
             continue  # it would repeat the marginals
         try:
             figures[name] = _draw(name, results, given)
-        except InputError as refusal:
-            refusals.append(f"{name}: {refusal}")
+        except InputError as error:
+            refusals.append(f"{name}: {error}")
         if figures and not every:
             break
     if not figures:
+        if any(".isel(" in text for text in refusals):
+            refusals.append("Here, --at KEY=VALUE chooses a value of a sweep's key.")
         raise InputError("\n".join(["Nothing can be drawn.", *refusals]))
     return figures
 
@@ -112,7 +192,9 @@ def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> 
         raise InputError("This result has no steady state to draw.")
     if kind == "roc":
         datasets = [r if "auc" in r else mf.recovery(r) for r in datasets]
-    if kind in _OF_MANY_FILES and len(datasets) > 1:
+    simulated = sorted("run" in result.dims for result in datasets)
+    is_pair = kind in _OF_TWO_FILES and simulated == [False, True]
+    if kind in _OF_MANY_FILES and len(datasets) > 1 and not is_pair:
         stems = [file.stem for file in results]
         labels = stems if len(set(stems)) == len(stems) else map(str, results)
         return function(dict(zip(labels, datasets, strict=True)), **keywords)
@@ -125,8 +207,9 @@ def _check_picture_ending(file: Path) -> None:
     from matplotlib.backend_bases import FigureCanvasBase
 
     formats = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # which needs LaTeX
-    if file.suffix[1:].lower() not in formats | {"gif"}:
-        endings = ", ".join(sorted(formats | {"gif"}))
+    formats |= {ending[1:] for ending in _FILMS}
+    if file.suffix[1:].lower() not in formats:
+        endings = ", ".join(sorted(formats))
         raise InputError(f"-o = {file}: give a name that ends in one of {endings}.")
 
 

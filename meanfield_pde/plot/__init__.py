@@ -6,16 +6,21 @@ title : str, optional
     Shown as it is, `$` and `_` included.
 ax : Axes or array of Axes, optional
     One for each panel, row by row. By default a new figure is made.
+label : str, optional
+    In the plots of curves: this call's name in the legend. Calls that share axes take new colours,
+    and add to the legend.
 """
 
 from meanfield_pde.plot._animation import animation
+from meanfield_pde.plot._bifurcation import bifurcation
+from meanfield_pde.plot._history import history
 from meanfield_pde.plot._joint import joint
 from meanfield_pde.plot._learnability import learnability, learnable_region, staircase
-from meanfield_pde.plot._marginals import history, marginals, overlay
+from meanfield_pde.plot._marginals import marginals, overlay
 from meanfield_pde.plot._overlaps import overlaps
 from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._roc import roc
-from meanfield_pde.plot._sweeps import bifurcation, curves, phase_diagram
+from meanfield_pde.plot._sweeps import curves, phase_diagram
 
 __all__ = [
     "animation",

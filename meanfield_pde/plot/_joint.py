@@ -1,30 +1,34 @@
 """The joint density of two estimates."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import Colormap, LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import SHADE, Canvas, Legend, Panels
+from meanfield_pde.plot._canvas import Canvas, Interval, Panels
+from meanfield_pde.plot._colours import distance
+from meanfield_pde.plot._contours import Plane, half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
 
 Pair = tuple[int, int]
 
 _CALLS = "solve or simulate"
-_CONTOUR = "#C2410C"
+_CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
 _BLUES = list(colormaps["Blues"](np.linspace(0.12, 1, 8)))
+_MOST_LEVELS = 100
 
 
 def joint(
@@ -33,6 +37,9 @@ def joint(
     *,
     times: ArrayLike | None = None,
     estimates: Pair | None = None,
+    limits: Interval | str | None = None,
+    levels: ArrayLike | None = None,
+    cmap: Colormap | str | None = None,
     title: str | None = None,
     ax: Panels = None,
 ) -> Figure:
@@ -42,56 +49,82 @@ def joint(
     ----------
     pde, sgd
         Results of `solve` and `simulate`; either may be left out. With one estimate the joint
-        density is the marginal, and that is drawn.
+        density is the marginal, and that is drawn, with no use for `levels` and `cmap`.
     times
         One column for each. The default is up to four of the times that both have.
     estimates
         Two of the estimates, counted from 1. The default is one row for each pair.
+    limits
+        (low, high) of every axis, or "shared" for one interval that holds the mass of every
+        panel. By default each panel is cropped to its own mass.
+    levels
+        The contours' densities, or their number. The default is two to a decade, down to one that
+        holds 99% of the mass, and a dashed one round any mode that those do not set apart.
+    cmap
+        A matplotlib colour map, or its name.
     """
     pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
+    shared = isinstance(limits, str) and limits == "shared"
+    interval = None if limits is None or shared else _interval(limits)
     if all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
-        return marginals(pde, sgd, times=times, title=title, ax=ax)
-    if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
-        pde = pde.rename(branch="time").assign_coords(time=[np.inf])
-    scene = JointScene(pde, sgd, times, most=4)
-    pairs = scene.pairs(estimates)
-    count = len(pairs) * len(scene.times)
-    canvas = Canvas(ax, title, count, len(scene.times) if len(pairs) > 1 else 4, _size(count))
-    for panel, (pair, time) in zip(
-        canvas.axes, ((pair, time) for pair in pairs for time in scene.times), strict=True
-    ):
+        figure = marginals(pde, sgd, times=times, title=title, ax=ax)
+        panels = figure.axes if ax is None else list(np.ravel(np.array(ax, object)))
+    else:
+        if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
+            pde = pde.rename(branch="time").assign_coords(time=[np.inf])
+        scene = JointScene(pde, sgd, times, 4, levels, cmap)
+        canvas = _draw_panels(scene, scene.pairs(estimates), title, ax)
+        figure, panels = canvas.finished(), canvas.axes
+    if limits is not None:
+        axes = [(panel, "x") for panel in panels]
+        axes += [(panel, "y") for panel in panels if panel.collections]  # not a marginal's height
+        interval = interval or read.hull([getattr(panel, f"get_{x}lim")() for panel, x in axes])
+        for panel, x in axes:
+            panel.set(**{f"{x}lim": interval})
+    return figure
+
+
+def _draw_panels(scene: "JointScene", pairs: list[Pair], title: str | None, ax: Panels) -> Canvas:
+    places = [(pair, time) for pair in pairs for time in scene.times]
+    size = (3.0, 2.9) if len(places) > 1 else (4.6, 3.8)
+    canvas = Canvas(ax, title, len(places), len(scene.times) if len(pairs) > 1 else 4, size)
+    for panel, (pair, time) in zip(canvas.axes, places, strict=True):
         scene.draw(panel, pair, time)
         scene.frame(panel, pair, [time])
     scene.explain(canvas, rows=len(pairs))
-    return canvas.finished()
-
-
-def _size(count: int) -> tuple[float, float]:
-    return (3.0, 2.9) if count > 1 else (4.6, 3.8)
+    return canvas
 
 
 class JointScene:
     """The two results' densities on one logarithmic scale, for all times and pairs."""
 
     def __init__(
-        self, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: ArrayLike | None, most: int
+        self,
+        pde: xr.Dataset | None,
+        sgd: xr.Dataset | None,
+        times: ArrayLike | None,
+        most: int,
+        levels: ArrayLike | None = None,
+        cmap: Colormap | str | None = None,
     ) -> None:
-        self._pde, self._sgd = pde, sgd
+        self._pde = pde
         self._given = [result for result in (pde, sgd) if result is not None]
         if any("density" not in result for result in self._given):
             raise InputError("This result has no joint density: plot its marginals.")
+        if levels is not None and pde is None:
+            raise refusal("levels", levels, "the contours are the solver's, so give its result too")
         self.times = read.shared_times(self._given, times, most)
-        first = self._given[0]
-        peaks = [
-            _plane(first, pair, time).max() for pair in self.pairs(None) for time in self.times
-        ]
+        planes = (_plane(self._given[0], pair, t) for pair in self.pairs(None) for t in self.times)
+        peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
         top = max(*peaks, 1e-12)
+        floor = max(floors[floors > 0].min(initial=top), top / 1e8)
+        self._levels, self._marks_modes = _levels(levels, floor, top), levels is None
         least = np.clip(min(peaks) / 50, top / 1e4, top / 300)
-        self._norm = LogNorm(least, top)
-        self._levels = 10 ** (np.arange(np.ceil(2 * np.log10(2 * least)), 2 * np.log10(top)) / 2)
-        # In a histogram only an empty bin is white.
-        shades = ["white", *_BLUES] if sgd is None else _BLUES
-        self._fill = LinearSegmentedColormap.from_list("density", shades)
+        self._norm = LogNorm(min(least, self._levels[0] / 2), top)
+        self._fill = _colour_map(cmap, histogram=sgd is not None)
+        shades = list(self._fill(np.linspace(0, 1, 32)))
+        clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.35]
+        self._ink = (clear or _CONTOURS)[0]
 
     def pairs(self, estimates: Pair | None) -> list[Pair]:
         numbers = self._given[0].estimate.values.tolist()
@@ -104,22 +137,31 @@ class JointScene:
     def draw(self, panel: Axes, pair: Pair, time: float) -> None:
         filled = self._given[-1]
         edges = [read.bin_edges(filled, f"x{i}") for i in pair]
-        values = np.ma.masked_less_equal(_plane(filled, pair, time), 0)
+        values = np.ma.masked_less_equal(_plane(filled, pair, time).density, 0)
         panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
         if self._pde is not None:
-            # The contours are traced in the logarithm, which is nearly quadratic at a peak.
-            height = np.log(np.maximum(_plane(self._pde, pair, time), self._levels[0] / 1e3))
-            levels = [v for v in np.log(self._levels) if height.min() < v < height.max()]
-            if levels and min(height.shape) > 1:
-                centres = [self._pde[f"x{i}"].values for i in pair]
-                panel.contour(
-                    *centres, height, levels, colors=_CONTOUR, linewidths=0.7, linestyles="solid"
-                )
+            centres = [self._pde[f"x{i}"].values for i in pair]
+            plane = _plane(self._pde, pair, time)
+            self._trace(panel, centres, plane.density, self._levels, "solid")
+            for level, region in unmarked_modes(plane, self._levels) if self._marks_modes else ():
+                alone = np.where(region, plane.density, np.minimum(plane.density, 0.999 * level))
+                self._trace(panel, centres, alone, np.array([level]), "dashed")
         heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
         panel.set(title=heading, xlabel=f"$x_{pair[0]}$", ylabel=f"$x_{pair[1]}$")
 
+    def _trace(
+        self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, style: str
+    ) -> None:
+        # In the logarithm, which is nearly quadratic at a peak.
+        height = np.log(np.maximum(density, self._levels[0] / 1e3))
+        crossed = [level for level in np.log(levels) if height.min() < level < height.max()]
+        if crossed and min(height.shape) > 1:
+            panel.contour(
+                *centres, height, crossed, colors=self._ink, linewidths=0.7, linestyles=style
+            )
+
     def frame(self, panel: Axes, pair: Pair, times: ArrayLike) -> None:
-        """Show where the mass is at those times."""
+        """Show where the mass is at those times, as far as the bins reach."""
         for estimate, limits in zip(pair, ("xlim", "ylim"), strict=True):
             intervals = [
                 read.occupied(read.bin_edges(result), density)
@@ -129,7 +171,10 @@ class JointScene:
                 .transpose("time", "x")
                 .values
             ]
-            panel.set(**{limits: read.hull(intervals)})
+            edges = np.concatenate([read.bin_edges(r, f"x{estimate}") for r in self._given])
+            bins = edges.min(), edges.max()
+            low, high = np.clip(read.hull(intervals), *bins)
+            panel.set(**{limits: (low, high) if low < high else bins})
 
     def explain(self, canvas: Canvas, rows: int = 1) -> None:
         scale = ScalarMappable(self._norm, self._fill)
@@ -137,20 +182,51 @@ class JointScene:
             scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
         )
         if self._pde is not None:
-            bar.add_lines(self._levels, [_CONTOUR] * len(self._levels), [0.7] * len(self._levels))
+            bar.add_lines(self._levels, [self._ink] * len(self._levels), [0.7] * len(self._levels))
         if len(self._given) == 2:
-            entries: Legend = {
-                "PDE": Line2D([], [], color=_CONTOUR, linewidth=1),
-                "SGD": Patch(color=SHADE),
+            styles: dict[str, Any] = {
+                "PDE": Line2D([], [], color=self._ink, linewidth=1),
+                "SGD": Patch(color=self._fill(0.3)),
             }
-            canvas.legend(entries, below=True)
+            canvas.legend(styles=styles, below=True)
 
 
-def _plane(result: xr.Dataset, pair: Pair, time: float) -> Floats:
+def _plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
     """The pooled density of two estimates, with the second along the rows."""
     density = read.pooled(result.sel(time=time), "density")
-    axes = [f"x{i}" for i in pair]
+    axes = [f"x{i}" for i in pair[::-1]]
     for other in set(map(str, density.dims)) - set(axes):
         widths = xr.DataArray(np.diff(read.bin_edges(result, other)), dims=other)
         density = (density * widths).sum(other)
-    return np.array(density.transpose(*axes[::-1]))
+    heights, breadths = (np.diff(read.bin_edges(result, axis)) for axis in axes)
+    return Plane(np.array(density.fillna(0).transpose(*axes)), np.outer(heights, breadths))
+
+
+def _interval(limits: Any) -> Interval:
+    ends = [] if isinstance(limits, str) else finite_array("limits", limits, 1).tolist()
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise refusal("limits", limits, 'give (low, high) with low below high, or "shared"')
+    return ends[0], ends[1]
+
+
+def _levels(levels: ArrayLike | None, floor: float, top: float) -> Floats:
+    if levels is None:
+        return half_decades(floor, top)
+    if np.isscalar(levels):
+        count = whole_number("levels", levels, 1, _MOST_LEVELS)
+        return np.geomspace(min(floor, top / 2), top, count, endpoint=False)
+    densities = increasing("levels", finite_array("levels", levels, 1, _MOST_LEVELS))
+    if densities[0] <= 0 or densities[0] >= top:
+        raise refusal("levels", levels, f"give densities between 0 and the highest, {top:.3g}")
+    return densities
+
+
+def _colour_map(cmap: Colormap | str | None, histogram: bool) -> Colormap:
+    """In a histogram only an empty bin is blank. The solver's zeros are just low densities."""
+    if cmap is None:
+        cmap = LinearSegmentedColormap.from_list("density", ["white"] * (not histogram) + _BLUES)
+    elif isinstance(cmap, str) and cmap in colormaps:
+        cmap = colormaps[cmap]
+    if not isinstance(cmap, Colormap):
+        raise refusal("cmap", cmap, 'give a matplotlib colour map or its name, such as "viridis"')
+    return cmap if histogram else cmap.with_extremes(bad=cmap(0.0))

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.analysis.cubic_region import largest_sixth_moment
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import COLOURS, INK, SHADE, Canvas, Legend, Panels, colours
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._colours import COLOURS, INK, SHADE, colours
+from meanfield_pde.plot._legend import Entries
+from meanfield_pde.plot._names import listed, name_of
 from meanfield_pde.plot._sweeps import curves
 from meanfield_pde.storage.layout import stored_problem
 
@@ -27,12 +28,7 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
     """
     read.require_variable(result, "stable_overlap", "learnability")
     if read.sweep_keys(result):
-        figure = curves(result, "critical_tau", title=title, ax=ax)
-        panel = figure.axes[0] if ax is None else np.ravel(np.array(ax, object))[0]
-        for line in list(panel.lines):
-            x, y = np.asarray(line.get_xydata()).T
-            _mark_infinite(panel, x[np.isinf(y)], line.get_color())
-        return figure
+        return curves(result, "critical_tau", title=title, ax=ax)
     result = read.holding(result, "critical_tau", "learnability")
     tau = float(result["tau"] if "tau" in result.coords else json.loads(result.problem)["tau"])
     canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
@@ -42,37 +38,21 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
     critical = result.critical_tau.values
     top = 1.15 * critical[np.isfinite(critical)].max(initial=tau)
     rates.bar(sources, np.minimum(critical, top), width=0.6, color=SHADE)
-    _mark_infinite(rates, sources.values[np.isinf(critical)], INK)
+    for source in sources.values[np.isinf(critical)]:
+        rates.text(source, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large")
     overlaps.vlines(sources, low, high, color=SHADE, linewidth=size / 2)
-    entries: Legend = {
-        f"τ = {tau:g}": rates.axhline(tau, color=COLOURS[1], linewidth=1.2),
+    entries: Entries = {
+        rf"$\tau$ = {tau:g}": rates.axhline(tau, color=COLOURS[1], linewidth=1.2),
         "stable": overlaps.plot(sources, high, "o", color=INK, ms=size)[0],
         "threshold": overlaps.plot(sources, low, "o", color=INK, ms=size, mfc="white")[0],
     }
-    rates.set(ylabel="critical τ", ylim=(0, top if np.isinf(critical).any() else None))
-    overlaps.set(ylabel="overlap", ylim=(-1.05 if (high < 0).any() else 0, 1.05))
+    rates.set(ylabel=name_of("critical_tau"), ylim=(0, top if np.isinf(critical).any() else None))
+    overlaps.set(ylabel=name_of("Q"), ylim=(-1.05 if (high < 0).any() else 0, 1.05))
     for panel in canvas.axes:
         panel.set(xlabel="source", xlim=(int(sources[0]) - 0.6, int(sources[-1]) + 0.6))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(entries)
     return canvas.finished()
-
-
-def _mark_infinite(panel: Axes, places: Floats, colour: Any) -> None:
-    """Write ∞ at the panel's top, where a critical τ has no height to draw."""
-    for x in places:
-        panel.update_datalim([(x, 0)], updatey=False)
-        panel.autoscale_view()
-        panel.text(
-            x,
-            0.99,
-            "∞",
-            color=colour,
-            ha="center",
-            va="top",
-            size="large",
-            transform=panel.get_xaxis_transform(),
-        )
 
 
 def learnable_region(
@@ -112,7 +92,7 @@ def learnable_region(
     canvas, entries = Canvas(ax, title, size=(5.6, 3.5)), {}
     for tau, colour in zip(rates, colours(len(rates), ordered=True), strict=True):
         edge = np.clip(largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
-        (entries[f"τ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
+        (entries[rf"$\tau$ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
         canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
     canvas.ax.fill_between(fourth, 0, fourth**2, color="0.92", zorder=2.5, linewidth=0)
     canvas.ax.text(0.97, 0.04, "no law", transform=canvas.ax.transAxes, ha="right", color="0.4")
@@ -123,24 +103,29 @@ def learnable_region(
             named.append(i)
             style: dict[str, Any] = {"textcoords": "offset points", "size": "small"}
             canvas.ax.annotate(str(i + 1), (m4[i], m6[i]), (1, 5), **style)
-    canvas.ax.set(xlabel="$m_4$", ylabel="$m_6$", xlim=(1, right), ylim=(0, top))
-    canvas.legend(entries, "edge of learning")
+    canvas.ax.set(xlabel="fourth moment $m_4$", ylabel="sixth moment $m_6$")
+    canvas.ax.set(xlim=(1, right), ylim=(0, top))
+    canvas.legend(entries, title="edge of learning")
     return canvas.finished()
 
 
-def staircase(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
+def staircase(
+    result: xr.Dataset, *, label: str | None = None, title: str | None = None, ax: Panels = None
+) -> Figure:
     """The number of recovered components against τ, by the decoupled formula and the full ODE."""
     result = read.holding(result, "decoupled", "staircase")
-    canvas, taus = Canvas(ax, title, size=(6.0, 3.3)), np.atleast_1d(result.tau.values)
+    own, taus = read.own_label(label), np.atleast_1d(result.tau.values)
+    canvas = Canvas(ax, title, size=(6.0, 3.3))
     # The formula's steps are known exactly, so they are not tied to the sampled τ.
     critical = result.critical_tau.values
     steps = np.unique(np.clip([taus[0], *critical, taus[-1]], taus[0], taus[-1]))
     counts = np.minimum((critical > steps[:, None]).sum(axis=1), result.sizes["estimate"])
-    entries: Legend = {
-        "decoupled": canvas.ax.step(steps, counts, where="post", color=COLOURS[0])[0],
-        "full ODE": canvas.ax.plot(taus, result.recovered, "o", color=COLOURS[1], ms=3.5)[0],
+    line, dots = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
+    entries: Entries = {
+        listed(own, "decoupled"): canvas.ax.step(steps, counts, where="post", color=line)[0],
+        listed(own, "full ODE"): canvas.ax.plot(taus, result.recovered, "o", color=dots, ms=3.5)[0],
     }
-    canvas.ax.set(xlabel="τ", ylabel="recovered components", xscale="log")
+    canvas.ax.set(xlabel=name_of("tau"), ylabel="recovered components", xscale="log")
     canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     canvas.legend(entries)
     return canvas.finished()

@@ -1,21 +1,29 @@
 """The density of one estimate's coordinates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import COLOURS, INK, SHADE, Canvas, Panels, colours
+from meanfield_pde.plot._canvas import Canvas, Panels, include
+from meanfield_pde.plot._colours import INK, SHADE
+from meanfield_pde.plot._legend import thinned
+from meanfield_pde.plot._names import listed
+from meanfield_pde.plot._shares import ByAtom, BySupport, Shares
 
 _CALLS = "solve, simulate or steady_states"
+_POOLED = Shares()
+_DECADES = 5  # on a logarithmic axis
+_TINT = 0.3  # the opacity of a histogram in its curve's colour
 
 
 def marginals(
@@ -24,6 +32,9 @@ def marginals(
     *,
     times: ArrayLike | None = None,
     by_atom: bool = False,
+    by_support: bool = False,
+    log: bool = False,
+    label: str | None = None,
     title: str | None = None,
     ax: Panels = None,
 ) -> Figure:
@@ -38,6 +49,11 @@ def marginals(
         The default is up to four of the times that both have.
     by_atom
         Draw each atom's share w_a P_a instead of their sum. Of many atoms, the heaviest are drawn.
+    by_support
+        Draw two shares instead of their sum: that of the rows where the source that the estimate
+        matches is not zero, and that of the rest.
+    log
+        Use a logarithmic density, which shows the tails.
     """
     pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
     given = [result for result in (pde, sgd) if result is not None]
@@ -51,22 +67,30 @@ def marginals(
             raise InputError("This result has no steady state to draw.")
     else:
         columns = {f"$t$ = {t:g}": {"time": t} for t in read.shared_times(given, times, 4)}
-    if by_atom and len({result.sizes["atom"] for result in given}) > 1:
-        raise InputError("The two results differ in their atoms: give two of one problem.")
+    if by_atom and by_support:
+        raise InputError("by_atom and by_support are two ways to split a marginal: give one.")
+    shares = ByAtom(given) if by_atom else BySupport(given) if by_support else _POOLED
+    names = [listed(read.own_label(label), name) for name in shares.names]
     estimates = given[0].estimate.values
     count = len(estimates) * len(columns)
     size = (3.0, 2.2) if count > 1 else (5.2, 3.2)
     canvas = Canvas(ax, title, count, len(columns) if len(estimates) > 1 else 4, size)
+    palette = canvas.colours(len(names)) if any(names) or canvas.taken else None
     panels = iter(canvas.axes)
     for estimate in estimates:
         for heading, where in columns.items():
             panel = next(panels)
-            draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, by_atom)
-            if estimate == estimates[0]:
-                panel.set_title(heading)
+            draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, shares, palette, log)
+            if estimate == estimates[0]:  # no one heading fits the times of several calls
+                panel.set_title("" if canvas.taken and panel.get_title() != heading else heading)
             if heading == next(iter(columns)):
                 panel.set_ylabel("density")
-    explain_marginals(canvas, given, by_atom)
+    if palette is None:
+        explain_marginals(canvas, given)
+    else:
+        drawn = canvas.ax.patches if pde is None else canvas.ax.lines
+        curves = dict(zip(names, drawn[-len(names) :], strict=True))
+        canvas.legend(curves, _styles(given, "0.8"), shares.heading)
     return canvas.finished()
 
 
@@ -75,41 +99,61 @@ def draw_marginal(
     pde: xr.Dataset | None,
     sgd: xr.Dataset | None,
     where: dict[str, Any],
-    by_atom: bool = False,
+    shares: Shares = _POOLED,
+    palette: Sequence[Any] | None = None,
+    log: bool = False,
 ) -> None:
-    intervals = []
+    """One panel. `where` holds the estimate, and the time or the branch."""
+    moment = {dim: place for dim, place in where.items() if dim != "estimate"}
+    drawn = []
     for result in sgd, pde:
         if result is None:
             continue
-        edges, here = read.bin_edges(result), result[["marginal", "weight"]].sel(where)
-        total = read.pooled(here, "marginal").values
-        curves = [(total, SHADE if result is sgd else INK)]
-        if by_atom:
-            shares = (here.weight * here.marginal).isel(atom=_heaviest(here))
-            curves = list(zip(shares.transpose("atom", "x").values, COLOURS, strict=False))
-        for density, colour in curves:
+        edges = read.bin_edges(result)
+        densities = shares.densities(result.sel(moment), where["estimate"])
+        inks = palette or [SHADE if result is sgd else INK]
+        for density, colour in zip(densities, inks, strict=True):
             if result is sgd:
-                panel.stairs(density, edges, fill=True, color=colour, alpha=0.3 if by_atom else 1)
+                panel.stairs(density, edges, fill=True, color=colour, alpha=_TINT if palette else 1)
             else:
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
-        intervals.append(read.occupied(edges, np.sum([c for c, _ in curves], axis=0)))
-    panel.set(xlabel=f"$x_{{{where['estimate']}}}$", xlim=read.hull(intervals), ylim=(0, None))
+            drawn.append((edges, density))
+    panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
+    _frame(panel, drawn, log)
 
 
-def explain_marginals(canvas: Canvas, given: list[xr.Dataset], by_atom: bool = False) -> None:
-    entries: dict[str, Any] = {}
-    heading = None
-    if len(given) == 2:
-        entries["PDE"] = Line2D([], [], color=INK, linewidth=1.1)
-        entries["SGD"] = Patch(color="0.8" if by_atom else SHADE)
-    if by_atom:
-        result, drawn = given[0], _heaviest(given[0])
-        for atom, colour in zip(drawn, COLOURS, strict=False):
-            entries[_atom_name(result.isel(atom=atom))] = Line2D([], [], color=colour)
-        if len(drawn) < result.sizes["atom"]:
-            heading = f"the {len(drawn)} heaviest of {result.sizes['atom']} atoms"
-    if entries:
-        canvas.legend(entries, heading)
+def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
+    canvas.legend(styles=_styles(given, SHADE))
+
+
+def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
+    if len(given) < 2:
+        return {}
+    return {"PDE": Line2D([], [], color=INK, linewidth=1.1), "SGD": Patch(color=shade)}
+
+
+def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
+    """Show where these densities, each with its edges, have their mass."""
+    held = [(edges, density) for edges, density in drawn if (density > 0).any()]
+    if not held:
+        return
+    values = np.concatenate([density[density > 0] for _, density in held])
+    top = values.max()
+    if log or panel.get_yscale() == "log":
+        floor = max(top / 10**_DECADES, values.min() / 2)
+        spans = [_above(edges, density, floor) for edges, density in held if max(density) >= floor]
+        if panel.get_yscale() != "log" and not panel.get_autoscaley_on():  # it may reach 0
+            panel.set_ylim(floor, max(top, panel.get_ylim()[1]))
+        panel.set_yscale("log")
+        include(panel, read.hull(spans), (floor, 2 * top))
+    else:
+        include(panel, read.hull([read.occupied(*curve) for curve in held]), (0, 1.05 * top))
+
+
+def _above(edges: Floats, density: Floats, floor: float) -> tuple[float, float]:
+    first, last = np.flatnonzero(density >= floor)[[0, -1]]
+    margin = 0.03 * (edges[last + 1] - edges[first])
+    return edges[first] - margin, edges[last + 1] + margin
 
 
 def overlay(
@@ -118,6 +162,7 @@ def overlay(
     estimate: int = 1,
     time: float | None = None,
     log: bool = False,
+    label: str | None = None,
     title: str | None = None,
     ax: Panels = None,
 ) -> Figure:
@@ -134,72 +179,32 @@ def overlay(
         Use a logarithmic density, which shows the tails.
     """
     members, key = read.members(results, "marginal", _CALLS)
-    states = {}
-    for label, result in members.items():
+    own, states = read.own_label(label), {}
+    for name, result in members.items():
         result = result.sel(estimate=read.chosen_estimate(result, estimate))
         if "branch" not in result.dims:
-            states[label] = read.at_time(result, time)
+            states[name] = read.at_time(result, time)
         elif (branch := read.best_branch(result)) is not None:
-            states[label] = branch
+            states[name] = branch
     if not states:
         raise InputError("None of these results has a stable steady state to draw.")
-    canvas, lines, intervals = Canvas(ax, title), {}, []
-    palette = colours(len(states), ordered=read.are_numbers(states))
-    for (label, state), colour in zip(states.items(), palette, strict=True):
-        density = read.pooled(state, "marginal").values
-        (lines[label],) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
-        intervals.append(read.occupied(read.bin_edges(state), density, 1e-6 if log else 1e-3))
-    top = canvas.ax.dataLim.y1
-    canvas.ax.set(
-        xlabel=f"$x_{{{estimate}}}$",
-        ylabel="density",
-        xlim=read.hull(intervals),
-        yscale="log" if log else "linear",
-        ylim=(top / 1e5, 2 * top) if log else (0, None),
-    )
-    if "" not in lines:
-        canvas.legend(lines, key)
+    drawn = [(read.bin_edges(s), read.pooled(s, "marginal").values) for s in states.values()]
+    canvas, lines, ordered = Canvas(ax, title), {}, read.are_numbers(states)
+    palette = canvas.colours(len(states), ordered=ordered)
+    for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
+        (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
+        lines[listed(own, name)] = line
+    canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
+    _frame(canvas.ax, drawn, log)
+    canvas.legend(thinned(lines) if ordered else lines, title=key)
     return canvas.finished()
-
-
-def history(
-    result: xr.Dataset, *, estimate: int = 1, title: str | None = None, ax: Panels = None
-) -> Figure:
-    """One estimate's pooled density against time, as a heat map. Ask the call for many times."""
-    result = read.holding(result, "marginal", "solve or simulate")
-    if result.sizes.get("time", 0) < 2:
-        raise InputError("A heat map needs several times: give times=np.linspace(0, T, 101).")
-    density = read.pooled(result.sel(estimate=read.chosen_estimate(result, estimate)), "marginal")
-    values, times = density.transpose("time", "x").values, result.time.values
-    edges = read.bin_edges(result)
-    canvas = Canvas(ax, title)
-    mesh = canvas.ax.pcolormesh(
-        np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]]),
-        edges,
-        values.T,
-        cmap="Blues",
-        norm=PowerNorm(0.5, vmin=0),  # the broad start then shows beside the narrow end
-        rasterized=True,
-    )
-    canvas.ax.figure.colorbar(mesh, ax=canvas.ax, label="density", pad=0.02)
-    limits = read.hull([read.occupied(edges, row, 5e-3) for row in values])
-    canvas.ax.set(xlabel="$t$", ylabel=f"$x_{{{estimate}}}$", ylim=limits)
-    return canvas.finished()
-
-
-def _heaviest(result: xr.Dataset) -> list[int]:
-    weights = result.weight.values.ravel()
-    heaviest = np.argsort(-weights, kind="stable")[: len(COLOURS)]
-    return sorted(int(atom) for atom in heaviest if weights[atom] > 0)
-
-
-def _atom_name(atom: xr.Dataset) -> str:
-    if "u" not in atom or atom.u.size > 3:
-        return f"atom {atom.atom.item()}"
-    entries = ", ".join(f"{value + 0:.3g}" for value in atom.u.values.ravel())
-    return f"u = ({entries})" if atom.u.size > 1 else f"u = {entries}"
 
 
 def _branch_name(branch: xr.Dataset) -> str:
-    overlaps = ", ".join(f"{value:.3f}" for value in branch.Q.values.ravel()[:4])
-    return f"{branch.branch.item()}: $Q$ = {overlaps}" + ("" if branch.stable else ", unstable")
+    name = f"branch {branch.branch.item()}"
+    if "stable" in branch and not branch.stable:
+        name += ", unstable"
+    if "Q" not in branch:
+        return name
+    overlaps = ", ".join(f"{round(value, 3) + 0:.3f}" for value in branch.Q.values.ravel()[:4])
+    return f"{name}\n$Q = {overlaps}$"

@@ -1,90 +1,220 @@
 """The overlaps against time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.checks import one_of, refusal
+from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import COLOURS, INK, Canvas, Panels, colours, entry_name
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._colours import INK
+from meanfield_pde.plot._legend import thinned
+from meanfield_pde.plot._names import TIME, entry_name, listed
+from meanfield_pde.plot._text import write
 
+Entry = tuple[int, int]
+Paths = tuple[xr.DataArray | None, xr.DataArray | None]  # the theory's Q and the runs'
+
+_CALLS = "solve, solve_overlap or simulate"
 _MARKERS = 20
-_MOST_IN_A_LEGEND = 12
+_MOST_NAMED, _MOST_PANELS = 9, 16
+_DOTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markerfacecolor": "white"}
+_QUANTILES = ((0.05, 0.95), (0.25, 0.75))
 
 
 def overlaps(
-    theory: xr.Dataset | None = None,
-    sgd: xr.Dataset | None = None,
+    theory: read.Family | None = None,
+    sgd: read.Family | None = None,
     *,
-    entries: Sequence[tuple[int, int]] | None = None,
+    entries: Sequence[Entry] | None = None,
+    spread: str = "std",
+    label: str | None = None,
     title: str | None = None,
     ax: Panels = None,
 ) -> Figure:
-    """Q against time: the theory as lines, SGD's mean as dots, and two deviations over its runs.
+    """Q against time: the theory as lines, and SGD as dots with the spread of its runs.
 
     Parameters
     ----------
     theory, sgd
         A result of `solve` or `solve_overlap`, and one of `simulate`; either may be left out.
+        Each may also be a sweep over one key, or a mapping from labels to results. Then the
+        colours stand for the points, and each entry has a panel.
     entries
         The pairs (estimate, source) to draw, counted from 1; all by default. Past nine, the
         colours stand for the estimates.
+    spread
+        "std" for the mean and two standard deviations, "quantiles" for the median with the middle
+        50% and 90% of the runs, or "runs" for every run.
     """
-    theory, sgd = read.theory_and_simulation(theory, sgd, "Q", "solve, solve_overlap or simulate")
-    paths = [None if result is None else path(result) for result in (theory, sgd)]
-    lines, runs = paths
-    some = next(Q for Q in paths if Q is not None)
-    every = [(int(i), int(j)) for i in some.estimate.values for j in some.source.values]
-    if entries is not None and (
-        np.shape(entries)[1:] != (2,) or not {*map(tuple, entries)} <= {*every}
-    ):
-        raise refusal("entries", entries, f"give pairs from {every[0]} to {every[-1]}")
-    chosen = every if entries is None else [(i, j) for i, j in entries]
-    names = {e: entry_name(*e) if len(chosen) <= 9 else f"estimate {e[0]}" for e in chosen}
-    distinct = list(dict.fromkeys(names.values()))
-    shades = [*COLOURS, "#8C510A"] if len(distinct) <= 9 else colours(len(distinct))
-    palette = dict(zip(distinct, shades, strict=False))
-
-    canvas = Canvas(ax, title, size=(6.2, 3.4))
-    for (estimate, source), name in names.items():
-        where, colour = {"estimate": estimate, "source": source}, palette[name]
-        if lines is not None:
-            style = ".-" if len(lines.time) == 1 else "-"
-            canvas.ax.plot(lines.time, lines.sel(where), style, color=colour, linewidth=1.3)
-        if runs is not None:
-            Q = runs.sel(where).transpose("run", "time").values
-            time, mean = runs.time.values, Q.mean(axis=0)
-            canvas.ax.plot(
-                time, mean, "-" if lines is None else "", marker="o", markevery=_marked(time),
-                markersize=3.5, markerfacecolor="white", color=colour,
-                linewidth=1.0 if lines is None else 0,
-            )  # fmt: skip
-            if len(Q) > 1:
-                spread = 2 * Q.std(axis=0, ddof=1)
-                band = np.clip([mean - spread, mean + spread], -1, 1)  # where an overlap can be
-                canvas.ax.fill_between(time, *band, color=colour, alpha=0.2, linewidth=0)
-    canvas.ax.set(xlabel="$t$", ylabel="overlap")
-    canvas.ax.margins(x=0.01)
-    canvas.ax.locator_params(axis="x", nbins=6)  # room for five-digit times
-
-    listed = distinct[:: -(-len(distinct) // _MOST_IN_A_LEGEND)]
-    legend: dict[str, Any] = {name: Line2D([], [], color=palette[name]) for name in listed}
-    if runs is not None:
-        if lines is not None:
-            legend["theory"] = Line2D([], [], color=INK, linewidth=1.3)
-        dots = Line2D([], [], color=INK, marker="o", markersize=3.5, mfc="white", linewidth=0)
-        if (count := runs.sizes["run"]) > 1:
-            legend[f"SGD ± 2 s.d.\n({count} runs)"] = Patch(color="0.85"), dots
-        else:
-            legend["SGD"] = dots
-    canvas.legend(legend, math=True)
+    spread, own = one_of("spread", spread, ("std", "quantiles", "runs")), read.own_label(label)
+    points, key = _points(theory, sgd)
+    chosen = _chosen(entries, points)
+    if list(points) == [""]:
+        canvas = Canvas(ax, title, size=(6.2, 3.4))
+        lines = _draw_entries(canvas, points[""], chosen, spread)
+    else:
+        if len(chosen) > _MOST_PANELS:
+            raise InputError(
+                f"Each of the {len(chosen)} overlaps would get a panel: choose up to "
+                f"{_MOST_PANELS}, as in entries=[(1, 1), (2, 2)]."
+            )
+        columns = min(4, len({source for _, source in chosen}) if entries is None else 4)
+        size = (3.3, 2.4) if len(chosen) > 1 else (6.2, 3.4)
+        canvas = Canvas(ax, title, len(chosen), columns, size)
+        lines = _draw_points(canvas, points, chosen, spread)
+    for panel in canvas.axes:
+        panel.set_xlabel(TIME)
+        panel.margins(x=0.01)
+        if panel.get_xscale() == "linear":
+            panel.locator_params(axis="x", nbins=6)  # room for five-digit times
+    named = {listed(own, name): line for name, line in lines.items()}
+    canvas.legend(named, _styles(points, spread), key)
     return canvas.finished()
+
+
+def _points(first: Any, second: Any) -> tuple[dict[str, Paths], str | None]:
+    """The paths by their names, and the key's name. Results of one name belong together."""
+    given = [family for family in (first, second) if family is not None]
+    if not any(map(_is_family, given)):
+        return {"": _paths(first, second)}, None
+    families, keys = zip(*(read.members(family, "Q", _CALLS) for family in given), strict=True)
+    names = list(dict.fromkeys(name for family in families for name in family))
+    if not names:
+        raise InputError("No point of this sweep has overlaps: see its status and message.")
+    if len({*keys} - {None}) > 1:
+        raise InputError("The two sweeps differ in their keys: give two over the same key.")
+    points = {name: _paths(*(family.get(name) for family in families)) for name in names}
+    if "" in points and len(points) > 1:  # a single result beside a family
+        points["SGD" if points[""][0] is None else "theory"] = points.pop("")
+    return points, next(filter(None, keys), None)
+
+
+def _is_family(given: Any) -> bool:
+    if isinstance(given, xr.Dataset):
+        return bool(read.sweep_keys(given))
+    return isinstance(given, Mapping)
+
+
+def _paths(first: Any, second: Any = None) -> Paths:
+    theory, sgd = read.theory_and_simulation(first, second, "Q", _CALLS)
+    runs = None if sgd is None else path(sgd)
+    if runs is not None and "run" not in runs.dims:  # one run, selected
+        runs = runs.expand_dims("run")
+    return None if theory is None else path(theory), runs
+
+
+def _chosen(entries: Sequence[Entry] | None, points: dict[str, Paths]) -> list[Entry]:
+    paths = [Q for pair in points.values() for Q in pair if Q is not None]
+    every = sorted(
+        {(int(i), int(j)) for Q in paths for i in Q.estimate.values for j in Q.source.values}
+    )
+    if entries is None:
+        return every
+    try:
+        chosen = [every[every.index((i, j))] for i, j in entries]
+    except (TypeError, ValueError):
+        chosen = []
+    if not chosen:
+        raise refusal("entries", entries, f"give pairs from {every[0]} to {every[-1]}")
+    return list(dict.fromkeys(chosen))
+
+
+def _draw_entries(canvas: Canvas, paths: Paths, chosen: list[Entry], spread: str) -> dict[str, Any]:
+    """One problem: a colour for each entry."""
+    few = len(chosen) <= _MOST_NAMED
+    names = {entry: entry_name(*entry) if few else f"estimate {entry[0]}" for entry in chosen}
+    distinct = list(dict.fromkeys(names.values()))
+    palette = dict(zip(distinct, canvas.colours(len(distinct)), strict=True))
+    lines = {name: _draw(canvas.ax, paths, e, palette[name], spread) for e, name in names.items()}
+    canvas.ax.set_ylabel("overlap $Q$")
+    return thinned({name: line for name, line in lines.items() if line})
+
+
+def _draw_points(
+    canvas: Canvas, points: dict[str, Paths], chosen: list[Entry], spread: str
+) -> dict[str, Any]:
+    """Several problems: a colour for each, and a panel for each entry."""
+    ordered, lines = read.are_numbers(points), dict[str, Line2D]()
+    palette = canvas.colours(len(points), ordered=ordered)
+    for panel, entry in zip(canvas.axes, chosen, strict=True):
+        for (name, paths), colour in zip(points.items(), palette, strict=True):
+            if line := _draw(panel, paths, entry, colour, spread):
+                lines.setdefault(name, line)
+        write(panel.yaxis.label, f"overlap {entry_name(*entry)}")
+    # One range for all, or an overlap that stays near 0 would look as large as the others.
+    heights = [y for panel in canvas.axes for y in panel.dataLim.intervaly if np.isfinite(y)]
+    for panel in canvas.axes:
+        panel.update_datalim([(0, height) for height in heights], updatex=False)
+        panel.autoscale_view()
+    return thinned(lines) if ordered else lines
+
+
+def _draw(panel: Axes, paths: Paths, entry: Entry, colour: Any, spread: str) -> Line2D | None:
+    """One entry of one problem. Returns the line for the legend, if the problem has that entry."""
+    theory, runs = (
+        Q.sel(estimate=entry[0], source=entry[1])
+        if Q is not None and entry[0] in Q.estimate and entry[1] in Q.source
+        else None
+        for Q in paths
+    )
+    line = None
+    if theory is not None:
+        style = ".-" if len(theory.time) == 1 else "-"
+        (line,) = panel.plot(theory.time, theory, style, color=colour, linewidth=1.3)
+    if runs is None:
+        return line
+    time, Q = runs.time.values, runs.transpose("run", "time").values
+    if spread == "runs":
+        opacity = float(np.clip(2 / np.sqrt(len(Q)), 0.1, 0.5))
+        style = ".-" if len(time) == 1 else "-"
+        panel.plot(time, Q.T, style, color=colour, linewidth=0.6, alpha=opacity, zorder=1.9)
+        return line or Line2D([], [], color=colour)
+    centre, bands = _summary(Q, spread)
+    (dots,) = panel.plot(
+        time, centre, color=colour, markevery=_marked(time), linewidth=0 if line else 1.0, **_DOTS
+    )
+    for band in bands:
+        panel.fill_between(time, *band, color=colour, alpha=0.2, linewidth=0)
+    return line or dots
+
+
+def _summary(Q: Floats, spread: str) -> tuple[Floats, list[Floats]]:
+    """The centre of the runs, and the bands about it."""
+    if len(Q) == 1:
+        return Q[0], []
+    if spread == "quantiles":
+        return np.median(Q, axis=0), [np.quantile(Q, ends, axis=0) for ends in _QUANTILES]
+    mean, width = Q.mean(axis=0), 2 * Q.std(axis=0, ddof=1)
+    return mean, [np.clip([mean - width, mean + width], -1, 1)]  # where an overlap can be
+
+
+def _styles(points: dict[str, Paths], spread: str) -> dict[str, Any]:
+    counts = {runs.sizes["run"] for _, runs in points.values() if runs is not None}
+    styles: dict[str, Any] = {}
+    if not counts:
+        return styles
+    if any(theory is not None for theory, _ in points.values()):
+        styles["theory"] = Line2D([], [], color=INK, linewidth=1.3)
+    runs = f"{max(counts)} runs" if len(counts) == 1 else "the runs"
+    dots = Line2D([], [], color=INK, linewidth=0, **_DOTS)
+    if spread == "runs":
+        name = "SGD" if counts == {1} else f"SGD, {runs}"
+        return styles | {name: Line2D([], [], color="0.5", linewidth=0.6)}
+    if counts == {1}:
+        return styles | {"SGD": dots}
+    if spread == "std":
+        return styles | {f"SGD, mean of {runs}": dots, r"$\pm 2$ s.d.": Patch(color="0.85")}
+    bands = {"middle 50%": Patch(color="0.7"), "middle 90%": Patch(color="0.85")}
+    return styles | {f"SGD, median of {runs}": dots} | bands
 
 
 def _marked(time: Floats) -> list[int]:
@@ -100,7 +230,4 @@ def path(result: xr.Dataset) -> xr.DataArray:
     read.shared_times([result], None, 1)
     if "Q_path" not in result or result.sizes["path_time"] < result.sizes["time"]:
         return result["Q"]
-    dense = result["Q_path"]
-    if "time" in dense.dims:  # put back after a selection
-        dense = dense.isel(time=0, drop=True)
-    return dense.rename(path_time="time")
+    return result["Q_path"].rename(path_time="time")

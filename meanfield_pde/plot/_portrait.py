@@ -10,7 +10,9 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import COLOURS, INK, Canvas, Panels, entry_name
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._colours import COLOURS, INK
+from meanfield_pde.plot._names import entry_name
 from meanfield_pde.plot._overlaps import path
 
 _MOST_ESTIMATES = 3
@@ -47,7 +49,7 @@ def phase_portrait(
         canvas.axes, ((row, time) for row in rows for time in moments), strict=True
     ):
         entries |= _draw(panel, result.sel(estimate=row), time)
-    canvas.legend(entries)
+    canvas.legend(styles=entries)
     return canvas.finished()
 
 

@@ -5,6 +5,7 @@ They go by its variables and not by its kind, so a selection or one point of a s
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,38 +13,67 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import finite_array, refusal
+from meanfield_pde._support.checks import finite_array, refusal, scalar
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._canvas import symbol
+from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._text import quoted
 from meanfield_pde.storage.layout import stored_settings
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
 
 _SELECTABLE = ("time", "branch", "estimate", "source", "atom")
+_DIMENSIONS = {  # those of them that each variable has
+    **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
+    **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
+    "weight": ("atom",),
+    "Q": ("time", "branch", "estimate", "source"),
+    "Q_path": ("estimate", "source"),
+}
+_PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
 
 
 def holding(result: Any, variable: str, calls: str) -> xr.Dataset:
-    """One point's result that has `variable`, with any dimension put back that `sel` dropped."""
+    """One point's result that has `variable`, with any dimension put back that `sel` dropped.
+
+    Where the result has a `fine_marginal`, that takes the place of its `marginal`.
+    """
     require_variable(result, variable, calls)
     if keys := sweep_keys(result):
         raise InputError(
             f"This sweep has many points: choose one, as in result.isel({dict.fromkeys(keys, 0)})."
         )
     dataset: xr.Dataset = result
-    for dim in ("x", "edge", "path_time", "time", "threshold"):  # a sweep pads them with NaN
+    for dim in _PADDED:
         if dim in dataset.dims and dim in dataset.coords and dataset[dim].isnull().any():
             same = [d for d in dataset.dims if d == dim or (dim == "x" and str(d)[1:].isdigit())]
             dataset = dataset.isel(dict.fromkeys(same, dataset[dim].notnull().values))
+    if variable == "marginal" and "fine_marginal" in dataset:
+        dataset = _with_fine_marginal(dataset)
     if variable in dataset and dataset[variable].isnull().all() and "status" in dataset:
         raise InputError(f"This point of the sweep has no {variable}. {dataset.message.item()}")
     dropped = [dim for dim in _SELECTABLE if dim in dataset.coords and not dataset[dim].ndim]
-    return dataset.expand_dims(dropped)
+    dataset = dataset.expand_dims(dropped)
+    for name, dims in _DIMENSIONS.items():
+        if name in dataset and (extra := [dim for dim in dropped if dim not in dims]):
+            dataset[name] = dataset[name].isel(dict.fromkeys(extra, 0), drop=True)
+    return dataset
+
+
+def _with_fine_marginal(result: xr.Dataset) -> xr.Dataset:
+    """`marginal` on the fine axis, whose edges become `x_edge`, since the joint keeps `edge`."""
+    if "x" in result.coords and result["x"].size < result["edge"].size - 1:  # the user's crop
+        low, high = bin_edges(result)[[0, -1]]
+        result = result.isel(fine_x=((low <= result.fine_x) & (result.fine_x <= high)).values)
+    if not result.sizes.get("fine_x"):
+        return result
+    result = result.drop_dims("x", errors="ignore")
+    return result.rename(fine_marginal="marginal", fine_x="x", fine_edge="x_edge")
 
 
 def require_variable(result: Any, variable: str, calls: str) -> None:
     if not isinstance(result, xr.Dataset):
         raise InputError(f"A {type(result).__name__} cannot be plotted: give a result of {calls}.")
-    if variable not in result:
+    if variable not in result and f"fine_{variable}" not in result:
         kind = result.attrs.get("kind")
         what = f"This result of {kind}" if kind else "This dataset"
         raise InputError(f"{what} has no {variable}: give a result of {calls}.")
@@ -84,9 +114,9 @@ def theory_and_simulation(
 
 
 def members(family: Family, variable: str, calls: str) -> tuple[dict[str, xr.Dataset], str | None]:
-    """The labelled results of a mapping or of a sweep over one key, and that key's symbol."""
+    """The results of a mapping or of a sweep over one key by their names, and that key's name."""
     if isinstance(family, Mapping) and not isinstance(family, xr.Dataset) and family:
-        return {str(label): holding(r, variable, calls) for label, r in family.items()}, None
+        return {quoted(label): holding(r, variable, calls) for label, r in family.items()}, None
     require_variable(family, variable, calls)
     assert isinstance(family, xr.Dataset)
     family = without_lone_keys(family, leave=1)
@@ -102,8 +132,8 @@ def members(family: Family, variable: str, calls: str) -> tuple[dict[str, xr.Dat
     return {
         label_text(point[keys[0]].item()): holding(point, variable, calls)
         for point in points
-        if point[variable].notnull().any()
-    }, symbol(keys[0])
+        if point[variable if variable in point else f"fine_{variable}"].notnull().any()
+    }, name_of(keys[0])
 
 
 def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
@@ -113,11 +143,20 @@ def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
     return result.isel(dict.fromkeys(lone[: max(0, len(keys) - leave)], 0))
 
 
+def own_label(label: str | None) -> str:
+    """The user's `label`, as markup."""
+    if label is not None and not isinstance(label, str | Real):
+        raise refusal("label", label, "give one text")
+    return "" if label is None else quoted(label)
+
+
 def label_text(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.6g}"
+    return quoted(value) if isinstance(value, str) else f"{value:.6g}"
 
 
-def shared_times(results: Sequence[xr.Dataset], times: ArrayLike | None, most: int) -> Floats:
+def shared_times(
+    results: Sequence[xr.Dataset], times: ArrayLike | None, most: int, name: str = "times"
+) -> Floats:
     """The given times, or up to `most` of those that all the results have."""
     if any("time" not in result.dims for result in results):
         raise InputError("This result has no times: give a result of solve or simulate.")
@@ -128,10 +167,10 @@ def shared_times(results: Sequence[xr.Dataset], times: ArrayLike | None, most: i
         raise InputError("The two results have no time in common: run both with the same times.")
     if times is None:
         return np.array(shared[np.unique(np.linspace(-1, -len(shared), most).round().astype(int))])
-    wanted = finite_array("times", times, 1)
+    wanted = finite_array(name, times, 1)
     nearest = shared[abs(shared - wanted[:, None]).argmin(axis=1)]
     if not np.allclose(nearest, wanted, rtol=1e-9, atol=0):
-        raise refusal("times", wanted, f"choose among {np.array2string(shared, threshold=12)}")
+        raise refusal(name, times, f"choose among {np.array2string(shared, threshold=12)}")
     return np.array(nearest)
 
 
@@ -139,7 +178,9 @@ def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
     """The result at one of its times, the last by default."""
     if time is None:
         return result.isel(time=-1)
-    return result.sel(time=shared_times([result], [time], 1)[0])
+    if not isinstance(scalar(time), int | float):
+        raise refusal("time", time, "give one number")
+    return result.sel(time=shared_times([result], time, 1, "time")[0])
 
 
 def best_branch(result: xr.Dataset) -> xr.Dataset | None:
@@ -183,12 +224,14 @@ def hull(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
     """The edges of the bins along `axis`, which the user may have cropped."""
-    edges, centres = result.edge.values, np.atleast_1d(result[axis])
-    first = int(np.searchsorted(edges, centres[0])) - 1
-    edges = np.array(edges[first : first + len(centres) + 1])
-    if len(edges) != len(centres) + 1 or not np.allclose(edges[1:] + edges[:-1], 2 * centres):
+    edges, centres = result.get(f"{axis}_edge", result.get("edge")), np.atleast_1d(result[axis])
+    if edges is None:
+        raise InputError(f"This dataset lacks the edges of its bins along {axis}: keep them.")
+    first = int(np.searchsorted(edges.values, centres[0])) - 1
+    kept = np.array(edges[first : first + len(centres) + 1])
+    if len(kept) != len(centres) + 1 or not np.allclose(kept[1:] + kept[:-1], 2 * centres):
         raise InputError(f"The bins along {axis} have gaps: select neighbouring bins only.")
-    return edges
+    return kept
 
 
 def are_numbers(labels: Iterable[str]) -> bool:

@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels, colours
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._names import listed
 
 _LEAST_RATE = 1e-4
 
@@ -17,6 +18,7 @@ def roc(
     estimate: int = 1,
     time: float | None = None,
     log: bool = False,
+    label: str | None = None,
     title: str | None = None,
     ax: Panels = None,
 ) -> Figure:
@@ -33,20 +35,23 @@ def roc(
         Use a logarithmic false positive rate, which tells good curves apart.
     """
     members, key = read.members(results, "true_positive_rate", "recovery, from a density")
+    own = read.own_label(label)
+    states = {
+        listed(own, name): _one_state(r.sel(estimate=read.chosen_estimate(r, estimate)), time)
+        for name, r in members.items()
+    }
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
     chance = np.geomspace(_LEAST_RATE, 1)
     canvas.ax.plot(chance, chance, ":", color="0.6", linewidth=0.8)
-    palette = colours(len(members), ordered=read.are_numbers(members))
-    for (label, result), colour in zip(members.items(), palette, strict=True):
-        state = _one_state(result.sel(estimate=read.chosen_estimate(result, estimate)), time)
-        name = f"{label}{': ' if label else ''}area {float(state.auc):.3f}"
-        (lines[name],) = canvas.ax.plot(
+    palette = canvas.colours(len(members), ordered=read.are_numbers(members))
+    for (name, state), colour in zip(states.items(), palette, strict=True):
+        (lines[f"{name}{': ' if name else ''}area {float(state.auc):.3f}"],) = canvas.ax.plot(
             state.false_positive_rate, state.true_positive_rate, color=colour, linewidth=1.3
         )
     canvas.ax.set(xlabel="false positive rate", ylabel="true positive rate", box_aspect=1)
     canvas.ax.set_xscale("log" if log else "linear")
     canvas.ax.set(xlim=(_LEAST_RATE if log else -0.02, 1), ylim=(0, 1.02))
-    canvas.legend(lines, key)
+    canvas.legend(lines, title=key)
     return canvas.finished()
 
 

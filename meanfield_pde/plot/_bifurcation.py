@@ -1,0 +1,77 @@
+"""The steady overlaps against a key of a sweep."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._names import entry_name, listed
+from meanfield_pde.plot._sweep_axes import cell_edges, place, with_keys
+from meanfield_pde.plot._sweep_values import runaway, runaway_label
+
+
+def bifurcation(
+    result: xr.Dataset,
+    *,
+    source: int = 1,
+    label: str | None = None,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """Each steady overlap with `source` against the key of a sweep of `steady_states`."""
+    read.require_variable(result, "stable", "a sweep of steady_states")
+    read.require_variable(result, "Q", "a sweep of steady_states")
+    result, (key,) = with_keys(result, 1, 1)
+    if source not in (sources := result.source.values.tolist()):
+        raise refusal("source", source, f"give one of {sources}")
+    result = result.sortby(key) if result[key].dtype.kind == "f" else result
+    own = read.own_label(label)
+    canvas = Canvas(ax, title, size=(5.8, 3.5))
+    x, log = place(canvas.ax, canvas.ax.xaxis, result[key])
+    Q = result.Q.isel(estimate=0).transpose(key, "branch", "source").values
+    stable = result.stable.transpose(key, "branch").values
+    # Where calls share the axes, the colour tells them apart, and the dashes tell stability.
+    palette = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
+    lines, shaded = {}, {}
+    for kind, chosen, colour in ("stable", stable, palette[0]), ("unstable", ~stable, palette[1]):
+        style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 3, "linewidth": 1.3}
+        if kind == "unstable":
+            style |= {"linestyle": "--", "markerfacecolor": "white"}
+        for branch in _joined([q[c & ~np.isnan(q[:, 0])] for q, c in zip(Q, chosen, strict=True)]):
+            heights = [overlaps[sources.index(source)] for overlaps in branch.values()]
+            (lines[listed(own, kind)],) = canvas.ax.plot(x[list(branch)], heights, **style)
+    edges = cell_edges(x, log)
+    for (left, right), runs_away in zip(
+        pairwise(edges), runaway(result, [key]).values, strict=True
+    ):
+        if runs_away:
+            shaded[runaway_label(result)] = canvas.ax.axvspan(
+                left, right, color="0.92", lw=0, zorder=0
+            )
+    canvas.ax.set_ylabel(f"steady overlap {entry_name(1, source)}")
+    canvas.legend(lines, shaded)
+    return canvas.finished()
+
+
+def _joined(states: list[Floats]) -> list[dict[int, Floats]]:
+    """Chains of states at neighbouring points, each of which is the other's nearest."""
+    chains: list[dict[int, Floats]] = []
+    for i, here in enumerate(states):
+        open_chains = [chain for chain in chains if i - 1 in chain]
+        gaps = np.reshape(
+            [np.linalg.norm(here - chain[i - 1], axis=1) for chain in open_chains],
+            (len(open_chains), len(here)),
+        )
+        for j, state in enumerate(here):
+            nearest = int(gaps[:, j].argmin()) if open_chains else None
+            if nearest is not None and gaps[nearest].argmin() == j and gaps[nearest, j] < 0.4:
+                open_chains[nearest][i] = state
+            else:
+                chains.append({i: state})
+    return chains

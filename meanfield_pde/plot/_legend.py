@@ -1,0 +1,72 @@
+"""A legend that grows when several calls draw on the same axes."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+
+from meanfield_pde.plot._text import content, typeset
+
+Entries = Mapping[str, Artist]  # markup -> what it stands for
+
+_MOST_ENTRIES = 12
+BESIDE, BELOW, INSIDE = "legend-beside", "legend-below", "legend-inside"
+
+
+def thinned(entries: Entries) -> dict[str, Artist]:
+    """Every few entries of a long ramp."""
+    return dict(list(entries.items())[:: -(-len(entries) // _MOST_ENTRIES) or 1])
+
+
+def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title: str) -> None:
+    """Add the entries to the panel's legend, which is put in `place` if there is none yet.
+
+    Each of the `curves` gets an entry, with a number if its name is taken. The `styles` explain
+    a kind of line or mark, and are listed once.
+    """
+    figure = panel.figure.figure
+    below = [legend for legend in figure.legends if legend.get_gid() == BELOW]
+    handles: list[Any] = []
+    texts: list[dict[str, Any]] = []
+    heading = typeset(title)
+    if earlier := panel.get_legend() or next(iter(below), None):
+        place = earlier.get_gid() or INSIDE
+        handles, texts = list(earlier.legend_handles), list(map(content, earlier.get_texts()))
+        if title and earlier.get_title().get_text() != heading["text"]:
+            curves = {f"{title}: {name}": handle for name, handle in curves.items()}
+        heading = content(earlier.get_title())
+        earlier.remove()
+
+    def is_new(name: str) -> bool:
+        return typeset(name)["text"] not in [text["text"] for text in texts]
+
+    for name, handle in curves.items():
+        numbered = (f"{name} ({number})" if number > 1 else name for number in count(1))
+        texts.append(typeset(unique := next(filter(is_new, numbered))))
+        handles.append(handle)
+        handle.set_label(texts[-1]["text"] if texts[-1]["usetex"] else unique)  # for ax.legend()
+    for name in filter(is_new, styles):
+        texts.append(typeset(name))
+        handles.append(styles[name])
+
+    # matplotlib drops labels that begin with "_", so they are put in afterwards.
+    legend = _blank_legend(panel, place, handles, titled=bool(heading["text"]))
+    legend.set_gid(place)
+    for text, properties in zip(legend.get_texts(), texts, strict=True):
+        text.set(**properties)
+    legend.get_title().set(**heading, fontsize="small")
+
+
+def _blank_legend(panel: Axes, place: str, handles: list[Any], titled: bool) -> Legend:
+    blanks, figure = [" "] * len(handles), panel.figure.figure
+    style: dict[str, Any] = {"fontsize": "small", "title": " " if titled else None}
+    if place == BESIDE:
+        style |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    elif place == BELOW:
+        columns = max(1, min(len(handles), int(figure.get_figwidth() / 1.6)))
+        style |= {"loc": "outside lower center", "ncols": columns, "frameon": False}
+        return figure.legend(handles, blanks, **style)
+    return panel.legend(handles, blanks, **style)

@@ -1,0 +1,74 @@
+"""What a figure calls the problem's keys and the results' variables, as markup."""
+
+import re
+
+from meanfield_pde.plot._text import quoted
+
+TIME = "time $t$"
+
+_NAMES = {
+    "tau": r"learning rate $\tau$",
+    "score": "score $f$",
+    "regularizer": "penalty",
+    "regularizer.kind": "penalty",
+    "regularizer.strength": r"penalty strength $\lambda$",
+    "regularizer.scale": r"penalty scale $\delta$",
+    "prior.kind": "prior",
+    "prior.sparsity": r"sparsity $\rho$",
+    "prior.supports": "supports",
+    "prior.max_atoms": "number of atoms",
+    "initial": "start",
+    "initial.overlap": "initial overlap $Q_0$",
+    "initial.shape": "law of the start",
+    "Q": "overlap $Q$",
+    "least_overlap": "overlap $|Q|$",
+    "R": "penalty moment $R$",
+    "mse": "mean squared error",
+    "auc": "area under the ROC curve",
+    "auc_error": "error of the area under the ROC curve",
+    "mass_near_zero": "probability near $x = 0$",
+    "mass_error": "error of the probability near $x = 0$",
+    "outside_mass": "probability outside the bins",
+    "time_to_overlap": "time to reach the overlap",
+    "critical_tau": r"critical learning rate $\tau_c$",
+    "tau_max": r"largest learning rate $\tau_\mathrm{max}$",
+    "recovered": "recovered components",
+    "decoupled": "recovered components, decoupled",
+    "error": "estimated error",
+    "runaway": "runaway tails",
+    "cells": "number of cells",
+    "steps": "number of steps",
+}
+# A key counts the entries of a list from 0, and the figures count them from 1.
+_NUMBERED = {
+    r"sources\.(\d+)": "source {0}",
+    r"sources\.(\d+)\.kind": "law of source {0}",
+    r"sources\.(\d+)\.beta": r"source shape $\beta_{{{0}}}$",
+    r"sources\.(\d+)\.variance": "variance of source {0}",
+    r"prior\.sparsity\.(\d+)": r"sparsity $\rho_{{{0}}}$",
+    r"initial\.overlap\.(\d+)\.(\d+)": "initial overlap $Q_{{{0},{1}}}$",
+}
+_IN_WORDS = (
+    *("arrival_time", "final_overlap", "final_source", "growth_rate", "matched_source"),
+    *("peak_overlap", "reduction_error", "second_moment", "stable_overlap", "threshold_overlap"),
+    *("true_positive_rate", "false_positive_rate", "wrong_sign"),
+)
+
+
+def name_of(key: object) -> str:
+    """A key or a variable in words and symbols. A name of the user's own stays as it is."""
+    key = str(key)
+    for pattern, name in _NUMBERED.items():
+        if match := re.fullmatch(pattern, key):
+            return name.format(*(int(index) + 1 for index in match.groups()))
+    return _NAMES.get(key, key.replace("_", " ") if key in _IN_WORDS else quoted(key))
+
+
+def entry_name(estimate: int, source: int) -> str:
+    comma = "," if max(estimate, source) > 9 else ""
+    return f"$Q_{{{estimate}{comma}{source}}}$"
+
+
+def listed(*names: str | None) -> str:
+    """Those of the names that are not empty, with commas between."""
+    return ", ".join(filter(None, names))

@@ -1,0 +1,117 @@
+"""A marginal as a sum of shares: P(x) = Σ_a w_a P_a(x), with the atoms in groups."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._colours import COLOURS
+
+_SMALLEST_ENTRY = 0.01  # of the support, in a result that does not record it; as in `recovery`
+
+
+class Shares:
+    """All the atoms in one group."""
+
+    names: tuple[str, ...] = ("",)
+    heading: str | None = None
+
+    def densities(self, state: xr.Dataset, estimate: int) -> Floats:
+        """(group, x), of a result at one time or on one branch."""
+        return np.array(read.pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
+
+
+class ByAtom(Shares):
+    """Each of the heaviest atoms alone."""
+
+    def __init__(self, given: list[xr.Dataset]) -> None:
+        if len({result.sizes["atom"] for result in given}) > 1:
+            raise InputError("The two results differ in their atoms: give two of one problem.")
+        result = given[0]
+        weights = result.weight.values.ravel()
+        heaviest = np.argsort(-weights, kind="stable")[: len(COLOURS)]
+        self._atoms = sorted(int(atom) for atom in heaviest if weights[atom] > 0)
+        names = [_atom_name(result.isel(atom=atom)) for atom in self._atoms]
+        if len(set(names)) < len(names):
+            names = [f"atom {result.atom[atom].item()}" for atom in self._atoms]
+        self.names = tuple(names)
+        if len(names) < (count := np.count_nonzero(weights > 0)):
+            kind = "classes of rows" if _is_class(result) else "atoms"
+            self.heading = f"the {len(names)} heaviest of {count} {kind}"
+
+    def densities(self, state: xr.Dataset, estimate: int) -> Floats:
+        return _weighted(state, estimate)[self._atoms]
+
+
+class BySupport(Shares):
+    """The rows where the estimate's matched source is not zero, and the rest."""
+
+    names = (r"support, $u \neq 0$", "rest, $u = 0$")
+
+    def __init__(self, given: list[xr.Dataset]) -> None:
+        for result in given:
+            if "u" not in result or ("Q" not in result and result.sizes["source"] > 1):
+                raise InputError("by_support needs the variables u and Q: keep them in the result.")
+        shares = [_support(result).where(result.weight > 0) for result in given]
+        if any((abs(share - share.round()) > 1e-9).any() for share in shares):
+            warnings.warn(
+                "The split by support is not exact: some classes of rows mix zero and non-zero "
+                "entries, and each is divided in proportion. Read the pooled marginal instead.",
+                AccuracyWarning,
+                stacklevel=3,
+            )
+
+    def densities(self, state: xr.Dataset, estimate: int) -> Floats:
+        shares = _weighted(state, estimate)
+        inside = _support(state).fillna(0).isel(source=_matched_source(state, estimate))
+        if "run" in inside.dims and "counts" in state:  # the runs may find different sources
+            counts = state["counts"].sel(estimate=estimate)
+            inside = (inside * counts).sum("run") / counts.sum("run").clip(min=1)
+        elif "run" in inside.dims:
+            inside = inside.mean("run")
+        fraction = inside.transpose("atom", ...).values.reshape(len(shares), -1)
+        return np.array([(fraction * shares).sum(axis=0), ((1 - fraction) * shares).sum(axis=0)])
+
+
+def _weighted(state: xr.Dataset, estimate: int) -> Floats:
+    """w_a P_a, which is 0 for a class that has no rows."""
+    shares = state.weight * state.marginal.sel(estimate=estimate)
+    return np.array(shares.fillna(0).transpose("atom", "x"))
+
+
+def _support(result: xr.Dataset) -> xr.DataArray:
+    if "support" in result:
+        return result["support"].astype(float)
+    return (abs(result["u"]) > _SMALLEST_ENTRY).astype(float)
+
+
+def _matched_source(state: xr.Dataset, estimate: int) -> xr.DataArray:
+    """The position of the source that `recovery` pairs with the estimate, in each run."""
+    if "Q" not in state:
+        return xr.DataArray(0)
+    row = state.estimate.values.tolist().index(estimate)
+
+    def matched(overlaps: Floats) -> int:
+        pairs = dict(zip(*linear_sum_assignment(overlaps, maximize=True), strict=True))
+        return int(pairs.get(row, overlaps[row].argmax()))
+
+    positions: xr.DataArray = xr.apply_ufunc(
+        matched, abs(state.Q).fillna(0), input_core_dims=[["estimate", "source"]], vectorize=True
+    )
+    return positions
+
+
+def _is_class(atoms: xr.Dataset) -> bool:
+    return "u_spread" in atoms and bool((atoms["u_spread"] > 0).any())
+
+
+def _atom_name(atom: xr.Dataset) -> str:
+    if "u" not in atom or atom.u.size > 3:
+        return f"atom {atom.atom.item()}"
+    relation, digits = (r"\approx", 2) if _is_class(atom) else ("=", 3)
+    entries = ", ".join(f"{round(value, 4) + 0:.{digits}g}" for value in atom.u.values.ravel())
+    return f"$u {relation} ({entries})$" if atom.u.size > 1 else f"$u {relation} {entries}$"

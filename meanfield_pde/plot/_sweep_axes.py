@@ -1,0 +1,74 @@
+"""The keys of a sweep, laid along axes."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator
+from numpy.typing import NDArray
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._text import content, quoted, typeset, write
+
+
+def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, list[str]]:
+    if not isinstance(result, xr.Dataset) or not read.sweep_keys(result):
+        raise InputError("This plot follows the keys of a sweep: give a result of sweep.")
+    result = read.without_lone_keys(result, leave=least)
+    keys = read.sweep_keys(result)
+    if not least <= len(keys) <= most:
+        remedy = "sweep over more"
+        if len(keys) > most:
+            remedy = f"choose values, as in result.isel({dict.fromkeys(keys[most:], 0)})"
+        raise InputError(
+            f"This plot follows {most} key(s), and the sweep has {len(keys)}: {remedy}."
+        )
+    return result, keys
+
+
+def place(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
+    """Lay a key along an axis. Returns its values' positions, and whether the axis is in logs."""
+    write(axis.label, name_of(key.name))
+    if key.dtype.kind != "f":
+        return _place_texts(axis, key.values.tolist(), axis is panel.xaxis), False
+    if log := _spans_decades(key.values):
+        (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
+    return key.values, log
+
+
+def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:
+    """A tick for each value, after those that an earlier call has put there."""
+    texts: list[dict[str, Any]] = []
+    if isinstance(axis.get_major_locator(), FixedLocator):
+        texts = [content(label) for label in axis.get_ticklabels()]
+    wanted = [typeset(quoted(value)) for value in values]
+    texts += [text for text in wanted if text not in texts]
+    slant = 20 if horizontal and sum(len(text["text"]) for text in texts) > 40 else 0
+    align = "center" if horizontal and not slant else "right"
+    axis.set_ticks(range(len(texts)), [text["text"] for text in texts], rotation=slant, ha=align)
+    for label, text in zip(axis.get_ticklabels(), texts, strict=True):
+        label.set(**text)
+    return np.array([texts.index(text) for text in wanted], float)
+
+
+def cell_edges(centres: Floats, log: bool) -> Floats:
+    if log:
+        return np.exp(cell_edges(np.log(centres), False))
+    if len(centres) == 1:
+        return np.array(centres[0] + (abs(centres[0]) or 1) * np.array([-0.5, 0.5]))
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
+
+
+def _spans_decades(values: NDArray[Any]) -> bool:
+    """Whether the values are spaced more evenly on a logarithmic axis than on a linear one."""
+    values = np.unique(values[np.isfinite(values)])
+    if len(values) < 3 or values[0] <= 0 or values[-1] < 10 * values[0]:
+        return False
+    linear, logarithmic = np.diff(values), np.diff(np.log(values))
+    return bool(logarithmic.max() / logarithmic.sum() < linear.max() / linear.sum())

@@ -1,0 +1,114 @@
+"""One number for each point of a sweep, and which points have none."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import one_of, refusal, suggestion
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._names import name_of
+
+Value = str | xr.DataArray | None
+
+_BEST = {
+    **dict.fromkeys(("mse", "time_to_overlap", "arrival_time", "threshold_overlap"), "min"),
+    **dict.fromkeys(("least_overlap", "auc", "critical_tau", "tau_max"), "max"),
+}
+
+
+class Measure(NamedTuple):
+    """A value along the keys, and perhaps along the estimates or sources."""
+
+    numbers: xr.DataArray
+    name: str  # as markup
+    best: str  # "min", "max" or "none"
+
+
+def measure(
+    result: xr.Dataset, value: Value, keys: list[str], time: float | None, log: bool, optimum: str
+) -> Measure:
+    optimum = one_of("optimum", optimum, ("auto", "min", "max", "none"))
+    array = _array(result, value)
+    variable, name = str(array.name or "value"), name_of(array.name or "value")
+    if time is None:
+        numbers = array.isel(time=-1, missing_dims="ignore")
+    elif "time" in array.dims:
+        numbers = read.at_time(array.to_dataset(name="value"), time)["value"]
+        name += f" at $t$ = {float(time):g}"
+    else:
+        raise refusal("time", time, f"{variable} does not depend on time here, so leave it out")
+    numbers = numbers.astype(float)
+    numbers = numbers.reindex({key: result[key].values for key in keys if key in numbers.dims})
+    if "branch" in numbers.dims and "estimate" in result.dims:
+        numbers = _on_best_branch(numbers, result)
+    numbers = numbers.mean("run") if "run" in numbers.dims else numbers
+    numbers = numbers.squeeze([d for d in numbers.dims if d not in keys and numbers.sizes[d] == 1])
+    if not {*keys} <= {*numbers.dims} <= {*keys, "estimate", "source"}:
+        raise InputError(
+            f"{variable} has the dimensions {numbers.dims}: reduce it to one number for each point "
+            f"of {keys}, and give that array as the value."
+        )
+    numbers = numbers.where(computed(result, keys))
+    if log and not (np.isfinite(numbers) & (numbers > 0)).any():
+        raise refusal("log", log, f"no finite value of {variable} is above 0, so leave it out")
+    return Measure(numbers, name, _BEST.get(variable, "none") if optimum == "auto" else optimum)
+
+
+def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
+    """Where the optimum is, unless it is infinite or several points share it."""
+    if best == "none" or np.isnan(values).all():
+        return None
+    extreme = np.nanmin(values) if best == "min" else np.nanmax(values)
+    places = np.argwhere(np.isclose(values, extreme, rtol=1e-9, atol=0))
+    if len(places) > 1 or np.isinf(extreme) or values.size == 1:
+        return None
+    return tuple(places[0])
+
+
+def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
+    if value is None and "Q" not in result and "mse" in result:
+        value = "mse"
+    if value is None:
+        value = _final_overlap(result).rename("least_overlap")
+    elif isinstance(value, str) and value in result.data_vars:
+        value = result[value]
+    if not isinstance(value, xr.DataArray) or value.dtype.kind not in "biuf":
+        names = [str(name) for name, array in result.items() if array.dtype.kind in "biuf"]
+        raise refusal("value", getattr(value, "name", value), suggestion(value, names))
+    return value
+
+
+def _final_overlap(result: xr.Dataset) -> xr.DataArray:
+    if "stable_overlap" in result:
+        return abs(result["stable_overlap"]).fillna(0).min("source")
+    name = "final_overlap" if "final_overlap" in result else "Q"
+    if name not in result:
+        raise InputError("This sweep holds no overlaps: name the variable to draw.")
+    overlap = abs(result[name])
+    if not overlap.size:
+        raise InputError("No point of this sweep has a steady state.")
+    return overlap.max("source").min("estimate")
+
+
+def _on_best_branch(numbers: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
+    merit = read.merit(result).min("estimate")
+    best = merit.fillna(-np.inf).argmax(["branch"])
+    return numbers.isel(best).drop_vars("branch").where(merit.notnull().any("branch"))
+
+
+def runaway(result: xr.Dataset, keys: list[str]) -> xr.DataArray:
+    flags = (result.get("runaway", 0) > 0) & computed(result, keys)
+    return flags.any([dim for dim in flags.dims if dim not in keys])
+
+
+def runaway_label(result: xr.Dataset) -> str:
+    return "a state runs away" if "branch" in result.dims else "runaway tails"
+
+
+def computed(result: xr.Dataset, keys: list[str]) -> xr.DataArray:
+    if "status" in result:
+        return result["status"].isin(["ok", "warned"])
+    return xr.DataArray(True, {key: result[key].values for key in keys}, keys)
