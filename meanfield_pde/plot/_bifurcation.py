@@ -30,7 +30,6 @@ def bifurcation(
     result, (key,) = with_keys(result, 1, 1)
     if source not in (sources := result.source.values.tolist()):
         raise refusal("source", source, f"give one of {sources}")
-    result = result.sortby(key) if result[key].dtype.kind == "f" else result
     own = read.own_label(label)
     canvas = Canvas(ax, title, size=(5.8, 3.5))
     x, log = place(canvas.ax, canvas.ax.xaxis, result[key])

@@ -35,21 +35,33 @@ def half_decades(low: float, top: float) -> Floats:
 
 
 def unmarked_modes(plane: Plane, levels: Floats) -> Iterator[tuple[float, NDArray[np.bool_]]]:
-    """For each mode that no level sets apart from a higher one: a level that does, and its bins."""
-    density, mass = plane.density, plane.density * plane.area
-    peaks = (density == ndimage.maximum_filter(density, 3)) & (density > levels[0])
-    plateaus, count = ndimage.label(peaks, _NEIGHBOURS)
-    for place in ndimage.maximum_position(density, plateaus, range(1, count + 1)):
-        peak = density[place]
-        below = levels[levels < _HEIGHTS[-1] * peak]  # a level at the very peak draws only a dot
-        if len(below) and density[_region(density, place, below[-1])].max() <= peak:
-            continue
-        for level in peak * np.array(_HEIGHTS):
+    """For each mode that no level sets apart from the others: a level that does, and its bins."""
+    density = plane.density
+    modes = _modes(plane, levels[0])
+    for place in modes:
+        heights = density[place] * np.array(_HEIGHTS)
+        drawn = levels[levels < heights[-1]][-1:]  # a level at the very peak draws only a dot
+        for level in *drawn, *heights:
             region = _region(density, place, level)
-            if density[region].max() <= peak:
-                if mass[region].sum() >= _LEAST_MODE * mass.sum():
+            if sum(region[mode] for mode in modes) == 1:
+                if level not in drawn:
                     yield float(level), region
                 break
+
+
+def _modes(plane: Plane, floor: float) -> list[tuple[int, ...]]:
+    """The peaks that stand out from their surroundings, with some of the mass."""
+    density, mass = plane.density, plane.density * plane.area
+    peaks = (density == ndimage.maximum_filter(density, 3)) & (density > floor)
+    plateaus, count = ndimage.label(peaks, _NEIGHBOURS)
+
+    def stands_out(place: tuple[int, ...], height: float) -> bool:
+        region = _region(density, place, height * density[place])
+        highest = density[region].max() <= density[place]
+        return bool(highest and mass[region].sum() >= _LEAST_MODE * mass.sum())
+
+    places = ndimage.maximum_position(density, plateaus, range(1, count + 1))
+    return [place for place in places if any(stands_out(place, height) for height in _HEIGHTS)]
 
 
 def _region(density: Floats, place: tuple[int, ...], level: float) -> NDArray[np.bool_]:

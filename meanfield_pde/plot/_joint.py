@@ -123,7 +123,7 @@ class JointScene:
         self._norm = LogNorm(min(least, self._levels[0] / 2), top)
         self._fill = _colour_map(cmap, histogram=sgd is not None)
         shades = list(self._fill(np.linspace(0, 1, 32)))
-        clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.35]
+        clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.45]
         self._ink = (clear or _CONTOURS)[0]
 
     def pairs(self, estimates: Pair | None) -> list[Pair]:

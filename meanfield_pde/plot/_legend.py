@@ -13,6 +13,8 @@ from meanfield_pde.plot._text import content, typeset
 Entries = Mapping[str, Artist]  # markup -> what it stands for
 
 _MOST_ENTRIES = 12
+_STYLE = "legend-style"
+# A legend's gid records its place, for the call that adds to it.
 BESIDE, BELOW, INSIDE = "legend-beside", "legend-below", "legend-inside"
 
 
@@ -25,38 +27,37 @@ def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title:
     """Add the entries to the panel's legend, which is put in `place` if there is none yet.
 
     Each of the `curves` gets an entry, with a number if its name is taken. The `styles` explain
-    a kind of line or mark, and are listed once.
+    a kind of line or mark, and are listed once, at the end.
     """
     figure = panel.figure.figure
     below = [legend for legend in figure.legends if legend.get_gid() == BELOW]
-    handles: list[Any] = []
-    texts: list[dict[str, Any]] = []
+    rows: list[tuple[Any, dict[str, Any]]] = []  # each handle, with its text's properties
     heading = typeset(title)
     if earlier := panel.get_legend() or next(iter(below), None):
         place = earlier.get_gid() or INSIDE
-        handles, texts = list(earlier.legend_handles), list(map(content, earlier.get_texts()))
+        texts = [content(text) | {"gid": text.get_gid()} for text in earlier.get_texts()]
+        rows = list(zip(earlier.legend_handles, texts, strict=True))
         if title and earlier.get_title().get_text() != heading["text"]:
             curves = {f"{title}: {name}": handle for name, handle in curves.items()}
         heading = content(earlier.get_title())
         earlier.remove()
 
     def is_new(name: str) -> bool:
-        return typeset(name)["text"] not in [text["text"] for text in texts]
+        return typeset(name)["text"] not in [text["text"] for _, text in rows]
 
     for name, handle in curves.items():
         numbered = (f"{name} ({number})" if number > 1 else name for number in count(1))
-        texts.append(typeset(unique := next(filter(is_new, numbered))))
-        handles.append(handle)
-        handle.set_label(texts[-1]["text"] if texts[-1]["usetex"] else unique)  # for ax.legend()
+        rows.append((handle, text := typeset(unique := next(filter(is_new, numbered)))))
+        handle.set_label(text["text"] if text["usetex"] else unique)  # for the user's ax.legend()
     for name in filter(is_new, styles):
-        texts.append(typeset(name))
-        handles.append(styles[name])
+        rows.append((styles[name], typeset(name) | {"gid": f"{_STYLE}-{len(rows)}"}))
+    rows.sort(key=lambda row: str(row[1].get("gid")).startswith(_STYLE))
 
     # matplotlib drops labels that begin with "_", so they are put in afterwards.
-    legend = _blank_legend(panel, place, handles, titled=bool(heading["text"]))
+    legend = _blank_legend(panel, place, [handle for handle, _ in rows], bool(heading["text"]))
     legend.set_gid(place)
-    for text, properties in zip(legend.get_texts(), texts, strict=True):
-        text.set(**properties)
+    for blank, (_, text) in zip(legend.get_texts(), rows, strict=True):
+        blank.set(**text)
     legend.get_title().set(**heading, fontsize="small")
 
 

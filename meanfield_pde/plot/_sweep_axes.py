@@ -17,6 +17,7 @@ from meanfield_pde.plot._text import content, quoted, typeset, write
 
 
 def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, list[str]]:
+    """The sweep with its numbers in increasing order, and its keys, of which `least` to `most`."""
     if not isinstance(result, xr.Dataset) or not read.sweep_keys(result):
         raise InputError("This plot follows the keys of a sweep: give a result of sweep.")
     result = read.without_lone_keys(result, leave=least)
@@ -28,7 +29,8 @@ def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, li
         raise InputError(
             f"This plot follows {most} key(s), and the sweep has {len(keys)}: {remedy}."
         )
-    return result, keys
+    numeric = [key for key in keys if result[key].dtype.kind == "f"]
+    return result.sortby(numeric) if numeric else result, keys
 
 
 def place(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:

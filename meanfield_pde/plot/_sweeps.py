@@ -61,7 +61,6 @@ def phase_diagram(
     """
     result, keys = with_keys(result, 2, 2)
     across, up = sorted(keys, key=lambda key: key != "tau")
-    result = result.sortby([key for key in keys if result[key].dtype.kind == "f"])
     numbers, name, best = measure(result, value, keys, time, log, optimum)
     if others := [dim for dim in numbers.dims if dim not in keys]:
         numbers = numbers.mean(others, skipna=False)
@@ -126,7 +125,6 @@ def curves(
     result, keys = with_keys(result, 1, 2)
     across = max(keys, key=lambda key: (result[key].dtype.kind == "f", result.sizes[key]))
     numeric = result[across].dtype.kind == "f"
-    result = result.sortby(across) if numeric else result
     numbers, name, best = measure(result, value, keys, time, log, optimum)
     others = [str(dim) for dim in numbers.dims if dim != across]
     places = product(*(numbers[dim].values.tolist() for dim in others))

@@ -23,14 +23,15 @@ _SIGNS = {"±": "pm", "×": "times", "≈": "approx", "≤": "leq", "≥": "geq"
 _IN_LATEX = {
     **{letter: rf"\ensuremath{{\{name}}}" for letter, name in (_GREEK | _SIGNS).items()},
     **{letter: letter for letter in "àáâäçèéêëíîïñóôöùúûüßÄÇÉÖÜ−–"},
-    **{sign: "\\" + sign for sign in "_%$#&{}"},
+    **{sign: "\\" + sign for sign in "_%#&{}"},
+    "$": r"\symbol{36}",  # the usual \$ needs fonts that a small installation lacks
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
+    "`": r"\`{}",
     '"': r"\texttt{\char34}",
     "-": "-{}",  # or two would join into a dash
 }

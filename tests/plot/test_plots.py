@@ -4,46 +4,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
-from matplotlib.collections import QuadMesh
-from matplotlib.text import Text
 from PIL import Image
 
 import meanfield_pde as mf
 from meanfield_pde import plot
-
-AWKWARD = r"_cost $5_a^ and $\oops"
-
-# Each plot with its arguments, and its number of panels.
-PLOTS = {
-    "joint": (lambda r: (r.pde, r.sgd), 2),
-    "marginals": (lambda r: (r.pde, r.sgd), 4),
-    "overlaps": (lambda r: (r.ode, r.sgd), 1),
-    "overlay": (lambda r: (r.along_tau,), 1),
-    "history": (lambda r: (r.pde1,), 1),
-    "learnability": (lambda r: (r.learnability,), 2),
-    "learnable_region": (lambda r: (r.learnability,), 1),
-    "staircase": (lambda r: (r.staircase,), 1),
-    "phase_portrait": (lambda r: (r.portrait,), 4),
-    "phase_diagram": (lambda r: (r.steady,), 1),
-    "curves": (lambda r: (r.steady,), 1),
-    "bifurcation": (lambda r: (r.along_tau,), 1),
-    "roc": (lambda r: (mf.recovery(r.along_tau),), 1),
-}
-
-
-def pooled(result, name):
-    return (result[name] * result.weight).sum("atom")
-
-
-def mesh(panel):
-    (found,) = (c for c in panel.collections if isinstance(c, QuadMesh))
-    return found.get_array().filled(0)
-
-
-def texts(figure):
-    """Rendering fails if AWKWARD is taken for mathematics."""
-    figure.draw_without_rendering()
-    return [text.get_text() for text in figure.findobj(Text)]
+from tests.plot.figures import AWKWARD, PLOTS, mesh, pooled, texts
 
 
 @pytest.mark.parametrize("name", PLOTS)
@@ -76,6 +41,23 @@ def test_the_wrong_kind_of_result_is_refused_and_leaves_no_figure(results, name)
         (lambda r: plot.marginals(r.pde.isel(x=slice(None, None, 2))), "gaps"),
         (lambda r: plot.marginals(r.steady), "choose one"),
         (lambda r: plot.overlaps(r.pde, entries=[(0, 0)]), r"\(1, 1\)"),
+        (lambda r: plot.overlaps(r.pde, entries=[1, 1]), "entries = "),
+        (lambda r: plot.overlaps(r.sgd, spread="quantile"), "did you mean 'quantiles'"),
+        (lambda r: plot.overlaps(r.along_tau), "no times"),
+        (lambda r: plot.overlaps(r.pde, label=["a", "b"]), "label = "),
+        (lambda r: plot.marginals(r.pde, by_atom=True, by_support=True), "give one"),
+        (lambda r: plot.marginals(r.pde.drop_vars("Q"), by_support=True), "u and Q"),
+        (lambda r: plot.joint(r.pde, limits=(2, -2)), "low below high"),
+        (lambda r: plot.joint(r.pde, limits="same"), '"shared"'),
+        (lambda r: plot.joint(r.pde, levels=0), "levels = 0"),
+        (lambda r: plot.joint(r.pde, levels=[0, 0.1]), "between 0 and"),
+        (lambda r: plot.joint(r.pde, levels=[0.1, 0.01]), "increasing"),
+        (lambda r: plot.joint(r.sgd, levels=3), "the solver's"),
+        (lambda r: plot.joint(r.pde, cmap="bleus"), "cmap = "),
+        (lambda r: plot.curves(r.steady, time=1), "does not depend on time"),
+        (lambda r: plot.curves(r.steady, -abs(r.steady.Q), log=True), "above 0"),
+        (lambda r: plot.curves(r.steady, optimum="least"), "optimum = "),
+        (lambda r: plot.overlay(r.pde, time=1), "time = 1: choose among"),
         (lambda r: plot.overlay(r.steady), "follows one"),
         (lambda r: plot.history(r.pde1, estimate=0), "estimate = 0"),
         (lambda r: plot.phase_diagram(r.along_tau), "2 key"),
@@ -171,7 +153,10 @@ def test_the_phase_diagram_sorts_its_axes_and_hatches_the_runaway(results):
     held = [mf.learnability(results.one.replace(regularizer=None, tau=t)) for t in (0.04, 0.1)]
     expected = [*(result.stable_overlap.item() for result in held), 0]
     np.testing.assert_allclose(mesh(panel)[0], expected, atol=1e-6)
-    assert (panel.get_xlabel(), panel.get_ylabel()) == ("τ", "λ")
+    assert (panel.get_xlabel(), panel.get_ylabel()) == (
+        r"learning rate $\tau$",
+        r"penalty strength $\lambda$",
+    )
     assert len(panel.patches) == results.steady.runaway.sum() > 0
 
 

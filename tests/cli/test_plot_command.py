@@ -1,0 +1,118 @@
+"""The options of `plot` reach the picture."""
+
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import meanfield_pde as mf
+from meanfield_pde.cli import main
+from meanfield_pde.cli import plot as command
+
+
+@pytest.fixture(scope="module")
+def stored(problem, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    small = problem.replace(output={"times": [0, 1], "bins": 24, "limits": [-6, 6]})
+    grid = {"tau": [0.01, 1 / 30], "regularizer.kind": ["l1", "mcp"]}
+    scaled = small.replace(regularizer={"kind": "mcp", "strength": 0.1, "scale": 1})
+    results = {
+        "pde": mf.solve(small, tol=1e-2),
+        "sgd": mf.simulate(small, n=50, runs=3),
+        "sweep": mf.sweep(mf.simulate, scaled, grid, n=50, runs=1, workers=1),
+    }
+    for name, result in results.items():
+        mf.save(result, folder / f"{name}.nc")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_results(stored, monkeypatch):
+    plt.switch_backend("agg")
+    monkeypatch.chdir(stored)
+    yield
+    plt.close("all")
+
+
+def run(line, status=0):
+    outcome = CliRunner().invoke(main, ["plot", *shlex.split(line)])
+    assert outcome.exit_code == status, outcome.output
+    return outcome
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The panels of the figure that a command would write, without the time to render it."""
+
+    def panels(line):
+        figures = {}
+        monkeypatch.setattr(command, "rendered", lambda named: figures.update(named) or {})
+        run(line)
+        (figure,) = figures.values()
+        return figure.axes
+
+    return panels
+
+
+def test_a_point_of_a_sweep_is_drawn_as_one_result(drawn):
+    panel = drawn("sweep.nc --at tau=0.0333333 --at regularizer.kind=mcp --times 1")[0]
+    point = mf.load("sweep.nc").isel({"tau": 1, "regularizer.kind": 1, "time": 1})
+    density = (point.weight * point.density).sum("atom").transpose("x2", "x1")
+    np.testing.assert_array_equal(panel.collections[0].get_array().filled(0), density)
+
+
+def test_one_key_is_left_for_the_curves(drawn):
+    line = "sweep.nc --at regularizer.kind=l1 --kind overlaps --entries [2,2] --label L1"
+    (panel,) = drawn(line)
+    Q = mf.load("sweep.nc").Q[:, 0, 0, -1, 1, 1]
+    np.testing.assert_allclose([curve.get_ydata()[-1] for curve in panel.lines], Q)
+    assert panel.get_legend().get_texts()[0].get_text() == "L1, 0.01"
+
+
+def test_the_options_choose_the_picture_that_takes_them(drawn):
+    panel = drawn("pde.nc sgd.nc --by-support --log --times 1")[0]
+    assert (panel.get_yscale(), len(panel.lines), len(panel.patches)) == ("log", 2, 2)
+    (panel,) = drawn("sgd.nc --spread runs --entries [1,1]")
+    assert len(panel.lines) == 3
+    panel = drawn("pde.nc --times 1 --limits=-2,3 --levels 0.01,0.05 --cmap magma")[0]
+    image, contours = panel.collections
+    assert (panel.get_ylim(), image.get_cmap().name) == ((-2, 3), "magma")
+    np.testing.assert_allclose(np.exp(contours.levels), [0.01, 0.05])
+    panel = drawn("pde.nc --times 1 --limits shared --levels 3")[0]
+    assert (panel.get_xlim(), len(panel.collections[1].levels)) == (panel.get_ylim(), 3)
+    panel = drawn("sweep.nc --kind curves --times 1 --log --optimum none")[0]
+    assert (panel.get_yscale(), len(panel.collections)) == ("log", 0)
+    assert panel.get_ylabel().endswith("at $t$ = 1")
+
+
+def test_the_overlaps_of_files_that_are_no_pair_are_labelled_by_name(drawn):
+    (panel,) = drawn("sgd.nc sweep.nc --at tau=0.01 --at regularizer.kind=l1 --entries [1,1]")
+    assert [text.get_text() for text in panel.get_legend().get_texts()[:2]] == ["sgd", "sweep"]
+
+
+def test_the_size_is_in_inches():
+    run("sgd.nc --kind overlaps --size 4 3 -o still.png")
+    with Image.open("still.png") as still:
+        assert still.size == (800, 600)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("sweep.nc --at tau=0.02", "give one of 0.01, 0.0333333"),
+        ("sweep.nc --at regularizer.kind=1", "give one of 'l1', 'mcp'"),
+        ("sweep.nc --at lambda=1", "keys tau, regularizer.kind"),
+        ("pde.nc --at tau=0.01", "a sweep's file"),
+        ("sweep.nc --kind marginals", "--at KEY=VALUE"),
+        ("pde.nc --kind history --by-support", "--by-support"),
+        ("pde.nc --size 0 3", "--size"),
+        ("pde.nc --size nan 3", "--size"),
+    ],
+)
+def test_a_bad_option_is_refused_with_the_remedy(line, words):
+    assert words in run(f"{line} -o refused.png", 2).stderr
+    assert not Path("refused.png").exists()

@@ -1,0 +1,66 @@
+"""The time, the scale, the optimum and the infinite values of a sweep's plots."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from matplotlib.collections import PathCollection
+
+from meanfield_pde import plot
+from tests.plot.figures import legend, mesh
+
+STRENGTH = "regularizer.strength"
+
+
+@pytest.fixture
+def bowl():
+    """An error that is least at τ = 0.02 and λ = t."""
+    grid = {"tau": [0.03, 0.01, 0.02], STRENGTH: [0.0, 1.0, 2.0, 3.0]}
+    attrs = {"kind": "sweep", "settings": json.dumps({"grid": grid})}
+    sweep = xr.Dataset(coords=grid | {"time": [1.0, 2.0]}, attrs=attrs)
+    return sweep.assign(mse=1e-3 + abs(sweep.tau - 0.02) + (sweep[STRENGTH] - sweep.time) ** 2)
+
+
+def marks(panel):
+    found = [each for each in panel.collections if isinstance(each, PathCollection)]
+    return [tuple(place) for each in found for place in each.get_offsets().tolist()]
+
+
+@pytest.mark.parametrize(("time", "best"), [(None, 2), (1, 1)])
+def test_the_optimum_at_the_chosen_time_is_starred(bowl, time, best):
+    panel = plot.curves(bowl, time=time, log=True).axes[0]
+    np.testing.assert_allclose(marks(panel), [(best, 0.011), (best, 0.001), (best, 0.011)])
+    assert panel.get_yscale() == "log"
+    panel = plot.phase_diagram(bowl, time=time, log=True).axes[0]
+    assert marks(panel) == [(0.02, best)]
+    assert mesh(panel)[best, 1] == pytest.approx(1e-3)
+    assert panel.collections[0].norm(np.sqrt(1e-3 * 4.011)) == pytest.approx(0.5)
+
+
+def test_a_value_of_the_users_own_is_starred_only_on_request(bowl):
+    gain = -bowl.mse.rename("gain")
+    assert not marks(plot.phase_diagram(bowl, gain).axes[0])
+    assert marks(plot.phase_diagram(bowl, gain, optimum="max").axes[0]) == [(0.02, 2)]
+    assert not marks(plot.phase_diagram(bowl, optimum="none").axes[0])
+    assert not marks(plot.phase_diagram(bowl, bowl.mse.clip(min=0.5)).axes[0])  # a tie
+
+
+def test_curves_marks_what_its_scale_cannot_hold(bowl):
+    line = bowl.isel(tau=0, time=0)
+    line["critical_tau"] = STRENGTH, [0.0, 0.1, 0.2, np.inf]
+    panel = plot.curves(line, "critical_tau", log=True).axes[0]
+    assert marks(panel) == [(3, 1), (0, 0)]  # at the top and the bottom, and no star at 0.2
+    assert legend(panel) == [r"$+\infty$", r"$\leq 0$"]
+    assert panel.get_xlim()[0] < 0 < 3 < panel.get_xlim()[1]
+    assert 0.01 < panel.get_ylim()[0] < 0.1
+
+
+def test_the_phase_diagram_marks_infinite_cells(bowl):
+    bowl["mse"].loc[{"tau": 0.01, STRENGTH: 3}] = np.inf
+    bowl["mse"].loc[{"tau": 0.03, STRENGTH: 0}] = -np.inf
+    figure = plot.phase_diagram(bowl)
+    above, below = figure.axes[0].patches
+    np.testing.assert_allclose([above.get_center(), below.get_center()], [(0.01, 3), (0.03, 0)])
+    assert above.get_facecolor() != below.get_facecolor()
+    assert [t.get_text() for t in figure.legends[0].get_texts()] == [r"$+\infty$", r"$-\infty$"]
