@@ -91,6 +91,8 @@ def phase_diagram(
         for j, i in np.argwhere(where):
             canvas.ax.add_patch(Rectangle((x[i], y[j]), x[i + 1] - x[i], y[j + 1] - y[j], **style))
             styles[label] = Patch(**style)
+    if (np.isnan(values) & ~np.any([where for where, _, _ in marks.values()], axis=0)).any():
+        styles["no value"] = Patch(facecolor=canvas.ax.get_facecolor(), edgecolor="0.6")
     if (cell := best_place(values, best)) is not None:
         _star(canvas.ax, along_x[0][cell[1]], along_y[0][cell[0]], "white")
         at = (

@@ -59,8 +59,10 @@ def test_curves_marks_what_its_scale_cannot_hold(bowl):
 def test_the_phase_diagram_marks_infinite_cells(bowl):
     bowl["mse"].loc[{"tau": 0.01, STRENGTH: 3}] = np.inf
     bowl["mse"].loc[{"tau": 0.03, STRENGTH: 0}] = -np.inf
+    bowl["mse"].loc[{"tau": 0.02, STRENGTH: 0}] = np.nan
     figure = plot.phase_diagram(bowl)
     above, below = figure.axes[0].patches
     np.testing.assert_allclose([above.get_center(), below.get_center()], [(0.01, 3), (0.03, 0)])
     assert above.get_facecolor() != below.get_facecolor()
-    assert [t.get_text() for t in figure.legends[0].get_texts()] == [r"$+\infty$", r"$-\infty$"]
+    entries = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert entries == [r"$+\infty$", r"$-\infty$", "no value"]

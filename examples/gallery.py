@@ -1,0 +1,163 @@
+"""The pictures of docs/gallery.md.
+
+python examples/gallery.py docs/images            # all of them
+python examples/gallery.py . cusp runs            # some, in this folder
+"""
+
+import io
+import sys
+import warnings
+from functools import cache
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+
+import meanfield_pde as mf
+
+STRENGTH = "regularizer.strength"
+ONE = mf.load_problem(Path(__file__).with_name("one-sparse-component.toml"))
+TWO = mf.load_problem(Path(__file__).with_name("sparse-l1.toml")).replace(regularizer=None)
+SLAB = ONE.replace(prior={"kind": "gaussian", "sparsity": [0.2]})
+
+
+def panels(count):
+    size = (9, 3.0 if count > 2 else 3.4)
+    return plt.subplots(1, count, figsize=size, layout="constrained")[1]
+
+
+def gaussian():
+    problem, times = ONE.replace(prior={"kind": "gaussian"}, regularizer=None), [0, 30, 200]
+    sgd = mf.simulate(problem, times, n=2000, runs=8, bins=np.linspace(-5, 5, 51))
+    return mf.plot.marginals(mf.solve(problem, times), sgd)
+
+
+def support():
+    pde = mf.solve(SLAB, [200])
+    sgd = mf.simulate(SLAB, [200], n=2000, runs=16, bins=np.linspace(-10, 10, 201))
+    linear, logarithmic = panels(2)
+    mf.plot.marginals(pde, sgd, by_support=True, ax=linear)
+    return mf.plot.marginals(pde, sgd, by_support=True, log=True, ax=logarithmic)
+
+
+def cusp():
+    problem = ONE.replace({"tau": 0.01, STRENGTH: 1.0})
+    strengths = mf.sweep(mf.solve, problem, {STRENGTH: [0, 0.3, 1.0]}, times=[300])
+    whole, near_zero = panels(2)
+    mf.plot.overlay(strengths, log=True, ax=whole)
+    sgd = mf.simulate(problem, [300], n=2000, runs=8, bins=np.linspace(-1, 5, 601))
+    figure = mf.plot.marginals(strengths.sel({STRENGTH: 1.0}), sgd, ax=near_zero)
+    near_zero.set_xlim(-0.25, 0.25)
+    return figure
+
+
+def history():
+    return mf.plot.history(mf.solve(ONE, np.linspace(0, 60, 121)))
+
+
+def joint():
+    problem = TWO.replace(
+        tau=0.02,
+        prior={"kind": "gaussian", "sparsity": [0.2, 0.1], "supports": "independent"},
+        regularizer={"kind": "l1", "strength": 0.3},
+        output={"times": [0, 50, 200], "limits": [-12, 12], "bins": 120},
+    )
+    pde, sgd = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=2000, runs=24)
+    return mf.plot.joint(pde, sgd, limits=(-7, 7))
+
+
+def rates():
+    grid, keywords = {"tau": [0.005, 0.01, 0.02, 0.04]}, {"times": [400]}
+    theory = mf.sweep(mf.solve_overlap, TWO, grid, **keywords)
+    sgd = mf.sweep(mf.simulate, TWO, grid, n=5000, runs=8, method="reduced", **keywords)
+    return mf.plot.overlaps(theory, sgd, entries=[(1, 1), (2, 2)])
+
+
+def runs():
+    problem = ONE.replace(tau=0.04, regularizer=None, initial={"overlap": [[0.585]]})
+    theory = mf.solve_overlap(problem, [500])
+    sgd = mf.simulate(problem, [500], n=400, runs=40, method="reduced")
+    axes = plt.subplots(1, 3, figsize=(9, 3.8), sharey=True, layout="constrained")[1]
+    for spread, panel in zip(("std", "quantiles", "runs"), axes, strict=True):
+        figure = mf.plot.overlaps(theory, sgd, spread=spread, title=f'spread="{spread}"', ax=panel)
+        panel.set_ylim(-0.8, 1.05)
+    return figure
+
+
+def penalties():
+    overlaps, curves = panels(2)
+    for kind in None, "l1", "mcp":
+        penalty = kind and {"kind": kind, "strength": 1.0} | ({"scale": 1} if kind == "mcp" else {})
+        pde = mf.solve(SLAB.replace(regularizer=penalty), [150])
+        label = kind.upper() if kind else "no penalty"
+        mf.plot.overlaps(pde, label=label, ax=overlaps)
+        figure = mf.plot.roc(mf.recovery(pde), label=label, log=True, ax=curves)
+    return figure
+
+
+@cache
+def steady_states():
+    grid = {STRENGTH: np.linspace(0, 2.4, 17), "tau": np.linspace(0.02, 0.12, 21).round(3)}
+    with warnings.catch_warnings():
+        # A strong penalty leaves no steady state at Q = 0. The plots mark those points.
+        warnings.simplefilter("ignore", mf.RunawayWarning)
+        return mf.sweep(mf.steady_states, ONE, grid, keep=["Q", "stable", "runaway"])
+
+
+def optimum():
+    errors = mf.recovery(steady_states())
+    curves, diagram = panels(2)
+    mf.plot.curves(errors.sel(tau=[0.02, 0.035, 0.05]), "mse", log=True, ax=curves)
+    return mf.plot.phase_diagram(errors, "mse", log=True, ax=diagram)
+
+
+def phases():
+    diagram, branches = panels(2)
+    mf.plot.phase_diagram(steady_states(), optimum="none", ax=diagram)
+    return mf.plot.bifurcation(steady_states().isel({STRENGTH: 1}), ax=branches)
+
+
+def learnability():
+    sources = [{"beta": beta} for beta in (1.0, 0.8, 0.0)]
+    problem = TWO.replace(
+        tau=0.03,
+        sources=sources,
+        prior={"sparsity": [0.3] * 3},
+        initial={"overlap": 0.9 * np.eye(3)},
+    )
+    result = mf.learnability(problem)
+    top, bottom = plt.subplots(2, 2, figsize=(9, 6), layout="constrained")[1]
+    mf.plot.learnability(result, ax=top)
+    mf.plot.learnable_region(result, taus=[0.03, 0.05, 0.1], ax=bottom[0])
+    return mf.plot.staircase(mf.staircase(problem, np.geomspace(0.01, 0.3, 30)), ax=bottom[1])
+
+
+def portrait():
+    problem = TWO.replace(initial={"overlap": [[0.3, 0.3], [0.3, 0.3]]}, tau=0.001)
+    return mf.plot.phase_portrait(mf.phase_portrait(problem, [0, 4000, 30_000]))
+
+
+PICTURES = {
+    draw.__name__: draw
+    for draw in (
+        *(gaussian, support, cusp, history, joint),
+        *(rates, runs, penalties, optimum, phases, learnability, portrait),
+    )
+}
+
+
+def save(name, folder):
+    """With a palette of 256 colours, which makes the file a third as large."""
+    figure = PICTURES[name]()
+    figure.savefig(png := io.BytesIO(), dpi=100)
+    plt.close(figure)
+    file = Path(folder, f"gallery-{name}.png")
+    Image.open(png).convert("RGB").quantize(dither=Image.Dither.NONE).save(file, optimize=True)
+    return file
+
+
+if __name__ == "__main__":
+    folder, *names = sys.argv[1:] or ["."]
+    for name in names or PICTURES:
+        print(save(name, folder))
