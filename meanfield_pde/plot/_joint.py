@@ -212,7 +212,7 @@ def _interval(limits: Any) -> Interval:
 def _levels(levels: ArrayLike | None, floor: float, top: float) -> Floats:
     if levels is None:
         return half_decades(floor, top)
-    if np.isscalar(levels):
+    if np.isscalar(levels) and not (isinstance(levels, float) and 0 < levels < 1):
         count = whole_number("levels", levels, 1, _MOST_LEVELS)
         return np.geomspace(min(floor, top / 2), top, count, endpoint=False)
     densities = increasing("levels", finite_array("levels", levels, 1, _MOST_LEVELS))

@@ -36,7 +36,7 @@ def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title:
     if earlier := panel.get_legend() or next(iter(below), None):
         place = earlier.get_gid() or INSIDE
         texts = [content(text) | {"gid": text.get_gid()} for text in earlier.get_texts()]
-        rows = list(zip(earlier.legend_handles, texts, strict=True))
+        rows = list(zip(filter(None, earlier.legend_handles), texts, strict=True))
         if title and earlier.get_title().get_text() != heading["text"]:
             curves = {f"{title}: {name}": handle for name, handle in curves.items()}
         heading = content(earlier.get_title())

@@ -94,7 +94,8 @@ def _points(first: Any, second: Any) -> tuple[dict[str, Paths], str | None]:
         raise InputError("The two sweeps differ in their keys: give two over the same key.")
     points = {name: _paths(*(family.get(name) for family in families)) for name in names}
     if "" in points and len(points) > 1:  # a single result beside a family
-        points["SGD" if points[""][0] is None else "theory"] = points.pop("")
+        role = "SGD" if points[""][0] is None else "theory"
+        points[f"{role} (2)" if role in points else role] = points.pop("")
     return points, next(filter(None, keys), None)
 
 

@@ -39,7 +39,7 @@ def measure(
         numbers = read.at_time(array.to_dataset(name="value"), time)["value"]
         name += f" at $t$ = {float(time):g}"
     else:
-        raise refusal("time", time, f"{variable} does not depend on time here, so leave it out")
+        raise refusal("time", time, "the value does not depend on time here, so leave it out")
     numbers = numbers.astype(float)
     numbers = numbers.reindex({key: result[key].values for key in keys if key in numbers.dims})
     if "branch" in numbers.dims and "estimate" in result.dims:
@@ -53,7 +53,7 @@ def measure(
         )
     numbers = numbers.where(computed(result, keys))
     if log and not (np.isfinite(numbers) & (numbers > 0)).any():
-        raise refusal("log", log, f"no finite value of {variable} is above 0, so leave it out")
+        raise refusal("log", log, "no finite value is above 0, so leave it out")
     return Measure(numbers, name, _BEST.get(variable, "none") if optimum == "auto" else optimum)
 
 

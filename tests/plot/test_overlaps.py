@@ -57,3 +57,9 @@ def test_theory_and_runs_of_one_name_share_a_colour(results):
     assert two.get_color() != one.get_color() == dots.get_color()
     np.testing.assert_array_equal(dots.get_ydata(), results.sgd1.Q_path[0, :, 0, 0])
     assert legend(panel) == ["two", "one", "theory", "SGD"]
+
+
+def test_a_single_result_beside_several_is_named_by_its_role(results):
+    panel = plot.overlaps({"two": results.pde}, results.sgd1, entries=[(1, 1)]).axes[0]
+    assert legend(panel) == ["two", "SGD", "theory"]
+    assert len({line.get_color() for line in panel.lines}) == 2
