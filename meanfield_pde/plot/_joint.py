@@ -118,7 +118,7 @@ class JointScene:
         peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
         top = max(*peaks, 1e-12)
         floor = max(floors[floors > 0].min(initial=top), top / 1e8)
-        self._levels, self._marks_modes = _levels(levels, floor, top), levels is None
+        self._levels, self._chooses_levels = _levels(levels, floor, top), levels is None
         least = np.clip(min(peaks) / 50, top / 1e4, top / 300)
         self._norm = LogNorm(min(least, self._levels[0] / 2), top)
         self._fill = _colour_map(cmap, histogram=sgd is not None)
@@ -142,8 +142,11 @@ class JointScene:
         if self._pde is not None:
             centres = [self._pde[f"x{i}"].values for i in pair]
             plane = _plane(self._pde, pair, time)
-            self._trace(panel, centres, plane.density, self._levels, "solid")
-            for level, region in unmarked_modes(plane, self._levels) if self._marks_modes else ():
+            levels = self._levels
+            if self._chooses_levels:  # a narrow density needs none as low as a broad one does
+                levels = levels[max(0, np.searchsorted(levels, lowest_level(plane), "right") - 1) :]
+            self._trace(panel, centres, plane.density, levels, "solid")
+            for level, region in unmarked_modes(plane, levels) if self._chooses_levels else ():
                 alone = np.where(region, plane.density, np.minimum(plane.density, 0.999 * level))
                 self._trace(panel, centres, alone, np.array([level]), "dashed")
         heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
