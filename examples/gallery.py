@@ -38,6 +38,7 @@ def support():
     sgd = mf.simulate(SLAB, [200], n=2000, runs=16, bins=np.linspace(-10, 10, 201))
     linear, logarithmic = panels(2)
     mf.plot.marginals(pde, sgd, by_support=True, ax=linear)
+    linear.set_xlim(-2, 2)
     return mf.plot.marginals(pde, sgd, by_support=True, log=True, ax=logarithmic)
 
 
@@ -46,14 +47,15 @@ def cusp():
     strengths = mf.sweep(mf.solve, problem, {STRENGTH: [0, 0.3, 1.0]}, times=[300])
     whole, near_zero = panels(2)
     mf.plot.overlay(strengths, log=True, ax=whole)
-    sgd = mf.simulate(problem, [300], n=2000, runs=8, bins=np.linspace(-1, 5, 601))
+    sgd = mf.simulate(problem, [300], n=2000, runs=8, bins=np.linspace(-1, 5, 1501))
     figure = mf.plot.marginals(strengths.sel({STRENGTH: 1.0}), sgd, ax=near_zero)
     near_zero.set_xlim(-0.25, 0.25)
     return figure
 
 
 def history():
-    return mf.plot.history(mf.solve(ONE, np.linspace(0, 60, 121)))
+    problem = ONE.replace({"prior.sparsity": [0.4], STRENGTH: 0.1, "initial.overlap": [[0.6]]})
+    return mf.plot.history(mf.solve(problem, np.linspace(0, 150, 151)))
 
 
 def joint():

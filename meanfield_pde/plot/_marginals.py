@@ -117,7 +117,7 @@ def draw_marginal(
                 panel.stairs(density, edges, fill=True, color=colour, alpha=_TINT if palette else 1)
             else:
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
-            drawn.append((edges, density))
+        drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
     _frame(panel, drawn, log)
 
@@ -133,21 +133,21 @@ def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
 
 
 def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
-    """Show where these densities, each with its edges, have their mass."""
-    held = [(edges, density) for edges, density in drawn if (density > 0).any()]
+    """Show where these marginals have their mass. Each has its edges, and one or more shares."""
+    held = [(edges, np.atleast_2d(shares)) for edges, shares in drawn if (shares > 0).any()]
     if not held:
         return
-    values = np.concatenate([density[density > 0] for _, density in held])
-    top = values.max()
+    values = np.concatenate([shares[shares > 0] for _, shares in held])
+    top, totals = values.max(), [(edges, shares.sum(axis=0)) for edges, shares in held]
     if log or panel.get_yscale() == "log":
         floor = max(top / 10**_DECADES, values.min() / 2)
-        spans = [_above(edges, density, floor) for edges, density in held if max(density) >= floor]
+        spans = [_above(edges, total, floor) for edges, total in totals if (total >= floor).any()]
         if panel.get_yscale() != "log" and not panel.get_autoscaley_on():  # it may reach 0
             panel.set_ylim(floor, max(top, panel.get_ylim()[1]))
         panel.set_yscale("log")
         include(panel, read.hull(spans), (floor, 2 * top))
     else:
-        include(panel, read.hull([read.occupied(*curve) for curve in held]), (0, 1.05 * top))
+        include(panel, read.hull([read.occupied(*total) for total in totals]), (0, 1.05 * top))
 
 
 def _above(edges: Floats, density: Floats, floor: float) -> tuple[float, float]:
