@@ -55,7 +55,7 @@ def cusp():
 
 def history():
     problem = ONE.replace({"prior.sparsity": [0.4], STRENGTH: 0.1, "initial.overlap": [[0.6]]})
-    return mf.plot.history(mf.solve(problem, np.linspace(0, 150, 151)))
+    return mf.plot.history(mf.solve(problem, np.linspace(0, 240, 121)))
 
 
 def joint():
@@ -63,10 +63,10 @@ def joint():
         tau=0.02,
         prior={"kind": "gaussian", "sparsity": [0.2, 0.1], "supports": "independent"},
         regularizer={"kind": "l1", "strength": 0.3},
-        output={"times": [0, 50, 200], "limits": [-12, 12], "bins": 120},
+        output={"times": [0, 30, 70], "limits": [-9, 9], "bins": 120},
     )
-    pde, sgd = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=2000, runs=24)
-    return mf.plot.joint(pde, sgd, limits=(-7, 7))
+    pde, sgd = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=4000, runs=12)
+    return mf.plot.joint(pde, sgd, limits=(-8, 8))
 
 
 def rates():
