@@ -98,6 +98,14 @@ def test_the_size_is_in_inches():
     run("sgd.nc --kind overlaps --size 4 3 -o still.png")
     with Image.open("still.png") as still:
         assert still.size == (800, 600)
+    run("sgd.nc --size 4 3 -o film.gif")
+    with Image.open("film.gif") as film:
+        assert (film.size, film.n_frames) == ((400, 300), 2)
+
+
+def test_an_mp4_is_an_animation_and_needs_ffmpeg():
+    with plt.rc_context({"animation.ffmpeg_path": "not-installed"}):
+        assert "an MP4 needs the program ffmpeg" in run("sgd.nc -o film.mp4", 2).stderr
 
 
 @pytest.mark.parametrize(

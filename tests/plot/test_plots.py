@@ -64,7 +64,7 @@ def test_the_wrong_kind_of_result_is_refused_and_leaves_no_figure(results, name)
         (lambda r: plot.phase_diagram(r.steady, "marginal"), "reduce it"),
         (lambda r: plot.curves(r.steady, "grow_rate"), "growth_rate"),
         (lambda r: plot.learnable_region(mf.learnability(r.one)), "without a penalty"),
-        (lambda r: plot.animation(r.pde, path="film.mp4"), "gif"),
+        (lambda r: plot.animation(r.pde, path="film.avi"), "gif"),
     ],
 )
 def test_bad_arguments_are_refused(results, draw, words):
@@ -105,24 +105,26 @@ def test_joint_draws_a_steady_state_of_two_estimates(results):
 
 def test_the_joint_density_of_one_estimate_is_its_marginal(results):
     panel = plot.joint(results.pde1, results.sgd1, times=20).axes[0]
-    for drawn, result in (
-        (panel.lines[0].get_ydata(), results.pde1),
-        (panel.patches[0].get_data().values, results.sgd1),
+    for drawn, expected in (
+        (panel.lines[0].get_ydata(), pooled(results.pde1, "fine_marginal")),
+        (panel.patches[0].get_data().values, pooled(results.sgd1, "marginal")),
     ):
-        np.testing.assert_array_equal(drawn, pooled(result, "marginal")[-1, 0])
+        np.testing.assert_array_equal(drawn, expected[-1, 0])
 
 
 def test_the_atoms_of_a_selection_add_up_to_its_marginal(results):
     selection = results.pde.sel(time=2, estimate=2)
     lines = plot.marginals(selection, by_atom=True).axes[0].lines
     assert len(lines) == 3
-    np.testing.assert_allclose(sum(a.get_ydata() for a in lines), pooled(selection, "marginal"))
+    np.testing.assert_allclose(
+        sum(a.get_ydata() for a in lines), pooled(selection, "fine_marginal")
+    )
 
 
 def test_of_many_atoms_the_heaviest_are_drawn_and_that_is_said(results):
     problem = results.one.replace(prior={"kind": "laplace", "max_atoms": 12})
     figure = plot.marginals(mf.solve(problem, [0], tol=1e-2), by_atom=True)
-    masses = sorted(0.1 * line.get_ydata().sum() for line in figure.axes[0].lines)
+    masses = sorted(np.trapezoid(*line.get_data()[::-1]) for line in figure.axes[0].lines)
     np.testing.assert_allclose(masses, np.sort(problem.prior.weights)[-8:], atol=1e-3)
     assert "the 8 heaviest of 12 atoms" in texts(figure)
 
@@ -169,7 +171,7 @@ def test_the_bifurcation_diagram_joins_each_branch_to_itself(results):
 def test_overlay_and_roc_take_the_positive_stable_branch(results):
     point = results.along_tau.sel(tau=0.04).isel(branch=0, estimate=0)
     line = plot.overlay(results.along_tau).axes[0].lines[1]
-    np.testing.assert_array_equal(line.get_ydata(), pooled(point, "marginal"))
+    np.testing.assert_array_equal(line.get_ydata(), pooled(point, "fine_marginal"))
     measures = mf.recovery(results.along_tau)
     x, y = plot.roc(measures).axes[0].lines[2].get_data()
     assert -np.trapezoid(y, x) == pytest.approx(measures.auc.sel(tau=0.04)[0, 0].item(), abs=1e-3)
