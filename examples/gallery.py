@@ -35,7 +35,8 @@ def gaussian():
 
 def support():
     pde = mf.solve(SLAB, [200])
-    sgd = mf.simulate(SLAB, [200], n=2000, runs=16, bins=np.linspace(-10, 10, 201))
+    bins = 0.2 * np.sinh(np.linspace(-4.6, 4.6, 101))  # narrow at the cusp, and wide in the tails
+    sgd = mf.simulate(SLAB, [200], n=2000, runs=16, bins=bins)
     linear, logarithmic = panels(2)
     mf.plot.marginals(pde, sgd, by_support=True, ax=linear)
     linear.set_xlim(-2, 2)
@@ -94,7 +95,9 @@ def penalties():
         pde = mf.solve(SLAB.replace(regularizer=penalty), [150])
         label = kind.upper() if kind else "no penalty"
         mf.plot.overlaps(pde, label=label, ax=overlaps)
-        figure = mf.plot.roc(mf.recovery(pde), label=label, log=True, ax=curves)
+        rates = mf.recovery(pde, thresholds=np.geomspace(1e-4, 10, 200))
+        figure = mf.plot.roc(rates, label=label, log=True, ax=curves)
+    curves.get_legend().set_loc("lower left")
     return figure
 
 
@@ -111,7 +114,9 @@ def optimum():
     errors = mf.recovery(steady_states())
     curves, diagram = panels(2)
     mf.plot.curves(errors.sel(tau=[0.02, 0.035, 0.05]), "mse", log=True, ax=curves)
-    return mf.plot.phase_diagram(errors, "mse", log=True, ax=diagram)
+    figure = mf.plot.phase_diagram(errors, "mse", log=True, ax=diagram)
+    diagram.get_legend().set_loc("lower right")
+    return figure
 
 
 def phases():

@@ -40,7 +40,7 @@ class ByAtom(Shares):
             names = [f"atom {result.atom[atom].item()}" for atom in self._atoms]
         self.names = tuple(names)
         if len(names) < (count := np.count_nonzero(weights > 0)):
-            kind = "classes of rows" if _is_class(result) else "atoms"
+            kind = "classes" if _is_class(result) else "atoms"
             self.heading = f"the {len(names)} heaviest of {count} {kind}"
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:

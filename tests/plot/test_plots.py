@@ -126,7 +126,7 @@ def test_of_many_atoms_the_heaviest_are_drawn_and_that_is_said(results):
     figure = plot.marginals(mf.solve(problem, [0], tol=1e-2), by_atom=True)
     masses = sorted(np.trapezoid(*line.get_data()[::-1]) for line in figure.axes[0].lines)
     np.testing.assert_allclose(masses, np.sort(problem.prior.weights)[-8:], atol=1e-3)
-    assert "the 8 heaviest of 12 atoms" in texts(figure)
+    assert "the 8 heaviest of 12 classes" in texts(figure)
 
 
 def test_overlaps_has_the_path_and_two_deviations_over_the_runs(results):
