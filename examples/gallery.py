@@ -95,8 +95,7 @@ def penalties():
         pde = mf.solve(SLAB.replace(regularizer=penalty), [150])
         label = kind.upper() if kind else "no penalty"
         mf.plot.overlaps(pde, label=label, ax=overlaps)
-        rates = mf.recovery(pde, thresholds=np.geomspace(1e-4, 10, 200))
-        figure = mf.plot.roc(rates, label=label, log=True, ax=curves)
+        figure = mf.plot.roc(mf.recovery(pde), label=label, log=True, ax=curves)
     curves.get_legend().set_loc("lower left")
     return figure
 

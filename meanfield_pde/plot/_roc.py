@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
@@ -46,7 +47,7 @@ def roc(
     palette = canvas.colours(len(members), ordered=read.are_numbers(members))
     for (name, state), colour in zip(states.items(), palette, strict=True):
         (lines[f"{name}{': ' if name else ''}area {float(state.auc):.3f}"],) = canvas.ax.plot(
-            state.false_positive_rate, state.true_positive_rate, color=colour, linewidth=1.3
+            *_rates(state), color=colour, linewidth=1.3
         )
     canvas.ax.set(xlabel="false positive rate", ylabel="true positive rate", box_aspect=1)
     canvas.ax.set_xscale("log" if log else "linear")
@@ -55,9 +56,16 @@ def roc(
     return canvas.finished()
 
 
+def _rates(state: xr.Dataset) -> tuple[ArrayLike, ArrayLike]:
+    """The false and the true positive rate. Near a cusp the thresholds alone give corners."""
+    if "roc" in state:
+        return np.append(0, state["false_rate"]), np.append(0, state["roc"])
+    return state["false_positive_rate"], state["true_positive_rate"]
+
+
 def _one_state(result: xr.Dataset, time: float | None) -> xr.Dataset:
     if "run" in result.dims:
-        result = result[["true_positive_rate", "false_positive_rate", "auc"]].mean("run")
+        result = result.mean("run")
     state = read.best_branch(result) if "branch" in result.dims else read.at_time(result, time)
     if state is None or np.isnan(state.auc):
         raise InputError(

@@ -173,8 +173,10 @@ def test_overlay_and_roc_take_the_positive_stable_branch(results):
     line = plot.overlay(results.along_tau).axes[0].lines[1]
     np.testing.assert_array_equal(line.get_ydata(), pooled(point, "fine_marginal"))
     measures = mf.recovery(results.along_tau)
-    x, y = plot.roc(measures).axes[0].lines[2].get_data()
-    assert -np.trapezoid(y, x) == pytest.approx(measures.auc.sel(tau=0.04)[0, 0].item(), abs=1e-3)
+    area = measures.auc.sel(tau=0.04)[0, 0].item()
+    for result, direction in (measures, 1), (measures.drop_vars("roc"), -1):
+        x, y = plot.roc(result).axes[0].lines[2].get_data()
+        assert direction * np.trapezoid(y, x) == pytest.approx(area, abs=1e-3)
 
 
 def test_labels_and_key_values_appear_as_text(results):
