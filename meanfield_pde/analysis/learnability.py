@@ -12,8 +12,6 @@ from meanfield_pde.storage.layout import make_result
 
 Row = dict[str, float | bool]
 
-_PRIOR_TOLERANCE = 1e-3
-
 
 def learnability(problem: Problem) -> xr.Dataset:
     """For each source, the fixed points of one estimate that holds it, and where they vanish.
@@ -61,8 +59,6 @@ def learnability(problem: Problem) -> xr.Dataset:
         rows = [_without_penalty(source, problem.tau) for source in lone]
         if table_of(problem, "regularizer"):
             family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-            family.factor = problem.regularizer.strength if problem.regularizer else 0.1
-            family.resolve_prior(_PRIOR_TOLERANCE)
             for index, (row, source) in enumerate(zip(rows, lone, strict=True)):
                 row |= _with_penalty(problem, Holding(family, source, index), row)
     for row in rows:

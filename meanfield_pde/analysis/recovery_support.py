@@ -154,6 +154,11 @@ def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
     return _Tail(*(part.assign_coords(threshold=thresholds) for part in parts))
 
 
+def _subdivided(sizes: Floats) -> Floats:
+    steps = np.arange(_PIECES_A_BIN * (len(sizes) - 1) + 1) / _PIECES_A_BIN
+    return np.interp(steps, np.arange(len(sizes)), sizes)
+
+
 def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.DataArray:
     """The true positive rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
 
@@ -166,7 +171,7 @@ def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.Dat
 
     curve: xr.DataArray = xr.apply_ufunc(
         at_fixed_rates,
-        *(_tail(law, edges, _sizes(edges)).value for law in (inside, outside)),
+        *(_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)),
         input_core_dims=[["threshold"]] * 2,
         output_core_dims=[["false_rate"]],
     )
@@ -188,8 +193,7 @@ def _area(
             xr.apply_ufunc(trapezoids, true, false, input_core_dims=[["threshold"]] * 2)
         )
 
-    steps = np.arange(_PIECES_A_BIN * (len(sizes) - 1) + 1) / _PIECES_A_BIN
-    fine = np.interp(steps, np.arange(len(sizes)), sizes)
+    fine = _subdivided(sizes)
     true, false = _tail(inside, edges, fine), _tail(outside, edges, fine)
     auc = area(true.value, false.value)
 

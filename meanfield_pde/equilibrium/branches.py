@@ -20,7 +20,7 @@ from meanfield_pde.storage.layout import Variables, density_variables, make_resu
 def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     """The result of `steady_states` for k = 1."""
     family, penalty, atoms = GibbsFamily(problem), problem.regularizer, len(problem.prior.weights)
-    family.resolve_prior(tol)
+    family.resolve_prior(range(problem.p), tol)
     points = [(Q, family(Q)) for Q in fixed_points(family)]
     steady = [(Q, state) for Q, state in points if not state.runaway]
     escaping = [Q for Q, state in points if state.runaway]

@@ -63,7 +63,7 @@ def _class_atoms(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats
         max(float(np.cov(x, aweights=w, ddof=0)) for (x, w, _), own in rules if own > 1e-6) ** -0.5
     )
     classes = [
-        projected([term._replace(weight=1.0)], state.b, partial(_even_cuts, step), scatter=False)
+        projected([term._replace(weight=1.0)], state.b, partial(_even_cuts, step))
         for term in prior.law.classes(step / (abs(state.b) + 1e-12), 1.0)
     ]
     labels = np.repeat(np.arange(len(classes)), [len(each.weights) for each in classes])

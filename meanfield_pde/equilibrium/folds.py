@@ -21,6 +21,7 @@ _TAU_OCTAVES = np.arange(6, -14, -1.0)  # about the source's `tau_scale`
 _STRENGTH_OCTAVES = np.arange(10, -15, -1.0)  # about 1
 _FAINTEST = 2.0**-40  # a factor that stands for no penalty
 _TIE = 1e-7
+_PRIOR_TOL = 1e-3
 
 
 class HeldState(NamedTuple):
@@ -47,7 +48,7 @@ class Holding:
 
     def state(self, tau: float, factor: float) -> HeldState | None:
         """The one of largest overlap; under an odd φ, on the side that is best without it."""
-        self._family.tau, self._family.factor = tau, factor
+        self._resolve_prior(tau, factor)
         best = None
         for state in filter(None, map(self._state_on, self._branches)):
             if self._family.is_odd:
@@ -65,14 +66,22 @@ class Holding:
         octaves = _with(_TAU_OCTAVES, known)
         while margin(octaves[0]) > 0 and octaves[0] < 40:  # a very sparse source outlasts these
             octaves = np.append(octaves[0] + 1, octaves)
-        return float(self._scale * 2 ** _last_positive(margin, octaves, known))
+        tau = float(self._scale * 2 ** _last_positive(margin, octaves, known))
+        return self.critical_tau(factor, held_at) if self._resolve_prior(tau, factor) else tau
 
     def critical_factor(self, tau: float, held_at: float | None) -> float:
         """The largest factor on the penalty at which the source is held; NaN if there is none."""
         margin = cache(lambda x: self._margin(tau, 2**x))
         known = None if held_at is None else np.log2(max(held_at, _FAINTEST))
-        octave = _last_positive(margin, _with(_STRENGTH_OCTAVES, known), known)
-        return float(2**octave) or np.nan
+        factor = float(2 ** _last_positive(margin, _with(_STRENGTH_OCTAVES, known), known))
+        if self._resolve_prior(tau, factor):
+            return self.critical_factor(tau, held_at)
+        return factor or np.nan
+
+    def _resolve_prior(self, tau: float, factor: float) -> bool:
+        """Whether the integral over the prior was too rough for these values."""
+        self._family.tau, self._family.factor = tau, factor
+        return 0 < tau * factor < np.inf and self._family.resolve_prior([self._source], _PRIOR_TOL)
 
     def _state_on(self, branch: Branch) -> HeldState | None:
         crossings = branch.crossings()

@@ -6,7 +6,8 @@ gives back as its own overlap.
 """
 
 import warnings
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from meanfield_pde.model.problem import Problem
 _FAINTEST_PUSH = 1e-9  # less may be the error of Φ
 _GRADING = 0.3  # of the field's root mean square, from which on the cuts widen
 _FIRST_SPACING, _LEAST_SPACING = 0.5, 0.02  # of the cuts, as a share of the field there
-_PROBES = (0.4, 0.7, 0.9, 0.99)  # overlaps at which that is tried
+_PROBES = (0.4, 0.7, 0.85, 0.95, 0.99)  # overlaps at which that is tried
 _MARGIN = 0.01  # since a fixed point moves further than the map does
 
 
@@ -65,36 +66,39 @@ class GibbsFamily:
         prior = self.problem.prior
         if prior.law is None:
             return Atoms(prior.atoms, prior.weights.copy())
-        return projected(self._terms, b, self._graded_cuts, scatter)
+        # With the scatter, each cut has one atom in place of three, and of lower order.
+        cuts_for = partial(_graded_cuts, self._spacing / (10 if scatter else 1))
+        return projected(
+            self._terms, b, cuts_for, scatter=scatter, folded=self.is_odd and not scatter
+        )
 
-    def resolve_prior(self, tol: float) -> None:
-        """Refine the rule for a law until a finer one gives the same overlaps, far within `tol`."""
+    def resolve_prior(self, sources: Iterable[int], tol: float) -> bool:
+        """Refine the rule for a law until a finer one agrees, far within `tol`; true if it changed.
+
+        It is tried at the present τ and factor, on overlaps with each of the `sources`.
+        """
         if self.problem.prior.law is None or self.problem.regularizer is None:
-            return  # without a penalty, x is linear in u
-        p = self.problem.p
-        probes = [size * axis for axis in np.eye(p)[:3] for size in _PROBES]
-        states = [self(Q) for Q in probes]
-        while (spacing := self._spacing) > _LEAST_SPACING:
-            self._set_spacing(spacing / 2)
+            return False  # without a penalty, x is linear in u
+        probes = [size * np.eye(1, self.problem.p, i)[0] for i in sources for size in _PROBES]
+        first, states = self._spacing, [self(Q) for Q in probes]
+        while True:
+            self._set_spacing(self._spacing / 2)
             rough, states = states, [self(Q) for Q in probes]
             pairs = zip(rough, states, strict=True)
-            gaps = [abs(a.overlap - b.overlap).max() for a, b in pairs if _is_tame(b)]
-            if max(gaps, default=0) <= _MARGIN * tol:
-                self._set_spacing(spacing)
-                return
-        if max(gaps) > tol:
-            message = f"The integral over the prior may put overlaps off by {max(gaps):.0e}."
+            gap = max(
+                (abs(a.overlap - b.overlap).max() for a, b in pairs if _is_tame(b)), default=0
+            )
+            if gap <= _MARGIN * tol or self._spacing < _LEAST_SPACING:
+                break
+        self._set_spacing(2 * self._spacing)
+        if gap > tol:
+            message = f"The integral over the prior may put overlaps off by {gap:.0e}."
             warnings.warn(message, AccuracyWarning, stacklevel=4)
+        return self._spacing < first
 
     def _set_spacing(self, spacing: float) -> None:
         law = self.problem.prior.law
         self._spacing, self._terms = spacing, law.terms(round(12 / spacing)) if law else []
-
-    def _graded_cuts(self, fields: Floats, weights: Floats) -> Floats:
-        """They widen with |h|, since the penalty bends x(h) most sharply at a small field."""
-        unit = _GRADING * float(np.average(fields**2, weights=weights)) ** 0.5 or 1.0
-        count = int(np.arcsinh(abs(fields).max() / unit) / self._spacing) + 1
-        return np.asarray(unit * np.sinh(self._spacing * np.arange(-count, count + 1)))
 
     def fields(self, Q: Floats) -> tuple[Floats, float]:
         """b and t. A search may step outside the unit ball, where they keep their last values."""
@@ -126,6 +130,13 @@ class GibbsFamily:
         cuts, powers, _ = self.potential
         fields = state.atoms @ state.b
         return [gibbs_rule(state.a, h, state.t, cuts, powers, self._room) for h in fields]
+
+
+def _graded_cuts(spacing: float, fields: Floats, weights: Floats) -> Floats:
+    """They widen with |h|, since the penalty bends x(h) most sharply at a small field."""
+    unit = _GRADING * float(np.average(fields**2, weights=weights)) ** 0.5 or 1.0
+    count = int(np.arcsinh(abs(fields).max() / unit) / spacing) + 1
+    return np.asarray(unit * np.sinh(spacing * np.arange(-count, count + 1)))
 
 
 def _is_tame(state: GibbsState) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.model.row_laws import Term
 
@@ -25,9 +25,17 @@ class Atoms(NamedTuple):
 
 
 def projected(
-    terms: Iterable[Term], b: Floats, cuts_for: Callable[[Floats, Floats], Floats], scatter: bool
+    terms: Iterable[Term],
+    b: Floats,
+    cuts_for: Callable[[Floats, Floats], Floats],
+    *,
+    scatter: bool = False,
+    folded: bool = False,
 ) -> Atoms:
-    """`cuts_for` gives increasing cuts that enclose some fields, from those and their weights."""
+    """`cuts_for` gives increasing cuts that enclose some fields, from those and their weights.
+
+    If `folded`, which needs symmetric cuts and no `scatter`, u stands for −u too.
+    """
     p, tables, masses = len(b), [], []
     for weight, factors in terms:
         # Each row holds E[u], and then E[u uᵀ] if that is wanted.
@@ -47,7 +55,13 @@ def projected(
             table, weights = sums.reshape(-1, sums.shape[-1]), np.outer(weights, shares).ravel()
         tables.append(table)
         masses.append(weights)
+    if folded:  # the law is made symmetric first, so that nothing jumps as a field passes 0
+        tables, masses = [*tables, *(-table for table in tables)], [m / 2 for m in masses * 2]
     table, weights = _compressed(np.vstack(tables), np.concatenate(masses), b, cuts_for)
+    if folded:
+        fields = table @ b
+        sides = np.sign(np.round(fields / (abs(fields).max() + 1e-300), 9))
+        table, weights = table[sides >= 0], (weights * (1 + sides))[sides >= 0]
     u = table[:, :p]
     return Atoms(u, weights, (table[:, p:] - _outer(u, u)).reshape(-1, p, p) if scatter else None)
 
@@ -63,18 +77,20 @@ def _compressed(
     fields = np.einsum("ij,j", table[:, : len(b)], b)
     cuts = cuts_for(fields, weights)
     cell = (cuts.searchsorted(fields) - 1).clip(0, len(cuts) - 2)
-    sums, masses = _gauss_points(fields, weights, table, cuts, cell)
+    # Only a plain mean leaves a scatter that is sure to be positive.
+    sums, masses = _gauss_points(fields, weights, table, cuts, cell, table.shape[1] > len(b))
     kept = masses > _WEIGHTLESS * masses.sum()
     return sums[kept] / masses[kept, None], masses[kept]
 
 
 @kernel
 def _gauss_points(
-    fields: Floats, weights: Floats, table: Floats, cuts: Floats, cell: np.ndarray
+    fields: Floats, weights: Floats, table: Floats, cuts: Floats, cell: Integers, only_mean: bool
 ) -> tuple[Floats, Floats]:
     """The weighted sums of `table` (point, column) and the weights, at three points for each cut.
 
-    Each point lies in its `cell`. A share of one or two distinct fields has as many points.
+    Each point lies in its `cell`. A share of one or two distinct fields has as many points, and
+    with `only_mean` each has one.
     """
     shares, moments = np.empty((len(fields), 2)), np.zeros((len(cuts), 6))
     for i in range(len(fields)):
@@ -95,7 +111,7 @@ def _gauss_points(
     points, counts = np.empty((len(cuts), 3)), np.ones(len(cuts), np.int64)
     for cut in range(len(cuts)):
         mean, deviation = moments[cut, 1], math.sqrt(abs(moments[cut, 2]))
-        if deviation <= 1e-9 * (cuts[-1] - cuts[0]):
+        if only_mean or deviation <= 1e-9 * (cuts[-1] - cuts[0]):
             continue
         # The orthogonal polynomials of the standardized share have the recurrence a = 0, m3, a2.
         m3, m4 = moments[cut, 3] / deviation**3, moments[cut, 4] / deviation**4

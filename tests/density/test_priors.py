@@ -78,7 +78,7 @@ def test_the_references_are_met(name, tol):
 def test_each_class_has_the_law_of_its_rows(prior, p, keys):
     problem, times = problem_with(prior, 1, p, **keys), [0, 12]
     result = mf.solve(problem, times)
-    atoms, labels = as_atoms(problem, 0.1 if "initial" in keys else 0.4)
+    atoms, labels = as_atoms(problem, 0.25 if "initial" in keys else 0.4)
     rows = Classes.of(mf.solve(atoms, times, bins=result.edge), labels)
     assert Classes.of(result).errors(rows)[0].max() <= result.error.max() <= 1e-3
     centroids = problem.replace(prior={"atoms": result.u.values, "weights": result.weight.values})
@@ -123,8 +123,8 @@ def test_nodes_that_do_not_fit_the_prior_are_refused():
 
 def test_too_many_components_for_the_nodes_warn_with_an_honest_error(monkeypatch):
     problem = problem_with({"kind": "laplace", "max_atoms": 4}, 1, 2)
-    good = mf.solve(problem, [15], tol=3e-3)
+    good = mf.solve(problem, [15], tol=1e-2)
     monkeypatch.setitem(node_choice._MOST_ATOMS, 1, 9)
     with pytest.warns(mf.AccuracyWarning, match="reached an error of .* over 9 nodes"):
         poor = mf.solve(problem, [15])
-    assert 1e-3 < Classes.of(poor).errors(Classes.of(good))[0] <= poor.error
+    assert good.error < Classes.of(poor).errors(Classes.of(good))[0] <= poor.error

@@ -29,12 +29,13 @@ def test_the_branches_and_each_class_are_those_of_the_law():
     assert Classes.of(states).errors(Classes.of(rows, labels))[0].max() < 1e-4
     np.testing.assert_allclose(states.growth_rate, rows.growth_rate, rtol=1e-3)
     centroids = problem.replace(prior={"atoms": states.u.values, "weights": states.weight.values})
-    assert abs(mf.steady_states(centroids).Q - rows.Q).max() > 1e-3
+    reduced = Classes.of(mf.steady_states(centroids, bins=states.edge))
+    assert reduced.errors(Classes.of(rows, labels))[0].min() > 0.05
 
 
 def test_learnability_is_that_of_the_law():
     problem = problem_with({"kind": "uniform", "sparsity": [0.3], "max_atoms": 3})
-    ours, rows = mf.learnability(problem), mf.learnability(as_atoms(problem, 0.6)[0])
+    ours, rows = mf.learnability(problem), mf.learnability(as_atoms(problem, 0.4)[0])
     for name in "critical_tau", "threshold_overlap", "stable_overlap", "critical_strength":
         np.testing.assert_allclose(ours[name], rows[name], rtol=2e-4)
 
@@ -51,7 +52,7 @@ def test_learnability_is_that_of_the_law():
 def test_any_direction_has_the_overlap_and_the_stability_of_the_rows(prior, Q):
     problem, Q = problem_with(prior | {"max_atoms": 12}, len(Q)), np.array(Q)
     ours, rows = GibbsFamily(problem), GibbsFamily(as_atoms(problem, 0.9)[0])
-    ours.resolve_prior(1e-3)
+    ours.resolve_prior([0], 1e-3)
     np.testing.assert_allclose(ours(Q).overlap, rows(Q).overlap, atol=1e-4)
     rates = [growth_rate(family, Q, family(Q)) for family in (ours, rows)]
     assert rates[0] == pytest.approx(rates[1], rel=5e-3)

@@ -46,13 +46,13 @@ def test_a_laplace_prior_runs_at_any_n_and_an_empty_class_has_no_density():
 def test_compare_accepts_the_law_over_many_runs_and_rejects_its_atoms(p):
     problem = problem_with({"kind": "gaussian", "max_atoms": 8}, p)
     sgd = mf.simulate(problem, [2], n=400, runs=100, bins=60)
-    assert mf.compare(mf.solve(problem, [2], bins=60, tol=3e-3), sgd).agrees.all()
+    assert mf.compare(mf.solve(problem, [2], bins=sgd.edge, tol=3e-3), sgd).agrees.all()
     for prior in problem.prior, problem.replace({"prior.max_atoms": 6}).prior:  # the latter pooled
         atoms = problem.replace(prior={"atoms": prior.atoms, "weights": prior.weights})
-        verdict = mf.compare(mf.solve(atoms, [2], bins=60, tol=3e-3), sgd).verdict
+        verdict = mf.compare(mf.solve(atoms, [2], bins=sgd.edge, tol=3e-3), sgd).verdict
         assert verdict.startswith("SGD disagrees with the theory in the density")
     other_classes = problem.replace({"prior.max_atoms": 6})
-    assert mf.compare(mf.solve(other_classes, [2], bins=60, tol=3e-3), sgd).agrees.all()
+    assert mf.compare(mf.solve(other_classes, [2], bins=sgd.edge, tol=3e-3), sgd).agrees.all()
 
 
 def test_a_sparse_matrix_keeps_its_support_for_solver_and_simulator(tmp_path):

@@ -23,6 +23,8 @@ _FIRST_FALL = 3  # the same before anything is known
 _SECOND_NEIGHBOUR = 3  # says so much less about a node than the first
 _TOLERATED = 2  # times the target, before a run is made again
 _LARGEST_SIZE = 2.0
+_FIRST_ATOMS = 10  # for one source, while all is guesswork
+_LEAST_GAIN = 2.5  # from one resolution to the next, so that their distance shows the error
 
 
 class NodeChoice:
@@ -57,13 +59,13 @@ class NodeChoice:
             self._folded &= start.folded
         if self._rows is None and isinstance(law, MatrixRows) and law.has_at_most(self._most):
             self._rows = EveryRow(law.matrix)
-        self._is_full = False
+        self._is_full, self._error = False, np.inf
 
     def nodes(self, resolution: float) -> Nodes:
         if self._is_full and len(self._resolutions) > 1 and resolution > max(self._resolutions):
             raise OverBudget(f"a prior of so many components needs over {self._most:,} nodes in u")
         if not self._takes_rows:
-            orbits = self._base if self._linear else self._grown(self._target(resolution))
+            orbits = self._base if self._linear else self._grown(resolution)
             if self._rows is None or self._count(orbits) < 0.7 * len(self._rows.atoms):
                 return SparseGrid(orbits, self._integrals, self._folded)
         assert self._rows is not None
@@ -83,9 +85,11 @@ class NodeChoice:
         self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
         self._fall = _FALL
         error = sum(cost for _, cost in self._candidates(self._sizes_of(grid.orbits)).values())
-        if error > _TOLERATED * self._target(resolution) and is_news and not self._is_full:
+        is_short = error > max(_TOLERATED * self._target(resolution), self._tol)
+        if is_short and is_news and not self._is_full:
             return np.inf
         self._resolutions.add(resolution)
+        self._base, self._error = set(grid.orbits), error
         return min(error, _LARGEST_SIZE)
 
     def _target(self, resolution: float) -> float:
@@ -99,9 +103,13 @@ class NodeChoice:
     def _count(self, orbits: set[Node] | dict[Node, float]) -> int:
         return 1 + sum(2 ** (len(orbit) - self._folded) for orbit in orbits if orbit)
 
-    def _grown(self, target: float) -> set[Node]:
-        """The costliest candidates are taken in, round by round, until the rest meet `target`."""
-        taken = self._sizes_of(self._base)
+    def _grown(self, resolution: float) -> set[Node]:
+        """The costliest candidates are taken in, round by round, until the rest cost little."""
+        taken, target, most = self._sizes_of(self._base), self._target(resolution), self._most
+        if resolution > max(self._resolutions, default=np.inf):
+            target = min(target, self._error / _LEAST_GAIN)
+        if self._fall == _FIRST_FALL:
+            most = min(most, _FIRST_ATOMS * (len(self._first_level) - 1) ** 1.5)
         count, self._is_full = self._count(taken), False
         while True:
             candidates = self._candidates(taken)
@@ -111,8 +119,8 @@ class NodeChoice:
                 return set(taken)
             for orbit, (size, cost) in ranked:
                 new = {older for older in _ancestry(orbit) if older not in taken}
-                if (count := count + self._count(new) - 1) > self._most:
-                    self._is_full = True
+                if (count := count + self._count(new) - 1) > most:
+                    self._is_full = most == self._most
                     return set(taken)
                 taken |= {older: self._sizes.get(older, size) for older in new}
                 left -= cost * (1 - 1 / self._fall)
