@@ -1,7 +1,7 @@
 """The law of x given any u, from the densities at the nodes, and its mixtures over the classes."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +13,7 @@ from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.nodes import Nodes
 from meanfield_pde.density.mixture.quantiles import Scores, add_joints, add_marginals
+from meanfield_pde.density.mixture.straightening import Cusp, straightened
 
 _CELL = 1.2  # in units of the narrowest law's width, at resolution 1
 _MOST_CELLS = 50_000  # between two kinks
@@ -21,24 +22,32 @@ _NUDGE = 1e-3
 
 
 class Interpolant:
-    def __init__(self, nodes: Nodes, patches: Sequence[Patch], resolution: float) -> None:
+    def __init__(
+        self,
+        nodes: Nodes,
+        patches: Sequence[Patch],
+        resolution: float,
+        cusps: Sequence[Sequence[Cusp]],
+    ) -> None:
+        """Any `cusps` (axis) give the same law in the limit, and the true ones do so soonest."""
         self._nodes, self._patches, self._resolution = nodes, patches, resolution
         tail = max(3e-3 * resolution**-6, 1e-9)
         self._scores = Scores(min(14 * resolution**2, 1000), tail)
         self._copula_scores = Scores(min(7 * resolution, 41), max(tail, 1e-5))
-        self._quantiles = self._at_nodes(self._scores)  # (node, axis, score)
-        self._surpluses = nodes.coefficients(self._flat(self._quantiles)).reshape(
-            self._quantiles.shape
-        )
+        self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
+        self._x = x = self._at_nodes(self._scores)  # (node, axis, score)
         # Where ringing makes quantiles meet, their density would be far above any on the grid.
         highest = 1.5 * np.array([_highest_densities(patch) for patch in patches])[nodes.atom]
-        widths = np.gradient(self._quantiles, self._scores.step, axis=2).clip(1e-100)
+        widths = np.gradient(x, self._scores.step, axis=2).clip(1e-100)
         self._densities = np.minimum(self._scores.density / widths, highest[:, :, None])
-        self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
+        usual = 0.6 / np.median(highest[self._heavy], axis=0)  # σ, for a normal law
+        self._straighten = [partial(straightened, *pair) for pair in zip(cusps, usual, strict=True)]
+        self._y = self._straight(x)
+        self._y_densities = self._densities * _NUDGE / (self._straight(x + _NUDGE) - self._y)
+        self._surpluses = nodes.coefficients(_flat(self._y)).reshape(x.shape)
 
-    @staticmethod
-    def _flat(tables: Floats) -> Floats:
-        return tables.reshape(len(tables), -1)
+    def _straight(self, quantiles: Floats) -> Floats:
+        return np.stack([y(quantiles[:, i]) for i, y in enumerate(self._straighten)], axis=1)
 
     def _at_nodes(self, scores: Scores) -> Floats:
         tables = np.array([scores.quantiles(patch) for patch in self._patches])[self._nodes.atom]
@@ -47,17 +56,17 @@ class Interpolant:
 
     def corrections(self) -> Floats:
         """(node,): the L1 distance by which each node's surplus moves a marginal at that node."""
-        flux = self._surpluses * self._densities
+        flux = self._surpluses * self._y_densities
         return np.asarray(abs(np.diff(flux, axis=2)).sum(axis=2).max(axis=1))
 
     @cached_property
     def lengths(self) -> Floats:
         """(axis, source): the least change of u that moves a marginal by its own width."""
         points, out = self._nodes.points[self._heavy], []
-        share = self._scores.step * self._densities[self._heavy]
+        share = self._scores.step * self._y_densities[self._heavy]
         for nudge in _NUDGE * np.eye(points.shape[1]):
-            moved = self._values(self._flat(self._surpluses), points + nudge)
-            moves = abs(moved.reshape(share.shape) - self._quantiles[self._heavy])
+            moved = self._values(_flat(self._surpluses), points + nudge)
+            moves = abs(moved.reshape(share.shape) - self._y[self._heavy])
             out.append(_NUDGE / ((moves * share).sum(axis=2).max(axis=0) + 1e-12))
         return np.transpose(out)
 
@@ -67,8 +76,9 @@ class Interpolant:
     def marginals(self, axis: int, points: Points, faces: Floats, classes: int) -> Floats:
         """(class, cell)."""
         out, (u, weights, labels) = np.zeros((classes, len(faces) - 1)), points
+        edges = self._straighten[axis](faces)
         for some, quantiles in self._nodes.evaluate(self._surpluses[:, axis], u):
-            add_marginals(quantiles, self._scores.step, weights[some], labels[some], faces, out)
+            add_marginals(quantiles, self._scores.step, weights[some], labels[some], edges, out)
         return out
 
     def joints(
@@ -77,9 +87,10 @@ class Interpolant:
         """(class, bin, ...). If `rough`, the marginals are only as fine as the copula."""
         quantiles, copulas = self._copula_surpluses
         scores = self._copula_scores if rough else self._scores, self._copula_scores
-        tables = np.hstack([quantiles if rough else self._flat(self._surpluses), copulas])
+        tables = np.hstack([quantiles if rough else _flat(self._surpluses), copulas])
         counts, steps = np.array([len(s.z) for s in scores]), np.array([s.step for s in scores])
         bins = np.array([len(own) - 1 for own in edges])
+        edges = [y(own) for y, own in zip(self._straighten, edges, strict=True)]
         padded = np.array([np.pad(own, (0, bins.max() + 1 - len(own))) for own in edges])
         out, (u, weights, labels) = np.zeros((classes, bins.prod())), points
         for some, values in self._nodes.evaluate(tables, u):
@@ -94,13 +105,14 @@ class Interpolant:
         pairs = zip(self._patches, quantiles[~nodes.mirrored], strict=True)
         masses = np.array([scores.copula_masses(*pair) for pair in pairs])[nodes.atom]
         masses[nodes.mirrored] = np.flip(masses[nodes.mirrored], tuple(range(1, masses.ndim)))
-        return nodes.coefficients(self._flat(quantiles)), nodes.coefficients(scores.copulas(masses))
+        straight = _flat(self._straight(quantiles))
+        return nodes.coefficients(straight), nodes.coefficients(scores.copulas(masses))
 
     def cells(self, axis: int, u: Floats, kinks: Sequence[float]) -> tuple[Floats, Integers]:
         """Faces that resolve the marginal at all the points `u`, and the breaks among them."""
-        quantiles, densities = (x[self._heavy, axis] for x in (self._quantiles, self._densities))
-        middle = len(self._scores.z) // 2
-        lowest, median, highest = self._values(self._surpluses[:, axis, [0, middle, -1]], u).T
+        quantiles, densities = (x[self._heavy, axis] for x in (self._x, self._densities))
+        ends = self._nodes.coefficients(self._x[:, axis, [0, len(self._scores.z) // 2, -1]])
+        lowest, median, highest = self._values(ends, u).T
         low, high = (1.5 * lowest - median / 2).min(), (1.5 * highest - median / 2).max()
         peaks = np.arange(len(densities)), densities.argmax(axis=1)
         places, narrowest = quantiles[peaks], 0.4 / densities[peaks]  # σ, for a normal law
@@ -115,6 +127,10 @@ class Interpolant:
             spacing = np.minimum(spacing, usual + GROWTH / 4 * beyond.clip(0))
             out.append(equidistribute(x, _CELL / self._resolution * spacing, _MOST_CELLS))
         return np.concatenate([*out, [high]]), np.cumsum([0, *map(len, out)])
+
+
+def _flat(tables: Floats) -> Floats:
+    return tables.reshape(len(tables), -1)
 
 
 def _highest_densities(patch: Patch) -> list[float]:

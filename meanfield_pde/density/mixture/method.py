@@ -32,6 +32,7 @@ from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.density.mixture.raking import rake
+from meanfield_pde.density.mixture.straightening import cusps
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 from meanfield_pde.model.priors import Prior
 
@@ -92,7 +93,7 @@ class MixtureMethod:
         is_origin = ~(prior.spread.any(axis=1) | prior.atoms.any(axis=1))
         self._at_origin, self._mixed = np.flatnonzero(is_origin), np.flatnonzero(~is_origin)
         self._sizes = np.zeros(len(nodes.orbits) if isinstance(nodes, SparseGrid) else 0)
-        self._steps = 0
+        self._steps, self._no_cusps = 0, [()] * len(self.equation.initial.spread)
 
     def begin(self, first_time: float) -> NodeState:
         return NodeState(self._nodes, self._grids.begin(first_time))
@@ -107,7 +108,9 @@ class MixtureMethod:
                 patches.append(patch.mirror_image() if old.mirrored[node] else patch)
             else:
                 finer = 2 * self.resolution  # for these few points that costs little
-                interpolant = interpolant or Interpolant(old, state.grids.patches, finer)
+                interpolant = interpolant or Interpolant(
+                    old, state.grids.patches, finer, self._no_cusps
+                )
                 patches.append(self._patch_at(atom, interpolant, state.grids.patches[0]))
         grids = GridState.of(state.time, patches, self.equation)._replace(moments=state.moments)
         return NodeState(self._nodes, self._grids.resume(grids, same_resolution))
@@ -152,7 +155,9 @@ class MixtureMethod:
         np.maximum(self._sizes, sizes, out=self._sizes)
 
     def on_bins(self, state: NodeState, edges: Floats) -> Binned:
-        interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution)
+        coefficients = self.equation.coefficients(state.time, state.moments)
+        own = cusps(self.equation.phi, coefficients)
+        interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, own)
         if isinstance(self._nodes, SparseGrid):
             np.maximum.at(self._sizes, self._nodes.orbit, interpolant.corrections())
             self._weigh_moments(state)
@@ -170,7 +175,9 @@ class MixtureMethod:
             at_origin, origin_error = self._start_at_origin(edges, tol)
         for resolution in _START_RESOLUTIONS:
             method = self._like_this(resolution, nodes)
-            interpolant = Interpolant(nodes, method.begin(0.0).grids.patches, resolution)
+            interpolant = Interpolant(
+                nodes, method.begin(0.0).grids.patches, resolution, self._no_cusps
+            )
             rougher, best = best, method._mixed_on_bins(interpolant, at_origin, edges)  # noqa: SLF001
             if rougher:
                 pair = best.marginals, rougher.marginals, weights
