@@ -17,7 +17,6 @@ from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.row_laws import MatrixRows
 
 AnyState = GridState | NodeState
 
@@ -74,9 +73,8 @@ class Methods:
 
         if atoms.shape[1:] != (self._problem.p,) or not (atoms.size and np.isfinite(atoms).all()):
             return None
-        law = self._law
-        if isinstance(law, MatrixRows) and fits(rows := EveryRow(law.matrix)):
-            return rows
+        if self._law and (rows := self._law.rows(len(atoms))) and fits(every := EveryRow(*rows)):
+            return every
         if np.exp2((atoms != 0).sum(axis=1)).max() > 2 * len(atoms):  # no whole orbit
             return None
         return grid if fits(grid := SparseGrid.through(atoms, self._integrals)) else None

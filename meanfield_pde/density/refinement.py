@@ -20,6 +20,7 @@ _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes ove
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 LOOSE_JOINT = 1e-2  # or ten times `tol`: the aim for a joint law that `tol` does not cover
+_WITHIN_REACH = 3  # times that aim, from where one more run will meet it
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
 _SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
 _EARLY, _LATE = 3, 30  # in units of the time 1/D in which diffusion wipes out a difference
@@ -128,7 +129,9 @@ class Refinement(Generic[S]):
                     joint = distance._replace(by_time=run.joint_distance(coarser))
                     joint_left, last_joint = _error_left(joint, last_joint, amplifies), joint
                     self.joint_error = np.max([joint_left, run.known_joint_error, self.error], 0)
-                    left = np.maximum(left, joint_left * tol / max(LOOSE_JOINT, 10 * tol))
+                    excess = joint_left / max(LOOSE_JOINT, 10 * tol)
+                    if excess.max() < _WITHIN_REACH:
+                        left = np.maximum(left, tol * excess)
                 # An error that came with the start stays as it is, and no finer run would help.
                 stuck = abs(run.known_error - coarser.known_error) < 0.05 * run.known_error
                 stuck &= (start is not None) | (self._outputs.times == 0)

@@ -117,7 +117,7 @@ class Solver:
         assert run is not None
         assert checkpoint is not None
         shortfall = _shortfall(times, refinement.error, tol, cause) or _joint_shortfall(
-            times, refinement.joint_error, tol, cause
+            times, refinement.joint_error, tol
         )
         return Solution(dataset, run, checkpoint, shortfall)
 
@@ -144,12 +144,12 @@ def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | No
     return f"solve reached {reached} by t = {time:g}, not tol = {tol:g}, because {cause}."
 
 
-def _joint_shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | None:
+def _joint_shortfall(times: Floats, error: Floats, tol: float) -> str | None:
     if error.max() <= max(LOOSE_JOINT, 10 * tol):
         return None
     return (
         f"solve met tol = {tol:g} for the marginals, but the joint density has an error of "
-        f"{error.max():.1e} at t = {times[error.argmax()]:g}, because {cause}."
+        f"{error.max():.1e} at t = {times[error.argmax()]:g}: see density_error."
     )
 
 

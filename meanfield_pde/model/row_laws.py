@@ -41,6 +41,9 @@ class RowLaw(Protocol):
     def reach(self) -> float:
         """A size that an entry rarely exceeds."""
 
+    def rows(self, most: int) -> tuple[Floats, Floats] | None:
+        """The distinct rows and their probabilities, if there are no more than `most`."""
+
     def terms(self, panels: int) -> list[Term]:
         """The whole law, with about so many panels of quadrature for a continuous entry."""
 
@@ -52,6 +55,16 @@ class RowLaw(Protocol):
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
         """A stratified sample U with UᵀU = nI, and the class of each row."""
+
+
+def product_rule(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
+    """Every combination of the factors' points (point, p), and its weight."""
+    u, weights = np.zeros((1, p)), np.ones(1)
+    for factor in factors:
+        u = np.repeat(u, len(factor.weights), axis=0)
+        u[:, factor.columns] = np.tile(factor.points, (len(weights), 1))
+        weights = np.outer(weights, factor.weights).ravel()
+    return u, weights
 
 
 def apportioned(weights: Floats, n: int) -> Integers:
@@ -94,6 +107,16 @@ class IndependentEntries:
     @property
     def reach(self) -> float:
         return max(float(e.quantile(np.array(1 - _RARE / 2))) for e in self.entries)
+
+    def rows(self, most: int) -> tuple[Floats, Floats] | None:
+        if self.entries[0].kind != "rademacher":
+            return None
+        terms = [term for term in self.terms(1) if term.weight]
+        if sum(math.prod(len(f.weights) for f in term.factors) for term in terms) > most:
+            return None
+        parts = [(product_rule(factors, len(self.entries)), weight) for weight, factors in terms]
+        rows = np.vstack([u for (u, _), _ in parts])
+        return rows, np.concatenate([weight * shares for (_, shares), weight in parts])
 
     def terms(self, panels: int) -> list[Term]:
         if not self.disjoint:
@@ -171,11 +194,11 @@ class MatrixRows:
     def reach(self) -> float:
         return float(np.quantile(np.linalg.norm(self.matrix, axis=1), 1 - _RARE, method="higher"))
 
-    def has_at_most(self, rows: int) -> bool:
-        """So many distinct rows."""
-        return all(
-            len(np.unique(part, axis=0)) <= rows for part in (self.matrix[: 4 * rows], self.matrix)
-        )
+    def rows(self, most: int) -> tuple[Floats, Floats] | None:
+        if len(np.unique(self.matrix[: 4 * most], axis=0)) > most:  # which is quick to see
+            return None
+        rows, counts = np.unique(self.matrix + 0.0, axis=0, return_counts=True)
+        return (rows, counts / len(self.matrix)) if len(rows) <= most else None
 
     def terms(self, panels: int) -> list[Term]:
         return [Term(1.0, [self._merged(self.matrix, None)])]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.model.row_laws import Factor, RowLaw
+from meanfield_pde.model.row_laws import Factor, RowLaw, product_rule
 
 _NEGLIGIBLE = 1e-5  # a variance, in units of the squared length, that a factor's mean can stand for
 _IN_A_PLANE = 16  # a product rule of two factors is worth so many times the points
@@ -35,7 +35,7 @@ def class_points(
         varying = sum(len(factor.weights) > 1 for factor in factors)
         allowed = math.inf if varying < 2 else _IN_A_PLANE * count if varying == 2 else count
         if math.prod(len(factor.weights) for factor in factors) <= allowed:
-            u, weights = _product(factors, len(lengths))
+            u, weights = product_rule(factors, len(lengths))
         else:
             u, weights = _sampled(factors, len(lengths), count)
         if tail:
@@ -51,15 +51,6 @@ def _collapsed(factor: Factor, lengths: Floats, share: float) -> Factor:
     mean = np.einsum("i,ij", weights, points)
     variance = np.einsum("i,ij->", weights, ((points - mean) / lengths[columns]) ** 2)
     return factor if variance > _NEGLIGIBLE * share**6 else Factor(columns, mean[None], np.ones(1))
-
-
-def _product(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
-    u, weights = np.zeros((1, p)), np.ones(1)
-    for factor in factors:
-        u = np.repeat(u, len(factor.weights), axis=0)
-        u[:, factor.columns] = np.tile(factor.points, (len(weights), 1))
-        weights = np.outer(weights, factor.weights).ravel()
-    return u, weights
 
 
 def _sampled(factors: list[Factor], p: int, count: int) -> tuple[Floats, Floats]:

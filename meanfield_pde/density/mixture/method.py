@@ -44,7 +44,8 @@ _Unmixed = tuple[Floats, list[Marginal]]  # the joint masses and the marginals a
 _PANEL, _JOINT_PANEL = 3.5, 6.0
 _MOST_POINTS, _MOST_JOINT_POINTS = 2000, 400
 _JOINT_TAIL = 0.1
-_MOMENT_WEIGHT = 3  # of an error in Q or R, which feeds back
+_MOMENT_WEIGHT = 0.6  # of an orbit's part in Q or R; those of different orbits mostly cancel
+_MIXED_WEIGHT = 0.6  # of a correction that waves along several axes, and so cancels within a class
 _STEPS_A_LOOK = 8
 _START_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
 
@@ -159,7 +160,9 @@ class MixtureMethod:
         own = cusps(self.equation.phi, coefficients)
         interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, own)
         if isinstance(self._nodes, SparseGrid):
-            np.maximum.at(self._sizes, self._nodes.orbit, interpolant.corrections())
+            is_mixed = np.count_nonzero(self._nodes.points, axis=1) > 1
+            sizes = interpolant.corrections() * np.where(is_mixed, _MIXED_WEIGHT, 1)
+            np.maximum.at(self._sizes, self._nodes.orbit, sizes)
             self._weigh_moments(state)
         at_origin = None
         if len(self._at_origin):

@@ -13,9 +13,10 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.mixture.basis import END, FIRST, Node, stride
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid, with_signs
 from meanfield_pde.density.stops import OverBudget
-from meanfield_pde.model.row_laws import MatrixRows, RowLaw
+from meanfield_pde.model.row_laws import RowLaw
 
-_MOST_ATOMS = {1: 2000, 2: 500, 3: 100}  # by the number of estimates
+# By the number of estimates. A discrete law may take more, since its rows leave no error at all.
+_MOST_ATOMS, _MOST_ROWS = {1: 600, 2: 300, 3: 100}, {1: 2500, 2: 400, 3: 100}
 _TARGET = 0.08  # for the cost of all that is left out, at resolution 1
 _NOISE = 0.02  # the size that the grids' own error gives a node, at resolution 1
 _FALL = 6  # of the size from one level to the next; 16 where the law is smooth
@@ -57,16 +58,17 @@ class NodeChoice:
             self._base, self._sizes = set(start.orbits), {}
             self._linear &= self._base == self._first_level
             self._folded &= start.folded
-        if self._rows is None and isinstance(law, MatrixRows) and law.has_at_most(self._most):
-            self._rows = EveryRow(law.matrix)
+        if self._rows is None and (rows := law.rows(_MOST_ROWS[len(overlap)])):
+            self._rows = EveryRow(*rows)
         self._is_full, self._error = False, np.inf
 
     def nodes(self, resolution: float) -> Nodes:
         if self._is_full and len(self._resolutions) > 1 and resolution > max(self._resolutions):
-            raise OverBudget(f"a prior of so many components needs over {self._most:,} nodes in u")
+            raise OverBudget(f"the prior would need over {self._most:,} nodes in u")
         if not self._takes_rows:
             orbits = self._base if self._linear else self._grown(resolution)
-            if self._rows is None or self._count(orbits) < 0.7 * len(self._rows.atoms):
+            rows = len(self._rows.atoms) if self._rows else np.inf
+            if self._count(orbits) < 0.7 * rows and not (self._rows and self._is_full):
                 return SparseGrid(orbits, self._integrals, self._folded)
         assert self._rows is not None
         self._takes_rows, self._is_full = True, False

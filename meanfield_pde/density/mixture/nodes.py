@@ -139,12 +139,11 @@ class SparseGrid:
 
 
 class EveryRow:
-    """The distinct rows of a matrix, where those are fewer than a sparse grid's nodes."""
+    """The rows of a discrete law, where those are fewer than a sparse grid's nodes."""
 
-    def __init__(self, matrix: Floats) -> None:
-        self.atoms, counts = np.unique(matrix + 0.0, axis=0, return_counts=True)
-        self.points, self.weights = self.atoms, counts / len(matrix)
-        self.atom, self.mirrored = np.arange(len(counts)), np.zeros(len(counts), bool)
+    def __init__(self, rows: Floats, weights: Floats) -> None:
+        self.atoms, self.points, self.weights = rows, rows, weights
+        self.atom, self.mirrored = np.arange(len(rows)), np.zeros(len(rows), bool)
 
     def coefficients(self, values: Floats) -> Floats:
         return values
