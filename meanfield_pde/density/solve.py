@@ -42,6 +42,7 @@ def solve(
     tol : float
         At every time, Σ_a w_a Σ_bins |mass − true mass| and the error of each entry of Q and R
         are at most this, and that of Q and R all the way there, or a warning says otherwise.
+        For a continuous prior or a matrix, the masses are those of each estimate's marginal.
     start : Dataset, optional
         An earlier result, from whose last time `problem` goes on. Times stay absolute, and
         the bins are its own by default.
@@ -55,10 +56,11 @@ def solve(
     Returns
     -------
     Dataset
-        `density` (time, atom, x1 … xk), `marginal` (time, estimate, atom, x), `outside_mass`
-        (time, atom), `Q` (time, estimate, source), `R` and `second_moment` (time, estimate,
-        partner), `Q_path` and `R_path` along a dense `path_time`, `error` (time), `runaway` (time,
-        estimate), and the `cells` and `steps` of the finest run.
+        `density` (time, atom, x1 … xk), `marginal` (time, estimate, atom, x), `fine_marginal` on
+        an axis of its own, `outside_mass` (time, atom), `Q` (time, estimate, source), `R` and
+        `second_moment` (time, estimate, partner), `Q_path` and `R_path` along a dense `path_time`,
+        `error` and `density_error` (time), `runaway` (time, estimate), and the `cells` and `steps`
+        of the finest run. An atom of a continuous prior or a matrix is a class of its rows.
 
     Raises
     ------

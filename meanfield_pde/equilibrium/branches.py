@@ -9,6 +9,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.newton import polished
 from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import RunawayWarning
 from meanfield_pde.model.problem import Problem
@@ -20,8 +21,7 @@ from meanfield_pde.storage.layout import Variables, density_variables, make_resu
 def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     """The result of `steady_states` for k = 1."""
     family, penalty, atoms = GibbsFamily(problem), problem.regularizer, len(problem.prior.weights)
-    family.resolve_prior(range(problem.p), tol)
-    points = [(Q, family(Q)) for Q in fixed_points(family)]
+    points = [(Q, family(Q)) for Q in _resolved_fixed_points(family, tol)]
     steady = [(Q, state) for Q, state in points if not state.runaway]
     escaping = [Q for Q, state in points if state.runaway]
     if escaping:
@@ -47,9 +47,9 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         problem, edges, joint=inside, marginal=inside[:, None], outside=outside, along="branch"
     )
     rates = np.array([growth_rate(family, *point) for point in steady])
-    overlaps = np.reshape([Q for Q, _ in steady], (len(steady), 1, problem.p))
+    held = np.reshape([Q for Q, _ in steady], (len(steady), 1, problem.p))
     variables: Variables = {
-        "Q": (("branch", "estimate", "source"), overlaps),
+        "Q": (("branch", "estimate", "source"), held),
         "R": (("branch", "estimate", "partner"), R),
         "second_moment": (("branch", "estimate", "partner"), norm),
         "stable": ("branch", rates < 0),
@@ -62,6 +62,16 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     settings = {"bins": edges} | ({"tol": tol} if problem.prior.law else {})
     result = make_result("steady_states", problem, settings, variables, coordinates)
     return result.assign_attrs(found="from the Gibbs form")
+
+
+def _resolved_fixed_points(family: GibbsFamily, tol: float) -> list[Floats]:
+    """They are sought with a rough rule for the prior's law, and again only if one then strays."""
+    overlaps = fixed_points(family)
+    while family.resolve_prior(overlaps, tol):
+        pairs = ((Q, polished(family, Q)) for Q in overlaps)
+        moved = [new for Q, new in pairs if new is not None and abs(new - Q).max() < tol]
+        overlaps = moved if len(moved) == len(overlaps) else fixed_points(family)
+    return overlaps
 
 
 def _warn_of_runaway(overlaps: list[Floats], others: int) -> None:

@@ -81,7 +81,9 @@ class Holding:
     def _resolve_prior(self, tau: float, factor: float) -> bool:
         """Whether the integral over the prior was too rough for these values."""
         self._family.tau, self._family.factor = tau, factor
-        return 0 < tau * factor < np.inf and self._family.resolve_prior([self._source], _PRIOR_TOL)
+        axis = np.eye(self._family.problem.p)[self._source]
+        overlaps = (branch.side * size * axis for branch in self._branches for size in SIZES[6:-1])
+        return 0 < tau * factor < np.inf and self._family.resolve_prior(overlaps, _PRIOR_TOL)
 
     def _state_on(self, branch: Branch) -> HeldState | None:
         crossings = branch.crossings()

@@ -23,8 +23,8 @@ from meanfield_pde.model.problem import Problem
 _FAINTEST_PUSH = 1e-9  # less may be the error of Φ
 _GRADING = 0.3  # of the field's root mean square, from which on the cuts widen
 _FIRST_SPACING, _LEAST_SPACING = 0.5, 0.02  # of the cuts, as a share of the field there
-_PROBES = (0.4, 0.7, 0.85, 0.95, 0.99)  # overlaps at which that is tried
-_MARGIN = 0.01  # since a fixed point moves further than the map does
+_NEARLY_AT_REST = 0.01
+_MARGIN = 0.02  # since a fixed point moves further than the map does
 
 
 class GibbsState(NamedTuple):
@@ -67,19 +67,20 @@ class GibbsFamily:
         if prior.law is None:
             return Atoms(prior.atoms, prior.weights.copy())
         # With the scatter, each cut has one atom in place of three, and of lower order.
-        cuts_for = partial(_graded_cuts, self._spacing / (10 if scatter else 1))
+        spacing = min(self._spacing, _FIRST_SPACING / 10) if scatter else self._spacing
+        cuts_for = partial(_graded_cuts, spacing)
         return projected(
             self._terms, b, cuts_for, scatter=scatter, folded=self.is_odd and not scatter
         )
 
-    def resolve_prior(self, sources: Iterable[int], tol: float) -> bool:
+    def resolve_prior(self, overlaps: Iterable[Floats], tol: float) -> bool:
         """Refine the rule for a law until a finer one agrees, far within `tol`; true if it changed.
 
-        It is tried at the present τ and factor, on overlaps with each of the `sources`.
+        It is tried on those of the `overlaps` that are nearly at rest, at the present τ and factor.
         """
         if self.problem.prior.law is None or self.problem.regularizer is None:
             return False  # without a penalty, x is linear in u
-        probes = [size * np.eye(1, self.problem.p, i)[0] for i in sources for size in _PROBES]
+        probes = [Q for Q in overlaps if abs(self(Q).overlap - Q).max() < _NEARLY_AT_REST]
         first, states = self._spacing, [self(Q) for Q in probes]
         while True:
             self._set_spacing(self._spacing / 2)

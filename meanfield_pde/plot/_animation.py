@@ -26,6 +26,7 @@ from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas
 from meanfield_pde.plot._joint import JointScene, Pair
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
+from meanfield_pde.plot._text import literal
 from meanfield_pde.storage.netcdf import check_writable
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ def animation(
     FigureCanvasAgg(figure)
     canvas = Canvas(figure.add_subplot(), None)
     if title is not None:
-        figure.suptitle(title, parse_math=False, usetex=False)
+        literal(figure.suptitle(title))
     if all("density" in result and result.sizes["estimate"] > 1 for result in given):
         draw = _joint(canvas, pde, sgd, times, estimates)
     else:
