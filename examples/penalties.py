@@ -30,8 +30,8 @@ def study(strengths=STRENGTHS, scale=1.0):
             states = mf.sweep(mf.steady_states, problem, grid, keep=["Q", "stable"])
         learned = states.stable & (states.Q.sel(estimate=1, source=1, drop=True) > 0)
         error = mf.recovery(states).mse.sel(estimate=1, drop=True).where(learned).min("branch")
-        mf.plot.curves(states, error.rename("mean squared error"), title=name, ax=panel)
-        panel.set(yscale="log")
+        value = error.rename("mean squared error")
+        mf.plot.curves(states, value, log=True, optimum="min", title=name, ax=panel)
         errors.append(error.expand_dims(component=[name]))
 
     error = xr.concat(errors, "component")

@@ -31,20 +31,29 @@ def release_folder() -> Path:
     return folder
 
 
-def timed_solve(folder: Path, file: Path) -> tuple[float, dict[str, Any]]:
-    """CPU seconds and the result, by the package in `folder`."""
+def package_in(folder: Path) -> Any:
     sys.path.insert(0, str(folder))
     import meanfield_pde as mf
 
     assert Path(mf.__file__).parents[1] == folder
+    return mf
+
+
+def on_one_core() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+
+
+def timed_solve(folder: Path, file: Path) -> tuple[float, dict[str, Any]]:
+    """CPU seconds and the result, by the package in `folder`."""
+    mf = package_in(folder)
     problem, began = mf.load_problem(file), time.process_time()
     result = mf.solve(problem, workers=1, progress=False)
     return time.process_time() - began, {name: result[name].values for name in COMPARED}
 
 
 def measure() -> dict[str, float]:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    on_one_core()
     figures, folders = {}, (ROOT, release_folder())
     with loky.ProcessPoolExecutor(1) as ours, loky.ProcessPoolExecutor(1) as theirs:
         sides = list(zip((ours, theirs), folders, strict=True))
