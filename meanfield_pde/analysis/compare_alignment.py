@@ -75,12 +75,12 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
-    """Whether the atoms of one are classes of rows, and the other's are not the same ones."""
-    if not any("u_spread" in result and result["u_spread"].any() for result in (pde, sgd)):
-        return False
+    """Whether one has classes of rows, and the other has other classes or not an atom for each."""
+    classes = ["u_spread" in result and bool(result["u_spread"].any()) for result in (pde, sgd)]
+    if pde.sizes["atom"] != sgd.sizes["atom"]:
+        return any(classes)
     held = sgd["rows"].to_numpy() > 0
-    ours, theirs = pde["u"].to_numpy(), sgd["u"].to_numpy()
-    return ours.shape != theirs.shape or not np.allclose(ours[held], theirs[held])
+    return all(classes) and not np.allclose(pde["u"][held], sgd["u"][held])
 
 
 def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:

@@ -128,3 +128,12 @@ def test_too_many_components_for_the_nodes_warn_with_an_honest_error(monkeypatch
     with pytest.warns(mf.AccuracyWarning, match="reached an error of .* over 9 nodes"):
         poor = mf.solve(problem, [15])
     assert good.error < Classes.of(poor).errors(Classes.of(good))[0] <= poor.error
+
+
+@pytest.mark.filterwarnings("ignore:.*not orthogonal")
+def test_a_column_that_the_estimate_ignores_keeps_its_chance_overlap():
+    matrix = np.random.default_rng(5).standard_t(6, (150, 2)) + 0.5
+    problem = problem_with({"matrix": matrix}, 1, 2, initial={"overlap": [[0.75, 0.0]]})
+    result, rows = mf.solve(problem, [30], tol=3e-3), mf.solve(as_atoms(problem)[0], [30], tol=1e-2)
+    assert result.sizes["state_grid"] < 100
+    assert abs(result.Q - rows.Q).max() < 3e-4 < abs(rows.Q[0, 0, 1])

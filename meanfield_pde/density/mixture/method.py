@@ -44,8 +44,9 @@ _Unmixed = tuple[Floats, list[Marginal]]  # the joint masses and the marginals a
 _PANEL, _JOINT_PANEL = 3.5, 6.0
 _MOST_POINTS, _MOST_JOINT_POINTS = 2000, 400
 _JOINT_TAIL = 0.1
-_MOMENT_WEIGHT = 0.6  # of an orbit's part in Q or R; those of different orbits mostly cancel
-_MIXED_WEIGHT = 0.6  # of a correction that waves along several axes, and so cancels within a class
+# The weights of a node's part in Q or R, and of a correction that waves along several axes. Under a
+# smooth law both mostly cancel, but not over the rows of a matrix.
+_SMOOTH_WEIGHTS, _MATRIX_WEIGHTS = (0.6, 0.6), (3.0, 2.5)
 _STEPS_A_LOOK = 8
 _START_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
 
@@ -94,6 +95,9 @@ class MixtureMethod:
         is_origin = ~(prior.spread.any(axis=1) | prior.atoms.any(axis=1))
         self._at_origin, self._mixed = np.flatnonzero(is_origin), np.flatnonzero(~is_origin)
         self._sizes = np.zeros(len(nodes.orbits) if isinstance(nodes, SparseGrid) else 0)
+        self._moment_weight, self._mixed_weight = (
+            _SMOOTH_WEIGHTS if prior.matrix is None else _MATRIX_WEIGHTS
+        )
         self._steps, self._no_cusps = 0, [()] * len(self.equation.initial.spread)
 
     def begin(self, first_time: float) -> NodeState:
@@ -152,7 +156,7 @@ class MixtureMethod:
         parts = grid.coefficients(both.reshape(len(both), -1)[grid.atom]) * grid.integrals[:, None]
         firsts = np.flatnonzero(np.diff(grid.orbit, prepend=-1))
         sizes = abs(np.add.reduceat(parts, firsts)).max(axis=1)
-        sizes *= _MOMENT_WEIGHT / (np.add.reduceat(grid.masses, firsts) + 1e-300)
+        sizes *= self._moment_weight / (np.add.reduceat(grid.masses, firsts) + 1e-300)
         np.maximum(self._sizes, sizes, out=self._sizes)
 
     def on_bins(self, state: NodeState, edges: Floats) -> Binned:
@@ -161,7 +165,7 @@ class MixtureMethod:
         interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, own)
         if isinstance(self._nodes, SparseGrid):
             is_mixed = np.count_nonzero(self._nodes.points, axis=1) > 1
-            sizes = interpolant.corrections() * np.where(is_mixed, _MIXED_WEIGHT, 1)
+            sizes = interpolant.corrections() * np.where(is_mixed, self._mixed_weight, 1)
             np.maximum.at(self._sizes, self._nodes.orbit, sizes)
             self._weigh_moments(state)
         at_origin = None

@@ -13,7 +13,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.mixture.basis import END, FIRST, Node, stride
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid, with_signs
 from meanfield_pde.density.stops import OverBudget
-from meanfield_pde.model.row_laws import RowLaw
+from meanfield_pde.model.row_laws import MatrixRows, RowLaw
 
 # By the number of estimates. A discrete law may take more, since its rows leave no error at all.
 _MOST_ATOMS, _MOST_ROWS = {1: 600, 2: 300, 3: 100}, {1: 2500, 2: 400, 3: 100}
@@ -24,6 +24,7 @@ _FIRST_FALL = 3  # the same before anything is known
 _SECOND_NEIGHBOUR = 3  # says so much less about a node than the first
 _TOLERATED = 2  # times the target, before a run is made again
 _LARGEST_SIZE = 2.0
+_CORRELATION = 0.1  # of one column of a matrix with a basis function of another
 _FIRST_ATOMS = 10  # for one source, while all is guesswork
 _LEAST_GAIN = 2.5  # from one resolution to the next, so that their distance shows the error
 
@@ -60,6 +61,7 @@ class NodeChoice:
             self._folded &= start.folded
         if self._rows is None and (rows := law.rows(_MOST_ROWS[len(overlap)])):
             self._rows = EveryRow(*rows)
+        self._is_matrix = isinstance(law, MatrixRows)
         self._is_full, self._error = False, np.inf
 
     def nodes(self, resolution: float) -> Nodes:
@@ -130,7 +132,7 @@ class NodeChoice:
                     break
 
     def _candidates(self, taken: dict[Node, float]) -> dict[Node, tuple[float, float]]:
-        """The size and the cost of each orbit that follows the `taken` ones along all its axes."""
+        """The size and the cost of each orbit that may follow the `taken` ones."""
         by_axis: dict[Node, dict[int, float]] = {}
         for orbit, size in taken.items():
             for axis, child, fall in self._children(orbit):
@@ -140,12 +142,21 @@ class NodeChoice:
         sizes_of = {
             child: max(self._sizes.get(child, predicted), predicted / _FALL)
             for child, sizes in by_axis.items()
-            if len(sizes) == len(child) and (predicted := min(sizes.values()))
+            if (predicted := self._predicted(child, sizes))
         }
         masses = self._integrals([node for orbit in sizes_of for node in with_signs(orbit)])[:, 1]
         orbit_of = np.repeat(np.arange(len(sizes_of)), [2 ** len(orbit) for orbit in sizes_of])
         pairs = zip(sizes_of.items(), np.bincount(orbit_of, masses), strict=True)
         return {orbit: (size, size * mass) for (orbit, size), mass in pairs if mass > 1e-12}
+
+    def _predicted(self, orbit: Node, by_axis: dict[int, float]) -> float:
+        """The least of the sizes that its predecessors foretell, if it has one along each axis."""
+        size = min(by_axis.values()) if len(by_axis) == len(orbit) else 0.0
+        if self._is_matrix and len(orbit) == 2:
+            # Even where x ignores an entry, Q needs its chance correlation with x's correction.
+            across = [by_axis.get(axis, 0.0) for axis, place in orbit if place == FIRST]
+            size = max(size, _CORRELATION * max(across, default=0.0))
+        return size
 
     def _children(self, orbit: Node) -> Iterator[tuple[int, Node, float]]:
         """One level on along each axis, with the fall in size to expect."""
