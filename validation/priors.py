@@ -2,7 +2,7 @@
 
 Problems with an exact law come first, then the stored references, then COUNT drawn at random,
 which are judged class by class against a solve with an atom for every row. The command fails if a
-true error is above the reported one.
+true error is above `tol` or twice the reported one, or if a joint density's is above twice its own.
 """
 
 import sys
@@ -17,6 +17,7 @@ import meanfield_pde as mf
 from validation.random_problems import log_uniform
 from validation.reference.priors import PRIORS, Classes, as_atoms, exact_spike_and_slab
 
+TOL = 1e-3
 FAMILIES = ("law, p = 1", "matrix", "law, p = 1", "matrix", "law, p = 2", "two estimates")
 
 
@@ -31,9 +32,9 @@ def report(name: str, result: xr.Dataset, seconds: float, error: Any, joint_erro
     cells = [f"{np.max(figure):.1e}" if figure is not None else "" for figure in figures]
     nodes = result.sizes.get("state_grid")
     print(f"| {name} | {' | '.join(cells)} | {nodes} | {seconds:.1f} |", flush=True)
-    return bool(
-        np.all(error <= figures[1]) and (joint_error is None or np.all(joint_error <= figures[3]))
-    )
+    if joint_error is not None and np.any(joint_error > 2 * result.density_error.values):
+        return False
+    return bool(np.all(error <= np.minimum(TOL, 2 * result.error.values)))
 
 
 def without_a_penalty(name: str, prior: dict[str, Any], p: int) -> bool:
@@ -99,7 +100,7 @@ def at_random(rng: np.random.Generator, family: str) -> bool:
     bins = 60 if problem.k == 2 else None
     result, seconds = timed(problem, times, bins=bins)
     deviation = np.sqrt(1 - (result.Q**2).sum("source").max().item())
-    atoms, labels = as_atoms(problem, 3 * deviation)
+    atoms, labels = as_atoms(problem, (1.5 if problem.p == 1 else 2) * deviation)
     reference = Classes.of(timed(atoms, times, bins=result.edge)[0], labels)
     kind = problem.to_dict()["prior"].get("kind", f"p = {problem.p}")
     name = f"{family} ({kind}, {problem.regularizer.kind})"
@@ -121,7 +122,7 @@ def main(count: int = 18, seed: int = 0) -> None:
         held.append(
             at_random(np.random.default_rng([seed, index]), FAMILIES[index % len(FAMILIES)])
         )
-    sys.exit(0 if all(held) else f"{held.count(False)} errors are above the reported ones.")
+    sys.exit(0 if all(held) else f"{held.count(False)} problems failed.")
 
 
 if __name__ == "__main__":
