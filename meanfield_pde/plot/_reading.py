@@ -66,8 +66,13 @@ def _with_fine_marginal(result: xr.Dataset) -> xr.Dataset:
         result = result.isel(fine_x=((low <= result.fine_x) & (result.fine_x <= high)).values)
     if not result.sizes.get("fine_x"):
         return result
-    result = result.drop_dims("x", errors="ignore")
-    return result.rename(fine_marginal="marginal", fine_x="x", fine_edge="x_edge")
+    fine = result.drop_dims("x", errors="ignore")
+    fine = fine.rename(fine_marginal="marginal", fine_x="x", fine_edge="x_edge")
+    try:
+        bin_edges(fine)
+    except InputError:  # xarray has put together results whose fine axes differ
+        return result if "marginal" in result else fine
+    return fine
 
 
 def require_variable(result: Any, variable: str, calls: str) -> None:

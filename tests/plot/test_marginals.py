@@ -54,6 +54,13 @@ def test_either_marginal_alone_is_enough(cusp):
     assert max(fine.get_ydata()) == pytest.approx(PEAK, rel=0.03)
 
 
+def test_fine_axes_that_xarray_has_merged_give_way_to_the_bins(cusp):
+    other = cusp.assign_coords(fine_x=1.1 * cusp.fine_x, fine_edge=1.1 * cusp.fine_edge)
+    merged = xr.concat([cusp, other], "case", data_vars="all", join="outer")
+    (line,) = plot.overlay(merged.isel(case=0)).axes[0].lines
+    np.testing.assert_array_equal(line.get_xdata(), cusp.x)
+
+
 def test_a_crop_of_the_bins_crops_the_fine_axis(cusp):
     (line,) = plot.overlay(cusp.sel(x=slice(-1, 1))).axes[0].lines
     assert mass(line) == pytest.approx(0.7, abs=2e-3)
