@@ -130,10 +130,12 @@ def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
 
 def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
     """Of each atom's rows, for each source. Within a class, |u| is taken to be evenly spread."""
-    if "support" not in result:  # a result of release 0.1
+    if "support" not in result and "u_spread" not in result:  # a result of release 0.1
         return abs(result["u"]) > least
-    reach = 3**0.5 * result["u_spread"] + 1e-300
-    below = ((least - result["u"]) / reach).clip(-1, 1) + ((least + result["u"]) / reach).clip(
+    if "support" not in result or "u_spread" not in result:
+        raise InputError("result lacks support or u_spread: keep both beside its density.")
+    radius = 3**0.5 * result["u_spread"] + 1e-300
+    below = ((least - result["u"]) / radius).clip(-1, 1) + ((least + result["u"]) / radius).clip(
         -1, 1
     )
     return result["support"] * (1 - below / 2)

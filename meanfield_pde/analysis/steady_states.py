@@ -18,11 +18,10 @@ from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
-from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, make_result
 
 _HORIZON = 1024  # in units of the slowest time scale
 _KEPT = ["Q", "R", "second_moment", "density", "marginal", "fine_marginal", "outside_mass"]
-_OF_THE_PRIOR = ["weight", "u", "u_spread", "support"]
 
 
 def steady_states(
@@ -119,7 +118,7 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
             AccuracyWarning,
             stacklevel=3,
         )
-    last = run[_KEPT + _OF_THE_PRIOR].isel(time=[] if runaway else [-1]).rename(time="branch")
+    last = run[[*_KEPT, *PRIOR_VARIABLES]].isel(time=[] if runaway else [-1]).rename(time="branch")
     variables = {str(name): (array.dims, array.to_numpy()) for name, array in last.items()}
     count = last.sizes["branch"]
     variables |= {

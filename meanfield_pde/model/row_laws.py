@@ -1,6 +1,7 @@
 """Laws of a row that have too many values to list, with their classes, rules and samples."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -9,12 +10,14 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Rule
 from meanfield_pde.model.rounding import second_moment, whitened_on_support
 
 Box = list[Piece]  # one for each entry
 
 _RARE = 1e-4  # the share of rows that the default bins may miss
+_POOR_SAMPLE = 0.25
 _FEW_ROWS = 4096  # which are not worth merging
 # A cell of this side, times the cube of a panel's length, errs as much by its centroid alone as
 # the panel does by three Gauss points. Both are in units of the integrand's own length.
@@ -238,6 +241,15 @@ def _factor(column: int, rule: Rule) -> Factor:
 
 def _orthogonal(U: Floats) -> Floats:
     weights = np.full(len(U), 1 / len(U))
-    if np.linalg.eigvalsh(second_moment(U, weights))[0] < 1e-6:
+    moment = second_moment(U, weights)
+    if np.linalg.eigvalsh(moment)[0] < 1e-6:
         raise refusal("n", len(U), "so few rows do not span the components. Give more")
+    if (gaps := abs(moment.diagonal() - 1)).max() > _POOR_SAMPLE:
+        warnings.warn(
+            f"n = {len(U)} rows stand poorly for the prior: the mean square of component "
+            f"{gaps.argmax() + 1} is off by {gaps.max():.0%}, and is rescaled. Give a larger n, or "
+            "for a matrix its number of rows.",
+            InputWarning,
+            stacklevel=5,
+        )
     return whitened_on_support(U, weights)

@@ -16,6 +16,8 @@ from meanfield_pde.storage.record import json_table, problem_attributes, problem
 
 FORMAT_VERSION = 1
 
+PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to read a density
+
 Variables = dict[str, Any]  # name -> (dimensions, values)
 
 _OF_THE_PROBLEM = ("problem", "prior", "notes")

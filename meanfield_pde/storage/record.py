@@ -22,7 +22,7 @@ from meanfield_pde.model.schema import Keys, validated
 
 _FUNCTION_KEYS = ("score", "regularizer.function")
 _NOT_STORED = "function_not_stored"
-_OF_THE_PRIOR = ("atoms", "weights", "labels", "moved", "reduction_error")
+_PRIOR_FIELDS = ("atoms", "weights", "labels", "moved", "reduction_error")
 
 
 def to_json(value: Any) -> str:
@@ -35,7 +35,7 @@ def problem_attributes(problem: Problem) -> dict[str, str]:
     attributes, prior = {"problem": to_json(problem)}, problem.prior
     if prior.reduction_error is not None:
         # Kept, so that no change to the choice of classes or to a library alters a stored problem.
-        fields = {name: getattr(prior, name) for name in _OF_THE_PRIOR}
+        fields = {name: getattr(prior, name) for name in _PRIOR_FIELDS}
         if isinstance(prior.law, IndependentEntries):
             fields["boxes"] = prior.law.boxes
         attributes["prior"] = to_json(fields)

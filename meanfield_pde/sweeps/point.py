@@ -14,6 +14,7 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.layout import PRIOR_VARIABLES
 from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
 
 # The sweep's own attributes stand for these.
@@ -28,11 +29,10 @@ _PROVENANCE = (
     "seed",
 )
 
-_OF_THE_PRIOR = ("weight", "u", "u_spread", "support")
 _NEEDED_TO_READ = {
-    "density": ("edge", *_OF_THE_PRIOR),
-    "marginal": ("edge", *_OF_THE_PRIOR),
-    "fine_marginal": ("fine_edge", *_OF_THE_PRIOR),
+    "density": ("edge", *PRIOR_VARIABLES),
+    "marginal": ("edge", *PRIOR_VARIABLES),
+    "fine_marginal": ("fine_edge", *PRIOR_VARIABLES),
     "outside_mass": ("weight",),
 }
 

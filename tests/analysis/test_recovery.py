@@ -139,6 +139,8 @@ def test_classes_that_straddle_the_support_warn():
     assert mf.recovery(result).auc.isnull().all()
     with pytest.warns(mf.AccuracyWarning, match="Raise prior.max_atoms"):
         mf.recovery(result, support=0.5)
+    with pytest.raises(mf.InputError, match="lacks support"):
+        mf.recovery(result.drop_vars("support"))
 
 
 def test_a_dense_component_has_no_false_positives():

@@ -72,3 +72,10 @@ def test_a_sparse_matrix_keeps_its_support_for_solver_and_simulator(tmp_path):
     for again in mf.load_problem(sgd), mf.Problem(**problem.to_dict()):
         auc = mf.recovery(mf.solve(again, [0], bins=8)).auc[0]
         np.testing.assert_allclose(auc, counted, atol=4e-3)
+
+
+def test_a_sample_that_misses_the_law_warns():
+    with_outlier = np.append(60, np.random.default_rng(0).normal(size=4999))[:, None]
+    for prior in {"matrix": with_outlier}, {"kind": "gaussian", "sparsity": [0.002]}:
+        with pytest.warns(mf.InputWarning, match="stand poorly for the prior"):
+            mf.simulate(problem_with(prior), [0], n=1000, runs=1, bins=4)

@@ -85,7 +85,7 @@ def _products(
 
 
 @kernel
-def times(left: Floats, right: Floats) -> Floats:
+def sparse_product(left: Floats, right: Floats) -> Floats:
     """The product of a mostly zero matrix and another. BLAS would round by its count of threads."""
     out = np.zeros((len(left), right.shape[1]))
     for row in range(len(left)):

@@ -62,18 +62,18 @@ class NodeChoice:
         if self._rows is None and (rows := law.rows(_MOST_ROWS[len(overlap)])):
             self._rows = EveryRow(*rows)
         self._is_matrix = isinstance(law, MatrixRows)
-        self._is_full, self._error = False, np.inf
+        self._is_capped, self._error = False, np.inf
 
     def nodes(self, resolution: float) -> Nodes:
-        if self._is_full and len(self._resolutions) > 1 and resolution > max(self._resolutions):
+        if self._is_capped and len(self._resolutions) > 1 and resolution > max(self._resolutions):
             raise OverBudget(f"the prior would need over {self._most:,} nodes in u")
         if not self._takes_rows:
             orbits = self._base if self._linear else self._grown(resolution)
             rows = len(self._rows.atoms) if self._rows else np.inf
-            if self._count(orbits) < 0.7 * rows and not (self._rows and self._is_full):
+            if self._count(orbits) < 0.7 * rows and not (self._rows and self._is_capped):
                 return SparseGrid(orbits, self._integrals, self._folded)
         assert self._rows is not None
-        self._takes_rows, self._is_full = True, False
+        self._takes_rows, self._is_capped = True, False
         return self._rows
 
     def fewest_nodes(self) -> SparseGrid:
@@ -90,7 +90,7 @@ class NodeChoice:
         self._fall = _FALL
         error = sum(cost for _, cost in self._candidates(self._sizes_of(grid.orbits)).values())
         is_short = error > max(_TOLERATED * self._target(resolution), self._tol)
-        if is_short and is_news and not self._is_full:
+        if is_short and is_news and not self._is_capped:
             return np.inf
         self._resolutions.add(resolution)
         self._base, self._error = set(grid.orbits), error
@@ -114,7 +114,7 @@ class NodeChoice:
             target = min(target, self._error / _LEAST_GAIN)
         if self._fall == _FIRST_FALL:
             most = min(most, _FIRST_ATOMS * (len(self._first_level) - 1) ** 1.5)
-        count, self._is_full = self._count(taken), False
+        count, self._is_capped = self._count(taken), False
         while True:
             candidates = self._candidates(taken)
             ranked = sorted(candidates.items(), key=lambda item: (-item[1][1], item[0]))
@@ -124,7 +124,7 @@ class NodeChoice:
             for orbit, (size, cost) in ranked:
                 new = {older for older in _ancestry(orbit) if older not in taken}
                 if (count := count + self._count(new) - 1) > most:
-                    self._is_full = most == self._most
+                    self._is_capped = most == self._most
                     return set(taken)
                 taken |= {older: self._sizes.get(older, size) for older in new}
                 left -= cost * (1 - 1 / self._fall)

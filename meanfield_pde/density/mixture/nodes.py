@@ -14,7 +14,7 @@ from meanfield_pde.density.mixture.basis import (
     basis,
     forward_substitute,
     level,
-    times,
+    sparse_product,
 )
 from meanfield_pde.model.row_laws import RowLaw
 
@@ -135,7 +135,10 @@ class SparseGrid:
     def evaluate(self, coefficients: Floats, points: Floats) -> Iterator[tuple[slice, Floats]]:
         coefficients = np.ascontiguousarray(coefficients)
         for some in _chunks(len(points), max(coefficients.shape)):
-            yield some, times(basis(self._nodes, points[some] / self._scales), coefficients)
+            yield (
+                some,
+                sparse_product(basis(self._nodes, points[some] / self._scales), coefficients),
+            )
 
 
 class EveryRow:
