@@ -67,7 +67,7 @@ class GibbsFamily:
         if prior.law is None:
             return Atoms(prior.atoms, prior.weights.copy())
         # With the scatter, each cut has one atom in place of three, and of lower order.
-        spacing = min(self._spacing, _FIRST_SPACING / 10) if scatter else self._spacing
+        spacing = min(self._spacing, _FIRST_SPACING / 25) if scatter else self._spacing
         cuts_for = partial(_graded_cuts, spacing)
         return projected(
             self._terms, b, cuts_for, scatter=scatter, folded=self.is_odd and not scatter

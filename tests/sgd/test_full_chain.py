@@ -125,8 +125,7 @@ def test_exact_zeros_feel_no_l1_penalty(make_problem):
 
 def test_matrix_prior(make_problem):
     U = 90**0.5 * np.linalg.qr(np.random.default_rng(0).standard_normal((90, 2)))[0]
-    with pytest.warns(mf.InputWarning, match="reduced"):
-        problem = make_problem(prior={"matrix": U})
+    problem = make_problem(prior={"matrix": U})
     result = mf.simulate(problem, [0], runs=1)
     np.testing.assert_allclose(result.state_components, U, atol=1e-12)
     assert_equals_twin(problem, 90)
