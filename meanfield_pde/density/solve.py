@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.solver import DEFAULT_WORK, Solution, Solver, require_density
-from meanfield_pde.model.problem import Problem, missing_functions, require_problem
+from meanfield_pde.model.problem import Problem, missing_functions, require_problem, with_prior
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
@@ -93,6 +93,7 @@ def solve(
             checkpoint = read_checkpoint(start, problem, solver.methods)
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start)):
+                first = with_prior(first, problem.prior)  # the atoms that `start` ran on
                 again = Solver(first, solver.edges, tol, max_work, workers, progress)
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
             solution = solver.solve(times, checkpoint, start_record(start))

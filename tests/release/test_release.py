@@ -106,3 +106,11 @@ def test_sgd_on_the_law_rejects_the_32_atoms_and_accepts_the_same_problem_solved
     sgd = mf.simulate(problem, n=4000, runs=32, **keywords)
     assert not mf.compare(stored, sgd).agrees.any()
     assert mf.compare(mf.solve(problem, **keywords), sgd).agrees.all()
+
+
+def test_a_stopped_run_on_those_atoms_is_made_again_on_them():
+    stored = mf.load(FOLDER / "reduced-solve.nc")
+    stopped = stored.assign(error=stored.error + np.inf)
+    with pytest.warns(mf.AccuracyWarning, match="32 atoms in place of the prior's own law"):
+        continued = mf.solve(mf.load_problem(stored), [0.5], start=stopped, tol=0.02)
+    np.testing.assert_allclose(continued.marginal, stored.marginal, atol=0.01)
