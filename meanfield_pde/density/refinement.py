@@ -19,8 +19,7 @@ _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
-LOOSE_JOINT = 1e-2  # or ten times `tol`: the aim for a joint law that `tol` does not cover
-_WITHIN_REACH = 3  # times that aim, from where one more run will meet it
+_WITHIN_REACH = 3  # times the `joint_aim`, from where one more run will meet it
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
 _SATURATED = 0.1  # a distance beyond this no longer grows with the error that caused it
 _EARLY, _LATE = 3, 30  # in units of the time 1/D in which diffusion wipes out a difference
@@ -45,6 +44,11 @@ class _Distance(NamedTuple):
     by_time: Floats  # at each output time, or on the way there
     of_paths: float
     grows_late: bool  # whether their gap built up long after all ordinary motion had ended
+
+
+def joint_aim(tol: float) -> float:
+    """For a joint law that `tol` does not cover."""
+    return max(1e-2, 10 * tol)
 
 
 def _error_left(now: _Distance, last: _Distance | None, amplifies: bool) -> Floats:
@@ -129,7 +133,7 @@ class Refinement(Generic[S]):
                     joint = distance._replace(by_time=run.joint_distance(coarser))
                     joint_left, last_joint = _error_left(joint, last_joint, amplifies), joint
                     self.joint_error = np.max([joint_left, run.known_joint_error, self.error], 0)
-                    excess = joint_left / max(LOOSE_JOINT, 10 * tol)
+                    excess = joint_left / joint_aim(tol)
                     if excess.max() < _WITHIN_REACH:
                         left = np.maximum(left, tol * excess)
                 # An error that came with the start stays as it is, and no finer run would help.

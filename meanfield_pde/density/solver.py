@@ -18,7 +18,7 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.dataset import as_dataset
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.methods import AnyState, Methods
-from meanfield_pde.density.refinement import LOOSE_JOINT, Checkpoint, Refinement
+from meanfield_pde.density.refinement import Checkpoint, Refinement, joint_aim
 from meanfield_pde.density.run import Outputs, Run
 from meanfield_pde.density.runaway import runaway_message, running_away
 from meanfield_pde.density.stability import growth_rate
@@ -145,7 +145,7 @@ def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | No
 
 
 def _joint_shortfall(times: Floats, error: Floats, tol: float) -> str | None:
-    if error.max() <= max(LOOSE_JOINT, 10 * tol):
+    if error.max() <= joint_aim(tol):
         return None
     return (
         f"solve met tol = {tol:g} for the marginals, but the joint density has an error of "
