@@ -9,6 +9,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import is_jitted
 
 from meanfield_pde._support.kernel_cache import KernelCache
 
@@ -22,11 +23,13 @@ def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and cache it where a folder is writable.
 
     numba's cache misses an edit to a callee in another file. But it goes by the kernel's name, so
-    the name carries a digest of the whole folder.
+    the name carries a digest of the whole folder, and of those that it imports kernels from.
     """
     if not compiling():
         return function
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    imported = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    folders = {Path(own.__code__.co_filename).parent for own in (function, *imported)}
+    function.__qualname__ += "".join(f"_{_digest(folder)}" for folder in sorted(folders))
     # A callee that is not inlined rounds differently when it is fresh and when it is cached.
     options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)

@@ -1,5 +1,9 @@
 """The work and the memory that a solve may use."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from meanfield_pde._support.limits import free_memory
 from meanfield_pde.density.stops import OverBudget
 
@@ -20,6 +24,14 @@ class Budget:
     def require_work(self, work: float) -> None:
         if self.work + work > self.max_work:
             raise OverBudget(f"the work would pass max_work = {self.max_work:g} cell updates")
+
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        most, self.max_work = self.max_work, math.inf
+        try:
+            yield
+        finally:
+            self.max_work = most
 
     def charge(self, work: float) -> None:
         self.require_work(work)

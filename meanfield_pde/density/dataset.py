@@ -1,6 +1,7 @@
 """A run as a dataset."""
 
 from collections.abc import Mapping
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.checkpoint import checkpoint_variables
-from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.grid.marginals import marginals_on_bins, weighted_distance
 from meanfield_pde.density.methods import AnyState
 from meanfield_pde.density.refinement import Refinement
 from meanfield_pde.density.run import Run
@@ -16,31 +17,36 @@ from meanfield_pde.equations.trajectory import PATH_TOLERANCE, linear_spacing
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
-from meanfield_pde.storage.layout import Variables, density_variables, make_result
+from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
+
+# The error of a pair's law, in units of the closure's in the marginals and moments.
+_PAIRS_ERROR = 10
 
 
 def as_dataset(
-    refinement: Refinement[AnyState], problem: Problem, settings: Mapping[str, Any]
+    refinement: Refinement[AnyState],
+    problem: Problem,
+    settings: Mapping[str, Any],
+    pair_edges: Floats | None,
 ) -> xr.Dataset | None:
     """The best run so far, at the times that it reached; None if it reached none."""
     run = refinement.best
     if run is None or run.state is None:
         return None
-    k, reached = problem.k, slice(run.reached)
-    masses, axes = run.masses[reached], tuple(range(2, 2 + k))
-    joint = masses[:, :, *[slice(1, -1)] * k]
-    rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
-    if run.has_loose_joint:
-        marginal = _on_bins(run, run.outputs.edges)
+    reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
+    if run.masses.size:
+        variables, coordinates = _joint_density(run, problem)
+        variables["density_error"] = "time", joint_error
     else:
-        marginal = np.stack([masses.sum(axes[:i] + axes[i + 1 :]) for i in range(k)], axis=1)
-    variables, coordinates = density_variables(
-        problem,
-        run.outputs.edges[1:-1],
-        joint=joint,
-        marginal=marginal[..., 1:-1],
-        outside=masses[:, :, rim].sum(-1),
-    )
+        variables, coordinates = _marginals_alone(run, problem)
+        variables["closure_error"] = "time", refinement.closure_error[reached]
+        variables["pair_grids"] = run.most_pair_grids
+    if pair_edges is not None:
+        masses, error = _pair_laws(run, refinement.rough, len(pair_edges) - 1)
+        pairs, pair_axes = pair_variables(problem.k, pair_edges, masses)
+        variables, coordinates = variables | pairs, coordinates | pair_axes
+        closed = _PAIRS_ERROR * refinement.closure_error[reached]
+        variables["density_error"] = "time", np.max([joint_error, error, closed], axis=0)
     fine, fine_axis = _fine_marginal(run)
     variables, coordinates = variables | fine, coordinates | fine_axis
     Q, R = run.path.interpolants()
@@ -56,7 +62,6 @@ def as_dataset(
         "R": (("time", "estimate", "partner"), run.R[reached]),
         "second_moment": (("time", "estimate", "partner"), run.second[reached]),
         "error": ("time", refinement.error[reached]),
-        "density_error": ("time", refinement.joint_error[reached].copy()),
         "runaway": (("time", "estimate"), run.flags[reached]),
         "Q_path": (("path_time", "estimate", "source"), Q(dense)),
         "R_path": (("path_time", "estimate", "partner"), R(dense)),
@@ -67,6 +72,43 @@ def as_dataset(
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
     return make_result("solve", problem, settings, variables, coordinates)
+
+
+def _joint_density(run: Run[AnyState], problem: Problem) -> tuple[Variables, Variables]:
+    k, masses = problem.k, run.masses[: run.reached]
+    joint, axes = masses[:, :, *[slice(1, -1)] * k], tuple(range(2, 2 + k))
+    rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
+    if run.has_loose_joint:
+        marginal = _on_bins(run, run.outputs.edges)
+    else:
+        marginal = np.stack([masses.sum(axes[:i] + axes[i + 1 :]) for i in range(k)], axis=1)
+    edges, outside = run.outputs.edges[1:-1], masses[:, :, rim].sum(-1)
+    return density_variables(
+        problem, edges, joint=joint, marginal=marginal[..., 1:-1], outside=outside
+    )
+
+
+def _marginals_alone(run: Run[AnyState], problem: Problem) -> tuple[Variables, Variables]:
+    edges, marginal = run.outputs.edges[1:-1], _on_bins(run, run.outputs.edges)
+    outside = np.minimum(marginal[..., [0, -1]].sum(axis=(1, 3)), 1)  # at most
+    return density_variables(
+        problem, edges, joint=None, marginal=marginal[..., 1:-1], outside=outside
+    )
+
+
+def _pair_laws(run: Run[AnyState], rough: Run[AnyState] | None, bins: int) -> tuple[Floats, Floats]:
+    """The masses (time, pair, atom, bin, bin), and at each time the error that they show."""
+    pairs = comb(run.Q.shape[1], 2)
+    masses, errors = np.empty((run.reached, pairs, len(run.weights), bins, bins)), []
+    for time, own in enumerate(run.pairs[: run.reached]):
+        assert own is not None
+        laws, gap = own(), 0.0
+        if rough and (other := rough.pairs[time]) and other is not own:
+            both = zip(laws.masses, other().masses, strict=True)
+            gap = max(weighted_distance(*pair, run.weights) for pair in both)
+        masses[time] = laws.masses[..., 1:-1, 1:-1]
+        errors.append(laws.error + gap)
+    return masses, np.array(errors)
 
 
 def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:

@@ -1,6 +1,6 @@
 """What a discretization offers, so that one error control can drive them all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from meanfield_pde._support.arrays import Floats, Integers
@@ -20,6 +20,10 @@ class State(Protocol):
     def cells(self) -> int:
         """The number of unknowns."""
 
+    @property
+    def pair_grids(self) -> int:
+        """How many a closure has in use."""
+
     def squares_beyond(self, radius: float) -> Floats:
         """The part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
 
@@ -36,14 +40,22 @@ class Marginal(NamedTuple):
     masses: Floats  # (atom, cell)
 
 
+class PairLaws(NamedTuple):
+    """The joint law of each two coordinates, in the order of `itertools.combinations`."""
+
+    masses: Floats  # (pair, atom, bin, bin), on bins that the method was given
+    error: float  # as much of it as shows without a second run
+
+
 class Binned(NamedTuple):
     """A law on the output bins. Its atoms are those of the result, which may be classes."""
 
-    masses: Floats  # (atom, bin, ...), none negative
+    masses: Floats  # (atom, bin, ...), none negative; (atom, 0) if the joint law is not known
     marginals: Sequence[Sequence[Marginal]]  # for each axis, enough to cover every atom
     weights: Floats  # (atom,)
     error: float  # as much of it as shows without a second run to compare with
     joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
+    pairs: Callable[[], PairLaws] | None = None  # they cost much, and few runs' are wanted
 
 
 class DensityMethod(Protocol[S]):
@@ -74,6 +86,9 @@ class DensityMethod(Protocol[S]):
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         """The equation's start itself, which `begin` may have had to smooth."""
+
+    def cruder(self) -> "DensityMethod[S] | None":
+        """The same with a cruder closure, to judge this one's by; None if nothing is closed."""
 
     def review(self) -> float:
         """After a run, the error that shows only in the whole of it.

@@ -1,28 +1,55 @@
-"""The method that a problem's prior calls for: a grid for each atom, or a mixture over nodes."""
+"""The method that a call asks for, and the form that the problem's prior gives it."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from math import comb
 from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.closure.method import Closure, ClosureMethod
 from meanfield_pde.density.grid.joint import JointMethod
-from meanfield_pde.density.grid.state import GridState, Patch
+from meanfield_pde.density.grid.state import AtomLaw, GridState
 from meanfield_pde.density.method import DensityMethod
-from meanfield_pde.density.mixture.method import MixtureMethod, NodeState
+from meanfield_pde.density.mixture.closed import ClosedMixture
+from meanfield_pde.density.mixture.joint import JointMixture
+from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid
 from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 
-AnyState = GridState | NodeState
+AnyState = GridState[Any] | NodeState[Any]
+
+MOST_JOINT_ESTIMATES = 3
+_CLOSURE_MARGINS = {"joint": None, "pairs": 1.0, "marginals": 2.5}
+
+
+def chosen_method(method: Any, problem: Problem) -> str:
+    if not isinstance(method, str) or method not in ("auto", *_CLOSURE_MARGINS):
+        raise refusal("method", method, 'give "auto", "joint", "pairs" or "marginals"')
+    if problem.k <= MOST_JOINT_ESTIMATES:
+        return "joint" if method == "auto" else method
+    if method == "joint":
+        raise InputError(
+            f'initial.overlap has {problem.k} rows, and method = "joint" takes at most '
+            f'{MOST_JOINT_ESTIMATES} estimates: give "pairs" or "marginals".'
+        )
+    return "pairs" if method == "auto" else method
+
+
+def default_tol(method: str) -> float:
+    return 1e-3 if method == "joint" else 1e-2
 
 
 class Methods:
-    def __init__(self, problem: Problem, equation: OnlineICA) -> None:
+    def __init__(self, name: str, problem: Problem, equation: OnlineICA) -> None:
+        self.name, self.closure_margin = name, _CLOSURE_MARGINS[name]
         self._problem, self._equation, self._law = problem, equation, problem.prior.law
 
     @cached_property
@@ -30,33 +57,56 @@ class Methods:
         assert self._law is not None
         return Integrals(self._law, self._problem.p)
 
+    def closure(
+        self, tol: float, pair_edges: Floats | None, start: AnyState | None
+    ) -> Closure | None:
+        if self.name == "joint":
+            return None
+        problem = self._problem
+        stays_normal = not (start or problem.regularizer) and problem.initial.shape == "gaussian"
+        return Closure(tol if self.name == "pairs" and not stays_normal else np.inf, pair_edges)
+
+    def most_pair_grids(self, state: AnyState) -> int:
+        atoms = len(self.on_grids(state)[1].patches)
+        return atoms * comb(self._problem.k, 2) if self.name == "pairs" else 0
+
+    def for_atoms(self, closure: Closure | None) -> Callable[..., DensityMethod[Any]]:
+        """It takes the arguments of `JointMethod`."""
+        return partial(ClosureMethod, closure) if closure else JointMethod
+
     def for_runs(
-        self, budget: Budget, team: Team, tol: float, start: AnyState | None
+        self,
+        closure: Closure | None,
+        budget: Budget,
+        team: Team,
+        tol: float,
+        start: AnyState | None,
     ) -> Callable[[float], DensityMethod[Any]]:
-        """The method at each resolution, for the runs of one solve."""
+        """The method at each resolution: a grid for each atom, or a mixture over nodes."""
         if self._law is None:
-            return partial(JointMethod, self._equation, budget, team)
+            return partial(self.for_atoms(closure), self._equation, budget, team)
         penalty = self._problem.regularizer
         choice = NodeChoice(
             self._law,
             self._integrals,
             self._problem.initial.overlap,
             tol,
+            axes=1 if closure else self._problem.k,
             linear=penalty is None,
             folded=penalty is None or penalty.is_odd,
             start=start.nodes if isinstance(start, NodeState) else None,
         )
-        prior = self._problem.prior
-        return partial(MixtureMethod, self._equation.on_atoms, prior, choice, budget, team)
+        mixture = partial(ClosedMixture, closure) if closure else JointMixture
+        return partial(mixture, self._equation.on_atoms, self._problem.prior, choice, budget, team)
 
-    def on_grids(self, state: AnyState) -> tuple[OnlineICA, GridState]:
+    def on_grids(self, state: AnyState) -> tuple[OnlineICA, GridState[Any]]:
         """The equation that the state's grids obey, and those grids."""
         if isinstance(state, NodeState):
             return self._equation.on_atoms(state.nodes.atoms, state.nodes.weights), state.grids
         return self._equation, state
 
     def stored_state(
-        self, time: float, patches: Sequence[Patch], atoms: Floats | None
+        self, time: float, patches: Sequence[AtomLaw], atoms: Floats | None
     ) -> AnyState | None:
         """None if the patches, or the `atoms` that they belong to, do not fit the prior."""
         if atoms is None:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.method import Binned, DensityMethod, S
-from meanfield_pde.density.run import Outputs, Run
-from meanfield_pde.density.stops import OverBudget, Unresolved
+from meanfield_pde.density.run import FINE_WEIGHT, Outputs, Run
+from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
 
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
@@ -78,13 +78,25 @@ class Refinement(Generic[S]):
     """`best` and `error` always hold the best answer so far, whatever stops the work."""
 
     def __init__(
-        self, method_at: Callable[[float], DensityMethod[S]], outputs: Outputs, budget: Budget
+        self,
+        method_at: Callable[[float], DensityMethod[S]],
+        outputs: Outputs,
+        budget: Budget,
+        closure_margin: float | None = None,
     ) -> None:
-        """`method_at` gives the method at a resolution, which charges its work to `budget`."""
+        """`method_at` gives the method at a resolution, which charges its work to `budget`.
+
+        A closure's error is `closure_margin` times the distance to its cruder form.
+        """
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
+        self._margin = closure_margin
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # its own only where `tol` is for the marginals alone
+        self.grid_error = self.error  # as much of `error` as the resolutions' distances show
+        self.closure_error = self.error  # as much as the cruder closure shows
+        self.rough: Run[S] | None = None  # the cruder closure's run
+        self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
         self._coarse: S | None = None  # the last state of the run that `best` was judged by
         self._binned_start: Binned | None = None
 
@@ -103,13 +115,31 @@ class Refinement(Generic[S]):
 
     def refine(self, tol: float, start: Checkpoint[S] | None = None) -> None:
         """Raises OverBudget if a limit comes before `tol`."""
+        least = 0.0
         if start is not None:
-            self._continue(tol, start)
-            return
-        if self._outputs.times[0] == 0:
+            # A short stage hardly shows the error that builds up over many, so keep the resolution,
+            # and raise it once that error shows; but only to what ordinary problems need for tol/30.
+            least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
+            least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
+        elif self._outputs.times[0] == 0:
             method = self._method_at(_RESOLUTIONS[0])
             self._binned_start = method.start_on_bins(self._outputs.edges, tol)
-        self._climb(tol, None)
+        if start is None and self._margin is None:
+            self._climb(tol, None)
+            return
+        limit = None
+        try:
+            self._climb(tol / 4 if start else tol, start, least)  # with room for the start's error
+        except OverBudget as stop:
+            limit = stop
+        finally:
+            self.grid_error, own_joint, self._coarse = self.error, self.joint_error, None
+            self.error = self.joint_error = self.error + np.inf
+        if np.isfinite(self.grid_error).all() and (start is None or start.coarse is not None):
+            with suppress(Stopped), self._budget.unlimited():  # it costs a fraction of `best`
+                self._judge_by_rough_run(own_joint, tol, start)
+        if limit:
+            raise limit
 
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Up to `tol`, and to the resolution `least` at any rate."""
@@ -124,6 +154,7 @@ class Refinement(Generic[S]):
                 continue
             self.best = run
             if coarser is not None:
+                self._coarser = coarser if coarser.cruder else None
                 distance = self._distance(run, coarser)
                 amplifies = run.path.amplification() > _AMPLIFYING
                 left = _error_left(distance, last_distance, amplifies)
@@ -146,43 +177,43 @@ class Refinement(Generic[S]):
             self._budget.require_work(_RATIO ** run.Q.shape[1] * (self._budget.work - work))
         raise OverBudget("the finest resolution was reached")
 
-    def _continue(self, tol: float, start: Checkpoint[S]) -> None:
-        # A short stage hardly shows the error that builds up over many, so keep the resolution, and
-        # raise it once that error shows. Both only up to what ordinary problems need for tol/30.
-        least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
-        least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
-        limit = None
-        try:
-            self._climb(tol / 4, start, least)  # leaves room for the earlier result's error
-        except OverBudget as stop:
-            limit = stop
-        finally:
-            own, own_joint, self._coarse = self.error, self.joint_error, None
-            self.error = self.joint_error = self.error + np.inf
-        if self.best is not None and start.coarse is not None and np.isfinite(own).all():
-            # A run from the earlier coarse state shows what has become of the earlier error.
-            self._budget.max_work = np.inf  # it costs a fraction of the run before it
-            resolution = (start.resolution or 0.0) / _RATIO
-            with suppress(Unresolved):
-                rough = self._run(
-                    self.best.resolution / _RATIO,
-                    replace(start, state=start.coarse, resolution=resolution),
-                )
-                error = np.maximum(own, self._distance(self.best, rough).by_time)
-                # After so large an error both states may lie in the wrong basin, and agree there.
-                if start.error > max(tol, SAME_BASIN * self._outputs.path_weight):
-                    error = np.maximum(error, start.error)
-                self.error, self._coarse = error, rough.state
-                self.joint_error = np.max([error, own_joint, self.best.joint_distance(rough)], 0)
-        if limit:
-            raise limit
+    def _judge_by_rough_run(
+        self, own_joint: Floats, tol: float, start: Checkpoint[S] | None
+    ) -> None:
+        """One more run shows the errors that all resolutions share.
 
-    def _distance(self, run: Run[S], other: Run[S]) -> _Distance:
+        It has the cruder closure, and goes on from the start's coarse state.
+        """
+        best, coarser, margin, rough_start = self.best, self._coarser, self._margin or 1.0, None
+        assert best is not None
+        if start is not None and start.coarse is not None:
+            resolution = (start.resolution or 0.0) / _RATIO
+            rough_start = replace(start, state=start.coarse, resolution=resolution)
+        if coarser is not None and coarser.cruder is not None:
+            rough = self.rough = self._attempt(coarser.cruder, rough_start)
+            apart = margin * self._distance(best, rough, 1).by_time
+            self.closure_error = np.minimum(
+                margin * self._distance(coarser, rough, 1).by_time, apart
+            )
+        else:
+            rough = self._run(best.resolution / _RATIO, rough_start)
+            apart = self._distance(best, rough).by_time
+            self.closure_error = np.zeros(len(apart))
+        error = np.maximum(self.grid_error, apart)
+        # After so large an error both states may lie in the wrong basin, and agree there.
+        if start is not None and start.error > max(tol, SAME_BASIN * self._outputs.path_weight):
+            error = np.maximum(error, start.error)
+        self.error, self._coarse = error, rough.state
+        self.joint_error = np.max([error, own_joint, best.joint_distance(rough)], 0)
+
+    def _distance(self, run: Run[S], other: Run[S], fine_weight: float = FINE_WEIGHT) -> _Distance:
         assert run.state is not None
         first, times = run.path.times[0], self._outputs.times
         D = run.equation.coefficients(run.state.time, run.state.moments).D.diagonal().max()
         *gaps, early = run.path.distance(other.path, np.append(times, first + _EARLY / D))
-        by_time = np.maximum(run.distance(other), self._outputs.path_weight * np.array(gaps))
+        by_time = np.maximum(
+            run.distance(other, fine_weight), self._outputs.path_weight * np.array(gaps)
+        )
         grows_late = (times[-1] - first) * D > _LATE and gaps[-1] > max(2 * early, _LEAST_GAP)
         return _Distance(by_time, gaps[-1], grows_late)
 

@@ -8,15 +8,20 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.density.grid.marginals import Marginals, binned_distance, marginal_distance
+from meanfield_pde.density.grid.marginals import (
+    Marginals,
+    binned_distance,
+    marginal_distance,
+    weighted_distance,
+)
 from meanfield_pde.density.march import March, Step
-from meanfield_pde.density.method import Binned, DensityMethod, S, State
+from meanfield_pde.density.method import Binned, DensityMethod, PairLaws, S, State
 from meanfield_pde.density.path import Path
 from meanfield_pde.equations.protocol import Equation
 
 # Of the distance on the marginals' own cells. It is about seven times their error, and the margin
 # that `error` keeps for the bins would make many a solve go one resolution further.
-_FINE_WEIGHT = 1 / 3
+FINE_WEIGHT = 1 / 3
 
 
 class Outputs(NamedTuple):
@@ -39,15 +44,16 @@ class Run(Generic[S]):
         self.masses = np.zeros(0)  # (time, atom, bin, ...), once the first are known
         self.weights = np.zeros(0)  # of those atoms
         self.marginals: list[Marginals] = []
+        self.pairs: list[Callable[[], PairLaws] | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
         self.R, self.second = np.zeros((2, count, k, k))
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
         self.known_joint_error = np.zeros(count)
-        self.reached = self.most_cells = 0
+        self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
-        self.path = Path(self.equation)
+        self.path, self.cruder = Path(self.equation), method.cruder()
 
     def execute(self, method: DensityMethod[S], state: S, binned: Binned | None) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
@@ -66,10 +72,10 @@ class Run(Generic[S]):
             poll()
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
-    def distance(self, other: "Run[S]") -> Floats:
+    def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
         """At each output time, the distance that `tol` bounds there."""
         pairs = list(zip(self.marginals, other.marginals, strict=True))
-        fine = [_FINE_WEIGHT * marginal_distance(*pair, self.weights) for pair in pairs]
+        fine = [fine_weight * marginal_distance(*pair, self.weights) for pair in pairs]
         if self.has_loose_joint:
             edges = self.outputs.edges
             binned = np.array([binned_distance(*pair, self.weights, edges) for pair in pairs])
@@ -79,21 +85,22 @@ class Run(Generic[S]):
         return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
 
     def joint_distance(self, other: "Run[S]") -> Floats:
-        return np.array(
-            [self._between(self.masses[i], other.masses[i]) for i in range(len(self.Q))]
-        )
+        pairs = zip(self.masses, other.masses, strict=True)
+        return np.array([weighted_distance(*pair, self.weights) for pair in pairs])
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""
+        (first, *_, last), weights = self.marginals, self.weights
+        joint = weighted_distance(self.masses[0], self.masses[-1], weights)
         moments = [abs(values[-1] - values[0]).max() for values in (self.Q, self.R)]
-        return float(max(self._between(self.masses[0], self.masses[-1]), *moments))
-
-    def _between(self, ours: Floats, theirs: Floats) -> float:
-        return float(self.weights @ abs(ours - theirs).reshape(len(ours), -1).sum(1))
+        return float(
+            max(joint, binned_distance(first, last, weights, self.outputs.edges), *moments)
+        )
 
     def _pass(self, state: S) -> None:
         self.path.add(state.time, state.moments)
         self.most_cells = max(self.most_cells, state.cells)
+        self.most_pair_grids = max(self.most_pair_grids, state.pair_grids)
 
     def _record(self, state: S, binned: Binned) -> None:
         row, equation = self.reached, self.equation
@@ -101,7 +108,7 @@ class Run(Generic[S]):
             self.masses = np.zeros((len(self.Q), *binned.masses.shape))
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
         self.masses[row], self.known_joint_error[row] = binned.masses, binned.joint_error or 0.0
-        self.marginals[row:] = [binned.marginals]
+        self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
         self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))
         self.state, self.reached = state, row + 1

@@ -9,12 +9,19 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.checkpoint import read_checkpoint
+from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.solver import DEFAULT_WORK, Solution, Solver, require_density
 from meanfield_pde.model.problem import Problem, missing_functions, require_problem, with_prior
 from meanfield_pde.storage.axes import check_result_size, output_times
-from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
+from meanfield_pde.storage.continuation import (
+    as_started,
+    continued_bins,
+    require_later,
+    require_same_shape,
+)
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.stages import start_record
 
@@ -24,13 +31,14 @@ def solve(
     times: ArrayLike | None = None,
     *,
     bins: ArrayLike | None = None,
-    tol: float = 1e-3,
+    method: str = "auto",
+    tol: float | None = None,
     start: xr.Dataset | None = None,
     max_work: float = DEFAULT_WORK,
     workers: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Solve the Fokker–Planck equation for the joint density of up to three estimates.
+    """Solve the Fokker–Planck equation for the density of the estimates.
 
     Parameters
     ----------
@@ -39,10 +47,15 @@ def solve(
         Increasing, from 0. By default those of the problem's [output] table.
     bins : (bin + 1,) array_like or int, optional
         The edges of the output bins, or their count. They play no part in the solver's grids.
-    tol : float
+    method : {"auto", "joint", "pairs", "marginals"}
+        "joint" solves for the joint density of up to three estimates. The other two are closures,
+        for any number: "pairs" has a grid for each pair that needs one, and "marginals" for none.
+        "auto" is "joint" where that can be had and else "pairs", or the method of `start`.
+    tol : float, optional
         At every time, Σ_a w_a Σ_bins |mass − true mass| and the error of each entry of Q and R
         are at most this, and that of Q and R all the way there, or a warning says otherwise.
-        For a continuous prior or a matrix, the masses are those of each estimate's marginal.
+        For a closure, a continuous prior or a matrix, the masses are each estimate's marginal's.
+        The default is 1e-3 for "joint" and 1e-2 for a closure.
     start : Dataset, optional
         An earlier result, from whose last time `problem` goes on. Times stay absolute, and
         the bins are its own by default.
@@ -62,6 +75,9 @@ def solve(
         `error` and `density_error` (time), `runaway` (time, estimate), and the `cells` and `steps`
         of the finest run. An atom of a continuous prior or a matrix is a class of its rows.
 
+        A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
+        `pair_density` (time, pair, atom, pair_x1, pair_x2), and "marginals" no `density_error`.
+
     Raises
     ------
     InputError
@@ -80,10 +96,12 @@ def solve(
     problem = require_problem(problem)
     if start is not None:
         bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
-        problem = as_started(problem, start)
-    solver = Solver(problem, bins, tol, max_work, workers, progress)
+        problem, method = as_started(problem, start), _continued_method(start, problem, method)
+    solver = Solver(problem, bins, tol, max_work, workers, progress, method=method)
     times = output_times(problem, times)
-    check_result_size(problem, times=len(times), bins=len(solver.edges) - 1)
+    check_result_size(
+        problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
+    )
     solution: Solution | None = None
     with interruptible("solve", lambda: solution.dataset if solution else None):
         if start is None:
@@ -94,11 +112,31 @@ def solve(
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start)):
                 first = with_prior(first, problem.prior)  # the atoms that `start` ran on
-                again = Solver(first, solver.edges, tol, max_work, workers, progress)
+                again = Solver(
+                    first,
+                    solver.edges,
+                    tol,
+                    max_work,
+                    workers,
+                    progress,
+                    method=method,
+                    pair_density=False,
+                )
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
             solution = solver.solve(times, checkpoint, start_record(start))
         solution.warn(stacklevel=2)
     return solution.dataset
+
+
+def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
+    """One closure can go on from the other, but neither has or takes a joint density."""
+    require_same_shape(start, problem)
+    before = stored_settings(start).get("method", "joint")
+    method = chosen_method(before if method == "auto" else method, problem)
+    if (method == "joint") != (before == "joint"):
+        remedy = f'start was solved by "{before}": go on with that, or solve again from t = 0'
+        raise refusal("method", method, remedy)
+    return method
 
 
 def _first_stage(start: xr.Dataset) -> Problem | None:

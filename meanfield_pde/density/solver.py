@@ -15,9 +15,9 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.control import Control
 from meanfield_pde.density.dataset import as_dataset
-from meanfield_pde.density.grid.joint import JointMethod
-from meanfield_pde.density.methods import AnyState, Methods
+from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
 from meanfield_pde.density.refinement import Checkpoint, Refinement, joint_aim
 from meanfield_pde.density.run import Outputs, Run
 from meanfield_pde.density.runaway import runaway_message, running_away
@@ -26,14 +26,17 @@ from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.axes import output_edges
+from meanfield_pde.storage.axes import output_edges, pair_edges
 
-MAX_ESTIMATES = 3
 DEFAULT_WORK = 1e10
 
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
 _SHARP_START = "the bins cut obliquely through the start's sharp edges"
+_CLOSURE = {
+    "pairs": 'the closure over pairs is no more exact here: "joint" is, for up to three estimates',
+    "marginals": 'the estimates are too strongly coupled for "marginals": give method = "pairs"',
+}
 
 
 class Solution(NamedTuple):
@@ -54,32 +57,34 @@ class Solution(NamedTuple):
 class Solver:
     """The keywords are those of `solve`, and are checked here.
 
-    `path_tol` bounds Q and R between the output times, where less than `tol` will do.
+    `path_tol` bounds Q and R between the output times, where less than `tol` will do. "pairs" gives
+    `pair_density` only if asked.
     """
 
     def __init__(
         self,
         problem: Problem,
         bins: ArrayLike | None,
-        tol: float,
+        tol: float | None,
         max_work: float = DEFAULT_WORK,
         workers: int | None = None,
         progress: bool = True,
         path_tol: float | None = None,
+        *,
+        method: str = "auto",
+        pair_density: bool = True,
     ) -> None:
-        if problem.k > MAX_ESTIMATES:
-            raise InputError(
-                f"initial.overlap has {problem.k} rows, and solve takes at most {MAX_ESTIMATES} "
-                "estimates: use solve_overlap for Q without a penalty, or simulate."
-            )
-        self.edges, self.tol = output_edges(problem, bins), positive_number("tol", tol)
+        self.method = chosen_method(method, problem)
+        self._has_pairs = pair_density and self.method == "pairs" and problem.k > 1
+        self.edges = output_edges(problem, bins)
+        self.tol = default_tol(self.method) if tol is None else positive_number("tol", tol)
         if self.tol >= 1:
             raise refusal("tol", self.tol, "give a number below 1, such as 1e-3")
         self._max_work = positive_number("max_work", max_work)
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
         self.equation = OnlineICA(problem)
-        self.methods = Methods(problem, self.equation)
+        self.methods = Methods(self.method, problem, self.equation)
 
     def solve(
         self,
@@ -90,36 +95,60 @@ class Solver:
         tol: float | None = None,
     ) -> Solution:
         """From the problem's start, or from a checkpoint and the record of what led to it."""
-        tol, budget = tol or self.tol, Budget(self._max_work)
-        settings = {"times": times, "bins": self.edges, "tol": tol, "max_work": self._max_work}
-        settings |= {"start": start_record} if start_record else {}
-        cause = _INHERITED if start else _SHARP_START
+        tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
+        settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
+        settings |= {"max_work": self._max_work} | ({"start": start_record} if start_record else {})
+        of_pairs = pair_edges(self._problem, self.edges, len(times)) if self._has_pairs else None
+        state, cause = start.state if start else None, None
         with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
                 times,
-                np.concatenate([[-np.inf], self.edges, [np.inf]]),
+                _unbounded(self.edges),
                 running_away,
                 lambda done: bar.update(done - bar.n),
                 self._path_weight,
             )
-            method_at = self.methods.for_runs(budget, team, tol, start.state if start else None)
-            refinement = Refinement[AnyState](method_at, outputs, budget)
-            so_far = partial(as_dataset, refinement, self._problem, settings)
+
+            def refinement_for(grids_tol: float, pairs_tol: float) -> Refinement[AnyState]:
+                edges = None if of_pairs is None else _unbounded(of_pairs)
+                closure = methods.closure(pairs_tol, edges, state)
+                method_at = methods.for_runs(closure, budget, team, grids_tol, state)
+                return Refinement(method_at, outputs, budget, methods.closure_margin)
+
+            def so_far() -> xr.Dataset | None:
+                return control.best and as_dataset(control.best, self._problem, settings, of_pairs)
+
+            control = Control(refinement_for)
             with interruptible("solve", so_far):
                 try:
-                    refinement.refine(tol, start)
+                    if self.method == "joint":
+                        control.refine(tol, start)
+                    else:
+                        control.refine_closure(tol, start, methods.most_pair_grids)
                 except Stopped as stop:
-                    if not (isinstance(stop, OverBudget) and refinement.has_all_times):
+                    if not (
+                        isinstance(stop, OverBudget) and control.best and control.best.has_all_times
+                    ):
                         raise RunError(f"solve stopped because {stop}.", so_far()) from None
                     cause = str(stop)
-                dataset, run, checkpoint = so_far(), refinement.best, refinement.checkpoint
+                dataset, best = so_far(), control.best
         assert dataset is not None
-        assert run is not None
-        assert checkpoint is not None
-        shortfall = _shortfall(times, refinement.error, tol, cause) or _joint_shortfall(
-            times, refinement.joint_error, tol
+        assert best is not None
+        assert best.best is not None
+        assert best.checkpoint is not None
+        shortfall = _shortfall(times, best.error, tol, cause or self._cause(best, tol, start))
+        return Solution(
+            dataset, best.best, best.checkpoint, shortfall or _joint_shortfall(dataset, tol)
         )
-        return Solution(dataset, run, checkpoint, shortfall)
+
+    def _cause(
+        self, best: Refinement[AnyState], tol: float, start: Checkpoint[AnyState] | None
+    ) -> str:
+        """Of an error that is left when no limit was met."""
+        is_inherited = start is not None and start.error > tol
+        if self.method in _CLOSURE and best.closure_error.max() > tol / 2 and not is_inherited:
+            return _CLOSURE[self.method]
+        return _INHERITED if start else _SHARP_START
 
     def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
         """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""
@@ -127,13 +156,20 @@ class Solver:
             return np.nan, np.nan
         with Team(self._workers) as team:
             method_for = partial(
-                JointMethod, budget=Budget(self._max_work), team=team, resolution=at.resolution
+                self.methods.for_atoms(self.methods.closure(self.tol, None, at.state)),
+                budget=Budget(self._max_work),
+                team=team,
+                resolution=at.resolution,
             )
             fine, coarse = (
                 growth_rate(method_for, *self.methods.on_grids(state), longest)
                 for state in (at.state, at.coarse)
             )
         return fine, coarse
+
+
+def _unbounded(edges: Floats) -> Floats:
+    return np.concatenate([[-np.inf], edges, [np.inf]])
 
 
 def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | None:
@@ -144,12 +180,13 @@ def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | No
     return f"solve reached {reached} by t = {time:g}, not tol = {tol:g}, because {cause}."
 
 
-def _joint_shortfall(times: Floats, error: Floats, tol: float) -> str | None:
-    if error.max() <= joint_aim(tol):
+def _joint_shortfall(result: xr.Dataset, tol: float) -> str | None:
+    if "density_error" not in result or (error := result["density_error"]).max() <= joint_aim(tol):
         return None
+    what = "the pairs' densities have" if "pair_density" in result else "the joint density has"
     return (
-        f"solve met tol = {tol:g} for the marginals, but the joint density has an error of "
-        f"{error.max():.1e} at t = {times[error.argmax()]:g}: see density_error."
+        f"solve met tol = {tol:g} for the marginals, but {what} an error of "
+        f"{error.max().item():.1e} at t = {error.idxmax().item():g}: see density_error."
     )
 
 

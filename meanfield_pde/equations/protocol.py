@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.features import Features, narrow_features
 
@@ -51,8 +53,15 @@ class InitialLaw(NamedTuple):
     """Given the atom a, x = means[a] + spread z, where z has independent entries of `shape`."""
 
     means: Floats  # (atom, k)
-    spread: Floats  # (k, k), symmetric and positive definite
+    spread: Floats  # (k, entry of z), of rank k
     shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
+
+    def along(self, axes: Sequence[int]) -> "InitialLaw":
+        """That of these coordinates alone, with as few entries of z as will do."""
+        rows = self.spread[list(axes)]
+        if self.shape == "gaussian":
+            rows = np.linalg.cholesky(rows @ rows.T)
+        return InitialLaw(self.means[:, list(axes)], rows[:, abs(rows).max(0) > 1e-12], self.shape)
 
 
 class Equation(Protocol):

@@ -17,6 +17,7 @@ PATH_POINTS = 501
 _COPIES_OF_A_RESULT = 3
 _MOST_DEFAULT_BINS = {1: 1000, 2: 200, 3: 48}
 _MOST_MARGINAL_BINS = 200
+_MOST_PAIR_NUMBERS = 3e7
 # All but about 1e-5 of the start's noise lies within so many standard deviations.
 _TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
 
@@ -75,6 +76,14 @@ def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
     edges = np.linspace(lower, upper, count + 1)
     edges[abs(edges) < 1e-14 * (upper - lower)] = 0  # rounding must not part an edge from a kink
     return _usable("bins", edges)
+
+
+def pair_edges(problem: Problem, edges: Floats, times: int) -> Floats:
+    """Those of `pair_density`: `edges`, with every other one left out until it is small enough."""
+    planes = times * math.comb(problem.k, 2) * len(problem.prior.weights)
+    while len(edges) > 2 and planes * (len(edges) - 1) ** 2 > _MOST_PAIR_NUMBERS:
+        edges = np.append(edges[:-1:2], edges[-1])
+    return edges
 
 
 def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = True) -> None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib import metadata
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,15 @@ def density_variables(
         variables = {"density": ((along, "atom", *axes), joint / volumes), **variables}
         coordinates |= dict.fromkeys(axes, centres)
     return variables, coordinates
+
+
+def pair_variables(k: int, edges: Floats, masses: Floats) -> tuple[Variables, Variables]:
+    """The same for `masses` (time, pair, atom, bin, bin), which are scaled in place."""
+    masses /= np.outer(np.diff(edges), np.diff(edges))
+    names = [f"x{i}_x{j}" for i, j in combinations(range(1, k + 1), 2)]
+    centres = dict.fromkeys(("pair_x1", "pair_x2"), (edges[1:] + edges[:-1]) / 2)
+    variables = {"pair_density": (("time", "pair", "atom", *centres), masses)}
+    return variables, {"pair": names, **centres, "pair_edge": edges}
 
 
 def make_result(

@@ -8,6 +8,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.density.grid.blurred_start import BlurredStart
+from meanfield_pde.density.grid.marginals import weighted_distance
 from meanfield_pde.density.method import Marginal
 from meanfield_pde.equations.protocol import InitialLaw
 
@@ -40,10 +41,11 @@ def start_on_bins(
     """
     means, S, k = start.means, start.spread, len(start.spread)
     widths = np.linalg.norm(S, axis=1)
-    if np.allclose(S / widths[:, None], np.eye(k), rtol=0, atol=1e-10):
+    is_square = S.shape == (k, k)
+    if is_square and np.allclose(S / widths[:, None], np.eye(k), rtol=0, atol=1e-10):
         below = SHAPES[start.shape].distribution((edges - means[..., None]) / widths[:, None])
         return np.array([reduce(np.multiply.outer, np.diff(b)) for b in below]), 0.0
-    if start.shape == "uniform" and k == 2:
+    if is_square and start.shape == "uniform" and k == 2:
         return np.array([_parallelogram(S, mean, edges) for mean in means]), 0.0
 
     def blurred(law: BlurredStart) -> Floats:
@@ -53,7 +55,7 @@ def start_on_bins(
     masses = blurred(BlurredStart(start, blur, tail))
     while error > tol and (law := BlurredStart(start, blur / 2, tail)).modes < _MOST_MODES:
         blur, masses, rougher = blur / 2, blurred(law), masses
-        error = weights @ abs(masses - rougher).reshape(len(means), -1).sum(1)
+        error = weighted_distance(masses, rougher, weights)
     return masses, max(error, tail)
 
 

@@ -14,6 +14,7 @@ from meanfield_pde.equations.protocol import InitialLaw
 _CUTOFF = 7.0  # a Gaussian of width s, and the blur, are negligible beyond _CUTOFF / s
 _MODES_AT_ONCE = 1e6
 _ROWS_IN_CACHE = 16
+_NUDGE = 1e-5
 
 
 class BlurredStart:
@@ -48,8 +49,7 @@ class BlurredStart:
             part, leading = spectrum[first : first + rows], self._omegas[0][first : first + rows]
             mesh = np.meshgrid(leading, *self._omegas[1:], indexing="ij", sparse=True)
             for omega, length in zip(mesh, self._blur, strict=True):
-                s = (omega * length) ** 2 / 2
-                part *= np.exp(-s) * (1 + s + s**2 / 2 + s**3 / 6)
+                part *= _blurring(omega * length)
             for column in self._S.T:
                 part *= self._shape.characteristic(sum(map(np.multiply, column, mesh)))
         return spectrum
@@ -61,6 +61,23 @@ class BlurredStart:
         for waves in others:
             table = _contract(table.real, waves) + 1j * _contract(table.imag, waves)
         return np.ascontiguousarray(table.real)
+
+    def partial_means(self, edges: Floats, mean: float, rows: Floats) -> Floats:
+        """E[y; x in the bin], (row, bin), for y = `rows` z and a start with one axis."""
+        (omega,), (row,) = self._omegas, self._S
+        at = (
+            np.outer(row, omega) + _NUDGE * np.array([1, -1])[:, None, None, None] * rows[..., None]
+        )
+        above, below = self._shape.characteristic(at).prod(axis=2)
+        slopes = (above - below) / (2 * _NUDGE) * _blurring(omega * self._blur)  # odd in ω
+        return np.asarray(
+            2 * _contract(slopes.T, _bin_waves(edges, omega, self.reach[0], mean)).imag
+        )
+
+
+def _blurring(phase: Floats) -> Floats:
+    s = phase**2 / 2
+    return np.asarray(np.exp(-s) * (1 + s + s**2 / 2 + s**3 / 6))
 
 
 def _contract(table: Floats, waves: Complexes) -> Complexes:

@@ -203,13 +203,13 @@ class Grading:
 
     def follow(
         self,
-        state: GridState,
+        state: GridState[Patch],
         coefficients: Coefficients,
         finest: Floats,
         map_: Map,
         *,
         afresh: bool = False,
-    ) -> GridState:
+    ) -> GridState[Patch]:
         """The state, moved to new axes wherever the old ones no longer suit it."""
         cusps = self.cusps(coefficients, *state.mean_and_spread())
         weights, features = self.importance, self.features(coefficients)
@@ -240,26 +240,42 @@ class Grading:
         """New faces for the axes that need them, or for all if `afresh`."""
         plans, shape = {}, list(patch.masses.shape)
         for i, axis in enumerate(patch.grid.axes):
-            spacing, first, last, drifted = _survey(
-                axis.faces,
-                axis.breaks,
-                axis.stencils,
-                around(patch.masses, i),
-                self._kinks,
-                cusps[i],
-                *features[i],
-                weight,
-                finest[i],
-                self.tail,
-                self.resolution,
-            )
-            if afresh or drifted:
-                known = _with_features(axis.faces, spacing, first, last, features[i])
-                plans[i] = self._faces(*known, cusps[i])
-                shape[i] = len(plans[i]) - 1
+            masses = around(patch.masses, i)
+            wanted = weight, cusps[i], features[i], finest[i]
+            if (faces := self.plan_axis(axis, masses, *wanted, afresh=afresh)) is not None:
+                plans[i], shape[i] = faces, len(faces) - 1
         if plans:
             self.admit(prod(shape))
         return plans
+
+    def plan_axis(
+        self,
+        axis: Axis,
+        masses: Floats,
+        weight: float,
+        cusps: Floats,
+        features: Features,
+        finest: float,
+        *,
+        afresh: bool = False,
+    ) -> Floats | None:
+        """The same for the middle axis of `masses` (outer, cell, inner); None if it may stay."""
+        spacing, first, last, drifted = _survey(
+            axis.faces,
+            axis.breaks,
+            axis.stencils,
+            masses,
+            self._kinks,
+            cusps,
+            *features,
+            weight,
+            finest,
+            self.tail,
+            self.resolution,
+        )
+        if not (afresh or drifted):
+            return None
+        return self._faces(*_with_features(axis.faces, spacing, first, last, features), cusps)
 
     def _faces(self, old: Floats, spacing: Floats, first: int, last: int, cusps: Floats) -> Floats:
         def graded(x: Floats) -> Floats:

@@ -15,16 +15,17 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.positivity import remove_undershoot
-from meanfield_pde.density.grid.rosenbrock import STAGES, Stepper, bytes_per_cell
+from meanfield_pde.density.grid.rosenbrock import Stepper, bytes_per_cell
 from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
-from meanfield_pde.density.grid.state import GridState, Map
+from meanfield_pde.density.grid.state import GridState, Law, Map, Patch, marginals_of
+from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.stops import Unresolved
 from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
-_OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
-_MOST_UNDERSHOOT = 0.05
+OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
+MOST_UNDERSHOOT = 0.05
 
 
 class JointMethod:
@@ -45,44 +46,46 @@ class JointMethod:
         self._grading = Grading(equation, resolution, budget, bytes_per_cell(k), importance)
         self._blur: Floats = np.zeros(k)
 
-    def begin(self, first_time: float) -> GridState:
+    def begin(self, first_time: float) -> GridState[Patch]:
         coefficients = initial_coefficients(self.equation)
-        self._blur = blur_lengths(self.equation, coefficients, first_time)
+        self._blur = blur_lengths(self.equation, coefficients, first_time, len(self._blur))
         return first_state(self._grading, coefficients, self._blur)
 
-    def resume(self, state: GridState, same_resolution: bool) -> GridState:
+    def resume(self, state: GridState[Patch], same_resolution: bool) -> GridState[Patch]:
         # New grids cost accuracy, and a long chain of short runs would pay that at every link.
         if same_resolution and (kept := state.under(self.equation)):
             return kept
         for _ in range(2):  # R is that of this equation's φ only once the grids are
             coefficients = self.equation.coefficients(state.time, state.moments)
-            map_ = self._map_over(state)
+            map_ = map_over(state, self._team)
             state = self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
         return state
 
-    def adapt(self, state: GridState, coefficients: Coefficients) -> GridState:
+    def adapt(self, state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
         # Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
         finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
-        return self._grading.follow(state, coefficients, finest, self._map_over(state))
+        return self._grading.follow(state, coefficients, finest, map_over(state, self._team))
 
     def step(
-        self, state: GridState, coefficients: Coefficients, time: float
-    ) -> tuple[GridState, float]:
+        self, state: GridState[Patch], coefficients: Coefficients, time: float
+    ) -> tuple[GridState[Patch], float]:
         self._grading.admit(cells := state.cells)
-        self._budget.charge(STAGES * (cells + _OVERHEAD * len(state.patches)))
-        return self._stepper.step(state, coefficients, time, self._map_over(state))
+        self._budget.charge(STAGES * (cells + OVERHEAD * len(state.patches)))
+        return self._stepper.step(state, coefficients, time, map_over(state, self._team))
 
-    def on_bins(self, state: GridState, edges: Floats) -> Binned:
+    def on_bins(self, state: GridState[Patch], edges: Floats) -> Binned:
         masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))
 
         def fill(atom: int) -> float:
             masses[atom] = state.patches[atom].on_bins(edges)
             return remove_undershoot(masses[atom])
 
-        undershoot = list(self._map_over(state)(fill, range(len(masses))))
-        if max(undershoot) > _MOST_UNDERSHOOT:
+        undershoot = list(map_over(state, self._team)(fill, range(len(masses))))
+        if max(undershoot) > MOST_UNDERSHOOT:
             raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
-        by_atom = (patch.marginals(np.array([atom])) for atom, patch in enumerate(state.patches))
+        by_atom = (
+            marginals_of(patch, np.array([atom])) for atom, patch in enumerate(state.patches)
+        )
         weights = self.equation.weights
         return Binned(
             masses, list(zip(*by_atom, strict=True)), weights, float(weights @ undershoot)
@@ -94,12 +97,16 @@ class JointMethod:
         undershoot = weights @ list(map(remove_undershoot, masses))
         return Binned(masses, start_marginals(start), weights, error + float(undershoot))
 
+    def cruder(self) -> None:
+        return None
+
     def review(self) -> float:
         return 0.0
 
-    def _map_over(self, state: GridState) -> Map:
-        """A map over the atoms, on threads if their grids are large."""
-        sizes = [patch.masses.size for patch in state.patches]
-        if self._team.workers == 1 or sum(sizes) < _THREADED_CELLS * len(sizes):
-            return map
-        return self._team.map_for(sizes)
+
+def map_over(state: GridState[Law], team: Team) -> Map:
+    """A map over the atoms, on threads if their grids are large."""
+    sizes = [patch.cells for patch in state.patches]
+    if team.workers == 1 or sum(sizes) < _THREADED_CELLS * len(sizes):
+        return map
+    return team.map_for(sizes)

@@ -30,8 +30,13 @@ def marginals_on_bins(marginals: Marginals, edges: Floats, weights: Floats) -> t
     return out, max(float(weights @ remove_undershoot_of_each(masses)) for masses in out)
 
 
+def weighted_distance(ours: Floats, theirs: Floats, weights: Floats) -> float:
+    """Σ_a w_a Σ |mass − their mass|, for masses (atom, bin, ...)."""
+    return float(weights @ abs(ours - theirs).sum(axis=tuple(range(1, ours.ndim))))
+
+
 def marginal_distance(ours: Marginals, theirs: Marginals, weights: Floats) -> float:
-    """The largest Σ_a w_a Σ |mass − their mass| of any axis, on their cells."""
+    """The largest `weighted_distance` of any axis, on their cells."""
 
     def apart(own: Marginal, other: Marginal) -> float:
         if own is other:

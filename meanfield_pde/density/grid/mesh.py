@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
 from meanfield_pde.density.stops import Stopped
 from meanfield_pde.equations.protocol import PenaltyGradient
@@ -76,3 +76,11 @@ class Grid:
             self.geometry[i, :, : n + 1] = axis.geometry
             self.stencils[i, :, :, : n + 1] = axis.stencils
             self.integrals[i, :, :n] = axis.integrals
+
+    @classmethod
+    def of_cells(cls, cells: Iterable[tuple[Floats, Integers]]) -> "Grid":
+        """From the faces and the breaks of each axis, with no tables for any φ."""
+        return cls([Axis(faces, kinks=faces[breaks[1:-1]]) for faces, breaks in cells])
+
+    def mirror_image(self) -> "Grid":
+        return self.of_cells((-a.faces[::-1], len(a.faces) - 1 - a.breaks[::-1]) for a in self.axes)

@@ -28,21 +28,23 @@ def initial_coefficients(equation: Equation) -> Coefficients:
     return equation.coefficients(0.0, moments)
 
 
-def blur_lengths(equation: Equation, coefficients: Coefficients, first_time: float) -> Floats:
+def blur_lengths(
+    equation: Equation, coefficients: Coefficients, first_time: float, axes: int
+) -> Floats:
     """Along each axis, a length that diffusion wipes out before anything else happens.
 
     A uniform or Laplace start, or a thin ridge between correlated coordinates, is not smooth on any
     grid. Blurring it by a fraction of this length restores the scheme's order, in the manner of
-    Kreiss, Thomée and Widlund (1970).
+    Kreiss, Thomée and Widlund (1970). `axes` is the most that a grid has.
     """
     soon = min(first_time, 0.5 / max(1 / equation.time_scale, abs(coefficients.A).max()))
     widths = np.linalg.norm(equation.initial.spread, axis=1)
     diffused = np.sqrt(coefficients.D.diagonal() * soon / 2)
-    least = _LEAST_BLUR[equation.initial.shape][len(widths) - 1]
+    least = _LEAST_BLUR[equation.initial.shape][axes - 1]
     return np.asarray(np.maximum(np.minimum(diffused, _MOST_BLUR * widths), least * widths))
 
 
-def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState:
+def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState[Patch]:
     """The start on grids that suit it, each planned from the start on the grid before."""
     equation, start = grading.equation, grading.equation.initial
     law = BlurredStart(start, blur / grading.resolution, grading.tail)

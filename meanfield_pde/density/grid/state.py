@@ -1,7 +1,7 @@
 """The discrete solution at one time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,52 @@ from meanfield_pde.equations.protocol import Equation, Moments
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
+class AtomLaw(Protocol):
+    """What a method knows of the law of x given one atom, on one axis for each coordinate."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def cells(self) -> int: ...
+
+    @property
+    def pair_grids(self) -> int: ...
+
+    def marginal(self, axis: int) -> Floats: ...
+
+    def moments(self) -> Floats:
+        """As `atom_moments` gives them."""
+
+    def mirror_image(self) -> Self:
+        """The law of −x."""
+
+    def on_grid(self, grid: Grid) -> Self:
+        """The same, on a grid with the same cells."""
+
+
+Law = TypeVar("Law", bound=AtomLaw)
+
+
+def marginals_of(law: AtomLaw, atoms: Integers) -> list[Marginal]:
+    """Along each axis, as those of the one atom in `atoms`."""
+    axes = enumerate(law.grid.axes)
+    return [Marginal(atoms, a.faces, a.breaks, law.marginal(i)[None]) for i, a in axes]
+
+
 class Patch(NamedTuple):
     """One atom's grid, and the probability of each of its cells."""
 
     grid: Grid
     masses: Floats
+
+    @property
+    def cells(self) -> int:
+        return self.masses.size
+
+    @property
+    def pair_grids(self) -> int:
+        return 0
 
     def on_bins(self, edges: Floats) -> Floats:
         masses = self.masses
@@ -30,47 +71,46 @@ class Patch(NamedTuple):
     def marginal(self, axis: int) -> Floats:
         return np.asarray(around(self.masses, axis).sum(axis=(0, 2)))
 
-    def marginals(self, atoms: Integers) -> list[Marginal]:
-        """Along each axis, as those of the one atom in `atoms`."""
-        axes = enumerate(self.grid.axes)
-        return [Marginal(atoms, a.faces, a.breaks, self.marginal(i)[None]) for i, a in axes]
+    def moments(self) -> Floats:
+        return atom_moments(self.grid.shape, self.grid.integrals, self.masses.ravel())
 
     def mirror_image(self) -> "Patch":
-        """The law of −x."""
-        cells = [(-a.faces[::-1], len(a.faces) - 1 - a.breaks[::-1]) for a in self.grid.axes]
-        return self.on_cells(cells, np.flip(self.masses).copy())
+        return Patch(self.grid.mirror_image(), np.flip(self.masses).copy())
 
-    @classmethod
-    def on_cells(cls, cells: Sequence[tuple[Floats, Integers]], masses: Floats) -> "Patch":
-        """From the faces and the breaks of each axis, with no tables for any φ."""
-        return cls(Grid([Axis(x, kinks=x[breaks[1:-1]]) for x, breaks in cells]), masses)
+    def on_grid(self, grid: Grid) -> "Patch":
+        return Patch(grid, self.masses)
 
 
-class GridState(NamedTuple):
+class GridState(NamedTuple, Generic[Law]):
     time: float
-    patches: Sequence[Patch]
+    patches: Sequence[Law]
     moments: Moments
     by_atom: Floats  # (atom, k, 1 + 2k), as `atom_moments` gives them
 
     @classmethod
-    def of(cls, time: float, patches: Sequence[Patch], equation: Equation) -> "GridState":
-        table = np.array([atom_moments(g.shape, g.integrals, m.ravel()) for g, m in patches])
+    def of(cls, time: float, patches: Sequence[Law], equation: Equation) -> "GridState[Law]":
+        table = np.array([patch.moments() for patch in patches])
         return cls(time, patches, pooled(equation, table), table)
 
-    def under(self, equation: Equation) -> "GridState | None":
+    def under(self, equation: Equation) -> "GridState[Law] | None":
         """On the same cells, with the tables of this equation's φ; None if its kinks are others."""
         kinks, patches = equation.phi.kinks if equation.phi else (), []
-        for grid, masses in self.patches:
-            for axis in grid.axes:
+        for patch in self.patches:
+            for axis in patch.grid.axes:
                 inside = [x for x in kinks if axis.faces[0] < x < axis.faces[-1]]
                 if inside != axis.faces[axis.breaks[1:-1]].tolist():
                     return None
-            patches.append(Patch(Grid([Axis(a.faces, equation.phi) for a in grid.axes]), masses))
+            grid = Grid([Axis(axis.faces, equation.phi) for axis in patch.grid.axes])
+            patches.append(patch.on_grid(grid))
         return self.of(self.time, patches, equation)
 
     @property
     def cells(self) -> int:
-        return sum(patch.masses.size for patch in self.patches)
+        return sum(patch.cells for patch in self.patches)
+
+    @property
+    def pair_grids(self) -> int:
+        return sum(patch.pair_grids for patch in self.patches)
 
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of x given the atom, both (atom, k)."""
@@ -80,8 +120,8 @@ class GridState(NamedTuple):
 
     def squares_beyond(self, radius: float) -> Floats:
         out = np.zeros(self.by_atom.shape[:2])
-        for atom, (grid, masses) in enumerate(self.patches):
-            for i, axis in enumerate(grid.axes):
+        for atom, patch in enumerate(self.patches):
+            for i, axis in enumerate(patch.grid.axes):
                 x = (axis.faces[1:] + axis.faces[:-1]) / 2
-                out[atom, i] = (np.moveaxis(masses, i, -1) @ (x**2 * (abs(x) > radius))).sum()
+                out[atom, i] = patch.marginal(i) @ (x**2 * (abs(x) > radius))
         return out

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.grid.grading import equidistribute
 from meanfield_pde.density.grid.spacing import GROWTH, ONE_SIDED
-from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.state import AtomLaw
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.nodes import Nodes
 from meanfield_pde.density.mixture.quantiles import Scores, add_joints, add_marginals
@@ -21,11 +22,18 @@ _HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
 _NUDGE = 1e-3
 
 
+class Copula(NamedTuple):
+    """The dependence between some axes, as the surpluses of the nodes."""
+
+    axes: list[int]
+    surpluses: Floats
+
+
 class Interpolant:
     def __init__(
         self,
         nodes: Nodes,
-        patches: Sequence[Patch],
+        patches: Sequence[AtomLaw],
         resolution: float,
         cusps: Sequence[Sequence[Cusp]],
     ) -> None:
@@ -33,7 +41,7 @@ class Interpolant:
         self._nodes, self._patches, self._resolution = nodes, patches, resolution
         tail = max(3e-3 * resolution**-6, 1e-9)
         self._scores = Scores(min(14 * resolution**2, 1000), tail)
-        self._copula_scores = Scores(min(7 * resolution, 41), max(tail, 1e-5))
+        self.copula_scores = Scores(min(7 * resolution, 41), max(tail, 1e-5))
         self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
         self._x = x = self._at_nodes(self._scores)  # (node, axis, score)
         # Where ringing makes quantiles meet, their density would be far above any on the grid.
@@ -82,15 +90,21 @@ class Interpolant:
         return out
 
     def joints(
-        self, points: Points, edges: Sequence[Floats], classes: int, *, rough: bool = False
+        self,
+        copula: Copula,
+        points: Points,
+        edges: Sequence[Floats],
+        classes: int,
+        *,
+        rough: bool = False,
     ) -> Floats:
         """(class, bin, ...). If `rough`, the marginals are only as fine as the copula."""
-        quantiles, copulas = self._copula_surpluses
-        scores = self._copula_scores if rough else self._scores, self._copula_scores
-        tables = np.hstack([quantiles if rough else _flat(self._surpluses), copulas])
+        scores = self.copula_scores if rough else self._scores, self.copula_scores
+        quantiles = self._rough_surpluses if rough else self._surpluses
+        tables = np.hstack([_flat(quantiles[:, copula.axes]), copula.surpluses])
         counts, steps = np.array([len(s.z) for s in scores]), np.array([s.step for s in scores])
         bins = np.array([len(own) - 1 for own in edges])
-        edges = [y(own) for y, own in zip(self._straighten, edges, strict=True)]
+        edges = [self._straighten[i](own) for i, own in zip(copula.axes, edges, strict=True)]
         padded = np.array([np.pad(own, (0, bins.max() + 1 - len(own))) for own in edges])
         out, (u, weights, labels) = np.zeros((classes, bins.prod())), points
         for some, values in self._nodes.evaluate(tables, u):
@@ -98,15 +112,25 @@ class Interpolant:
         return out.reshape(classes, *bins)
 
     @cached_property
-    def _copula_surpluses(self) -> tuple[Floats, Floats]:
-        """Those of the quantiles at the copula's scores, and of the copula."""
-        nodes, scores = self._nodes, self._copula_scores
-        quantiles = self._at_nodes(scores)
-        pairs = zip(self._patches, quantiles[~nodes.mirrored], strict=True)
-        masses = np.array([scores.copula_masses(*pair) for pair in pairs])[nodes.atom]
+    def _rough_quantiles(self) -> Floats:
+        return self._at_nodes(self.copula_scores)
+
+    @cached_property
+    def _rough_surpluses(self) -> Floats:
+        straight = self._straight(self._rough_quantiles)
+        return self._nodes.coefficients(_flat(straight)).reshape(straight.shape)
+
+    @property
+    def copula_quantiles(self) -> Floats:
+        """(atom, axis, score), at the `copula_scores`."""
+        return np.asarray(self._rough_quantiles[~self._nodes.mirrored])
+
+    def copula(self, axes: Sequence[int], masses: Floats) -> Copula:
+        """From each atom's `masses` between the `copula_quantiles` of these axes."""
+        nodes = self._nodes
+        masses = masses[nodes.atom]
         masses[nodes.mirrored] = np.flip(masses[nodes.mirrored], tuple(range(1, masses.ndim)))
-        straight = _flat(self._straight(quantiles))
-        return nodes.coefficients(straight), nodes.coefficients(scores.copulas(masses))
+        return Copula(list(axes), nodes.coefficients(self.copula_scores.copulas(masses)))
 
     def cells(self, axis: int, u: Floats, kinks: Sequence[float]) -> tuple[Floats, Integers]:
         """Faces that resolve the marginal at all the points `u`, and the breaks among them."""
@@ -133,6 +157,6 @@ def _flat(tables: Floats) -> Floats:
     return tables.reshape(len(tables), -1)
 
 
-def _highest_densities(patch: Patch) -> list[float]:
+def _highest_densities(patch: AtomLaw) -> list[float]:
     axes = enumerate(patch.grid.axes)
     return [(patch.marginal(i) / np.diff(axis.faces)).max() for i, axis in axes]

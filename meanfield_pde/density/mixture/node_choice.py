@@ -15,7 +15,7 @@ from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, Spar
 from meanfield_pde.density.stops import OverBudget
 from meanfield_pde.model.row_laws import MatrixRows, RowLaw
 
-# By the number of estimates. A discrete law may take more, since its rows leave no error at all.
+# By the axes of a grid. A discrete law may take more, since its rows leave no error at all.
 _MOST_ATOMS, _MOST_ROWS = {1: 600, 2: 300, 3: 100}, {1: 2500, 2: 400, 3: 100}
 _TARGET = 0.08  # for the cost of all that is left out, at resolution 1
 _NOISE = 0.02  # the size that the grids' own error gives a node, at resolution 1
@@ -39,13 +39,17 @@ class NodeChoice:
         overlap: Floats,
         tol: float,
         *,
+        axes: int,
         linear: bool,
         folded: bool,
         start: Nodes | None = None,
     ) -> None:
-        """`overlap` is Q₀. If the law's quantiles are `linear` in u, level 1 is exact."""
+        """`overlap` is Q₀, and most of a node's grids have so many `axes`.
+
+        If the law's quantiles are `linear` in u, level 1 is exact.
+        """
         self._integrals, self._linear, self._folded = integrals, linear, folded
-        self._most, self._tol = _MOST_ATOMS[len(overlap)], tol
+        self._most, self._tol = _MOST_ATOMS[axes], tol
         self._first_level: set[Node] = {(), *(((i, FIRST),) for i in range(overlap.shape[1]))}
         self._base = self._first_level
         self._sizes: dict[Node, float] = {
@@ -59,7 +63,7 @@ class NodeChoice:
             self._base, self._sizes = set(start.orbits), {}
             self._linear &= self._base == self._first_level
             self._folded &= start.folded
-        if self._rows is None and (rows := law.rows(_MOST_ROWS[len(overlap)])):
+        if self._rows is None and (rows := law.rows(_MOST_ROWS[axes])):
             self._rows = EveryRow(*rows)
         self._is_matrix = isinstance(law, MatrixRows)
         self._is_capped, self._error = False, np.inf

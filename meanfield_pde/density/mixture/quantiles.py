@@ -13,7 +13,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.state import AtomLaw, Patch
 
 _PARTS = 4  # of a cell, between which its quantiles are interpolated
 _NO_MASS = 6.5  # a normal score beyond which none is placed
@@ -35,7 +35,7 @@ class Scores:
     def density(self) -> Floats:
         return np.asarray(np.exp(-(self.z**2) / 2) / math.sqrt(2 * math.pi))
 
-    def quantiles(self, patch: Patch) -> Floats:
+    def quantiles(self, patch: AtomLaw) -> Floats:
         """(axis, score)."""
         logits, out = np.log(self.below / self.below[::-1]), []
         for i, axis in enumerate(patch.grid.axes):

@@ -1,0 +1,1 @@
+"""Many estimates: each coordinate's own equation, closed over pairs."""

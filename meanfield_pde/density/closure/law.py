@@ -1,0 +1,119 @@
+"""What a closure keeps of the law of x given one atom."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.closure.doubt import Doubt
+from meanfield_pde.density.closure.lines import tabulate
+from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.state import Patch
+
+Pair = tuple[int, int]  # in increasing order
+
+
+class ReducedLaw(NamedTuple):
+    """The marginals, bends and covariance, and the joint laws of the pairs that have a grid.
+
+    A pair's grid is the product of the two marginals' axes.
+    """
+
+    grid: Grid
+    values: Floats  # as `lines` lays them out
+    pairs: Mapping[Pair, Patch]
+    doubt: Doubt | None = None  # only in a run that is there to judge the closure
+
+    @classmethod
+    def of(
+        cls, grid: Grid, lines: Sequence[Floats], covariance: Floats, pairs: Mapping[Pair, Floats]
+    ) -> "ReducedLaw":
+        """From the lines (l, cell) along each axis, and the masses of those pairs."""
+        padded = np.zeros((*covariance.shape, grid.geometry.shape[2]))
+        for out, own in zip(padded, lines, strict=True):
+            out[:, : own.shape[1]] = own
+        return cls(grid, np.append(padded, covariance), {}).with_pairs(pairs)
+
+    @property
+    def cells(self) -> int:
+        shape = self.grid.shape
+        return int(shape.sum()) * len(shape) + sum(patch.cells for patch in self.pairs.values())
+
+    @property
+    def pair_grids(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def covariance(self) -> Floats:
+        k = len(self.grid.axes)
+        return self.values[-k * k :].reshape(k, k)
+
+    @property
+    def correlation(self) -> Floats:
+        spread = np.sqrt(self.covariance.diagonal())
+        return np.asarray(self.covariance / np.outer(spread, spread))
+
+    @property
+    def padded_lines(self) -> Floats:
+        k = len(self.grid.axes)
+        return self.values[: -k * k].reshape(k, k, -1)
+
+    def lines(self, axis: int) -> Floats:
+        return self.padded_lines[axis, :, : self.grid.shape[axis]]
+
+    def marginal(self, axis: int) -> Floats:
+        return np.asarray(self.lines(axis)[axis])
+
+    def moments(self) -> Floats:
+        return tabulate(self.grid.stencils, self.grid.integrals, self.felt(), self.values.copy())
+
+    def mirror_image(self) -> "ReducedLaw":
+        signs = 2 * np.eye(len(self.grid.axes)) - 1
+        lines = [self.lines(i)[:, ::-1] * sign[:, None] for i, sign in enumerate(signs)]
+        pairs = {pair: np.flip(patch.masses).copy() for pair, patch in self.pairs.items()}
+        image = self.of(self.grid.mirror_image(), lines, self.covariance, pairs)
+        return image._replace(doubt=self.doubt)
+
+    def on_grid(self, grid: Grid) -> "ReducedLaw":
+        pairs = {pair: patch.masses for pair, patch in self.pairs.items()}
+        return self._replace(grid=grid, pairs={}).with_pairs(pairs)
+
+    def with_pairs(self, masses: Mapping[Pair, Floats]) -> "ReducedLaw":
+        """With grids for these pairs too."""
+        axes = self.grid.axes
+        new = {(i, j): Patch(Grid([axes[i], axes[j]]), own) for (i, j), own in masses.items()}
+        return self._replace(pairs=dict(sorted({**self.pairs, **new}.items())))
+
+    def on_axes(self, new: Mapping[int, Axis]) -> "ReducedLaw":
+        """With some axes replaced, and all that lies along them moved conservatively."""
+        old, kept, moved = self.grid.axes, {}, {}
+        lines = [
+            axis.rebin(self.lines(i).copy(), 1, new[i].faces) if i in new else self.lines(i)
+            for i, axis in enumerate(old)
+        ]
+        for pair, patch in self.pairs.items():
+            masses = patch.masses
+            for side, i in enumerate(pair):
+                masses = old[i].rebin(masses, side, new[i].faces) if i in new else masses
+            if masses is patch.masses:
+                kept[pair] = patch
+            else:
+                moved[pair] = masses
+        grid = Grid([new.get(i, axis) for i, axis in enumerate(old)])
+        values = self.of(grid, lines, self.covariance, {}).values
+        return self._replace(grid=grid, values=values, pairs=kept).with_pairs(moved)
+
+    def felt(self) -> Floats:
+        """As `lines` takes it."""
+        whole = np.tile(1 - np.eye(len(self.grid.axes)), (2, 1, 1))
+        if self.doubt is None:
+            return whole
+        return np.asarray(whole * (1 - self.doubt.shares(self.covariance, self.has_no_grid())))
+
+    def has_no_grid(self) -> np.ndarray:
+        """(i, l), and False on the diagonal."""
+        out = ~np.eye(len(self.grid.axes), dtype=bool)
+        for i, j in self.pairs:
+            out[i, j] = out[j, i] = False
+        return out

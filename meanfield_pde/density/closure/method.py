@@ -1,0 +1,201 @@
+"""A closure on finite volumes: a `DensityMethod` whose cost grows like a power of k.
+
+For each atom it keeps every coordinate's marginal and the bends of the conditional means (`lines`),
+and a grid for the pairs (`pairs`) that need one (`selection`).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import comb
+from operator import is_
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.threads import Team
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.closure.copula import Copulas
+from meanfield_pde.density.closure.doubt import OF_MARGINALS, OF_PAIRS, Doubt
+from meanfield_pde.density.closure.law import Pair, ReducedLaw
+from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
+from meanfield_pde.density.closure.selection import chosen_pairs
+from meanfield_pde.density.closure.start import ReducedStart
+from meanfield_pde.density.closure.stepper import ClosureStepper
+from meanfield_pde.density.grid.binned_start import start_marginals
+from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over
+from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.grid.mesh import Axis, around
+from meanfield_pde.density.grid.rosenbrock import bytes_per_cell
+from meanfield_pde.density.grid.start import blur_lengths, initial_coefficients
+from meanfield_pde.density.grid.state import GridState, marginals_of
+from meanfield_pde.density.grid.tableau import STAGES
+from meanfield_pde.density.method import Binned
+from meanfield_pde.density.stops import Unresolved
+from meanfield_pde.equations.protocol import Coefficients, Equation
+
+ClosureState = GridState[ReducedLaw]
+
+_CHEAP_GRIDS = (
+    300  # where all the pairs of all atoms are fewer, the allowance is less in proportion
+)
+_NOISE = 1e-3  # the cost that the cells' own error gives the bends, at resolution 1
+_RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than its marginals do
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    allowance: float  # for the pairs that have no grid; if it is infinite, none has one
+    pair_edges: Floats | None = None  # from −∞ to ∞, if the pairs' laws are wanted
+    doubt: Doubt | None = None
+
+    def cruder(self) -> "Closure":
+        return replace(self, doubt=OF_PAIRS if np.isfinite(self.allowance) else OF_MARGINALS)
+
+
+class ClosureMethod:
+    def __init__(
+        self,
+        closure: Closure,
+        equation: Equation,
+        budget: Budget,
+        team: Team,
+        resolution: float,
+        importance: Floats | None = None,
+    ) -> None:
+        """`importance` (atom,) is the share of each in the error, by default its weight."""
+        self._importance = importance = equation.weights if importance is None else importance
+        self.equation, self.resolution = equation, resolution
+        self._closure, self._budget, self._team = closure, budget, team
+        self._stepper = ClosureStepper(equation, importance)
+        self._grading = Grading(equation, resolution, budget, bytes_per_cell(2), importance)
+        self._blur: Floats = np.zeros(k := len(equation.initial.spread))
+        share = min(len(importance) * comb(k, 2) / _CHEAP_GRIDS, 1) if k > 1 else np.inf
+        self._allowance = max(share * closure.allowance, _NOISE * resolution**-6)
+
+    def begin(self, first_time: float) -> ClosureState:
+        equation, coefficients = self.equation, initial_coefficients(self.equation)
+        axes = 2 if np.isfinite(self._allowance) else 1
+        self._blur = blur_lengths(equation, coefficients, first_time, axes)
+        start = ReducedStart(self._grading, self._blur)
+        state = GridState.of(0.0, start.laws(coefficients), equation)
+        for _ in range(2):  # the second time, on axes that suit the pairs too
+            state = self._select(
+                state, coefficients, lambda a, law: partial(start.pair_masses, a, law), anew=True
+            )
+            state = self._follow(state, coefficients, self._blur)
+        return self._as_closed(state)
+
+    def resume(self, state: ClosureState, same_resolution: bool) -> ClosureState:
+        # New grids cost accuracy, and a long chain of short runs would pay that at every link.
+        if same_resolution and (kept := state.under(self.equation)):
+            return self._as_closed(kept)
+        for _ in range(2):  # R is that of this equation's φ only once the grids are
+            coefficients = self.equation.coefficients(state.time, state.moments)
+            state = self._follow(state, coefficients, self._blur, afresh=True)
+        return self._as_closed(state)
+
+    def adapt(self, state: ClosureState, coefficients: Coefficients) -> ClosureState:
+        finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
+        state = self._select(state, coefficients, lambda _, law: Copulas(law).on_own_cells)
+        return self._follow(state, coefficients, finest)
+
+    def step(
+        self, state: ClosureState, coefficients: Coefficients, time: float
+    ) -> tuple[ClosureState, float]:
+        self._grading.admit(cells := state.cells)
+        grids = sum(len(law.pairs) + len(self._blur) for law in state.patches)
+        self._budget.charge(STAGES * (cells + OVERHEAD * grids))
+        return self._stepper.step(state, coefficients, time, map_over(state, self._team))
+
+    def on_bins(self, state: ClosureState, edges: Floats) -> Binned:
+        weights, pairs = self.equation.weights, None
+        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(state.patches))
+        marginals = list(zip(*by_atom, strict=True))
+        _, undershoot = marginals_on_bins(marginals, edges, weights)
+        if undershoot > MOST_UNDERSHOOT:
+            raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
+        if (pair_edges := self._closure.pair_edges) is not None:
+            atoms = [Dependence.of(law, pair_edges) for law in state.patches]
+            pairs = partial(pair_laws, atoms, marginals, weights, pair_edges)
+        return Binned(np.zeros((len(weights), 0)), marginals, weights, undershoot, 0.0, pairs)
+
+    def start_on_bins(self, edges: Floats, tol: float) -> Binned:
+        start, weights, pairs = self.equation.initial, self.equation.weights, None
+        marginals = start_marginals(start)
+        if (pair_edges := self._closure.pair_edges) is not None:
+            pairs = partial(pair_laws_at_start, start, marginals, weights, pair_edges, tol)
+        return Binned(np.zeros((len(weights), 0)), marginals, weights, 0.0, 0.0, pairs)
+
+    def cruder(self) -> "ClosureMethod | None":
+        if len(self._blur) == 1:
+            return None
+        given = self.equation, self._budget, self._team, self.resolution, self._importance
+        return ClosureMethod(self._closure.cruder(), *given)
+
+    def review(self) -> float:
+        return 0.0
+
+    def _as_closed(self, state: ClosureState) -> ClosureState:
+        laws = [law._replace(doubt=self._closure.doubt) for law in state.patches]
+        return GridState.of(state.time, laws, self.equation)
+
+    def _select(
+        self,
+        state: ClosureState,
+        coefficients: Coefficients,
+        masses_of: Callable[[int, ReducedLaw], Callable[[Pair], Floats]],
+        *,
+        anew: bool = False,
+    ) -> ClosureState:
+        """With grids for the pairs that need them now; for all of them afresh, if `anew`."""
+        if np.isinf(self._allowance) and not any(law.pairs for law in state.patches):
+            return state
+        chosen = chosen_pairs(self.equation, state, coefficients, self._importance, self._allowance)
+        laws, cells = list(state.patches), state.cells
+        for atom, (law, pairs) in enumerate(zip(state.patches, chosen, strict=True)):
+            kept = {} if anew else {pair: law.pairs[pair] for pair in law.pairs if pair in pairs}
+            if len(kept) < len(law.pairs):
+                laws[atom] = law._replace(pairs=kept)
+            if new := pairs.difference(kept):
+                self._grading.admit(cells := cells + law.grid.shape[list(new),].prod(axis=1).sum())
+                masses = masses_of(atom, law)
+                laws[atom] = laws[atom].with_pairs({pair: masses(pair) for pair in new})
+        return state if all(map(is_, laws, state.patches)) else state._replace(patches=laws)
+
+    def _follow(
+        self,
+        state: ClosureState,
+        coefficients: Coefficients,
+        finest: Floats,
+        *,
+        afresh: bool = False,
+    ) -> ClosureState:
+        """The state, moved to new axes wherever the old ones no longer suit it."""
+        grading = self._grading
+        cusps = grading.cusps(coefficients, *state.mean_and_spread())
+        features = grading.features(coefficients)
+
+        def move(atom: int) -> ReducedLaw:
+            law, new = state.patches[atom], {}
+            for i, (axis, masses) in enumerate(zip(law.grid.axes, _sharpest(law), strict=True)):
+                wanted = self._importance[atom], cusps[atom, i], features[i], finest[i]
+                if (faces := grading.plan_axis(axis, masses, *wanted, afresh=afresh)) is not None:
+                    new[i] = Axis(faces, self.equation.phi)
+            return law.on_axes(new) if new else law
+
+        laws = list(map_over(state, self._team)(move, range(len(cusps))))
+        same = all(map(is_, laws, state.patches))
+        return state if same else GridState.of(state.time, laws, self.equation)
+
+
+def _sharpest(law: ReducedLaw) -> list[Floats]:
+    """For each axis, the masses (outer, cell, inner) that ask most of it."""
+    S, lines = law.covariance, law.padded_lines
+    out = [lines[i, i, :n].reshape(1, n, 1) for i, n in enumerate(law.grid.shape)]
+    ridges = [(S[i, j] ** 2 / (S[i, i] * S[j, j]), i, j) for i, j in law.pairs]
+    for square, i, j in sorted(ridges):
+        if square > _RIDGE**2:
+            out[i], out[j] = (around(law.pairs[i, j].masses, side) for side in (0, 1))
+    return out

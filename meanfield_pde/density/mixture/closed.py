@@ -1,0 +1,98 @@
+"""A mixture over nodes that each have a closure's marginals and pairs."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.closure.copula import Copulas, hermite_masses, joined
+from meanfield_pde.density.closure.law import ReducedLaw
+from meanfield_pde.density.closure.method import Closure, ClosureMethod
+from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.grid.mesh import Grid
+from meanfield_pde.density.grid.positivity import remove_undershoot
+from meanfield_pde.density.grid.raking import rake
+from meanfield_pde.density.grid.stencils import X_SQUARED, X
+from meanfield_pde.density.method import Binned, PairLaws
+from meanfield_pde.density.mixture.class_points import Points
+from meanfield_pde.density.mixture.interpolant import Interpolant
+from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
+
+
+class ClosedMixture(MixtureMethod[ReducedLaw]):
+    def __init__(self, closure: Closure, *arguments: Any) -> None:
+        self._closure = closure
+        super().__init__(*arguments)
+
+    def _on_nodes(self, importance: Floats) -> ClosureMethod:
+        given = self.equation, self._budget, self._team, self.resolution, importance
+        self._importance = importance
+        return ClosureMethod(self._closure, *given)
+
+    def cruder(self) -> Self | None:
+        if len(self._no_cusps) == 1:
+            return None
+        other = copy(self)
+        other._closure = self._closure.cruder()  # noqa: SLF001
+        return other._set_up(self.resolution, self._nodes)  # noqa: SLF001
+
+    def _new_laws(
+        self,
+        state: NodeState[ReducedLaw],
+        interpolant: Interpolant,
+        new: Sequence[tuple[Points, Cells]],
+    ) -> list[ReducedLaw]:
+        """They have the marginals and the correlations, and grow their own bends."""
+        nodes, k, laws = state.nodes, len(self._no_cusps), []
+        known = np.array([law.correlation.ravel() for law in state.grids.patches])
+        surpluses = nodes.coefficients(known[nodes.atom])
+        for point, cells in new:
+            grid, lines, spread = Grid.of_cells(cells), [], np.empty(k)
+            for i, axis in enumerate(grid.axes):
+                (masses,) = interpolant.marginals(i, point, axis.faces, 1)
+                mean, square = (axis.integrals[[X, X_SQUARED]] * masses).sum(axis=1)
+                spread[i] = np.sqrt(square - mean**2)
+                lines.append(np.outer(np.arange(k) == i, masses))
+            ((_, values),) = nodes.evaluate(surpluses, point.u)
+            correlation = values.clip(known.min(axis=0), known.max(axis=0)).reshape(k, k)
+            laws.append(ReducedLaw.of(grid, lines, correlation * np.outer(spread, spread), {}))
+        return laws
+
+    def _with_joint_laws(
+        self, binned: Binned, laws: Sequence[ReducedLaw], interpolant: Interpolant, edges: Floats
+    ) -> Binned:
+        if (pair_edges := self._closure.pair_edges) is None:
+            return binned
+        return binned._replace(
+            pairs=partial(self._pair_laws, binned, laws, interpolant, pair_edges)
+        )
+
+    def _pair_laws(
+        self, binned: Binned, laws: Sequence[ReducedLaw], interpolant: Interpolant, edges: Floats
+    ) -> PairLaws:
+        margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
+        (k, classes, bins), scores = margins.shape, interpolant.copula_scores
+        copulas, lengths = [Copulas(law) for law in laws], self._lengths(interpolant)
+        largest = max(abs(own.correlations).max() for own in copulas)
+        (series,) = hermite_masses(np.diff(scores.below, prepend=0, append=1)[None], largest)
+        pairs, quantiles = list(combinations(range(k), 2)), interpolant.copula_quantiles
+        masses = np.empty((len(pairs), classes, bins, bins))
+        for out, pair in zip(masses, pairs, strict=True):
+            at_nodes = [
+                scores.copula_masses(law.pairs[pair], own_quantiles[list(pair)])
+                if pair in law.pairs
+                else joined(series, series, own.correlations[pair])
+                for law, own, own_quantiles in zip(laws, copulas, quantiles, strict=True)
+            ]
+            copula = interpolant.copula(pair, np.array(at_nodes))
+            points = self._joint_points(np.arange(classes), lengths[list(pair)])
+            out[...] = interpolant.joints(copula, points, [edges] * 2, classes, rough=True)
+            for label, plane in enumerate(out):
+                remove_undershoot(plane)
+                rake(plane, list(margins[pair, label]))
+        missed = [own.errors() * law.has_no_grid() for law, own in zip(laws, copulas, strict=True)]
+        return PairLaws(masses, float(np.einsum("a,aij", self._importance, missed).max()))

@@ -1,0 +1,72 @@
+"""A mixture over nodes that each have the joint density of all estimates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
+from meanfield_pde.density.grid.joint import JointMethod
+from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.grid.mesh import Grid, around
+from meanfield_pde.density.grid.positivity import remove_undershoot
+from meanfield_pde.density.grid.raking import rake
+from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.method import Binned
+from meanfield_pde.density.mixture.class_points import Points
+from meanfield_pde.density.mixture.interpolant import Copula, Interpolant
+from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
+
+
+class JointMixture(MixtureMethod[Patch]):
+    _at_start: tuple[Floats, float] | None = None  # of the zero row, while the start is binned
+
+    def _on_nodes(self, importance: Floats) -> JointMethod:
+        return JointMethod(self.equation, self._budget, self._team, self.resolution, importance)
+
+    def _new_laws(
+        self, state: NodeState[Patch], interpolant: Interpolant, new: Sequence[tuple[Points, Cells]]
+    ) -> list[Patch]:
+        copula = _copula(state.grids.patches, interpolant)
+        return [
+            Patch(
+                Grid.of_cells(cells), interpolant.joints(copula, point, [x for x, _ in cells], 1)[0]
+            )
+            for point, cells in new
+        ]
+
+    def start_on_bins(self, edges: Floats, tol: float) -> Binned:
+        if len(self._at_origin):
+            self._at_start = self._start_at_origin(edges, tol)
+        binned, self._at_start = super().start_on_bins(edges, tol), None
+        return binned
+
+    def _start_at_origin(self, edges: Floats, tol: float) -> tuple[Floats, float]:
+        """The masses of the start's noise alone, and their error."""
+        (masses,), error = start_on_bins(self._noise, one := np.ones(1), edges, tol)
+        binned = marginals_on_bins(start_marginals(self._noise), edges, one)[0]
+        gap = max(abs(around(masses, i).sum((0, 2)) - own).sum() for i, own in enumerate(binned))
+        return masses, max(error, gap) * self._prior.weights[self._at_origin].sum()
+
+    def _with_joint_laws(
+        self, binned: Binned, laws: Sequence[Patch], interpolant: Interpolant, edges: Floats
+    ) -> Binned:
+        margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
+        joint, (k, classes, _), error = margins[0], margins.shape, 0.0
+        if k > 1:
+            self._pay_for(points := self._joint_points(self._mixed, self._lengths(interpolant)))
+            copula = _copula(laws, interpolant)
+            joint = interpolant.joints(copula, points, [edges] * k, classes, rough=True)
+            if len(self._at_origin):
+                at_origin, error = self._at_start or (self._origin(laws).on_bins(edges), 0.0)
+                joint[self._at_origin] = at_origin
+            for label, masses in enumerate(joint):
+                remove_undershoot(masses)
+                rake(masses, list(margins[:, label]))
+        return binned._replace(masses=joint, error=max(binned.error, error), joint_error=error)
+
+
+def _copula(patches: Sequence[Patch], interpolant: Interpolant) -> Copula:
+    pairs = zip(patches, interpolant.copula_quantiles, strict=True)
+    masses = np.array([interpolant.copula_scores.copula_masses(*pair) for pair in pairs])
+    return interpolant.copula(range(masses.ndim - 1), masses)
