@@ -1,6 +1,7 @@
-"""The mean-field coefficients by tensor quadrature, written apart from the package."""
+"""The mean-field coefficients, written apart from the package, and their tensor quadrature."""
 
 import itertools
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,26 @@ def source_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
     return np.r_[spread - beta, spread + beta], np.r_[w, w] / 4
 
 
-class Quadrature:
+class Coefficients(ABC):
     """The drift A x + B u − τ φ(x) and the noise covariance τ² C, from a problem's keys."""
 
     def __init__(self, keys: dict[str, Any]) -> None:
         self.tau, self.lowdin = keys["tau"], keys.get("orthogonalization") == "lowdin"
         self.sign = -1.0 if keys["score"].startswith("-") else 1.0
+
+    @abstractmethod
+    def psi_and_C(self, Q: Array) -> tuple[Array, Array]: ...
+
+    def __call__(self, Q: Array, R: Array | float = 0.0) -> tuple[Array, Array, Array]:
+        (psi, C), tau = self.psi_and_C(Q), self.tau
+        E = tau**2 / 2 * C + tau * Q @ psi - tau * R
+        T = (E + E.T) / 2 if self.lowdin else np.tril(E + E.T) - np.diag(np.diag(E))
+        return -T, tau * psi.T, tau**2 * C
+
+
+class Quadrature(Coefficients):
+    def __init__(self, keys: dict[str, Any]) -> None:
+        super().__init__(keys)
         self.f, self.df, order = SCORES[keys["score"].lstrip("+-")]
         nodes, weights = zip(*(source_rule(s, order) for s in keys["sources"]), strict=True)
         self.c = np.array(list(itertools.product(*nodes)))
@@ -57,9 +72,3 @@ class Quadrature:
             given_i = self.f(mean[:, j, None, None] + sd[j] * partner) @ wz
             C[i, j] = C[j, i] = wc @ ((f[:, i] * given_i) @ wz)
         return self.sign * psi, C
-
-    def __call__(self, Q: Array, R: Array | float = 0.0) -> tuple[Array, Array, Array]:
-        (psi, C), tau = self.psi_and_C(Q), self.tau
-        E = tau**2 / 2 * C + tau * Q @ psi - tau * R
-        T = (E + E.T) / 2 if self.lowdin else np.tril(E + E.T) - np.diag(np.diag(E))
-        return -T, tau * psi.T, tau**2 * C

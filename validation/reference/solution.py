@@ -38,6 +38,28 @@ class Solution(NamedTuple):
         return np.max([gap @ weights, *moments], axis=0)
 
 
+class Marginals(NamedTuple):
+    """A solution without its joint density, for any number of estimates."""
+
+    Q: Array  # (time, k, p)
+    R: Array  # (time, k, k)
+    mass: Array  # (time, estimate, atom, bin), given the atom
+
+    @classmethod
+    def of(cls, result: xr.Dataset) -> "Marginals":
+        return cls(result.Q.values, result.R.values, result.marginal.values * np.diff(result.edge))
+
+    def gaps(self, other: "Marginals", weights: Array) -> Array:
+        """(time, 4): the largest gaps in Q, in R, in an estimate's CDFs and in its masses (L1).
+
+        The last two are weighted means over the atoms.
+        """
+        gap = self.mass - other.mass
+        moments = [abs(d).max(axis=(1, 2)) for d in (self.Q - other.Q, self.R - other.R)]
+        laws = [(d @ weights).max(1) for d in (abs(gap.cumsum(-1)).max(-1), abs(gap).sum(-1))]
+        return np.stack([*moments, *laws], axis=-1)
+
+
 def true_error(result: xr.Dataset, reference: Solution) -> Array:
     return reference.distance(Solution.of(result), result.weight.values)
 
