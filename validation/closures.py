@@ -2,8 +2,10 @@
 
 Three estimates are judged by the joint density, and more by particles. A miss is a true error
 above `error`, or for "pairs" a gap to the particles above 3e-3 in Q or R, beyond what the particles
-themselves may be off by. The command fails if a miss has no warning, or if "pairs" warns on more
-than 1 in 5 of a group. The references take about half an hour, and are kept for the next time.
+themselves may be off by. So against particles, "True / `error`" is a lower bound, and often 0.
+
+The command fails if a miss has no warning, or if "pairs" warns on more than 1 in 5 of a group.
+The references take about half an hour, and are kept for the next time.
 """
 
 import argparse
@@ -25,8 +27,7 @@ from validation.reference.solution import STORED, Array, Marginals
 METHODS = ("pairs", "marginals")
 COUNTS = {"three": 20, "stored": 2, "many": 16, "hard": 6}
 MOMENTS = 3e-3
-# The joint density's true error is about a tenth of its tol. The second settles an apparent miss.
-JOINT_TOLS = (2e-2, 4e-3)
+JOINT_TOL = 2e-2  # its true error is a tenth of that or less
 
 
 class Verdict(NamedTuple):
@@ -82,7 +83,7 @@ def cases(group: str, seed: int, count: int, cache: Path) -> Iterator[tuple[Case
         return
     for own in (case(group, seed, index) for index in range(count)):
         if group == "three":
-            yield own, by_joint(own.problem, JOINT_TOLS[0], cache)
+            yield own, by_joint(own.problem, JOINT_TOL, cache)
         else:
             reference = by_particles(own.problem, cache)
             uncertainty = reference["sampling"] + reference["stepping"]
@@ -98,7 +99,9 @@ def judge(problem: mf.Problem, method: str, reference: Reference, cache: Path) -
     if problem.k > 3:
         verdict = against_particles(result, reference, MOMENTS if method == "pairs" else np.inf)
     elif (verdict := against_joint(result, reference)).missed:
-        verdict = against_joint(result, by_joint(problem, JOINT_TOLS[1], cache))
+        # The fault may be the reference's, so a better one decides.
+        tighter = float(f"{reference['error'].max() / 4:.1e}")
+        verdict = against_joint(result, by_joint(problem, tighter, cache))
     return Row(verdict, any(w.category is mf.AccuracyWarning for w in caught), seconds)
 
 
