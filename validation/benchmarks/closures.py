@@ -67,20 +67,20 @@ def by_solve(problem: mf.Problem, method: str, rounds: int) -> Figures:
     return {"seconds": min(seconds), "stated_error": error}
 
 
-def by_sgd() -> Figures:
+def by_sgd(problem: mf.Problem) -> Figures:
     """A step costs the same at any time, and the start is left out."""
-    end, seconds = axes(TEN)[0][-1], []
+    end, seconds = axes(problem)[0][-1], []
     for span in 0.01, 0.01, 0.01 + end * RUNS / 400:  # the first compiles
         began = time.process_time()
-        mf.simulate(TEN, [span], n=N, runs=1, workers=1, progress=False)
+        mf.simulate(problem, [span], n=N, runs=1, workers=1, progress=False)
         seconds.append(time.process_time() - began)
     return {"seconds": 400 * (seconds[2] - seconds[1])}
 
 
-def judge_of_ten() -> tuple[Marginals, Figures]:
-    """A solution much better than `TOL`, and how far the timed one is from it."""
-    best, timed = solved(TEN, "pairs", TOL / 10), solved(TEN, "pairs")
-    gap = Marginals.of(timed).gaps(Marginals.of(best), TEN.prior.weights).max()
+def judge(problem: mf.Problem) -> tuple[Marginals, Figures]:
+    """A solution whose `error` is far below `TOL`, and how far the timed one is from it."""
+    best, timed = solved(problem, "pairs", 0.3 * TOL), solved(problem, "pairs")
+    gap = Marginals.of(timed).gaps(Marginals.of(best), problem.prior.weights).max()
     return Marginals.of(best), {"stated_error": best.error.max().item(), "gap_to_pairs": gap}
 
 
@@ -96,12 +96,12 @@ def alone(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def measure() -> Figures:
     on_one_core()
-    (best, of_judge), three = alone(judge_of_ten), three_estimates()
+    (best, of_judge), three = alone(judge, TEN), three_estimates()
     contestants = {
-        "ten_pairs": (by_solve, TEN, "pairs", 3),
-        "ten_sgd": (by_sgd,),
+        "ten_pairs": (by_solve, TEN, "pairs", 2),
+        "ten_sgd": (by_sgd, TEN),
         "ten_particles": (peer_particles.cheapest, TEN, best, TOL),
-        "three_pairs": (by_solve, three, "pairs", 3),
+        "three_pairs": (by_solve, three, "pairs", 2),
         "three_joint": (by_solve, three, "joint", 1),
         **{f"marginals_{k}": (by_solve, like_ten(k), "marginals", 1) for k in SIZES},
     }

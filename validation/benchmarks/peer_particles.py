@@ -14,7 +14,7 @@ from validation.reference.particles import run
 from validation.reference.solution import Marginals
 
 STEPS = (56, 40, 80)
-COUNTS = np.round(2e5 * 2 ** np.arange(0, 3.1, 1 / 3)).astype(int)
+COUNTS = np.round(2e5 * 2 ** (np.arange(2, 10) / 3)).astype(int)  # on `ten-l1`, fewer are far off
 FITS = ((4, 3), (6, 3), (8, 4))  # the degree, and the terms for the cusp
 PARTS = 4  # of a bin, in the histogram that is fitted
 
