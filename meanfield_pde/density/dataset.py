@@ -42,8 +42,10 @@ def as_dataset(
         variables["closure_error"] = "time", refinement.closure_error[reached]
         variables["pair_grids"] = run.most_pair_grids
     if pair_edges is not None:
-        masses, error = _pair_laws(run, refinement.rough, len(pair_edges) - 1)
-        pairs, pair_axes = pair_variables(problem.k, pair_edges, masses)
+        # Copulas at given atoms add no error of their own cells to that of the marginals.
+        rough = refinement.rough if run.most_pair_grids or problem.prior.law else None
+        density, error = _pair_density(run, rough, pair_edges)
+        pairs, pair_axes = pair_variables(problem.k, pair_edges, density)
         variables, coordinates = variables | pairs, coordinates | pair_axes
         closed = _PAIRS_ERROR * refinement.closure_error[reached]
         variables["density_error"] = "time", np.max([joint_error, error, closed], axis=0)
@@ -96,19 +98,22 @@ def _marginals_alone(run: Run[AnyState], problem: Problem) -> tuple[Variables, V
     )
 
 
-def _pair_laws(run: Run[AnyState], rough: Run[AnyState] | None, bins: int) -> tuple[Floats, Floats]:
-    """The masses (time, pair, atom, bin, bin), and at each time the error that they show."""
-    pairs = comb(run.Q.shape[1], 2)
-    masses, errors = np.empty((run.reached, pairs, len(run.weights), bins, bins)), []
+def _pair_density(
+    run: Run[AnyState], rough: Run[AnyState] | None, edges: Floats
+) -> tuple[Floats, Floats]:
+    """It is (time, pair, atom, bin, bin). The error is its own, plus the distance to `rough`."""
+    pairs, areas = comb(run.Q.shape[1], 2), np.outer(np.diff(edges), np.diff(edges))
+    density = np.empty((run.reached, pairs, len(run.weights), *areas.shape))
+    errors = np.empty((run.reached, pairs))
     for time, own in enumerate(run.pairs[: run.reached]):
         assert own is not None
-        laws, gap = own(), 0.0
-        if rough and (other := rough.pairs[time]) and other is not own:
-            both = zip(laws.masses, other().masses, strict=True)
-            gap = max(weighted_distance(*pair, run.weights) for pair in both)
-        masses[time] = laws.masses[..., 1:-1, 1:-1]
-        errors.append(laws.error + gap)
-    return masses, np.array(errors)
+        other = rough.pairs[time] if rough else None
+        others = other() if other and other is not own else None
+        for pair, (masses, error) in enumerate(own()):
+            np.divide(masses[:, 1:-1, 1:-1], areas, out=density[time, pair])
+            gap = weighted_distance(masses, next(others)[0], run.weights) if others else 0.0
+            errors[time, pair] = error + gap
+    return density, errors.max(axis=1)
 
 
 def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:

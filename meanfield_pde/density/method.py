@@ -1,6 +1,6 @@
 """What a discretization offers, so that one error control can drive them all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from meanfield_pde._support.arrays import Floats, Integers
@@ -40,11 +40,9 @@ class Marginal(NamedTuple):
     masses: Floats  # (atom, cell)
 
 
-class PairLaws(NamedTuple):
-    """The joint law of each two coordinates, in the order of `itertools.combinations`."""
-
-    masses: Floats  # (pair, atom, bin, bin), on bins that the method was given
-    error: float  # as much of it as shows without a second run
+# The joint law of each two coordinates, in the order of `itertools.combinations`: its masses (atom,
+# bin, bin) on bins that the method was given, and as much of its error as shows without another run.
+PairLaws = Callable[[], Iterator[tuple[Floats, float]]]
 
 
 class Binned(NamedTuple):
@@ -55,7 +53,7 @@ class Binned(NamedTuple):
     weights: Floats  # (atom,)
     error: float  # as much of it as shows without a second run to compare with
     joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
-    pairs: Callable[[], PairLaws] | None = None  # they cost much, and few runs' are wanted
+    pairs: PairLaws | None = None  # they cost much, and few runs' are wanted
 
 
 class DensityMethod(Protocol[S]):

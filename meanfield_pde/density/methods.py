@@ -27,11 +27,10 @@ from meanfield_pde.model.problem import Problem
 AnyState = GridState[Any] | NodeState[Any]
 
 MOST_JOINT_ESTIMATES = 3
-_CLOSURE_MARGINS = {"joint": None, "pairs": 1.0, "marginals": 2.5}
 
 
 def chosen_method(method: Any, problem: Problem) -> str:
-    if not isinstance(method, str) or method not in ("auto", *_CLOSURE_MARGINS):
+    if not isinstance(method, str) or method not in ("auto", "joint", "pairs", "marginals"):
         raise refusal("method", method, 'give "auto", "joint", "pairs" or "marginals"')
     if problem.k <= MOST_JOINT_ESTIMATES:
         return "joint" if method == "auto" else method
@@ -49,7 +48,7 @@ def default_tol(method: str) -> float:
 
 class Methods:
     def __init__(self, name: str, problem: Problem, equation: OnlineICA) -> None:
-        self.name, self.closure_margin = name, _CLOSURE_MARGINS[name]
+        self.name = name
         self._problem, self._equation, self._law = problem, equation, problem.prior.law
 
     @cached_property

@@ -90,6 +90,8 @@ class Refinement(Generic[S]):
         """
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
         self._margin = closure_margin
+        # At a closure's loose tolerance, a very coarse run is the cheapest way to have three.
+        self._resolutions = np.append([] if closure_margin is None else 1.5 / _RATIO, _RESOLUTIONS)
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # its own only where `tol` is for the marginals alone
@@ -118,7 +120,7 @@ class Refinement(Generic[S]):
         least = 0.0
         if start is not None:
             # A short stage hardly shows the error that builds up over many, so keep the resolution,
-            # and raise it once that error shows; but only to what ordinary problems need for tol/30.
+            # and raise it once that shows; but only to what ordinary problems need for tol/30.
             least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
             least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
         elif self._outputs.times[0] == 0:
@@ -144,7 +146,7 @@ class Refinement(Generic[S]):
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Up to `tol`, and to the resolution `least` at any rate."""
         last_distance = last_joint = None
-        for resolution in _RESOLUTIONS[least / 2.01 < _RESOLUTIONS]:
+        for resolution in self._resolutions[least / 2.01 < self._resolutions]:
             work, coarser = self._budget.work, self.best if self.has_all_times else None
             try:
                 run = self._run(resolution, start)

@@ -44,7 +44,7 @@ class Run(Generic[S]):
         self.masses = np.zeros(0)  # (time, atom, bin, ...), once the first are known
         self.weights = np.zeros(0)  # of those atoms
         self.marginals: list[Marginals] = []
-        self.pairs: list[Callable[[], PairLaws] | None] = []
+        self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
         self.R, self.second = np.zeros((2, count, k, k))

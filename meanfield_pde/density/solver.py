@@ -113,7 +113,7 @@ class Solver:
                 edges = None if of_pairs is None else _unbounded(of_pairs)
                 closure = methods.closure(pairs_tol, edges, state)
                 method_at = methods.for_runs(closure, budget, team, grids_tol, state)
-                return Refinement(method_at, outputs, budget, methods.closure_margin)
+                return Refinement(method_at, outputs, budget, closure.margin if closure else None)
 
             def so_far() -> xr.Dataset | None:
                 return control.best and as_dataset(control.best, self._problem, settings, of_pairs)

@@ -63,12 +63,11 @@ def density_variables(
     return variables, coordinates
 
 
-def pair_variables(k: int, edges: Floats, masses: Floats) -> tuple[Variables, Variables]:
-    """The same for `masses` (time, pair, atom, bin, bin), which are scaled in place."""
-    masses /= np.outer(np.diff(edges), np.diff(edges))
+def pair_variables(k: int, edges: Floats, density: Floats) -> tuple[Variables, Variables]:
+    """The same for the `density` (time, pair, atom, bin, bin) of each two estimates."""
     names = [f"x{i}_x{j}" for i, j in combinations(range(1, k + 1), 2)]
     centres = dict.fromkeys(("pair_x1", "pair_x2"), (edges[1:] + edges[:-1]) / 2)
-    variables = {"pair_density": (("time", "pair", "atom", *centres), masses)}
+    variables = {"pair_density": (("time", "pair", "atom", *centres), density)}
     return variables, {"pair": names, **centres, "pair_edge": edges}
 
 

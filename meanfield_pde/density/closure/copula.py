@@ -14,10 +14,10 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
-from meanfield_pde.density.closure.lines import centred
+from meanfield_pde.density.grid.products import add_products
 from meanfield_pde.density.grid.stencils import X
 
-_LAST_TERM = 1e-11
+_LAST_TERM, _NO_MASS = 1e-9, 1e-14
 _MOST_CORRELATION = 0.9995
 _MOMENT_TERMS = 16  # x(z) is smooth, so its own series is short
 _NEWTON_STEPS = 8
@@ -28,15 +28,15 @@ def hermite_masses(masses: Floats, correlation: float) -> Floats:
 
     There are enough terms for a copula with this correlation.
     """
-    below = np.cumsum(masses, axis=1)[:, :-1]
-    inside = (below > 1e-14) & (below < 1 - 1e-14)
-    z = np.zeros((len(masses), masses.shape[1] + 1))
-    if inside.any():
-        z[:, 1:-1][inside] = SHAPES["gaussian"].quantile(below[inside])
-    before, now = (
-        np.zeros(z.shape),
-        np.pad(inside, ((0, 0), (1, 1))) * SHAPES["gaussian"].density(z),
+    from scipy.special import ndtri
+
+    below, z, now = (
+        np.cumsum(masses, axis=1)[:, :-1],
+        *np.zeros((2, len(masses), masses.shape[1] + 1)),
     )
+    z[:, 1:-1] = ndtri(below.clip(_NO_MASS, 1 - _NO_MASS))
+    now[:, 1:-1] = SHAPES["gaussian"].density(z[:, 1:-1]) * (abs(below - 0.5) < 0.5 - _NO_MASS)
+    before = 0 * now
     out = np.empty((len(masses), max(_terms(correlation), _MOMENT_TERMS), masses.shape[1]))
     out[:, 0] = masses
     for n in range(1, out.shape[1]):
@@ -47,13 +47,18 @@ def hermite_masses(masses: Floats, correlation: float) -> Floats:
 
 def joined(first: Floats, second: Floats, correlation: float) -> Floats:
     """The masses (cell, cell), from the `hermite_masses` of two laws."""
-    count = _terms(correlation)
-    scaled = first[:count] * (correlation ** np.arange(count))[:, None]
-    return np.asarray(np.einsum("ni,nj->ij", scaled, second[:count]))
+    count, out = _terms(correlation), np.zeros((first.shape[1], second.shape[1]))
+    add_products(first[:count] * (correlation ** np.arange(count))[:, None], second[:count], out)
+    return out
 
 
 def _terms(correlation: float) -> int:
     return int(np.log(_LAST_TERM) / np.log(max(abs(correlation), _LAST_TERM))) + 1
+
+
+def _powers(rho: Floats) -> Floats:
+    """ρ⁰, ρ¹ and so on along a new axis, one for each term of x(z) but the first."""
+    return np.vander(rho.ravel(), _MOMENT_TERMS - 1, increasing=True).reshape(*rho.shape, -1)
 
 
 class Copulas:
@@ -72,25 +77,29 @@ class Copulas:
         wanted = self._law.correlation
         np.fill_diagonal(wanted, 0)
         terms = self._moments[:, 1:] / np.linalg.norm(self._moments[:, 1:], axis=1, keepdims=True)
-        products, n, rho = terms[:, None] * terms, np.arange(1, _MOMENT_TERMS), wanted
+        products, n, rho = (
+            terms[:, None] * terms,
+            np.arange(1, _MOMENT_TERMS),
+            wanted.clip(-_MOST_CORRELATION, _MOST_CORRELATION),
+        )
         for _ in range(_NEWTON_STEPS):
-            parts = products * rho[..., None] ** (n - 1)
-            rho = rho - (rho * parts.sum(axis=2) - wanted) / (parts * n).sum(axis=2).clip(0.1)
+            parts = products * _powers(rho)
+            excess = rho * parts.sum(axis=2) - wanted
+            if abs(excess).max() < 1e-8:
+                break
+            rho = rho - excess / (parts * n).sum(axis=2).clip(0.1)
             rho = rho.clip(-_MOST_CORRELATION, _MOST_CORRELATION)
         return rho
 
     @cached_property
     def _linear(self) -> Floats:
         """(x − m) P / S_ii, (i, cell)."""
-        out = np.empty(self._marginals.shape)
-        for i, stencils in enumerate(self._law.grid.stencils):
-            centred(stencils, self._marginals[i], self._moments[i, 0], out[i])
-        return np.asarray(out / self._spread[:, None] ** 2)
+        return np.asarray(self._law.tabulated()[0] / self._spread[:, None] ** 2)
 
     @cached_property
     def _missed(self) -> Floats:
         """The part of E[x_l | x_i] P_i that the copula misses, (i, l, cell)."""
-        weights = self.correlations[..., None] ** np.arange(1, _MOMENT_TERMS) * self._moments[:, 1:]
+        weights = self.correlations[..., None] * _powers(self.correlations) * self._moments[:, 1:]
         linear = self._law.covariance[..., None] * self._linear[:, None]
         own = np.einsum("iln,inc->ilc", weights, self._series[:, 1:])
         return np.asarray(linear + self._law.padded_lines - own)

@@ -1,26 +1,20 @@
-from typing import NamedTuple
+"""The cruder closure, whose distance from the true one estimates the error of that.
 
-import numpy as np
-
-
-class Doubt(NamedTuple):
-    flux: float = 0.0
-    R: float = 0.0
-    gridless: float = 1.0
-    slope: float = 0.0
-    drops_additive_term: bool = False
-
-    def shares(self, S, no_grid):
-        sq = S**2 / np.outer(S.diagonal(), S.diagonal())
-        np.fill_diagonal(sq, 0)
-        tot = sq.sum(1)
-        third = np.sqrt(abs(tot[:, None] + tot - 2 * sq)).clip(max=1)
-        return np.where(
-            no_grid,
-            np.minimum(self.gridless + self.slope * sq, 1),
-            np.multiply.outer([self.flux, self.R], third),
-        )
+A closure leaves out terms of the size of the last ones that it keeps. So the cruder one gets those
+wrong on purpose: it reverses the interaction on the pairs' grids, and weakens the bends of the
+pairs that have none. It is then solved in full, so that the dynamics magnify or forget the
+difference as they do the error. The constants leave a margin on the problems they were fitted to.
+"""
 
 
-OF_PAIRS = Doubt(0.1, 0.5, 1, 0, True)
-OF_MARGINALS = Doubt(0, 0, 0.3, 2)
+from meanfield_pde._support.arrays import Floats
+
+CRUDE_INTERACTION = -1.0
+# With no grids at all, a bend may be wrong by more than its size. It is then weakened by so many
+# times less than that, and the distance counts so many times over.
+MARGIN_WITHOUT_GRIDS = 2.5
+
+
+def doubtful_share(correlation: Floats) -> Floats:
+    """Of a bend that follows its own equation, which is exact to first order in the correlation."""
+    return 0.6 + 6 * correlation**2

@@ -6,12 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.doubt import Doubt
+from meanfield_pde.density.closure.doubt import doubtful_share
 from meanfield_pde.density.closure.lines import tabulate
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.state import Patch
 
 Pair = tuple[int, int]  # in increasing order
+
+
+def split(values: Floats, k: int) -> tuple[Floats, Floats]:
+    """Views of the lines and of the covariance, which lie end to end."""
+    return values[: -k * k].reshape(k, k, -1), values[-k * k :].reshape(k, k)
 
 
 class ReducedLaw(NamedTuple):
@@ -21,9 +26,9 @@ class ReducedLaw(NamedTuple):
     """
 
     grid: Grid
-    values: Floats  # as `lines` lays them out
+    values: Floats  # for `split`
     pairs: Mapping[Pair, Patch]
-    doubt: Doubt | None = None  # only in a run that is there to judge the closure
+    doubt: float = 0.0  # in the cruder closure, the factor of `doubtful_share`
 
     @classmethod
     def of(
@@ -46,8 +51,7 @@ class ReducedLaw(NamedTuple):
 
     @property
     def covariance(self) -> Floats:
-        k = len(self.grid.axes)
-        return self.values[-k * k :].reshape(k, k)
+        return split(self.values, len(self.grid.axes))[1]
 
     @property
     def correlation(self) -> Floats:
@@ -56,8 +60,7 @@ class ReducedLaw(NamedTuple):
 
     @property
     def padded_lines(self) -> Floats:
-        k = len(self.grid.axes)
-        return self.values[: -k * k].reshape(k, k, -1)
+        return split(self.values, len(self.grid.axes))[0]
 
     def lines(self, axis: int) -> Floats:
         return self.padded_lines[axis, :, : self.grid.shape[axis]]
@@ -66,7 +69,14 @@ class ReducedLaw(NamedTuple):
         return np.asarray(self.lines(axis)[axis])
 
     def moments(self) -> Floats:
-        return tabulate(self.grid.stencils, self.grid.integrals, self.felt(), self.values.copy())
+        return self.tabulated()[1]
+
+    def tabulated(self) -> tuple[Floats, Floats]:
+        """`linear` and `table`, as `lines` names them."""
+        grid, (k, _, size) = self.grid, self.padded_lines.shape
+        out = np.empty((k, size)), np.empty((k, 1 + 2 * k))
+        tabulate(grid.stencils, grid.integrals, self.felt(), *split(self.values.copy(), k), *out)
+        return out
 
     def mirror_image(self) -> "ReducedLaw":
         signs = 2 * np.eye(len(self.grid.axes)) - 1
@@ -106,10 +116,12 @@ class ReducedLaw(NamedTuple):
 
     def felt(self) -> Floats:
         """As `lines` takes it."""
-        whole = np.tile(1 - np.eye(len(self.grid.axes)), (2, 1, 1))
-        if self.doubt is None:
-            return whole
-        return np.asarray(whole * (1 - self.doubt.shares(self.covariance, self.has_no_grid())))
+        felt = 1 - np.eye(len(self.grid.axes))
+        if self.doubt:
+            felt -= self.has_no_grid() * np.minimum(
+                self.doubt * doubtful_share(self.correlation), 1
+            )
+        return felt
 
     def has_no_grid(self) -> np.ndarray:
         """(i, l), and False on the diagonal."""

@@ -16,17 +16,25 @@ A pair with a grid reads its bends from there. For the others, take φ(x_l) to b
 
 less the multiple of ξ P_i that keeps ∫ ξ N_l at 0, with g_l = (A V)_il + 2 (D_il − β_l D_ii).
 
-An atom's `values` hold `lines` (i, l, cell), which are P_i for l = i and else N_l, and then S.
-`shape`, `geometry`, `stencils` and `integrals` are those of its `Grid`, padded as the lines are.
-`felt` (2, i, l) is the share of each bend that acts in the flux and in R, and 0 for l = i.
+The kernels share these arguments:
+
+lines : (i, l, cell)
+    P_i for l = i, and else N_l along axis i. They are padded with zeros, as a `Grid`'s tables are.
+felt : (i, l)
+    The share of each bend that acts on the rest: 1, but for `doubt`. It is 0 for l = i.
+table : (k, 1 + 2k)
+    The moments, as `atom_moments` lays them out.
+linear : (i, cell)
+    The integral of ξ P_i over each cell.
+shape, geometry, stencils, integrals
+    Those of the atom's `Grid`.
 """
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.fluxes import add_stencil, own_fluxes
-from meanfield_pde.density.grid.implicit import factorize, substitute
+from meanfield_pde.density.grid.implicit import substitute
 from meanfield_pde.density.grid.mesh import FACE, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
     PHI,
@@ -38,75 +46,131 @@ from meanfield_pde.density.grid.stencils import (
     X_SQUARED,
     X,
 )
-from meanfield_pde.density.grid.tableau import ADVANCE, DEFECT, FEEDBACK, STAGES, combine
-
-IN_FLUX, IN_R = range(2)
-# W may overstate a rate of decay, but a long step is unstable if it understates one.
-_OVERSTATED = 1.5
 
 
 @kernel
-def split(values: Floats, k: int) -> tuple[Floats, Floats]:
-    """Views of the lines and of S."""
-    end = len(values) - k * k
-    return values[:end].reshape(k, k, end // (k * k)), values[end:].reshape(k, k)
+def apply_stencil(stencil: Floats, padded: Floats, out: Floats) -> None:
+    """`stencil` is (WIDTH, row), and `padded` has REACH zeros on either side of its cells."""
+    for row in range(len(out)):
+        total = 0.0
+        for m in range(WIDTH):
+            total += stencil[m, row] * padded[row + m]
+        out[row] = total
 
 
 @kernel
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for cell in range(min(len(left), len(right))):
-        total += left[cell] * right[cell]
-    return total
+def _straighten(lines: Floats, i: int, integrals: Floats, linear: Floats) -> None:
+    """From each bend along axis i, take the multiple of ξ P_i that makes ∫ x N zero."""
+    variance = 0.0
+    for cell in range(linear.shape[1]):
+        variance += integrals[i, X, cell] * linear[i, cell]
+    for j in range(len(lines)):
+        slope = 0.0
+        for cell in range(linear.shape[1]):
+            slope += integrals[i, X, cell] * lines[i, j, cell]
+        slope *= (j != i) / variance
+        for cell in range(linear.shape[1]):
+            lines[i, j, cell] -= slope * linear[i, cell]
 
 
 @kernel
-def centred(stencils: Floats, masses: Floats, mean: float, out: Floats) -> None:
-    """The integral of (x − mean) P over each cell, by one axis's `stencils`."""
-    n = len(masses)
-    for cell in range(n):
-        total = -mean * masses[cell]
-        for m in range(max(REACH - cell, 0), min(WIDTH, n + REACH - cell)):
-            total += stencils[TIMES_X, m, cell] * masses[cell - REACH + m]
-        out[cell] = total
-
-
-@kernel
-def _straighten(lines: Floats, i: int, x: Floats, linear: Floats) -> None:
-    """From each bend along axis i, take the multiple of `linear`, ξ P, that makes ∫ x N zero."""
-    per_variance = 1 / dot(x, linear)
-    for other in range(len(lines)):
-        if other != i:
-            slope = dot(x, lines[other]) * per_variance
-            for cell in range(len(linear)):
-                lines[other, cell] -= slope * linear[cell]
-
-
-@kernel
-def tabulate(stencils: Floats, integrals: Floats, felt: Floats, values: Floats) -> Floats:
-    """The table of `atom_moments`. It straightens the bends and sets S's diagonal, in place."""
-    k = len(integrals)
-    lines, S = split(values, k)
-    out, linear = np.empty((k, 1 + 2 * k)), np.empty(lines.shape[2])
+def tabulate(
+    stencils: Floats,
+    integrals: Floats,
+    felt: Floats,
+    lines: Floats,
+    S: Floats,
+    linear: Floats,
+    table: Floats,
+) -> None:
+    """Fill `linear` and `table`. It also straightens the bends, and sets the diagonal of S."""
+    k, size = linear.shape
+    padded, phi = np.zeros(size + WIDTH), np.empty((2, k))
     for i in range(k):
-        out[i, 0] = dot(integrals[i, X], lines[i, i])
-        S[i, i] = dot(integrals[i, X_SQUARED], lines[i, i]) - out[i, 0] ** 2
+        x = square = phi_mean = x_phi = 0.0
+        for cell in range(size):
+            mass = padded[cell + REACH] = lines[i, i, cell]
+            x += integrals[i, X, cell] * mass
+            square += integrals[i, X_SQUARED, cell] * mass
+            phi_mean += integrals[i, PHI, cell] * mass
+            x_phi += integrals[i, X_PHI, cell] * mass
+        table[i, 0], S[i, i] = x, square - x * x
+        phi[0, i], phi[1, i] = phi_mean, (x_phi - x * phi_mean) / S[i, i]
+        apply_stencil(stencils[i, TIMES_X], padded, linear[i])
+        for cell in range(size):
+            linear[i, cell] -= x * lines[i, i, cell]
+        _straighten(lines, i, integrals, linear)
     for i in range(k):
-        centred(stencils[i], lines[i, i], out[i, 0], linear)
-        _straighten(lines[i], i, integrals[i, X], linear)
-        phi = dot(integrals[i, PHI], lines[i, i])
-        gain = (dot(integrals[i, X_PHI], lines[i, i]) - out[i, 0] * phi) / S[i, i]
         for j in range(k):
-            bent = felt[IN_R, i, j] * dot(integrals[i, PHI], lines[i, j])
-            out[j, 1 + i] = out[j, 0] * phi + gain * S[i, j] + bent
-            out[j, 1 + k + i] = out[j, 0] * out[i, 0] + S[i, j]
-    return out
+            bent = 0.0
+            for cell in range(size):
+                bent += integrals[i, PHI, cell] * lines[i, j, cell]
+            table[j, 1 + i] = table[j, 0] * phi[0, i] + phi[1, i] * S[i, j] + felt[i, j] * bent
+            table[j, 1 + k + i] = table[j, 0] * table[i, 0] + S[i, j]
+
+
+# The rows of what `regress` gives.
+OFFSET, MEAN, SPREAD, DAMPING = range(4)
 
 
 @kernel
-def _times_phi(geometry: Floats, n: int, masses: Floats, linear: Floats, mean: float) -> Floats:
+def regress(
+    A: Floats,
+    b: Floats,
+    D: Floats,
+    c: Floats,
+    integrals: Floats,
+    table: Floats,
+    lines: Floats,
+    S: Floats,
+    regressed: Floats,
+    vectors: Floats,
+    pressures: Floats,
+    S_rate: Floats,
+) -> None:
+    """All that has no cells. It fills the last four arguments.
+
+    Parameters
+    ----------
+    regressed : (k, k)
+        A with (A β)_i on its diagonal, from which `own_fluxes` gives the flux of L.
+    vectors : (4, k)
+        The b that goes with it, m, √S_ii, and c γ.
+    pressures : (i, l)
+        g.
+    S_rate : (k, k)
+        dS/dt off the diagonal.
+    """
+    k = len(A)
+    for i in range(k):
+        phi = 0.0
+        for cell in range(lines.shape[2]):
+            phi += integrals[i, PHI, cell] * lines[i, i, cell]
+        for j in range(k):
+            moved = 0.0
+            for other in range(k):
+                moved += A[i, other] * S[other, j]
+            pull = c[i] * (table[j, 1 + i] - table[j, 0] * phi)
+            regressed[i, j], pressures[i, j] = A[i, j], moved + 2 * D[i, j]
+            S_rate[i, j] = moved + D[i, j] - pull
+            if j == i:
+                regressed[i, i], vectors[DAMPING, i] = moved / S[i, i], pull / S[i, i]
+        vectors[MEAN, i], vectors[SPREAD, i] = table[i, 0], np.sqrt(S[i, i])
+        vectors[OFFSET, i] = b[i] + (A[i, i] - regressed[i, i]) * table[i, 0]
+        own = pressures[i, i] / S[i, i]
+        for j in range(k):
+            pressures[i, j] -= own * S[i, j]
+    for i in range(k):
+        for j in range(i + 1):
+            S_rate[i, j] = S_rate[j, i] = (S_rate[i, j] + S_rate[j, i]) * (j != i)
+
+
+@kernel
+def _times_phi(
+    geometry: Floats, n: int, masses: Floats, linear: Floats, mean: float, out: Floats
+) -> None:
     """The integral of (φ − E φ) P over each cell of one axis, within which φ is taken as linear."""
-    out, total = np.zeros(len(masses)), 0.0
+    total = 0.0
     for cell in range(n):
         low, high = geometry[PHI_ABOVE, cell], geometry[PHI_BELOW, cell + 1]
         left, right = geometry[FACE, cell], geometry[FACE, cell + 1]
@@ -115,195 +179,104 @@ def _times_phi(geometry: Floats, n: int, masses: Floats, linear: Floats, mean: f
         total += out[cell]
     for cell in range(n):
         out[cell] -= total * masses[cell]
-    return out
 
 
 @kernel
-def _axis_rates(
-    i: int,
+def line_rates(
     A: Floats,
-    AS: Floats,
-    D: Floats,
-    damping: Floats,
-    S: Floats,
-    own: Floats,
-    value: Floats,
-    lines: Floats,
-    pull: Floats,
-    felt: Floats,
-    evolves: np.ndarray,
-    out: Floats,
-) -> None:
-    """The rates (l, cell) of the marginal and the bends along axis i, before straightening.
-
-    Parameters
-    ----------
-    A, AS, D, S : (k, k)
-    damping : (k,)
-        c γ.
-    own, value : (WIDTH, face)
-        This axis's stencils for the flux of L, and for the value at a face.
-    lines : (l, cell)
-    pull : (cell,)
-        c_i (φ − E φ) P_i.
-    felt, evolves : (l,)
-        The bends that have no equation of their own get the rate 0.
-    """
-    k, size = lines.shape
-    flux, carried = np.zeros((k, size, 1)), np.zeros((2, size, 1))  # P, and Σ A_il N_l
-    for j in range(k):
-        row, factor = (0, 1.0) if j == i else (1, felt[j] * A[i, j])
-        for cell in range(size):
-            carried[row, cell, 0] += factor * lines[j, cell]
-    at_faces = np.zeros((2, size, 1))
-    add_stencil(own, lines.reshape(k, size, 1), flux)
-    add_stencil(value, carried, at_faces)
-    for j in range(k):
-        beta = S[i, j] / S[i, i]
-        row, factor = 0, AS[i, j] + 2 * D[i, j] - beta * (AS[i, i] + 2 * D[i, i])
-        if j == i:
-            row, factor = 1, 1.0
-        for cell in range(size):
-            flux[j, cell, 0] += factor * at_faces[row, cell, 0]
-            out[j, cell] = 0.0
-        if j != i and not evolves[j]:
-            continue
-        for cell in range(size - 1):
-            out[j, cell] = flux[j, cell, 0] - flux[j, cell + 1, 0]
-        for other in range(k if j != i else 0):
-            factor = A[j, other] - beta * A[i, other] - (damping[j] if other == j else 0.0)
-            factor, term = (beta, pull) if other == i else (factor, lines[other])
-            for cell in range(size):
-                out[j, cell] += factor * term[cell]
-
-
-@kernel
-def _solve_lines(band: Floats, lines: Floats, scratch: Floats) -> None:
-    """Apply (I − s L)⁻¹ to each of the lines (l, cell), by the factors `band`."""
-    k, n = len(lines), len(band)
-    turned = scratch[: k * n]
-    for j in range(k):
-        for cell in range(n):
-            turned[cell * k + j] = lines[j, cell]
-    substitute(band, turned, scratch[k * n :])
-    for j in range(k):
-        for cell in range(n):
-            lines[j, cell] = turned[j * n + cell]
-
-
-@kernel
-def advance_lines(
-    stage: int,
-    s: float,
-    A: Floats,
-    b: Floats,
-    D: Floats,
     c: Floats,
-    table: Floats,
-    start: Floats,
-    felt: Floats,
-    evolves: np.ndarray,
+    vectors: Floats,
+    pressures: Floats,
+    own: Floats,
     shape: Integers,
     geometry: Floats,
     stencils: Floats,
     integrals: Floats,
-    memory: Floats,
-    factors: Floats,
-    decay: Floats,
+    felt: Floats,
+    evolves: np.ndarray,
+    lines: Floats,
+    S: Floats,
+    linear: Floats,
+    out: Floats,
 ) -> None:
-    """Do one stage, and leave the values that the next one starts from in `memory[0]`.
+    """Fill `out`, which is laid out as the lines are, up to the last cell of each axis.
 
     Parameters
     ----------
-    stage, s, A, b, D, c
-        As for a patch.
-    table : (k, 1 + 2k)
-        The moments of the values that this stage starts from.
-    start : (value,)
-        The values when the step began.
+    vectors, pressures
+        From `regress`.
+    own : (i, WIDTH, face)
+        From `own_fluxes`.
     evolves : (i, l)
-        Whether each bend follows its own equation.
-    memory : (1 + STAGES, value)
-        Kept between the stages: the current values, and the stages.
-    factors, decay : (k, WIDTH · cell), (k,)
-        Kept too, as W: the LU factors of each axis, and each coordinate's rate of forgetting.
+        Whether each line follows its own equation. The others get the rate 0.
     """
-    k, size = len(shape), geometry.shape[2]
-    lines, S = split(memory[0] if stage else start, k)
-    rate = np.empty(len(start))
-    line_rates, S_rate = split(rate, k)
-    mean, spread, damping, offset = np.empty(k), np.empty(k), np.empty(k), np.empty(k)
-    AS, regressed, pulled = np.zeros((k, k)), np.empty((k, k)), np.empty((k, k))
+    k, size = linear.shape
+    rows, padded = np.zeros((4, size)), np.zeros(size + WIDTH)
+    of_P, of_bends, flux, pull = rows[0], rows[1], rows[2], rows[3]
     for i in range(k):
-        mean[i], spread[i] = table[i, 0], np.sqrt(S[i, i])
-        phi = dot(integrals[i, PHI], lines[i, i])
-        for j in range(k):
-            AS[i, j], regressed[i, j] = dot(A[i], S[j]), A[i, j]
-            pulled[i, j] = c[i] * (table[j, 1 + i] - table[j, 0] * phi)  # c_i Cov(x_j, φ_i)
-        regressed[i, i], damping[i] = AS[i, i] / S[i, i], pulled[i, i] / S[i, i]
-        offset[i] = b[i] + (A[i, i] - regressed[i, i]) * mean[i]
-        if stage == 0:
-            decay[i] = _OVERSTATED * max(damping[i] - A[i, i], 0.0)
-    own = own_fluxes(shape, geometry, stencils, regressed, offset, D, c, mean, spread)
-    linear = np.empty((k, size))
-    for i in range(k):
-        centred(stencils[i], lines[i, i], mean[i], linear[i])
-        pull = _times_phi(geometry[i], shape[i], lines[i, i], linear[i], mean[i])
+        n = shape[i]
+        _times_phi(geometry[i], n, lines[i, i], linear[i], vectors[MEAN, i], pull)
         for cell in range(size):
-            pull[cell] *= c[i]
-        _axis_rates(
-            i,
-            A,
-            AS,
-            D,
-            damping,
-            S,
-            own[i],
-            stencils[i, VALUE],
-            lines[i],
-            pull,
-            felt[IN_FLUX, i],
-            evolves[i],
-            line_rates[i],
-        )
-        _straighten(line_rates[i], i, integrals[i, X], linear[i])
+            padded[cell + REACH] = 0.0
         for j in range(k):
-            gain = AS[i, j] + AS[j, i] + 2 * D[i, j] - pulled[i, j] - pulled[j, i]
-            S_rate[i, j] = gain if j != i else 0.0
-
-    stages, scratch = memory[1:], np.empty(2 * k * (size + REACH))
-    combine(s, rate, FEEDBACK[stage], stages, stage, stages[stage])
-    line_steps, S_step = split(stages[stage], k)
-    for i in range(k):
-        if stage == 0:
-            one = slice(i, i + 1)
-            factorize(shape[one], geometry[one], stencils[one], own[one], A, mean, s, 0, factors[i])
-        band = factors[i, : shape[i] * WIDTH].reshape(shape[i], WIDTH, 1)
-        _solve_lines(band, line_steps[i], scratch)
-        _straighten(line_steps[i], i, integrals[i, X], linear[i])
+            factor = felt[i, j] * A[i, j]
+            for cell in range(n):
+                padded[cell + REACH] += factor * lines[i, j, cell]
+        apply_stencil(stencils[i, VALUE], padded, of_bends)
+        for cell in range(n):
+            padded[cell + REACH] = lines[i, i, cell]
+        apply_stencil(stencils[i, VALUE], padded, of_P)
+        stencil = own[i]
         for j in range(k):
-            S_step[i, j] /= 1 + s * (decay[i] + decay[j])
-            for cell in range(size if j != i else 0):
-                line_steps[i, j, cell] /= 1 + s * decay[j]
-    combine(1.0, start, ADVANCE[stage], stages, stage + 1, memory[0])
+            if not evolves[i, j]:
+                continue
+            for cell in range(n):
+                padded[cell + REACH] = lines[i, j, cell]
+            apply_stencil(stencil, padded, flux)
+            beta, is_marginal = S[i, j] / S[i, i], j == i
+            by_P, by_pull = pressures[i, j], beta * c[i] * (not is_marginal)
+            for face in range(n + 1):
+                flux[face] += by_P * of_P[face] + is_marginal * of_bends[face]
+            for cell in range(n):
+                out[i, j, cell] = flux[cell] - flux[cell + 1] + by_pull * pull[cell]
+            for other in range(0 if is_marginal else k):
+                factor = A[j, other] - beta * A[i, other] - (other == j) * vectors[DAMPING, j]
+                factor *= other != i
+                for cell in range(n):
+                    out[i, j, cell] += factor * lines[i, other, cell]
+        _straighten(out, i, integrals, linear)
 
 
 @kernel
-def defect_sizes(integrals: Floats, memory: Floats) -> Floats:
-    """Of the difference between the two orders, after the last stage of `advance_lines`.
+def solve_lines(
+    shape: Integers,
+    integrals: Floats,
+    factors: Floats,
+    decay: Floats,
+    linear: Floats,
+    lines: Floats,
+    S: Floats,
+) -> None:
+    """Apply (I − s W)⁻¹ in place, where W is L and each coordinate's forgetting.
 
-    The three tables (i, l) are its L1 norm in each line, that in units of correlation, and its
-    signed part in E[x xᵀ].
+    Parameters
+    ----------
+    factors : (i, WIDTH · cell)
+        The LU factors of I − s L.
+    decay : (k,)
+        s times the rate of forgetting.
     """
-    k, difference = len(integrals), np.empty(memory.shape[1])
-    combine(0.0, memory[0], DEFECT, memory[1:], STAGES, difference)
-    (lines, gaps), (_, S), out = split(difference, k), split(memory[0], k), np.zeros((3, k, k))
+    k, size = linear.shape
+    turned, scratch = np.empty(k * size), np.empty(k * (size + 2 * REACH))
     for i in range(k):
+        n = shape[i]
         for j in range(k):
-            size = 0.0
-            for cell in range(lines.shape[2]):
-                size += abs(lines[i, j, cell])
-            out[0, i, j] = size if j == i else size / np.sqrt(S[j, j])
-            out[1, i, j] = abs(gaps[i, j]) / np.sqrt(S[i, i] * S[j, j])
-            out[2, i, j] = dot(integrals[i, X_SQUARED], lines[i, i]) if j == i else gaps[i, j]
-    return out
+            kept = 1.0 if j == i else 1 / (1 + decay[j])
+            for cell in range(n):
+                turned[cell * k + j] = kept * lines[i, j, cell]
+            S[i, j] /= 1 + decay[i] + decay[j]
+        substitute(factors[i, : n * WIDTH].reshape(n, WIDTH, 1), turned[: k * n], scratch)
+        for j in range(k):
+            for cell in range(n):
+                lines[i, j, cell] = turned[j * n + cell]
+        _straighten(lines, i, integrals, linear)

@@ -16,7 +16,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.copula import Copulas
-from meanfield_pde.density.closure.doubt import OF_MARGINALS, OF_PAIRS, Doubt
+from meanfield_pde.density.closure.doubt import MARGIN_WITHOUT_GRIDS
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
 from meanfield_pde.density.closure.selection import chosen_pairs
@@ -48,10 +48,15 @@ _RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than 
 class Closure:
     allowance: float  # for the pairs that have no grid; if it is infinite, none has one
     pair_edges: Floats | None = None  # from −∞ to ∞, if the pairs' laws are wanted
-    doubt: Doubt | None = None
+    is_crude: bool = False
+
+    @property
+    def margin(self) -> float:
+        """The error, in units of the distance to the cruder closure."""
+        return 1.0 if np.isfinite(self.allowance) else MARGIN_WITHOUT_GRIDS
 
     def cruder(self) -> "Closure":
-        return replace(self, doubt=OF_PAIRS if np.isfinite(self.allowance) else OF_MARGINALS)
+        return replace(self, is_crude=True)
 
 
 class ClosureMethod:
@@ -138,7 +143,8 @@ class ClosureMethod:
         return 0.0
 
     def _as_closed(self, state: ClosureState) -> ClosureState:
-        laws = [law._replace(doubt=self._closure.doubt) for law in state.patches]
+        doubt = self._closure.is_crude / self._closure.margin
+        laws = [law._replace(doubt=doubt) for law in state.patches]
         return GridState.of(state.time, laws, self.equation)
 
     def _select(

@@ -1,6 +1,6 @@
 """The joint laws of all pairs on output bins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -13,10 +13,7 @@ from meanfield_pde.density.grid.binned_start import start_on_bins
 from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.raking import rake
-from meanfield_pde.density.method import PairLaws
 from meanfield_pde.equations.protocol import InitialLaw
-
-_START_ERROR = 1e-2
 
 
 class Dependence(NamedTuple):
@@ -33,42 +30,38 @@ class Dependence(NamedTuple):
 
 def pair_laws(
     atoms: Sequence[Dependence], marginals: Marginals, weights: Floats, edges: Floats
-) -> PairLaws:
-    """Every pair's masses add up to the two `marginals`."""
+) -> Iterator[tuple[Floats, float]]:
+    """As `PairLaws`. Every pair's masses add up to the two `marginals`."""
     margins, _ = marginals_on_bins(marginals, edges, weights)
     k, _, bins = margins.shape
-    pairs = list(combinations(range(k), 2))
-    masses, errors = (
-        np.empty((len(pairs), len(atoms), bins, bins)),
-        np.empty((len(pairs), len(atoms))),
-    )
+    rho, missed, series = [], [], []
     for atom, (lines, binned) in enumerate(atoms):
         copulas = Copulas(lines)
-        rho, missed = copulas.correlations, copulas.errors()
-        largest = max((abs(rho[pair]) for pair in pairs if pair not in binned), default=0.0)
-        series = hermite_masses(margins[:, atom], largest)
-        for index, (i, j) in enumerate(pairs):
-            out = masses[index, atom]
+        rho.append(np.triu(copulas.correlations))
+        for pair in binned:
+            rho[-1][pair] = 0
+        missed.append(copulas.errors())
+        series.append(hermite_masses(margins[:, atom], abs(rho[-1]).max()))
+    masses, errors = np.empty((len(atoms), bins, bins)), np.empty(len(atoms))
+    for i, j in combinations(range(k), 2):
+        for atom, (out, (_, binned)) in enumerate(zip(masses, atoms, strict=True)):
             if (i, j) in binned:
                 out[...] = binned[i, j]
-                errors[index, atom] = remove_undershoot(out)
+                errors[atom] = remove_undershoot(out)
                 rake(out, [margins[i, atom], margins[j, atom]])
-            else:  # the series' last term may leave −1e-11 in a bin
-                np.maximum(joined(series[i], series[j], rho[i, j]), 0, out=out)
-                errors[index, atom] = missed[i, j]
-    return PairLaws(masses, float((errors @ weights).max()))
+            else:  # the series' last term may leave −1e-9 in a bin
+                np.maximum(joined(series[atom][i], series[atom][j], rho[atom][i, j]), 0, out=out)
+                errors[atom] = missed[atom][i, j]
+        yield masses, float(weights @ errors)
 
 
 def pair_laws_at_start(
     start: InitialLaw, marginals: Marginals, weights: Floats, edges: Floats, tol: float
-) -> PairLaws:
+) -> Iterator[tuple[Floats, float]]:
     margins, _ = marginals_on_bins(marginals, edges, weights)
-    k, atoms, bins = margins.shape
-    pairs, error = list(combinations(range(k), 2)), 0.0
-    masses = np.empty((len(pairs), atoms, bins, bins))
-    for out, pair in zip(masses, pairs, strict=True):
-        out[...], own = start_on_bins(start.along(pair), weights, edges, tol)
-        error = max(error, own + weights @ list(map(remove_undershoot, out)))
-        for atom, plane in enumerate(out):
+    for pair in combinations(range(len(margins)), 2):
+        masses, error = start_on_bins(start.along(pair), weights, edges, tol)
+        error += weights @ list(map(remove_undershoot, masses))
+        for atom, plane in enumerate(masses):
             rake(plane, list(margins[pair, atom]))
-    return PairLaws(masses, float(error))
+        yield masses, float(error)

@@ -1,43 +1,105 @@
 """The equation of a pair s = (i, j) on its own grid, given the atom.
 
-The other coordinates enter by their conditional mean, which is taken to be additive: its linear
-part exactly, and a bend in each of x_i and x_j. In the notation of `lines`, the drift along i is
+In the notation of `lines`, its diffusion is D_ss, and its drift along r = i or j is
 
-    (Ã (x_s − m_s) + A m + b)_i − c_i φ(x_i) + δ(x_i) + ε(x_j) − E[ε(x_j) | x_i]
+    (Ã (x_s − m_s) + A m + b)_r − c_r φ(x_r) + δ_r(x_i, x_j)        Ã = (A S)_ss S_ss⁻¹
 
-    Ã = (A S)_ss S_ss⁻¹     δ P_i = Σ_l A_il N_il − Ã_ij N_ij     ε P_j = Σ_l A_il N_jl − Ã_ii N_ji
+Exactly, δ_r is Σ_l A_rl times what linear regression misses of E[x_l | x_i, x_j]. The bends give
+its mean given x_i alone, and given x_j alone:
 
-and the diffusion is D_ss. δ and the last term give every pair the exact equation of the marginal.
-For two estimates δ and ε vanish, and nothing is closed.
+    E[δ_r | x_i] P_i = Σ_l A_rl N_il − Ã_rj N_ij
+
+The closure is δ_r = g(x_i) + h(x_j) + an interaction, with the g and h that give these means. So
+every pair has the exact equation of its marginals. The interaction takes the correlation of x_l
+and x_i given x_j to be the same at every x_j, as in a simplified vine. The slope of x_l on x_i then
+varies with the ratio of their spreads given x_j; and likewise with i and j exchanged. For two
+estimates δ vanishes, and nothing is closed.
+
+`masses` (cell of i, cell of j) are the pair's, and `stencils`, `geometry` and `integrals` are
+those of its grid. The other arguments are the atom's, as in `lines`.
 """
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.closure.lines import IN_FLUX, centred, dot, split
-from meanfield_pde.density.grid.fluxes import add_stencil
-from meanfield_pde.density.grid.stencils import DERIVATIVE, X
+from meanfield_pde.density.closure.lines import apply_stencil
+from meanfield_pde.density.grid.mesh import FACE
+from meanfield_pde.density.grid.stencils import REACH, TIMES_X, WIDTH, X_SQUARED, X
 
-_FLOOR = 1e-3  # as a share of a cell's mass under the widest law to expect
+_FLOOR = 1e-3  # of an even share of the mass, below which a conditional law is noise
 _LARGEST_BEND = 3.0  # in standard deviations
+_FITS = 4
+_WIDEST = 3.0  # a conditional spread, against its root mean square
+
+# The rows of a pair's `profiles` (side, 5, cell). The law given a cell is taken to be GIVEN times
+# its row of masses plus REST times the other marginal: with little mass, independence takes over.
+_MARGINAL, _GIVEN, _REST, _MEAN, _CENTRE = range(5)
+PROFILES = 5
 
 
 @kernel
-def _conditional(own: Floats, least: Floats) -> tuple[Floats, Floats]:
-    """Factors such that the law given a cell is first · its row + second · the other marginal.
+def read_pair(
+    i: int,
+    j: int,
+    geometry: Floats,
+    stencils: Floats,
+    integrals: Floats,
+    masses: Floats,
+    lines: Floats,
+    spreads: Floats,
+    profiles: Floats,
+) -> None:
+    """Write N_ij and N_ji into `lines`, and fill the pair's `profiles`.
 
-    Where the marginal `own` is below `least` its rows are noise, and independence takes over.
+    `spreads` (i, l, cell) gets the spread of x_l given x_i, over its root mean square.
     """
-    first, second = np.empty(len(own)), np.empty(len(own))
-    for cell in range(len(own)):
-        first[cell] = own[cell] / (own[cell] ** 2 + least[cell] ** 2 + 1e-200)
-        second[cell] = 1 - first[cell] * own[cell]
-    return first, second
+    size = stencils.shape[3]
+    sums, padded, linear = np.zeros((2, 3, size)), np.zeros(size + WIDTH), np.empty(size)
+    for row in range(masses.shape[0]):
+        total = first = second = 0.0
+        for column in range(masses.shape[1]):
+            total += masses[row, column]
+            first += masses[row, column] * integrals[1, X, column]
+            second += masses[row, column] * integrals[1, X_SQUARED, column]
+        sums[0, 0, row], sums[0, 1, row], sums[0, 2, row] = total, first, second
+        for power in range(3):
+            factor = 1.0 if power == 0 else integrals[0, X if power == 1 else X_SQUARED, row]
+            for column in range(masses.shape[1]):
+                sums[1, power, column] += factor * masses[row, column]
+    for side in range(2):
+        own, other, n = (i, j, masses.shape[0]) if side == 0 else (j, i, masses.shape[1])
+        mean = other_mean = product = square = variance = 0.0
+        for cell in range(size):
+            padded[cell + REACH] = sums[side, 0, cell]
+            mean += integrals[side, X, cell] * sums[side, 0, cell]
+            other_mean += sums[side, 1, cell]
+            product += integrals[side, X, cell] * sums[side, 1, cell]
+            square += sums[side, 2, cell]
+        apply_stencil(stencils[side, TIMES_X], padded, linear)
+        for cell in range(n):
+            linear[cell] -= mean * sums[side, 0, cell]
+            variance += integrals[side, X, cell] * linear[cell]
+        slope = (product - mean * other_mean) / variance
+        usual = square - other_mean**2 - slope**2 * variance
+        for cell in range(n):
+            mass, first, second = sums[side, 0, cell], sums[side, 1, cell], sums[side, 2, cell]
+            bend = lines[own, other, cell] = first - other_mean * mass - slope * linear[cell]
+            least = (_FLOOR / n) ** 2 + bend**2 / (_LARGEST_BEND**2 * abs(usual))
+            given = mass / (mass**2 + least)
+            rest = 1 - given * mass
+            ratio = (second * mass - first**2) / ((mass**2 + least) * usual) + rest
+            spreads[own, other, cell] = np.sqrt(min(max(ratio, _WIDEST**-2), _WIDEST**2))
+            profiles[side, _MARGINAL, cell], profiles[side, _GIVEN, cell] = mass, given
+            profiles[side, _REST, cell] = rest
+            profiles[side, _MEAN, cell] = given * first + rest * other_mean
+            profiles[side, _CENTRE, cell] = (
+                geometry[side, FACE, cell] + geometry[side, FACE, cell + 1]
+            ) / 2
 
 
 @kernel
-def pair_terms(
+def pair_coefficients(
     i: int,
     j: int,
     A: Floats,
@@ -46,117 +108,110 @@ def pair_terms(
     c: Floats,
     table: Floats,
     felt: Floats,
-    values: Floats,
-    stencils: Floats,
-    masses: Floats,
-    additive: bool,
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """The pair's own A, b, D and c, and the rate (flat) that δ and ε add.
+    lines: Floats,
+    S: Floats,
+    spreads: Floats,
+    interaction: float,
+    out: Floats,
+    means: Floats,
+    slopes: Floats,
+) -> None:
+    """It fills the last three arguments.
 
     Parameters
     ----------
-    A, b, D, c
-        The atom's.
-    table, felt, values
-        Its moments, the shares of its bends that count, and its lines and S.
-    stencils, masses : (2, 5, WIDTH, face), (cell of i, cell of j)
-        The pair's.
-    additive
-        Whether to keep ε.
+    spreads
+        From `read_pair`, and 1 where a pair has no grid.
+    interaction
+        The factor of that term, which is 1 in the closure itself.
+    out : (6, 2)
+        The pair's Ã, b, D and c, one below the other.
+    means : (r, side, cell)
+        E[δ_r | x] P along each side.
+    slopes : (r, side, cell)
+        Those of the interaction in the other coordinate, at each cell of this side.
     """
-    k, (rows, columns), pair = len(A), masses.shape, (i, j)
-    lines, S = split(values, k)
-    own_A, own_b, own_D, own_c = np.empty((2, 2)), np.empty(2), np.empty((2, 2)), np.empty(2)
-    per_determinant = 1 / (S[i, i] * S[j, j] - S[i, j] ** 2)
-    for side in range(2):
-        r = pair[side]
-        with_i, with_j = dot(A[r], S[i]), dot(A[r], S[j])
-        own_A[side, 0] = (with_i * S[j, j] - with_j * S[i, j]) * per_determinant
-        own_A[side, 1] = (with_j * S[i, i] - with_i * S[i, j]) * per_determinant
-        own_b[side] = b[r] - own_A[side, 0] * table[i, 0] - own_A[side, 1] * table[j, 0]
-        for other in range(k):
-            own_b[side] += A[r, other] * table[other, 0]
-        own_D[side, 0], own_D[side, 1], own_c[side] = D[r, i], D[r, j], c[r]
-    if k == 2:
-        return own_A, own_b, own_D, own_c, np.zeros(0)
-
-    size = lines.shape[2]
-    bends, least = np.zeros((2, 2, size)), np.zeros((2, size))  # (along, of which coordinate)
-    for of in range(2):
-        for other in range(k):
-            if other != pair[of]:
-                line = lines[pair[of], other]
-                for side in range(2):
-                    factor = felt[IN_FLUX, pair[of], other] * A[pair[side], other]
-                    factor -= own_A[side, 1 - of] if other in pair else 0.0
-                    for cell in range(size):
-                        bends[side, of, cell] += factor * line[cell]
-                scale = 1 / (_LARGEST_BEND * np.sqrt(S[other, other]))
-                for cell in range(size):
-                    least[of, cell] = max(least[of, cell], scale * abs(line[cell]))
-    P_i, P_j = np.zeros(rows), np.zeros(columns)
-    for row in range(rows):
-        total = 0.0
-        for column in range(columns):
-            total += masses[row, column]
-            P_j[column] += masses[row, column]
-        P_i[row] = total
-    for of in range(2):
-        for cell in range(size):
-            least[of, cell] += _FLOOR / size
-    by_row, rest_of_row = _conditional(P_i, least[0])
-    by_column, rest_of_column = _conditional(P_j, least[1])
-    if not additive:
-        for cell in range(size):
-            bends[0, 1, cell] = bends[1, 0, cell] = 0.0
-
-    # Take E[ε | x_i] off δ, along each axis.
-    for row in range(rows):
-        total = 0.0
-        for column in range(columns):
-            mass = masses[row, column]
-            given_j = by_column[column] * mass + rest_of_column[column] * P_i[row]
-            total += bends[0, 1, column] * given_j
-            bends[1, 1, column] -= bends[1, 0, row] * (
-                by_row[row] * mass + rest_of_row[row] * P_j[column]
-            )
-        bends[0, 0, row] -= total
-    carried, rate = np.empty((2, rows, columns)), np.zeros(rows * columns)
-    for side in range(2):
-        for row in range(rows):
-            of_row = bends[side, 0, row]
-            for column in range(columns):
-                mass = masses[row, column]
-                given_i = by_row[row] * mass + rest_of_row[row] * P_j[column]
-                given_j = by_column[column] * mass + rest_of_column[column] * P_i[row]
-                carried[side, row, column] = -of_row * given_i - bends[side, 1, column] * given_j
-    for side in range(2):
-        around = (1, rows, columns) if side == 0 else (rows, columns, 1)
-        add_stencil(stencils[side, DERIVATIVE], carried[side].reshape(around), rate.reshape(around))
-    return own_A, own_b, own_D, own_c, rate
+    pair, per_determinant = (i, j), 1 / (S[i, i] * S[j, j] - S[i, j] ** 2)
+    for r in range(2):
+        out[r, 0] = out[r, 1] = 0.0
+        out[2, r], out[5, r] = b[pair[r]], c[pair[r]]
+        for side in range(2):
+            own, partner = pair[side], pair[1 - side]
+            out[3 + r, side] = D[pair[r], own]
+            for cell in range(means.shape[2]):
+                means[r, side, cell] = slopes[r, side, cell] = 0.0
+            for other in range(len(A)):
+                coupling = A[pair[r], other]
+                # In the regression of x_l on the pair, the coefficient of the partner.
+                slope = (
+                    S[other, partner] * S[own, own] - S[other, own] * S[i, j]
+                ) * per_determinant
+                out[r, 1 - side] += coupling * slope
+                out[2, r] += coupling * (table[other, 0] / 2 - slope * table[partner, 0])
+                bent = coupling * felt[own, other]
+                tilted = 0.0 if other in pair else coupling * slope * interaction
+                for cell in range(means.shape[2]):
+                    means[r, side, cell] += bent * lines[own, other, cell]
+                    freedom = spreads[own, other, cell] / spreads[own, partner, cell]
+                    slopes[r, side, cell] += tilted * (freedom - 1)
+            for cell in range(means.shape[2]):
+                means[r, side, cell] -= out[r, 1 - side] * lines[own, partner, cell]
 
 
 @kernel
-def read_bends(
-    i: int, j: int, k: int, stencils: Floats, integrals: Floats, masses: Floats, values: Floats
+def _sums_along(side: int, profiles: Floats, masses: Floats, term: Floats, out: Floats) -> None:
+    """Subtract from `out` the sums along `side` of `term` times the law given the other side."""
+    other, rest = 1 - side, 0.0
+    for cell in range(masses.shape[other]):
+        rest += term[cell] * profiles[other, _REST, cell]
+    for cell in range(masses.shape[side]):
+        out[cell] -= rest * profiles[side, _MARGINAL, cell]
+    for row in range(masses.shape[0]):
+        if side == 0:
+            total = 0.0
+            for column in range(masses.shape[1]):
+                total += term[column] * profiles[1, _GIVEN, column] * masses[row, column]
+            out[row] -= total
+        else:
+            factor = term[row] * profiles[0, _GIVEN, row]
+            for column in range(masses.shape[1]):
+                out[column] -= factor * masses[row, column]
+
+
+@kernel
+def closed_flow(
+    r: int,
+    profiles: Floats,
+    means: Floats,
+    slopes: Floats,
+    masses: Floats,
+    out: Floats,
 ) -> None:
-    """Write N_ij and N_ji into the atom's `values`, from the pair's masses and tables."""
-    (rows, columns), (lines, _) = masses.shape, split(values, k)
-    marginals, partial = np.zeros((2, max(rows, columns))), np.zeros((2, max(rows, columns)))
+    """−δ_r P in each cell, into `out`. It overwrites `means`, which are from `pair_coefficients`.
+
+    g and h are fitted in turn, and the last to be fitted is exact.
+    """
+    (rows, columns), terms = masses.shape, np.zeros((2, means.shape[2]))
     for row in range(rows):
-        total = moment = 0.0
+        total, slope, centre = 0.0, slopes[r, 0, row], profiles[0, _CENTRE, row]
         for column in range(columns):
-            mass = masses[row, column]
-            total += mass
-            moment += mass * integrals[1, X, column]
-            marginals[1, column] += mass
-            partial[1, column] += mass * integrals[0, X, row]
-        marginals[0, row], partial[0, row] = total, moment
-    for side in range(2):
-        n, bend = (rows, lines[i, j]) if side == 0 else (columns, lines[j, i])
-        x, marginal, linear = integrals[side, X], marginals[side, :n], np.empty(n)
-        mean, other_mean = dot(x, marginal), dot(integrals[1 - side, X], marginals[1 - side])
-        centred(stencils[side], marginal, mean, linear)
-        slope = (dot(x, partial[side]) - mean * other_mean) / dot(x, linear)
-        for cell in range(n):
-            bend[cell] = partial[side, cell] - other_mean * marginal[cell] - slope * linear[cell]
+            interaction = slope * (profiles[1, _CENTRE, column] - profiles[0, _MEAN, row])
+            interaction += slopes[r, 1, column] * (centre - profiles[1, _MEAN, column])
+            out[row, column] = interaction * masses[row, column]
+            total += out[row, column]
+        means[r, 0, row] -= total
+        for column in range(columns):
+            means[r, 1, column] -= out[row, column]
+    for left in range(_FITS - 1, -1, -1):
+        side = (r + left) % 2
+        for cell in range(terms.shape[1]):
+            terms[side, cell] = means[r, side, cell]
+        _sums_along(side, profiles, masses, terms[1 - side], terms[side])
+    for row in range(rows):
+        of_row, marginal = terms[0, row] * profiles[0, _GIVEN, row], profiles[0, _MARGINAL, row]
+        rest = terms[0, row] * profiles[0, _REST, row]
+        for column in range(columns):
+            drift = of_row + terms[1, column] * profiles[1, _GIVEN, column]
+            flow = drift * masses[row, column] + rest * profiles[1, _MARGINAL, column]
+            flow += terms[1, column] * profiles[1, _REST, column] * marginal
+            out[row, column] = -out[row, column] - flow

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.closure.doubt import doubtful_share
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.grid.stencils import PHI
 from meanfield_pde.equations.protocol import Coefficients, Equation
 
-WEIGHTS = [1.0, 1.0, 0.02]
+_OWN_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
 _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it again
 
 
@@ -27,8 +28,8 @@ def _costs(equation: Equation, state: GridState[ReducedLaw], coefficients: Coeff
     memory = 1 / (D.diagonal()[:, None] / spread**2 + 1 / equation.time_scale)
     R = np.array([np.einsum("ilc,ic->li", x.padded_lines, x.grid.integrals[:, PHI]) for x in laws])
     R = equation.observed(state.time, state.moments._replace(R=R)).R
-    costs = WEIGHTS[0] * abs(A) * sizes * memory / spread + WEIGHTS[1] * abs(R)
-    costs += WEIGHTS[2] * sizes / spread.mT
+    costs = abs(A) * sizes * memory / spread + abs(R) + _OWN_LAW * sizes / spread.mT
+    costs *= doubtful_share(np.array([law.correlation for law in laws]))
     return np.asarray((costs + costs.mT) * (1 - np.eye(len(A))))
 
 

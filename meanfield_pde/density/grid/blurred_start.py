@@ -7,13 +7,12 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Complexes, Floats
-from meanfield_pde._support.jit import kernel
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.density.grid.products import add_products
 from meanfield_pde.equations.protocol import InitialLaw
 
 _CUTOFF = 7.0  # a Gaussian of width s, and the blur, are negligible beyond _CUTOFF / s
 _MODES_AT_ONCE = 1e6
-_ROWS_IN_CACHE = 16
 _NUDGE = 1e-5
 
 
@@ -81,22 +80,11 @@ def _blurring(phase: Floats) -> Floats:
 
 
 def _contract(table: Floats, waves: Complexes) -> Complexes:
-    """Sum over the first axis of both. BLAS would round by its number of threads."""
+    """Sum over the first axis of both."""
     out = np.zeros((*table.shape[1:], waves.shape[1]), complex)
     rows = np.ascontiguousarray(table).reshape(len(table), -1)
-    _add_products(rows, waves.view(float), out.view(float).reshape(rows.shape[1], -1))
+    add_products(rows, waves.view(float), out.view(float).reshape(rows.shape[1], -1))
     return out
-
-
-@kernel
-def _add_products(left: Floats, right: Floats, out: Floats) -> None:
-    """out (row, column) += leftᵀ right, for left (mode, row) and right (mode, column)."""
-    for first in range(0, len(out), _ROWS_IN_CACHE):
-        for mode in range(len(left)):
-            for row in range(first, min(first + _ROWS_IN_CACHE, len(out))):
-                factor = left[mode, row]
-                for column in range(out.shape[1]):
-                    out[row, column] += factor * right[mode, column]
 
 
 def _bin_waves(edges: Floats, omega: Floats, reach: float, centre: float) -> Complexes:

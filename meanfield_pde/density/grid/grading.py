@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from math import prod
 from operator import is_
 
@@ -12,10 +11,10 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.faces import FEWEST_CELLS, MARGIN, ROOM, new_faces
 from meanfield_pde.density.grid.fluxes import add_stencil
 from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
 from meanfield_pde.density.grid.spacing import (
-    GROWTH,
     grade,
     narrow_at_features,
     occupied,
@@ -23,13 +22,9 @@ from meanfield_pde.density.grid.spacing import (
     wanted_spacing,
 )
 from meanfield_pde.density.grid.state import GridState, Map, Patch
-from meanfield_pde.density.grid.stencils import DAMPING, REACH
+from meanfield_pde.density.grid.stencils import DAMPING
 from meanfield_pde.equations.protocol import Coefficients, Equation
 
-_FEWEST_CELLS = REACH + 1  # between two kinks, or between a kink and a wall
-# Between the last mass that counts and the wall: so many cells, and this share of the density's
-# extent. With cells alone, mass piling up at a wall would refine them, and the wall would stall.
-_MARGIN, _ROOM = 2, 0.1
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
@@ -77,9 +72,9 @@ def _has_drifted(
     """
     n = len(faces) - 1
     room = min(faces[first] - faces[0], faces[n] - faces[last])
-    if room < _ROOM / 3 * (faces[last] - faces[first]):
+    if room < ROOM / 3 * (faces[last] - faces[first]):
         return True
-    needed = float(_FEWEST_CELLS * (len(breaks) - 1))
+    needed = float(FEWEST_CELLS * (len(breaks) - 1))
     for cell in range(n):
         excess = (
             2 * resolution * (faces[cell + 1] - faces[cell]) / (spacing[cell] + spacing[cell + 1])
@@ -89,7 +84,7 @@ def _has_drifted(
             matters |= breaks[piece] - 1 <= cell <= breaks[piece]
         if matters and excess > _TOO_WIDE:
             return True
-        if first - _MARGIN <= cell < last + _MARGIN:
+        if first - MARGIN <= cell < last + MARGIN:
             needed += excess
     return n > _TOO_MANY * needed
 
@@ -137,19 +132,6 @@ def _survey(
     return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
 
 
-def equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
-    """Faces from the first node to just short of the last, for a spacing linear between nodes."""
-    widths, growth = nodes[1:] - nodes[:-1], np.log(spacing[1:] / spacing[:-1])
-    growth[growth == 0] = 1e-12
-    cells = widths / spacing[:-1] * growth / np.expm1(growth)
-    total = np.concatenate([[0], np.cumsum(cells)])
-    count = min(max(int(total[-1]) + 1, _FEWEST_CELLS), most)
-    targets = np.arange(count) * (total[-1] / count)
-    j = np.searchsorted(total, targets, "right") - 1
-    share = np.expm1(growth[j] * (targets - total[j]) / cells[j]) / np.expm1(growth[j])
-    return np.asarray(nodes[j] + widths[j] * share)
-
-
 def _with_features(
     faces: Floats, spacing: Floats, first: int, last: int, features: Features
 ) -> tuple[Floats, Floats, int, int]:
@@ -181,7 +163,7 @@ class Grading:
         self._phi_at_kinks = phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
         self._features = phi.features if phi else NO_FEATURES
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
-        self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / _FEWEST_CELLS
+        self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / FEWEST_CELLS
         self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
 
     def admit(self, cells: float) -> None:
@@ -275,32 +257,6 @@ class Grading:
         )
         if not (afresh or drifted):
             return None
-        return self._faces(*_with_features(axis.faces, spacing, first, last, features), cusps)
-
-    def _faces(self, old: Floats, spacing: Floats, first: int, last: int, cusps: Floats) -> Floats:
-        def graded(x: Floats) -> Floats:
-            beyond = np.maximum(np.maximum(old[0] - x, x - old[-1]), 0)
-            return np.asarray(np.interp(x, old, spacing) + GROWTH * beyond)
-
-        room = _ROOM * (old[last] - old[first])
-        low = old[first] - max(room, _MARGIN * spacing[first] / self.resolution)
-        high = old[last] + max(room, _MARGIN * spacing[last] / self.resolution)
-        at_kinks = np.minimum(cusps, graded(self._kinks))
-        # A wall stands clear of every kink, by enough cells for the one-sided stencils.
-        clearance = _FEWEST_CELLS * at_kinks / self.resolution
-        inside = (low < self._kinks) & (self._kinks < high)
-        while inside.any():
-            low = min(low, (self._kinks - clearance)[inside].min())
-            high = max(high, (self._kinks + clearance)[inside].max())
-            known, inside = inside, (low < self._kinks) & (self._kinks < high)
-            if (known == inside).all():
-                break
-        kinks, at_kinks = self._kinks[inside], at_kinks[inside]
-        pieces, most = [], int(self.budget.memory / self.bytes_per_cell) + 1
-        for start, end in pairwise([low, *kinks, high]):
-            nodes = np.concatenate([[start], old[(start < old) & (old < end)], [end]])
-            wanted = graded(nodes)
-            for kink, at_kink in zip(kinks, at_kinks, strict=True):
-                wanted = np.minimum(wanted, at_kink + GROWTH * abs(nodes - kink))
-            pieces.append(equidistribute(nodes, wanted / self.resolution, most))
-        return np.concatenate([*pieces, [high]])
+        known = _with_features(axis.faces, spacing, first, last, features)
+        most = int(self.budget.memory / self.bytes_per_cell) + 1
+        return new_faces(*known, self._kinks, cusps, self.resolution, most)

@@ -12,6 +12,7 @@ from meanfield_pde.equations.protocol import PenaltyGradient
 
 # The rows of `Grid.geometry`.
 FACE, PHI_BELOW, PHI_ABOVE, IS_KINK = range(4)
+_NODES = (GAUSS_NODES + 1) / 2  # as shares of a cell
 
 
 def phi_beside(phi: PenaltyGradient, x: Floats) -> Floats:
@@ -35,13 +36,14 @@ class Axis:
         self.faces = faces
         self.geometry = np.zeros((4, len(faces)))
         self.geometry[FACE] = faces
-        nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * (GAUSS_NODES + 1) / 2
+        nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * _NODES
         inside = [x for x in (phi.kinks if phi else kinks) if faces[0] < x < faces[-1]]
         self.breaks = np.array([0, *faces.searchsorted(inside), len(faces) - 1], np.int64)
         self.geometry[IS_KINK, self.breaks[1:-1]] = 1
+        at_nodes = np.zeros(nodes.shape)
         if phi:
-            self.geometry[[PHI_BELOW, PHI_ABOVE]] = phi_beside(phi, faces)
-        at_nodes = phi(nodes.ravel()).reshape(nodes.shape) if phi else 0 * nodes
+            self.geometry[PHI_BELOW], self.geometry[PHI_ABOVE] = phi_beside(phi, faces)
+            at_nodes = phi(nodes.ravel()).reshape(nodes.shape)
         if not np.isfinite(at_nodes).all():
             raise Stopped(f"φ is not finite at x = {nodes[~np.isfinite(at_nodes)][0]:.6g}")
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)

@@ -1,6 +1,6 @@
 """A mixture over nodes that each have a closure's marginals and pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import combinations
@@ -17,7 +17,7 @@ from meanfield_pde.density.grid.mesh import Grid
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.raking import rake
 from meanfield_pde.density.grid.stencils import X_SQUARED, X
-from meanfield_pde.density.method import Binned, PairLaws
+from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
@@ -73,15 +73,18 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
 
     def _pair_laws(
         self, binned: Binned, laws: Sequence[ReducedLaw], interpolant: Interpolant, edges: Floats
-    ) -> PairLaws:
+    ) -> Iterator[tuple[Floats, float]]:
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
-        (k, classes, bins), scores = margins.shape, interpolant.copula_scores
+        (k, classes, _), scores = margins.shape, interpolant.copula_scores
         copulas, lengths = [Copulas(law) for law in laws], self._lengths(interpolant)
         largest = max(abs(own.correlations).max() for own in copulas)
         (series,) = hermite_masses(np.diff(scores.below, prepend=0, append=1)[None], largest)
-        pairs, quantiles = list(combinations(range(k), 2)), interpolant.copula_quantiles
-        masses = np.empty((len(pairs), classes, bins, bins))
-        for out, pair in zip(masses, pairs, strict=True):
+        missed = [own.errors() * law.has_no_grid() for law, own in zip(laws, copulas, strict=True)]
+        errors, quantiles = (
+            np.einsum("a,aij", self._importance, missed),
+            interpolant.copula_quantiles,
+        )
+        for pair in combinations(range(k), 2):
             at_nodes = [
                 scores.copula_masses(law.pairs[pair], own_quantiles[list(pair)])
                 if pair in law.pairs
@@ -90,9 +93,8 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
             ]
             copula = interpolant.copula(pair, np.array(at_nodes))
             points = self._joint_points(np.arange(classes), lengths[list(pair)])
-            out[...] = interpolant.joints(copula, points, [edges] * 2, classes, rough=True)
-            for label, plane in enumerate(out):
+            masses = interpolant.joints(copula, points, [edges] * 2, classes, rough=True)
+            for label, plane in enumerate(masses):
                 remove_undershoot(plane)
                 rake(plane, list(margins[pair, label]))
-        missed = [own.errors() * law.has_no_grid() for law, own in zip(laws, copulas, strict=True)]
-        return PairLaws(masses, float(np.einsum("a,aij", self._importance, missed).max()))
+            yield masses, float(errors[pair])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.density.grid.grading import equidistribute
+from meanfield_pde.density.grid.faces import equidistribute
 from meanfield_pde.density.grid.spacing import GROWTH, ONE_SIDED
 from meanfield_pde.density.grid.state import AtomLaw
 from meanfield_pde.density.mixture.class_points import Points

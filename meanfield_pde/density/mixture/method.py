@@ -74,7 +74,7 @@ class NodeState(NamedTuple, Generic[Law]):
 
 
 class MixtureMethod(ABC, Generic[Law]):
-    """It mixes the marginals. A subclass says what is solved at a node, and mixes its joint laws."""
+    """It mixes the marginals. A subclass says what a node holds, and mixes its joint laws."""
 
     def __init__(
         self,
