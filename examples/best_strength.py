@@ -30,8 +30,7 @@ def study(sparsities=SPARSITIES, strengths=STRENGTHS):
             "error_without_penalty": error.sel({"regularizer.strength": 0}, drop=True),
         }
     )
-    figure = mf.plot.curves(states, error.rename("mean squared error"))
-    figure.axes[0].set(yscale="log")
+    figure = mf.plot.curves(states, error.rename("mean squared error"), log=True, optimum="min")
     return answer, figure
 
 

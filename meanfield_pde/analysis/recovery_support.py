@@ -56,7 +56,8 @@ def support_measures(
     cuts = _sizes(axes[0][0]) if thresholds is None else thresholds
     true, false = (tail(side, cuts) for side in sides)
     (inside, edges), (outside, _) = (side[-1] for side in sides)
-    auc, auc_bound, auc_doubt = _area(inside, outside, edges, _sizes(edges))
+    rates = [_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)]
+    auc, auc_bound, auc_doubt = _area(inside, outside, edges, rates)
     doubts = {"mass_near_zero": far.doubt, "auc": auc_doubt}
     if thresholds is not None:
         doubts |= {"true_positive_rate": true.doubt, "false_positive_rate": false.doubt}
@@ -69,7 +70,7 @@ def support_measures(
         "rate_error": xr.DataArray(np.fmax(true.bound, false.bound)),
         "auc": auc,
         "auc_error": auc_bound,
-        **({"roc": _curve(inside, outside, edges)} if thresholds is None else {}),
+        **({"roc": _curve(rates)} if thresholds is None else {}),
     }
 
 
@@ -159,7 +160,7 @@ def _subdivided(sizes: Floats) -> Floats:
     return np.interp(steps, np.arange(len(sizes)), sizes)
 
 
-def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.DataArray:
+def _curve(rates: list[xr.DataArray]) -> xr.DataArray:
     """The true positive rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
 
     def at_fixed_rates(true: Floats, false: Floats) -> Floats:
@@ -171,7 +172,7 @@ def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.Dat
 
     curve: xr.DataArray = xr.apply_ufunc(
         at_fixed_rates,
-        *(_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)),
+        *rates,
         input_core_dims=[["threshold"]] * 2,
         output_core_dims=[["false_rate"]],
     )
@@ -179,9 +180,12 @@ def _curve(inside: xr.DataArray, outside: xr.DataArray, edges: Floats) -> xr.Dat
 
 
 def _area(
-    inside: xr.DataArray, outside: xr.DataArray, edges: Floats, sizes: Floats
+    inside: xr.DataArray, outside: xr.DataArray, edges: Floats, rates: list[xr.DataArray]
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
-    """P(|x| in the support > |x| outside it), its bound and its likely error."""
+    """P(|x| in the support > |x| outside it), its bound and its likely error.
+
+    `rates` are the true and the false positive rate, at thresholds that subdivide the bins.
+    """
 
     def trapezoids(true: Floats, false: Floats) -> Floats:
         """The curve ends at (0, 0), since what no threshold exceeds is a tie."""
@@ -193,9 +197,8 @@ def _area(
             xr.apply_ufunc(trapezoids, true, false, input_core_dims=[["threshold"]] * 2)
         )
 
-    fine = _subdivided(sizes)
-    true, false = _tail(inside, edges, fine), _tail(outside, edges, fine)
-    auc = area(true.value, false.value)
+    true, false = rates
+    auc = area(true, false)
 
     # Only pairs whose bins overlap in |x|, or that lie outside the bins, can be misordered.
     reach = max(0, min(-edges[0], edges[-1]))
@@ -214,9 +217,9 @@ def _area(
     )
     bound = np.maximum(auc - least, 1 - spare - auc).clip(0)
     at_edges = {"threshold": slice(None, None, _PIECES_A_BIN)}
-    coarse = area(true.value[at_edges], false.value[at_edges])
-    lost = (1 - inside.sum("x")) * false.value.sel(threshold=reach, method="nearest", drop=True)
-    lost += (1 - outside.sum("x")) * true.value.sel(threshold=reach, method="nearest", drop=True)
+    coarse = area(true[at_edges], false[at_edges])
+    lost = (1 - inside.sum("x")) * false.sel(threshold=reach, method="nearest", drop=True)
+    lost += (1 - outside.sum("x")) * true.sel(threshold=reach, method="nearest", drop=True)
     return auc, bound, abs(auc - coarse) + lost / 2
 
 

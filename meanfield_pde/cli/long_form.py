@@ -8,14 +8,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from meanfield_pde._support.checks import finite_array, refusal, suggestion
-from meanfield_pde.cli.options import values_of
+from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde.cli.labels import named_labels
 from meanfield_pde.cli.padding import computed_masks, has_result
 from meanfield_pde.errors import InputError, InputWarning
 
-_LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "outside_mass")
+_LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "pair_density", "outside_mass")
 _ROWS_A_BLOCK = 20_000
-_MOST_CHOICES = 12
 
 
 class LongForm:
@@ -82,26 +81,4 @@ def _selection(labels: Mapping[str, xr.Variable], dim: str, text: str) -> xr.Var
     if dim not in labels:
         remedy = suggestion(dim, labels) if labels else "this variable is one value; leave it out"
         raise refusal("--at", dim, remedy)
-    values, option = labels[dim].values, f"--at {dim}"
-    if values.dtype.kind not in "fiu":
-        values = values.astype(str)
-        # A label may hold commas itself, as "kind=l1, strength=0.1" does.
-        words = [text] if text in values else [word.strip() for word in text.split(",")]
-        if not np.isin(words, values).all():
-            raise refusal(option, text, suggestion(text, dict.fromkeys(values.ravel().tolist())))
-        return labels[dim].copy(data=np.isin(values, words))
-    known, chosen = np.unique(values[np.isfinite(values)]), np.zeros(values.shape, bool)
-    for number in finite_array(option, values_of(text), 3).ravel():  # [0.3] is labelled 0.3
-        # The six digits that the commands print are enough, and so is 0 for 1e-17.
-        near = known[np.isclose(known, number, rtol=1e-5, atol=1e-14)]
-        if not near.size:
-            raise refusal(option, number, f"choose among {_listed(known)}")
-        chosen |= np.isclose(values, near[abs(near - number).argmin()], rtol=1e-13, atol=0)
-    return labels[dim].copy(data=chosen)
-
-
-def _listed(numbers: NDArray[Any]) -> str:
-    words = [f"{number:.6g}" for number in numbers]
-    if len(words) > _MOST_CHOICES:
-        words[_MOST_CHOICES - 2 : -1] = ["..."]
-    return ", ".join(words) or "none"
+    return labels[dim].copy(data=named_labels(labels[dim].values, dim, text))

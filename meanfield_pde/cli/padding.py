@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.storage.layout import recipe
+from meanfield_pde.storage.swept import open_keys, swept_keys
 
 _OF_EVERY_POINT = ("status", "message", "seed")
 
@@ -14,18 +14,10 @@ _RESIZED_BY = {
 }
 
 
-def swept_keys(result: xr.Dataset) -> list[str]:
-    """The keys of the sweep that this result is, or measures. Empty for any other result."""
-    made = recipe(result)
-    if made["kind"] == "recovery":
-        made = made["settings"]["result"]
-    return list(made["settings"]["grid"]) if made["kind"] == "sweep" else []
-
-
 def computed_masks(result: xr.Dataset, name: str) -> list[xr.Variable]:
     """Masks that broadcast against the variable, and all hold where it is not padding."""
     swept, dims = swept_keys(result), result.variables[name].dims
-    keys = [key for key in swept if key in result.dims]
+    keys = open_keys(result)
     if not swept or name in (*_OF_EVERY_POINT, *swept) or not {*keys} <= {*dims}:
         return []
     masks = [_extent(result, keys, str(dim)) for dim in dims if _may_differ(str(dim), swept)]
@@ -45,6 +37,8 @@ def _may_differ(dim: str, swept: list[str]) -> bool:
 def _extent(result: xr.Dataset, keys: list[str], dim: str) -> xr.Variable:
     """True along `dim` as far as each point has a number. Padding comes only after that."""
     filled = _has_numbers(result, [*keys, dim])
+    if dim == "pair":  # fewer estimates leave gaps among the pairs
+        return filled
     if dim in ("time", "estimate"):  # every point has some, so NaN throughout is its result
         filled = filled | ~filled.any(dim)
     return filled.copy(data=np.logical_or.accumulate(filled.values[..., ::-1], axis=-1)[..., ::-1])

@@ -124,7 +124,7 @@ def plot(
 
 def _points(results: dict[Path, xr.Dataset], at: dict[str, str]) -> dict[Path, xr.Dataset]:
     """Each result at the chosen values of those keys that it has."""
-    keys = {file: _sweep_keys(result) for file, result in results.items()}
+    keys = {file: _open_keys(result) for file, result in results.items()}
     known = list(dict.fromkeys(key for some in keys.values() for key in some))
     for key in at:
         if key not in known:
@@ -137,31 +137,25 @@ def _points(results: dict[Path, xr.Dataset], at: dict[str, str]) -> dict[Path, x
 
 
 def _index(key: xr.DataArray, text: str) -> int:
-    """A number may be rounded to the six digits that are printed."""
-    values, wanted = key.values.tolist(), options.value_of(text) if key.dtype.kind == "f" else text
-    while isinstance(wanted, list) and len(wanted) == 1:  # as in prior.sparsity=[0.3]
-        (wanted,) = wanted
-    if wanted in values:
-        return int(values.index(wanted))
-    if isinstance(wanted, int | float):
-        nearest = min(values, key=lambda value: abs(value - wanted))
-        if math.isclose(nearest, wanted, rel_tol=1e-5):
-            return int(values.index(nearest))
-    choices = ", ".join(repr(value) if isinstance(value, str) else f"{value:g}" for value in values)
-    raise InputError(f"--at {key.name}={text}: give one of {choices}.")
+    from meanfield_pde.cli.labels import named_labels
+
+    (places,) = named_labels(key.values, str(key.name), text).nonzero()
+    if len(places) != 1:
+        raise InputError(f"--at {key.name}={text}: give one value.")
+    return int(places[0])
 
 
-def _sweep_keys(result: xr.Dataset) -> list[str]:
-    from meanfield_pde.plot._reading import sweep_keys
+def _open_keys(result: xr.Dataset) -> list[str]:
+    from meanfield_pde.storage.swept import open_keys
 
-    return sweep_keys(result)
+    return open_keys(result)
 
 
 def _figures(
     kind: str | None, results: dict[Path, xr.Dataset], given: dict[str, Any], every: bool
 ) -> dict[str, Figure]:
     first = next(iter(results.values()))
-    usual: tuple[str, ...] = _OF_A_SWEEP if _sweep_keys(first) else _OF_ONE_RUN
+    usual: tuple[str, ...] = _OF_A_SWEEP if _open_keys(first) else _OF_ONE_RUN
     if len(results) > 1:
         usual = _OF_TWO_FILES[:3] if len(results) == 2 else _OF_MANY_FILES
     figures, refusals = {}, []

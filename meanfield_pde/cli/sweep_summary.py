@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.cli.padding import computed_masks, swept_keys
+from meanfield_pde.cli.padding import computed_masks
 from meanfield_pde.cli.summary import aligned
 from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.swept import swept_keys
 
 _MOST_ROWS, _MOST_FAILURES, _MOST_COLUMNS, _MOST_ENTRIES = 20, 3, 9, 4
 

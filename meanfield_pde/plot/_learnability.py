@@ -19,6 +19,7 @@ from meanfield_pde.plot._legend import Entries
 from meanfield_pde.plot._names import listed, name_of
 from meanfield_pde.plot._sweeps import curves
 from meanfield_pde.storage.layout import stored_problem
+from meanfield_pde.storage.swept import open_keys
 
 
 def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
@@ -27,7 +28,7 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
     A sweep of `learnability` gives one panel instead: the critical τ against the sweep's key.
     """
     read.require_variable(result, "stable_overlap", "learnability")
-    if read.sweep_keys(result):
+    if open_keys(result):
         return curves(result, "critical_tau", title=title, ax=ax)
     result = read.holding(result, "critical_tau", "learnability")
     tau = float(result["tau"] if "tau" in result.coords else json.loads(result.problem)["tau"])

@@ -19,6 +19,7 @@ from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, entry_name, listed
 from meanfield_pde.plot._text import write
+from meanfield_pde.storage.swept import open_keys
 
 Entry = tuple[int, int]
 Paths = tuple[xr.DataArray | None, xr.DataArray | None]  # the theory's Q and the runs'
@@ -101,7 +102,7 @@ def _points(first: Any, second: Any) -> tuple[dict[str, Paths], str | None]:
 
 def _is_family(given: Any) -> bool:
     if isinstance(given, xr.Dataset):
-        return bool(read.sweep_keys(given))
+        return bool(open_keys(given))
     return isinstance(given, Mapping)
 
 

@@ -17,7 +17,7 @@ from meanfield_pde._support.checks import finite_array, refusal, scalar
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._text import quoted
-from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.swept import open_keys
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
 
@@ -38,7 +38,7 @@ def holding(result: Any, variable: str, calls: str) -> xr.Dataset:
     Where the result has a `fine_marginal`, that takes the place of its `marginal`.
     """
     require_variable(result, variable, calls)
-    if keys := sweep_keys(result):
+    if keys := open_keys(result):
         raise InputError(
             f"This sweep has many points: choose one, as in result.isel({dict.fromkeys(keys, 0)})."
         )
@@ -84,20 +84,6 @@ def require_variable(result: Any, variable: str, calls: str) -> None:
         raise InputError(f"{what} has no {variable}: give a result of {calls}.")
 
 
-def sweep_keys(result: xr.Dataset) -> list[str]:
-    """The keys along which a sweep still has points to choose from."""
-    return [key for key in _sweep_settings(result).get("grid", ()) if key in result.dims]
-
-
-def _sweep_settings(result: xr.Dataset) -> dict[str, Any]:
-    """Those of the sweep that this result is, or measures. Empty for any other."""
-    kind = result.attrs.get("kind")
-    if kind not in ("sweep", "recovery"):
-        return {}
-    settings = stored_settings(result)
-    return settings if kind == "sweep" else dict(settings["result"]["settings"])
-
-
 def is_simulated(result: xr.Dataset) -> bool:
     return "run" in result.dims or result.attrs.get("kind") == "simulate"
 
@@ -125,7 +111,7 @@ def members(family: Family, variable: str, calls: str) -> tuple[dict[str, xr.Dat
     require_variable(family, variable, calls)
     assert isinstance(family, xr.Dataset)
     family = without_lone_keys(family, leave=1)
-    keys = sweep_keys(family)
+    keys = open_keys(family)
     if not keys:
         return {"": holding(family, variable, calls)}, None
     if len(keys) > 1:
@@ -143,7 +129,7 @@ def members(family: Family, variable: str, calls: str) -> tuple[dict[str, xr.Dat
 
 def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
     """A sweep without its keys of one value, as long as `leave` keys remain."""
-    keys = sweep_keys(result)
+    keys = open_keys(result)
     lone = [key for key in keys if result.sizes[key] == 1]
     return result.isel(dict.fromkeys(lone[: max(0, len(keys) - leave)], 0))
 

@@ -14,14 +14,15 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._text import content, quoted, typeset, write
+from meanfield_pde.storage.swept import open_keys
 
 
 def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, list[str]]:
     """The sweep with its numbers in increasing order, and its keys, of which `least` to `most`."""
-    if not isinstance(result, xr.Dataset) or not read.sweep_keys(result):
+    if not isinstance(result, xr.Dataset) or not open_keys(result):
         raise InputError("This plot follows the keys of a sweep: give a result of sweep.")
     result = read.without_lone_keys(result, leave=least)
-    keys = read.sweep_keys(result)
+    keys = open_keys(result)
     if not least <= len(keys) <= most:
         remedy = "sweep over more"
         if len(keys) > most:

@@ -31,9 +31,7 @@ output = { times = [1, 2] }
 
 
 @pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
-    plt.switch_backend("agg")  # or --show would wait for a window to be closed
-    monkeypatch.chdir(tmp_path)
+def _problem_file(_scratch_folder):
     Path("p.toml").write_text(PROBLEM)
 
 

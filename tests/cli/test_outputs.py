@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 from click.testing import CliRunner
 
@@ -19,14 +18,6 @@ STORED = Path(__file__).parents[1] / "data" / "format-1"
 SOLVED = shlex.quote(str(STORED / "solve.nc"))
 SIMULATED = shlex.quote(str(STORED / "simulate.nc"))
 OVERLAPS = shlex.quote(str(STORED / "solve_overlap.nc"))
-
-
-@pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
-    plt.switch_backend("agg")
-    monkeypatch.chdir(tmp_path)
-    yield
-    plt.close("all")
 
 
 def files():

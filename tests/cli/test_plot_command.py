@@ -31,11 +31,8 @@ def stored(problem, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _beside_the_results(stored, monkeypatch):
-    plt.switch_backend("agg")
+def _beside_the_results(_scratch_folder, stored, monkeypatch):
     monkeypatch.chdir(stored)
-    yield
-    plt.close("all")
 
 
 def run(line, status=0):
@@ -111,7 +108,8 @@ def test_an_mp4_is_an_animation_and_needs_ffmpeg():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("sweep.nc --at tau=0.02", "give one of 0.01, 0.0333333"),
+        ("sweep.nc --at tau=0.02", "choose among 0.01, 0.0333333"),
+        ("sweep.nc --at tau=0.01,0.0333333", "give one value"),
         ("sweep.nc --at regularizer.kind=1", "give one of 'l1', 'mcp'"),
         ("sweep.nc --at lambda=1", "keys tau, regularizer.kind"),
         ("pde.nc --at tau=0.01", "a sweep's file"),

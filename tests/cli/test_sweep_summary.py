@@ -21,9 +21,8 @@ output = { times = [1, 2] }
 
 
 @pytest.fixture
-def sweep(tmp_path, monkeypatch):
+def sweep():
     """The printed rows by their headings, the lines below them, and the result."""
-    monkeypatch.chdir(tmp_path)
     Path("p.toml").write_text(PROBLEM)
 
     def run(options):

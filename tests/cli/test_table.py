@@ -20,11 +20,6 @@ from meanfield_pde.cli.long_form import LongForm
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 
 
-@pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def pde():
     return mf.load(STORED / "solve.nc")

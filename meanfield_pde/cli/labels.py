@@ -1,0 +1,38 @@
+"""The labels along a dimension that `--at` names."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde._support.checks import finite_array, refusal, suggestion
+from meanfield_pde.cli.options import values_of
+
+_MOST_CHOICES = 12
+
+
+def named_labels(labels: NDArray[Any], dim: str, text: str) -> NDArray[np.bool_]:
+    """Where the labels are among those that `text` lists."""
+    option = f"--at {dim}"
+    if labels.dtype.kind not in "fiu":
+        labels = labels.astype(str)
+        # A label may hold commas itself, as "kind=l1, strength=0.1" does.
+        words = [text] if text in labels else [word.strip() for word in text.split(",")]
+        if not np.isin(words, labels).all():
+            raise refusal(option, text, suggestion(text, dict.fromkeys(labels.ravel().tolist())))
+        return np.isin(labels, words)
+    known, chosen = np.unique(labels[np.isfinite(labels)]), np.zeros(labels.shape, bool)
+    for number in finite_array(option, values_of(text), 3).ravel():  # [0.3] is labelled 0.3
+        # The six digits that the commands print are enough, and so is 0 for 1e-17.
+        near = known[np.isclose(known, number, rtol=1e-5, atol=1e-14)]
+        if not near.size:
+            raise refusal(option, number, f"choose among {_listed(known)}")
+        chosen |= np.isclose(labels, near[abs(near - number).argmin()], rtol=1e-13, atol=0)
+    return chosen
+
+
+def _listed(numbers: NDArray[Any]) -> str:
+    words = [f"{number:.6g}" for number in numbers]
+    if len(words) > _MOST_CHOICES:
+        words[_MOST_CHOICES - 2 : -1] = ["..."]
+    return ", ".join(words) or "none"
