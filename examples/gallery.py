@@ -19,6 +19,7 @@ import meanfield_pde as mf
 STRENGTH = "regularizer.strength"
 ONE = mf.load_problem(Path(__file__).with_name("one-sparse-component.toml"))
 TWO = mf.load_problem(Path(__file__).with_name("sparse-l1.toml")).replace(regularizer=None)
+TEN = mf.load_problem(Path(__file__).with_name("ten-l1.toml"))
 SLAB = ONE.replace(prior={"kind": "gaussian", "sparsity": [0.2]})
 
 
@@ -68,6 +69,20 @@ def joint():
     )
     pde, sgd = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=4000, runs=12)
     return mf.plot.joint(pde, sgd, limits=(-8, 8))
+
+
+@cache
+def ten_estimates():
+    times, bins = [0, 30, 60], np.linspace(-6, 6, 121)
+    return mf.solve(TEN, times, bins=bins), mf.simulate(TEN, times, bins=bins, n=1500, runs=8)
+
+
+def ten():
+    return mf.plot.marginals(*ten_estimates(), by_support=True)
+
+
+def matrix():
+    return mf.plot.overlap_matrix(*ten_estimates())
 
 
 def rates():
@@ -147,7 +162,7 @@ def portrait():
 PICTURES = {
     draw.__name__: draw
     for draw in (
-        *(gaussian, support, cusp, history, joint),
+        *(gaussian, support, cusp, history, joint, ten, matrix),
         *(rates, runs, penalties, optimum, phases, learnability, portrait),
     )
 }

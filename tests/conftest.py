@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -25,3 +27,22 @@ def make_problem():
 def problem(pytestconfig):
     """Figure 1's problem, without its [output] table."""
     return mf.load_problem(pytestconfig.rootpath / "examples/sparse-l1.toml").replace(output=None)
+
+
+@pytest.fixture(scope="session")
+def four(make_problem):
+    """Four unlike estimates, of which 2 and 4 compete, by both closures and by SGD."""
+    problem = make_problem(
+        [1, 0.95, 1, 1],
+        [[0.8, 0, 0, 0], [0, 0.6, 0, 0.35], [0.1, 0, -0.7, 0], [0, 0.3, 0.05, -0.55]],
+        tau=0.04,
+        prior={"sparsity": [0.2, 0.15, 0.3, 0.25]},
+        regularizer={"kind": "l1", "strength": 0.3},
+        output={"times": [0, 6], "limits": [-6, 6], "bins": 30},
+    )
+    return SimpleNamespace(
+        problem=problem,
+        pairs=mf.solve(problem),
+        marginals=mf.solve(problem, method="marginals", tol=0.05),
+        sgd=mf.simulate(problem, n=1000, runs=6),
+    )

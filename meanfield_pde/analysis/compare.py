@@ -18,6 +18,7 @@ FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again f
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
 _LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
+_LAX_Q_LIMIT = 40.0  # in standard errors, as a few runs give over very many entries
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
 
 
@@ -30,8 +31,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         From `solve` or `solve_overlap`.
     sgd : Dataset
         From `simulate`. The times of one result must all be among those of the other. If both
-        hold a density, their bins must be the same; if not, Q alone is judged. If their priors
-        have different classes of rows, the pooled densities are judged.
+        hold marginals, their bins must be the same; if not, Q alone is judged. The joint density is
+        judged too if both hold one. If their priors have different classes of rows, the pooled
+        densities are judged.
 
     Returns
     -------
@@ -40,24 +42,22 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         the `sampling_distance` that counting alone would give, the `expected_distance` with the
         spread over runs, and the `distance_limit`; `Q_distance`, the largest gap in Q in
         standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
-        estimate), and `Q_difference` and `Q_standard_error` (time, estimate, source). The
-        attribute `verdict` says it in words.
+        estimate), and `Q_difference` and `Q_standard_error` (time, estimate, source).
+        Without joint densities, `distance` and its companions are those of the marginal that is
+        largest against its limit. The attribute `verdict` says it in words.
     """
     pde, sgd = aligned(pde, sgd)
     runs, times = sgd.sizes["run"], pde["time"].to_numpy()
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
-    if error.max() > _MOST_ERROR:
-        raise InputError(
-            f"pde has an error of {error.max():.2g}, which would excuse any simulation: "
-            f"solve again to the end, with a tol below {_MOST_ERROR}."
-        )
+    _require_accuracy(pde, error)
     variables = _overlaps(pde, sgd, error)
     fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
-    if "density" in pde and "density" in sgd:
+    if "marginal" in pde:
         variables = _densities(pde, sgd, error) | variables
         joint = variables["distance"][1] <= variables["distance_limit"][1]
         marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
-        fails["the density"] = ~(joint & marginals.all(1))
+        law = _law_name(pde, at_fault=~marginals.all(0))
+        fails[law] = ~(joint & marginals.all(1))
     elif runs == 1:
         raise InputError(
             "sgd has runs = 1, and Q alone can be judged only against the spread over runs: "
@@ -70,7 +70,19 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     )
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
     remarks = _blind_spots(pde, result) if "distance" in result and agrees.all() else []
-    return result.assign_attrs(verdict=" ".join([_verdict(times, fails, runs), *remarks]))
+    verdict = _verdict(times, fails, runs, float(result["Q_limit"][0]))
+    return result.assign_attrs(verdict=" ".join([verdict, *remarks]))
+
+
+def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
+    if error.max() <= _MOST_ERROR:
+        return
+    remedy = f"solve again to the end, with a tol below {_MOST_ERROR}"
+    if np.isfinite(error).all() and np.max(pde.get("closure_error", 0)) > error.max() / 2:
+        remedy = "most of it is the closure's, so solve by a higher method, or to an earlier time"
+    raise InputError(
+        f"pde has an error of {error.max():.2g}, which would excuse any simulation: {remedy}."
+    )
 
 
 def _student(runs: int, tests: int) -> float:
@@ -79,20 +91,27 @@ def _student(runs: int, tests: int) -> float:
 
 
 def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
-    critical = _student(stored_settings(sgd)["runs"], tests=len(error))
-    distances, (times, estimates, _) = Distances(pde, sgd, critical), pde["Q"].shape
-    joint = [distances.joint(time) for time in range(times)]
-    marginal = [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
-    found, sampling, expected, limit = np.transpose(joint)
-    joint_error = np.maximum(error, np.asarray(pde.get("density_error", 0)))
-    marginal_found, _, _, marginal_limit = np.transpose(marginal, (2, 0, 1))
+    """A joint density and its few marginals count as one law, and marginals alone as one each."""
+    times, estimates, _ = pde["Q"].shape
+    laws = 1 if "density" in pde else estimates
+    distances = Distances(pde, sgd, _student(stored_settings(sgd)["runs"], times * laws), laws)
+    marginal = np.array(
+        [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
+    )
+    marginal_found, marginal_limit = marginal[..., 0], marginal[..., -1] + error[:, None]
+    if "density" in pde:
+        found, sampling, expected, limit = np.transpose([distances.joint(t) for t in range(times)])
+        limit = limit + np.maximum(error, np.asarray(pde.get("density_error", 0)))
+    else:
+        worst = np.arange(times), (marginal_found / marginal_limit).argmax(axis=1)
+        (found, sampling, expected, _), limit = marginal[worst].T, marginal_limit[worst]
     return {
         "distance": ("time", found),
         "sampling_distance": ("time", sampling),
         "expected_distance": ("time", expected),
-        "distance_limit": ("time", limit + joint_error),
+        "distance_limit": ("time", limit),
         "marginal_distance": (("time", "estimate"), marginal_found),
-        "marginal_limit": (("time", "estimate"), marginal_limit + error[:, None]),
+        "marginal_limit": (("time", "estimate"), marginal_limit),
     }
 
 
@@ -114,15 +133,26 @@ def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     }
 
 
-def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int) -> str:
+def _law_name(pde: xr.Dataset, at_fault: np.ndarray) -> str:
+    if "density" in pde:
+        return "the density"
+    if at_fault.all() or not at_fault.any():
+        return "the marginals"
+    *others, last = map(str, pde["estimate"].to_numpy()[at_fault])
+    if not others:
+        return f"the marginal of estimate {last}"
+    return f"the marginals of estimates {', '.join(others)} and {last}"
+
+
+def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int, Q_limit: float) -> str:
     faults = [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]
-    judged = " and ".join(fails) if runs > 1 else "the density"
+    judged = " and ".join(fails) if runs > 1 else list(fails)[-1]
     verdict = f"SGD agrees with the theory in {judged}."
     if faults:
         verdict = f"SGD disagrees with the theory in {', and in '.join(faults)}."
     if runs == 1:
         return f"{verdict} One run has no spread, so Q is not judged."
-    if runs < 4 and not faults:
+    if (runs < 4 or Q_limit > _LAX_Q_LIMIT) and not faults:
         return f"{verdict} With {runs} runs only a gross error in Q would show."
     return verdict
 

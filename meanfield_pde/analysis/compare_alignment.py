@@ -7,6 +7,8 @@ from meanfield_pde._support.checks import shown
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import require_result
 
+_ERRORS = ("error", "density_error", "closure_error")
+
 
 def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
@@ -19,8 +21,9 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
             "of solve or solve_overlap, and one of simulate."
         )
-    pde, sgd = _with_axes(pde, "pde"), _with_axes(sgd, "sgd")
-    binned = "density" in pde and "density" in sgd
+    joint = "density" in pde and "density" in sgd
+    binned = joint or ("marginal" in pde and "marginal" in sgd)
+    pde, sgd = _with_axes(pde, "pde", binned, joint), _with_axes(sgd, "sgd", binned, joint)
     if binned and _differ_in_classes(pde, sgd):
         pde, sgd = _pooled(pde, pde["weight"]), _pooled(sgd, sgd["rows"])
     for name in ("estimate", "source", *["atom"] * binned):
@@ -35,23 +38,22 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     return _at_shared_times(pde, sgd)
 
 
-def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
+def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.Dataset:
     """What is compared, on its usual axes, with a selected time or run put back as an axis."""
     k = result.sizes.get("estimate", 0)
     runs = ["run"] * (result.attrs["kind"] == "simulate")
     layout = {"Q": [*runs, "time", "estimate", "source"]}
-    if "error" in result:
-        layout["error"] = ["time"]
-    if "density_error" in result:
-        layout["density_error"] = ["time"]
-    if "density" in result:
+    layout |= {key: ["time"] for key in _ERRORS if key in result}
+    if joint:
         layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
+    if binned:
         layout["marginal"] = ["time", "estimate", "atom", "x"]
         layout["weight"] = ["atom"]
         layout |= {key: ["atom", "source"] for key in ("u", "u_spread") if key in result}
-    if "density" in result and runs:
-        layout["counts"], layout["run_distance"] = ["run", *layout["marginal"]], ["run", "time"]
-        layout["rows"] = ["atom"]
+    if binned and runs:
+        layout["counts"], layout["rows"] = ["run", *layout["marginal"]], ["atom"]
+    if joint and runs:
+        layout["run_distance"] = ["run", "time"]
     variables = {}
     for key, axes in layout.items():
         if key not in result:
@@ -70,7 +72,9 @@ def _with_axes(result: xr.Dataset, name: str) -> xr.Dataset:
         variables[key] = array.transpose(*axes).reset_coords(drop=True)
     if "reduction_error" in result:
         variables["reduction_error"] = result["reduction_error"].reset_coords(drop=True)
-    edges = {"edge": result["edge"].to_numpy()} if "density" in result else {}
+    if binned and "edge" not in result.variables:
+        raise InputError(f"{name} has no edge: give the result as it was returned.")
+    edges = {"edge": result["edge"].to_numpy()} if binned else {}
     return xr.Dataset(variables, edges, result.attrs)
 
 
@@ -86,7 +90,8 @@ def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
 def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
     """With one atom for all rows."""
     share = weight / weight.sum()
-    sums = {name: xr.dot(result[name], share, dim="atom") for name in ("density", "marginal")}
+    laws = [name for name in ("density", "marginal") if name in result]
+    sums = {name: xr.dot(result[name], share, dim="atom") for name in laws}
     sums |= {
         name: result[name].sum("atom") for name in ("weight", "rows", "counts") if name in result
     }
@@ -109,7 +114,8 @@ def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:
             "same bins, such as bins=pde.edge."
         )
     for name, result in ("pde", pde), ("sgd", sgd):
-        if {result.sizes["x"], *result["density"].shape[2:]} != {len(ours) - 1}:
+        joint = result["density"].shape[2:] if "density" in result else ()
+        if {result.sizes["x"], *joint} != {len(ours) - 1}:
             raise InputError(f"{name} holds only a part of its density: give all of its bins.")
 
 

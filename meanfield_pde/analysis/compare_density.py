@@ -38,13 +38,15 @@ class Distance(NamedTuple):
 class Distances:
     """Of one simulation from one theory, at the same times and on the same bins.
 
-    `critical` is Student's quantile for the runs.
+    `critical` is Student's quantile for the runs. The distances of so many `laws` are together to
+    pass their limits by chance as rarely as that of one.
     """
 
-    def __init__(self, theory: xr.Dataset, sgd: xr.Dataset, critical: float) -> None:
+    def __init__(self, theory: xr.Dataset, sgd: xr.Dataset, critical: float, laws: int) -> None:
         settings = stored_settings(sgd)
         self._theory, self._sgd, self._runs = theory, sgd, settings["runs"]
         self._critical = critical
+        self._margin = -float(special.ndtri(special.ndtr(-_DISTANCE_MARGIN) / laws))
         self._widths = np.diff(sgd["edge"])
         self._rows, self._weight = sgd["rows"].to_numpy()[:, None], sgd["weight"].to_numpy()
         self._Q = theory["Q"].to_numpy()
@@ -99,7 +101,7 @@ class Distances:
         weight = self._weight[:, None] / samples  # of one coordinate
         mean, variance = _absolute_deviation(samples, P.clip(0, 1))
         sampling = (weight * mean).sum()
-        counting = sampling + _DISTANCE_MARGIN * math.sqrt((weight**2 * variance).sum())
+        counting = sampling + self._margin * math.sqrt((weight**2 * variance).sum())
         straying, strayed = self._straying(H, scatter) if self._runs > 1 else (0.0, 0.0)
         shift = min(self._shift(Q, gap), self._largest_shift)
         return Distance(

@@ -26,7 +26,7 @@ def _compute(
 
 @click.command(epilog=FILE_HELP)
 @options.output(required=True)
-@options.together(options.tol, options.times, options.bins)
+@options.together(options.method, options.tol, options.times, options.bins)
 @options.together(options.problem, options.start, options.workers)
 def solve(**given: Any) -> None:
     """Solve the Fokker-Planck equation for the density."""
@@ -35,7 +35,7 @@ def solve(**given: Any) -> None:
 
 @click.command(epilog=FILE_HELP)
 @options.output(required=True)
-@options.together(options.sgd, options.times, options.bins)
+@options.together(options.sgd, options.chain, options.times, options.bins)
 @options.together(options.problem, options.start, options.workers)
 def simulate(**given: Any) -> None:
     """Run the SGD that the equation describes."""

@@ -106,12 +106,19 @@ bins = together(
     click.option("--limits", metavar="LOW,HIGH", callback=listed, help="The ends of the bins."),
 )
 tol = click.option("--tol", type=float, metavar="X", help="The error allowed.")
+METHODS = "auto, joint, pairs or marginals"
+method = click.option(
+    "--method",
+    metavar="NAME",
+    help=f"{METHODS}. auto is joint up to three estimates, and pairs beyond. --tol is by default "
+    "1e-3 for joint, and 1e-2 for the others.",
+)
 sgd = together(
     click.option("-n", "n", type=float, metavar="N", help="SGD's dimension."),
     click.option("--runs", type=int, metavar="R", help="The number of SGD runs."),
     click.option("--seed", type=int, metavar="S", help="The seed of SGD's draws."),
-    click.option("--method", metavar="full|reduced", help="reduced follows Q alone."),
 )
+chain = click.option("--method", metavar="full|reduced", help="reduced follows Q alone.")
 start = click.option(
     "--start", type=PATH, metavar="EARLIER.nc", help="Continue from this result's last time."
 )

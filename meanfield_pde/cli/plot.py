@@ -31,9 +31,13 @@ _OF_ONE_RUN = (
     "learnability",
     "roc",
 )
-_KINDS = sorted({*_OF_A_SWEEP, *_OF_ONE_RUN, "animation", "history", "learnable-region"})
-_OF_TWO_FILES = ("joint", "marginals", "overlaps", "animation")
+_OF_MANY_ESTIMATES = ("marginals", "overlaps", "overlap-matrix", "joint", "roc")
+_KINDS = sorted(
+    {*_OF_A_SWEEP, *_OF_ONE_RUN, *_OF_MANY_ESTIMATES, "animation", "history", "learnable-region"}
+)
+_OF_TWO_FILES = ("joint", "marginals", "overlaps", "overlap-matrix", "animation")
 _OF_MANY_FILES = ("overlay", "roc", "overlaps")
+_MOST_JOINT = 3  # the estimates that one picture of the joint density shows in full
 _FILMS = (".gif", ".mp4")
 _INCHES = click.FloatRange(1, 40)
 
@@ -68,6 +72,12 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 )
 @options.times
 @click.option("--estimate", type=int, metavar="I", help="The estimate to draw, counted from 1.")
+@click.option(
+    "--estimates",
+    metavar="LIST",
+    callback=options.listed,
+    help="Those to draw, as 1,3. The joint density also takes pairs, as [1,3],[2,5].",
+)
 @click.option("--entries", metavar="PAIRS", callback=options.listed, help="Of Q, as [1,1],[2,2].")
 @click.option("--by-atom", is_flag=True, default=None, help="Draw each atom's marginal.")
 @click.option("--by-support", is_flag=True, default=None, help="Split each marginal by support.")
@@ -158,6 +168,8 @@ def _figures(
     usual: tuple[str, ...] = _OF_A_SWEEP if _open_keys(first) else _OF_ONE_RUN
     if len(results) > 1:
         usual = _OF_TWO_FILES[:3] if len(results) == 2 else _OF_MANY_FILES
+    if first.sizes.get("estimate", 0) > _MOST_JOINT and "joint" in usual and "Q" in first:
+        usual = _OF_MANY_ESTIMATES if len(results) == 1 else _OF_MANY_ESTIMATES[:4]
     figures, refusals = {}, []
     for name in [kind] if kind else usual:
         if name == "joint" and not kind and first.sizes.get("estimate") == 1:

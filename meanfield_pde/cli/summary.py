@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_ROWS, _MOST_OVERLAPS = 12, 9
+_MOST_ROWS, _MOST_OVERLAPS, _MOST_MOMENTS = 12, 9, 5
+FEW_ESTIMATES = 4  # more do not get a column each
 
 # The dimension along the rows, and the variables to show if they are there.
 _TABLES = {
-    "solve": ("time", ["Q", "error", "density_error"]),
+    "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
     "simulate": ("time", ["Q"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
@@ -30,7 +32,7 @@ def summary(result: xr.Dataset) -> str:
     kind = result.attrs["kind"]
     along, names = _TABLES[kind]
     count = result.sizes[along]
-    rows = range(count)
+    rows, by_marginals = range(count), _is_of_marginals(result)
     if along == "time" and count > _MOST_ROWS and kind != "compare":
         rows = range(count - 1, -1, -count // _MOST_ROWS)[::-1]
     result = (
@@ -42,9 +44,46 @@ def summary(result: xr.Dataset) -> str:
     for array in result.data_vars.values():
         columns |= _columns(array, along)
     lines = aligned({name: values.tolist() for name, values in columns.items()})
+    if "Q" in result and result.sizes["estimate"] > FEW_ESTIMATES and count:
+        lines += ["", "Each estimate's largest overlap, and its source:"]
+        lines += _by_estimate(result["Q"], along)
+    if "closure_error" in result:
+        settings = json.loads(result.attrs["settings"])
+        lines.append(f"The method is {settings['method']}, with tol = {settings['tol']:g}.")
+    if by_marginals:
+        lines.append("Each distance is that of the marginal that is largest against its limit.")
     if "run" in result.dims:
         lines.append(f"Q is the mean of {result.sizes['run']} run(s).")
     return "\n".join([*lines, *(result.attrs[n] for n in ("verdict", "note") if n in result.attrs)])
+
+
+def _is_of_marginals(result: xr.Dataset) -> bool:
+    """Whether a comparison's distances are each that of one of several marginals."""
+    if "marginal_limit" not in result or result.sizes["estimate"] == 1:
+        return False
+    return bool((result["marginal_limit"] == result["distance_limit"]).any("estimate").all())
+
+
+def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
+    """A row for each estimate, and a column for some of the times, the last among them."""
+    Q, count = Q.mean("run") if "run" in Q.dims else Q, Q.sizes[along]
+    columns = {"estimate": Q["estimate"].values.tolist()}
+    for i in range(count - 1, -1, -count // _MOST_MOMENTS)[::-1]:
+        rows, sources = Q.isel({along: i}).transpose("estimate", ...).values, Q["source"].values
+        width = len(str(sources[-1])) + 2
+        columns[f"{along} {_cell(Q[along][i].item())}"] = [
+            f"{row[j]:.6f} {f'({sources[j]})':>{width}}"
+            for row, j in zip(rows, abs(rows).argmax(axis=1), strict=True)
+        ]
+    return aligned(columns)
+
+
+def overall(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
+    """One number for many estimates, with its heading: of Q, the overlap of the worst."""
+    rows = abs(matrix.round(6)).max(matrix.dims[-1:])
+    if matrix.name == "Q":
+        return "least overlap", rows.min("estimate")
+    return f"max|{matrix.name}|", rows.max(rows.dims[-1:])
 
 
 def aligned(columns: Mapping[str, list[Any]]) -> list[str]:
@@ -60,13 +99,15 @@ def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
     others = [dim for dim in array.dims if dim != along]
     if len(others) != 2:
         return {str(array.name): array.values}
+    if array.sizes.get("estimate", 0) > FEW_ESTIMATES:
+        heading, values = overall(array)
+        return {heading: values.values}
     array, (first, second) = array.round(6), others
     entries = [(i, j) for i in array[first].values for j in array[second].values]
     if len(entries) > _MOST_OVERLAPS:
         largest = abs(array).max([second])
         return {
-            f"max|{array.name}[{i},:]|": largest.sel({first: i}).values
-            for i in array[first].values[:_MOST_OVERLAPS]
+            f"max|{array.name}[{i},:]|": largest.sel({first: i}).values for i in array[first].values
         }
     return {f"{array.name}[{i},{j}]": array.sel({first: i, second: j}).values for i, j in entries}
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde.cli.padding import computed_masks
-from meanfield_pde.cli.summary import aligned
+from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, overall
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.swept import swept_keys
 
@@ -41,11 +41,17 @@ def sweep_summary(result: xr.Dataset) -> str:
         i: result.isel(dict(zip(keys, np.unravel_index(i, result["status"].shape), strict=True)))
         for i in shown
     }
-    rows = [_numbers(point, names) for point in points.values()]
+    many = result.sizes.get("estimate", 0) > FEW_ESTIMATES
+    rows = [_numbers(point, names, many) for point in points.values()]
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     lines = aligned(
         {key: [point[key].item() for point in points.values()] for key in keys}
         | {name: [row.get(name, np.nan) for row in rows] for name in headings[:_MOST_COLUMNS]}
+        | (
+            {"method": result["method"].values.ravel()[shown].tolist()}
+            if "method" in result
+            else {}
+        )
         | {"status": status[shown].tolist()}
     )
     if names and "run" in result.dims:
@@ -75,7 +81,7 @@ def _names(result: xr.Dataset) -> list[str]:
     return [name for name in names if {*result[name].dims} <= dims]
 
 
-def _numbers(point: xr.Dataset, names: list[str]) -> dict[str, Any]:
+def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
     if point["status"] == "failed":
         return {}
     row: dict[str, Any] = {}
@@ -95,8 +101,18 @@ def _numbers(point: xr.Dataset, names: list[str]) -> dict[str, Any]:
         best = nearness.max([dim for dim in nearness.dims if dim != "branch"]).round(8)
         point = point.isel(branch=int(best.fillna(-np.inf).values.argmax()))
     for name in names:
-        row |= _entries(point[name].mean("run") if "run" in point[name].dims else point[name])
+        array = point[name].mean("run") if "run" in point[name].dims else point[name]
+        is_measure = "estimate" in array.dims and not name.endswith("source")
+        row |= _range(array) if many and is_measure else _entries(array)
     return row
+
+
+def _range(array: xr.DataArray) -> dict[str, Any]:
+    """Over the estimates, which are too many for a column each."""
+    if array.ndim == 2:
+        heading, value = overall(array)
+        return {heading: value.item()}
+    return {f"min {array.name}": array.min().item(), f"max {array.name}": array.max().item()}
 
 
 def _entries(array: xr.DataArray) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from meanfield_pde.plot._history import history
 from meanfield_pde.plot._joint import joint
 from meanfield_pde.plot._learnability import learnability, learnable_region, staircase
 from meanfield_pde.plot._marginals import marginals, overlay
+from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
 from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._roc import roc
@@ -31,6 +32,7 @@ __all__ = [
     "learnability",
     "learnable_region",
     "marginals",
+    "overlap_matrix",
     "overlaps",
     "overlay",
     "phase_diagram",

@@ -24,8 +24,9 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas
-from meanfield_pde.plot._joint import JointScene, Pair
+from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
+from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
 from meanfield_pde.plot._text import literal
 from meanfield_pde.storage.netcdf import check_writable
 
@@ -62,12 +63,12 @@ def animation(
     sgd: xr.Dataset | None = None,
     *,
     path: str | os.PathLike[str],
-    estimates: Pair | None = None,
+    estimates: Pair | int | None = None,
     fps: float = 10,
     size: tuple[float, float] = (5, 4),
     title: str | None = None,
 ) -> Path:
-    """Write an animation of the joint density, or of the marginal for one estimate.
+    """Write an animation of the joint density of two estimates, or of the marginal of one.
 
     Parameters
     ----------
@@ -77,7 +78,8 @@ def animation(
     path
         A name that ends in .gif, or in .mp4 if ffmpeg is installed.
     estimates
-        The two to show, counted from 1; the first two by default.
+        The two to show, counted from 1, or one for its marginal. The default is the first pair that
+        `joint` draws, or the first estimate if a result has no joint density at every time.
     size
         The width and the height, in inches.
 
@@ -102,10 +104,12 @@ def animation(
     canvas = Canvas(figure.add_subplot(), None)
     if title is not None:
         literal(figure.suptitle(title))
-    if all("density" in result and result.sizes["estimate"] > 1 for result in given):
-        draw = _joint(canvas, pde, sgd, times, estimates)
+    if pair := _pair(given, estimates):
+        draw = _joint(canvas, pde, sgd, times, pair)
     else:
-        draw = _marginal(canvas, pde, sgd, times)
+        is_lone = given[0].sizes["estimate"] == 1
+        estimate = read.chosen_estimates(given[0], None if is_lone else estimates)[0]
+        draw = _marginal(canvas, pde, sgd, times, estimate)
     record = _record_gif if file.suffix.lower() == ".gif" else _record_mp4
     record(figure, _frames(canvas, draw, times), file, fps)
     return AnimationPath(file)
@@ -119,25 +123,39 @@ def _inches(size: tuple[float, float]) -> tuple[float, float]:
     return inches[0], inches[1]
 
 
+def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
+    """None if a marginal is to be drawn."""
+    count = None if estimates is None else np.array(estimates, object).size
+    if given[0].sizes["estimate"] == 1 or count == 1:
+        return None
+    if count not in (None, 2):
+        raise refusal("estimates", estimates, "give two different numbers, or one for its marginal")
+    if all(map(has_pair_laws, given)):
+        return chosen_pairs(given, estimates)[0]
+    if count is None:
+        return None
+    raise refusal(
+        "estimates",
+        estimates,
+        'neither the method "marginals" nor SGD with more than three estimates has a joint density '
+        'at every time. Give one estimate, or only a result of solve with method="pairs"',
+    )
+
+
 def _joint(
-    canvas: Canvas,
-    pde: xr.Dataset | None,
-    sgd: xr.Dataset | None,
-    times: Floats,
-    estimates: Pair | None,
+    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats, pair: Pair
 ) -> Draw:
-    scene = JointScene(pde, sgd, times, _MOST_FRAMES)
-    pair = scene.pairs(estimates)[0]
+    scene = JointScene(pde, sgd, times, _MOST_FRAMES, pair)
     scene.frame(canvas.ax, pair, times)
     scene.explain(canvas)
     return lambda time: scene.draw(canvas.ax, pair, time)
 
 
 def _marginal(
-    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats
+    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats, estimate: int
 ) -> Draw:
     given = [result for result in (pde, sgd) if result is not None]
-    panel, estimate = canvas.ax, given[0].estimate.values[0]
+    panel = canvas.ax
 
     def draw(time: float) -> None:
         draw_marginal(panel, pde, sgd, {"time": time, "estimate": estimate})

@@ -21,7 +21,7 @@ Interval = tuple[float, float]
 
 
 class Canvas:
-    """`count` panels: the user's, or new ones in rows of `columns`."""
+    """`count` panels: the user's, or new ones in rows of `columns`, which part no `group`."""
 
     def __init__(
         self,
@@ -30,11 +30,12 @@ class Canvas:
         count: int = 1,
         columns: int = 1,
         size: tuple[float, float] = (5.2, 3.5),
+        group: int = 1,
     ) -> None:
         self._own, self._title = ax is None, title
         if ax is None:
             rows = -(-count // columns)
-            columns = -(-count // rows)
+            columns = group * -(-count // (group * rows))
             margin = 0.8 if count > 1 else 0
             figure = plt.figure(
                 figsize=(size[0] * columns + margin, size[1] * rows + margin / 2),

@@ -15,13 +15,14 @@ SHADE = "#A9CCE8"
 
 _SPARE = ("#8C510A", "#6A3D9A", "#A50F15", "#7F9A00", "#E7298A", "#00555A", "#1A1AE6", "#00C000")
 _RAMPS = {"viridis": (0, 0.88), "YlOrRd": (1, 0.35), "RdPu": (0.75, 0.35), "Greys": (1, 0.4)}
+_MOST_DISTINCT = 12
 _ALIKE = 0.25  # the distance in RGB below which two thin lines are mistaken for each other
 
 
 def colours(count: int, taken: Sequence[Any] = (), *, ordered: bool = False) -> list[Any]:
     """Distinct colours; a ramp if they stand for numbers, or if there are too many."""
     free = [colour for colour in (*COLOURS, *_SPARE) if distance([colour], taken) > _ALIKE]
-    if count <= min(len(free), len(COLOURS) + 1) and not (ordered and count > 1):
+    if count <= min(len(free), _MOST_DISTINCT) and not (ordered and count > 1):
         return free[:count]
     ramps = [list(colormaps[name](np.linspace(*ends, count))) for name, ends in _RAMPS.items()]
     return max(ramps, key=lambda ramp: distance(ramp, taken))

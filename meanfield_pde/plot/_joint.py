@@ -1,6 +1,6 @@
 """The joint density of two estimates."""
 
-from itertools import combinations
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,12 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
-from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Interval, Panels
 from meanfield_pde.plot._colours import distance
-from meanfield_pde.plot._contours import Plane, half_decades, lowest_level, unmarked_modes
+from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
-
-Pair = tuple[int, int]
+from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
 
 _CALLS = "solve or simulate"
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
@@ -36,7 +34,7 @@ def joint(
     sgd: xr.Dataset | None = None,
     *,
     times: ArrayLike | None = None,
-    estimates: Pair | None = None,
+    estimates: Pair | Sequence[Pair] | None = None,
     limits: Interval | str | None = None,
     levels: ArrayLike | None = None,
     cmap: Colormap | str | None = None,
@@ -49,11 +47,14 @@ def joint(
     ----------
     pde, sgd
         Results of `solve` and `simulate`; either may be left out. With one estimate the joint
-        density is the marginal, and that is drawn, with no use for `levels` and `cmap`.
+        density is the marginal, and that is drawn, with no use for `levels` and `cmap`. The method
+        "marginals" gives no joint density. Of more than three estimates, SGD has one only at its
+        last time.
     times
         One column for each. The default is up to four of the times that both have.
     estimates
-        Two of the estimates, counted from 1. The default is one row for each pair.
+        Two of the estimates, counted from 1. Or a list of such pairs, with a row for each. The
+        default is every pair, or of more than three the three that overlap the same sources most.
     limits
         (low, high) of every axis, or "shared" for one interval that holds the mass of every
         panel. By default each panel is cropped to its own mass.
@@ -72,8 +73,8 @@ def joint(
     else:
         if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
             pde = pde.rename(branch="time").assign_coords(time=[np.inf])
-        scene = JointScene(pde, sgd, times, 4, levels, cmap)
-        canvas = _draw_panels(scene, scene.pairs(estimates), title, ax)
+        scene = JointScene(pde, sgd, times, 4, estimates, levels, cmap)
+        canvas = _draw_panels(scene, title, ax)
         figure, panels = canvas.finished(), canvas.axes
     if limits is not None:
         axes = [(panel, "x") for panel in panels]
@@ -84,19 +85,21 @@ def joint(
     return figure
 
 
-def _draw_panels(scene: "JointScene", pairs: list[Pair], title: str | None, ax: Panels) -> Canvas:
-    places = [(pair, time) for pair in pairs for time in scene.times]
+def _draw_panels(scene: "JointScene", title: str | None, ax: Panels) -> Canvas:
+    places = [(pair, time) for pair in scene.pairs for time in scene.times]
     size = (3.0, 2.9) if len(places) > 1 else (4.6, 3.8)
-    canvas = Canvas(ax, title, len(places), len(scene.times) if len(pairs) > 1 else 4, size)
+    is_table = len(scene.pairs) > 1 and len(scene.times) > 1
+    columns = len(scene.times) if is_table else 4
+    canvas = Canvas(ax, title, len(places), columns, size)
     for panel, (pair, time) in zip(canvas.axes, places, strict=True):
         scene.draw(panel, pair, time)
         scene.frame(panel, pair, [time])
-    scene.explain(canvas, rows=len(pairs))
+    scene.explain(canvas, rows=-(-len(places) // columns))
     return canvas
 
 
 class JointScene:
-    """The two results' densities on one logarithmic scale, for all times and pairs."""
+    """The two results' densities on one logarithmic scale, for all its times and pairs."""
 
     def __init__(
         self,
@@ -104,17 +107,17 @@ class JointScene:
         sgd: xr.Dataset | None,
         times: ArrayLike | None,
         most: int,
+        estimates: Pair | Sequence[Pair] | None,
         levels: ArrayLike | None = None,
         cmap: Colormap | str | None = None,
     ) -> None:
         self._pde = pde
-        self._given = [result for result in (pde, sgd) if result is not None]
-        if any("density" not in result for result in self._given):
-            raise InputError("This result has no joint density: plot its marginals.")
+        self._given = [with_pair_laws(result, times) for result in (pde, sgd) if result is not None]
         if levels is not None and pde is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
         self.times = read.shared_times(self._given, times, most)
-        planes = (_plane(self._given[0], pair, t) for pair in self.pairs(None) for t in self.times)
+        self.pairs = chosen_pairs(self._given, estimates)
+        planes = (plane(self._given[0], pair, t) for pair in self.pairs for t in self.times)
         peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
         top = max(*peaks, 1e-12)
         floor = max(floors[floors > 0].min(initial=top), top / 1e8)
@@ -126,28 +129,20 @@ class JointScene:
         clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.45]
         self._ink = (clear or _CONTOURS)[0]
 
-    def pairs(self, estimates: Pair | None) -> list[Pair]:
-        numbers = self._given[0].estimate.values.tolist()
-        if estimates is None:
-            return list(combinations(numbers, 2))
-        if np.shape(estimates) != (2,) or len({*estimates} & {*numbers}) != 2:
-            raise refusal("estimates", estimates, f"give two different numbers of {numbers}")
-        return [(int(estimates[0]), int(estimates[1]))]
-
     def draw(self, panel: Axes, pair: Pair, time: float) -> None:
         filled = self._given[-1]
-        edges = [read.bin_edges(filled, f"x{i}") for i in pair]
-        values = np.ma.masked_less_equal(_plane(filled, pair, time).density, 0)
+        edges = pair_edges(filled, pair)
+        values = np.ma.masked_less_equal(plane(filled, pair, time).density, 0)
         panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
         if self._pde is not None:
-            centres = [self._pde[f"x{i}"].values for i in pair]
-            plane = _plane(self._pde, pair, time)
+            centres = [(own[1:] + own[:-1]) / 2 for own in pair_edges(self._pde, pair)]
+            law = plane(self._pde, pair, time)
             levels = self._levels
             if self._chooses_levels:  # a narrow density needs none as low as a broad one does
-                levels = levels[max(0, np.searchsorted(levels, lowest_level(plane), "right") - 1) :]
-            self._trace(panel, centres, plane.density, levels, "solid")
-            for level, region in unmarked_modes(plane, levels) if self._chooses_levels else ():
-                alone = np.where(region, plane.density, np.minimum(plane.density, 0.999 * level))
+                levels = levels[max(0, np.searchsorted(levels, lowest_level(law), "right") - 1) :]
+            self._trace(panel, centres, law.density, levels, "solid")
+            for level, region in unmarked_modes(law, levels) if self._chooses_levels else ():
+                alone = np.where(region, law.density, np.minimum(law.density, 0.999 * level))
                 self._trace(panel, centres, alone, np.array([level]), "dashed")
         heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
         panel.set(title=heading, xlabel=f"$x_{pair[0]}$", ylabel=f"$x_{pair[1]}$")
@@ -165,7 +160,7 @@ class JointScene:
 
     def frame(self, panel: Axes, pair: Pair, times: ArrayLike) -> None:
         """Show where the mass is at those times, as far as the bins reach."""
-        for estimate, limits in zip(pair, ("xlim", "ylim"), strict=True):
+        for axis, (estimate, limits) in enumerate(zip(pair, ("xlim", "ylim"), strict=True)):
             intervals = [
                 read.occupied(read.bin_edges(result), density)
                 for result in self._given
@@ -174,7 +169,7 @@ class JointScene:
                 .transpose("time", "x")
                 .values
             ]
-            edges = np.concatenate([read.bin_edges(r, f"x{estimate}") for r in self._given])
+            edges = np.concatenate([pair_edges(r, pair)[axis] for r in self._given])
             bins = edges.min(), edges.max()
             low, high = np.clip(read.hull(intervals), *bins)
             panel.set(**{limits: (low, high) if low < high else bins})
@@ -192,17 +187,6 @@ class JointScene:
                 "SGD": Patch(color=self._fill(0.3)),
             }
             canvas.legend(styles=styles, below=True)
-
-
-def _plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
-    """The pooled density of two estimates, with the second along the rows."""
-    density = read.pooled(result.sel(time=time), "density")
-    axes = [f"x{i}" for i in pair[::-1]]
-    for other in set(map(str, density.dims)) - set(axes):
-        widths = xr.DataArray(np.diff(read.bin_edges(result, other)), dims=other)
-        density = (density * widths).sum(other)
-    heights, breadths = (np.diff(read.bin_edges(result, axis)) for axis in axes)
-    return Plane(np.array(density.fillna(0).transpose(*axes)), np.outer(heights, breadths))
 
 
 def _interval(limits: Any) -> Interval:

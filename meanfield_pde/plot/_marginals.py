@@ -22,6 +22,7 @@ from meanfield_pde.plot._shares import ByAtom, BySupport, Shares
 
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Shares()
+_MOST_TIMES, _WIDEST_GRID = 4, 6
 _DECADES = 5  # on a logarithmic axis
 _TINT = 0.3  # the opacity of a histogram in its curve's colour
 
@@ -31,6 +32,7 @@ def marginals(
     sgd: xr.Dataset | None = None,
     *,
     times: ArrayLike | None = None,
+    estimates: ArrayLike | None = None,
     by_atom: bool = False,
     by_support: bool = False,
     log: bool = False,
@@ -40,13 +42,17 @@ def marginals(
 ) -> Figure:
     """Each estimate's density (a row) at each time (a column): the solver's over the histogram.
 
+    More than four estimates are laid out as a grid, in which the times of each stay side by side.
+
     Parameters
     ----------
     pde, sgd
         Results of `solve` and `simulate`; either may be left out. A result of `steady_states`
         gets a column for each branch.
     times
-        The default is up to four of the times that both have.
+        The default is up to four of the times that both have, and for a grid the last of them.
+    estimates
+        Those to draw, counted from 1; all by default.
     by_atom
         Draw each atom's share w_a P_a instead of their sum. Of many atoms, the heaviest are drawn.
     by_support
@@ -57,33 +63,28 @@ def marginals(
     """
     pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
     given = [result for result in (pde, sgd) if result is not None]
-    if pde is not None and sgd is None and "branch" in pde.dims:
-        columns = {
-            _branch_name(pde.sel(branch=branch)): {"branch": branch}
-            for branch in pde.branch.values
-            if pde.marginal.sel(branch=branch).notnull().any()
-        }
-        if not columns:
-            raise InputError("This result has no steady state to draw.")
-    else:
-        columns = {f"$t$ = {t:g}": {"time": t} for t in read.shared_times(given, times, 4)}
+    chosen = read.chosen_estimates(given[0], estimates)
+    is_grid = len(chosen) > read.FEW_ESTIMATES
+    most = _MOST_TIMES
+    if is_grid:  # as many as the user's panels have room for
+        most = min(most, np.array(ax, object).size // len(chosen)) or 1
+    columns = {_heading(given[0], at): at for at in read.moments(given, "marginal", times, most)}
     if by_atom and by_support:
         raise InputError("by_atom and by_support are two ways to split a marginal: give one.")
     shares = ByAtom(given) if by_atom else BySupport(given) if by_support else _POOLED
     names = [listed(read.own_label(label), name) for name in shares.names]
-    estimates = given[0].estimate.values
-    count = len(estimates) * len(columns)
-    size = (3.0, 2.2) if count > 1 else (5.2, 3.2)
-    canvas = Canvas(ax, title, count, len(columns) if len(estimates) > 1 else 4, size)
+    canvas = _canvas(ax, title, len(chosen), len(columns))
     palette = canvas.colours(len(names)) if any(names) or canvas.taken else None
     panels = iter(canvas.axes)
-    for estimate in estimates:
+    for estimate in chosen:
         for heading, where in columns.items():
             panel = next(panels)
             draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, shares, palette, log)
-            if estimate == estimates[0]:  # no one heading fits the times of several calls
+            place = panel.get_subplotspec() if ax is None and is_grid else None
+            if place.is_first_row() if place else estimate == chosen[0]:
+                # No one heading fits the times of several calls.
                 panel.set_title("" if canvas.taken and panel.get_title() != heading else heading)
-            if heading == next(iter(columns)):
+            if place.is_first_col() if place else heading == next(iter(columns)):
                 panel.set_ylabel("density")
     if palette is None:
         explain_marginals(canvas, given)
@@ -92,6 +93,15 @@ def marginals(
         curves = dict(zip(names, drawn[-len(names) :], strict=True))
         canvas.legend(curves, _styles(given, "0.8"), shares.heading)
     return canvas.finished()
+
+
+def _canvas(ax: Panels, title: str | None, estimates: int, moments: int) -> Canvas:
+    count = estimates * moments
+    if estimates <= read.FEW_ESTIMATES:
+        size = (3.0, 2.2) if count > 1 else (5.2, 3.2)
+        return Canvas(ax, title, count, moments if estimates > 1 else _MOST_TIMES, size)
+    columns = moments * max(1, _WIDEST_GRID // moments)
+    return Canvas(ax, title, count, columns, (2.1, 1.7), group=moments)
 
 
 def draw_marginal(
@@ -200,11 +210,9 @@ def overlay(
     return canvas.finished()
 
 
-def _branch_name(branch: xr.Dataset) -> str:
-    name = f"branch {branch.branch.item()}"
-    if "stable" in branch and not branch.stable:
-        name += ", unstable"
-    if "Q" not in branch:
+def _heading(result: xr.Dataset, at: dict[str, Any]) -> str:
+    name = read.moment_name(result, at)
+    if "time" in at or "Q" not in result or result.sizes["estimate"] > read.FEW_ESTIMATES:
         return name
-    overlaps = ", ".join(f"{round(value, 3) + 0:.3f}" for value in branch.Q.values.ravel()[:4])
-    return f"{name}\n$Q = {overlaps}$"
+    Q = result["Q"].sel(at).values.ravel()[:4]
+    return f"{name}\n$Q = {', '.join(f'{round(value, 3) + 0:.3f}' for value in Q)}$"

@@ -35,6 +35,8 @@ _NAMES = {
     "recovered": "recovered components",
     "decoupled": "recovered components, decoupled",
     "error": "estimated error",
+    "closure_error": "estimated error of the closure",
+    "pair_grids": "number of pair grids",
     "runaway": "runaway tails",
     "cells": "number of cells",
     "steps": "number of steps",

@@ -51,7 +51,8 @@ def overlaps(
         colours stand for the points, and each entry has a panel.
     entries
         The pairs (estimate, source) to draw, counted from 1; all by default. Past nine, the
-        colours stand for the estimates.
+        colours stand for the estimates. By default only the entry that each estimate ends largest
+        in then has SGD's spread, and the others are faint. Of a family, they are left out.
     spread
         "std" for the mean and two standard deviations, "quantiles" for the median with the middle
         50% and 90% of the runs, or "runs" for every run.
@@ -61,8 +62,11 @@ def overlaps(
     chosen = _chosen(entries, points)
     if list(points) == [""]:
         canvas = Canvas(ax, title, size=(6.2, 3.4))
-        lines = _draw_entries(canvas, points[""], chosen, spread)
+        main = _leading(points) if entries is None and len(chosen) > _MOST_NAMED else chosen
+        lines = _draw_entries(canvas, points[""], chosen, main, spread)
     else:
+        if entries is None and len(chosen) > _MOST_PANELS:
+            chosen = _leading(points)
         if len(chosen) > _MOST_PANELS:
             raise InputError(
                 f"Each of the {len(chosen)} overlaps would get a panel: choose up to "
@@ -130,13 +134,27 @@ def _chosen(entries: Sequence[Entry] | None, points: dict[str, Paths]) -> list[E
     return list(dict.fromkeys(chosen))
 
 
-def _draw_entries(canvas: Canvas, paths: Paths, chosen: list[Entry], spread: str) -> dict[str, Any]:
-    """One problem: a colour for each entry."""
+def _leading(points: dict[str, Paths]) -> list[Entry]:
+    """Each estimate's largest entry at the end, in the theory and in the mean of the runs."""
+    entries = set()
+    for Q in (Q for pair in points.values() for Q in pair if Q is not None):
+        last = abs(Q.isel(time=-1))
+        last = last.mean("run") if "run" in last.dims else last
+        entries |= {*zip(last.estimate.values, last.idxmax("source").values, strict=True)}
+    return sorted((int(i), int(j)) for i, j in entries)
+
+
+def _draw_entries(
+    canvas: Canvas, paths: Paths, chosen: list[Entry], main: list[Entry], spread: str
+) -> dict[str, Any]:
+    """One problem: a colour for each entry. Those that are not among the `main` ones are faint."""
     few = len(chosen) <= _MOST_NAMED
     names = {entry: entry_name(*entry) if few else f"estimate {entry[0]}" for entry in chosen}
     distinct = list(dict.fromkeys(names.values()))
     palette = dict(zip(distinct, canvas.colours(len(distinct)), strict=True))
-    lines = {name: _draw(canvas.ax, paths, e, palette[name], spread) for e, name in names.items()}
+    lines = {names[e]: _draw(canvas.ax, paths, e, palette[names[e]], spread) for e in main}
+    for entry in sorted({*chosen} - {*main}):
+        _draw_faintly(canvas.ax, paths, entry, palette[names[entry]], spread)
     canvas.ax.set_ylabel("overlap $Q$")
     return thinned({name: line for name, line in lines.items() if line})
 
@@ -187,6 +205,22 @@ def _draw(panel: Axes, paths: Paths, entry: Entry, colour: Any, spread: str) -> 
     for band in bands:
         panel.fill_between(time, *band, color=colour, alpha=0.2, linewidth=0)
     return line or dots
+
+
+def _draw_faintly(panel: Axes, paths: Paths, entry: Entry, colour: Any, spread: str) -> None:
+    theory, runs = (Q if Q is None else Q.sel(estimate=entry[0], source=entry[1]) for Q in paths)
+    style: dict[str, Any] = {"color": colour, "linewidth": 0.6, "alpha": 0.5, "zorder": 1.8}
+    if theory is not None:
+        panel.plot(theory.time, theory, **style)
+    if runs is None:
+        return
+    time, Q = runs.time.values, runs.transpose("run", "time").values
+    if spread == "runs":
+        style |= {"linewidth": 0.4, "alpha": 0.2}
+        panel.plot(time, Q.T, **style)
+    else:
+        style |= {"linestyle": "-" if theory is None else "none", "marker": ".", "markersize": 2}
+        panel.plot(time, _summary(Q, spread)[0], markevery=_marked(time), **style)
 
 
 def _summary(Q: Floats, spread: str) -> tuple[Floats, list[Floats]]:

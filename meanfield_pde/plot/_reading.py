@@ -17,17 +17,21 @@ from meanfield_pde._support.checks import finite_array, refusal, scalar
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._text import quoted
+from meanfield_pde.storage.pair_axes import PAIR_AXES
 from meanfield_pde.storage.swept import open_keys
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
 
-_SELECTABLE = ("time", "branch", "estimate", "source", "atom")
+FEW_ESTIMATES = 4  # more are drawn in a more compact way
+
+_SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
 _DIMENSIONS = {  # those of them that each variable has
     **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
     **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
     "weight": ("atom",),
     "Q": ("time", "branch", "estimate", "source"),
     "Q_path": ("estimate", "source"),
+    "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
 
@@ -51,12 +55,25 @@ def holding(result: Any, variable: str, calls: str) -> xr.Dataset:
         dataset = _with_fine_marginal(dataset)
     if variable in dataset and dataset[variable].isnull().all() and "status" in dataset:
         raise InputError(f"This point of the sweep has no {variable}. {dataset.message.item()}")
+    if "status" in dataset:
+        dataset = _without_what_others_have(dataset, variable)
     dropped = [dim for dim in _SELECTABLE if dim in dataset.coords and not dataset[dim].ndim]
     dataset = dataset.expand_dims(dropped)
     for name, dims in _DIMENSIONS.items():
         if name in dataset and (extra := [dim for dim in dropped if dim not in dims]):
             dataset[name] = dataset[name].isel(dict.fromkeys(extra, 0), drop=True)
     return dataset
+
+
+def _without_what_others_have(point: xr.Dataset, variable: str) -> xr.Dataset:
+    """A sweep gives each point the estimates, sources and joint laws of all the others, as NaN."""
+    laws = [name for name in ("density", "pair_density") if name in point]
+    point = point.drop_vars([name for name in laws if point[name].isnull().all()])
+    for name in {variable, "Q"}.intersection(point):
+        for dim in {"estimate", "source"}.intersection(point[name].dims):
+            held = point[name].notnull().any([other for other in point[name].dims if other != dim])
+            point = point.isel({dim: held.values}) if held.any() else point
+    return point
 
 
 def _with_fine_marginal(result: xr.Dataset) -> xr.Dataset:
@@ -165,6 +182,25 @@ def shared_times(
     return np.array(nearest)
 
 
+def moments(
+    given: Sequence[xr.Dataset], variable: str, times: ArrayLike | None, most: int
+) -> list[dict[str, Any]]:
+    """What a plot's columns select: `shared_times`, or the branches of steady states."""
+    if len(given) > 1 or "branch" not in given[0].dims:
+        return [{"time": time} for time in shared_times(given, times, most)]
+    branches = [{"branch": branch} for branch in given[0].branch.values]
+    if not (held := [at for at in branches if given[0][variable].sel(at).notnull().any()]):
+        raise InputError("This result has no steady state to draw.")
+    return held
+
+
+def moment_name(result: xr.Dataset, at: dict[str, Any]) -> str:
+    if "time" in at:
+        return f"$t$ = {at['time']:g}"
+    is_unstable = "stable" in result and not result.stable.sel(at).all()
+    return f"branch {at['branch']}{', unstable' * is_unstable}"
+
+
 def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
     """The result at one of its times, the last by default."""
     if time is None:
@@ -195,6 +231,17 @@ def chosen_estimate(result: xr.Dataset, estimate: int) -> int:
     return int(estimate)
 
 
+def chosen_estimates(result: xr.Dataset, estimates: ArrayLike | None) -> list[int]:
+    """All by default."""
+    numbers: list[int] = result.estimate.values.tolist()
+    if estimates is None:
+        return numbers
+    wanted = finite_array("estimates", estimates, 1)
+    if not np.isin(wanted, numbers).all():
+        raise refusal("estimates", estimates, f"give some of {numbers}")
+    return list(dict.fromkeys(map(int, wanted)))
+
+
 def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
     return (result[variable] * result["weight"]).sum("atom", min_count=1)
 
@@ -215,7 +262,8 @@ def hull(intervals: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
     """The edges of the bins along `axis`, which the user may have cropped."""
-    edges, centres = result.get(f"{axis}_edge", result.get("edge")), np.atleast_1d(result[axis])
+    own = "pair_edge" if axis in PAIR_AXES else f"{axis}_edge"
+    edges, centres = result.get(own, result.get("edge")), np.atleast_1d(result[axis])
     if edges is None:
         raise InputError(f"This dataset lacks the edges of its bins along {axis}: keep them.")
     first = int(np.searchsorted(edges.values, centres[0])) - 1

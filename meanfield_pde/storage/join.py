@@ -10,12 +10,21 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.pair_axes import (
+    PAIR_AXES,
+    coarsest_edges,
+    on_coarser_bins,
+    pair_coordinates,
+)
 from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import stages_of
 
 _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
 _NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
+_OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)
+_OF_SOME_METHODS = ("density", "x1", "x2", "x3", "closure_error", "pair_grids", *_OF_PAIRS)
+_OPTIONAL = (*_NEWER, *_OF_SOME_METHODS)
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -32,19 +41,22 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     Dataset
         A result of the same kind, which can be compared, measured, drawn, saved and continued. It
         has the last stage's problem and state. A time that two stages share is the earlier one's.
+        `pair_density` lies on the coarsest of the stages' bins for it.
     """
     if isinstance(results, xr.Dataset | str) or not isinstance(results, Iterable):
         raise InputError("results is no list: give the stages in order, as [first, second].")
     if not (parts := list(results)):
         raise InputError("results is empty: give the stages in order, as [first, second].")
     _require_a_chain(parts)
-    lacking = [name for name in _NEWER if not all(name in part.variables for part in parts)]
+    lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
     parts = [part.drop_vars(lacking, errors="ignore") for part in parts]
     require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
 
     if "fine_marginal" in parts[0]:
         edges = all_edges([part["fine_edge"].to_numpy() for part in parts])
         parts = [_on_fine_edges(part, edges) for part in parts]
+    if "pair_density" in parts[0]:
+        parts = _on_the_same_pair_edges(parts)
     last, along = parts[-1], {}
     ends = [part["time"].to_numpy().max() for part in parts]
     for axis in _TIME_AXES:
@@ -63,7 +75,8 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     result = result.assign_coords({name: last[name] for name in last.coords if name not in along})
     if "steps" in last:
         result["steps"] = sum(int(part["steps"]) for part in parts)
-        result["cells"] = max(int(part["cells"]) for part in parts)
+    for name in {"cells", "pair_grids"}.intersection(last):
+        result[name] = max(int(part[name]) for part in parts)
     count = sum(stored_settings(part).get("joined", 1) for part in parts)
     settings = stored_settings(last) | ({"joined": count} if count > 1 else {})
     return result.assign_attrs(settings=to_json(settings))
@@ -74,6 +87,25 @@ def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
     finer = own.dims, on_finer_bins(own.to_numpy(), result["fine_edge"].to_numpy(), edges)
     rest = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
     return rest.assign(fine_marginal=finer)
+
+
+def _on_the_same_pair_edges(parts: list[xr.Dataset]) -> list[xr.Dataset]:
+    edges = coarsest_edges([part["pair_edge"].to_numpy() for part in parts])
+    if edges is None or not all(_has_whole_pairs(part, parts[0]) for part in parts):
+        raise InputError("results hold different parts of pair_density: give the stages whole.")
+
+    def coarser(part: xr.Dataset) -> xr.Dataset:
+        own = part["pair_density"].transpose(..., *PAIR_AXES)
+        values = on_coarser_bins(own.to_numpy(), part["pair_edge"].to_numpy(), edges)
+        rest = part.drop_dims([*PAIR_AXES, "pair_edge"]).assign_coords(pair_coordinates(edges))
+        return rest.assign(pair_density=(own.dims, values))
+
+    return list(map(coarser, parts))
+
+
+def _has_whole_pairs(part: xr.Dataset, first: xr.Dataset) -> bool:
+    bins = {part.sizes.get(axis) for axis in PAIR_AXES}
+    return bins == {part["pair_edge"].size - 1} and part["pair"].equals(first["pair"])
 
 
 def _require_a_chain(parts: list[xr.Dataset]) -> None:
@@ -100,7 +132,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
 def _layout(result: xr.Dataset) -> dict[str, object]:
     """All of it that stages must share. The state's size is each one's own."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
-    names = [name for name in names if name not in _NEWER]
+    names = [name for name in names if name not in (*_NEWER, *_OF_PAIRS)]
     axes = [name for name in names if name in result.coords and name not in _TIME_AXES]
     return {name: result.variables[name].dims for name in names} | {
         name: result.variables[name].to_numpy().tolist() for name in axes

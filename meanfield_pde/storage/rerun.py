@@ -78,6 +78,8 @@ class Request:
             for key, value in self.settings.items()
             if key in takes and value is not None and (self.kind == name or key in _PORTABLE)
         }
+        if "method" in given and self._resolved_method not in (None, given["method"].lower()):
+            stored.pop("tol", None)  # each method has a default of its own
         keywords = stored | given
         if limits is not None:
             self.problem = self.problem.replace({"output.limits": limits})
@@ -90,6 +92,12 @@ class Request:
         elif "start" in self.settings:
             self._pass_over_stages(name, is_in_time="times" in takes)
         return keywords
+
+    @property
+    def _resolved_method(self) -> str | None:
+        """That of a stored `solve`. A sweep records only the keywords that it was given."""
+        is_solved = self.kind == "solve" and "grid" not in self.settings
+        return self.settings.get("method", "joint") if is_solved else None
 
     def _earlier(self, call: Call, given: dict[str, Any], bins: Any) -> xr.Dataset:
         """The stored result continued others, which are not in the file: run them again."""

@@ -15,5 +15,6 @@ def shared_edges(problems: Collection[Problem], bins: Any) -> Floats | None:
     ends = np.array([output_edges(problem, bins)[[0, 1, -1]] for problem in problems])
     if (ends == ends[0]).all():
         return None
-    finest = min(problems, key=lambda problem: (-problem.k, problem.tau))
+    # The joint density of three estimates allows the fewest bins.
+    finest = min(problems, key=lambda problem: (problem.k != 3, -problem.k, problem.tau))
     return output_edges(finest.replace({"output.limits": [ends.min(), ends.max()]}), bins)

@@ -14,7 +14,7 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.layout import PRIOR_VARIABLES
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, stored_settings
 from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
 
 # The sweep's own attributes stand for these.
@@ -29,10 +29,14 @@ _PROVENANCE = (
     "seed",
 )
 
+# Whether a result has these goes by its method, and so by its number of estimates.
+BY_METHOD = ("density", "density_error", "pair_density", "closure_error", "pair_grids")
+
 _NEEDED_TO_READ = {
     "density": ("edge", *PRIOR_VARIABLES),
     "marginal": ("edge", *PRIOR_VARIABLES),
     "fine_marginal": ("fine_edge", *PRIOR_VARIABLES),
+    "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "outside_mass": ("weight",),
 }
 
@@ -75,14 +79,15 @@ class Job:
     problem: Problem
     keywords: dict[str, Any]
     keep: tuple[str, ...] | None
+    optional: tuple[str, ...] = ()  # the names to keep that a point may lack
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lambdas and a script's own functions then reach the workers of any executor."""
-        return _unpack, (cloudpickle.dumps((self.call, self.problem, self.keywords, self.keep)),)
+        return _unpack, (cloudpickle.dumps(vars(self)),)
 
 
 def _unpack(packed: bytes) -> Job:
-    return Job(*pickle.loads(packed))
+    return Job(**pickle.loads(packed))
 
 
 def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
@@ -97,8 +102,10 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
             return PointResult(warnings=caught, failure=(type(error).__name__, str(error)))
     if not isinstance(result, xr.Dataset):
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
-    result = result[_kept(result, job.keep)]
+    result = result[_kept(result, job.keep, job.optional)]
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
+    if result.attrs.get("kind") == "solve" and "settings" in result.attrs:
+        attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
     return PointResult(
         {str(name): _bare(array) for name, array in result.data_vars.items()},
         {str(name): _bare(array) for name, array in result.coords.items()},
@@ -107,7 +114,7 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     )
 
 
-def _kept(result: xr.Dataset, keep: tuple[str, ...] | None) -> list[str]:
+def _kept(result: xr.Dataset, keep: tuple[str, ...] | None, optional: tuple[str, ...]) -> list[str]:
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
     if keep is None:
         return [
@@ -117,7 +124,7 @@ def _kept(result: xr.Dataset, keep: tuple[str, ...] | None) -> list[str]:
         ]
     for name in keep:
         # An empty result, as where no steady state exists, may well lack what the others have.
-        if name not in names and all(result.sizes.values()):
+        if name not in (*names, *optional) and all(result.sizes.values()):
             raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
     keep = (*keep, *(needed for name in keep for needed in _NEEDED_TO_READ.get(name, ())))
     return [name for name in dict.fromkeys(keep) if name in names]

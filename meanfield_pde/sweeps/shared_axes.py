@@ -1,10 +1,17 @@
-"""One `path_time` and one `fine_x` for all the points, though each has refined them for itself."""
+"""One `path_time`, `fine_x` and axes of pairs for all the points, though each chose its own."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
+from meanfield_pde.storage.pair_axes import (
+    PAIR_AXES,
+    coarsest_edges,
+    on_coarser_bins,
+    pair_coordinates,
+    pair_of,
+)
 from meanfield_pde.sweeps.point import Array, PointResult
 
 _AXIS = "path_time"
@@ -47,3 +54,34 @@ def share_fine_axis(results: Sequence[PointResult]) -> None:
         result.variables["fine_marginal"] = array._replace(values=values)
         for name, axis in fine_coordinates(edges).items():
             result.coordinates[name] = Array((name,), axis, {})
+
+
+def share_pair_axes(results: Sequence[PointResult]) -> None:
+    """Put the pairs' densities on the coarsest of their bins, and each pair in one place."""
+    paired = [result for result in results if _has_whole_pairs(result)]
+    if not paired:
+        return
+    edges = coarsest_edges([result.coordinates["pair_edge"].values for result in paired])
+    names = sorted({name for r in paired for name in r.coordinates["pair"].values}, key=pair_of)
+    for result in paired:
+        array, own = result.variables["pair_density"], result.coordinates
+        values = array.values
+        if edges is not None:
+            values = on_coarser_bins(values, own["pair_edge"].values, edges)
+            own |= {name: Array((name,), x, {}) for name, x in pair_coordinates(edges).items()}
+        if len(places := [names.index(name) for name in own["pair"].values]) < len(names):
+            axis = array.dims.index("pair")
+            spread = np.full((*values.shape[:axis], len(names), *values.shape[axis + 1 :]), np.nan)
+            spread.swapaxes(0, axis)[places] = values.swapaxes(0, axis)
+            values, own["pair"] = spread, Array(("pair",), np.array(names), {})
+        result.variables["pair_density"] = array._replace(values=values)
+
+
+def _has_whole_pairs(result: PointResult) -> bool:
+    """A user's own call may have selected from them, or laid more variables along their axes."""
+    along = [name for name, a in result.variables.items() if {"pair", *PAIR_AXES} & {*a.dims}]
+    if along != ["pair_density"] or not {"pair", "pair_edge"} <= result.coordinates.keys():
+        return False
+    dims, values, _ = result.variables["pair_density"]
+    bins = result.coordinates["pair_edge"].values.size - 1
+    return "pair" in dims and dims[-2:] == PAIR_AXES and values.shape[-2:] == (bins, bins)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from meanfield_pde.storage.layout import Variables
 from meanfield_pde.sweeps.grid import Point, SweepGrid
 from meanfield_pde.sweeps.point import Array, PointResult
-from meanfield_pde.sweeps.shared_axes import share_fine_axis, share_path_time
+from meanfield_pde.sweeps.shared_axes import share_fine_axis, share_pair_axes, share_path_time
 
 _OWN_NAMES = ("status", "message", "seed")
 _BLANKS = {"b": False, "U": "", "S": b"", "M": "NaT", "m": "NaT"}
@@ -27,6 +27,7 @@ def stack(
     good = {point: outcomes[point] for point in sorted(outcomes) if not outcomes[point].failure}
     share_path_time(list(good.values()))
     share_fine_axis(list(good.values()))
+    share_pair_axes(list(good.values()))
     variables = _by_name({point: outcome.variables for point, outcome in good.items()})
     coordinates = _by_name({point: outcome.coordinates for point, outcome in good.items()})
     attrs = {}

@@ -17,7 +17,7 @@ from meanfield_pde._support.checks import refusal, suggestion, whole_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.errors import WARNINGS, InputError, Interrupted, RunError
+from meanfield_pde.errors import WARNINGS, InputError, InputWarning, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
@@ -26,7 +26,7 @@ from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
 from meanfield_pde.sweeps.grid import Point, SweepGrid
-from meanfield_pde.sweeps.point import Job, PointResult
+from meanfield_pde.sweeps.point import BY_METHOD, Job, PointResult
 from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.stacking import stack
 from meanfield_pde.sweeps.thread_warnings import collecting_warnings
@@ -94,7 +94,8 @@ def sweep(
             bins = continued_bins(start, problem, bins)
         edges = shared_edges(problems.values(), bins)
         keywords |= {} if edges is None else {"bins": edges}
-    job = Job(call, problem, dict(keywords), _names(keep))
+    optional = BY_METHOD if len({own.k for own in problems.values()}) > 1 else ()
+    job = Job(call, problem, dict(keywords), _names(keep), optional)
     settings = {
         "call": _name(call),
         "grid": {axis.key: axis.values for axis in points.axes},
@@ -153,6 +154,10 @@ def sweep(
             f"Every point of the sweep failed, the first with {kind}: {reason}", gathered()
         )
     _report(points, outcomes)
+    for name in job.keep or ():
+        if name in optional and not any(name in own.variables for own in outcomes.values()):
+            message = f"keep names {name}, which the method of no point gives."
+            warnings.warn(message, InputWarning, stacklevel=2)
     whole: xr.Dataset | None = None
     with interruptible("The sweep", lambda: whole):
         hold()  # stacking empties the points' own results

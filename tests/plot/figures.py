@@ -12,6 +12,7 @@ PLOTS = {
     "joint": (lambda r: (r.pde, r.sgd), 2),
     "marginals": (lambda r: (r.pde, r.sgd), 4),
     "overlaps": (lambda r: (r.ode, r.sgd), 1),
+    "overlap_matrix": (lambda r: (r.ode, r.sgd), 6),
     "overlay": (lambda r: (r.along_tau,), 1),
     "history": (lambda r: (r.pde1,), 1),
     "learnability": (lambda r: (r.learnability,), 2),

@@ -1,0 +1,100 @@
+"""Q as a matrix."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._colours import INK
+
+_CALLS = "solve, solve_overlap, simulate or steady_states"
+_MOST_TICKS, _MOST_WRITTEN = 12, 6  # along a side
+
+
+def overlap_matrix(
+    theory: xr.Dataset | None = None,
+    sgd: xr.Dataset | None = None,
+    *,
+    times: ArrayLike | None = None,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """Q as a heat map at each time (a column), with the estimates down and the sources across.
+
+    Parameters
+    ----------
+    theory, sgd
+        A result of `solve` or `solve_overlap`, and one of `simulate`; either may be left out. Each
+        gets a row, SGD by the mean of its runs, and a third row has their difference on a scale of
+        its own. A result of `steady_states` gets a column for each branch.
+    times
+        The default is up to four of the times that both have.
+    """
+    theory, sgd = read.theory_and_simulation(theory, sgd, "Q", _CALLS)
+    given = [result for result in (theory, sgd) if result is not None]
+    moments = read.moments(given, "Q", times, 4)
+    rows = {_row_name(result): [_matrix(result, at) for at in moments] for result in given}
+    overlaps = ScalarMappable(Normalize(-1, 1), "RdBu_r")
+    scales = [overlaps] * len(rows)
+    if len(given) == 2:
+        gaps = [runs - limit for limit, runs in zip(*rows.values(), strict=True)]
+        largest = max(float(abs(gap).max()) for gap in gaps)
+        reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
+        rows["SGD $-$ theory"] = gaps
+        scales.append(ScalarMappable(Normalize(-reach, reach), "PuOr_r"))
+
+    count = len(rows) * len(moments)
+    size = (2.6, 2.5) if count > 1 else (4.6, 3.8)
+    canvas = Canvas(ax, title, count, len(moments) if len(rows) > 1 else 4, size)
+    panels = np.reshape(np.array(canvas.axes, object), (len(rows), -1))
+    for (name, matrices), scale, row in zip(rows.items(), scales, panels, strict=True):
+        for matrix, panel in zip(matrices, row, strict=True):
+            _draw(panel, matrix, scale, write=scale is overlaps)
+        row[0].set_ylabel(f"{name}\nestimate" if sgd is not None else "estimate")
+    for top, bottom, at in zip(panels[0], panels[-1], moments, strict=True):
+        top.set_title(read.moment_name(given[0], at))
+        bottom.set_xlabel("source")
+    bar = canvas.ax.figure.colorbar
+    bar(overlaps, ax=panels[: len(given)], label="overlap $Q$", aspect=20 * len(given), pad=0.02)
+    if len(given) == 2:
+        bar(scales[-1], ax=panels[-1], label="difference", pad=0.02)
+    return canvas.finished()
+
+
+def _row_name(result: xr.Dataset) -> str:
+    if not read.is_simulated(result):
+        return "theory"
+    runs = result.sizes.get("run", 1)
+    return f"SGD, mean of {runs} runs" if runs > 1 else "SGD"
+
+
+def _matrix(result: xr.Dataset, at: dict[str, Any]) -> xr.DataArray:
+    Q = result["Q"].sel(at)
+    return (Q.mean("run") if "run" in Q.dims else Q).transpose("estimate", "source")
+
+
+def _draw(panel: Axes, matrix: xr.DataArray, scale: ScalarMappable, write: bool) -> None:
+    k, p = matrix.shape
+    edges = np.arange(p + 1) - 0.5, np.arange(k + 1) - 0.5
+    low, high = scale.get_clim()
+    panel.pcolormesh(*edges, matrix.values, cmap=scale.get_cmap(), vmin=low, vmax=high)
+    panel.set(ylim=(k - 0.5, -0.5), box_aspect=np.clip(k / p, 1 / 3, 3))
+    for axis, dim in (panel.xaxis, "source"), (panel.yaxis, "estimate"):
+        labels = matrix[dim].values
+        step = 1 if len(labels) <= _MOST_TICKS else 5 * -(-len(labels) // 40)
+        places = np.arange(step - 1, len(labels), step)
+        axis.set_ticks(places, map(str, labels[places]))
+    panel.tick_params(length=0, labelsize="small")
+    panel.spines[:].set(visible=True, color="0.7")
+    if write and max(k, p) <= _MOST_WRITTEN:
+        for (i, j), value in np.ndenumerate(matrix.values):
+            text = f"${round(value, 2) + 0:.2f}$"
+            ink = "white" if abs(value) > 0.6 else INK
+            panel.text(j, i, text, color=ink, ha="center", va="center", fontsize="x-small")

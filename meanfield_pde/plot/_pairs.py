@@ -1,0 +1,109 @@
+"""The law of two estimates, from whatever a result holds of it."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._contours import Plane
+from meanfield_pde.storage.pair_axes import PAIR_AXES, pair_of
+
+Pair = tuple[int, int]
+
+_MOST_PAIRS = 3  # by default
+_LAST_STATE = ("state_estimates", "state_time")
+
+
+def has_pair_laws(result: xr.Dataset) -> bool:
+    """At all of its times."""
+    return "density" in result or "pair_density" in result
+
+
+def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
+    """The result at the times when it has them. Of many estimates, SGD has them only at its end."""
+    if has_pair_laws(result):
+        return result
+    if not read.is_simulated(result):
+        remedy = 'plot its marginals, or solve with method="pairs"'
+        raise InputError(f"This result has no joint density, nor one of pairs: {remedy}.")
+    if not all(name in result for name in _LAST_STATE):
+        raise InputError("This simulation has no joint histogram: plot its marginals.")
+    end = result["state_time"].values.ravel()[0]
+    wanted = [end] if times is None else read.shared_times([result], times, 1)
+    if end not in result.time.values or any(time != end for time in wanted):
+        raise InputError(
+            f"Of more than three estimates, SGD has a joint histogram only at its last time, "
+            f"t = {end:g}: draw that time, the theory alone, or the marginals."
+        )
+    return result.sel(time=[end])
+
+
+def chosen_pairs(given: Sequence[xr.Dataset], estimates: Any) -> list[Pair]:
+    """The user's pair or pairs. By default all of a few, or else those that compete most."""
+    numbers = given[0].estimate.values.tolist()
+    held = list(combinations(sorted(numbers), 2))
+    for result in given:
+        if "pair_density" in result:
+            named = set(map(pair_of, result["pair"].values))
+            held = [pair for pair in held if pair in named]
+    if not held:
+        raise InputError("This selection holds no pair of its estimates: select more.")
+    if estimates is None:
+        return held if len(held) <= _MOST_PAIRS else _competing(given[0], held)
+    pairs = np.array(estimates, object, ndmin=2)
+    is_table = pairs.ndim == 2 and pairs.shape[1] == 2 and pairs.size
+    if not is_table or not all(_are_two_of(numbers, *pair) for pair in pairs):
+        remedy = f"give two different numbers of {numbers}, or a list of such pairs"
+        raise refusal("estimates", estimates, remedy)
+    if any((min(pair), max(pair)) not in held for pair in pairs):
+        raise refusal("estimates", estimates, f"this selection holds only the pairs {held}")
+    return [(int(i), int(j)) for i, j in pairs]
+
+
+def _are_two_of(numbers: list[int], first: Any, second: Any) -> bool:
+    return all(np.isscalar(i) and i in numbers for i in (first, second)) and first != second
+
+
+def _competing(result: xr.Dataset, pairs: list[Pair]) -> list[Pair]:
+    """Those that overlap the same sources most, by Σ_l |Q_il Q_jl| summed over the times."""
+    if "Q" not in result:
+        return pairs[:_MOST_PAIRS]
+    sizes = {i: abs(result["Q"].sel(estimate=i).values) for i in result.estimate.values}
+    return sorted(pairs, key=lambda pair: -(sizes[pair[0]] * sizes[pair[1]]).sum())[:_MOST_PAIRS]
+
+
+def pair_edges(result: xr.Dataset, pair: Pair) -> list[Floats]:
+    """Those of the bins along the first of the pair, and along the second."""
+    if not has_pair_laws(result):
+        return [read.bin_edges(result)] * 2
+    return [read.bin_edges(result, axis) for axis in _axes(result, pair)]
+
+
+def plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
+    """The pooled density of two estimates, with the second along the rows."""
+    across, up = pair_edges(result, pair)
+    area, state = np.outer(np.diff(up), np.diff(across)), result.sel(time=time)
+    if not has_pair_laws(result):
+        x, y = (state["state_estimates"].sel(estimate=i).values.ravel() for i in pair)
+        return Plane(np.histogram2d(y, x, [up, across])[0] / (len(x) * area), area)
+    if "density" in result:
+        density = read.pooled(state, "density")
+    else:
+        density = read.pooled(state.sel(pair=f"x{min(pair)}_x{max(pair)}"), "pair_density")
+    axes = _axes(result, pair)[::-1]
+    for other in set(map(str, density.dims)) - set(axes):
+        widths = xr.DataArray(np.diff(read.bin_edges(result, other)), dims=other)
+        density = (density * widths).sum(other)
+    return Plane(np.array(density.fillna(0).transpose(*axes)), area)
+
+
+def _axes(result: xr.Dataset, pair: Pair) -> Sequence[str]:
+    if "density" in result:
+        return [f"x{i}" for i in pair]
+    return PAIR_AXES if pair[0] < pair[1] else PAIR_AXES[::-1]
