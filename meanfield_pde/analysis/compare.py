@@ -56,7 +56,7 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         variables = _densities(pde, sgd, error) | variables
         joint = variables["distance"][1] <= variables["distance_limit"][1]
         marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
-        law = _law_name(pde, at_fault=~marginals.all(0))
+        law = _law_name(pde, ~marginals.all(0))
         fails[law] = ~(joint & marginals.all(1))
     elif runs == 1:
         raise InputError(
@@ -133,12 +133,13 @@ def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     }
 
 
-def _law_name(pde: xr.Dataset, at_fault: np.ndarray) -> str:
+def _law_name(pde: xr.Dataset, named: np.ndarray) -> str:
+    """What was judged. Of marginals, those of the `named` estimates, unless that is all or none."""
     if "density" in pde:
         return "the density"
-    if at_fault.all() or not at_fault.any():
+    if named.all() or not named.any():
         return "the marginals"
-    *others, last = map(str, pde["estimate"].to_numpy()[at_fault])
+    *others, last = map(str, pde["estimate"].to_numpy()[named])
     if not others:
         return f"the marginal of estimate {last}"
     return f"the marginals of estimates {', '.join(others)} and {last}"
@@ -161,8 +162,11 @@ def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
     """Where the densities would agree even if the theory were wrong."""
     times, remarks = result["time"].to_numpy(), []
     joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
-    marginal = result["marginal_limit"].to_numpy().max(1) > _LAX_LIMIT
+    each = result["marginal_limit"].to_numpy() > _LAX_LIMIT
+    marginal = each.any(1)
     lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
+    if "density" not in pde:
+        lax = {_law_name(pde, each.any(0)): marginal}
     for what, at in lax.items():
         if at.any():
             remarks.append(

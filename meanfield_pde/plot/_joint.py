@@ -112,11 +112,12 @@ class JointScene:
         cmap: Colormap | str | None = None,
     ) -> None:
         self._pde = pde
-        self._given = [with_pair_laws(result, times) for result in (pde, sgd) if result is not None]
+        given = [result for result in (pde, sgd) if result is not None]
+        self._given = [with_pair_laws(result, times) for result in given]
         if levels is not None and pde is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
         self.times = read.shared_times(self._given, times, most)
-        self.pairs = chosen_pairs(self._given, estimates)
+        self.pairs = chosen_pairs(given, estimates)
         planes = (plane(self._given[0], pair, t) for pair in self.pairs for t in self.times)
         peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
         top = max(*peaks, 1e-12)
@@ -145,7 +146,7 @@ class JointScene:
                 alone = np.where(region, law.density, np.minimum(law.density, 0.999 * level))
                 self._trace(panel, centres, alone, np.array([level]), "dashed")
         heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
-        panel.set(title=heading, xlabel=f"$x_{pair[0]}$", ylabel=f"$x_{pair[1]}$")
+        panel.set(title=heading, xlabel=f"$x_{{{pair[0]}}}$", ylabel=f"$x_{{{pair[1]}}}$")
 
     def _trace(
         self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, style: str

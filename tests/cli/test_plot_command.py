@@ -110,7 +110,7 @@ def test_an_mp4_is_an_animation_and_needs_ffmpeg():
     [
         ("sweep.nc --at tau=0.02", "choose among 0.01, 0.0333333"),
         ("sweep.nc --at tau=0.01,0.0333333", "give one value"),
-        ("sweep.nc --at regularizer.kind=1", "give one of 'l1', 'mcp'"),
+        ("sweep.nc --at regularizer.kind=1", "one of 'l1', 'mcp'"),
         ("sweep.nc --at lambda=1", "keys tau, regularizer.kind"),
         ("pde.nc --at tau=0.01", "a sweep's file"),
         ("sweep.nc --kind marginals", "--at KEY=VALUE"),

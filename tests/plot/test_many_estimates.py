@@ -78,9 +78,13 @@ def test_of_a_hundred_overlaps_those_that_win_stand_out(ten, runs):
 
 def test_the_default_pairs_are_those_that_compete_most(four):
     panels = plot.joint(four.pairs, times=6).axes[:-1]
-    assert labels(panels) == [("$x_2$", "$x_4$"), ("$x_1$", "$x_3$"), ("$x_3$", "$x_4$")]
+    assert labels(panels) == [
+        ("$x_{2}$", "$x_{4}$"),
+        ("$x_{1}$", "$x_{3}$"),
+        ("$x_{3}$", "$x_{4}$"),
+    ]
     assert labels(plot.joint(four.pairs.sel(pair="x1_x2"), times=6).axes[:-1]) == [
-        ("$x_1$", "$x_2$")
+        ("$x_{1}$", "$x_{2}$")
     ]
 
 
@@ -118,7 +122,7 @@ def test_a_pair_or_a_marginal_is_animated(four, tmp_path, monkeypatch, names, es
     given = [getattr(four, name) for name in names]
     with Image.open(plot.animation(*given, path=tmp_path / "a.gif", estimates=estimates)) as gif:
         assert gif.n_frames == 2
-    expected = ("$x_{3}$", "density") if estimates == 3 else ("$x_4$", "$x_2$")
+    expected = ("$x_{3}$", "density") if estimates == 3 else ("$x_{4}$", "$x_{2}$")
     assert labels(seen[0].axes)[0] == expected
 
 
