@@ -22,9 +22,7 @@ from meanfield_pde.storage.stages import stages_of
 _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
 _NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
-_OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)
-_OF_SOME_METHODS = ("density", "x1", "x2", "x3", "closure_error", "pair_grids", *_OF_PAIRS)
-_OPTIONAL = (*_NEWER, *_OF_SOME_METHODS)
+_OPTIONAL = (*_NEWER, "pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has no pairs
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -41,7 +39,8 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     Dataset
         A result of the same kind, which can be compared, measured, drawn, saved and continued. It
         has the last stage's problem and state. A time that two stages share is the earlier one's.
-        `pair_density` lies on the coarsest of the stages' bins for it.
+        `pair_density` lies on the coarsest of the stages' bins for it, and is left out if a stage
+        has none.
     """
     if isinstance(results, xr.Dataset | str) or not isinstance(results, Iterable):
         raise InputError("results is no list: give the stages in order, as [first, second].")
@@ -132,7 +131,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
 def _layout(result: xr.Dataset) -> dict[str, object]:
     """All of it that stages must share. The state's size is each one's own."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
-    names = [name for name in names if name not in (*_NEWER, *_OF_PAIRS)]
+    names = [name for name in names if name not in _OPTIONAL]
     axes = [name for name in names if name in result.coords and name not in _TIME_AXES]
     return {name: result.variables[name].dims for name in names} | {
         name: result.variables[name].to_numpy().tolist() for name in axes

@@ -38,7 +38,7 @@ def test_a_stored_tol_goes_with_the_stored_method():
     assert solved("--tol 0.02 -o b.nc", "a.nc") == ("pairs", 0.02)
     assert solved("--method pairs -o c.nc", "b.nc") == ("pairs", 0.02)
     assert solved("--method joint -o d.nc", "b.nc") == ("joint", 1e-3)
-    assert "did you mean 'pairs'" in run("solve --method pair -o e.nc", ONE, status=2)
+    assert "marginals" in run("solve --method pair -o e.nc", ONE, status=2)
 
 
 def test_a_sweep_takes_the_method_and_keeps_it():

@@ -37,3 +37,11 @@ def test_stages_are_joined_on_the_coarser_bins_of_their_pairs(four, monkeypatch)
     assert whole.closure_error.time.values.tolist() == [0, 6, 7]
     with pytest.raises(mf.InputError, match="parts of pair_density"):
         mf.join([four.pairs.isel(pair=[0]), second])
+
+
+def test_stages_by_both_closures_are_joined_without_the_pairs(four):
+    second = mf.solve(four.problem, [7], method="marginals", tol=0.05, start=four.pairs)
+    whole = mf.join([four.pairs, second])
+    assert set(whole.variables) == set(second.variables)
+    assert whole.marginal[:2].equals(four.pairs.marginal)
+    assert whole.pair_grids == four.pairs.pair_grids
