@@ -110,14 +110,18 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
 def encoded(result: xr.Dataset) -> memoryview:
     """The file's bytes. HDF5 writes to memory, because it does not recover from a full disk."""
     require_memory(1.5 * result.nbytes, "Saving the result", "save a selection of its times")
-    checksums = {
+    encoding: dict[Any, dict[str, Any]] = {
         name: {"fletcher32": True}
         for name, variable in result.variables.items()
         if variable.dtype.kind in "fiub" and variable.ndim and variable.size
     }
+    if "pair_density" in encoding:  # it is very large, and mostly zeros
+        shape = result["pair_density"].shape
+        planes = (*[1] * len(shape[:-2]), *shape[-2:])
+        encoding["pair_density"] |= {"zlib": True, "complevel": 1, "chunksizes": planes}
     buffer = io.BytesIO()
     try:
-        result.drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=checksums)
+        result.drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
     except (TypeError, ValueError, NotImplementedError) as error:
         remedy = "keep only numbers and text in its variables and attributes"
         raise InputError(f"result cannot be stored as netCDF ({error}): {remedy}.") from None

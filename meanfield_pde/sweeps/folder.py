@@ -81,8 +81,9 @@ class Folder:
         for group, named in ("variables", outcome.variables), ("coordinates", outcome.coordinates):
             index[group] = [(name, array.dims, array.attrs) for name, array in named.items()]
             arrays |= {f"{group}{i}": array.values for i, array in enumerate(named.values())}
+        save = np.savez_compressed if "pair_density" in outcome.variables else np.savez
         with replacing(self._files(point)[0]) as file:
-            np.savez(file, index=json.dumps(index), **arrays)
+            save(file, index=json.dumps(index), **arrays)
 
     def _files(self, point: Point) -> list[Path]:
         return [self._path / f"{name}.npz" for name in self._names[point]]
