@@ -174,7 +174,10 @@ def save(name, folder):
     figure.savefig(png := io.BytesIO(), dpi=100)
     plt.close(figure)
     file = Path(folder, f"gallery-{name}.png")
-    Image.open(png).convert("RGB").quantize(dither=Image.Dither.NONE).save(file, optimize=True)
+    picture = Image.open(png).convert("RGB")
+    if name != "matrix":  # whose two colour maps need more
+        picture = picture.quantize(dither=Image.Dither.NONE)
+    picture.save(file, optimize=True)
     return file
 
 

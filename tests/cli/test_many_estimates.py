@@ -1,7 +1,6 @@
 """The commands, with the closures and with many estimates."""
 
 import io
-import json
 import re
 import shlex
 from pathlib import Path
@@ -13,6 +12,8 @@ from click.testing import CliRunner
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
+from meanfield_pde.storage.rerun import Request
+from meanfield_pde.sweeps.rerun import sweep_keywords
 
 ONE = Path(__file__).parents[2] / "examples" / "one-sparse-component.toml"
 TEN = ONE.with_name("ten-l1.toml")
@@ -29,23 +30,25 @@ def cells(text):
 
 
 def test_a_stored_tol_goes_with_the_stored_method():
-    def solved(options, file):
-        run(f"solve --times 0 {options}", file)
-        settings = json.loads(mf.load(options.split()[-1]).attrs["settings"])
-        return settings["method"], settings["tol"]
+    assert "pairs, with tol = 0.01" in run("solve --times 0 --method pairs -o a.nc", ONE)
+    stored = Request.read(Path("a.nc"), {})
+    for given, expected in [
+        ({}, ("pairs", 0.01)),
+        ({"method": "pairs"}, ("pairs", 0.01)),
+        ({"method": "joint"}, ("joint", None)),
+        ({"method": "joint", "tol": 0.02}, ("joint", 0.02)),
+    ]:
+        keywords = stored.keywords(mf.solve, given)
+        assert (keywords["method"], keywords.get("tol")) == expected
+    assert "marginals" in run("solve --method pair -o b.nc", ONE, status=2)
 
-    assert solved("--method pairs -o a.nc", ONE) == ("pairs", 1e-2)
-    assert solved("--tol 0.02 -o b.nc", "a.nc") == ("pairs", 0.02)
-    assert solved("--method pairs -o c.nc", "b.nc") == ("pairs", 0.02)
-    assert solved("--method joint -o d.nc", "b.nc") == ("joint", 1e-3)
-    assert "marginals" in run("solve --method pair -o e.nc", ONE, status=2)
 
-
-def test_a_sweep_takes_the_method_and_keeps_it():
-    run("sweep --over tau=0.01 --times 0 --method marginals --recovery --workers 1 -o a.nc", ONE)
-    run("sweep a.nc --workers 1 -o b.nc")
-    assert mf.load("b.nc").attrs["method"] == "marginals"
-    assert "auc" in mf.load("b.nc")
+def test_a_sweep_takes_the_method_and_keeps_it_and_a_tol_that_was_given():
+    options = "--times 0 --method marginals --tol 0.02 --recovery --keep auc"
+    assert "auc[1]" in run(f"sweep --over tau=0.01 {options} -o a.nc", ONE)
+    for given, method in ({}, "marginals"), ({"method": "pairs"}, "pairs"):
+        again = sweep_keywords(Path("a.nc"), {}, {}, None, False, None, given)
+        assert (again["method"], again["tol"]) == (method, 0.02)
 
 
 def test_a_summary_has_a_row_for_each_of_ten_estimates():
@@ -68,9 +71,8 @@ def test_a_sweep_of_ten_estimates_has_the_range_over_them():
     np.testing.assert_allclose(printed, expected, rtol=1e-5)
 
 
-def test_compare_table_and_plot_take_a_stored_closure(four):
-    mf.save(four.pairs, "pde.nc")
-    mf.save(four.sgd, "sgd.nc")
+def test_compare_table_and_plot_take_a_closure(four, monkeypatch):
+    monkeypatch.setattr(mf, "load", {Path("pde.nc"): four.pairs, Path("sgd.nc"): four.sgd}.get)
     assert "that of the marginal" in run("compare pde.nc sgd.nc")
     text = run("table pde.nc --value pair_density --pooled --at pair=x2_x4 --at time=6")
     table = pd.read_csv(io.StringIO(text)).pivot(index="pair_x1", columns="pair_x2")

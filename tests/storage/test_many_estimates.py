@@ -1,11 +1,11 @@
 """The closures' results in files, and as stages."""
 
+import h5py
 import numpy as np
 import pytest
 
 import meanfield_pde as mf
 from meanfield_pde.storage import axes
-from meanfield_pde.storage.netcdf import encoded
 from meanfield_pde.storage.pair_axes import coarsest_edges, on_coarser_bins
 
 
@@ -13,8 +13,8 @@ def test_a_file_gives_back_the_pairs_by_their_names(four, tmp_path):
     mf.save(four.pairs, tmp_path / "pairs.nc")
     loaded = mf.load(tmp_path / "pairs.nc")
     assert loaded.identical(four.pairs)
-    empty = four.pairs.assign(pair_density=0 * four.pairs.pair_density)
-    assert len(encoded(empty)) < (tmp_path / "pairs.nc").stat().st_size
+    with h5py.File(tmp_path / "pairs.nc") as file:
+        assert file["pair_density"].id.get_storage_size() < 0.8 * loaded.pair_density.nbytes
     np.testing.assert_array_equal(loaded.pair_density.sel(pair="x2_x4"), loaded.pair_density[:, 4])
 
 
