@@ -166,7 +166,7 @@ def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
     marginal = each.any(1)
     lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
     if "density" not in pde:
-        lax = {_law_name(pde, each.any(0)): marginal}
+        lax = {_law_name(pde, each.sum(0) > 0): marginal}
     for what, at in lax.items():
         if at.any():
             remarks.append(
