@@ -11,7 +11,6 @@ from meanfield_pde.density.method import S
 from meanfield_pde.density.refinement import Checkpoint, Refinement
 
 _LOOSE = 3e-3
-_GRIDS_SHARE = 0.6  # of the tolerance
 _STEP = 8
 _PROGRESS = 0.7  # the most that may be left of an error, for one more step to be worth it
 
@@ -38,7 +37,7 @@ class Control(Generic[S]):
         of_grids = of_pairs = max(tol, _LOOSE)
         before = last_closure = float("inf")
         while True:
-            now = self._attempt(of_grids * (1 if start else _GRIDS_SHARE), of_pairs, start)
+            now = self._attempt(of_grids, of_pairs, start)
             error, grids, closure = (
                 e.max() for e in (now.error, now.grid_error, now.closure_error)
             )

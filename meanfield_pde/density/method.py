@@ -40,8 +40,8 @@ class Marginal(NamedTuple):
     masses: Floats  # (atom, cell)
 
 
-# The joint law of each two coordinates, in the order of `itertools.combinations`: its masses (atom,
-# bin, bin) on bins that the method was given, and as much of its error as shows without another run.
+# The joint law of each two coordinates, in the order of `itertools.combinations`: its masses
+# (atom, bin, bin) on bins that the method was given, and the error that shows without another run.
 PairLaws = Callable[[], Iterator[tuple[Floats, float]]]
 
 

@@ -18,6 +18,7 @@ from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
+_SLOWEST_OF_MARGINALS = 0.6  # the same for a closure, which a rough run then checks once more
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 _WITHIN_REACH = 3  # times the `joint_aim`, from where one more run will meet it
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
@@ -51,7 +52,9 @@ def joint_aim(tol: float) -> float:
     return max(1e-2, 10 * tol)
 
 
-def _error_left(now: _Distance, last: _Distance | None, amplifies: bool) -> Floats:
+def _error_left(
+    now: _Distance, last: _Distance | None, amplifies: bool, first_fall: float = _SLOWEST
+) -> Floats:
     """The finer run's error, from its distance to the run before and that run's to the one before.
 
     At the scheme's order the distance is seven times the error. The rest is a safety margin.
@@ -64,7 +67,7 @@ def _error_left(now: _Distance, last: _Distance | None, amplifies: bool) -> Floa
     if now.grows_late and not (converges or amplifies):
         return distance + np.inf
     if last is None:
-        return distance + np.inf if amplifies else distance * _SLOWEST / (1 - _SLOWEST)
+        return distance + np.inf if amplifies else distance * first_fall / (1 - first_fall)
     # Where convergence is slow, the distances still to come add up to more than this one.
     fall = min(distance.max() / (last.by_time.max() + 1e-300), _SLOWEST)
     # A distance well below the expected eighth of the last may be small by chance.
@@ -90,8 +93,7 @@ class Refinement(Generic[S]):
         """
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
         self._margin = closure_margin
-        # At a closure's loose tolerance, a very coarse run is the cheapest way to have three.
-        self._resolutions = np.append([] if closure_margin is None else 1.5 / _RATIO, _RESOLUTIONS)
+        self._first_fall = _SLOWEST if closure_margin is None else _SLOWEST_OF_MARGINALS
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # its own only where `tol` is for the marginals alone
@@ -146,7 +148,7 @@ class Refinement(Generic[S]):
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Up to `tol`, and to the resolution `least` at any rate."""
         last_distance = last_joint = None
-        for resolution in self._resolutions[least / 2.01 < self._resolutions]:
+        for resolution in _RESOLUTIONS[least / 2.01 < _RESOLUTIONS]:
             work, coarser = self._budget.work, self.best if self.has_all_times else None
             try:
                 run = self._run(resolution, start)
@@ -159,7 +161,7 @@ class Refinement(Generic[S]):
                 self._coarser = coarser if coarser.cruder else None
                 distance = self._distance(run, coarser)
                 amplifies = run.path.amplification() > _AMPLIFYING
-                left = _error_left(distance, last_distance, amplifies)
+                left = _error_left(distance, last_distance, amplifies, self._first_fall)
                 self.error = np.maximum(left, run.known_error)
                 self._coarse, last_distance, self.joint_error = coarser.state, distance, self.error
                 if run.has_loose_joint:

@@ -18,6 +18,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.features import Features, narrow_features
 
+NO_ENTRY = 1e-12  # of a start's spread, where it is only rounding
+
 
 class Moments(NamedTuple):
     """Expectations over x and the atoms."""
@@ -61,7 +63,9 @@ class InitialLaw(NamedTuple):
         rows = self.spread[list(axes)]
         if self.shape == "gaussian":
             rows = np.linalg.cholesky(rows @ rows.T)
-        return InitialLaw(self.means[:, list(axes)], rows[:, abs(rows).max(0) > 1e-12], self.shape)
+        return InitialLaw(
+            self.means[:, list(axes)], rows[:, abs(rows).max(0) > NO_ENTRY], self.shape
+        )
 
 
 class Equation(Protocol):

@@ -6,7 +6,6 @@ pairs that have none. It is then solved in full, so that the dynamics magnify or
 difference as they do the error. The constants leave a margin on the problems they were fitted to.
 """
 
-
 from meanfield_pde._support.arrays import Floats
 
 CRUDE_INTERACTION = -1.0

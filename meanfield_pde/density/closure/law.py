@@ -42,8 +42,8 @@ class ReducedLaw(NamedTuple):
 
     @property
     def cells(self) -> int:
-        shape = self.grid.shape
-        return int(shape.sum()) * len(shape) + sum(patch.cells for patch in self.pairs.values())
+        shape = self.grid.shape.tolist()
+        return sum(shape) * len(shape) + sum(patch.cells for patch in self.pairs.values())
 
     @property
     def pair_grids(self) -> int:
@@ -97,11 +97,10 @@ class ReducedLaw(NamedTuple):
 
     def on_axes(self, new: Mapping[int, Axis]) -> "ReducedLaw":
         """With some axes replaced, and all that lies along them moved conservatively."""
-        old, kept, moved = self.grid.axes, {}, {}
-        lines = [
-            axis.rebin(self.lines(i).copy(), 1, new[i].faces) if i in new else self.lines(i)
-            for i, axis in enumerate(old)
-        ]
+        old, kept, moved, padded = self.grid.axes, {}, {}, self.padded_lines
+        lines = [padded[i, :, :n] for i, n in enumerate(self.grid.shape.tolist())]
+        for i, axis in new.items():
+            lines[i] = old[i].rebin(lines[i].T.copy(), 0, axis.faces).T
         for pair, patch in self.pairs.items():
             masses = patch.masses
             for side, i in enumerate(pair):

@@ -34,7 +34,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.implicit import substitute
+from meanfield_pde.density.grid.implicit import factorize, substitute
 from meanfield_pde.density.grid.mesh import FACE, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
     PHI,
@@ -56,6 +56,33 @@ def apply_stencil(stencil: Floats, padded: Floats, out: Floats) -> None:
         for m in range(WIDTH):
             total += stencil[m, row] * padded[row + m]
         out[row] = total
+
+
+@kernel
+def linear_term(stencils: Floats, integrals: Floats, masses: Floats, out: Floats) -> float:
+    """The integral of ξ P over each cell of one axis, into `out`, and the variance.
+
+    On coarse cells, faint negative tails can cancel a narrow peak's whole variance, by which every
+    regression divides. As far as they do, |P| stands in for P.
+    """
+    mean = square = its_mass = its_mean = its_square = 0.0  # the last three of the negative part
+    for cell in range(len(out)):
+        negative = min(masses[cell], 0.0)
+        mean += integrals[X, cell] * masses[cell]
+        square += integrals[X_SQUARED, cell] * masses[cell]
+        its_mass += negative
+        its_mean += integrals[X, cell] * negative
+        its_square += integrals[X_SQUARED, cell] * negative
+    cancelled = abs(mean * (2 * its_mean - mean * its_mass) - its_square)
+    turned = 2 * min(max(4 * cancelled / (abs(square - mean**2) + cancelled) - 0.2, 0.0), 1.0)
+    scale, padded = 1 / (1 - turned * its_mass), np.zeros(len(out) + WIDTH)
+    mean = scale * (mean - turned * its_mean)
+    for cell in range(len(out)):
+        padded[cell + REACH] = scale * (masses[cell] - turned * min(masses[cell], 0.0))
+    apply_stencil(stencils[TIMES_X], padded, out)
+    for cell in range(len(out)):
+        out[cell] -= mean * padded[cell + REACH]
+    return float(scale * (square - turned * its_square) - mean**2)
 
 
 @kernel
@@ -85,28 +112,28 @@ def tabulate(
 ) -> None:
     """Fill `linear` and `table`. It also straightens the bends, and sets the diagonal of S."""
     k, size = linear.shape
-    padded, phi = np.zeros(size + WIDTH), np.empty((2, k))
+    own = np.empty((3, k))  # E φ, Cov(x, φ) and E x²
     for i in range(k):
         x = square = phi_mean = x_phi = 0.0
         for cell in range(size):
-            mass = padded[cell + REACH] = lines[i, i, cell]
+            mass = lines[i, i, cell]
             x += integrals[i, X, cell] * mass
             square += integrals[i, X_SQUARED, cell] * mass
             phi_mean += integrals[i, PHI, cell] * mass
             x_phi += integrals[i, X_PHI, cell] * mass
-        table[i, 0], S[i, i] = x, square - x * x
-        phi[0, i], phi[1, i] = phi_mean, (x_phi - x * phi_mean) / S[i, i]
-        apply_stencil(stencils[i, TIMES_X], padded, linear[i])
-        for cell in range(size):
-            linear[i, cell] -= x * lines[i, i, cell]
+        table[i, 0], S[i, i] = x, linear_term(stencils[i], integrals[i], lines[i, i], linear[i])
+        own[0, i], own[1, i], own[2, i] = phi_mean, x_phi - x * phi_mean, square
         _straighten(lines, i, integrals, linear)
     for i in range(k):
         for j in range(k):
             bent = 0.0
             for cell in range(size):
                 bent += integrals[i, PHI, cell] * lines[i, j, cell]
-            table[j, 1 + i] = table[j, 0] * phi[0, i] + phi[1, i] * S[i, j] + felt[i, j] * bent
+            table[j, 1 + i] = (
+                table[j, 0] * own[0, i] + own[1, i] / S[i, i] * S[i, j] + felt[i, j] * bent
+            )
             table[j, 1 + k + i] = table[j, 0] * table[i, 0] + S[i, j]
+        table[i, 1 + k + i] = own[2, i]
 
 
 # The rows of what `regress` gives.
@@ -248,6 +275,22 @@ def line_rates(
 
 
 @kernel
+def factorize_lines(
+    shape: Integers,
+    geometry: Floats,
+    stencils: Floats,
+    own: Floats,
+    A: Floats,
+    s: float,
+    out: Floats,
+) -> None:
+    """The LU factors of I − s L along each axis, from `own_fluxes`, into `out` (i, factor)."""
+    for i in range(len(shape)):
+        one = slice(i, i + 1)
+        factorize(shape[one], geometry[one], stencils[one], own[one], A, A[i], s, 0, out[i])
+
+
+@kernel
 def solve_lines(
     shape: Integers,
     integrals: Floats,
@@ -262,7 +305,7 @@ def solve_lines(
     Parameters
     ----------
     factors : (i, WIDTH · cell)
-        The LU factors of I − s L.
+        From `factorize_lines`.
     decay : (k,)
         s times the rate of forgetting.
     """

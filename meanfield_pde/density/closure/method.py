@@ -85,11 +85,10 @@ class ClosureMethod:
         self._blur = blur_lengths(equation, coefficients, first_time, axes)
         start = ReducedStart(self._grading, self._blur)
         state = GridState.of(0.0, start.laws(coefficients), equation)
-        for _ in range(2):  # the second time, on axes that suit the pairs too
-            state = self._select(
-                state, coefficients, lambda a, law: partial(start.pair_masses, a, law), anew=True
-            )
-            state = self._follow(state, coefficients, self._blur)
+        exactly = partial(partial, start.pair_masses)
+        if (state := self._select(state, coefficients, exactly)).pair_grids:
+            state = self._follow(state, coefficients, self._blur)  # to axes that suit the pairs too
+            state = self._select(state, coefficients, exactly, anew=True)
         return self._as_closed(state)
 
     def resume(self, state: ClosureState, same_resolution: bool) -> ClosureState:

@@ -23,12 +23,13 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.closure.lines import apply_stencil
+from meanfield_pde.density.closure.lines import linear_term
 from meanfield_pde.density.grid.mesh import FACE
-from meanfield_pde.density.grid.stencils import REACH, TIMES_X, WIDTH, X_SQUARED, X
+from meanfield_pde.density.grid.stencils import X_SQUARED, X
 
 _FLOOR = 1e-3  # of an even share of the mass, below which a conditional law is noise
 _LARGEST_BEND = 3.0  # in standard deviations
+_THINNEST = 1e-4  # 1 − ρ², below which no grid resolves a ridge
 _FITS = 4
 _WIDEST = 3.0  # a conditional spread, against its root mean square
 
@@ -55,7 +56,7 @@ def read_pair(
     `spreads` (i, l, cell) gets the spread of x_l given x_i, over its root mean square.
     """
     size = stencils.shape[3]
-    sums, padded, linear = np.zeros((2, 3, size)), np.zeros(size + WIDTH), np.empty(size)
+    sums, linear = np.zeros((2, 3, size)), np.empty(size)
     for row in range(masses.shape[0]):
         total = first = second = 0.0
         for column in range(masses.shape[1]):
@@ -69,23 +70,19 @@ def read_pair(
                 sums[1, power, column] += factor * masses[row, column]
     for side in range(2):
         own, other, n = (i, j, masses.shape[0]) if side == 0 else (j, i, masses.shape[1])
-        mean = other_mean = product = square = variance = 0.0
+        mean = other_mean = product = square = 0.0
         for cell in range(size):
-            padded[cell + REACH] = sums[side, 0, cell]
             mean += integrals[side, X, cell] * sums[side, 0, cell]
             other_mean += sums[side, 1, cell]
             product += integrals[side, X, cell] * sums[side, 1, cell]
             square += sums[side, 2, cell]
-        apply_stencil(stencils[side, TIMES_X], padded, linear)
-        for cell in range(n):
-            linear[cell] -= mean * sums[side, 0, cell]
-            variance += integrals[side, X, cell] * linear[cell]
+        variance = linear_term(stencils[side], integrals[side], sums[side, 0], linear)
         slope = (product - mean * other_mean) / variance
-        usual = square - other_mean**2 - slope**2 * variance
+        usual = abs(square - other_mean**2 - slope**2 * variance)
         for cell in range(n):
             mass, first, second = sums[side, 0, cell], sums[side, 1, cell], sums[side, 2, cell]
             bend = lines[own, other, cell] = first - other_mean * mass - slope * linear[cell]
-            least = (_FLOOR / n) ** 2 + bend**2 / (_LARGEST_BEND**2 * abs(usual))
+            least = (_FLOOR / n) ** 2 + bend**2 / (_LARGEST_BEND**2 * usual)
             given = mass / (mass**2 + least)
             rest = 1 - given * mass
             ratio = (second * mass - first**2) / ((mass**2 + least) * usual) + rest
@@ -131,7 +128,10 @@ def pair_coefficients(
     slopes : (r, side, cell)
         Those of the interaction in the other coordinate, at each cell of this side.
     """
-    pair, per_determinant = (i, j), 1 / (S[i, i] * S[j, j] - S[i, j] ** 2)
+    pair, per_determinant = (
+        (i, j),
+        1 / (S[i, i] * S[j, j] * max(1 - S[i, j] ** 2 / (S[i, i] * S[j, j]), _THINNEST)),
+    )
     for r in range(2):
         out[r, 0] = out[r, 1] = 0.0
         out[2, r], out[5, r] = b[pair[r]], c[pair[r]]

@@ -22,7 +22,7 @@ _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it 
 def _costs(equation: Equation, state: GridState[ReducedLaw], coefficients: Coefficients) -> Floats:
     """(atom, i, j), symmetric."""
     (A, _, D, _), laws = coefficients, state.patches
-    spread = state.mean_and_spread()[1][:, :, None]
+    spread = np.sqrt([law.covariance.diagonal() for law in laws])[:, :, None]
     sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws])
     # A drift δ moves a marginal by about δ/σ times the time in which that forgets.
     memory = 1 / (D.diagonal()[:, None] / spread**2 + 1 / equation.time_scale)

@@ -9,13 +9,15 @@ from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
-from meanfield_pde.equations.protocol import Coefficients
+from meanfield_pde.equations.protocol import NO_ENTRY, Coefficients
+
+_FEWEST_EVEN_CELLS, _MOST_EVEN_CELLS = 60, 2000
 
 
 class ReducedStart:
     def __init__(self, grading: Grading, blur: Floats) -> None:
         self._grading, self._blur, self._start = grading, blur, grading.equation.initial
-        self._along = cache(self._blurred)
+        self._along, self._on_even_cells = cache(self._blurred), cache(self._even_cells)
 
     def _blurred(self, *axes: int) -> BlurredStart:
         blur = self._blur[list(axes)] / self._grading.resolution
@@ -23,33 +25,39 @@ class ReducedStart:
 
     def laws(self, coefficients: Coefficients) -> list[ReducedLaw]:
         """For each atom, on axes that suit its marginals. No pair has a grid yet."""
-        (means, S, shape), grading, laws = self._start, self._grading, []
+        (means, S, _), grading, laws = self._start, self._grading, []
         covariance, features = S @ S.T, grading.features(coefficients)
         spread = np.tile(np.sqrt(covariance.diagonal()), (len(means), 1))
         cusps = grading.cusps(coefficients, means, spread)
         for atom, weight in enumerate(grading.importance):
             axes, lines = [], []
-            for i, mean in enumerate(means[atom, :, None]):
-                law, wanted = self._along(i), (weight, cusps[atom, i], features[i], self._blur[i])
-                axis = Axis(mean + law.reach * np.linspace(-1, 1, 41))
-                for _ in range(2):
-                    masses = law.masses([axis.faces], mean)[None, :, None]
-                    faces = grading.plan_axis(axis, masses, *wanted, afresh=True)
-                    assert faces is not None
-                    axis = Axis(faces, grading.equation.phi)
-                own = np.zeros((len(S), len(axis.faces) - 1))
-                if shape != "gaussian":
-                    residuals = S - np.outer(covariance[i] / covariance[i, i], S[i])
-                    own = law.partial_means(axis.faces, mean[0], residuals[:, self._entries(i)])
-                own[i] = law.masses([axis.faces], mean)
-                axes.append(axis)
-                lines.append(own)
+            for i, mean in enumerate(means[atom]):
+                wanted = weight, cusps[atom, i], features[i], self._blur[i]
+                even, masses = self._on_even_cells(i)
+                faces = grading.plan_axis(even.moved(mean), masses, *wanted, afresh=True)
+                assert faces is not None
+                axes.append(Axis(faces, grading.equation.phi))
+                lines.append(self._lines(i, faces, mean))
             laws.append(ReducedLaw.of(Grid(axes), lines, covariance, {}))
             grading.admit(len(means) * laws[0].cells)
         return laws
 
-    def _entries(self, i: int) -> np.ndarray:
-        return np.asarray(abs(self._start.spread[i]) > 1e-12)
+    def _even_cells(self, i: int) -> tuple[Axis, Floats]:
+        """The noise's marginal, on so many that they show its sharpest edge."""
+        law, is_normal = self._along(i), self._start.shape == "gaussian"
+        count = 0 if is_normal else min(2 * law.reach[0] / self._blur[i], _MOST_EVEN_CELLS)
+        faces = law.reach * np.linspace(-1, 1, max(int(count), _FEWEST_EVEN_CELLS) + 1)
+        return Axis(faces), law.masses([faces], np.zeros(1))[None, :, None]
+
+    def _lines(self, i: int, faces: Floats, mean: float) -> Floats:
+        S, law = self._start.spread, self._along(i)
+        if self._start.shape == "gaussian":
+            lines = np.zeros((len(S), len(faces) - 1))
+        else:
+            residuals = S - np.outer(S @ S[i] / (S[i] @ S[i]), S[i])
+            lines = law.partial_means(faces, mean, residuals[:, abs(S[i]) > NO_ENTRY])
+        lines[i] = law.masses([faces], np.array([mean]))
+        return lines
 
     def pair_masses(self, atom: int, law: ReducedLaw, pair: Pair) -> Floats:
         faces = [law.grid.axes[i].faces for i in pair]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.density.grid.spacing import GROWTH
 from meanfield_pde.density.grid.stencils import REACH
@@ -35,6 +35,58 @@ def equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
     return faces
 
 
+@kernel
+def _spacing_at(x: float, old: Floats, spacing: Floats) -> float:
+    """Linear between the old faces, and growing as fast as it may beyond them."""
+    j = 0
+    while j < len(old) - 2 and old[j + 1] < x:
+        j += 1
+    share = min(max((x - old[j]) / (old[j + 1] - old[j]), 0.0), 1.0)
+    beyond = max(old[0] - x, x - old[-1], 0.0)
+    return float(spacing[j] + share * (spacing[j + 1] - spacing[j]) + GROWTH * beyond)
+
+
+@kernel
+def _nodes(
+    old: Floats,
+    spacing: Floats,
+    first: int,
+    last: int,
+    kinks: Floats,
+    cusps: Floats,
+    resolution: float,
+) -> tuple[Floats, Floats, Integers]:
+    """The walls with the old faces and kinks between, the spacing there, and each piece's end."""
+    room = ROOM * (old[last] - old[first])
+    low = old[first] - max(room, MARGIN * spacing[first] / resolution)
+    high = old[last] + max(room, MARGIN * spacing[last] / resolution)
+    at_kinks, inside = np.full(len(kinks), np.inf), 0  # infinite beyond the walls
+    # A wall stands clear of every kink, by enough cells for the one-sided stencils.
+    for _ in range(len(kinks)):
+        for m in range(len(kinks)):
+            if low < kinks[m] < high and at_kinks[m] == np.inf:
+                at_kinks[m], inside = min(cusps[m], _spacing_at(kinks[m], old, spacing)), inside + 1
+                clearance = FEWEST_CELLS * at_kinks[m] / resolution
+                low, high = min(low, kinks[m] - clearance), max(high, kinks[m] + clearance)
+    nodes, ends = np.empty(len(old) + inside + 2), np.zeros(inside + 2, np.int64)
+    nodes[0], count, piece, face = low, 1, 0, 0
+    for m in range(len(kinks) + 1):
+        if m == len(kinks) or at_kinks[m] < np.inf:
+            end = kinks[m] if m < len(kinks) else high
+            while face < len(old) and old[face] < end:
+                nodes[count] = old[face]
+                count, face = count + (old[face] > nodes[count - 1]), face + 1
+            nodes[count], ends[piece + 1] = end, count
+            count, piece = count + 1, piece + 1
+    wanted = np.empty(count)
+    for j in range(count):
+        own = _spacing_at(nodes[j], old, spacing)
+        for m in range(len(kinks)):
+            own = min(own, at_kinks[m] + GROWTH * abs(nodes[j] - kinks[m]))
+        wanted[j] = own / resolution
+    return nodes[:count], wanted, ends
+
+
 def new_faces(
     old: Floats,
     spacing: Floats,
@@ -49,32 +101,6 @@ def new_faces(
 
     The mass lies between the old faces `first` and `last`. No piece gets more than `most` cells.
     """
-
-    def graded(x: float) -> float:
-        return float(np.interp(x, old, spacing) + GROWTH * max(old[0] - x, x - old[-1], 0))
-
-    room = ROOM * (old[last] - old[first])
-    low = old[first] - max(room, MARGIN * spacing[first] / resolution)
-    high = old[last] + max(room, MARGIN * spacing[last] / resolution)
-    inside: dict[float, float] = {}  # the spacing at each kink between the walls
-    while new := {
-        kink: min(cusp, graded(kink))
-        for kink, cusp in zip(kinks.tolist(), cusps.tolist(), strict=True)
-        if low < kink < high and kink not in inside
-    }:
-        inside |= new
-        # A wall stands clear of every kink, by enough cells for the one-sided stencils.
-        for kink, at_kink in new.items():
-            clearance = FEWEST_CELLS * at_kink / resolution
-            low, high = min(low, kink - clearance), max(high, kink + clearance)
-    ends = [low, *sorted(inside), high]
-    between = slice(old.searchsorted(low, "right"), old.searchsorted(high))
-    nodes = np.concatenate([ends, old[between]])
-    wanted = np.concatenate([[*map(graded, ends)], spacing[between]])
-    nodes, order = np.unique(nodes, return_index=True)
-    wanted = wanted[order]
-    for kink, at_kink in inside.items():
-        wanted = np.minimum(wanted, at_kink + GROWTH * abs(nodes - kink))
-    wanted /= resolution
-    pieces = [slice(a, b + 1) for a, b in pairwise(nodes.searchsorted(ends).tolist())]
-    return np.concatenate([*(equidistribute(nodes[x], wanted[x], most) for x in pieces), [high]])
+    nodes, wanted, ends = _nodes(old, spacing, first, last, kinks, cusps, float(resolution))
+    pieces = (equidistribute(nodes[a : b + 1], wanted[a : b + 1], most) for a, b in pairwise(ends))
+    return np.concatenate([*pieces, nodes[-1:]])

@@ -1,6 +1,7 @@
 """The tensor grid of one atom."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from math import prod
 
 import numpy as np
@@ -48,6 +49,12 @@ class Axis:
             raise Stopped(f"φ is not finite at x = {nodes[~np.isfinite(at_nodes)][0]:.6g}")
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
 
+    def moved(self, shift: float) -> "Axis":
+        """To plan a new axis by. Only its faces move, and so its tables are no longer all true."""
+        other = copy(self)
+        other.faces = self.faces + shift
+        return other
+
     def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
         """`masses`, whose `axis` lies along these cells, on the bins between `edges`."""
         moved = rebin(self.faces, self.breaks, around(masses, axis), edges)
@@ -70,11 +77,11 @@ class Grid:
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes = tuple(axes)
         self.shape = np.array([len(axis.faces) - 1 for axis in axes], np.int64)
-        size = self.shape.max() + 1
+        size = max(len(axis.faces) for axis in axes)
         self.geometry = np.zeros((len(axes), 4, size))
         self.stencils = np.zeros((len(axes), 5, WIDTH, size))
         self.integrals = np.zeros((len(axes), 5, size))
-        for i, (axis, n) in enumerate(zip(axes, self.shape, strict=True)):
+        for i, (axis, n) in enumerate(zip(axes, self.shape.tolist(), strict=True)):
             self.geometry[i, :, : n + 1] = axis.geometry
             self.stencils[i, :, :, : n + 1] = axis.stencils
             self.integrals[i, :, :n] = axis.integrals
