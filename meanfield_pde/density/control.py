@@ -27,6 +27,10 @@ class Control(Generic[S]):
     def best(self) -> Refinement[S] | None:
         return min(reversed(self._tried), key=_rank, default=None)
 
+    @property
+    def has_all_times(self) -> bool:
+        return any(refinement.has_all_times for refinement in self._tried)
+
     def refine(self, tol: float, start: Checkpoint[S] | None) -> None:
         self._attempt(tol, tol, start)
 

@@ -85,12 +85,14 @@ class Run(Generic[S]):
         return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
 
     def joint_distance(self, other: "Run[S]") -> Floats:
-        pairs = zip(self.masses, other.masses, strict=True)
-        return np.array([weighted_distance(*pair, self.weights) for pair in pairs])
+        masses, times = self.masses, range(len(self.Q))
+        return np.array(
+            [weighted_distance(masses[i], other.masses[i], self.weights) for i in times]
+        )
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""
-        (first, *_, last), weights = self.marginals, self.weights
+        first, last, weights = self.marginals[0], self.marginals[-1], self.weights
         joint = weighted_distance(self.masses[0], self.masses[-1], weights)
         moments = [abs(values[-1] - values[0]).max() for values in (self.Q, self.R)]
         return float(

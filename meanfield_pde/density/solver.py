@@ -116,7 +116,8 @@ class Solver:
                 return Refinement(method_at, outputs, budget, closure.margin if closure else None)
 
             def so_far() -> xr.Dataset | None:
-                return control.best and as_dataset(control.best, self._problem, settings, of_pairs)
+                best = control.best
+                return as_dataset(best, self._problem, settings, of_pairs) if best else None
 
             control = Control(refinement_for)
             with interruptible("solve", so_far):
@@ -126,9 +127,7 @@ class Solver:
                     else:
                         control.refine_closure(tol, start, methods.most_pair_grids)
                 except Stopped as stop:
-                    if not (
-                        isinstance(stop, OverBudget) and control.best and control.best.has_all_times
-                    ):
+                    if not (isinstance(stop, OverBudget) and control.has_all_times):
                         raise RunError(f"solve stopped because {stop}.", so_far()) from None
                     cause = str(stop)
                 dataset, best = so_far(), control.best

@@ -62,7 +62,7 @@ class InitialLaw(NamedTuple):
         """That of these coordinates alone, with as few entries of z as will do."""
         rows = self.spread[list(axes)]
         if self.shape == "gaussian":
-            rows = np.linalg.cholesky(rows @ rows.T)
+            rows = np.asarray(np.linalg.cholesky(rows @ rows.T), float)
         return InitialLaw(
             self.means[:, list(axes)], rows[:, abs(rows).max(0) > NO_ENTRY], self.shape
         )

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde._support.limits import require_memory
-from meanfield_pde.errors import InputError
+from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas
 from meanfield_pde.plot._joint import JointScene
@@ -132,14 +133,15 @@ def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
         raise refusal("estimates", estimates, "give two different numbers, or one for its marginal")
     if all(map(has_pair_laws, given)):
         return chosen_pairs(given, estimates)[0]
-    if count is None:
-        return None
-    raise refusal(
-        "estimates",
-        estimates,
-        'neither the method "marginals" nor SGD with more than three estimates has a joint density '
-        'at every time. Give one estimate, or only a result of solve with method="pairs"',
-    )
+    if count is not None:
+        warnings.warn(
+            'Neither the method "marginals" nor SGD with more than three estimates has a joint '
+            "density at every time, so a marginal is drawn. For a pair, give only a result of "
+            'solve with method="pairs".',
+            InputWarning,
+            stacklevel=3,
+        )
+    return None
 
 
 def _joint(

@@ -84,13 +84,3 @@ def test_ctrl_c_raises_with_the_best_so_far(problem, monkeypatch, steps):
 def test_bad_settings_are_refused_by_name(problem, keywords):
     with pytest.raises(mf.InputError, match=next(iter(keywords))):
         mf.solve(problem, **keywords)
-
-
-def test_four_estimates_are_refused_with_a_pointer(problem):
-    changes = {
-        "sources": [{"beta": 1.0}] * 4,
-        "prior.sparsity": [0.2] * 4,
-        "initial.overlap": 0.5 * np.eye(4),
-    }
-    with pytest.raises(mf.InputError, match=r"solve_overlap .* simulate"):
-        mf.solve(problem.replace(changes))

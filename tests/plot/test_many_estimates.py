@@ -136,10 +136,13 @@ def test_a_pair_or_a_marginal_is_animated(four, tmp_path, monkeypatch, names, es
         (lambda r: plot.joint(r.pairs, estimates=[1, 2, 3]), "two different"),
         (lambda r: plot.joint(r.pairs.isel(pair=[0]), estimates=(1, 3)), "only the pairs"),
         (lambda r: plot.marginals(r.pairs, estimates=[0]), "give some of"),
-        (lambda r: plot.animation(r.marginals, estimates=(1, 2), path="a.gif"), "one estimate"),
-        (lambda r: plot.animation(r.pairs, r.sgd, estimates=(1, 2), path="a.gif"), "one estimate"),
     ],
 )
 def test_what_cannot_be_drawn_is_refused_with_the_remedy(four, draw, words):
     with pytest.raises(mf.InputError, match=words):
         draw(four)
+
+
+def test_an_animation_with_no_joint_density_warns_and_draws_a_marginal(four, tmp_path):
+    with pytest.warns(mf.InputWarning, match="a marginal is drawn"):
+        assert plot.animation(sgd=four.sgd, estimates=(1, 2), path=tmp_path / "a.gif").exists()

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
+from meanfield_pde.density.methods import default_tol
 from tests.release import surface
 from validation.reference.solution import STORED, Solution, true_error
 
@@ -23,6 +24,10 @@ def is_positional(parameter):
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_call_takes_the_same_arguments_with_the_same_defaults(name):
     old, new = RELEASED["calls"][name], surface.calls()[name]
+    if name == "solve":  # the default of `tol` is the method's, and the release's for "joint"
+        ((*tol, default),) = (parameter for parameter in old if parameter[0] == "tol")
+        assert default_tol("joint") == float(default)
+        old = [[*tol, "None"] if parameter[0] == "tol" else parameter for parameter in old]
     positional = list(filter(is_positional, old))
     assert new[: len(positional)] == positional
     assert [parameter for parameter in old if parameter not in new] == []

@@ -29,6 +29,9 @@ from meanfield_pde.density.grid.tableau import ADVANCE, DEFECT, FEEDBACK, GAMMA,
 # W may overstate a rate of decay, but a long step is unstable if it understates one.
 _OVERSTATED = 1.5
 
+# The arguments of `pair_coefficients`, from A to `spreads`.
+_OfAtom = tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Floats, Floats]
+
 
 class _PairStep(PatchStep):
     def prepare(self, pair: Pair, patch: Patch, size: int) -> None:
@@ -41,8 +44,7 @@ class _PairStep(PatchStep):
     def read(self, stage: int, lines: Floats, spreads: Floats) -> None:
         read_pair(*self._pair, *self._tables, self.masses(stage), lines, spreads, self._profiles)
 
-    def advance_pair(self, stage: int, of_atom: tuple[Floats, ...], interaction: float) -> None:
-        """`of_atom` are the arguments of `pair_coefficients` from A to `spreads`."""
+    def advance_pair(self, stage: int, of_atom: _OfAtom, interaction: float) -> None:
         own, masses = self._own, self.masses(stage)
         pair_coefficients(*self._pair, *of_atom, interaction, own, self._means, self._slopes)
         flow, rate = np.empty(masses.shape), np.zeros(masses.shape)

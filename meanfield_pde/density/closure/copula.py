@@ -118,4 +118,4 @@ class Copulas:
             self._missed[i, j] - twice * linear[i], linear[j]
         )
         masses += np.outer(linear[i], self._missed[j, i])
-        return masses[: self._law.grid.shape[i], : self._law.grid.shape[j]].copy()
+        return np.array(masses[: self._law.grid.shape[i], : self._law.grid.shape[j]])

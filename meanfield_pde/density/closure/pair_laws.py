@@ -61,7 +61,7 @@ def pair_laws_at_start(
     margins, _ = marginals_on_bins(marginals, edges, weights)
     for pair in combinations(range(len(margins)), 2):
         masses, error = start_on_bins(start.along(pair), weights, edges, tol)
-        error += weights @ list(map(remove_undershoot, masses))
+        error += float(weights @ list(map(remove_undershoot, masses)))
         for atom, plane in enumerate(masses):
             rake(plane, list(margins[pair, atom]))
-        yield masses, float(error)
+        yield masses, error

@@ -1,6 +1,5 @@
 """One time step of a closure. The atoms meet only through the coefficients."""
 
-
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
@@ -28,8 +27,9 @@ class ClosureStepper:
             return np.array(list(tables))
 
         equation, atoms = self._equation, self._atoms
-        for atom, *now in zip(atoms, state.patches, *state.mean_and_spread(), strict=True):
-            atom.begin(*now, time - state.time)
+        means, spreads = state.mean_and_spread()
+        for a, law in enumerate(state.patches):
+            atoms[a].begin(law, means[a], spreads[a], time - state.time)
         if (reached := through_stages(equation, state.time, time, coefficients, advance)) is None:
             return state, np.inf
         laws, tables = zip(*map_(AtomStep.finish, atoms), strict=True)

@@ -224,7 +224,7 @@ class MixtureMethod(ABC, Generic[Law]):
         return start._replace(means=np.zeros((1, len(start.spread))))
 
     def _origin(self, laws: Sequence[Law]) -> Law:
-        return laws[abs(self._nodes.atoms).sum(axis=1).argmin()]
+        return laws[int(abs(self._nodes.atoms).sum(axis=1).argmin())]
 
     def _marginals(
         self, interpolant: Interpolant, at_origin: list[Marginal], edges: Floats
@@ -245,9 +245,7 @@ class MixtureMethod(ABC, Generic[Law]):
     def _lengths(self, interpolant: Interpolant) -> Floats:
         if isinstance(self._nodes, SparseGrid):
             return interpolant.lengths
-        return np.full(
-            self.equation.initial.means.shape[1:] + self._nodes.atoms.shape[1:], 1e-9
-        )  # no two rows are merged
+        return np.full((len(self._no_cusps), self._nodes.atoms.shape[1]), 1e-9)  # merges no rows
 
     def _joint_points(self, classes: Integers, lengths: Floats) -> Points:
         """For a joint law of the axes that have these `lengths`."""
