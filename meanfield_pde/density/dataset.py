@@ -19,8 +19,8 @@ from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
 
-# The error of a pair's law, in units of the closure's in the marginals and moments.
-_PAIRS_ERROR = 10
+# The least error of a pair's law, in units of `closure_error` and of `error`.
+_OF_THE_CLOSURE, _OF_THE_MARGINALS = 10, 3
 
 
 def as_dataset(
@@ -47,8 +47,10 @@ def as_dataset(
         density, error = _pair_density(run, rough, pair_edges)
         pairs, pair_axes = pair_variables(problem.k, pair_edges, density)
         variables, coordinates = variables | pairs, coordinates | pair_axes
-        closed = _PAIRS_ERROR * refinement.closure_error[reached]
-        variables["density_error"] = "time", np.max([joint_error, error, closed], axis=0)
+        least = np.maximum(
+            _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
+        )
+        variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
     fine, fine_axis = _fine_marginal(run)
     variables, coordinates = variables | fine, coordinates | fine_axis
     Q, R = run.path.interpolants()

@@ -54,6 +54,7 @@ class Binned(NamedTuple):
     error: float  # as much of it as shows without a second run to compare with
     joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
     pairs: PairLaws | None = None  # they cost much, and few runs' are wanted
+    closure_error: float = 0.0  # as much of it as shows without a cruder closure
 
 
 class DensityMethod(Protocol[S]):

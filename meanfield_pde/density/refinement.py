@@ -195,10 +195,11 @@ class Refinement(Generic[S]):
             rough_start = replace(start, state=start.coarse, resolution=resolution)
         if coarser is not None and coarser.cruder is not None:
             rough = self.rough = self._attempt(coarser.cruder, rough_start)
-            apart = margin * self._distance(best, rough, 1).by_time
-            self.closure_error = np.minimum(
-                margin * self._distance(coarser, rough, 1).by_time, apart
+            apart, of_closure = (
+                np.maximum(margin * self._distance(run, rough, 1).by_time, best.known_closure_error)
+                for run in (best, coarser)
             )
+            self.closure_error = np.minimum(of_closure, apart)
         else:
             rough = self._run(best.resolution / _RATIO, rough_start)
             apart = self._distance(best, rough).by_time

@@ -50,7 +50,7 @@ class Run(Generic[S]):
         self.R, self.second = np.zeros((2, count, k, k))
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
-        self.known_joint_error = np.zeros(count)
+        self.known_joint_error, self.known_closure_error = np.zeros((2, count))
         self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
         self.path, self.cruder = Path(self.equation), method.cruder()
@@ -110,6 +110,7 @@ class Run(Generic[S]):
             self.masses = np.zeros((len(self.Q), *binned.masses.shape))
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
         self.masses[row], self.known_joint_error[row] = binned.masses, binned.joint_error or 0.0
+        self.known_closure_error[row] = binned.closure_error
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
         self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))

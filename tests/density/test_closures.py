@@ -1,13 +1,16 @@
 """The closures against exact laws, the joint density and particles."""
 
+import warnings
 from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from scipy.special import ndtr
 
 import meanfield_pde as mf
 from meanfield_pde.density.closure import atom_step
+from validation.reference.coefficients import Quadrature
 from validation.reference.gaussian import gaussian_masses
 from validation.reference.solution import STORED, Marginals, Solution
 
@@ -191,3 +194,39 @@ def test_a_runaway_estimate_is_flagged_among_others(make_problem):
     assert result.runaway.values.tolist() == [[True, False, False, False]]
     assert abs(result.Q[0, 0, 0] - 0.06312) < result.error  # of that estimate alone
     assert result.pair_grids == 0
+
+
+def test_the_error_covers_the_tails_that_one_estimate_lends_another(make_problem):
+    """The bends stay small here, though the marginal of the driven estimate is far off."""
+    penalty, overlap = {"kind": "l1", "strength": 0.038}, [[0.17, 0.18], [-0.67, 0.51]]
+    problem = make_problem([1, 0.95], overlap, 0.087, "tanh", regularizer=penalty)
+    with warnings.catch_warnings(action="ignore"):
+        joint, closed = (
+            mf.solve(problem, [390], method=m, tol=0.05) for m in ("joint", "marginals")
+        )
+    assert 3e-3 < marginal_gap(closed, joint) < closed.error
+
+
+def test_the_error_covers_what_a_rough_start_ties_together(make_problem):
+    """Without a penalty x = Q u + M z + a normal noise, where dM/dt = A M."""
+    overlap = [[-0.1, -0.8, 0.46], [0.71, -0.25, -0.19], [-0.37, -0.32, -0.72]]
+    skewed = [{"values": [3, -1 / 3], "probabilities": [0.1, 0.9]}] * 3
+    problem = make_problem(skewed, overlap, 0.045, "x^2").replace({"initial.shape": "uniform"})
+    with warnings.catch_warnings(action="ignore"):
+        result = mf.solve(problem, [14], method="pairs", bins=60)
+    coefficients = Quadrature(problem.to_dict())
+
+    def rate(_, y):
+        Q, M = y.reshape(2, 3, 3)
+        A, B, _ = coefficients(Q)
+        return np.ravel([A @ Q + B, A @ M])
+
+    start = np.ravel([overlap, problem.initial.spread])
+    Q, M = solve_ivp(rate, (0, 14), start, rtol=1e-8, atol=1e-10).y[:, -1].reshape(2, 3, 3)
+    omega, variance = np.arange(1, 600) * np.pi / 20, 1 - (Q**2).sum(1) - (M**2).sum(1)
+    waves = np.sinc(3**0.5 / np.pi * M[..., None] * omega).prod(1) / omega
+    waves *= np.exp(-np.outer(variance, omega**2) / 2)
+    x = result.edge.values - (Q @ result.u.values.T)[..., None]
+    below = x / 40 + np.einsum("iw,iaxw->iax", waves, np.sin(x[..., None] * omega)) / 20
+    exact = Marginals(Q[None], 0 * Q[None], np.diff(below)[None])
+    assert 1e-3 < Marginals.of(result).gaps(exact, result.weight.values).max() < result.error

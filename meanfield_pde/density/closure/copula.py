@@ -21,6 +21,7 @@ _LAST_TERM, _NO_MASS = 1e-9, 1e-14
 _MOST_CORRELATION = 0.9995
 _MOMENT_TERMS = 16  # x(z) is smooth, so its own series is short
 _NEWTON_STEPS = 8
+_MISSED_MARGIN = 1.5  # for what the conditional means do not show
 
 
 def hermite_masses(masses: Floats, correlation: float) -> Floats:
@@ -105,8 +106,8 @@ class Copulas:
         return np.asarray(linear + self._law.padded_lines - own)
 
     def errors(self) -> Floats:
-        """(i, j): the L1 norm of the least change that would give the right conditional means."""
-        sizes = abs(self._missed).sum(axis=2) / self._spread
+        """(i, j): from the L1 norm of the least change that would give the conditional means."""
+        sizes = _MISSED_MARGIN * abs(self._missed).sum(axis=2) / self._spread
         return np.asarray(sizes + sizes.T + (abs(self.correlations) == _MOST_CORRELATION))
 
     def on_own_cells(self, pair: Pair) -> Floats:

@@ -6,14 +6,35 @@ pairs that have none. It is then solved in full, so that the dynamics magnify or
 difference as they do the error. The constants leave a margin on the problems they were fitted to.
 """
 
+from typing import NamedTuple
+
+import numpy as np
+
 from meanfield_pde._support.arrays import Floats
 
 CRUDE_INTERACTION = -1.0
 # With no grids at all, a bend may be wrong by more than its size. It is then weakened by so many
 # times less than that, and the distance counts so many times over.
 MARGIN_WITHOUT_GRIDS = 2.5
+# A start that is not normal ties three estimates together in ways that the interaction does not
+# know. So the bends on grids are weakened too, by this times the pair's correlation with the rest.
+AFTER_A_ROUGH_START = 0.9
 
 
 def doubtful_share(correlation: Floats) -> Floats:
     """Of a bend that follows its own equation, which is exact to first order in the correlation."""
     return 0.6 + 6 * correlation**2
+
+
+class Doubt(NamedTuple):
+    margin: float
+    had_rough_start: bool
+
+    def shares(self, correlation: Floats, has_no_grid: np.ndarray) -> Floats:
+        """Those that are taken off the bends, (i, l)."""
+        squares = correlation**2 - np.eye(len(correlation))
+        with_others = np.sqrt(abs(squares.sum(axis=0) + squares.sum(axis=1)[:, None] - 2 * squares))
+        on_grids = self.had_rough_start * AFTER_A_ROUGH_START * with_others
+        return np.where(has_no_grid, doubtful_share(correlation) / self.margin, on_grids).clip(
+            max=1
+        )

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.doubt import doubtful_share
+from meanfield_pde.density.closure.doubt import Doubt
 from meanfield_pde.density.closure.lines import tabulate
-from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.mesh import FACE, Axis, Grid
 from meanfield_pde.density.grid.state import Patch
 
 Pair = tuple[int, int]  # in increasing order
@@ -28,7 +28,7 @@ class ReducedLaw(NamedTuple):
     grid: Grid
     values: Floats  # for `split`
     pairs: Mapping[Pair, Patch]
-    doubt: float = 0.0  # in the cruder closure, the factor of `doubtful_share`
+    doubt: Doubt | None = None  # that of the cruder closure
 
     @classmethod
     def of(
@@ -67,6 +67,14 @@ class ReducedLaw(NamedTuple):
 
     def marginal(self, axis: int) -> Floats:
         return np.asarray(self.lines(axis)[axis])
+
+    def excess_kurtosis(self) -> Floats:
+        """Roughly, for each coordinate: the cells' masses are taken to lie at their centres."""
+        faces, masses = self.grid.geometry[:, FACE], np.einsum("iic->ic", self.padded_lines)[:, :-1]
+        x = (faces[:, 1:] + faces[:, :-1]) / 2
+        squares = (x - (x * masses).sum(axis=1, keepdims=True)) ** 2
+        weighted = squares * np.maximum(masses, 0)
+        return np.asarray((weighted * squares).sum(axis=1) / weighted.sum(axis=1) ** 2 - 3)
 
     def moments(self) -> Floats:
         return self.tabulated()[1]
@@ -117,9 +125,7 @@ class ReducedLaw(NamedTuple):
         """As `lines` takes it."""
         felt = 1 - np.eye(len(self.grid.axes))
         if self.doubt:
-            felt -= self.has_no_grid() * np.minimum(
-                self.doubt * doubtful_share(self.correlation), 1
-            )
+            felt *= 1 - self.doubt.shares(self.correlation, self.has_no_grid())
         return felt
 
     def has_no_grid(self) -> np.ndarray:

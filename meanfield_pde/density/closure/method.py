@@ -16,10 +16,10 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.copula import Copulas
-from meanfield_pde.density.closure.doubt import MARGIN_WITHOUT_GRIDS
+from meanfield_pde.density.closure.doubt import MARGIN_WITHOUT_GRIDS, Doubt
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
-from meanfield_pde.density.closure.selection import chosen_pairs
+from meanfield_pde.density.closure.selection import chosen_pairs, tail_errors
 from meanfield_pde.density.closure.start import ReducedStart
 from meanfield_pde.density.closure.stepper import ClosureStepper
 from meanfield_pde.density.grid.binned_start import start_marginals
@@ -123,7 +123,15 @@ class ClosureMethod:
         if (pair_edges := self._closure.pair_edges) is not None:
             atoms = [Dependence.of(law, pair_edges) for law in state.patches]
             pairs = partial(pair_laws, atoms, marginals, weights, pair_edges)
-        return Binned(np.zeros((len(weights), 0)), marginals, weights, undershoot, 0.0, pairs)
+        unknown, missed = np.zeros((len(weights), 0)), self.gridless_error(state)
+        return Binned(unknown, marginals, weights, undershoot, 0.0, pairs, missed)
+
+    def gridless_error(self, state: ClosureState) -> float:
+        """As much of the closure's as the cruder one does not show."""
+        coefficients = self.equation.coefficients(state.time, state.moments)
+        errors = tail_errors(state.patches, coefficients)
+        errors *= [law.has_no_grid() for law in state.patches]
+        return float(np.einsum("a,ail->i", self._importance, errors).max())
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         start, weights, pairs = self.equation.initial, self.equation.weights, None
@@ -142,7 +150,8 @@ class ClosureMethod:
         return 0.0
 
     def _as_closed(self, state: ClosureState) -> ClosureState:
-        doubt = self._closure.is_crude / self._closure.margin
+        closure, is_rough = self._closure, self.equation.initial.shape != "gaussian"
+        doubt = Doubt(closure.margin, is_rough) if closure.is_crude else None
         laws = [law._replace(doubt=doubt) for law in state.patches]
         return GridState.of(state.time, laws, self.equation)
 

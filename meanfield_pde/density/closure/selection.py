@@ -16,21 +16,43 @@ from meanfield_pde.density.grid.stencils import PHI
 from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _OWN_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
+_IN_THE_TAILS = 1.0  # about three times the L1 distance that Edgeworth's series gives
 _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it again
+
+
+def _couplings(laws: Sequence[ReducedLaw], coefficients: Coefficients) -> Floats:
+    """(atom, i, l): by how many standard deviations one of x_l moves x_i, before that forgets."""
+    A, _, D, _ = coefficients
+    spread = np.sqrt([law.covariance.diagonal() for law in laws])[:, :, None]
+    drive = abs(A - np.diag(A.diagonal())) * spread.mT / spread
+    forgetting = np.maximum(D.diagonal()[:, None] / spread**2, -A.diagonal()[:, None])
+    return np.asarray(drive / np.maximum(forgetting, drive))
+
+
+def tail_errors(laws: Sequence[ReducedLaw], coefficients: Coefficients) -> Floats:
+    """(atom, i, l): an L1 error of the marginal of x_i that bends do not show, without a grid.
+
+    Their equation takes the part of x_i that x_l drives to be normal. It has the kurtosis of x_l,
+    which counts as in Edgeworth's series, until all of that part lies in the tails.
+    """
+    correlation = abs(np.array([law.correlation for law in laws]))
+    driven = correlation * np.minimum(correlation, _couplings(laws, coefficients))
+    kurtosis = np.array([law.excess_kurtosis() for law in laws])[:, None]
+    return np.asarray(_IN_THE_TAILS * driven * np.minimum(abs(kurtosis) * driven / 3, 1))
 
 
 def _costs(equation: Equation, state: GridState[ReducedLaw], coefficients: Coefficients) -> Floats:
     """(atom, i, j), symmetric."""
-    (A, _, D, _), laws = coefficients, state.patches
-    spread = np.sqrt([law.covariance.diagonal() for law in laws])[:, :, None]
-    sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws])
-    # A drift δ moves a marginal by about δ/σ times the time in which that forgets.
-    memory = 1 / (D.diagonal()[:, None] / spread**2 + 1 / equation.time_scale)
+    laws = state.patches
+    sizes = np.array(
+        [abs(law.padded_lines).sum(axis=2) / law.covariance.diagonal() ** 0.5 for law in laws]
+    )
     R = np.array([np.einsum("ilc,ic->li", x.padded_lines, x.grid.integrals[:, PHI]) for x in laws])
     R = equation.observed(state.time, state.moments._replace(R=R)).R
-    costs = abs(A) * sizes * memory / spread + abs(R) + _OWN_LAW * sizes / spread.mT
+    costs = sizes * (_couplings(laws, coefficients) / 2 + _OWN_LAW) + abs(R)
     costs *= doubtful_share(np.array([law.correlation for law in laws]))
-    return np.asarray((costs + costs.mT) * (1 - np.eye(len(A))))
+    costs += tail_errors(laws, coefficients)
+    return np.asarray((costs + costs.mT) * (1 - np.eye(costs.shape[1])))
 
 
 def chosen_pairs(

@@ -30,8 +30,12 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
 
     def _on_nodes(self, importance: Floats) -> ClosureMethod:
         given = self.equation, self._budget, self._team, self.resolution, importance
-        self._importance = importance
-        return ClosureMethod(self._closure, *given)
+        self._importance, self._closed = importance, ClosureMethod(self._closure, *given)
+        return self._closed
+
+    def on_bins(self, state: NodeState[ReducedLaw], edges: Floats) -> Binned:
+        missed = self._closed.gridless_error(state.grids)
+        return super().on_bins(state, edges)._replace(closure_error=missed)
 
     def cruder(self) -> Self | None:
         if len(self._no_cusps) == 1:
