@@ -3,8 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.equilibrium.folds import Holding
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import interruptible, poll
+from meanfield_pde.equilibrium.folds import HeldState, Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import LoneSource
 from meanfield_pde.model.problem import Problem, require_problem, table_of
@@ -67,6 +68,26 @@ def learnability(problem: Problem) -> xr.Dataset:
     return make_result("learnability", problem, {}, variables, {})
 
 
+def critical_taus(problem: Problem) -> Floats:
+    """The ``critical_tau`` of `learnability`, without the work for its other variables."""
+    lone = [LoneSource(problem, source) for source in range(problem.p)]
+    if (penalty := problem.regularizer) is None:
+        return np.array([source.critical_tau[source.side] for source in lone])
+    family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
+    holdings = (Holding(family, source, index) for index, source in enumerate(lone))
+    return np.array([_fold(holding, problem.tau, penalty.strength)[1] for holding in holdings])
+
+
+def _fold(holding: Holding, tau: float, strength: float) -> tuple[HeldState | None, float]:
+    """The state at this τ, and the critical τ.
+
+    A branch may vanish and come back, so the critical values do not say whether it is here.
+    """
+    poll()
+    state = holding.state(tau, strength)
+    return state, holding.critical_tau(strength, tau if state else None)
+
+
 def _overlaps(fixed_points: list[float]) -> Row:
     threshold, stable = [0.0, *fixed_points][-2:] if fixed_points else (np.nan, np.nan)
     return {"threshold_overlap": threshold, "stable_overlap": stable}
@@ -87,9 +108,7 @@ def _with_penalty(problem: Problem, holding: Holding, plain: Row) -> Row:
         held_at = None if np.isnan(plain["stable_overlap"]) else 0.0
         return {"critical_strength": holding.critical_factor(tau, held_at), "runaway": False}
 
-    # A branch may vanish and come back, so the critical values do not say whether it is here.
-    state = holding.state(tau, penalty.strength)
-    critical = holding.critical_tau(penalty.strength, tau if state else None)
+    state, critical = _fold(holding, tau, penalty.strength)
     return {
         "critical_tau": critical,
         **_overlaps([state.threshold, state.overlap] if state else []),

@@ -1,6 +1,7 @@
-"""The vector field of the overlap ODE in the plane of two sources."""
+"""The overlaps' vector field, trajectory and basins in the plane of two sources."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -11,15 +12,23 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, whole_number
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.analysis.basin_edges import Basins, Edges
+from meanfield_pde.analysis.density_ending import Aim
+from meanfield_pde.analysis.start_velocity import StartVelocity
+from meanfield_pde.density.solver import Solver
 from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.overlap.basins import Quadrant
 from meanfield_pde.overlap.solve import solve_overlap
-from meanfield_pde.overlap.trajectory import require_no_penalty
 from meanfield_pde.storage.axes import output_times
-from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.layout import Variables, make_result
 
 _QUADRANTS = ((1, 1), (-1, 1), (-1, -1), (1, -1))
+_TRAJECTORY = "Q", "Q_path"
+
+_Velocity = Callable[[float, Floats, int], Floats]  # of one estimate, from the time and Q
 
 
 def phase_portrait(
@@ -28,19 +37,29 @@ def phase_portrait(
     *,
     sources: Sequence[int] = (1, 2),
     points: int = 21,
+    method: str = "auto",
+    tol: float = 1e-2,
+    progress: bool = True,
 ) -> xr.Dataset:
     """The field that moves each estimate, with all other overlaps held at their values then.
+
+    Under a penalty Q does not fix its own velocity. The field and the basins are then those of
+    starts with the problem's ``initial.shape``, and the trajectory need not follow the field.
 
     Parameters
     ----------
     problem : Problem
-        Without a penalty, and with two sources or more.
+        With two sources or more.
     times : (time,), optional
         By default those of the problem's [output] table.
     sources : (2,)
         The sources whose overlaps span the plane, counted from 1.
     points : int
         Grid points on each axis, from −1 to 1.
+    method, progress
+        As for `competition`.
+    tol : float
+        With a penalty, the error allowed in the trajectory and in the basins' edges.
 
     Returns
     -------
@@ -48,61 +67,127 @@ def phase_portrait(
         Its dimension ``source`` holds the two chosen sources, whose overlaps are ``q1`` and ``q2``.
 
         ``velocity`` (time, estimate, q1, q2, source)
-            dQ/dt of that estimate; NaN where its row of Q would be longer than 1.
+            dQ/dt of that estimate; NaN where its row of Q would be longer than 1. With a penalty it
+            is that of a start there, at its first instant, and NaN wherever there can be none.
         ``feasible`` (time, estimate, q1, q2)
             Whether an estimate orthogonal to the others can have these overlaps.
         ``Q`` (time, estimate, source), ``Q_path`` (path_time, estimate, source)
-            The trajectory, as from `solve_overlap`.
+            The trajectory, as from `solve_overlap` or `solve`.
         ``boundary`` (quadrant, point, source)
             The curves between the two sources' basins for the first estimate, if it overlaps with
             no third source. NaN where the basins do not touch, and under Löwdin with k > 1, where
             no estimate moves on its own.
         ``boundary_slope`` (quadrant)
-            q2/q1 at the saddle on that curve. For x² and x³ the curve is a line with this slope,
-            and decides which source leads at any τ.
+            q2/q1 at the saddle on that curve, or with a penalty at its outer end. For x² and x³
+            and no penalty the curve is a line with this slope, and decides which source leads at
+            any τ.
+
+        With a penalty there are also:
+
+        ``basin_edge`` (quadrant, basin, point, source)
+            The edge of each source's basin, from its axis outward; NaN if it has none.
+        ``runaway_beyond`` (quadrant, basin, point)
+            Whether the starts just outside it run away.
+        ``error`` (time), ``basin_error``
+            Of the trajectory, and of the edges' points.
     """
-    problem = require_no_penalty(problem, "phase_portrait")
-    pair = _checked_pair(problem, sources)
+    problem = require_problem(problem)
+    pair, aim = _checked_pair(problem, sources), Aim.checked(problem, method, tol)
     asked, points = output_times(problem, times), whole_number("points", points, 2)
     what = f"A field at {len(asked):,} times on points = {points:,}"
     require_memory(48.0 * len(asked) * problem.k * points**2, what, "ask for fewer of either")
 
-    with interruptible("phase_portrait"):
-        return _portrait(problem, asked, pair, points)
+    chosen, axis = np.array(pair) + 1, np.linspace(-1, 1, points)
+    settings = {"times": asked, "sources": chosen, "points": points}
+    coordinates = {"source": chosen, "q1": axis, "q2": axis}
+    variables: Variables = {}
+
+    def result() -> xr.Dataset:
+        return make_result("phase_portrait", problem, settings, variables, coordinates)
+
+    with interruptible("phase_portrait", lambda: result() if variables else None):
+        if problem.regularizer is None:
+            run, velocity = solve_overlap(problem, asked, progress=False), _ode_velocity(problem)
+        else:
+            settings |= {"method": aim.method, "tol": aim.tol}
+            run, velocity = _trajectory(problem, asked, aim, progress), StartVelocity(problem)
+        coordinates |= {"time": asked, "path_time": run["path_time"].to_numpy()}
+        variables |= {name: (run[name].dims, run[name].values[..., pair]) for name in _TRAJECTORY}
+        variables |= {"error": run["error"].variable} if problem.regularizer else {}
+        variables |= _field(run["Q"], pair, axis, velocity)
+        if problem.regularizer is None:
+            variables |= _ode_boundary(problem, pair)
+        else:
+            variables |= _density_boundary(problem, pair, aim, progress)
+            coordinates["basin"] = chosen
+        coordinates["quadrant"] = np.arange(1, 5)
+        return result()
 
 
-def _portrait(problem: Problem, asked: Floats, pair: list[int], points: int) -> xr.Dataset:
-    shape = (len(asked), problem.k, points, points)
-    run, equation = solve_overlap(problem, asked, progress=False), OnlineICA(problem)
-    trajectory, axis = run["Q"].to_numpy(), np.linspace(-1, 1, points)
-    velocity, feasible = np.full((*shape, 2), np.nan), np.zeros(shape, bool)
+def _trajectory(problem: Problem, times: Floats, aim: Aim, progress: bool) -> xr.Dataset:
+    solver = Solver(problem, 1, aim.tol, progress=progress)  # TEMP
+    solution = solver.solve(times)
+    solution.warn(stacklevel=3)
+    return solution.dataset
+
+
+def _ode_velocity(problem: Problem) -> _Velocity:
+    equation = OnlineICA(problem)
+    return lambda time, Q, estimate: equation.overlap_velocity(time, Q)[estimate]
+
+
+def _field(
+    trajectory: xr.DataArray, pair: list[int], axis: Floats, velocity: _Velocity
+) -> Variables:
+    times, overlaps = trajectory["time"].to_numpy(), trajectory.to_numpy()
+    shape = (*overlaps.shape[:2], len(axis), len(axis))
+    field, feasible = np.full((*shape, 2), np.nan), np.zeros(shape, bool)
     for index in product(*map(range, shape)):
         poll()
         time, estimate, first, second = index
-        Q = trajectory[time].copy()
+        Q = overlaps[time].copy()
         Q[estimate, pair] = axis[first], axis[second]
         if Q[estimate] @ Q[estimate] <= 1 + 1e-12:
-            velocity[index] = equation.overlap_velocity(asked[time], Q)[estimate, pair]
+            field[index] = velocity(times[time], Q, estimate)[pair]
             feasible[index] = np.linalg.norm(Q, 2) <= 1 + 1e-12
-
-    boundaries = [Quadrant(problem, pair, signs).boundary() for signs in _QUADRANTS]
-    slopes, curves = (np.array(part) for part in zip(*boundaries, strict=True))
-    if problem.orthogonalization == "lowdin" and problem.k > 1:
-        slopes[:], curves[:] = np.nan, np.nan
-
     grid = ("time", "estimate", "q1", "q2")
-    variables = {
-        "velocity": ((*grid, "source"), velocity),
-        "feasible": (grid, feasible),
-        **{name: (run[name].dims, run[name].to_numpy()[..., pair]) for name in ("Q", "Q_path")},
+    return {"velocity": ((*grid, "source"), field), "feasible": (grid, feasible)}
+
+
+def _first_moves_alone(problem: Problem) -> bool:
+    return problem.orthogonalization != "lowdin" or problem.k == 1
+
+
+def _boundary(slopes: Floats, curves: Floats) -> Variables:
+    return {
         "boundary": (("quadrant", "point", "source"), curves),
         "boundary_slope": ("quadrant", slopes),
     }
-    chosen = np.array(pair) + 1
-    coordinates = {"time": asked, "path_time": run["path_time"].to_numpy(), "source": chosen}
-    coordinates |= {"q1": axis, "q2": axis, "quadrant": np.arange(1, 5)}
-    settings = {"times": asked, "sources": chosen, "points": points}
-    return make_result("phase_portrait", problem, settings, variables, coordinates)
+
+
+def _ode_boundary(problem: Problem, pair: list[int]) -> Variables:
+    boundaries = [Quadrant(problem, pair, signs).boundary() for signs in _QUADRANTS]
+    slopes, curves = (np.array(part) for part in zip(*boundaries, strict=True))
+    if not _first_moves_alone(problem):
+        slopes[:], curves[:] = np.nan, np.nan
+    return _boundary(slopes, curves)
+
+
+def _density_boundary(problem: Problem, pair: list[int], aim: Aim, progress: bool) -> Variables:
+    basins, quadrants = Basins(problem, pair, aim), [Edges.unknown()] * len(_QUADRANTS)
+    if _first_moves_alone(problem):
+        with progress_bar("basins", len(_QUADRANTS), progress) as bar:
+            quadrants = [basins.edges(signs, bar.update) for signs in _QUADRANTS]
+    edges, touches, runaway, errors = map(np.array, zip(*quadrants, strict=True))
+    if errors.max() > aim.tol:
+        message = f"The basins' edges reached an error of {errors.max():.1e}, not {aim.tol:g}."
+        warnings.warn(message, AccuracyWarning, stacklevel=3)
+    curves = np.where(touches[:, 0, :, None], edges[:, 0], np.nan)
+    return _boundary(curves[:, -1, 1] / curves[:, -1, 0], curves) | {
+        "basin_edge": (("quadrant", "basin", "point", "source"), edges),
+        "runaway_beyond": (("quadrant", "basin", "point"), runaway),
+        "basin_error": ((), errors.max()),
+    }
 
 
 def _checked_pair(problem: Problem, sources: Sequence[int]) -> list[int]:

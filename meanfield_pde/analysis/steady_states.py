@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.analysis.competition import ending
+from meanfield_pde.analysis.ending import overlap_ending
 from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.density.refinement import SAME_BASIN
 from meanfield_pde.density.solver import Solution, Solver, require_density
@@ -87,7 +87,7 @@ class _Reached(NamedTuple):
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     """Without a penalty, every density at rest is the Gaussian that its overlaps give."""
-    end = ending(solver.equation)
+    end = overlap_ending(solver.equation)
     gaussian = problem.replace(initial={"overlap": end.Q})
     solution = Solver(gaussian, solver.edges, solver.tol, progress=False).solve(np.zeros(1))
     return _Reached(end.rest, end.time, solution, end.change)

@@ -5,7 +5,7 @@ Nothing here imports NumPy or anything heavier until a command runs, so `--help`
 
 import click
 
-from meanfield_pde.cli import compare, computing, demo, init, plot, sweep, table
+from meanfield_pde.cli import compare, competition, computing, demo, init, plot, sweep, table
 from meanfield_pde.cli.failures import Commands
 
 __all__ = ["main"]
@@ -31,6 +31,7 @@ for command in (
     table.table,
     computing.overlap,
     computing.learnability,
+    competition.competition,
     computing.steady,
     sweep.sweep,
 ):

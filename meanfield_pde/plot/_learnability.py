@@ -113,7 +113,7 @@ def learnable_region(
 def staircase(
     result: xr.Dataset, *, label: str | None = None, title: str | None = None, ax: Panels = None
 ) -> Figure:
-    """The number of recovered components against τ, by the decoupled formula and the full ODE."""
+    """Against τ: the components that lone estimates hold, those recovered, and the runaways."""
     result = read.holding(result, "decoupled", "staircase")
     own, taus = read.own_label(label), np.atleast_1d(result.tau.values)
     canvas = Canvas(ax, title, size=(6.0, 3.3))
@@ -122,10 +122,19 @@ def staircase(
     steps = np.unique(np.clip([taus[0], *critical, taus[-1]], taus[0], taus[-1]))
     counts = np.minimum((critical > steps[:, None]).sum(axis=1), result.sizes["estimate"])
     line, dots = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
+    theory = "density" if "error" in result and result.error.notnull().any() else "full ODE"
     entries: Entries = {
         listed(own, "decoupled"): canvas.ax.step(steps, counts, where="post", color=line)[0],
-        listed(own, "full ODE"): canvas.ax.plot(taus, result.recovered, "o", color=dots, ms=3.5)[0],
+        listed(own, theory): canvas.ax.plot(taus, result.recovered, "o", color=dots, ms=3.5)[0],
     }
+    if "runaway" in result and result.runaway.any():
+        # Stacked on the recovered ones, so that what is left up to k has forgotten.
+        low = np.atleast_1d(result.recovered.values)
+        counts = np.atleast_1d(result.runaway.sum("estimate").values)
+        stacks = [(taus[i], low[i] + 1 + j) for i in range(len(taus)) for j in range(counts[i])]
+        (entries[listed(own, "runs away")],) = canvas.ax.plot(
+            *np.transpose(stacks), "^", color=dots, mfc="none", ms=4, mew=0.7
+        )
     canvas.ax.set(xlabel=name_of("tau"), ylabel="recovered components", xscale="log")
     canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     canvas.legend(entries)

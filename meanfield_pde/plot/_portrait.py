@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import COLOURS, INK
@@ -16,6 +17,7 @@ from meanfield_pde.plot._names import entry_name
 from meanfield_pde.plot._overlaps import path
 
 _MOST_ESTIMATES = 3
+_BASINS, _RUNAWAY = ("#DCEBF6", "#DDF1E9"), "#F8DFD0"
 
 
 def phase_portrait(
@@ -27,6 +29,8 @@ def phase_portrait(
     ax: Panels = None,
 ) -> Figure:
     """The field that moves each estimate (a row) at each time (a column), with its trajectory.
+
+    Under a penalty the arrows and the shaded basins are those of starts of the problem's shape.
 
     Parameters
     ----------
@@ -74,7 +78,11 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     if (~now.feasible & now.velocity.notnull()).any():
         label = "out of reach"  # no estimate there is orthogonal to the others
         entries[label] = Line2D([], [], color="0.8", marker=r"$\rightarrow$", ms=10, linewidth=0)
-    if estimate == 1:
+    if "error" in now and now.error.notnull():  # under a penalty
+        style: dict[str, Any] = {"marker": r"$\rightarrow$", "ms": 10, "linewidth": 0}
+        entries["first move of a start"] = Line2D([], [], color="0.35", **style)
+        entries |= _basins(panel, now) if estimate == 1 and "basin_edge" in now else {}
+    if estimate == 1 and "boundary" in now:
         for curve in now.boundary.transpose("quadrant", "source", "point").values:
             if np.isfinite(curve).any():
                 (entries["basin boundary"],) = panel.plot(*curve, "--", color=COLOURS[1], lw=1.2)
@@ -83,3 +91,33 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     panel.set(xlim=limits, ylim=limits, aspect="equal", xlabel=first, ylabel=second)
     panel.set_title(f"$t$ = {time:g}")
     return entries
+
+
+def _basins(panel: Axes, result: xr.Dataset) -> dict[str, Any]:
+    """Each source's basin, and the starts between them that run away."""
+    entries: dict[str, Any] = {}
+    edges = result.basin_edge.transpose("quadrant", "basin", "point", "source").values
+    escapes = result.runaway_beyond.transpose("quadrant", "basin", "point").values
+    for pair, runaway in zip(edges, escapes, strict=True):
+        for source, edge, colour in zip(result.source.values, pair, _BASINS, strict=True):
+            if len(edge := edge[np.isfinite(edge[:, 0])]):
+                outline = np.vstack([edge, _arc(edge[-1], edge[0])])
+                (entries[f"starts that end on {source}"],) = panel.fill(
+                    *outline.T, color=colour, linewidth=0, zorder=0.5
+                )
+        if runaway.any():
+            # A sector out to the farthest such start, over which the basins are drawn.
+            corners = np.diag(np.sign(np.nansum(pair, axis=(0, 1))))
+            radius = np.hypot(*pair[runaway].T).max()
+            sector = np.vstack([[0, 0], _arc(radius * corners[0], corners[1])])
+            (entries["starts that run away"],) = panel.fill(
+                *sector.T, color=_RUNAWAY, linewidth=0, zorder=0.4
+            )
+    return entries
+
+
+def _arc(start: Floats, toward: Floats) -> Floats:
+    """Around the origin, from `start` to the direction of `toward`."""
+    begin = complex(*start)
+    points = begin * np.exp(1j * np.linspace(0, np.angle(complex(*toward) / begin), 30))
+    return np.column_stack([points.real, points.imag])

@@ -1,0 +1,168 @@
+"""Where each estimate ends under a penalty: runs at rising resolutions, until two in a row agree.
+
+They must agree on the outcomes, on the way there, and to `tol` on the overlaps and, relatively, on
+the arrival times. The densities themselves are not compared, since nothing is reported of them.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.threads import Team
+from meanfield_pde.analysis.ending import Ending, Milestones, checked_share
+from meanfield_pde.analysis.rest import Rest
+from meanfield_pde.analysis.settling import LostState, Settling
+from meanfield_pde.density.open_run import OpenRuns, chosen_method, run_until
+from meanfield_pde.density.path import Path
+from meanfield_pde.density.solver import require_density
+from meanfield_pde.density.stops import Stopped, Unresolved
+from meanfield_pde.errors import RunError
+from meanfield_pde.model.problem import Problem
+
+DEFAULT_TOL = 3e-3
+
+_OUTCOME_TOL = 2e-2
+_COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the error by 8
+_SPARE_RUNGS = 2  # beyond those that `tol` ordinarily needs
+_NOISE = 4e-2  # in Q at rest, at the resolution 1: up and down by a step's tolerance
+_HORIZON = 1024  # in units of the slowest time scale
+_SAMPLES = 8  # of each step
+_SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
+# Of the gap to the run before, which is 7 times the error, and of the gap before that one.
+_OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
+
+
+class Aim(NamedTuple):
+    """The keywords that the analyses share."""
+
+    method: str
+    tol: float
+    level: float = np.inf  # at which nothing ever arrives
+
+    @classmethod
+    def checked(cls, problem: Problem, method: Any, tol: Any, level: Any = 0.9) -> "Aim":
+        # The joint density of three estimates takes minutes to follow so far.
+        is_slow = isinstance(method, str) and method == "auto" and problem.k >= 3
+        aim = cls(
+            chosen_method("pairs" if is_slow else method, problem),
+            checked_share("tol", tol, "give a number below 1, such as 3e-3"),
+            checked_share("level", level, "give an overlap between 0 and 1"),
+        )
+        if problem.regularizer:
+            require_density(problem)
+        return aim
+
+    @property
+    def rungs(self) -> int:
+        return max(int(np.log2(1 / self.tol) / 3), 1) + 2 + _SPARE_RUNGS
+
+    def for_outcomes(self) -> "Aim":
+        """No more than it takes to know where each estimate ends."""
+        return Aim(self.method, max(self.tol, _OUTCOME_TOL))
+
+    def settings(self, problem: Problem) -> dict[str, Any]:
+        """What a result records. The ODE has no method and no tolerance to choose."""
+        return self._asdict() if problem.regularizer else {"level": self.level}
+
+
+class _Run(NamedTuple):
+    ending: Ending
+    path: Path
+
+
+class DensityEnding:
+    """`best` always holds the best answer so far, whatever stops the work."""
+
+    def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
+        self._problem, self._aim = problem, aim
+        self._runs = OpenRuns(problem, aim.method, aim.tol, team)
+        self.best: Ending | None = None
+
+    def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
+        """Within `tol`, or with a `shortfall` that says why not. `report` hears of each run."""
+        tol, coarser, last_gap = self._aim.tol, None, None
+        cause = "the finest resolution was reached, as happens beside a boundary between outcomes"
+        for rung in range(self._aim.rungs):
+            try:
+                run = self._run(rung)
+            except Stopped as stop:
+                cause = str(stop)
+                if isinstance(stop, Unresolved):
+                    continue
+                break
+            report()
+            error = np.inf
+            if coarser is not None:
+                gap = _gap(run, coarser)
+                error = gap if last_gap is None else _error(gap, last_gap)
+                last_gap = gap
+            self.best, coarser = run.ending._replace(error=max(error, run.ending.change)), run
+            if self.best.error <= tol:
+                return self.best
+        if self.best is None:
+            raise self._failure(cause)
+        return self.best._replace(shortfall=_shortfall(self.best.error, tol, cause))
+
+    def unchecked(self, rung: int) -> Ending:
+        """By one run, on that rung or the first above it that gets through."""
+        while True:
+            try:
+                return self._run(rung).ending
+            except Stopped as stop:
+                if not isinstance(stop, Unresolved) or rung >= self._aim.rungs:
+                    raise self._failure(str(stop)) from None
+                rung += 1
+
+    def _failure(self, cause: str) -> RunError:
+        return RunError(f"The density at tau = {self._problem.tau:g} stopped because {cause}.")
+
+    @cached_property
+    def _lost(self) -> LostState:
+        return LostState.of(self._problem)
+
+    def _run(self, rung: int) -> _Run:
+        resolution, equation = _COARSEST * _RATIO**rung, self._runs.equation
+        horizon, noise = _HORIZON / equation.forgetting_rate(), _NOISE * resolution**-6
+        error = np.inf
+        while np.isinf(error):
+            method = self._runs.method_at(resolution)
+            watch = Settling(method.equation, self._lost, noise, self._aim.tol)
+            path, error = run_until(method, watch.is_settled, horizon), method.review()
+        steps, seen = path.times, Milestones(equation.initial_overlap, self._aim.level)
+        between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
+        seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
+        rest = Rest.UNDECIDED if steps[-1] == horizon else Rest.STABLE
+        ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
+        return _Run(ending, path)
+
+
+def _gap(run: _Run, other: _Run) -> float:
+    """In the measure of `tol`; infinite if they end differently, or get there by different ways."""
+    ours, theirs = run.ending, other.ending
+    outcomes = [(e.source, e.runaway, np.isnan(e.arrival)) for e in (ours, theirs)]
+    if not np.array_equal(*outcomes):
+        return np.inf
+    # Runs that fall on the same side of a threshold by chance leave it at different times.
+    times = run.path.times[run.path.times <= theirs.time]
+    first, second = (np.linalg.norm(r.path.interpolants()[0](times), axis=2) for r in (run, other))
+    if (abs(first - second) > _SAME_WAY * np.maximum(np.maximum(first, second), _FAINT)).any():
+        return np.inf
+    late = abs(ours.arrival - theirs.arrival) / np.maximum(ours.arrival, 1e-300)
+    gaps = late, abs(ours.Q - theirs.Q), abs(ours.peak - theirs.peak)
+    return float(max(np.nan_to_num(gap).max() for gap in gaps))
+
+
+def _error(gap: float, last_gap: float) -> float:
+    """Two runs may agree by chance, so the gap before counts too."""
+    return gap if np.isinf(last_gap) else max(_OF_THE_GAP * gap, _OF_THE_LAST_GAP * last_gap)
+
+
+def _shortfall(error: float, tol: float, cause: str) -> str:
+    if np.isinf(error):
+        return f"the outcome is uncertain: no two runs agreed on it before {cause}."
+    return (
+        f"the overlaps and the arrival times reached an error of {error:.1e}, not tol = {tol:g}, "
+        f"because {cause}."
+    )

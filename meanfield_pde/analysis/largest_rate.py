@@ -1,0 +1,91 @@
+"""τ_max: the largest learning rate at which every estimate recovers a source of its own."""
+
+from collections.abc import Callable, Sequence
+from math import exp, expm1, log
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.threads import Team
+from meanfield_pde.analysis.bisection import Bracket, bisected, confirmed
+from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.ending import Ending, overlap_ending
+from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.model.problem import Problem
+
+_ODE_TOLERANCE = 1e-7  # of each run, of which only the outcome is kept
+_ODE_BRACKET = 1e-4  # the relative accuracy of τ_max
+# Below the rates that were given. Under a penalty a smaller τ costs more, and seldom helps.
+_ODE_HALVINGS, _DENSITY_HALVINGS = 8, 2
+_DOUBLINGS = 20  # above them; a penalty that is not odd may hold an overlap at every τ
+
+
+class OverlapRates:
+    """A problem without a penalty, at any learning rate."""
+
+    def __init__(self, problem: Problem, level: float) -> None:
+        self._equation, self._level, self._k = OnlineICA(problem), level, problem.k
+
+    def ending(self, tau: float) -> Ending:
+        return overlap_ending(self._equation.at_rate(tau), self._level, _ODE_TOLERANCE)
+
+    def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
+        """τ_max and its error, given which of the `rates` succeed."""
+
+        # A trial so near a step that it never rests is within the bracket, whichever way it goes.
+        def succeeds(x: float, _: int = 0) -> bool:
+            return self.ending(exp(x)).recovered == self._k
+
+        known = _enclosed(succeeds, np.log(rates), successes, _ODE_HALVINGS)
+        if not np.isfinite(known.good):
+            return exp(known.good), np.nan
+        found = bisected(succeeds, known, _ODE_BRACKET, 0)
+        return _as_rate(found.good, found.width)
+
+
+class DensityRates:
+    """Likewise with a penalty."""
+
+    def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
+        self._problem, self._aim, self._team = problem, aim, team
+
+    def ending(self, tau: float) -> Ending:
+        return self._at(tau, self._aim).refined()
+
+    def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
+        aim, k = self._aim._replace(level=np.inf), self._problem.k
+
+        def succeeds(x: float, rung: int) -> bool:
+            return self._at(exp(x), aim).unchecked(rung).recovered == k
+
+        def surely_succeeds(x: float) -> bool:
+            return self._at(exp(x), aim.for_outcomes()).refined().recovered == k
+
+        known = _enclosed(surely_succeeds, np.log(rates), successes, _DENSITY_HALVINGS)
+        if not np.isfinite(known.good):
+            return exp(known.good), np.nan
+        found, error = confirmed(succeeds, known, aim.tol, aim.rungs)
+        return _as_rate(found.good, error)
+
+    def _at(self, tau: float, aim: Aim) -> DensityEnding:
+        return DensityEnding(self._problem.replace(tau=tau), aim, self._team)
+
+
+def _enclosed(
+    succeeds: Callable[[float], bool], known: Floats, successes: Sequence[bool], halvings: int
+) -> Bracket:
+    """In log τ: the last success and the failure above it. NaN if none, and ∞ if no failure."""
+    if not any(successes):
+        lower = known[0] - log(2) * np.arange(1, halvings + 1)
+        good = next(filter(succeeds, lower), np.nan)
+        return Bracket(good, good + log(2))
+    if not successes[-1]:
+        last = np.flatnonzero(successes)[-1]
+        return Bracket(known[last], known[last + 1])
+    higher = known[-1] + log(2) * np.arange(1, _DOUBLINGS + 1)
+    bad = next((x for x in higher if not succeeds(x)), np.inf)
+    return Bracket(bad - log(2), bad)
+
+
+def _as_rate(x: float, error: float) -> tuple[float, float]:
+    return exp(x), exp(x) * expm1(error)

@@ -1,0 +1,65 @@
+"""Runs with no last time and no bins, for analyses that read only Q and stop on their own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from meanfield_pde._support.interrupts import poll
+from meanfield_pde._support.threads import Team
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.march import March
+from meanfield_pde.density.method import DensityMethod, State
+from meanfield_pde.density.methods import Methods
+from meanfield_pde.density.path import Path
+from meanfield_pde.density.solver import DEFAULT_WORK
+from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.equations.protocol import Coefficients, Moments
+from meanfield_pde.model.problem import Problem
+
+
+class DampedICA(OnlineICA):
+    """The same solutions, but an error in E[x xᵀ] = I dies at the rate at which it would grow.
+
+    That is A_ii + A_jj, where it is positive. While one estimate runs away and others are still
+    undecided, it would soon outgrow any resolution. The added term is 0 on the true solution.
+    """
+
+    def coefficients(self, time: float, moments: Moments) -> Coefficients:
+        plain = super().coefficients(time, moments)
+        rates = plain.A.diagonal()
+        if rates.max() <= 0:
+            return plain
+        damping = np.maximum(rates[:, None] + rates, 0) * (moments.second - self._identity)
+        if not self._symmetric:
+            damping = np.tril(damping) + np.tril(damping, -1)
+        return plain._replace(A=plain.A - damping)
+
+
+def chosen_method(method, problem):  # TEMP
+    return "joint"
+
+
+class OpenRuns:
+    """Those of one problem by one method, which share a budget."""
+
+    def __init__(self, problem: Problem, method: str, tol: float, team: Team) -> None:
+        self.equation, self.budget = DampedICA(problem), Budget(DEFAULT_WORK)
+        self._method_at = Methods(problem, self.equation).for_runs(self.budget, team, tol, None)
+
+    def method_at(self, resolution: float) -> DensityMethod[Any]:
+        return self._method_at(resolution)
+
+
+def run_until(
+    method: DensityMethod[Any], is_over: Callable[[State, Coefficients], bool], horizon: float
+) -> Path:
+    """From the start to the first step after which the run `is_over`, or to the `horizon`."""
+    path, state = Path(method.equation), method.begin(method.equation.time_scale)
+    path.add(state.time, state.moments)
+    for step in March(method).steps(state, horizon):
+        poll()
+        path.add(step.after.time, step.after.moments)
+        if is_over(step.after, step.coefficients):
+            break
+    return path
