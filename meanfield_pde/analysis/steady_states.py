@@ -7,25 +7,40 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Integers
 from meanfield_pde._support.checks import positive_number
+from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.analysis.ending import overlap_ending
+from meanfield_pde._support.threads import Team
+from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.ending import Flags, held_sources, overlap_ending
 from meanfield_pde.analysis.rest import Rest, until_rest
+from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.refinement import SAME_BASIN
-from meanfield_pde.density.solver import Solution, Solver, require_density
+from meanfield_pde.density.runaway import runaway_message
+from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
-from meanfield_pde.errors import AccuracyWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
-from meanfield_pde.storage.layout import PRIOR_VARIABLES, make_result
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
 
 _HORIZON = 1024  # in units of the slowest time scale
-_KEPT = ["Q", "R", "second_moment", "density", "marginal", "fine_marginal", "outside_mass"]
+_MOMENTS = "Q", "R", "second_moment"
+_LAWS = "density", "pair_density", "marginal", "fine_marginal", "outside_mass"
+_KEPT = *_MOMENTS, *_LAWS, "closure_error", "pair_grids", *PRIOR_VARIABLES
+_EDGES = "edge", "fine_edge", "pair_edge"
+_ANY_TOL = 0.5  # of a run that is there only for its axes
 
 
 def steady_states(
-    problem: Problem, *, bins: ArrayLike | None = None, tol: float = 1e-3, progress: bool = True
+    problem: Problem,
+    *,
+    bins: ArrayLike | None = None,
+    method: str = "auto",
+    tol: float = 1e-3,
+    progress: bool = True,
 ) -> xr.Dataset:
     """The densities that the Fokker–Planck equation leaves unchanged.
 
@@ -37,7 +52,8 @@ def steady_states(
     ----------
     problem : Problem
     bins : int or (edge,), optional
-        As for `solve`.
+    method : {"auto", "joint", "pairs", "marginals"}
+        As for `solve`. One estimate needs no method.
     tol : float
         For more than one estimate: the tolerance of `solve`, and the change that counts as rest.
         For one, it matters only to the integral over a continuous prior or a matrix.
@@ -53,6 +69,7 @@ def steady_states(
 
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
         ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
+            From a closure, its own variables in the place of ``density``.
         ``stable`` (branch)
             Whether all small perturbations of the density decay.
         ``growth_rate`` (branch), for one estimate
@@ -61,6 +78,8 @@ def steady_states(
             The error of `solve` plus the last change, and the time at which it stopped.
         ``runaway``
             Whether a state is left out because its tails run away.
+        ``final_source`` and ``estimate_runaway`` (estimate), for more
+            Each estimate's outcome, as from `competition`, even if there is no branch.
 
     Warns
     -----
@@ -69,13 +88,17 @@ def steady_states(
     """
     problem = require_problem(problem)
     edges, tol = output_edges(problem, bins), positive_number("tol", tol)
-    check_result_size(problem, times=1, bins=len(edges) - 1)
+    chosen = chosen_method(method, problem)
+    check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")
     with interruptible("steady_states"):
         if problem.k == 1:
             return gibbs_branches(problem, edges, tol)
-        solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN)
-        follow = _by_the_density if problem.regularizer else _by_the_overlaps
-        return _as_a_branch(problem, {"bins": edges, "tol": tol}, follow(problem, solver))
+        solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN, method=chosen)
+        if problem.regularizer is None:
+            reached = _by_the_overlaps(problem, solver)
+        else:
+            reached = _by_the_density(problem, solver, Aim.checked(problem, method, tol))
+        return _as_a_branch(problem, {"bins": edges, "method": chosen, "tol": tol}, reached)
 
 
 class _Reached(NamedTuple):
@@ -83,53 +106,79 @@ class _Reached(NamedTuple):
     time: float
     solution: Solution  # whose last output is the state
     change: float  # over the second half of that time
+    source: Integers  # (k,)
+    runaway: Flags  # (k,)
 
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     """Without a penalty, every density at rest is the Gaussian that its overlaps give."""
     end = overlap_ending(solver.equation)
     gaussian = problem.replace(initial={"overlap": end.Q})
-    solution = Solver(gaussian, solver.edges, solver.tol, progress=False).solve(np.zeros(1))
-    return _Reached(end.rest, end.time, solution, end.change)
+    at_rest = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
+    solution = at_rest.solve(np.zeros(1))
+    return _Reached(end.rest, end.time, solution, end.change, end.source, end.runaway)
 
 
-def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
-    require_density(problem)
+def _by_the_density(problem: Problem, solver: Solver, aim: Aim) -> _Reached:
+    """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
+    with Team(worker_count(None)) as team:
+        end = DensityEnding(problem, aim.for_outcomes(), team).refined()
+    if end.runaway.any():
+        end.warn(problem.tau, stacklevel=3)
+        axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
+        return _Reached(Rest.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
+
     trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
+    # Earlier, an estimate that is pushed off a source may seem to run away.
+    first = slowest if end.rest is Rest.UNDECIDED else max(slowest, end.time / 2)
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
-        rest = until_rest(trajectory, slowest, _HORIZON * slowest, solver.tol)
-    assert trajectory.last_stage is not None
-    return _Reached(rest, trajectory.time, trajectory.last_stage, trajectory.change)
+        rest = until_rest(trajectory, first, _HORIZON * slowest, solver.tol)
+    stage = trajectory.last_stage
+    assert stage is not None
+    runaway = stage.run.flags[-1] & (rest is Rest.RUNAWAY)
+    source = held_sources(stage.run.Q[-1], solver.tol) * ~runaway
+    return _Reached(rest, trajectory.time, stage, trajectory.change, source, runaway)
 
 
 def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
-    rest, time, solution, change = reached
-    run, runaway = solution.dataset, rest is Rest.RUNAWAY
-    if rest is Rest.UNDECIDED and change > settings["tol"]:
+    _report(reached, settings["tol"])
+    run, count = reached.solution.dataset, int(reached.rest is not Rest.RUNAWAY)
+    last = run.isel(time=[-1][:count]).rename(time="branch")
+    kept = last[[name for name in _KEPT if name in run]]
+    errors = (name for name in ("error", "density_error") if name in run)
+    variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
+    variables |= {
+        "stable": ("branch", np.full(count, reached.rest is Rest.STABLE)),
+        **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
+        "settling_time": ("branch", np.full(count, reached.time)),
+        "runaway": ((), np.array(not count)),
+        "final_source": ("estimate", reached.source),
+        "estimate_runaway": ("estimate", reached.runaway),
+    }
+    coordinates = {str(name): axis.to_numpy() for name, axis in kept.coords.items()}
+    coordinates |= {name: run[name].to_numpy() for name in _EDGES if name in run}
+    coordinates["branch"] = np.arange(count)
+    result = make_result("steady_states", problem, settings, variables, coordinates)
+    return result.assign_attrs(found="reached from the problem's start")
+
+
+def _report(reached: _Reached, tol: float) -> None:
+    """Whatever keeps it from being a stable state within `tol`."""
+    rest, time, solution, change, _, runaway = reached
+    if rest is Rest.RUNAWAY:
+        for estimate in np.flatnonzero(runaway):
+            warnings.warn(runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=4)
+        return
+    if rest is Rest.UNDECIDED and change > tol:
         message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
-        raise RunError(f"No steady state was reached. {message}", run)
-    if run["error"].max() <= settings["tol"]:  # the trajectory may have asked more of itself
+        raise RunError(f"No steady state was reached. {message}", solution.dataset)
+    if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
-    solution.warn(stacklevel=3)
+    solution.warn(stacklevel=4)
     if rest is Rest.UNDECIDED:
         warnings.warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
             "be passing a fold or a saddle, and is not marked stable.",
             AccuracyWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    last = run[[*_KEPT, *PRIOR_VARIABLES]].isel(time=[] if runaway else [-1]).rename(time="branch")
-    variables = {str(name): (array.dims, array.to_numpy()) for name, array in last.items()}
-    count = last.sizes["branch"]
-    variables |= {
-        "stable": (("branch",), np.full(count, rest is Rest.STABLE)),
-        "error": (("branch",), np.full(count, run["error"][-1].item() + change)),
-        "density_error": (("branch",), np.full(count, run["density_error"][-1].item() + change)),
-        "settling_time": (("branch",), np.full(count, time)),
-        "runaway": ((), np.array(runaway)),
-    }
-    coordinates = {str(name): axis.to_numpy() for name, axis in last.coords.items()}
-    coordinates |= {"branch": np.arange(count), "edge": settings["bins"]}
-    coordinates["fine_edge"] = run["fine_edge"].to_numpy()
-    result = make_result("steady_states", problem, settings, variables, coordinates)
-    return result.assign_attrs(found="reached from the problem's start")
