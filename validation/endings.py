@@ -74,7 +74,9 @@ def random(ones=40, twos=12):
 def ode():
     """Figure 2b, whose second estimate waits for 20,000, and its τ_max."""
     problem = l1([0.2, 1], np.full((2, 2), 0.3), 0.001, 1e-7)
-    ours, plain = (mf.staircase(p, [0.001, 0.005]) for p in (problem, problem.replace(regularizer=None)))
+    ours, plain = (
+        mf.staircase(p, [0.001, 0.005]) for p in (problem, problem.replace(regularizer=None))
+    )
     gap, apart = late(ours.arrival_time, plain.arrival_time), abs(ours.tau_max - plain.tau_max)
     print(f"arrivals within {gap:.1e}; τ_max {ours.tau_max:.6f} ± {ours.tau_max_error:.0e}", end="")
     print(f" against {plain.tau_max:.6f}")

@@ -14,7 +14,8 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.ending import Ending, Milestones, checked_share
 from meanfield_pde.analysis.rest import Rest
 from meanfield_pde.analysis.settling import LostState, Settling
-from meanfield_pde.density.open_run import OpenRuns, chosen_method, run_until
+from meanfield_pde.density.methods import chosen_method
+from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
 from meanfield_pde.density.solver import require_density
 from meanfield_pde.density.stops import Stopped, Unresolved
@@ -32,6 +33,11 @@ _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
 _OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
+_BEYOND_THE_GRIDS = 3  # times their gap: an error of the closure that they cannot have caused
+_CLOSURE = {
+    "pairs": 'the closure is no more exact here; "joint" has none, for up to three estimates',
+    "marginals": 'the closure is no more exact here; give method = "pairs"',
+}
 
 
 class Aim(NamedTuple):
@@ -70,6 +76,7 @@ class Aim(NamedTuple):
 class _Run(NamedTuple):
     ending: Ending
     path: Path
+    rung: int
 
 
 class DensityEnding:
@@ -80,40 +87,52 @@ class DensityEnding:
         self._runs = OpenRuns(problem, aim.method, aim.tol, team)
         self.best: Ending | None = None
 
+    @property
+    def closure_margin(self) -> float:
+        """The closure's error, over the gap to a cruder one; 0 if nothing is closed."""
+        return self._runs.closure_margin
+
     def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
         """Within `tol`, or with a `shortfall` that says why not. `report` hears of each run."""
-        tol, coarser, last_gap = self._aim.tol, None, None
+        tol, runs, last_gap = self._aim.tol, list[_Run](), np.inf
         cause = "the finest resolution was reached, as happens beside a boundary between outcomes"
         for rung in range(self._aim.rungs):
             try:
-                run = self._run(rung)
+                runs = [*runs[-1:], self._run(rung)]
+                gap = _gap(*runs) if len(runs) > 1 else np.inf
+                error, last_gap = max(_error(gap, last_gap), runs[-1].ending.change), gap
+                self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
+                report()
+                closure = self._closure_error(runs[0]) if error <= tol else 0.0
             except Stopped as stop:
                 cause = str(stop)
                 if isinstance(stop, Unresolved):
                     continue
                 break
-            report()
-            error = np.inf
-            if coarser is not None:
-                gap = _gap(run, coarser)
-                error = gap if last_gap is None else _error(gap, last_gap)
-                last_gap = gap
-            self.best, coarser = run.ending._replace(error=max(error, run.ending.change)), run
+            self.best = self.best._replace(error=max(error, closure))
             if self.best.error <= tol:
                 return self.best
+            if closure > tol and (closure > _BEYOND_THE_GRIDS * gap or gap < tol / 4):
+                cause = _CLOSURE[self._aim.method]
+                break
         if self.best is None:
             raise self._failure(cause)
         return self.best._replace(shortfall=_shortfall(self.best.error, tol, cause))
 
-    def unchecked(self, rung: int) -> Ending:
+    def unchecked(self, rung: int, *, cruder: bool = False) -> Ending:
         """By one run, on that rung or the first above it that gets through."""
         while True:
             try:
-                return self._run(rung).ending
+                return self._run(rung, cruder).ending
             except Stopped as stop:
                 if not isinstance(stop, Unresolved) or rung >= self._aim.rungs:
                     raise self._failure(str(stop)) from None
                 rung += 1
+
+    def _closure_error(self, run: _Run) -> float:
+        if not self.closure_margin:
+            return 0.0
+        return self.closure_margin * _gap(run, self._run(run.rung, cruder=True))
 
     def _failure(self, cause: str) -> RunError:
         return RunError(f"The density at tau = {self._problem.tau:g} stopped because {cause}.")
@@ -122,12 +141,13 @@ class DensityEnding:
     def _lost(self) -> LostState:
         return LostState.of(self._problem)
 
-    def _run(self, rung: int) -> _Run:
+    def _run(self, rung: int, cruder: bool = False) -> _Run:
         resolution, equation = _COARSEST * _RATIO**rung, self._runs.equation
         horizon, noise = _HORIZON / equation.forgetting_rate(), _NOISE * resolution**-6
         error = np.inf
         while np.isinf(error):
             method = self._runs.method_at(resolution)
+            method = (cruder and method.cruder()) or method
             watch = Settling(method.equation, self._lost, noise, self._aim.tol)
             path, error = run_until(method, watch.is_settled, horizon), method.review()
         steps, seen = path.times, Milestones(equation.initial_overlap, self._aim.level)
@@ -135,7 +155,7 @@ class DensityEnding:
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
         rest = Rest.UNDECIDED if steps[-1] == horizon else Rest.STABLE
         ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
-        return _Run(ending, path)
+        return _Run(ending, path, rung)
 
 
 def _gap(run: _Run, other: _Run) -> float:
@@ -145,7 +165,8 @@ def _gap(run: _Run, other: _Run) -> float:
     if not np.array_equal(*outcomes):
         return np.inf
     # Runs that fall on the same side of a threshold by chance leave it at different times.
-    times = run.path.times[run.path.times <= theirs.time]
+    times = np.union1d(run.path.times, other.path.times)
+    times = times[times <= min(ours.time, theirs.time)]
     first, second = (np.linalg.norm(r.path.interpolants()[0](times), axis=2) for r in (run, other))
     if (abs(first - second) > _SAME_WAY * np.maximum(np.maximum(first, second), _FAINT)).any():
         return np.inf
@@ -161,7 +182,7 @@ def _error(gap: float, last_gap: float) -> float:
 
 def _shortfall(error: float, tol: float, cause: str) -> str:
     if np.isinf(error):
-        return f"the outcome is uncertain: no two runs agreed on it before {cause}."
+        return f"the outcome is uncertain, because {cause}."
     return (
         f"the overlaps and the arrival times reached an error of {error:.1e}, not tol = {tol:g}, "
         f"because {cause}."

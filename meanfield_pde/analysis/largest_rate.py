@@ -1,13 +1,14 @@
 """τ_max: the largest learning rate at which every estimate recovers a source of its own."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import exp, expm1, log
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.bisection import Bracket, bisected, confirmed
+from meanfield_pde.analysis.bisection import Bracket, bisected, confirmed, widened
 from meanfield_pde.analysis.density_ending import Aim, DensityEnding
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
@@ -55,8 +56,8 @@ class DensityRates:
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
         aim, k = self._aim._replace(level=np.inf), self._problem.k
 
-        def succeeds(x: float, rung: int) -> bool:
-            return self._at(exp(x), aim).unchecked(rung).recovered == k
+        def succeeds(x: float, rung: int, cruder: bool = False) -> bool:
+            return self._at(exp(x), aim).unchecked(rung, cruder=cruder).recovered == k
 
         def surely_succeeds(x: float) -> bool:
             return self._at(exp(x), aim.for_outcomes()).refined().recovered == k
@@ -65,6 +66,9 @@ class DensityRates:
         if not np.isfinite(known.good):
             return exp(known.good), np.nan
         found, error = confirmed(succeeds, known, aim.tol, aim.rungs)
+        if margin := self._at(exp(found.good), aim).closure_margin:
+            other = widened(partial(succeeds, cruder=True), found, known, 1)
+            error += margin * max(abs(other.good - found.good), abs(other.bad - found.bad))
         return _as_rate(found.good, error)
 
     def _at(self, tau: float, aim: Aim) -> DensityEnding:

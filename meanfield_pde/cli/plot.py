@@ -28,6 +28,7 @@ _OF_ONE_RUN = (
     "marginals",
     "overlaps",
     "staircase",
+    "competition",
     "learnability",
     "roc",
 )

@@ -36,19 +36,15 @@ class DampedICA(OnlineICA):
         return plain._replace(A=plain.A - damping)
 
 
-def chosen_method(method, problem):  # TEMP
-    return "joint"
-
-
 class OpenRuns:
     """Those of one problem by one method, which share a budget."""
 
     def __init__(self, problem: Problem, method: str, tol: float, team: Team) -> None:
-        self.equation, self.budget = DampedICA(problem), Budget(DEFAULT_WORK)
-        self._method_at = Methods(problem, self.equation).for_runs(self.budget, team, tol, None)
-
-    def method_at(self, resolution: float) -> DensityMethod[Any]:
-        return self._method_at(resolution)
+        self.equation = DampedICA(problem)
+        methods = Methods(method, problem, self.equation)
+        self.closure_margin = (methods.closure_margin or 0.0) if problem.k > 1 else 0.0
+        closure = methods.closure(tol, None, None)
+        self.method_at = methods.for_runs(closure, Budget(DEFAULT_WORK), team, tol, None)
 
 
 def run_until(

@@ -13,6 +13,7 @@ label : str, optional
 
 from meanfield_pde.plot._animation import animation
 from meanfield_pde.plot._bifurcation import bifurcation
+from meanfield_pde.plot._competition import competition
 from meanfield_pde.plot._history import history
 from meanfield_pde.plot._joint import joint
 from meanfield_pde.plot._learnability import learnability, learnable_region, staircase
@@ -26,6 +27,7 @@ from meanfield_pde.plot._sweeps import curves, phase_diagram
 __all__ = [
     "animation",
     "bifurcation",
+    "competition",
     "curves",
     "history",
     "joint",

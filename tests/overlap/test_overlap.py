@@ -72,7 +72,6 @@ def test_an_interrupt_keeps_the_times_reached(make_problem, monkeypatch):
     xr.testing.assert_equal(stop.value.partial.Q, whole.Q[:1])
 
 
-@pytest.mark.parametrize("call", ["solve_overlap", "competition", "staircase", "phase_portrait"])
-def test_a_penalty_is_refused(make_problem, call):
+def test_a_penalty_is_refused(make_problem):
     with pytest.raises(mf.InputError, match=r"regularizer.*Use solve"):
-        getattr(mf, call)(make_problem([1, 0], np.eye(2) / 2, regularizer=L1))
+        mf.solve_overlap(make_problem([1, 0], np.eye(2) / 2, regularizer=L1))

@@ -18,6 +18,7 @@ PLOTS = {
     "learnability": (lambda r: (r.learnability,), 2),
     "learnable_region": (lambda r: (r.learnability,), 1),
     "staircase": (lambda r: (r.staircase,), 1),
+    "competition": (lambda r: (mf.competition(r.two.replace(regularizer=None)),), 1),
     "phase_portrait": (lambda r: (r.portrait,), 4),
     "phase_diagram": (lambda r: (r.steady,), 1),
     "curves": (lambda r: (r.steady,), 1),
