@@ -8,6 +8,7 @@ import time
 import warnings
 
 import numpy as np
+import xarray as xr
 from scipy.linalg import block_diag
 
 import meanfield_pde as mf
@@ -99,20 +100,17 @@ def three(count=8):
 
 
 def blocks():
-    """Figure 4b's five blocks, by the closure over pairs and one at a time."""
-    betas, start, begin = np.linspace(0.6, 1, 10), np.full((2, 2), 0.45), time.process_time()
-    whole = mf.staircase(l1(betas, block_diag(*[start] * 5), 0.01, 0.1), RATES, workers=1)
-    print(whole.recovered.values, f"in {time.process_time() - begin:.0f} s", flush=True)
-    same, gap = True, 0.0
-    for first in range(0, 10, 2):
-        for tau in RATES:
-            alone = mf.competition(l1(betas[first : first + 2], start, tau, 0.1), workers=1)
-            part = whole.sel(tau=tau).isel(estimate=[first, first + 1])
-            sources = np.where(alone.final_source, alone.final_source + first, 0)
-            same &= (part.final_source == sources).all().item()
-            same &= (part.runaway.values == alone.runaway.values).all()
-            gap = max(gap, late(part.arrival_time.values, alone.arrival_time.values))
-    print(f"same outcomes: {same}; arrivals within {gap:.1e}")
+    """Figure 4b's five blocks one at a time, and as one problem by the closure over pairs."""
+    problem = l1(np.linspace(0.6, 1, 10), block_diag(*np.full((5, 2, 2), 0.45)), 0.01, 0.1)
+    results = []
+    for method, rates, tol in ("auto", RATES, 3e-3), ("pairs", [0.003, 0.01, 0.033], 2e-2):
+        begin = time.process_time()
+        results.append(mf.staircase(problem, rates, method=method, tol=tol, workers=1))
+        print(method, results[-1].recovered.values, f"in {time.process_time() - begin:.0f} s")
+    alone, whole = xr.align(*results)
+    same = all(alone[name].equals(whole[name]) for name in ("final_source", "runaway"))
+    gap = late(whole.arrival_time, alone.arrival_time)
+    print(f"same outcomes: {same}; arrivals within {gap:.1e}; τ_max {alone.tau_max.item():.3g}")
     return same and gap <= 3e-3
 
 

@@ -6,7 +6,8 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim, DensityEnding
+from meanfield_pde.analysis.blocks import BlockEndings
+from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem, require_problem
@@ -32,7 +33,8 @@ def competition(
     level : float
         The size of overlap that counts as arriving, between 0 and 1.
     method : {"auto", "joint", "pairs", "marginals"}
-        For the density, as in `solve`, but "auto" is "pairs" from three estimates on.
+        For the density, as in `solve`, but "auto" is "pairs" from three estimates on. It also
+        follows groups of estimates that can never meet one at a time, which is exact.
     tol : float
         With a penalty, the error allowed in the overlaps, and relatively in the arrival times.
     workers : int, optional
@@ -86,9 +88,12 @@ def competition(
         with interruptible("competition"):
             end = overlap_ending(OnlineICA(problem), aim.level)
     else:
-        with Team(workers) as team, progress_bar("competition", aim.rungs, progress) as bar:
-            runs = DensityEnding(problem, aim, team)
-            with interruptible("competition", lambda: runs.best and result(runs.best)):
+        with Team(workers) as team:
+            runs = BlockEndings(problem, aim, team)
+            with (
+                interruptible("competition", lambda: runs.best and result(runs.best)),
+                progress_bar("competition", runs.most_runs, progress) as bar,
+            ):
                 end = runs.refined(lambda: bar.update(1))
     end.warn(problem.tau)
     return result(end)

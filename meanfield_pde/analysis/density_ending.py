@@ -49,16 +49,20 @@ class Aim(NamedTuple):
 
     @classmethod
     def checked(cls, problem: Problem, method: Any, tol: Any, level: Any = 0.9) -> "Aim":
-        # The joint density of three estimates takes minutes to follow so far.
-        is_slow = isinstance(method, str) and method == "auto" and problem.k >= 3
+        chosen_method(method, problem)
         aim = cls(
-            chosen_method("pairs" if is_slow else method, problem),
+            method,
             checked_share("tol", tol, "give a number below 1, such as 3e-3"),
             checked_share("level", level, "give an overlap between 0 and 1"),
         )
         if problem.regularizer:
             require_density(problem)
         return aim
+
+    def method_for(self, problem: Problem) -> str:
+        # The joint density of three estimates takes minutes to follow so far.
+        is_slow = self.method == "auto" and problem.k >= 3
+        return chosen_method("pairs" if is_slow else self.method, problem)
 
     @property
     def rungs(self) -> int:
@@ -83,8 +87,8 @@ class DensityEnding:
     """`best` always holds the best answer so far, whatever stops the work."""
 
     def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
-        self._problem, self._aim = problem, aim
-        self._runs = OpenRuns(problem, aim.method, aim.tol, team)
+        self._problem, self._aim, self._method = problem, aim, aim.method_for(problem)
+        self._runs = OpenRuns(problem, self._method, aim.tol, team)
         self.best: Ending | None = None
 
     @property
@@ -113,7 +117,7 @@ class DensityEnding:
             if self.best.error <= tol:
                 return self.best
             if closure > tol and (closure > _BEYOND_THE_GRIDS * gap or gap < tol / 4):
-                cause = _CLOSURE[self._aim.method]
+                cause = _CLOSURE[self._method]
                 break
         if self.best is None:
             raise self._failure(cause)

@@ -9,7 +9,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.bisection import Bracket, bisected, confirmed, widened
-from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.blocks import BlockEndings
+from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem
@@ -54,13 +55,13 @@ class DensityRates:
         return self._at(tau, self._aim).refined()
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
-        aim, k = self._aim._replace(level=np.inf), self._problem.k
+        aim = self._aim._replace(level=np.inf)
 
         def succeeds(x: float, rung: int, cruder: bool = False) -> bool:
-            return self._at(exp(x), aim).unchecked(rung, cruder=cruder).recovered == k
+            return self._at(exp(x), aim).recovers_all(rung, cruder)
 
         def surely_succeeds(x: float) -> bool:
-            return self._at(exp(x), aim.for_outcomes()).refined().recovered == k
+            return self._at(exp(x), aim.for_outcomes()).refined().recovered == self._problem.k
 
         known = _enclosed(surely_succeeds, np.log(rates), successes, _DENSITY_HALVINGS)
         if not np.isfinite(known.good):
@@ -71,8 +72,8 @@ class DensityRates:
             error += margin * max(abs(other.good - found.good), abs(other.bad - found.bad))
         return _as_rate(found.good, error)
 
-    def _at(self, tau: float, aim: Aim) -> DensityEnding:
-        return DensityEnding(self._problem.replace(tau=tau), aim, self._team)
+    def _at(self, tau: float, aim: Aim) -> BlockEndings:
+        return BlockEndings(self._problem.replace(tau=tau), aim, self._team)
 
 
 def _enclosed(

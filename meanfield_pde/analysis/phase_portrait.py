@@ -125,7 +125,8 @@ def phase_portrait(
 
 
 def _trajectory(problem: Problem, times: Floats, aim: Aim, progress: bool) -> xr.Dataset:
-    solver = Solver(problem, 1, aim.tol, progress=progress, method=aim.method, pair_density=False)
+    method = aim.method_for(problem)
+    solver = Solver(problem, 1, aim.tol, progress=progress, method=method, pair_density=False)
     solution = solver.solve(times)
     solution.warn(stacklevel=3)
     return solution.dataset

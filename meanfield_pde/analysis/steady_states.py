@@ -12,7 +12,8 @@ from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.blocks import BlockEndings
+from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Flags, held_sources, overlap_ending
 from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.density.methods import chosen_method
@@ -122,7 +123,7 @@ def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
 def _by_the_density(problem: Problem, solver: Solver, aim: Aim) -> _Reached:
     """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
     with Team(worker_count(None)) as team:
-        end = DensityEnding(problem, aim.for_outcomes(), team).refined()
+        end = BlockEndings(problem, aim.for_outcomes(), team).refined()
     if end.runaway.any():
         end.warn(problem.tau, stacklevel=3)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)

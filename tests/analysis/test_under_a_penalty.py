@@ -11,6 +11,7 @@ import meanfield_pde as mf
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.analysis import density_ending
 from meanfield_pde.analysis.bisection import Bracket, confirmed
+from meanfield_pde.analysis.blocks import independent_blocks
 from meanfield_pde.analysis.start_velocity import StartVelocity
 
 ONES = np.ones((2, 2))
@@ -55,7 +56,7 @@ def test_a_lost_estimate_runs_away_beyond_the_closed_form(l1, factor, runaway):
 
 def test_a_runaway_does_not_hide_an_estimate_that_arrives_much_later(l1):
     problem = l1([1, 0], np.diag([0.02, 0.42]), 0.02, 0.4, prior={"sparsity": [0.5, 0.1]})
-    result = mf.competition(problem, tol=0.02)
+    result = mf.competition(problem, method="joint", tol=0.02)
     assert result.runaway.values.tolist() == [True, False]
     assert result.final_source.values.tolist() == [0, 2]
     alone = mf.solve(problem.replace({"initial.overlap": [[0, 0.42]]}), [3000])
@@ -114,19 +115,33 @@ def test_an_interrupt_keeps_the_rates_that_are_done(l1, monkeypatch):
     assert stop.value.partial.tau_max.isnull()
 
 
-def test_the_staircase_of_blocks_by_the_closure_is_that_of_each_block_alone(l1):
-    betas, starts = [[1, 0.9], [0.95, 0.3]], [[[0.6, 0.3], [0.3, 0.6]], 0.45 * ONES]
-    keys = {"prior": {"sparsity": [0.1] * 4}}
-    whole = mf.competition(l1(np.ravel(betas), block_diag(*starts), 0.02, 0.3, **keys), tol=0.03)
-    assert '"pairs"' in whole.settings
-    for first, block in zip((0, 2), zip(betas, starts, strict=True), strict=True):
-        alone = mf.competition(l1(*block, 0.02, 0.3, prior={"sparsity": [0.1] * 2}), tol=0.03)
-        part = whole.isel(estimate=[first, first + 1])
-        np.testing.assert_array_equal(part.runaway, alone.runaway)
-        sources = np.where(alone.final_source, alone.final_source + first, 0)
-        np.testing.assert_array_equal(part.final_source, sources)
-        np.testing.assert_allclose(part.arrival_time, alone.arrival_time, rtol=0.01)
+def test_blocks_by_the_closure_end_as_each_does_alone(l1):
+    start = block_diag([[0.6, 0.3], [0.3, 0.6]], 0.45 * ONES)[[0, 2, 1, 3]]
+    problem = l1([1, 0.9, 0.95, 0.3], start, 0.02, 0.3, prior={"sparsity": [0.1, 0.2, 0.1, 0.3]})
+    assert [block.problem.k for block in independent_blocks(problem)] == [2, 2]
+    # A method that is named takes the problem whole.
+    whole, alone = (mf.competition(problem, method=name, tol=0.03) for name in ("pairs", "auto"))
     assert (whole.recovered, whole.runaway.sum()) == (3, 1)
+    for name in "final_source", "runaway":
+        xr.testing.assert_equal(whole[name], alone[name])
+    for name in "arrival_time", "final_overlap", "peak_overlap":
+        xr.testing.assert_allclose(whole[name], alone[name], rtol=3e-3, atol=1e-3)
+    assert (whole.arrival_time != alone.arrival_time).all()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"score": "x^2"},
+        {"sources.0": {"kind": "exponential"}},
+        {"regularizer": {"function": lambda x: np.minimum(x, 0), "kinks": [0], "strength": 1}},
+        {"prior": {"atoms": [[1, 1], [1, -1]], "weights": [0.5, 0.5]}},
+        {"initial.overlap": [[0.6, 1e-9], [0, 0.6]]},
+    ],
+)
+def test_estimates_that_can_meet_are_not_parted(l1, keys):
+    problem = l1([1, 0], 0.6 * np.eye(2), 0.02, 0.3)
+    assert [len(independent_blocks(p)) for p in (problem, problem.replace(keys))] == [2, 1]
 
 
 @pytest.mark.parametrize(
