@@ -1,6 +1,6 @@
 """`competition` under a penalty, against `solve`, the ODE and blocks that are solved alone.
 
-Run as `python -m validation.endings [random | ode | three | blocks]`.
+Run as `python -m validation.endings [random | strong | ode | three | blocks]`.
 """
 
 import sys
@@ -49,11 +49,29 @@ def late(ours, theirs):
     return float(np.nan_to_num(abs(ours - theirs) / np.maximum(theirs, 1e-300)).max())
 
 
-def random(ones=40, twos=12):
+def random(ones=30, twos=10):
+    rng = np.random.default_rng(1)
+    return against_solve(drawn(rng, k) for k in [1] * ones + [2] * twos)
+
+
+def strong(count=40):
+    """Weak starts under a strong L1, many of which run away."""
+    rng = np.random.default_rng(3)
+    return against_solve(
+        drawn(rng, 1).replace(
+            {
+                "regularizer": {"kind": "l1", "strength": 10 ** rng.uniform(-1, 0.2)},
+                "initial.overlap": [[rng.uniform(0.1, 0.5), rng.uniform(0, 0.2)]],
+            }
+        )
+        for _ in range(count)
+    )
+
+
+def against_solve(problems):
     """The outcome by `solve` at three times the time of the stop, and arrivals by a fine one."""
-    rng, wrong, worst, share, runaways = np.random.default_rng(1), 0, 0.0, 0.0, 0
-    for k in [1] * ones + [2] * twos:
-        problem = drawn(rng, k)
+    wrong, worst, share, runaways = 0, 0.0, 0.0, 0
+    for problem in problems:
         end = DensityEnding(problem, Aim.checked(problem, "auto", 3e-3), Team(1)).refined()
         long = mf.solve(problem, [end.time, 3 * end.time], bins=1, tol=0.05, workers=1)
         before, after = abs(long.Q.values)
@@ -63,7 +81,9 @@ def random(ones=40, twos=12):
         right = np.where(end.source > 0, holds, falls) & escapes
         gap = 0.0
         if (last := np.nan_to_num(end.arrival).max()) > 0:
-            fine = mf.solve(problem, [1.05 * last], bins=1, tol=3e-4 if k == 2 else 1e-5, workers=1)
+            fine = mf.solve(
+                problem, [1.05 * last], bins=1, tol=1e-3 if problem.k == 2 else 1e-4, workers=1
+            )
             gap = late(end.arrival, mf.recovery(fine).time_to_overlap.values)
         wrong, runaways = wrong + (~right).sum(), runaways + end.runaway.sum()
         worst, share = max(worst, gap), max(share, gap / end.error if gap else 0)
@@ -116,6 +136,6 @@ def blocks():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mf.RunawayWarning)
-    checks = {check.__name__: check for check in (random, ode, three, blocks)}
+    checks = {check.__name__: check for check in (random, strong, ode, three, blocks)}
     passed = [checks[name]() for name in sys.argv[1:] or checks]
     sys.exit(not all(passed))

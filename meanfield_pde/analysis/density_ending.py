@@ -18,7 +18,7 @@ from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
 from meanfield_pde.density.solver import require_density
-from meanfield_pde.density.stops import Stopped, Unresolved
+from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 
@@ -33,6 +33,8 @@ _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
 _OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
+# The error of an arrival time at the resolution 1, without and with a plateau before it.
+_USUAL_ERROR, _LINGERING_ERROR, _LINGERING = 0.2, 1.0, 30
 _BEYOND_THE_GRIDS = 3  # times their gap: an error of the closure that they cannot have caused
 _CLOSURE = {
     "pairs": 'the closure is no more exact here; "joint" has none, for up to three estimates',
@@ -104,15 +106,15 @@ class DensityEnding:
             try:
                 runs = [*runs[-1:], self._run(rung)]
                 gap = _gap(*runs) if len(runs) > 1 else np.inf
-                error, last_gap = max(_error(gap, last_gap), runs[-1].ending.change), gap
+                error, last_gap = _error(runs[-1], gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
                 report()
                 closure = self._closure_error(runs[0]) if error <= tol else 0.0
             except Stopped as stop:
                 cause = str(stop)
-                if isinstance(stop, Unresolved):
-                    continue
-                break
+                if isinstance(stop, OverBudget):
+                    break
+                continue
             self.best = self.best._replace(error=max(error, closure))
             if self.best.error <= tol:
                 return self.best
@@ -129,7 +131,7 @@ class DensityEnding:
             try:
                 return self._run(rung, cruder).ending
             except Stopped as stop:
-                if not isinstance(stop, Unresolved) or rung >= self._aim.rungs:
+                if isinstance(stop, OverBudget) or rung >= self._aim.rungs:
                     raise self._failure(str(stop)) from None
                 rung += 1
 
@@ -146,7 +148,7 @@ class DensityEnding:
         return LostState.of(self._problem)
 
     def _run(self, rung: int, cruder: bool = False) -> _Run:
-        resolution, equation = _COARSEST * _RATIO**rung, self._runs.equation
+        resolution, equation = _resolution(rung), self._runs.equation
         horizon, noise = _HORIZON / equation.forgetting_rate(), _NOISE * resolution**-6
         error = np.inf
         while np.isinf(error):
@@ -179,9 +181,17 @@ def _gap(run: _Run, other: _Run) -> float:
     return float(max(np.nan_to_num(gap).max() for gap in gaps))
 
 
-def _error(gap: float, last_gap: float) -> float:
-    """Two runs may agree by chance, so the gap before counts too."""
-    return gap if np.isinf(last_gap) else max(_OF_THE_GAP * gap, _OF_THE_LAST_GAP * last_gap)
+def _resolution(rung: int) -> float:
+    return float(_COARSEST * _RATIO**rung)
+
+
+def _error(run: _Run, gap: float, last_gap: float) -> float:
+    """Two runs may agree by chance. So the gap before counts too, or else what is usual."""
+    if np.isfinite(last_gap):
+        return max(_OF_THE_GAP * gap, _OF_THE_LAST_GAP * last_gap, run.ending.change)
+    usual = _LINGERING_ERROR if run.path.amplification() > _LINGERING else _USUAL_ERROR
+    arrives = bool((run.ending.arrival > 0).any())
+    return max(gap, arrives * usual * _resolution(run.rung) ** -6, run.ending.change)
 
 
 def _shortfall(error: float, tol: float, cause: str) -> str:

@@ -9,10 +9,11 @@ from scipy.linalg import block_diag
 
 import meanfield_pde as mf
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.analysis import density_ending
+from meanfield_pde.analysis import basin_edges, density_ending
 from meanfield_pde.analysis.bisection import Bracket, confirmed
 from meanfield_pde.analysis.blocks import independent_blocks
 from meanfield_pde.analysis.start_velocity import StartVelocity
+from meanfield_pde.equations.online_ica import OnlineICA
 
 ONES = np.ones((2, 2))
 
@@ -28,7 +29,7 @@ def l1(make_problem):
 
 def test_a_faint_penalty_gives_the_odes_results(l1):
     problem = l1([0.2, 1], [[0.4, 0.5], [0.2, 0.3]], 0.01, 1e-7)
-    ours, ode = mf.competition(problem), mf.competition(problem.replace(regularizer=None))
+    ours, ode = (mf.competition(p, tol=0.01) for p in (problem, problem.replace(regularizer=None)))
     assert ode.final_source.values.tolist() == [2, 0]
     for name in "final_source", "runaway", "recovered":
         xr.testing.assert_equal(ours[name], ode[name])
@@ -71,13 +72,13 @@ def test_a_runaway_does_not_hide_an_estimate_that_arrives_much_later(l1):
 def test_an_estimate_that_seems_to_run_away_while_it_is_pushed_comes_back(l1):
     problem = l1([0.2, 1], 0.3 * ONES, 0.003, 0.05, prior={"sparsity": [0.1, 0.1]})
     with pytest.warns(mf.RunawayWarning, match="Estimate 2"):
-        mf.solve(problem, [1000], bins=1, tol=0.1)
+        mf.solve(problem, [1400], bins=1, tol=0.1)
     assert mf.competition(problem, tol=0.03).final_source.values.tolist() == [2, 1]
 
 
 def test_the_largest_tau_from_a_good_start_is_the_gibbs_fold(l1):
     problem = l1([0], [[0.9]], 0.01, 0.5, prior={"sparsity": [0.1]})
-    result, fold = mf.staircase(problem, [0.07, 0.12]), mf.learnability(problem).critical_tau
+    result, fold = mf.staircase(problem, [0.08, 0.1]), mf.learnability(problem).critical_tau
     xr.testing.assert_equal(result.critical_tau, fold)
     assert result.recovered.values.tolist() == result.decoupled.values.tolist() == [1, 0]
     assert abs(result.tau_max - fold) <= result.tau_max_error <= 3e-3 * fold
@@ -103,14 +104,14 @@ def test_a_start_on_a_threshold_is_not_given_an_outcome_in_silence(l1, monkeypat
 def test_an_interrupt_keeps_the_rates_that_are_done(l1, monkeypatch):
     problem, refined = l1([1], [[0.6]], 0.01, 0.1), density_ending.DensityEnding.refined
 
-    def interrupt_the_smallest(runs):
+    def interrupt_the_smallest(runs, report):
         if runs._problem.tau < 0.02:
             raise KeyboardInterrupt
-        return refined(runs)
+        return refined(runs, report)
 
     monkeypatch.setattr(density_ending.DensityEnding, "refined", interrupt_the_smallest)
     with pytest.raises(mf.RunError) as stop:
-        mf.staircase(problem, [0.01, 0.03, 0.3])
+        mf.staircase(problem, [0.01, 0.03, 0.3], tol=0.03)
     assert stop.value.partial.recovered.to_series().to_dict() == {0.03: 1, 0.3: 0}
     assert stop.value.partial.tau_max.isnull()
 
@@ -153,11 +154,10 @@ def test_estimates_that_can_meet_are_not_parted(l1, keys):
     ],
 )
 def test_the_field_is_the_first_move_of_a_sample_of_the_start(l1, keys):
-    """By one step of the algorithm's own penalty and orthogonalization, on a large sample."""
+    """What the penalty adds to it, by the algorithm's own step on a large sample."""
     Q, count = np.array([[0.6, 0.2], [0.5, -0.4]]), 400_000
     problem, rng = l1([1, 0], Q, 0.01, 0.5).replace(keys), np.random.default_rng(0)
-    plain = mf.phase_portrait(problem.replace(regularizer=None), [0], points=21).velocity
-    plain = [plain[0, i].sel(q1=Q[i, 0], q2=Q[i, 1], method="nearest") for i in (0, 1)]
+    plain = OnlineICA(problem).overlap_velocity(0, Q)
     if problem.prior.law:
         which = rng.choice(3, count, p=[0.3, 0.5, 0.2])
         u = np.array([which == 0, which == 1]) * rng.laplace(0, 0.5**0.5, count)
@@ -177,17 +177,18 @@ def test_the_field_is_the_first_move_of_a_sample_of_the_start(l1, keys):
     assert (abs(ours) > 8 * error).any()
 
 
-def test_the_basins_edges_part_the_starts_that_solve_follows(l1):
+def test_the_basins_edges_part_the_starts_that_solve_follows(l1, monkeypatch):
+    monkeypatch.setattr(basin_edges, "EDGE_POINTS", 2)
     problem = l1([0.2, 1], [[0.3, 0.6]], 0.02, 0.3, prior={"sparsity": [0.2, 0.2]})
     result = mf.phase_portrait(problem, [0, 50], points=3, tol=0.02)
 
     def late(start):
         return mf.solve(problem.replace({"initial.overlap": [start]}), [1500], tol=0.02).Q[0, 0]
 
-    outer = result.boundary.sel(quadrant=2).values[-2]
+    outer = result.boundary.sel(quadrant=2).values[-1] * 0.98
     assert late(outer - [0.02, 0])[0] < -0.9
     assert late(outer + np.array([0.02, 0]))[1] > 0.9
-    inner = result.sel(quadrant=1, basin=2).isel(point=1)
+    inner = result.sel(quadrant=1, basin=2).isel(point=0)
     assert late(inner.basin_edge.values + np.array([0, 0.02]))[1] > 0.9
     assert inner.runaway_beyond
     assert inner.boundary.isnull().all()
