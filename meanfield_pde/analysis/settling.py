@@ -27,6 +27,7 @@ _FAR = 4.0  # beyond the largest entry of any atom
 _ESCAPED = 0.05  # the share of the norm out there that counts as leaving
 _SMALL, _FALL = 0.25, 0.8  # an overlap, and what is left of it as the time doubles
 _NO_RISE = 0.02  # of an estimate's largest overlap
+_STILL_TO_COME = 3  # times the change over the second half of the time, of a drift like 1/√t
 
 
 class LostState(NamedTuple):
@@ -60,7 +61,7 @@ class Settling:
             self._far_slope = np.min(equation.phi(walls) / walls) if equation.phi else 0.0
         self._times, self._looks = list[float](), list[_Look]()
         self.runaway, self.forgets = np.zeros((2, len(equation.initial.spread)), bool)
-        self.change = np.inf  # of the overlaps that rest, over the second half of the time
+        self.change = np.inf  # the most that is still to come, in the overlaps that rest
 
     def is_settled(self, state: State, coefficients: Coefficients) -> bool:
         """After the step that led to `state`."""
@@ -86,10 +87,11 @@ class Settling:
         self.runaway = escapes | (self.forgets & self._lost.runs_away)
 
         # An escape never ends, and may keep the other estimates drifting.
-        still = max(self._noise, self._tol / 4) if self.runaway.any() else self._noise
+        drifts = self.runaway.any()
+        still = max(self._noise, self._tol / (1 + _STILL_TO_COME)) if drifts else self._noise
         moved, others = np.ptp(Q, axis=0).max(axis=1), ~(self.forgets | escapes)
         rests = (moved <= still) & (e_folds >= _E_FOLDS_OF_REST) & ~outward[-1]
-        self.change = float(moved[others].max(initial=0))
+        self.change = float(moved[others].max(initial=0)) * (_STILL_TO_COME if drifts else 1)
         return bool(rests[others].all())
 
     def _look_at(self, state: State, coefficients: Coefficients) -> None:
