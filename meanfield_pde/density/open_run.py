@@ -42,8 +42,8 @@ class OpenRuns:
     def __init__(self, problem: Problem, method: str, tol: float, team: Team) -> None:
         self.equation = DampedICA(problem)
         methods = Methods(method, problem, self.equation)
-        self.closure_margin = (methods.closure_margin or 0.0) if problem.k > 1 else 0.0
         closure = methods.closure(tol, None, None)
+        self.closure_margin = closure.margin if closure and problem.k > 1 else 0.0
         self.method_at = methods.for_runs(closure, Budget(DEFAULT_WORK), team, tol, None)
 
 
