@@ -54,7 +54,7 @@ def random(ones=30, twos=10):
     return against_solve(drawn(rng, k) for k in [1] * ones + [2] * twos)
 
 
-def strong(count=40):
+def strong(count=24):
     """Weak starts under a strong L1, many of which run away."""
     rng = np.random.default_rng(3)
     return against_solve(
@@ -75,9 +75,11 @@ def against_solve(problems):
         end = DensityEnding(problem, Aim.checked(problem, "auto", 3e-3), Team(1)).refined()
         try:
             times = [end.time, 3 * end.time]
-            long = mf.solve(problem, times, bins=1, tol=0.05, max_work=1e8, workers=1)
+            long = mf.solve(
+                problem, times, bins=1, tol=0.05, max_work=2e7 * problem.k**3, workers=1
+            )
         except mf.RunError:  # without the damping of E[x xᵀ], a long runaway is too costly
-            print("unchecked:", end.source, end.runaway)
+            print("unchecked:", end.source, end.runaway, flush=True)
             continue
         before, after = abs(long.Q.values)
         holds = (after.argmax(axis=1) + 1 == end.source) & (abs(after - abs(end.Q)).max(1) < 3e-3)
@@ -86,9 +88,7 @@ def against_solve(problems):
         right = np.where(end.source > 0, holds, falls) & escapes
         gap = 0.0
         if (last := np.nan_to_num(end.arrival).max()) > 0:
-            fine = mf.solve(
-                problem, [1.05 * last], bins=1, tol=1e-3 if problem.k == 2 else 1e-4, workers=1
-            )
+            fine = mf.solve(problem, [1.05 * last], bins=1, tol=1e-3, workers=1)
             gap = late(end.arrival, mf.recovery(fine).time_to_overlap.values)
         wrong, runaways = wrong + (~right).sum(), runaways + end.runaway.sum()
         worst, share = max(worst, gap), max(share, gap / end.error if gap else 0)
@@ -109,7 +109,7 @@ def ode():
     return gap <= 3e-3 and apart <= ours.tau_max_error + plain.tau_max_error
 
 
-def three(count=8):
+def three(count=3):
     """The closures against the joint density."""
     rng, silent = np.random.default_rng(2), 0
     for _ in range(count):

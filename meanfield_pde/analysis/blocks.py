@@ -85,10 +85,9 @@ class BlockEndings:
     def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
         return self._joined([part.refined(report) for part in self._parts])
 
-    def recovers_all(self, rung: int, cruder: bool) -> bool:
-        """Whether each estimate gets a source of its own, by one run of each block at most."""
-        ends = (part.unchecked(rung, cruder=cruder) for part in self._parts)
-        return all(end.recovered == len(end.source) for end in ends)
+    def recovers_all(self, ending: Callable[[DensityEnding], Ending]) -> bool:
+        """Whether each estimate gets a source of its own. The first block that fails settles it."""
+        return all(end.recovered == len(end.source) for end in map(ending, self._parts))
 
     def _joined(self, ends: list[Ending]) -> Ending:
         k = self._shape[0]

@@ -58,10 +58,10 @@ class DensityRates:
         aim = self._aim._replace(level=np.inf)
 
         def succeeds(x: float, rung: int, cruder: bool = False) -> bool:
-            return self._at(exp(x), aim).recovers_all(rung, cruder)
+            return self._at(exp(x), aim).recovers_all(lambda b: b.unchecked(rung, cruder=cruder))
 
         def surely_succeeds(x: float) -> bool:
-            return self._at(exp(x), aim.for_outcomes()).refined().recovered == self._problem.k
+            return self._at(exp(x), aim.for_outcomes()).recovers_all(lambda b: b.refined())
 
         known = _enclosed(surely_succeeds, np.log(rates), successes, _DENSITY_HALVINGS)
         if not np.isfinite(known.good):
