@@ -14,7 +14,7 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.density_ending import Aim
-from meanfield_pde.analysis.ending import Flags, held_sources, overlap_ending
+from meanfield_pde.analysis.ending import Ending, Flags, held_sources, overlap_ending
 from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.refinement import SAME_BASIN
@@ -98,7 +98,7 @@ def steady_states(
         if problem.regularizer is None:
             reached = _by_the_overlaps(problem, solver)
         else:
-            reached = _by_the_density(problem, solver, Aim.checked(problem, method, tol))
+            reached = _by_the_density(problem, solver)
         return _as_a_branch(problem, {"bins": edges, "method": chosen, "tol": tol}, reached)
 
 
@@ -120,10 +120,21 @@ def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     return _Reached(end.rest, end.time, solution, end.change, end.source, end.runaway)
 
 
-def _by_the_density(problem: Problem, solver: Solver, aim: Aim) -> _Reached:
-    """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
+def _outcomes(problem: Problem, solver: Solver) -> Ending:
+    """By the quickest way that is sure, unless a method other than the usual one was asked for."""
+    aim = Aim.checked(problem, solver.method, solver.tol).for_outcomes()
     with Team(worker_count(None)) as team:
-        end = BlockEndings(problem, aim.for_outcomes(), team).refined()
+        if solver.method == chosen_method("auto", problem):
+            quick = aim._replace(method="auto")
+            end = BlockEndings(problem, quick, team).refined()
+            if not end.shortfall or quick.method_for(problem) == solver.method:
+                return end
+        return BlockEndings(problem, aim, team).refined()
+
+
+def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
+    """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
+    end = _outcomes(problem, solver)
     if end.runaway.any():
         end.warn(problem.tau, stacklevel=3)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)

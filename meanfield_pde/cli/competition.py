@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     help="Give the staircase over these rates, as 0.001:0.1:9:log, and tau_max.",
 )
 @click.option("--level", type=float, metavar="X", help="The overlap that counts as arriving.")
-@click.option("--method", metavar="joint|pairs|marginals", help="For the density, under a penalty.")
+@click.option("--method", metavar="NAME", help=f"Under a penalty: {options.METHODS}.")
 @options.together(options.tol, options.problem, options.workers)
 def competition(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
     """Find where each estimate ends, and when it arrives."""

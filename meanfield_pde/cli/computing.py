@@ -46,7 +46,7 @@ def simulate(**given: Any) -> None:
 @options.together(options.output(required=False), options.times, options.problem)
 @click.option("--portrait", is_flag=True, help="Add the vector field and the basins' boundary.")
 def overlap(portrait: bool, **given: Any) -> None:
-    """Solve the ODE for the overlaps, when there is no penalty."""
+    """Solve the ODE for the overlaps. With a penalty, only --portrait works."""
     _compute("phase_portrait" if portrait else "solve_overlap", **given)
 
 
@@ -59,7 +59,9 @@ def learnability(staircase: bool, **given: Any) -> None:
 
 
 @click.command(epilog=FILE_HELP)
-@options.together(options.output(required=False), options.tol, options.bins, options.problem)
+@options.output(required=False)
+@click.option("--method", metavar="NAME", help=f"For several estimates: {options.METHODS}.")
+@options.together(options.tol, options.bins, options.problem)
 def steady(**given: Any) -> None:
     """Find the steady states and their stability."""
     _compute("steady_states", **given)

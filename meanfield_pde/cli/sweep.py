@@ -41,9 +41,7 @@ _CONNECTION_SECONDS = 10
 @click.option("--folder", type=options.PATH, help="Keep finished points here, and reuse them.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
 @options.together(options.workers, options.problem, options.tol, options.times, options.bins)
-@click.option(
-    "--method", metavar="NAME", help=f"Of solve: {options.METHODS}. Of simulate: full or reduced."
-)
+@click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of simulate: full or reduced.")
 @options.sgd
 def sweep(
     file: Path,
