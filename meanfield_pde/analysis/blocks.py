@@ -1,8 +1,8 @@
 """Groups of estimates that never meet, and so can be followed one at a time.
 
-Take a start in which each group overlaps with sources of its own, whose components share no row with
-another group's. If φ and the score are odd and the sources symmetric, then E f(v) = 0, and a group's
-x has mean 0 on the rows of all others. So Q, R, A and D stay block diagonal, exactly.
+Take a start in which each group overlaps with sources of its own, whose components share no row
+with another group's. If φ and the score are odd and the sources symmetric, then E f(v) = 0, and a
+group's x has mean 0 on the rows of all others. So Q, R, A and D stay block diagonal, exactly.
 """
 
 from collections.abc import Callable

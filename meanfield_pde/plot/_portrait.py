@@ -64,7 +64,8 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     angle = np.linspace(0, 2 * np.pi, 361)
     panel.plot(np.cos(angle), np.sin(angle), color="0.6", linewidth=0.6)
     # Only the directions: the speeds span orders of magnitude.
-    speed = np.ma.masked_less_equal(np.nan_to_num(np.hypot(u, v)), 0)
+    speed = np.nan_to_num(np.hypot(u, v))
+    speed = np.ma.masked_less_equal(speed, 1e-9 * speed.max())  # rounding has no direction
     shade = np.where(now.feasible.transpose("q2", "q1").values.ravel(), "0.35", "0.8").tolist()
     spacing = float(result.q1[1] - result.q1[0])
     panel.quiver(
