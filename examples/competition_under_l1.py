@@ -10,6 +10,7 @@ import meanfield_pde as mf
 STRENGTH = 0.1
 TOL = 0.02
 COLOURS = {None: "0.45", 0.02: "#0072B2", 0.1: "#009E73", 0.5: "#D55E00"}  # by sparsity
+LABEL = {"ha": "center", "va": "center", "size": "small", "bbox": {"fc": "w", "lw": 0, "pad": 0.5}}
 
 BLOCK_SPARSITIES = [0.02, 0.1]  # ten disjoint supports leave room for no more
 RATES = [0.001, 0.002, 0.003, 0.005, 0.007, 0.01, 0.014, 0.02, 0.026, 0.033, 0.045, 0.06]
@@ -95,14 +96,15 @@ def coupling(rates, times):
             sgd = mf.simulate(here, [round(1.3 * arrival * BELOW / factor)], n=1000, runs=4)
             both = f"{(held(sgd) == 2).sum()}/4"
             waits = mf.recovery(sgd).time_to_overlap.max("estimate", skipna=False).values
-            print(f"ρ = {sparsity}, r = {ratio}, {factor} τ_max: {both} hold both, by t = {waits}")
-            rates.text(ratio, here.tau, both, color=colour, ha="center", va="center", size="small")
+            weaker = abs(sgd.Q.isel(time=-1)).max("source").min("estimate").values
+            print(f"ρ = {sparsity}, r = {ratio}, {factor} τ_max: the weaker ends at {weaker}")
+            rates.text(ratio, here.tau, both, color=colour, **LABEL)
             if factor == BELOW:
                 times.plot([ratio] * len(waits), waits, "x", color=colour, ms=5)
     rates.set(xlabel="r", ylabel="τ", xlim=(-0.08, 1.05), ylim=(0, 0.025))
     rates.set_title("Two estimates: the largest τ")
     times.set(xlabel="r", ylabel="time to 0.9", yscale="log", title=f"Arrival at {BELOW} of it")
-    rates.legend(frameon=False, fontsize="small")
+    rates.legend(frameon=False, fontsize="small", loc="lower left", ncols=2)
     return xr.Dataset(table, {"r": RATIOS}).to_dataframe().T
 
 

@@ -66,3 +66,13 @@ def test_penalties(tmp_path):
     problem = problem.replace(regularizer={"kind": "mcp", "strength": 1.2, "scale": 1})
     l1, _, mcp = answer.error.sel(component="equal entries")
     assert gap_to_sgd(problem, mcp) < 4 < gap_to_sgd(problem, l1)
+
+
+def test_competition_under_l1():
+    """At τ = 0.0145 the weaker source is past the ODE's τ_max, and only sparsity saves it."""
+    script = example("competition_under_l1")
+    ends = [
+        mf.competition(script["pair"](rho, 0).replace(tau=0.0145), tol=0.05)
+        for rho in (0.02, 0.5, None)
+    ]
+    assert [end.recovered for end in ends] == [2, 1, 1]
