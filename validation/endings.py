@@ -131,7 +131,12 @@ def blocks():
     for method, rates, tol in ("auto", RATES, 3e-3), ("pairs", [0.003, 0.01, 0.033], 2e-2):
         begin = time.process_time()
         results.append(mf.staircase(problem, rates, method=method, tol=tol, workers=1))
-        print(method, results[-1].recovered.values, f"in {time.process_time() - begin:.0f} s")
+        print(
+            method,
+            results[-1].recovered.values,
+            f"in {time.process_time() - begin:.0f} s",
+            flush=True,
+        )
     alone, whole = xr.align(*results)
     same = all(alone[name].equals(whole[name]) for name in ("final_source", "runaway"))
     gap = late(whole.arrival_time, alone.arrival_time)

@@ -76,11 +76,12 @@ class BlockEndings:
         self.closure_margin = max(part.closure_margin for part in self._parts)
         self.most_runs = aim.rungs * len(self._parts)
 
-    @property
-    def best(self) -> Ending | None:
-        """So far; None until every block has had a run."""
-        ends = [part.best for part in self._parts if part.best]
-        return self._joined(ends) if len(ends) == len(self._parts) else None
+    def so_far(self) -> tuple[Ending, Integers] | None:
+        """The best ending yet, and the estimates that it holds: those whose block has had a run."""
+        if not (ends := [part.best for part in self._parts if part.best]):
+            return None
+        reached = np.concatenate([block.estimates for block in self._blocks[: len(ends)]])
+        return self._joined(ends), np.sort(reached)
 
     def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
         return self._joined([part.refined(report) for part in self._parts])
@@ -90,9 +91,10 @@ class BlockEndings:
         return all(end.recovered == len(end.source) for end in map(ending, self._parts))
 
     def _joined(self, ends: list[Ending]) -> Ending:
+        """Those of the first blocks, or of all."""
         k = self._shape[0]
         (Q, peak), arrival, runaway = np.zeros((2, *self._shape)), np.zeros(k), np.zeros(k, bool)
-        for (estimates, sources, _), end in zip(self._blocks, ends, strict=True):
+        for (estimates, sources, _), end in zip(self._blocks, ends, strict=False):
             Q[np.ix_(estimates, sources)], peak[np.ix_(estimates, sources)] = end.Q, end.peak
             arrival[estimates], runaway[estimates] = end.arrival, end.runaway
         Q[runaway] = np.nan

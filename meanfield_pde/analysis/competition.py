@@ -84,6 +84,10 @@ def competition(
         variables |= {"error": ((), end.error)} if problem.regularizer else {}
         return make_result("competition", problem, aim.settings(problem), variables, {})
 
+    def so_far() -> xr.Dataset | None:
+        found = runs.so_far()
+        return result(found[0]).isel(estimate=found[1]) if found else None
+
     if problem.regularizer is None:
         with interruptible("competition"):
             end = overlap_ending(OnlineICA(problem), aim.level)
@@ -91,7 +95,7 @@ def competition(
         with Team(workers) as team:
             runs = BlockEndings(problem, aim, team)
             with (
-                interruptible("competition", lambda: runs.best and result(runs.best)),
+                interruptible("competition", so_far),
                 progress_bar("competition", runs.most_runs, progress) as bar,
             ):
                 end = runs.refined(lambda: bar.update(1))

@@ -168,7 +168,7 @@ def _gap(run: _Run, other: _Run) -> float:
     """In the measure of `tol`; infinite if they end differently, or get there by different ways."""
     ours, theirs = run.ending, other.ending
     outcomes = [(e.source, e.runaway, np.isnan(e.arrival)) for e in (ours, theirs)]
-    if not np.array_equal(*outcomes):
+    if not np.array_equal(outcomes[0], outcomes[1]):
         return np.inf
     # Runs that fall on the same side of a threshold by chance leave it at different times.
     times = np.union1d(run.path.times, other.path.times)

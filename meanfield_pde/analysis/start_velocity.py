@@ -6,8 +6,10 @@ Q does not fix this at later times, when the density has another shape. Given u,
 φ smoothed by the noise, and so a product in Fourier space.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
 from meanfield_pde._support.arrays import Floats
@@ -63,7 +65,7 @@ class StartVelocity:
     def _transform(self, frequencies: Floats) -> Floats:
         return np.asarray(self._characteristic(frequencies).prod(axis=0))
 
-    def _smoothed(self, overlap: Floats, kernel: ArrayLike) -> tuple[Floats, Floats]:
+    def _smoothed(self, overlap: Floats, kernel: NDArray[Any]) -> tuple[Floats, Floats]:
         """Atoms for the law of overlap·u, and their weights times the smoothed φ there."""
         if (key := overlap.tobytes()) not in self._atoms:
             self._atoms[key] = self._family.atoms(overlap)[:2]

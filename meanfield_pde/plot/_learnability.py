@@ -123,7 +123,7 @@ def staircase(
     counts = np.minimum((critical > steps[:, None]).sum(axis=1), result.sizes["estimate"])
     line, dots = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
     theory = "density" if "error" in result and result.error.notnull().any() else "full ODE"
-    entries: Entries = {
+    entries: dict[str, Any] = {
         listed(own, "decoupled"): canvas.ax.step(steps, counts, where="post", color=line)[0],
         listed(own, theory): canvas.ax.plot(taus, result.recovered, "o", color=dots, ms=3.5)[0],
     }

@@ -116,6 +116,20 @@ def test_an_interrupt_keeps_the_rates_that_are_done(l1, monkeypatch):
     assert stop.value.partial.tau_max.isnull()
 
 
+def test_an_interrupt_keeps_the_blocks_that_are_done(l1, monkeypatch):
+    refined = density_ending.DensityEnding.refined
+
+    def interrupt_the_second(runs, report):
+        if runs._problem.initial.overlap.item() == 0.7:
+            raise KeyboardInterrupt
+        return refined(runs, report)
+
+    monkeypatch.setattr(density_ending.DensityEnding, "refined", interrupt_the_second)
+    with pytest.raises(mf.RunError) as stop:
+        mf.competition(l1([1, 1], [[0, 0.6], [0.7, 0]], 0.03, 0.1), tol=0.03)
+    assert stop.value.partial.final_source.to_series().to_dict() == {1: 2}
+
+
 def test_blocks_by_the_closure_end_as_each_does_alone(l1):
     start = block_diag([[0.6, 0.3], [0.3, 0.6]], 0.45 * ONES)[[0, 2, 1, 3]]
     problem = l1([1, 0.9, 0.95, 0.3], start, 0.02, 0.3, prior={"sparsity": [0.1, 0.2, 0.1, 0.3]})
