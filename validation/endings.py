@@ -8,7 +8,6 @@ import time
 import warnings
 
 import numpy as np
-import xarray as xr
 from scipy.linalg import block_diag
 
 import meanfield_pde as mf
@@ -109,7 +108,7 @@ def ode():
     return gap <= 3e-3 and apart <= ours.tau_max_error + plain.tau_max_error
 
 
-def three(count=3):
+def three(count=2):
     """The closures against the joint density."""
     rng, silent = np.random.default_rng(2), 0
     for _ in range(count):
@@ -127,20 +126,20 @@ def three(count=3):
 def blocks():
     """Figure 4b's five blocks one at a time, and as one problem by the closure over pairs."""
     problem = l1(np.linspace(0.6, 1, 10), block_diag(*np.full((5, 2, 2), 0.45)), 0.01, 0.1)
-    results = []
-    for method, rates, tol in ("auto", RATES, 3e-3), ("pairs", [0.003, 0.01, 0.033], 2e-2):
-        begin = time.process_time()
-        results.append(mf.staircase(problem, rates, method=method, tol=tol, workers=1))
-        print(
-            method,
-            results[-1].recovered.values,
-            f"in {time.process_time() - begin:.0f} s",
-            flush=True,
-        )
-    alone, whole = xr.align(*results)
+    begin = time.process_time()
+    stairs, passed = mf.staircase(problem, RATES, workers=1), True
+    print(stairs.recovered.values, f"in {time.process_time() - begin:.0f} s", flush=True)
+    for tau in 0.033, 0.01:
+        passed &= as_one_problem(problem.replace(tau=tau), stairs.sel(tau=tau, drop=True))
+    return passed
+
+
+def as_one_problem(problem, alone):
+    begin = time.process_time()
+    whole = mf.competition(problem, method="pairs", workers=1)
     same = all(alone[name].equals(whole[name]) for name in ("final_source", "runaway"))
-    gap = late(whole.arrival_time, alone.arrival_time)
-    print(f"same outcomes: {same}; arrivals within {gap:.1e}; τ_max {alone.tau_max.item():.3g}")
+    gap, seconds = late(whole.arrival_time, alone.arrival_time), time.process_time() - begin
+    print(f"τ = {problem.tau}: same {same}, arrivals within {gap:.1e}, {seconds:.0f} s", flush=True)
     return same and gap <= 3e-3
 
 

@@ -109,7 +109,7 @@ class DensityEnding:
                 error, last_gap = _error(runs[-1], gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
                 report()
-                closure = self._closure_error(runs[0]) if error <= tol else 0.0
+                closure = self._closure_error(*runs, gap) if error <= tol else 0.0
             except Stopped as stop:
                 cause = str(stop)
                 if isinstance(stop, OverBudget):
@@ -118,7 +118,7 @@ class DensityEnding:
             self.best = self.best._replace(error=max(error, closure))
             if self.best.error <= tol:
                 return self.best
-            if closure > tol and (closure > _BEYOND_THE_GRIDS * gap or gap < tol / 4):
+            if closure > tol:
                 cause = _CLOSURE[self._method]
                 break
         if self.best is None:
@@ -135,10 +135,14 @@ class DensityEnding:
                     raise self._failure(str(stop)) from None
                 rung += 1
 
-    def _closure_error(self, run: _Run) -> float:
-        if not self.closure_margin:
-            return 0.0
-        return self.closure_margin * _gap(run, self._run(run.rung, cruder=True))
+    def _closure_error(self, coarser: _Run, finer: _Run, gap: float) -> float:
+        """By the coarser run, and again by the finer if the grids' `gap` may be what misses."""
+        error = 0.0
+        for run in (coarser, finer) if self.closure_margin else ():
+            error = self.closure_margin * _gap(run, self._run(run.rung, cruder=True))
+            if not self._aim.tol < error <= _BEYOND_THE_GRIDS * gap + self._aim.tol:
+                break
+        return error
 
     def _failure(self, cause: str) -> RunError:
         return RunError(f"The density at tau = {self._problem.tau:g} stopped because {cause}.")
