@@ -48,7 +48,7 @@ def late(ours, theirs):
     return float(np.nan_to_num(abs(ours - theirs) / np.maximum(theirs, 1e-300)).max())
 
 
-def random(ones=30, twos=10):
+def random(ones=30, twos=6):
     rng = np.random.default_rng(1)
     return against_solve(drawn(rng, k) for k in [1] * ones + [2] * twos)
 

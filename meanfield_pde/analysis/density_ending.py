@@ -109,7 +109,7 @@ class DensityEnding:
                 error, last_gap = _error(runs[-1], gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
                 report()
-                closure = self._closure_error(*runs, gap) if error <= tol else 0.0
+                closure = self._closure_error(runs, gap) if error <= tol else 0.0
             except Stopped as stop:
                 cause = str(stop)
                 if isinstance(stop, OverBudget):
@@ -135,10 +135,10 @@ class DensityEnding:
                     raise self._failure(str(stop)) from None
                 rung += 1
 
-    def _closure_error(self, coarser: _Run, finer: _Run, gap: float) -> float:
+    def _closure_error(self, runs: list[_Run], gap: float) -> float:
         """By the coarser run, and again by the finer if the grids' `gap` may be what misses."""
         error = 0.0
-        for run in (coarser, finer) if self.closure_margin else ():
+        for run in runs if self.closure_margin else ():
             error = self.closure_margin * _gap(run, self._run(run.rung, cruder=True))
             if not self._aim.tol < error <= _BEYOND_THE_GRIDS * gap + self._aim.tol:
                 break
