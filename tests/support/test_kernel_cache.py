@@ -10,6 +10,7 @@ import numba
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde._support import jit
 
 SOURCE = """
 from meanfield_pde._support.jit import kernel
@@ -91,3 +92,23 @@ def test_without_compilation_kernels_run_and_the_simulator_says_why_not(
     assert fresh_kernel()(2) == 6
     with pytest.raises(mf.InputError, match="unset NUMBA_DISABLE_JIT"):
         simulate(problem, [1])
+
+
+def test_an_edit_to_a_callee_in_another_folder_expires_the_caller(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    caller = SOURCE.replace("triple", "twice").replace("3 * x", "2 * triple(x)")
+
+    def load(name, source, **known):
+        (file := tmp_path / name / f"{name}.py").parent.mkdir(exist_ok=True)
+        if not file.exists() or file.read_text() != source:
+            file.write_text(source)
+        spec = spec_from_file_location(name, file)
+        monkeypatch.setitem(sys.modules, name, module := module_from_spec(spec))
+        vars(module).update(known)
+        spec.loader.exec_module(module)
+        return module
+
+    for factor in 3, 40:
+        jit._digest.cache_clear()  # as in a new process
+        callee = load("callee", SOURCE.replace("3", str(factor)))
+        assert load("caller", caller, triple=callee.triple).twice(1) == 2 * factor
