@@ -16,7 +16,7 @@ from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, Flags, held_sources, overlap_ending
 from meanfield_pde.analysis.rest import Rest, until_rest
-from meanfield_pde.density.methods import chosen_method
+from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.refinement import SAME_BASIN
 from meanfield_pde.density.runaway import runaway_message
 from meanfield_pde.density.solver import Solution, Solver
@@ -40,7 +40,7 @@ def steady_states(
     *,
     bins: ArrayLike | None = None,
     method: str = "auto",
-    tol: float = 1e-3,
+    tol: float | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """The densities that the Fokker–Planck equation leaves unchanged.
@@ -55,9 +55,10 @@ def steady_states(
     bins : int or (edge,), optional
     method : {"auto", "joint", "pairs", "marginals"}
         As for `solve`. One estimate needs no method.
-    tol : float
+    tol : float, optional
         For more than one estimate: the tolerance of `solve`, and the change that counts as rest.
         For one, it matters only to the integral over a continuous prior or a matrix.
+        The default is that of `solve`.
     progress : bool
         Whether long work shows a bar.
 
@@ -88,8 +89,8 @@ def steady_states(
         If ``runaway`` is true.
     """
     problem = require_problem(problem)
-    edges, tol = output_edges(problem, bins), positive_number("tol", tol)
-    chosen = chosen_method(method, problem)
+    edges, chosen = output_edges(problem, bins), chosen_method(method, problem)
+    tol = default_tol(chosen) if tol is None else positive_number("tol", tol)
     check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")
     with interruptible("steady_states"):
         if problem.k == 1:

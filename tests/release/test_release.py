@@ -24,7 +24,7 @@ def is_positional(parameter):
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_call_takes_the_same_arguments_with_the_same_defaults(name):
     old, new = RELEASED["calls"][name], surface.calls()[name]
-    if name == "solve":  # the default of `tol` is the method's, and the release's for "joint"
+    if name in ("solve", "steady_states"):  # `tol` has the method's default, which was "joint"
         ((*tol, default),) = (parameter for parameter in old if parameter[0] == "tol")
         assert default_tol("joint") == float(default)
         old = [[*tol, "None"] if parameter[0] == "tol" else parameter for parameter in old]
