@@ -26,6 +26,7 @@ from validation.reference.solution import STORED, Array, Marginals
 
 METHODS = ("pairs", "marginals")
 COUNTS = {"three": 20, "stored": 2, "many": 16, "hard": 6}
+SEEDS = {"three": 1225, "many": 2026}
 MOMENTS = 3e-3
 JOINT_TOL = 2e-2  # its true error is a tenth of that or less
 
@@ -122,7 +123,8 @@ def judge_group(group: str, options: argparse.Namespace) -> dict[str, list[Row]]
     print_head("Problem", "Method", "Q", "R", laws, remark, "`error`", "True / `error`", "s", "")
     rows: dict[str, list[Row]] = {method: [] for method in options.methods}
     count = options.count or COUNTS[group]
-    for (name, problem), reference in cases(group, options.seed, count, options.cache):
+    seed = SEEDS.get(group, 7) if options.seed is None else options.seed
+    for (name, problem), reference in cases(group, seed, count, options.cache):
         for method, own in rows.items():
             own.append(row := judge(problem, method, reference, options.cache))
             gaps, error, ratio, missed, remark = row.verdict
@@ -159,7 +161,7 @@ def summarize(groups: dict[str, dict[str, list[Row]]]) -> list[str]:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m validation.closures", description=__doc__)
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--seed", type=int, help="by default, that of the docs' table")
     parser.add_argument("--only", nargs="+", choices=COUNTS, default=["three", "stored", "many"])
     parser.add_argument("--count", type=int, help="problems in each group")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)

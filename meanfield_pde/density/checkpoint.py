@@ -46,6 +46,7 @@ def checkpoint_variables(checkpoint: Checkpoint[AnyState]) -> Variables:
             np.array([np.triu(~law.has_no_grid(), 1).ravel() for law in run]) for run in grids
         ]
         variables["state_pairs"] = ("state_run", "state_grid", "state_pair"), _padded(gridded)
+        variables["state_margin"] = checkpoint.margin
     if nodes := [run.nodes.atoms for run in runs if isinstance(run, NodeState)]:
         variables["state_nodes"] = ("state_run", "state_grid", "state_source"), _padded(nodes)
     return variables
@@ -66,7 +67,7 @@ def _padded(tables: list[np.ndarray]) -> np.ndarray:
 def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Checkpoint[AnyState]:
     names = ("state_shape", "state_faces", "state_kinks", "state_masses")
     of_nodes = ["state_nodes"] if problem.prior.law else []
-    of_pairs = [] if methods.name == "joint" else ["state_pairs"]
+    of_pairs = [] if methods.name == "joint" else ["state_pairs", "state_margin", "closure_error"]
     time = require_state(start, problem, (*names, *of_nodes, *of_pairs, "error", "runaway"))
     shapes, faces, kinks, masses = (start[name].to_numpy() for name in names)
     if shapes.ndim != 3 or shapes.shape[::2] != (2, problem.k):
@@ -88,12 +89,15 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
         states.append(state)
     error, flags = (start[name].to_numpy() for name in ("error", "runaway"))
     last = start["time"].to_numpy() == time
+    # Where the closure was all but exact, its margin need not be passed on.
+    is_felt = of_pairs and (start["closure_error"] > start["error"] / 10).to_numpy()[last].any()
     return Checkpoint(
         states[0],
         states[1] if np.isfinite(error[last]).all() else None,
         float(start["state_resolution"]) if "state_resolution" in start else None,
         float(error[last][0]),
         flags[last][0],
+        float(start["state_margin"]) if is_felt else 1.0,
     )
 
 

@@ -45,7 +45,9 @@ class Control(Generic[S]):
             error, grids, closure = (
                 e.max() for e in (now.error, now.grid_error, now.closure_error)
             )
-            if error <= tol or not error < _PROGRESS * before or (start and start.error > tol):
+            if error <= tol or not error < _PROGRESS * before:
+                return
+            if start and start.error > tol >= grids:
                 return
             assert now.best is not None
             assert now.best.state is not None
@@ -56,7 +58,7 @@ class Control(Generic[S]):
             if not (needs_cells or needs_pairs):
                 return
             if needs_cells:
-                of_grids = min(of_grids / 2, max(grids / _STEP, tol))
+                of_grids = min(of_grids / 2, grids / 2, max(grids / _STEP, tol))
             if needs_pairs:
                 of_pairs, last_closure = of_pairs / _STEP, closure
             before = error if needs_cells != needs_pairs else float("inf")

@@ -1,7 +1,6 @@
 """Error control: runs of a method at rising resolutions, until two in a row agree."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isclose
 from typing import Generic, NamedTuple
@@ -37,6 +36,7 @@ class Checkpoint(Generic[S]):
     resolution: float | None  # unknown for a result of release 0.1
     error: float
     flags: NDArray[np.bool_]
+    margin: float = 1.0  # the error is so many times the distance to `coarse`
 
 
 class _Distance(NamedTuple):
@@ -98,7 +98,8 @@ class Refinement(Generic[S]):
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # its own only where `tol` is for the marginals alone
         self.grid_error = self.error  # as much of `error` as the resolutions' distances show
-        self.closure_error = self.error  # as much as the cruder closure shows
+        # As much as the cruder closure shows.
+        self.closure_error = np.zeros(len(self.error)) if closure_margin is None else self.error
         self.rough: Run[S] | None = None  # the cruder closure's run
         self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
         self._coarse: S | None = None  # the last state of the run that `best` was judged by
@@ -114,13 +115,19 @@ class Refinement(Generic[S]):
             return None
         last = run.reached - 1
         return Checkpoint(
-            run.state, self._coarse, run.resolution, self.error[last], run.flags[last]
+            run.state,
+            self._coarse,
+            run.resolution,
+            self.error[last],
+            run.flags[last],
+            self._margin or 1.0,
         )
 
     def refine(self, tol: float, start: Checkpoint[S] | None = None) -> None:
         """Raises OverBudget if a limit comes before `tol`."""
         least = 0.0
         if start is not None:
+            self._margin = self._margin and max(self._margin, start.margin)
             # A short stage hardly shows the error that builds up over many, so keep the resolution,
             # and raise it once that shows; but only to what ordinary problems need for tol/30.
             least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
@@ -140,8 +147,11 @@ class Refinement(Generic[S]):
             self.grid_error, own_joint, self._coarse = self.error, self.joint_error, None
             self.error = self.joint_error = self.error + np.inf
         if np.isfinite(self.grid_error).all() and (start is None or start.coarse is not None):
-            with suppress(Stopped), self._budget.unlimited():  # it costs a fraction of `best`
-                self._judge_by_rough_run(own_joint, tol, start)
+            try:
+                with self._budget.unlimited():  # it costs a fraction of `best`
+                    self._judge_by_rough_run(own_joint, tol, start)
+            except Stopped as stop:
+                limit = limit or OverBudget(f"in the run that judges it, {stop}")
         if limit:
             raise limit
 
@@ -158,7 +168,7 @@ class Refinement(Generic[S]):
                 continue
             self.best = run
             if coarser is not None:
-                self._coarser = coarser if coarser.cruder else None
+                self._coarser, coarser.pairs = coarser if coarser.cruder else None, []
                 distance = self._distance(run, coarser)
                 amplifies = run.path.amplification() > _AMPLIFYING
                 left = _error_left(distance, last_distance, amplifies, self._first_fall)
@@ -194,7 +204,11 @@ class Refinement(Generic[S]):
             resolution = (start.resolution or 0.0) / _RATIO
             rough_start = replace(start, state=start.coarse, resolution=resolution)
         if coarser is not None and coarser.cruder is not None:
-            rough = self.rough = self._attempt(coarser.cruder, rough_start)
+            try:
+                rough = self._attempt(coarser.cruder, rough_start)
+            except Unresolved:
+                coarser, rough = best, self._attempt(best.cruder or coarser.cruder, rough_start)
+            self.rough = rough
             apart, of_closure = (
                 np.maximum(margin * self._distance(run, rough, 1).by_time, best.known_closure_error)
                 for run in (best, coarser)
@@ -203,7 +217,6 @@ class Refinement(Generic[S]):
         else:
             rough = self._run(best.resolution / _RATIO, rough_start)
             apart = self._distance(best, rough).by_time
-            self.closure_error = np.zeros(len(apart))
         error = np.maximum(self.grid_error, apart)
         # After so large an error both states may lie in the wrong basin, and agree there.
         if start is not None and start.error > max(tol, SAME_BASIN * self._outputs.path_weight):

@@ -76,7 +76,7 @@ def solve(
         of the finest run. An atom of a continuous prior or a matrix is a class of its rows.
 
         A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
-        `pair_density` (time, pair, atom, pair_x1, pair_x2), and "marginals" no `density_error`.
+        `pair_density` (time, pair, atom, pair_x1, pair_x2) if k > 1, and `density_error` with it.
 
     Raises
     ------

@@ -75,7 +75,8 @@ class Solver:
         pair_density: bool = True,
     ) -> None:
         self.method = chosen_method(method, problem)
-        self._has_pairs = pair_density and self.method == "pairs" and problem.k > 1
+        self._is_closed = self.method != "joint" and problem.k > 1
+        self._has_pairs = pair_density and self.method == "pairs" and self._is_closed
         self.edges = output_edges(problem, bins)
         self.tol = default_tol(self.method) if tol is None else positive_number("tol", tol)
         if self.tol >= 1:
@@ -113,7 +114,12 @@ class Solver:
                 edges = None if of_pairs is None else _unbounded(of_pairs)
                 closure = methods.closure(pairs_tol, edges, state)
                 method_at = methods.for_runs(closure, budget, team, grids_tol, state)
-                return Refinement(method_at, outputs, budget, closure.margin if closure else None)
+                return Refinement(
+                    method_at,
+                    outputs,
+                    budget,
+                    closure.margin if closure and self._is_closed else None,
+                )
 
             def so_far() -> xr.Dataset | None:
                 best = control.best
@@ -122,10 +128,10 @@ class Solver:
             control = Control(refinement_for)
             with interruptible("solve", so_far):
                 try:
-                    if self.method == "joint":
-                        control.refine(tol, start)
-                    else:
+                    if self._is_closed:
                         control.refine_closure(tol, start, methods.most_pair_grids)
+                    else:
+                        control.refine(tol, start)
                 except Stopped as stop:
                     if not (isinstance(stop, OverBudget) and control.has_all_times):
                         raise RunError(f"solve stopped because {stop}.", so_far()) from None
@@ -144,10 +150,12 @@ class Solver:
         self, best: Refinement[AnyState], tol: float, start: Checkpoint[AnyState] | None
     ) -> str:
         """Of an error that is left when no limit was met."""
-        is_inherited = start is not None and start.error > tol
-        if self.method in _CLOSURE and best.closure_error.max() > tol / 2 and not is_inherited:
-            return _CLOSURE[self.method]
-        return _INHERITED if start else _SHARP_START
+        if start is not None and (start.error > tol or best.closure_error.max() <= tol / 2):
+            return _INHERITED
+        assert best.best is not None
+        is_at_start = best.best.outputs.times[best.error.argmax()] == 0
+        is_sharp = is_at_start and best.closure_error[0] <= tol / 2
+        return _CLOSURE[self.method] if self._is_closed and not is_sharp else _SHARP_START
 
     def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
         """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""

@@ -8,6 +8,7 @@ import pytest
 import meanfield_pde as mf
 from meanfield_pde.density.closure.stepper import ClosureStepper
 from meanfield_pde.density.grid import joint
+from meanfield_pde.density.mixture import closed
 from meanfield_pde.storage import axes
 from validation.reference.solution import Marginals
 
@@ -115,3 +116,31 @@ def test_a_large_pair_density_has_fewer_bins(four, monkeypatch):
     summed = np.add.reduceat(np.add.reduceat(fine, range(0, 30, 4), -1), range(0, 30, 4), -2)
     widths = np.diff(result.pair_edge)
     assert abs(result.pair_density * np.outer(widths, widths) - summed).max() < 1e-5
+
+
+@pytest.fixture(scope="module")
+def coupled(make_problem):
+    overlap = [[0.5, 0.3, 0.1], [0.2, 0.5, 0.3], [0.3, -0.2, 0.5]]
+    penalty, output = {"kind": "l1", "strength": 0.3}, {"bins": 40}
+    return make_problem([1] * 3, overlap, 0.05, regularizer=penalty, output=output)
+
+
+def test_pairs_do_not_forget_the_error_of_the_marginals_that_they_go_on_from(coupled):
+    first = mf.solve(coupled, [4], method="marginals")
+    for _ in range(2):
+        later = mf.solve(coupled, [4], start=first, method="pairs")
+        assert later.error >= 0.9 * first.closure_error > 5e-4
+        first = later
+
+
+def test_an_exact_closure_meets_a_tight_tolerance(coupled):
+    free = coupled.replace(regularizer=None)
+    result = mf.solve(free, [4], method="marginals", tol=1e-4)
+    assert abs(result.Q - mf.solve_overlap(free, [4]).Q).max() < result.error < 1e-4
+
+
+def test_a_mixture_gives_the_same_pairs_whether_it_waits_or_not(coupled, monkeypatch):
+    problem = coupled.replace({"prior.kind": "rademacher", "output.bins": 10})
+    waited = mf.solve(problem, [1], method="pairs", tol=0.1)
+    monkeypatch.setattr(closed, "_MOST_HELD", 0)
+    assert mf.solve(problem, [1], method="pairs", tol=0.1).identical(waited)

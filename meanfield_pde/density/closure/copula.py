@@ -18,7 +18,7 @@ from meanfield_pde.density.grid.products import add_products
 from meanfield_pde.density.grid.stencils import X
 
 _LAST_TERM, _NO_MASS = 1e-9, 1e-14
-_MOST_CORRELATION = 0.9995
+_MOST_CORRELATION = 0.997  # where the series has 7,000 terms
 _MOMENT_TERMS = 16  # x(z) is smooth, so its own series is short
 _NEWTON_STEPS = 8
 _MISSED_MARGIN = 1.5  # for what the conditional means do not show

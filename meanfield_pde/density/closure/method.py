@@ -19,7 +19,7 @@ from meanfield_pde.density.closure.copula import Copulas
 from meanfield_pde.density.closure.doubt import MARGIN_WITHOUT_GRIDS, Doubt
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
-from meanfield_pde.density.closure.selection import chosen_pairs, tail_errors
+from meanfield_pde.density.closure.selection import OF_A_PAIR, Costs, chosen_pairs
 from meanfield_pde.density.closure.start import ReducedStart
 from meanfield_pde.density.closure.stepper import ClosureStepper
 from meanfield_pde.density.grid.binned_start import start_marginals
@@ -79,6 +79,11 @@ class ClosureMethod:
         share = min(len(importance) * comb(k, 2) / _CHEAP_GRIDS, 1) if k > 1 else np.inf
         self._allowance = max(share * closure.allowance, _NOISE * resolution**-6)
 
+    @property
+    def copula_error(self) -> float:
+        """The most that a pair's law may be off by when it gets its grid, from a copula."""
+        return OF_A_PAIR * self._allowance if np.isfinite(self._allowance) else 0.0
+
     def begin(self, first_time: float) -> ClosureState:
         equation, coefficients = self.equation, initial_coefficients(self.equation)
         axes = 2 if np.isfinite(self._allowance) else 1
@@ -121,7 +126,7 @@ class ClosureMethod:
         if undershoot > MOST_UNDERSHOOT:
             raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
         if (pair_edges := self._closure.pair_edges) is not None:
-            atoms = [Dependence.of(law, pair_edges) for law in state.patches]
+            atoms = [Dependence.of(law, pair_edges, self.copula_error) for law in state.patches]
             pairs = partial(pair_laws, atoms, marginals, weights, pair_edges)
         unknown, missed = np.zeros((len(weights), 0)), self.gridless_error(state)
         return Binned(unknown, marginals, weights, undershoot, 0.0, pairs, missed)
@@ -129,7 +134,7 @@ class ClosureMethod:
     def gridless_error(self, state: ClosureState) -> float:
         """As much of the closure's as the cruder one does not show."""
         coefficients = self.equation.coefficients(state.time, state.moments)
-        errors = tail_errors(state.patches, coefficients)
+        errors = Costs(state.patches, coefficients).of_tails()
         errors *= [law.has_no_grid() for law in state.patches]
         return float(np.einsum("a,ail->i", self._importance, errors).max())
 
@@ -166,7 +171,8 @@ class ClosureMethod:
         """With grids for the pairs that need them now; for all of them afresh, if `anew`."""
         if np.isinf(self._allowance) and not any(law.pairs for law in state.patches):
             return state
-        chosen = chosen_pairs(self.equation, state, coefficients, self._importance, self._allowance)
+        given = self.equation, state, coefficients, self._importance, self._allowance
+        chosen = chosen_pairs(*given, for_their_laws=self._closure.pair_edges is not None)
         laws, cells = list(state.patches), state.cells
         for atom, (law, pairs) in enumerate(zip(state.patches, chosen, strict=True)):
             kept = {} if anew else {pair: law.pairs[pair] for pair in law.pairs if pair in pairs}

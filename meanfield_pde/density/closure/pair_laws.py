@@ -19,13 +19,20 @@ from meanfield_pde.equations.protocol import InitialLaw
 class Dependence(NamedTuple):
     """What an output keeps of one atom's pairs. It is far smaller than their laws on bins."""
 
-    lines: ReducedLaw  # with no grids
-    binned: Mapping[Pair, Floats]  # the masses of the pairs that had one
+    correlations: Floats  # (i, j): those of the copulas, and 0 for a pair with a grid
+    errors: Floats  # (i, j)
+    binned: Mapping[Pair, Floats]  # the masses of the pairs with a grid
 
     @classmethod
-    def of(cls, law: ReducedLaw, edges: Floats) -> "Dependence":
+    def of(cls, law: ReducedLaw, edges: Floats, on_grids: float) -> "Dependence":
+        """`on_grids` is the error that a pair's law had when it got one."""
+        copulas, has_copula = Copulas(law), law.has_no_grid()
         binned = {pair: patch.on_bins(edges) for pair, patch in law.pairs.items()}
-        return cls(law._replace(pairs={}), binned)
+        return cls(
+            copulas.correlations * has_copula,
+            np.where(has_copula, copulas.errors(), on_grids),
+            binned,
+        )
 
 
 def pair_laws(
@@ -34,24 +41,19 @@ def pair_laws(
     """As `PairLaws`. Every pair's masses add up to the two `marginals`."""
     margins, _ = marginals_on_bins(marginals, edges, weights)
     k, _, bins = margins.shape
-    rho, missed, series = [], [], []
-    for atom, (lines, binned) in enumerate(atoms):
-        copulas = Copulas(lines)
-        rho.append(np.triu(copulas.correlations))
-        for pair in binned:
-            rho[-1][pair] = 0
-        missed.append(copulas.errors())
-        series.append(hermite_masses(margins[:, atom], abs(rho[-1]).max()))
+    series = [
+        hermite_masses(margins[:, a], abs(own.correlations).max()) for a, own in enumerate(atoms)
+    ]
     masses, errors = np.empty((len(atoms), bins, bins)), np.empty(len(atoms))
     for i, j in combinations(range(k), 2):
-        for atom, (out, (_, binned)) in enumerate(zip(masses, atoms, strict=True)):
+        for atom, (out, (rho, missed, binned)) in enumerate(zip(masses, atoms, strict=True)):
             if (i, j) in binned:
                 out[...] = binned[i, j]
-                errors[atom] = remove_undershoot(out)
+                errors[atom] = missed[i, j] + remove_undershoot(out)
                 rake(out, [margins[i, atom], margins[j, atom]])
             else:  # the series' last term may leave −1e-9 in a bin
-                np.maximum(joined(series[atom][i], series[atom][j], rho[atom][i, j]), 0, out=out)
-                errors[atom] = missed[atom][i, j]
+                np.maximum(joined(series[atom][i], series[atom][j], rho[i, j]), 0, out=out)
+                errors[atom] = missed[i, j]
         yield masses, float(weights @ errors)
 
 

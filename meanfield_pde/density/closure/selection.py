@@ -1,7 +1,8 @@
 """Which pairs have a grid, given each atom: those whose bends matter most, for as long as they do.
 
-A pair's cost is by how much its bends move a marginal, R, or its own joint law. The cheapest pairs
-go without a grid, as long as their costs add up to less than an allowance for every estimate.
+A pair's cost is by how much its bends move a marginal or R. The cheapest pairs go without a grid,
+while their costs add up to less than an allowance for every estimate. If the pairs' own laws are
+wanted, what a copula would miss of each has an allowance too.
 """
 
 from collections.abc import Sequence
@@ -17,42 +18,54 @@ from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _OWN_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
 _IN_THE_TAILS = 1.0  # about three times the L1 distance that Edgeworth's series gives
+_COPULA = 0.12  # its L1 error, for each unit of correlation and of the root of a kurtosis
+_MOST_KURTOSIS = 10.0  # beyond which the tails hold too little mass to add to that
+OF_A_PAIR = 6  # the allowance for that, in units of the other
 _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it again
 
 
-def _couplings(laws: Sequence[ReducedLaw], coefficients: Coefficients) -> Floats:
-    """(atom, i, l): by how many standard deviations one of x_l moves x_i, before that forgets."""
-    A, _, D, _ = coefficients
-    spread = np.sqrt([law.covariance.diagonal() for law in laws])[:, :, None]
-    drive = abs(A - np.diag(A.diagonal())) * spread.mT / spread
-    forgetting = np.maximum(D.diagonal()[:, None] / spread**2, -A.diagonal()[:, None])
-    return np.asarray(drive / np.maximum(forgetting, drive))
+class Costs:
+    """What the pairs would lose without a grid. Each is (atom, i, l)."""
+
+    def __init__(self, laws: Sequence[ReducedLaw], coefficients: Coefficients) -> None:
+        self._laws, (A, _, D, _) = laws, coefficients
+        self._spread = spread = np.sqrt([law.covariance.diagonal() for law in laws])[:, :, None]
+        self._others = 1 - np.eye(len(A))
+        self._correlation = abs(np.array([law.correlation for law in laws])) * self._others
+        self._kurtosis = abs(np.array([law.excess_kurtosis() for law in laws]))[:, None]
+        drive = abs(A) * self._others * spread.mT / spread
+        forgetting = np.maximum(D.diagonal()[:, None] / spread**2, -A.diagonal()[:, None])
+        # By how many standard deviations one of x_l moves x_i, before that forgets.
+        self._coupling = drive / np.maximum(forgetting, drive)
+
+    def of_tails(self) -> Floats:
+        """An L1 error of the marginal of x_i that the bends do not show.
+
+        Their equation takes the part of x_i that x_l drives to be normal. It has the kurtosis of
+        x_l, which counts as in Edgeworth's series, until all of that part lies in the tails.
+        """
+        driven = self._correlation * np.minimum(self._correlation, self._coupling)
+        return np.asarray(_IN_THE_TAILS * driven * np.minimum(self._kurtosis * driven / 3, 1))
+
+    def of_marginals(self, equation: Equation, state: GridState[ReducedLaw]) -> Floats:
+        """And of R, for both estimates together."""
+        laws = self._laws
+        sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws]) / self._spread.mT
+        R = [np.einsum("ilc,ic->li", law.padded_lines, law.grid.integrals[:, PHI]) for law in laws]
+        in_R = abs(equation.observed(state.time, state.moments._replace(R=np.array(R))).R)
+        costs = (sizes * (self._coupling / 2 + _OWN_LAW) + in_R) * doubtful_share(self._correlation)
+        costs += self.of_tails()
+        return np.asarray((costs + costs.mT) * self._others)
+
+    def of_copulas(self) -> Floats:
+        shape = np.sqrt(np.minimum(self._kurtosis, _MOST_KURTOSIS))
+        return np.asarray(_COPULA * self._correlation * (shape + shape.mT))
 
 
-def tail_errors(laws: Sequence[ReducedLaw], coefficients: Coefficients) -> Floats:
-    """(atom, i, l): an L1 error of the marginal of x_i that bends do not show, without a grid.
-
-    Their equation takes the part of x_i that x_l drives to be normal. It has the kurtosis of x_l,
-    which counts as in Edgeworth's series, until all of that part lies in the tails.
-    """
-    correlation = abs(np.array([law.correlation for law in laws]))
-    driven = correlation * np.minimum(correlation, _couplings(laws, coefficients))
-    kurtosis = np.array([law.excess_kurtosis() for law in laws])[:, None]
-    return np.asarray(_IN_THE_TAILS * driven * np.minimum(abs(kurtosis) * driven / 3, 1))
-
-
-def _costs(equation: Equation, state: GridState[ReducedLaw], coefficients: Coefficients) -> Floats:
-    """(atom, i, j), symmetric."""
-    laws = state.patches
-    sizes = np.array(
-        [abs(law.padded_lines).sum(axis=2) / law.covariance.diagonal() ** 0.5 for law in laws]
-    )
-    R = np.array([np.einsum("ilc,ic->li", x.padded_lines, x.grid.integrals[:, PHI]) for x in laws])
-    R = equation.observed(state.time, state.moments._replace(R=R)).R
-    costs = sizes * (_couplings(laws, coefficients) / 2 + _OWN_LAW) + abs(R)
-    costs *= doubtful_share(np.array([law.correlation for law in laws]))
-    costs += tail_errors(laws, coefficients)
-    return np.asarray((costs + costs.mT) * (1 - np.eye(costs.shape[1])))
+def _least(costs: Floats, allowance: float) -> Floats:
+    """Along the first axis, the least cost that cannot go without a grid; at most `allowance`."""
+    ranked = np.sort(costs, axis=0)
+    return np.asarray(np.where(ranked.cumsum(axis=0) > allowance, ranked, allowance).min(axis=0))
 
 
 def chosen_pairs(
@@ -61,15 +74,20 @@ def chosen_pairs(
     coefficients: Coefficients,
     importance: Floats,
     allowance: float,
+    *,
+    for_their_laws: bool,
 ) -> Sequence[set[Pair]]:
     """For each atom."""
-    costs = _costs(equation, state, coefficients) * importance[:, None, None]
-    by_estimate = np.sort(costs.swapaxes(0, 1).reshape(costs.shape[1], -1), axis=1)
-    least = by_estimate[np.cumsum(by_estimate, axis=1) > allowance].min(initial=np.inf)
+    costs, importance = Costs(state.patches, coefficients), importance[:, None, None]
+    own = importance * costs.of_marginals(equation, state)
+    need = own / _least(own.reshape(-1, own.shape[2]), allowance).min()
+    if for_their_laws:
+        own = importance * costs.of_copulas()
+        need = np.maximum(need, own / _least(own, OF_A_PAIR * allowance))
     chosen = [
-        {pair for pair in law.pairs if own[pair] > _KEPT * min(least, allowance)}
-        for law, own in zip(state.patches, costs, strict=True)
+        {pair for pair in law.pairs if of_atom[pair] > _KEPT}
+        for law, of_atom in zip(state.patches, need, strict=True)
     ]
-    for atom, i, j in np.argwhere(np.triu(costs >= least)).tolist():
+    for atom, i, j in np.argwhere(np.triu(need >= 1)).tolist():
         chosen[atom].add((i, j))
     return chosen

@@ -22,10 +22,12 @@ from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
 
+_MOST_HELD = 2e7  # numbers that a run keeps, so as to mix its pairs only if they are wanted
+
 
 class ClosedMixture(MixtureMethod[ReducedLaw]):
     def __init__(self, closure: Closure, *arguments: Any) -> None:
-        self._closure = closure
+        self._closure, self._held = closure, 0.0
         super().__init__(*arguments)
 
     def _on_nodes(self, importance: Floats) -> ClosureMethod:
@@ -71,9 +73,13 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
     ) -> Binned:
         if (pair_edges := self._closure.pair_edges) is None:
             return binned
-        return binned._replace(
-            pairs=partial(self._pair_laws, binned, laws, interpolant, pair_edges)
+        pairs = partial(self._pair_laws, binned, laws, interpolant, pair_edges)
+        self._held += sum(
+            law.grid.stencils.size * (1 + len(law.pairs) / 2) + law.cells for law in laws
         )
+        if self._held > _MOST_HELD:  # the laws on bins then take less room than what they come from
+            return binned._replace(pairs=partial(iter, list(pairs())))
+        return binned._replace(pairs=pairs)
 
     def _pair_laws(
         self, binned: Binned, laws: Sequence[ReducedLaw], interpolant: Interpolant, edges: Floats
@@ -83,7 +89,10 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         copulas, lengths = [Copulas(law) for law in laws], self._lengths(interpolant)
         largest = max(abs(own.correlations).max() for own in copulas)
         (series,) = hermite_masses(np.diff(scores.below, prepend=0, append=1)[None], largest)
-        missed = [own.errors() * law.has_no_grid() for law, own in zip(laws, copulas, strict=True)]
+        missed = [
+            np.where(law.has_no_grid(), own.errors(), self._closed.copula_error)
+            for law, own in zip(laws, copulas, strict=True)
+        ]
         errors, quantiles = (
             np.einsum("a,aij", self._importance, missed),
             interpolant.copula_quantiles,
