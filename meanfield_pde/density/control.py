@@ -7,6 +7,8 @@ aims at a loose tolerance, and goes on only as long as that brings its error dow
 from collections.abc import Callable
 from typing import Generic
 
+import numpy as np
+
 from meanfield_pde.density.method import S
 from meanfield_pde.density.refinement import Checkpoint, Refinement
 
@@ -42,9 +44,7 @@ class Control(Generic[S]):
         before = last_closure = float("inf")
         while True:
             now = self._attempt(of_grids, of_pairs, start)
-            error, grids, closure = (
-                e.max() for e in (now.error, now.grid_error, now.closure_error)
-            )
+            error, grids, closure = np.max([now.error, now.grid_error, now.closure_error], axis=1)
             if error <= tol or not error < _PROGRESS * before:
                 return
             if start and start.error > tol >= grids:

@@ -17,7 +17,7 @@ from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
-_SLOWEST_OF_MARGINALS = 0.6  # the same for a closure, which a rough run then checks once more
+_SLOWEST_OF_A_CLOSURE = 0.6  # the same, where a rough run then checks the result once more
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 _WITHIN_REACH = 3  # times the `joint_aim`, from where one more run will meet it
 _AMPLIFYING = 30  # a path that speeds up by more has lingered, as by a saddle
@@ -93,7 +93,7 @@ class Refinement(Generic[S]):
         """
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
         self._margin = closure_margin
-        self._first_fall = _SLOWEST if closure_margin is None else _SLOWEST_OF_MARGINALS
+        self._first_fall = _SLOWEST if closure_margin is None else _SLOWEST_OF_A_CLOSURE
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # its own only where `tol` is for the marginals alone
@@ -188,7 +188,8 @@ class Refinement(Generic[S]):
                 if is_within and resolution > least / 1.01:
                     return
             # The next run costs at least twice this much; do not begin what cannot be finished.
-            self._budget.require_work(_RATIO ** run.Q.shape[1] * (self._budget.work - work))
+            axes = run.Q.shape[1] if self._margin is None else 2
+            self._budget.require_work(_RATIO**axes * (self._budget.work - work))
         raise OverBudget("the finest resolution was reached")
 
     def _judge_by_rough_run(

@@ -230,3 +230,10 @@ def test_the_error_covers_what_a_rough_start_ties_together(make_problem):
     below = x / 40 + np.einsum("iw,iaxw->iax", waves, np.sin(x[..., None] * omega)) / 20
     exact = Marginals(Q[None], 0 * Q[None], np.diff(below)[None])
     assert 1e-3 < Marginals.of(result).gaps(exact, result.weight.values).max() < result.error
+
+
+def test_twenty_estimates_fit_the_budget_that_their_grids_need(make_problem):
+    problem = make_problem([1] * 20, 0.7 * np.eye(20), regularizer={"kind": "l1", "strength": 0.2})
+    result = mf.solve(problem, [0.5], method="marginals", bins=8, max_work=2e8)
+    alone = mf.solve(problem.replace({"initial.overlap": 0.7 * np.eye(20)[:1]}), [0.5], bins=8)
+    assert marginal_gap(result.sel(estimate=[1], partner=[1]), alone) < result.error < 1e-2

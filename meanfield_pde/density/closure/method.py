@@ -37,9 +37,7 @@ from meanfield_pde.equations.protocol import Coefficients, Equation
 
 ClosureState = GridState[ReducedLaw]
 
-_CHEAP_GRIDS = (
-    300  # where all the pairs of all atoms are fewer, the allowance is less in proportion
-)
+_CHEAP_GRIDS = 300  # pairs over all atoms; with fewer, the allowance is less in proportion
 _NOISE = 1e-3  # the cost that the cells' own error gives the bends, at resolution 1
 _RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than its marginals do
 
