@@ -27,6 +27,7 @@ from validation.reference.solution import STORED, Array, Marginals
 METHODS = ("pairs", "marginals")
 COUNTS = {"three": 20, "stored": 2, "many": 16, "hard": 6}
 SEEDS = {"three": 1225, "many": 2026}
+TOO_SLOW = {("three", 1225, 18)}  # its joint density had not finished after a quarter of an hour
 MOMENTS = 3e-3
 JOINT_TOL = 2e-2  # its true error is a tenth of that or less
 
@@ -82,7 +83,8 @@ def cases(group: str, seed: int, count: int, cache: Path) -> Iterator[tuple[Case
                 reference = dict(file, mass=file["marginal"])
             yield Case(f"`{path.stem}`", mf.load_problem(path)), reference
         return
-    for own in (case(group, seed, index) for index in range(count)):
+    indices = [i for i in range(count + len(TOO_SLOW)) if (group, seed, i) not in TOO_SLOW][:count]
+    for own in (case(group, seed, index) for index in indices):
         if group == "three":
             yield own, by_joint(own.problem, JOINT_TOL, cache)
         else:
