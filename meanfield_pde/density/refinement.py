@@ -208,7 +208,8 @@ class Refinement(Generic[S]):
             try:
                 rough = self._attempt(coarser.cruder, rough_start)
             except Unresolved:
-                coarser, rough = best, self._attempt(best.cruder or coarser.cruder, rough_start)
+                assert best.cruder is not None
+                coarser, rough = best, self._attempt(best.cruder, rough_start)
             self.rough = rough
             apart, of_closure = (
                 np.maximum(margin * self._distance(run, rough, 1).by_time, best.known_closure_error)
