@@ -8,6 +8,7 @@ from meanfield_pde._support import cgroups
 from meanfield_pde.errors import InputError
 
 MAX_TIMES = 1_000_000
+MAX_KNOTS = 100_000
 MAX_BINS = 1_000_000
 MAX_ATOMS = 100_000
 MAX_SOURCES = 1_000

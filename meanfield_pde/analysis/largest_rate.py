@@ -14,6 +14,7 @@ from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedule
 
 _ODE_TOLERANCE = 1e-7  # of each run, of which only the outcome is kept
 _ODE_BRACKET = 1e-4  # the relative accuracy of τ_max
@@ -29,7 +30,8 @@ class OverlapRates:
         self._equation, self._level, self._k = OnlineICA(problem), level, problem.k
 
     def ending(self, tau: float) -> Ending:
-        return overlap_ending(self._equation.at_rate(tau), self._level, _ODE_TOLERANCE)
+        rate = self._equation.schedules._replace(tau=Schedule.constant(tau, self._k))
+        return overlap_ending(self._equation.with_schedules(rate), self._level, _ODE_TOLERANCE)
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
         """τ_max and its error, given which of the `rates` succeed."""

@@ -15,9 +15,11 @@ from meanfield_pde.density.refinement import Refinement
 from meanfield_pde.density.run import Run
 from meanfield_pde.equations.trajectory import PATH_TOLERANCE, linear_spacing
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
+from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 # The least error of a pair's law, in units of `closure_error` and of `error`.
 _OF_THE_CLOSURE, _OF_THE_MARGINALS = 10, 3
@@ -26,6 +28,7 @@ _OF_THE_CLOSURE, _OF_THE_MARGINALS = 10, 3
 def as_dataset(
     refinement: Refinement[AnyState],
     problem: Problem,
+    schedules: Schedules,
     settings: Mapping[str, Any],
     pair_edges: Floats | None,
 ) -> xr.Dataset | None:
@@ -55,9 +58,10 @@ def as_dataset(
     variables, coordinates = variables | fine, coordinates | fine_axis
     Q, R = run.path.interpolants()
     steps = np.unique(run.path.times.clip(max=run.state.time))
-    span, segments = (steps[0], steps[-1]), (steps[:-1], steps[1:])
-    dense = path_times(*span)
-    if len(steps) > 1:
+    is_smooth = ~np.isin(steps[1:], schedules.breakpoints)  # a node lies just before each of these
+    span, segments = (steps[0], steps[-1]), (steps[:-1][is_smooth], steps[1:][is_smooth])
+    dense = np.union1d(path_times(*span), schedule_times(schedules, *span))
+    if is_smooth.any():
         tolerance = min(settings["tol"] / 4, PATH_TOLERANCE)
         spacings = np.minimum(*(linear_spacing(curve, *segments, tolerance) for curve in (Q, R)))
         dense = np.union1d(dense, finer_path_times(*span, *segments, spacings))
@@ -69,6 +73,7 @@ def as_dataset(
         "runaway": (("time", "estimate"), run.flags[reached]),
         "Q_path": (("path_time", "estimate", "source"), Q(dense)),
         "R_path": (("path_time", "estimate", "partner"), R(dense)),
+        **schedule_variables(schedules, dense),
         "cells": run.most_cells,
         "steps": run.path.steps,
     }

@@ -31,7 +31,7 @@ class DampedICA(OnlineICA):
         if rates.max() <= 0:
             return plain
         damping = np.maximum(rates[:, None] + rates, 0) * (moments.second - self._identity)
-        if not self._symmetric:
+        if not any(self._symmetric):
             damping = np.tril(damping) + np.tril(damping, -1)
         return plain._replace(A=plain.A - damping)
 

@@ -14,13 +14,14 @@ class Path:
     """Between steps it is the cubic through the four nearest, which no breakpoint parts."""
 
     def __init__(self, equation: Equation) -> None:
-        self._equation = equation
+        self._equation, self._breakpoints = equation, frozenset(equation.breakpoints)
         self._nodes: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
         self._piece_starts = [0]  # as indices of nodes
 
     def add(self, time: float, moments: Moments) -> None:
-        if self._nodes and time in self._equation.breakpoints:  # what is observed may jump here
-            self._append(float(np.nextafter(time, -np.inf)), moments)
+        if self._nodes and time in self._breakpoints:  # what is observed may jump here
+            if (before := float(np.nextafter(time, -np.inf))) > self._nodes[-1][0]:
+                self._append(before, moments)
             self._piece_starts.append(len(self._nodes))
         self._append(time, moments)
 

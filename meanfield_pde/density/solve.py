@@ -71,9 +71,10 @@ def solve(
     Dataset
         `density` (time, atom, x1 … xk), `marginal` (time, estimate, atom, x), `fine_marginal` on
         an axis of its own, `outside_mass` (time, atom), `Q` (time, estimate, source), `R` and
-        `second_moment` (time, estimate, partner), `Q_path` and `R_path` along a dense `path_time`,
-        `error` and `density_error` (time), `runaway` (time, estimate), and the `cells` and `steps`
-        of the finest run. An atom of a continuous prior or a matrix is a class of its rows.
+        `second_moment` (time, estimate, partner), `Q_path`, `R_path`, `tau_path` and
+        `strength_path` along a dense `path_time`, `error` and `density_error` (time), `runaway`
+        (time, estimate), and the `cells` and `steps` of the finest run. An atom of a continuous
+        prior or a matrix is a class of its rows.
 
         A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
         `pair_density` (time, pair, atom, pair_x1, pair_x2) if k > 1, and `density_error` with it.
@@ -97,8 +98,8 @@ def solve(
     if start is not None:
         bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
         problem, method = as_started(problem, start), _continued_method(start, problem, method)
-    solver = Solver(problem, bins, tol, max_work, workers, progress, method=method)
     times = output_times(problem, times)
+    solver = Solver(problem, bins, tol, max_work, workers, progress, method=method, end=times[-1])
     check_result_size(
         problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
     )

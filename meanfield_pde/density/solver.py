@@ -58,7 +58,7 @@ class Solver:
     """The keywords are those of `solve`, and are checked here.
 
     `path_tol` bounds Q and R between the output times, where less than `tol` will do. "pairs" gives
-    `pair_density` only if asked.
+    `pair_density` only if asked. `end` is the last time that will be asked for.
     """
 
     def __init__(
@@ -73,6 +73,7 @@ class Solver:
         *,
         method: str = "auto",
         pair_density: bool = True,
+        end: float = np.inf,
     ) -> None:
         self.method = chosen_method(method, problem)
         self._is_closed = self.method != "joint" and problem.k > 1
@@ -84,7 +85,7 @@ class Solver:
         self._max_work = positive_number("max_work", max_work)
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
-        self.equation = OnlineICA(problem)
+        self.equation = OnlineICA(problem, end)
         self.methods = Methods(self.method, problem, self.equation)
 
     def solve(
@@ -100,7 +101,7 @@ class Solver:
         settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
         settings |= {"max_work": self._max_work} | ({"start": start_record} if start_record else {})
         of_pairs = pair_edges(self._problem, self.edges, len(times)) if self._has_pairs else None
-        state, cause = start.state if start else None, None
+        state, cause, schedules = start.state if start else None, None, self.equation.schedules
         with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
                 times,
@@ -123,7 +124,9 @@ class Solver:
 
             def so_far() -> xr.Dataset | None:
                 best = control.best
-                return as_dataset(best, self._problem, settings, of_pairs) if best else None
+                if best is None:
+                    return None
+                return as_dataset(best, self._problem, schedules, settings, of_pairs)
 
             control = Control(refinement_for)
             with interruptible("solve", so_far):

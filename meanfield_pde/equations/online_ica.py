@@ -2,11 +2,11 @@
 
 With τ and λ the diagonal matrices of each estimate's learning rate and strength of penalty,
 
-    B = τ Ψᵀ        D = τ C τ / 2        c = τ λ        A = −T(D + Q Bᵀ − R c)
+    B = τ Ψᵀ        D = τ C τ / 2        c = τ λ        E = Q Bᵀ − R c        A = −T(D) − T′(E)
 
 R = E[x φ(x)ᵀ] is at unit strength here, and results report R λ. T is the orthogonalization:
-Gram–Schmidt folds a matrix onto its lower triangle, and Löwdin's takes its symmetric part. This A
-is the one that keeps E[x xᵀ] = I.
+Gram–Schmidt folds a matrix onto its lower triangle, and Löwdin's takes its symmetric part. T′ is T,
+or with the tangent gradient the symmetric part. This A is the one that keeps E[x xᵀ] = I.
 """
 
 from collections.abc import Sequence
@@ -21,33 +21,35 @@ from meanfield_pde._support.jit import kernel
 from meanfield_pde.equations.protocol import Coefficients, InitialLaw, Moments, PenaltyGradient
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
+from meanfield_pde.model.schedules import Schedules
 
 
 class OnlineICA:
-    """The `Equation` of one problem. The solvers learn τ and λ from here alone."""
+    """The `Equation` of one problem, up to the time `end`. The solvers learn τ and λ from here."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, end: float = np.inf) -> None:
         start, penalty = problem.initial, problem.regularizer
         self.atoms, self.weights = problem.prior.atoms, problem.prior.weights
         self.initial_overlap = start.overlap
         self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
         self.phi = _at_unit_strength(penalty) if penalty else None
-        self.breakpoints: Sequence[float] = ()
         self.score_moments = score_moments(problem.score, problem.sources, problem.noise)
-        self._symmetric, self._identity = problem.orthogonalization == "lowdin", np.eye(problem.k)
-        self._strength = np.full(problem.k, penalty.strength if penalty else 0.0)
-        self.tau = np.full(problem.k, float(problem.tau))
+        self._identity, is_lowdin = np.eye(problem.k), problem.orthogonalization == "lowdin"
+        self._symmetric = is_lowdin, is_lowdin or problem.gradient == "tangent"  # T and T′
+        self._follow(schedules_of(problem, end))
 
-    @property
-    def time_scale(self) -> float:
-        return float(1 / self.tau.max())
+    def _follow(self, schedules: Schedules) -> None:
+        self.schedules = schedules
+        self.breakpoints: Sequence[float] = schedules.breakpoints.tolist()
+        self.time_scale = float(1 / schedules.tau.values.max())
+        self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
 
-    def at_rate(self, tau: float) -> "OnlineICA":
-        """The same equation with another learning rate, without expanding the score again."""
+    def with_schedules(self, schedules: Schedules) -> "OnlineICA":
+        """The same equation with another τ and λ, without expanding the score again."""
         other = copy(self)
-        other.tau = np.full_like(self.tau, tau)
+        other._follow(schedules)  # noqa: SLF001
         return other
 
     def on_atoms(self, atoms: Floats, weights: Floats) -> "OnlineICA":
@@ -62,10 +64,10 @@ class OnlineICA:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         psi, C = self.score_moments(Q)
         psi = np.ascontiguousarray(psi.T)
-        return Coefficients(*_assemble(Q, R, psi, C, self.tau, self._strength, self._symmetric))
+        return Coefficients(*_assemble(Q, R, psi, C, *self._at(time), *self._symmetric))
 
     def observed(self, time: float, moments: Moments) -> Moments:
-        return Moments(moments.Q, moments.R * self._strength, moments.second)
+        return Moments(moments.Q, moments.R * self.schedules.strength.at(time), moments.second)
 
     def invariant_error(self, moments: Moments) -> float:
         return float(abs(moments.second - self._identity).max())
@@ -74,14 +76,18 @@ class OnlineICA:
         """dQ/dt = A Q + B, (k, p), which holds when there is no penalty."""
         Q = np.array(Q, float, order="C")
         psi, C = self.score_moments(Q)
-        return _overlap_velocity(Q, np.ascontiguousarray(psi.T), C, self.tau, self._symmetric)
+        psi = np.ascontiguousarray(psi.T)
+        return _overlap_velocity(Q, psi, C, self._at(time)[0], *self._symmetric)
 
     def forgetting_rate(self) -> float:
-        """D at Q = 0, the rate at which a small overlap decays: the slowest in the dynamics."""
+        """The last D at Q = 0, at which a small overlap decays: the slowest rate of all."""
         _, C = self.score_moments(np.zeros((1, self.atoms.shape[1])))
         if not C[0, 0] > 0:
             raise InputError("score is zero everywhere, so nothing moves: give another.")
-        return float(self.tau.min() ** 2 * C[0, 0] / 2)
+        return float(self.schedules.tau.last.min() ** 2 * C[0, 0] / 2)
+
+    def _at(self, time: float) -> tuple[Floats, Floats]:
+        return self._fixed or (self.schedules.tau.at(time), self.schedules.strength.at(time))
 
 
 def _at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
@@ -97,7 +103,14 @@ def _built_in(penalty: Regularizer) -> PenaltyGradient:
 
 @kernel
 def _assemble(
-    Q: Floats, R: Floats, psi: Floats, C: Floats, tau: Floats, strength: Floats, symmetric: bool
+    Q: Floats,
+    R: Floats,
+    psi: Floats,
+    C: Floats,
+    tau: Floats,
+    strength: Floats,
+    symmetric_noise: bool,
+    symmetric_drift: bool,
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """A, B, D and c, by the formulas above.
 
@@ -107,8 +120,8 @@ def _assemble(
     psi, C : (k, p), (k, k)
         Ψᵀ and C at this Q.
     tau, strength : (k,)
-    symmetric
-        Whether T is Löwdin's.
+    symmetric_noise, symmetric_drift
+        Whether T, and whether T′, takes the symmetric part.
     """
     k, p = Q.shape
     A, B, D, c = np.zeros((k, k)), np.empty((k, p)), np.empty((k, k)), np.empty(k)
@@ -118,22 +131,27 @@ def _assemble(
             B[j, m] = tau[j] * psi[j, m]
         for i in range(k):
             D[i, j] = tau[i] * tau[j] / 2 * C[i, j]
-            entry = D[i, j] - R[i, j] * c[j]
+            E = -R[i, j] * c[j]
             for m in range(p):
-                entry += Q[i, m] * B[j, m]
-            if symmetric:
-                A[i, j] -= entry / 2
-                A[j, i] -= entry / 2
-            else:
-                A[max(i, j), min(i, j)] -= entry
+                E += Q[i, m] * B[j, m]
+            for entry, symmetric in (D[i, j], symmetric_noise), (E, symmetric_drift):
+                if symmetric:
+                    A[i, j] -= entry / 2
+                    A[j, i] -= entry / 2
+                else:
+                    A[max(i, j), min(i, j)] -= entry
     return A, B, D, c
 
 
 @kernel
-def _overlap_velocity(Q: Floats, psi: Floats, C: Floats, tau: Floats, symmetric: bool) -> Floats:
+def _overlap_velocity(
+    Q: Floats, psi: Floats, C: Floats, tau: Floats, symmetric_noise: bool, symmetric_drift: bool
+) -> Floats:
     """A Q + B at R = 0, from the arguments of `_assemble`."""
     k, p = Q.shape
-    A, velocity, _, _ = _assemble(Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric)
+    A, velocity, _, _ = _assemble(
+        Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric_noise, symmetric_drift
+    )
     for i in range(k):
         for j in range(k):
             for m in range(p):

@@ -78,10 +78,7 @@ class Equation(Protocol):
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
     # such a time `coefficients` gives the values that hold from then on.
     breakpoints: Sequence[float]
-
-    @property
-    def time_scale(self) -> float:
-        """Of the fastest change to expect. It sets the first step."""
+    time_scale: float  # of the fastest change to expect; it sets the first step
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equations.general_scores import GeneralScore
-from meanfield_pde.equations.polynomial_scores import cube_moments, square_moments
+from meanfield_pde.equations.polynomial_scores import cube_moments, linear_moments, square_moments
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 
 ScoreMoments = Callable[[Floats], tuple[Floats, Floats]]
 
-_CLOSED_FORMS = {"x^2": square_moments, "x^3": cube_moments}
+_CLOSED_FORMS = {"x": linear_moments, "x^2": square_moments, "x^3": cube_moments}
 
 
 def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact") -> ScoreMoments:
@@ -27,5 +27,6 @@ def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact
         return GeneralScore(score, sources, independent)
     closed_form, sign = _CLOSED_FORMS[score.name], float(score.sign)
     kappa = np.array([source.cumulants(6) for source in sources]).T.copy()
+    kappa[2] = [source.variance for source in sources]  # exactly, so that ω = 0 where it should
     # A fresh copy has one layout and is writable, so that the kernel compiles once.
     return lambda Q: closed_form(np.array(Q, float, order="C"), sign, kappa, independent)

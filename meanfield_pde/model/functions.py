@@ -29,7 +29,7 @@ class NotStored:
             f'give it again with problem.replace({{"{self.key}": function}}).'
         )
 
-    def __call__(self, x: Floats) -> NoReturn:
+    def __call__(self, x: Any) -> NoReturn:
         raise InputError(self.remedy)
 
 

@@ -22,6 +22,8 @@ from meanfield_pde.model.prior_forms import make_prior
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.regularizers import PENALTIES, Regularizer
 from meanfield_pde.model.rounding import Notes, exact_source
+from meanfield_pde.model.schedule_forms import make_schedule
+from meanfield_pde.model.schedules import FunctionSchedule, Schedule, Schedules, as_schedule
 from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
@@ -35,21 +37,26 @@ class Problem:
 
     Parameters
     ----------
-    tau : float
-        The learning rate.
+    tau : float, list, dict or callable
+        The learning rate: a number, one for each estimate, a function of t, or a schedule
+        {"times": ..., "values": ..., "interpolation": "linear", "geometric" or "step"}.
     score : str or callable
-        "x^3", "x^2" or "tanh" with an optional sign, or a function f(x).
+        "x^3", "x^2", "x" or "tanh" with an optional sign, or a function f(x).
     sources : list of p dicts
-        Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}.
+        Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}, and
+        optionally its "variance".
     prior : dict
         {"sparsity": (p,)}, {"atoms": (atom, p), "weights": (atom,)}, {"matrix": (n, p)},
         {"file": name} or {"kind": name, "sparsity": (p,), "supports": "independent"}; the last
         three take "max_atoms".
     regularizer : dict, optional
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
+        λ takes the forms of `tau`, and may be 0.
     initial : dict
         {"overlap": (k, p)}, and optionally the "shape" of the rest of the start.
     orthogonalization : {"gram-schmidt", "householder", "lowdin"}, optional
+    gradient : {"euclidean", "tangent"}, optional
+        "tangent" projects each step onto the tangent space before it is orthogonalized.
     noise : {"exact", "paper"}, optional
     output : dict, optional
         The default "times", and the "limits" and count of the default "bins".
@@ -65,13 +72,14 @@ class Problem:
         If the input was adjusted. `notes` keeps the messages.
     """
 
-    tau: float
+    tau: float | Schedule  # a number wherever one will do; likewise the penalty's strength
     score: Score
     sources: tuple[Source, ...]
     prior: Prior
     regularizer: Regularizer | None  # None also at strength 0
     initial: Start
     orthogonalization: str
+    gradient: str
     noise: str
     k: int
     p: int
@@ -123,7 +131,7 @@ class Problem:
         return same(self._keys, other._keys) if isinstance(other, Problem) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash((self.tau, self.sources, *self.initial.overlap.flat))
+        return hash((self.sources, *self.initial.overlap.flat))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return assemble, (self._keys, self.prior, self._notes)
@@ -151,14 +159,16 @@ def assemble(
 
     `prior`, `notes` and `moved` are what is already known from an earlier problem.
     """
-    notes, p = dict(notes or {}), len(keys["sources"])
+    notes, k, p = dict(notes or {}), len(keys["initial"]["overlap"]), len(keys["sources"])
     parts = {
         "score": _score(keys["score"]),
         "sources": tuple(
-            _source(f"sources.{i}", table, notes) for i, table in enumerate(keys["sources"])
+            _source(f"sources.{i}", table, notes).with_variance(table.get("variance", 1.0))
+            for i, table in enumerate(keys["sources"])
         ),
-        "regularizer": _regularizer(keys.get("regularizer")),
         "initial": _start(keys["initial"], p),
+        "tau": make_schedule("tau", keys["tau"], k),
+        "regularizer": _regularizer(keys.get("regularizer"), k),
     }
     prior = prior or make_prior(keys["prior"], p, folder, notes)
     if prior.matrix is not None:
@@ -167,10 +177,10 @@ def assemble(
     vars(problem).update(
         parts,
         prior=dataclasses.replace(prior, moved=moved or prior.moved),
-        tau=keys["tau"],
         orthogonalization=keys["orthogonalization"],
+        gradient=keys.get("gradient", "euclidean"),
         noise=keys["noise"],
-        k=len(keys["initial"]["overlap"]),
+        k=k,
         p=p,
         _keys=keys,
         _notes=notes,
@@ -190,8 +200,17 @@ def require_problem(value: Any) -> Problem:
 
 def missing_functions(problem: Problem) -> list[NotStored]:
     """The user's functions that a stored problem has lost."""
-    functions = problem.score.function, problem.regularizer and problem.regularizer.function
+    penalty = problem.regularizer
+    functions: list[object] = [problem.score.function, penalty and penalty.function]
+    for schedule in problem.tau, penalty and penalty.strength:
+        functions += [schedule.function] if isinstance(schedule, FunctionSchedule) else []
     return [function for function in functions if isinstance(function, NotStored)]
+
+
+def schedules_of(problem: Problem, end: float = np.inf) -> Schedules:
+    """Its τ and λ, whatever their forms, up to the time `end`. A function needs a finite one."""
+    strength = problem.regularizer.strength if problem.regularizer else 0.0
+    return Schedules(*(as_schedule(each, problem.k).until(end) for each in (problem.tau, strength)))
 
 
 def table_of(problem: Problem, key: str) -> Mapping[str, Any]:
@@ -232,21 +251,22 @@ def _source(name: str, keys: Keys, notes: Notes) -> Source:
     return Source(spread=1.0, shape=keys["kind"])
 
 
-def _regularizer(keys: Keys | None) -> Regularizer | None:
+def _regularizer(keys: Keys | None, k: int) -> Regularizer | None:
     if keys is None:
         return None
+    strength = make_schedule("regularizer.strength", keys["strength"], k)
     if "function" in keys:
         phi = entrywise("regularizer.function", keys["function"])
         require_declared_jumps("regularizer", phi, keys["kinks"])
-        regularizer = Regularizer("custom", keys["strength"], 1.0, phi, tuple(keys["kinks"]))
+        regularizer = Regularizer("custom", strength, 1.0, phi, tuple(keys["kinks"]))
     else:
         kind, penalty = keys["kind"], PENALTIES[keys["kind"]]
         if penalty.has_scale and "scale" not in keys:
             raise InputError(f"regularizer.scale is missing: give the width δ > 0 of {kind!r}.")
         scale = keys["scale"] if penalty.has_scale else 1.0
         kinks = tuple(scale * kink for kink in penalty.kinks)
-        regularizer = Regularizer(kind, keys["strength"], scale, None, kinks)
-    return regularizer if regularizer.strength else None
+        regularizer = Regularizer(kind, strength, scale, None, kinks)
+    return None if strength == 0 else regularizer
 
 
 def _start(keys: Keys, p: int) -> Start:

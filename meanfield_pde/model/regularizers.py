@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.schedules import Schedule
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,9 @@ PENALTIES = {
     "mcp": Penalty(
         lambda x, delta: np.sign(x) * np.maximum(0, 1 - abs(x) / delta), kinks=(-1, 0, 1)
     ),
+    "nonnegative": Penalty(
+        lambda x, _: np.minimum(np.sign(x), 0), kinks=(0,), has_scale=False, is_odd=False
+    ),
 }
 
 
@@ -31,7 +36,7 @@ class Regularizer:
     """`strength` times a built-in φ, or times the user's `function` if `kind` is "custom"."""
 
     kind: str
-    strength: float
+    strength: float | Schedule
     scale: float = 1.0
     function: Callable[[Floats], Floats] | None = None
     kinks: tuple[float, ...] = ()  # sorted positions on the x axis, for built-in kinds too
@@ -41,7 +46,15 @@ class Regularizer:
         """Known to be, that is: a user's φ may be so too."""
         return self.function is None and PENALTIES[self.kind].is_odd
 
-    def __call__(self, x: Floats) -> Floats:
+    def at_unit_strength(self, x: Floats) -> Floats:
         if self.function is not None:
-            return self.strength * self.function(x)
-        return self.strength * PENALTIES[self.kind].gradient(x, self.scale)
+            return self.function(x)
+        return PENALTIES[self.kind].gradient(x, self.scale)
+
+    def __call__(self, x: Floats) -> Floats:
+        if isinstance(self.strength, Schedule):
+            raise InputError(
+                "regularizer.strength is not one number: multiply strength(t) by "
+                "at_unit_strength(x)."
+            )
+        return self.strength * self.at_unit_strength(x)

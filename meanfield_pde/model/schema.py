@@ -22,11 +22,16 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
+from meanfield_pde.model import schedule_forms
 from meanfield_pde.model.entries import KINDS
 from meanfield_pde.model.regularizers import PENALTIES
+from meanfield_pde.model.schedules import INTERPOLATIONS, Schedule
 from meanfield_pde.model.scores import SCORES
 
 Keys = dict[str, Any]
+
+# Left out of the keys, so that a problem which does not use them is stored and seeded as in 0.1.
+_UNSAID = {"gradient": "euclidean", "variance": 1.0}
 
 
 def validated(keys: Mapping[str, Any]) -> Keys:
@@ -55,7 +60,11 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
         table = form.model_validate(given, context=name)
     except ValidationError as error:
         raise _first_fault(name, form, given, error) from None
-    return {key: entry for key, entry in table if entry is not None}
+    return {key: entry for key, entry in table if entry is not None and not _is_unsaid(key, entry)}
+
+
+def _is_unsaid(key: str, entry: Any) -> bool:
+    return key in _UNSAID and entry == _UNSAID[key]
 
 
 def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
@@ -124,7 +133,7 @@ def _score(name: str, value: Any) -> Any:
     if isinstance(value, str):
         text = "".join(unicodedata.normalize("NFKC", value).lower().split())
         text = re.sub("[\u2212\u2013]", "-", text).removeprefix("+").replace("tanh(x)", "tanh")
-        text = re.sub(r"x(?:\^|\*\*)?(\d)$", r"x^\1", text)
+        text = re.sub(r"x(?:\^|\*\*)?(\d)$", r"x^\1", text).replace("x^1", "x")
         if text.removeprefix("-") in SCORES:
             return text
     raise refusal(name, value, f"give {_Problem.model_fields['score'].description}")
@@ -139,6 +148,15 @@ def _sources(name: str, value: Any) -> list[Keys]:
 
 def _subtable(name: str, value: Any) -> Keys:
     return _table(name, value, *_FORMS[name])
+
+
+def _schedule(name: str, value: Any) -> Any:
+    if isinstance(value, Schedule):
+        value = schedule_forms.as_keys(value)
+    if isinstance(value, Mapping):
+        schedule_forms.require_a_path(name, table := _table(name, value, _Schedule))
+        return table
+    return value if callable(value) else schedule_forms.checked_level(name, value)
 
 
 def _kinks(name: str, value: Any) -> list[float]:
@@ -163,23 +181,40 @@ _List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))
 _Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
 _AtomCount = Annotated[int | None, _count(MAX_ATOMS)]
 _Subtable = Annotated[Any, _by(_subtable)]
+_Scheduled = Annotated[Any, _by(_schedule)]
+_Variance = Annotated[_Number, Field(ge=1e-6, le=1e6, description="a number from 1e-6 to 1e6")]
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(defer_build=True)  # a problem uses only a few of the forms
 
 
+class _Schedule(_Table):
+    times: Annotated[Any, _by(schedule_forms.checked_times)] = Field(
+        description="a list of increasing times"
+    )
+    values: Annotated[Any, _by(schedule_forms.checked_values)] = Field(
+        description="a list with one value for each time"
+    )
+    interpolation: Annotated[str, _named(INTERPOLATIONS)] = "linear"
+
+
 class _BetaSource(_Table):
     beta: _Number = Field(ge=0, le=1, description="a number from 0 to 1")
+    variance: _Variance = 1.0
 
 
 class _DiscreteSource(_Table):
     values: _List = Field(description="the list of values that the source takes")
     probabilities: _List = Field(description="one probability for each value")
+    variance: _Variance = 1.0
 
 
 class _NamedSource(_Table):
-    kind: Annotated[str, _named(["rademacher", *SHAPES])]
+    kind: Annotated[str, _named(["rademacher", *SHAPES])] = Field(
+        description=f"one of rademacher, {', '.join(SHAPES)}"
+    )
+    variance: _Variance = 1.0
 
 
 class _SparsePrior(_Table):
@@ -212,14 +247,14 @@ class _NamedPrior(_Table):
 
 class _NamedPenalty(_Table):
     kind: Annotated[str, _named(PENALTIES)] = Field(description=f"one of {', '.join(PENALTIES)}")
-    strength: _Number = Field(ge=0, description="a finite number of at least 0")
+    strength: _Scheduled = Field(description="a finite number of at least 0")
     scale: _Number | None = Field(None, gt=0, description="a finite number above 0")
 
 
 class _OwnPenalty(_Table):
     function: Callable[..., Any] = Field(description="a Python function φ(x)")
     kinks: Annotated[list[float], _by(_kinks)] = []
-    strength: _Number = Field(1.0, ge=0, description="a finite number of at least 0")
+    strength: _Scheduled = 1.0
 
 
 class _Initial(_Table):
@@ -234,9 +269,9 @@ class _Output(_Table):
 
 
 class _Problem(_Table):
-    tau: _Number = Field(gt=0, description="the learning rate, a finite number above 0")
+    tau: _Scheduled = Field(description="the learning rate, a finite number above 0")
     score: Annotated[Any, _by(_score)] = Field(
-        description='"x^3", "x^2" or "tanh", with an optional sign, or in Python a function'
+        description='"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
     )
     sources: Annotated[Any, _by(_sources)] = Field(
         description='a list such as [{ beta = 1 }, { kind = "laplace" }]'
@@ -247,6 +282,7 @@ class _Problem(_Table):
     orthogonalization: Annotated[str, _named(["gram-schmidt", "householder", "lowdin"])] = (
         "gram-schmidt"
     )
+    gradient: Annotated[str, _named(["euclidean", "tangent"])] = "euclidean"
     noise: Annotated[str, _named(["exact", "paper"])] = "exact"
     output: _Subtable = None
 

@@ -10,6 +10,7 @@ from meanfield_pde._support.arrays import Floats
 SCORES: dict[str, Callable[[Floats], Floats]] = {
     "x^3": lambda v: v * v * v,
     "x^2": lambda v: v * v,
+    "x": lambda v: 1.0 * v,
     "tanh": np.tanh,
 }
 

@@ -1,6 +1,6 @@
 """The law of one source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -11,12 +11,18 @@ from meanfield_pde._support.shapes import SHAPES
 
 @dataclass(frozen=True)
 class Source:
-    """A discrete law plus `spread` times an independent `shape`; mean 0 and variance 1 in all."""
+    """A discrete law plus `spread` times an independent `shape`: mean 0 and `variance` in all."""
 
     values: tuple[float, ...] = (0.0,)
     probabilities: tuple[float, ...] = (1.0,)
     spread: float = 0.0
     shape: str = "uniform"
+    variance: float = 1.0
+
+    def with_variance(self, variance: float) -> "Source":
+        factor = (variance / self.variance) ** 0.5
+        values = tuple(factor * value for value in self.values)
+        return replace(self, values=values, spread=factor * self.spread, variance=variance)
 
     def moment(self, order: int) -> float:
         return sum(

@@ -15,6 +15,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
 from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 
 def solve_overlap(
@@ -35,7 +36,7 @@ def solve_overlap(
     -------
     xarray.Dataset
         ``Q`` (time, estimate, source), and ``Q_path`` (path_time, estimate, source) on a dense
-        axis from 0 to the last time.
+        axis from 0 to the last time, along which ``tau_path`` gives each estimate's τ.
 
     Raises
     ------
@@ -46,13 +47,16 @@ def solve_overlap(
     asked = output_times(problem, times)
     numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
+    equation = OnlineICA(problem, asked[-1])
     outputs, path = _Samples(asked, problem), _Samples(path_times(0.0, asked[-1]), problem)
+    path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 
     def result() -> xr.Dataset:
         variables, axes = {}, {}
         for name, axis, samples in ("Q", "time", outputs), ("Q_path", "path_time", path):
             axes[axis], values = samples.taken()
             variables[name] = ((axis, "estimate", "source"), values)
+        variables |= schedule_variables(equation.schedules, axes["path_time"])
         return make_result("solve_overlap", problem, {"times": asked}, variables, axes)
 
     with (
@@ -60,7 +64,7 @@ def solve_overlap(
         progress_bar("overlap", asked[-1], progress) as bar,
     ):
         try:
-            for segment in OverlapTrajectory(OnlineICA(problem)).advance(asked[-1]):
+            for segment in OverlapTrajectory(equation).advance(asked[-1]):
                 poll()
                 ends = np.array([segment.start]), np.array([segment.end])
                 spacing = linear_spacing(segment.Q, *ends, PATH_TOLERANCE)

@@ -14,7 +14,7 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_problem, table_of
 
 # Learning has rates of order τ and forgetting of order τ², so a long run is stiff. It turns
 # implicit after a number of steps that pays for the Jacobian, if that is small enough to factor.
@@ -32,7 +32,7 @@ def require_no_penalty(value: Any, call: str) -> Problem:
     if problem.regularizer is not None:
         raise refusal(
             "regularizer.strength",
-            problem.regularizer.strength,
+            table_of(problem, "regularizer")["strength"],
             f"{call} rests on the overlap ODE, which holds only without a penalty. "
             "Use solve, or remove the regularizer",
         )

@@ -9,7 +9,7 @@ from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import MAX_BINS, require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, table_of
+from meanfield_pde.model.problem import Problem, schedules_of, table_of
 
 PATH_POINTS = 501
 
@@ -66,7 +66,7 @@ def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
         return _usable("bins", checks.finite_array("bins", bins, 1, MAX_BINS + 1))
     count = None if bins is None else checks.whole_number("bins", bins, 1, MAX_BINS)
     most = _MOST_DEFAULT_BINS.get(problem.k, _MOST_MARGINAL_BINS)
-    width = _peak_width(problem.tau)
+    width = _peak_width(least_rate(problem))
     if "limits" in output:
         lower, upper = _usable("output.limits", output["limits"])
         count = count or min(most, 2 * math.ceil((upper - lower) / (2 * width) - 1e-9) or 2)
@@ -95,6 +95,11 @@ def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = 
         f"A result with times = {times:,}, atoms = {atoms:,} and bins = {bins:,} on {k} axes",
         "ask for fewer times or bins, or use a prior with fewer atoms",
     )
+
+
+def least_rate(problem: Problem) -> float:
+    """The τ that makes the narrowest peaks. A function counts at t = 0, where it surely holds."""
+    return float(schedules_of(problem, 0.0).tau.values.min())
 
 
 def _reach(problem: Problem) -> float:

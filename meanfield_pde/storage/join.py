@@ -17,11 +17,20 @@ from meanfield_pde.storage.pair_axes import (
     pair_coordinates,
 )
 from meanfield_pde.storage.record import to_json
+from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 from meanfield_pde.storage.stages import stages_of
 
 _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
-_NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
+_NEWER = (
+    "fine_marginal",
+    "fine_x",
+    "fine_edge",
+    "density_error",
+    "support",
+    "u_spread",
+    *SCHEDULE_PATHS,
+)
 _OPTIONAL = (*_NEWER, "pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has no pairs
 
 

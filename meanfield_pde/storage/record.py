@@ -20,7 +20,7 @@ from meanfield_pde.model.rounding import second_moment
 from meanfield_pde.model.row_laws import IndependentEntries
 from meanfield_pde.model.schema import Keys, validated
 
-_FUNCTION_KEYS = ("score", "regularizer.function")
+_FUNCTION_KEYS = ("score", "regularizer.function", "tau", "regularizer.strength")
 _NOT_STORED = "function_not_stored"
 _PRIOR_FIELDS = ("atoms", "weights", "labels", "moved", "reduction_error")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.axes import output_edges
+from meanfield_pde.storage.axes import least_rate, output_edges
 
 
 def shared_edges(problems: Collection[Problem], bins: Any) -> Floats | None:
@@ -16,5 +16,5 @@ def shared_edges(problems: Collection[Problem], bins: Any) -> Floats | None:
     if (ends == ends[0]).all():
         return None
     # The joint density of three estimates allows the fewest bins.
-    finest = min(problems, key=lambda problem: (problem.k != 3, -problem.k, problem.tau))
+    finest = min(problems, key=lambda problem: (problem.k != 3, -problem.k, least_rate(problem)))
     return output_edges(finest.replace({"output.limits": [ends.min(), ends.max()]}), bins)
