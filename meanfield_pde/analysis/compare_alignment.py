@@ -12,7 +12,7 @@ _ERRORS = ("error", "density_error", "closure_error")
 
 def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
-    kinds = ("solve", "solve_overlap", "simulate")
+    kinds = ("solve", "solve_overlap", "optimize", "simulate")
     pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")
     if pde.attrs["kind"] == "simulate":
         pde, sgd = sgd, pde
