@@ -115,6 +115,18 @@ def penalties():
     return figure
 
 
+def schedule():
+    rates = [[0.08, 0.04], [0.03, 0.015], [0.008, 0.004]]
+    problem = TWO.replace(
+        tau={"times": [0, 80, 130], "values": rates, "interpolation": "step"},
+        regularizer={"kind": "l1", "strength": {"times": [0, 60], "values": [0, 0.2]}},
+        initial={"overlap": 0.7 * np.eye(2)},
+    )
+    pde, axes = mf.solve(problem, [200]), panels(3)
+    mf.plot.schedule(pde, ax=axes[:2])
+    return mf.plot.overlaps(pde, entries=[(1, 1), (2, 2)], ax=axes[2])
+
+
 @cache
 def steady_states():
     grid = {STRENGTH: np.linspace(0, 2.4, 17), "tau": np.linspace(0.02, 0.12, 21).round(3)}
@@ -163,7 +175,7 @@ PICTURES = {
     draw.__name__: draw
     for draw in (
         *(gaussian, support, cusp, history, joint, ten, matrix),
-        *(rates, runs, penalties, optimum, phases, learnability, portrait),
+        *(rates, runs, penalties, schedule, optimum, phases, learnability, portrait),
     )
 }
 

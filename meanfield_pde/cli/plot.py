@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # The default is the first that the results allow.
-_OF_A_SWEEP = ("bifurcation", "phase-diagram", "curves", "overlay", "overlaps", "roc")
+_OF_A_SWEEP = ("bifurcation", "phase-diagram", "curves", "overlay", "overlaps", "roc", "schedule")
 _OF_ONE_RUN = (
     "phase-portrait",
     "joint",
@@ -31,13 +31,14 @@ _OF_ONE_RUN = (
     "competition",
     "learnability",
     "roc",
+    "schedule",
 )
-_OF_MANY_ESTIMATES = ("marginals", "overlaps", "overlap-matrix", "joint", "roc")
+_OF_MANY_ESTIMATES = ("marginals", "overlaps", "overlap-matrix", "joint", "roc", "schedule")
 _KINDS = sorted(
     {*_OF_A_SWEEP, *_OF_ONE_RUN, *_OF_MANY_ESTIMATES, "animation", "history", "learnable-region"}
 )
 _OF_TWO_FILES = ("joint", "marginals", "overlaps", "overlap-matrix", "animation")
-_OF_MANY_FILES = ("overlay", "roc", "overlaps")
+_OF_MANY_FILES = ("overlay", "roc", "overlaps", "schedule")
 _MOST_JOINT = 3  # the estimates that one picture of the joint density shows in full
 _FILMS = (".gif", ".mp4")
 _INCHES = click.FloatRange(1, 40)
@@ -171,6 +172,10 @@ def _figures(
         usual = _OF_TWO_FILES[:3] if len(results) == 2 else _OF_MANY_FILES
     if first.sizes.get("estimate", 0) > _MOST_JOINT and "joint" in usual and "Q" in first:
         usual = _OF_MANY_ESTIMATES if len(results) == 1 else _OF_MANY_ESTIMATES[:4]
+    if len(results) == 1 and first.attrs["kind"] == "optimize":
+        usual = ("schedule", *(name for name in usual if name != "schedule"))
+    elif not any(map(_has_a_schedule, results.values())):
+        usual = tuple(name for name in usual if name != "schedule")
     figures, refusals = {}, []
     for name in [kind] if kind else usual:
         if name == "joint" and not kind and first.sizes.get("estimate") == 1:
@@ -186,6 +191,14 @@ def _figures(
             refusals.append("Here, --at KEY=VALUE chooses a value of a sweep's key.")
         raise InputError("\n".join(["Nothing can be drawn.", *refusals]))
     return figures
+
+
+def _has_a_schedule(result: xr.Dataset) -> bool:
+    """Whether τ or λ changes with time. Constants are worth no picture unless it is asked for."""
+    paths = [result[name] for name in ("tau_path", "strength_path") if name in result]
+    return any(
+        (abs(path.diff("path_time")) > 0).any() for path in paths if "path_time" in path.dims
+    )
 
 
 def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> Any:

@@ -22,6 +22,7 @@ from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
 from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._roc import roc
+from meanfield_pde.plot._schedule import schedule
 from meanfield_pde.plot._sweeps import curves, phase_diagram
 
 __all__ = [
@@ -40,5 +41,6 @@ __all__ = [
     "phase_diagram",
     "phase_portrait",
     "roc",
+    "schedule",
     "staircase",
 ]

@@ -19,6 +19,8 @@ from meanfield_pde.plot._text import literal
 Panels = Axes | Sequence[Any] | NDArray[Any] | None
 Interval = tuple[float, float]
 
+_LONGEST_BESIDE = 36  # characters; a longer label would leave the panel little width
+
 
 class Canvas:
     """`count` panels: the user's, or new ones in rows of `columns`, which part no `group`."""
@@ -77,6 +79,7 @@ class Canvas:
         """Beside or below our own panels, where it hides nothing, or inside the user's first."""
         curves = {name: handle for name, handle in (curves or {}).items() if name}
         if curves or styles:
+            below |= any(len(name) > _LONGEST_BESIDE for name in curves)
             outside = BESIDE if len(self.axes) == 1 and not below else BELOW
             add_legend(self.ax, outside if self._own else INSIDE, curves, styles or {}, title or "")
 

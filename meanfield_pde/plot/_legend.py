@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
@@ -13,6 +14,7 @@ from meanfield_pde.plot._text import content, typeset
 Entries = Mapping[str, Artist]  # markup -> what it stands for
 
 _MOST_ENTRIES = 12
+_HANDLE_INCHES, _CHARACTER_INCHES = 0.55, 0.062
 _STYLE = "legend-style"
 # A legend's gid records its place, for the call that adds to it.
 BESIDE, BELOW, INSIDE = "legend-beside", "legend-below", "legend-inside"
@@ -54,20 +56,32 @@ def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title:
     rows.sort(key=lambda row: str(row[1].get("gid")).startswith(_STYLE))
 
     # matplotlib drops labels that begin with "_", so they are put in afterwards.
-    legend = _blank_legend(panel, place, [handle for handle, _ in rows], bool(heading["text"]))
+    handles, lengths = [handle for handle, _ in rows], [len(text["text"]) for _, text in rows]
+    legend = _blank_legend(panel, place, handles, lengths, bool(heading["text"]))
     legend.set_gid(place)
     for blank, (_, text) in zip(legend.get_texts(), rows, strict=True):
         blank.set(**text)
     legend.get_title().set(**heading, fontsize="small")
 
 
-def _blank_legend(panel: Axes, place: str, handles: list[Any], titled: bool) -> Legend:
+def _blank_legend(
+    panel: Axes, place: str, handles: list[Any], lengths: list[int], titled: bool
+) -> Legend:
     blanks, figure = [" "] * len(handles), panel.figure.figure
     style: dict[str, Any] = {"fontsize": "small", "title": " " if titled else None}
     if place == BESIDE:
         style |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
     elif place == BELOW:
-        columns = max(1, min(len(handles), int(figure.get_figwidth() / 1.6)))
+        columns = _columns(lengths, figure.get_figwidth())
         style |= {"loc": "outside lower center", "ncols": columns, "frameon": False}
         return figure.legend(handles, blanks, **style)
     return panel.legend(handles, blanks, **style)
+
+
+def _columns(lengths: list[int], inches: float) -> int:
+    """As many as fit side by side, for labels of so many characters."""
+    for columns in range(min(len(lengths), int(inches / 1.6)), 1, -1):
+        longest = [part.max() for part in np.array_split(lengths, columns)]
+        if columns * _HANDLE_INCHES + sum(longest) * _CHARACTER_INCHES <= inches:
+            return columns
+    return 1

@@ -8,10 +8,12 @@ TIME = "time $t$"
 
 _NAMES = {
     "tau": r"learning rate $\tau$",
+    "tau.interpolation": r"interpolation of $\tau$",
     "score": "score $f$",
     "regularizer": "penalty",
     "regularizer.kind": "penalty",
     "regularizer.strength": r"penalty strength $\lambda$",
+    "regularizer.strength.interpolation": r"interpolation of $\lambda$",
     "regularizer.scale": r"penalty scale $\delta$",
     "prior.kind": "prior",
     "prior.sparsity": r"sparsity $\rho$",
@@ -38,11 +40,26 @@ _NAMES = {
     "closure_error": "estimated error of the closure",
     "pair_grids": "number of pair grids",
     "runaway": "runaway tails",
+    "constant_objective": "objective with the best constants",
+    "constant_tau": r"best constant $\tau$",
+    "constant_strength": r"best constant $\lambda$",
     "cells": "number of cells",
     "steps": "number of steps",
 }
 # A key counts the entries of a list from 0, and the figures count them from 1.
 _NUMBERED = {
+    **{
+        key + entry: name.replace("@", symbol)
+        for key, symbol in (("tau", r"\tau"), (r"regularizer\.strength", r"\lambda"))
+        for entry, name in {
+            r"\.(\d+)": "$@$ of estimate {0}",
+            r"\.times": "times of the knots of $@$",
+            r"\.values": "$@$ at its knots",
+            r"\.times\.(\d+)": "time of knot {0} of $@$",
+            r"\.values\.(\d+)": "$@$ at knot {0}",
+            r"\.values\.(\d+)\.(\d+)": "$@$ of estimate {1} at knot {0}",
+        }.items()
+    },
     r"sources\.(\d+)": "source {0}",
     r"sources\.(\d+)\.kind": "law of source {0}",
     r"sources\.(\d+)\.beta": r"source shape $\beta_{{{0}}}$",

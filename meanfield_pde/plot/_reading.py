@@ -18,6 +18,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._text import quoted
 from meanfield_pde.storage.pair_axes import PAIR_AXES
+from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 from meanfield_pde.storage.swept import open_keys
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
@@ -31,6 +32,8 @@ _DIMENSIONS = {  # those of them that each variable has
     "weight": ("atom",),
     "Q": ("time", "branch", "estimate", "source"),
     "Q_path": ("estimate", "source"),
+    **dict.fromkeys((*SCHEDULE_PATHS, "constant_tau", "constant_strength"), ("estimate",)),
+    **dict.fromkeys(("objective", "constant_objective"), ()),
     "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep

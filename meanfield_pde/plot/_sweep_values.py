@@ -15,6 +15,7 @@ Value = str | xr.DataArray | None
 
 _BEST = {
     **dict.fromkeys(("mse", "time_to_overlap", "arrival_time", "threshold_overlap"), "min"),
+    **dict.fromkeys(("objective", "constant_objective"), "min"),
     **dict.fromkeys(("least_overlap", "auc", "critical_tau", "tau_max"), "max"),
 }
 

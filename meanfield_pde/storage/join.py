@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
@@ -17,21 +18,14 @@ from meanfield_pde.storage.pair_axes import (
     pair_coordinates,
 )
 from meanfield_pde.storage.record import to_json
-from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
+from meanfield_pde.storage.schedule_paths import JUMP_WIDTH, SCHEDULE_PATHS, with_schedule_paths
 from meanfield_pde.storage.stages import stages_of
 
 _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
-_NEWER = (
-    "fine_marginal",
-    "fine_x",
-    "fine_edge",
-    "density_error",
-    "support",
-    "u_spread",
-    *SCHEDULE_PATHS,
-)
-_OPTIONAL = (*_NEWER, "pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has no pairs
+_NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
+_OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has none
+_OPTIONAL = (*_NEWER, *SCHEDULE_PATHS, *_OF_PAIRS)
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -48,6 +42,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     Dataset
         A result of the same kind, which can be compared, measured, drawn, saved and continued. It
         has the last stage's problem and state. A time that two stages share is the earlier one's.
+        Where τ, λ or φ changes there, `path_time` has a point just after it too.
         `pair_density` lies on the coarsest of the stages' bins for it, and is left out if a stage
         has none.
     """
@@ -56,6 +51,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     if not (parts := list(results)):
         raise InputError("results is empty: give the stages in order, as [first, second].")
     _require_a_chain(parts)
+    parts = [with_schedule_paths(part) for part in parts]
     lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
     parts = [part.drop_vars(lacking, errors="ignore") for part in parts]
     require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
@@ -65,6 +61,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
         parts = [_on_fine_edges(part, edges) for part in parts]
     if "pair_density" in parts[0]:
         parts = _on_the_same_pair_edges(parts)
+    parts[1:] = [_after_a_jump(before, after) for before, after in pairwise(parts)]
     last, along = parts[-1], {}
     ends = [part["time"].to_numpy().max() for part in parts]
     for axis in _TIME_AXES:
@@ -88,6 +85,22 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     count = sum(stored_settings(part).get("joined", 1) for part in parts)
     settings = stored_settings(last) | ({"joined": count} if count > 1 else {})
     return result.assign_attrs(settings=to_json(settings))
+
+
+def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
+    """If τ, λ or φ changes between them, `after` begins just later, to keep its first point."""
+    times, earlier = after["path_time"].to_numpy().copy(), stages_of(before)
+    stages = earlier[-1], stages_of(after)[len(earlier)]
+    old, new = (stage.problem.get("regularizer", {}) | {"strength": None} for stage in stages)
+    is_continuous = old == new and all(
+        np.array_equal(before[name].isel(path_time=-1), after[name].isel(path_time=0))
+        for name in SCHEDULE_PATHS
+        if name in after
+    )
+    if is_continuous or len(times) < 2:
+        return after
+    times[0] += min(JUMP_WIDTH * times[1], (times[1] - times[0]) / 2)
+    return after.assign_coords(path_time=times)
 
 
 def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:

@@ -146,6 +146,8 @@ def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -
             f"{FORMAT_VERSION}: upgrade meanfield-pde."
         )
     if kinds and kind not in kinds:
+        if kind == "optimize" and "solve" in kinds:
+            wanted += ", such as mf.solve(mf.load_problem(best), times) for its best schedules"
         raise InputError(f"{name} is a result of {kind}: give {wanted}.")
     return value
 

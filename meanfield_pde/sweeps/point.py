@@ -104,7 +104,7 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
     result = result[_kept(result, job.keep, job.optional)]
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
-    if result.attrs.get("kind") == "solve" and "settings" in result.attrs:
+    if result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs:
         attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
     return PointResult(
         {str(name): _bare(array) for name, array in result.data_vars.items()},

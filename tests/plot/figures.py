@@ -23,6 +23,7 @@ PLOTS = {
     "phase_diagram": (lambda r: (r.steady,), 1),
     "curves": (lambda r: (r.steady,), 1),
     "bifurcation": (lambda r: (r.along_tau,), 1),
+    "schedule": (lambda r: (r.pde,), 2),
     "roc": (lambda r: (mf.recovery(r.along_tau),), 1),
 }
 

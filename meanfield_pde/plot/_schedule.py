@@ -1,0 +1,169 @@
+"""τ and λ against time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from numpy.typing import ArrayLike
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._colours import INK
+from meanfield_pde.plot._legend import thinned
+from meanfield_pde.plot._names import TIME, listed, name_of
+from meanfield_pde.plot._text import write
+from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.schedule_paths import with_schedule_paths
+
+Lines = dict[tuple[str, str], int]  # a key and a line's name -> an estimate that has that line
+
+_CALLS = "solve, solve_overlap, simulate or optimize"
+_VARIABLES = {
+    "tau": ("tau_path", "constant_tau"),
+    "regularizer.strength": ("strength_path", "constant_strength"),
+}
+_WIDE_RANGE = 10
+_DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0}
+_KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4, "mfc": "white"}
+
+
+def schedule(
+    result: read.Family,
+    *,
+    estimates: ArrayLike | None = None,
+    log: bool | None = None,
+    label: str | None = None,
+    title: str | None = None,
+    ax: Panels = None,
+) -> Figure:
+    """τ against time, and under a penalty λ beside it. Estimates that agree share a line.
+
+    Parameters
+    ----------
+    result
+        Of `solve`, `solve_overlap`, `simulate` or `optimize`; or a sweep of these over one key, or
+        a mapping from labels to them. Of `optimize`, the knots and the best constants are shown.
+    estimates
+        Those to draw, counted from 1; all by default.
+    log
+        Whether τ has a logarithmic axis. By default it has if it spans a factor of 10.
+    """
+    (members, swept), own = _members(result), read.own_label(label)
+    has_penalty = any(map(_has_penalty, members.values()))
+    # Two panels that are given may hold another result's λ.
+    keys = list(_VARIABLES)[: 1 + (has_penalty or np.size(np.array(ax, object)) == 2)]
+    lines = {name: _lines(member, keys, estimates) for name, member in members.items()}
+    names = list(dict.fromkeys((name, who) for name, some in lines.items() for _, who in some))
+    canvas = Canvas(ax, title, len(keys), 2, (3.9, 2.9) if len(keys) > 1 else (6.2, 3.4))
+    ordered = read.are_numbers(members) and len(names) == len(members)
+    palette = dict(zip(names, canvas.colours(len(names), ordered=ordered), strict=True))
+    panels = dict(zip(keys, canvas.axes, strict=True))
+    curves, styles = dict[str, Line2D](), dict[str, Line2D]()
+    for name, member in members.items():
+        for (key, who), estimate in lines[name].items():
+            line = _draw(panels[key], member.sel(estimate=estimate), key, palette[name, who])
+            curves[listed(own, name, who)] = line
+        if "constant_objective" in member:
+            colour = palette.get((name, ""), INK)
+            styles |= _objectives(member, listed(own, name), colour)
+            curves.pop(listed(own, name), None)  # the objective's entry names it
+    if any("knot" in member.coords for member in members.values()):
+        styles["knots"] = Line2D([], [], color=INK, **_KNOTS)
+    for key, panel in panels.items():
+        _finish(panel, key, log if key == "tau" else False)
+    canvas.legend(thinned(curves) if ordered else curves, styles, swept, below=bool(styles))
+    return canvas.finished()
+
+
+def _members(given: Any) -> tuple[dict[str, xr.Dataset], str | None]:
+    if isinstance(given, xr.Dataset):
+        given = with_schedule_paths(given)
+    elif isinstance(given, Mapping):
+        given = {
+            name: with_schedule_paths(each) if isinstance(each, xr.Dataset) else each
+            for name, each in given.items()
+        }
+    members, swept = read.members(given, "tau_path", _CALLS)
+    if not members or not all(each.sizes.get("path_time") for each in members.values()):
+        raise InputError(f"There is no path to draw: give a whole result of {_CALLS}.")
+    return members, swept
+
+
+def _has_penalty(result: xr.Dataset) -> bool:
+    names = _VARIABLES["regularizer.strength"]
+    return any((result[name] > 0).any() for name in names if name in result)
+
+
+def _lines(result: xr.Dataset, keys: list[str], estimates: ArrayLike | None) -> Lines:
+    """A line for each set of estimates that agree, without names if all agree in everything."""
+    chosen, sets = read.chosen_estimates(result, estimates), dict[Any, list[int]]()
+    keys = [key for key in keys if _VARIABLES[key][0] in result]
+    for key in keys:
+        held = [result[name] for name in _VARIABLES[key] if name in result]
+        for estimate in chosen:
+            values = (array.sel(estimate=estimate).values.tobytes() for array in held)
+            sets.setdefault((key, *values), []).append(estimate)
+
+    def named(some: list[int]) -> str:
+        if len(some) == result.sizes["estimate"]:
+            return "" if len(sets) == len(keys) else "all estimates"
+        return f"estimate{'s' * (len(some) > 1)} {', '.join(map(str, some))}"
+
+    return {(key, named(some)): some[0] for (key, *_), some in sets.items()}
+
+
+def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
+    """One estimate's. `path_time` has a point on each side of a jump, so lines are true."""
+    path, constant = _VARIABLES[key]
+    time, values = result["path_time"].values, result[path].values
+    (line,) = panel.plot(time, values, ".-" if len(time) == 1 else "-", color=colour, lw=1.3)
+    if constant in result and any(name.startswith(key) for name in _optimized(result)):
+        panel.plot(time[[0, -1]], [result[constant].item()] * 2, color=colour, **_DASHED)
+        knots = np.ravel(result.coords.get("knot", []))
+        knots = knots[(time[0] <= knots) & (knots <= time[-1])]
+        panel.plot(knots, np.interp(knots, time, values), color=colour, **_KNOTS)
+    return line
+
+
+def _settings(result: xr.Dataset) -> dict[str, Any]:
+    return stored_settings(result) if "settings" in result.attrs else {}
+
+
+def _optimized(result: xr.Dataset) -> list[str]:
+    return [key.lower() for key in dict(_settings(result).get("over") or _VARIABLES)]
+
+
+def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]:
+    objective = _settings(result).get("objective")
+    what = name_of(objective) if isinstance(objective, str) else "objective"
+
+    def entry(kind: str, variable: str) -> str:
+        value = f"{result[variable].item():.3g}".replace("inf", "∞")
+        return listed(name, f"best {kind}: {what} {value}")
+
+    return {
+        entry("schedule", "objective"): Line2D([], [], color=colour, linewidth=1.3),
+        entry("constants", "constant_objective"): Line2D([], [], color=colour, **_DASHED),
+    }
+
+
+def _finish(panel: Axes, key: str, log: bool | None) -> None:
+    """The scale suits what earlier calls drew here too."""
+    low, high = panel.dataLim.minposy, panel.dataLim.ymax
+    if log or (log is None and high >= _WIDE_RANGE * low * (1 - 1e-9)):
+        panel.set_yscale("log")
+        if high < 1e3 * low:  # powers of ten alone would be too few to read by
+            panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            panel.yaxis.set_minor_formatter(NullFormatter())
+    elif panel.get_yscale() == "linear":
+        panel.update_datalim([(0, 0)], updatex=False)
+    panel.set_xlabel(TIME)
+    panel.margins(x=0.02)
+    write(panel.yaxis.label, name_of(key))
