@@ -36,7 +36,19 @@ class Schedule:
         return self.from_table(np.asarray(times, float))
 
     def __repr__(self) -> str:
-        return f"<schedule of {shown(self.values)} at the times {shown(self.times)}>"
+        if len(self.times) == 1:
+            return f"<schedule of {shown(self.last)} at all times>"
+        values, times = shown(self.values), shown(self.times)
+        return f"<{self.interpolation} schedule of {values} at the times {times}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schedule) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.interpolation, self.times.tolist(), self.values.tolist()
 
     def at(self, time: float) -> Floats:
         """The same at one time, far faster. The array is new."""
@@ -129,6 +141,9 @@ class FunctionSchedule(Schedule):
 
     def __repr__(self) -> str:
         return f"<schedule {function_name(self.function)}>"
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self.function, self._k
 
     def at(self, time: float) -> Floats:
         return np.asarray(self(time))
