@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.checks import shown
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, as_keys
+from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.model.schema import Keys, rival_keys
+
+_SCHEDULED = re.compile(rf"({'|'.join(map(re.escape, SCHEDULED_KEYS))})(\.values\.\d+)?")
 
 
 def with_change(keys: Keys, path: str, value: Any) -> Keys:
@@ -21,6 +26,8 @@ def with_change(keys: Keys, path: str, value: Any) -> Keys:
         if depth == len(steps):
             return value
         step, parent = steps[depth], ".".join(steps[:depth])
+        if _SCHEDULED.fullmatch(parent):
+            node = _opened(node, parent, steps[depth:], keys)
         if node is None or isinstance(node, Mapping):
             rivals = rival_keys(steps[0], step) if depth and value is not None else set()
             table = {key: entry for key, entry in (node or {}).items() if key not in rivals}
@@ -35,6 +42,28 @@ def with_change(keys: Keys, path: str, value: Any) -> Keys:
         return entries
 
     return dict(changed(keys, 0))
+
+
+def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
+    """τ, λ or the value at one of their knots, in the form that the `steps` reach into."""
+    path = ".".join([name, *steps])
+    node = as_keys(node) if isinstance(node, Schedule) else node
+    if not steps[0].isdecimal():
+        if name not in SCHEDULED_KEYS or isinstance(node, Mapping):
+            return node
+        if len(steps) > 1:
+            remedy = "has no table of times and values, so give it one first"
+            raise InputError(f"{path!r} is no key: {name} {remedy}.")
+        return None if steps[0] in ("times", "values", "interpolation") else node
+    if node is None:
+        raise InputError(f"{path!r} is no key: the problem has no {name}, so give that first.")
+    if isinstance(node, Mapping) or callable(node):
+        part = f", or one knot's value as '{name}.values.0.{steps[0]}'" * isinstance(node, Mapping)
+        raise InputError(f"{path!r} is no key: {name} changes with time, so set {name!r}{part}.")
+    overlap = entry_at(keys, "initial.overlap")
+    if isinstance(node, Real) and isinstance(overlap, list | tuple | np.ndarray):
+        return [node] * len(overlap)
+    return node
 
 
 def entry_at(keys: Keys, path: str) -> Any:

@@ -8,11 +8,14 @@ import numpy as np
 from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde._support.limits import MAX_KNOTS, MAX_SOURCES
+from meanfield_pde._support.limits import MAX_KNOTS, MAX_SOURCES, check_entries
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 
+SCHEDULED_KEYS = ("tau", "regularizer.strength")
+
 _LARGEST = 1.7e308
+_LEAST_GAP = 1e-100  # between knots, or a slope could overflow
 
 
 def wanted(name: str) -> str:
@@ -22,46 +25,65 @@ def wanted(name: str) -> str:
 
 def checked_level(name: str, value: Any) -> float | Floats:
     """One number, or one for each estimate."""
-    if isinstance(value, list | tuple | range) or np.ndim(value):
-        return _in_range(name, checks.finite_array(name, value, 1, MAX_SOURCES))
+    table = "a table such as { times = [0, 60], values = [0.04, 0.004] }"
+    if _is_a_list(value):
+        check_entries(name, _length(value), MAX_SOURCES)
+        if any(_is_a_list(entry) or isinstance(entry, Mapping) for entry in value):
+            raise refusal(name, value, f"give one number for each estimate, or {table}")
+        return _in_range(name, checks.finite_array(name, value, 1))
     number = checks.scalar(value)
     if not isinstance(number, int | float) or not abs(number) <= _LARGEST:
-        quotes = ", without quotes" if isinstance(value, str) else ""
-        others = "a list with one for each estimate, or a table of times and values"
+        quotes = " and without quotes" if isinstance(value, str) else ""
+        others = f"a list with one for each estimate, {table}, or in Python a function of t"
         raise refusal(name, value, f"give {wanted(name)}{quotes}, {others}")
-    return float(_in_range(name, np.array(float(number))))
+    if _is_too_low(name, number):
+        raise refusal(name, value, f"give {wanted(name)}")
+    return float(number)
 
 
 def checked_times(name: str, value: Any) -> Floats:
-    return checks.increasing_times(name, checks.finite_array(name, value, 1, MAX_KNOTS))
+    times = checks.finite_array(name, value, 1, MAX_KNOTS)
+    if (repeated := times[1:][times[1:] == times[:-1]]).size:
+        remedy = f'give {repeated[0]:g} only once; for jumps, give interpolation = "step"'
+        raise refusal(name, times, remedy)
+    return checks.increasing_times(name, times)
 
 
 def checked_values(name: str, value: Any) -> Floats:
     """They are (knot,), or (knot, k) if any is a list."""
+    if not _is_a_list(value):
+        value = [value]
+    check_entries(name, _length(value), MAX_KNOTS)
     if not isinstance(value, list | tuple):
-        ndim = 2 if np.ndim(value) == 2 else 1
+        ndim = 2 if getattr(value, "ndim", 1) == 2 else 1
         return _in_range(name, checks.finite_array(name, value, ndim))
-    if len(value) > MAX_KNOTS:
-        raise InputError(f"{name} holds {len(value):,} values: give at most {MAX_KNOTS:,}.")
-    lengths = [len(row) for row in value if isinstance(row, list | tuple) or np.ndim(row)]
-    if lengths:
-        value = [
-            row if isinstance(row, list | tuple) or np.ndim(row) else [row] * lengths[0]
-            for row in value
-        ]
-    return _in_range(name, checks.finite_array(name, value, 2 if lengths else 1))
+    lengths = {knot: _length(row) for knot, row in enumerate(value) if _is_a_list(row)}
+    if not lengths:
+        return _in_range(name, checks.finite_array(name, value, 1))
+    first, k = next(iter(lengths.items()))
+    check_entries(f"{name}.{first}", k, MAX_SOURCES)
+    check_entries(name, k * len(value))
+    for knot, length in lengths.items():
+        if length != k:
+            remedy = f"{name}.{first} has {k} entries; give each list one for each estimate"
+            raise refusal(f"{name}.{knot}", value[knot], remedy)
+    rows = [row if knot in lengths else [row] * k for knot, row in enumerate(value)]
+    return _in_range(name, checks.finite_array(name, rows, 2))
 
 
 def require_a_path(name: str, table: Mapping[str, Any]) -> None:
     times, values = table["times"], table["values"]
     if len(times) != len(values):
         raise InputError(
-            f"{name}.times has {len(times)} entries and {name}.values has {len(values)}: "
-            "give one value for each time."
+            f"{name}.times has length {len(times)} and {name}.values has length {len(values)}: "
+            "give one value for each time, which may be a list with one for each estimate."
         )
     if table["interpolation"] == "geometric" and not values.all():
         remedy = 'a geometric path cannot pass through 0; give values above 0, or "linear"'
         raise refusal(f"{name}.values", values, remedy)
+    if table["interpolation"] != "step" and (np.diff(times) < _LEAST_GAP).any():
+        remedy = f'give times at least {_LEAST_GAP:g} apart, or for jumps interpolation = "step"'
+        raise refusal(f"{name}.times", times, remedy)
 
 
 def as_keys(schedule: Schedule) -> Any:
@@ -85,20 +107,35 @@ def make_schedule(name: str, entry: Any, k: int) -> float | Schedule:
     else:
         times, values, given, interpolation = np.zeros(1), np.array([entry]), entry, "linear"
     if values.ndim == 2 and values.shape[1] != k:
-        remedy = f"there are k = {k} estimates, so give one value for all, or a list of {k}"
+        remedy = f"give one number for all the k = {k} estimates, or a list of {k}"
         raise refusal(name, given, remedy)
     if (values == values.flat[0]).all():
         return float(values.flat[0])
+    check_entries(name, len(times) * k)
     return Schedule(times.copy(), values.reshape(len(times), -1) * np.ones(k), interpolation)
+
+
+def _is_a_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
+def _length(entries: Any) -> int:
+    """`len` fails on a very long range."""
+    if isinstance(entries, range) and entries:
+        return (entries[-1] - entries[0]) // entries.step + 1
+    return len(entries)
 
 
 def _is_a_rate(name: str) -> bool:
     return name.split(".")[0] == "tau"
 
 
+def _is_too_low(name: str, values: Any) -> Any:
+    return values <= 0 if _is_a_rate(name) else values < 0
+
+
 def _in_range(name: str, values: Floats) -> Floats:
-    faults = values <= 0 if _is_a_rate(name) else values < 0
-    if faults.any():
+    if (faults := _is_too_low(name, values)).any():
         index = tuple(np.argwhere(faults)[0])
         raise refusal(".".join(map(str, [name, *index])), values[index], f"give {wanted(name)}")
     return values

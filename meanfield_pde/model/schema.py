@@ -72,9 +72,7 @@ def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
     for typed, value in table.items():
         key = str(typed).strip().lower()
         if key not in known:
-            remedy = suggestion(key, known)
-            if name and key in _Problem.model_fields:
-                remedy = f"{key} is a top-level key, so move it above the first [table]"
+            remedy = _home_of(key, name) or suggestion(key, known)
             raise InputError(f"{checks.shown(_dotted(name, typed))} is an unknown key: {remedy}.")
         if key in given:
             raise InputError(f"{_dotted(name, key)} is given twice: remove one.")
@@ -82,10 +80,24 @@ def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
     return {key: value for key, value in given.items() if value is not None}
 
 
+def _home_of(key: str, table: str) -> str | None:
+    """The remedy for a key of another table. In TOML, all below a [header] belongs to it."""
+    if table and key in _Problem.model_fields:
+        return f"{key} is a top-level key, so move it above the first [table]"
+    if table in ("", "regularizer.strength") and key in _NamedPenalty.model_fields:
+        return f"{key} is a key of regularizer, so move it right below [regularizer]"
+    if table in ("", "regularizer") and key in _Schedule.model_fields:
+        owner = "strength" if table else "tau"
+        output = " or under [output]" if key == "times" and not table else ""
+        return f"put it in a schedule, as {owner} = {{ times = [...], values = [...] }}{output}"
+    return None
+
+
 def _first_fault(
     name: str, form: type[BaseModel], given: Keys, error: ValidationError
 ) -> InputError:
-    fault = error.errors()[0]
+    # A key may be missing because it stands in another table, whose own fault says so.
+    fault = min(error.errors(), key=lambda each: each["type"] == "missing")
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return cause
     key = str(fault["loc"][0])

@@ -20,8 +20,12 @@ _SLIPS = {
     r"\d\s*/\s*\d|sqrt": "write each number in decimals, not as a formula",
     r"=\s*[-+]?[^\W\d]": "put text in quotes",
     r"^\s*\w+\s*:": "write key = value",
-    r"{[^}]*$": "keep a { table } on one line",
+    r"{\s*[\"']?\w+[\"']?\s*:": "write key = value",
+    r"=\s*\(": "write a list in [square brackets]",
+    r",\s*}": "remove the comma before the }",
+    r"[\d\]]\s+[-\w\[]": "put commas between the entries",
 }
+_ON_ONE_LINE = "keep a { table } on one line, or write its keys below a [header] of its name"
 
 
 def read_keys(path: Path) -> dict[str, Any]:
@@ -45,12 +49,19 @@ def _parse(text: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         fault = str(error)[:200]
     remedy = "correct the TOML there"
-    if place := re.search(r" \(at line (\d+), column \d+\)", fault):
-        line = text.split("\n")[int(place[1]) - 1].strip()[:500]
-        if "overwrite" in fault or "twice" in fault or "Duplicate" in fault:
-            remedy = "give each key once"
-        else:
-            code = line.partition("#")[0]
-            remedy = next((hint for slip, hint in _SLIPS.items() if re.search(slip, code)), remedy)
-        fault = f"line {place[1]}, {shown(line)}: {fault[: place.start()]}"
+    if place := re.search(r" \(at line (\d+), column (\d+)\)", fault):
+        lines = text.split("\n")[: int(place[1])]
+        remedy = _remedy(fault, lines, int(place[2])) or remedy
+        fault = f"line {place[1]}, {shown(lines[-1].strip()[:500])}: {fault[: place.start()]}"
     raise InputError(f"{fault}; {remedy}.")
+
+
+def _remedy(fault: str, lines: list[str], column: int) -> str | None:
+    """For a fault at this column of the last of the lines."""
+    if re.search("overwrite|twice|Duplicate", fault):
+        is_nested = re.match(r"\s*\[\w+\.", lines[-1])
+        return "give each key once" + ", and add none to a { table } later" * bool(is_nested)
+    code = [line.partition("#")[0].rstrip() for line in lines]
+    if column > len(code[-1]) and sum(line.count("{") - line.count("}") for line in code) > 0:
+        return _ON_ONE_LINE
+    return next((hint for slip, hint in _SLIPS.items() if re.search(slip, code[-1][:500])), None)

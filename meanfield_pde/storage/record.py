@@ -18,9 +18,10 @@ from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.problem import Problem, assemble, notes_of
 from meanfield_pde.model.rounding import second_moment
 from meanfield_pde.model.row_laws import IndependentEntries
+from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
 from meanfield_pde.model.schema import Keys, validated
 
-_FUNCTION_KEYS = ("score", "regularizer.function", "tau", "regularizer.strength")
+_FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)
 _NOT_STORED = "function_not_stored"
 _PRIOR_FIELDS = ("atoms", "weights", "labels", "moved", "reduction_error")
 
@@ -73,6 +74,13 @@ def json_table(attributes: Mapping[str, Any], name: str) -> dict[str, Any]:
         remedy = "use the result as it was computed or loaded"
         raise InputError(f"The result's attribute {name!r} is missing or damaged: {remedy}.")
     return table
+
+
+def names_a_function(value: Any) -> bool:
+    """Whether a stored value has lost a function, at any depth."""
+    if isinstance(value, dict):
+        return _NOT_STORED in value or names_a_function(list(value.values()))
+    return isinstance(value, list) and any(map(names_a_function, value))
 
 
 def stored_atoms(fields: Keys, keys: Keys) -> Prior:
