@@ -20,6 +20,7 @@ Panels = Axes | Sequence[Any] | NDArray[Any] | None
 Interval = tuple[float, float]
 
 _LONGEST_BESIDE = 36  # characters; a longer label would leave the panel little width
+_ROW_INCHES = 0.17
 
 
 class Canvas:
@@ -79,7 +80,9 @@ class Canvas:
         """Beside or below our own panels, where it hides nothing, or inside the user's first."""
         curves = {name: handle for name, handle in (curves or {}).items() if name}
         if curves or styles:
-            below |= any(len(name) > _LONGEST_BESIDE for name in curves)
+            if self._own and any(len(name) > _LONGEST_BESIDE for name in curves):
+                below = True
+                self.figure.set_figheight(self.figure.get_figheight() + _ROW_INCHES * len(curves))
             outside = BESIDE if len(self.axes) == 1 and not below else BELOW
             add_legend(self.ax, outside if self._own else INSIDE, curves, styles or {}, title or "")
 

@@ -1,11 +1,9 @@
 """The points of a sweep."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,10 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedule_forms import as_keys
+from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.sweeps.fingerprint import fingerprint
+from meanfield_pde.sweeps.labels import labels_of, text_of
 
 Point = tuple[int, ...]  # a position along each axis
 
@@ -59,7 +60,7 @@ class SweepGrid:
 
     def seed(self, point: Point, base: int) -> int:
         """A seed from the point's own values, whatever their order and the rest of the grid."""
-        values = {key: _text(value) for key, value in self.changes(point).items()}
+        values = {key: text_of(value) for key, value in self.changes(point).items()}
         return int(fingerprint((base, values))[:13], 16)  # 52 bits: exact as a float too
 
     def require_room(self, n_bytes: float) -> None:
@@ -96,14 +97,7 @@ def _values(key: Any, values: Any) -> Any:
 
 
 def _axis(key: str, values: list[Any]) -> SweptKey:
-    numbers = [_lone_number(value) for value in values]
-    if None not in numbers:
-        labels = np.array(numbers, float)
-    else:
-        texts = [_text(value) for value in values]
-        # Different functions can share a name, as lambdas do.
-        shared = {text for text in texts if texts.count(text) > 1 and "<function " in text}
-        labels = np.array([f"{t} {i}" if t in shared else t for i, t in enumerate(texts)])
+    labels = labels_of(values)
     distinct, counts = np.unique(labels, return_counts=True, equal_nan=False)
     if counts.max() > 1:
         raise refusal(f"grid[{key!r}]", values, f"give {distinct[counts.argmax()]} only once")
@@ -111,7 +105,9 @@ def _axis(key: str, values: list[Any]) -> SweptKey:
 
 
 def _plain(value: Any) -> Any:
-    """The value with lists for arrays and tuples."""
+    """The value with lists for arrays and tuples, and its keys for another problem's `tau`."""
+    if isinstance(value, Schedule):
+        return _plain(as_keys(value))
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple):
@@ -119,23 +115,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return value
-
-
-def _lone_number(value: Any) -> float | None:
-    """The number in 0.3, [0.3] or [[0.3]]."""
-    while isinstance(value, list) and len(value) == 1:
-        (value,) = value
-    return float(value) if isinstance(value, Real) else None
-
-
-def _text(value: Any) -> str:
-    """The same text for 1 and 1.0, and for a table's keys in any order."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_text, value))}]"
-    if isinstance(value, dict):
-        return ", ".join(sorted(f"{key}={_text(item)}" for key, item in value.items()))
-    if isinstance(value, Real):
-        return json.dumps(float(value)).removesuffix(".0")
-    if callable(value):
-        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
-    return "none" if value is None else str(value)

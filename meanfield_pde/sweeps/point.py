@@ -86,6 +86,13 @@ class Job:
         return _unpack, (cloudpickle.dumps(vars(self)),)
 
 
+class Changes(dict[str, Any]):
+    """One point's keys. Their values may be lambdas too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (cloudpickle.dumps(dict(self)),)
+
+
 def _unpack(packed: bytes) -> Job:
     return Job(**pickle.loads(packed))
 

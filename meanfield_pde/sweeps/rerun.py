@@ -16,6 +16,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.sgd.simulate import simulate
+from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
 
 _MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states
@@ -45,6 +46,11 @@ def sweep_keywords(
             if request.kind not in _CALLS:
                 raise InputError(f"{file} is a sweep of {request.kind}: choose one with --call.")
         grid = {key: values for key, values in stored["grid"].items() if key not in changes} | grid
+        for key in (key for key, values in grid.items() if names_a_function(values)):
+            raise InputError(
+                f"{file} is a sweep over Python functions as {key}, which a result cannot store: "
+                f"give other values with --over {key}=LIST, or sweep again in Python."
+            )
     if not grid:
         raise InputError("Nothing varies: give a key and its values, as --over tau=0.01,0.02.")
     call = _CALLS.get(name or request.kind or "", solve)

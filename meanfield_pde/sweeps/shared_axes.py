@@ -35,7 +35,9 @@ def share_path_time(results: Sequence[PointResult]) -> None:
         for name, array in result.variables.items():
             if _AXIS in array.dims:
                 values = np.moveaxis(array.values, at := array.dims.index(_AXIS), -1)
-                values = (1 - share) * values[..., below] + share * values[..., below + 1]
+                low, high = values[..., below], values[..., below + 1]
+                # In this form a constant stays one, to the last bit.
+                values = np.where(low == high, low, (1 - share) * low + share * high)
                 result.variables[name] = array._replace(values=np.moveaxis(values, -1, at))
 
 

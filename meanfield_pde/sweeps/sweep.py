@@ -26,7 +26,7 @@ from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
 from meanfield_pde.sweeps.grid import Point, SweepGrid
-from meanfield_pde.sweeps.point import BY_METHOD, Job, PointResult
+from meanfield_pde.sweeps.point import BY_METHOD, Changes, Job, PointResult
 from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.stacking import stack
 from meanfield_pde.sweeps.thread_warnings import collecting_warnings
@@ -119,7 +119,7 @@ def sweep(
     for point in possible:
         if kept and (outcome := kept.read(point)):
             outcomes[point] = outcome
-    tasks = {p: (points.changes(p), seeds.get(p)) for p in possible if p not in outcomes}
+    tasks = {p: (Changes(points.changes(p)), seeds.get(p)) for p in possible if p not in outcomes}
     finished = _start(job, tasks, parameters, pool, cores)
     sized = False
     try:
