@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import click
 import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.cli.options import values_of
+from meanfield_pde.sweeps.labels import label
 
 _MOST_CHOICES = 12
 
@@ -17,10 +19,10 @@ def named_labels(labels: NDArray[Any], dim: str, text: str) -> NDArray[np.bool_]
     if labels.dtype.kind not in "fiu":
         labels = labels.astype(str)
         # A label may hold commas itself, as "kind=l1, strength=0.1" does.
-        words = [text] if text in labels else [word.strip() for word in text.split(",")]
-        if not np.isin(words, labels).all():
-            raise refusal(option, text, suggestion(text, dict.fromkeys(labels.ravel().tolist())))
-        return np.isin(labels, words)
+        for words in [text], [word.strip() for word in text.split(",")], _as_swept(text):
+            if words and np.isin(words, labels).all():
+                return np.isin(labels, words)
+        raise refusal(option, text, suggestion(text, dict.fromkeys(labels.ravel().tolist())))
     known, chosen = np.unique(labels[np.isfinite(labels)]), np.zeros(labels.shape, bool)
     for number in finite_array(option, values_of(text), 3).ravel():  # [0.3] is labelled 0.3
         # The six digits that the commands print are enough, and so is 0 for 1e-17.
@@ -29,6 +31,14 @@ def named_labels(labels: NDArray[Any], dim: str, text: str) -> NDArray[np.bool_]
             raise refusal(option, number, f"choose among {_listed(known)}")
         chosen |= np.isclose(labels, near[abs(near - number).argmin()], rtol=1e-13, atol=0)
     return chosen
+
+
+def _as_swept(text: str) -> list[str]:
+    """The labels of values that are typed as they were for --over."""
+    try:
+        return [label(value) for value in values_of(text)]
+    except click.BadParameter:
+        return []
 
 
 def _listed(numbers: NDArray[Any]) -> str:

@@ -1,6 +1,7 @@
 """The options that commands share, and the syntax of their values."""
 
 import math
+import re
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and name the remedy
 
 _LONGEST_RANGE = 1_000_000
+_BARE_WORD = re.compile(r"(?<==)\s*([^\W\d][\w-]*)\s*(?=[,}])")  # a value in a table
 
 
 def value_of(text: str) -> Any:
@@ -23,7 +25,13 @@ def value_of(text: str) -> Any:
     with suppress(ValueError):
         return float(text)  # TOML has no .5 or 5.
     if text.startswith(("[", "{")):
-        raise click.BadParameter(f"{text!r} is not a TOML array or table.")
+        with suppress(ValueError, RecursionError):
+            return tomllib.loads("value = " + _BARE_WORD.sub(r'"\1"', text))["value"]
+        raise click.BadParameter(
+            f"{text!r} is not a TOML array or table, such as [0.05,0.02] or "
+            '{times=[0,60],values=[0.04,0.004],interpolation="step"}. '
+            "Put the whole in single quotes, or the shell may change it."
+        )
     return None if text.lower() == "none" else text
 
 
@@ -95,7 +103,7 @@ problem = together(
         metavar="KEY=VALUE",
         multiple=True,
         callback=keyed(value_of),
-        help="Change a key of the problem, as regularizer.strength=0.2.",
+        help="Change a key of the problem, as regularizer.strength=0.2 or 'tau=[0.05,0.02]'.",
     ),
 )
 times = click.option(

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, announce
+from meanfield_pde.model.problem import Problem, announce, missing_functions
 from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
@@ -48,12 +49,17 @@ class Request:
             keys = [stage.problem | {"output": None} for stage in stages_of(result)]
             varies = any(each != keys[-1] for each in keys)
             kind, settings = result.attrs["kind"], stored_settings(result)
+            if kind == "optimize":  # another call gives its answer at the same times
+                settings.setdefault("times", np.atleast_1d(result["time"]).tolist())
             request = cls(stored_problem(result), kind, settings, varies)
             announce(unapplied_keys(result), stacklevel=1)
         else:
             request = cls(load_problem(file))
         if changes:
             request.problem = request.problem.replace(changes)
+        for lost in missing_functions(request.problem):
+            key = lost.key.removesuffix(".function")
+            raise InputError(f"{lost.remedy} In a command, give another with --set {key}=VALUE.")
         for key in map(str.lower, changes):
             for setting in _SET_BY_KEY.get(key, ()):
                 request.settings.pop(setting, None)
@@ -107,6 +113,11 @@ class Request:
         start: dict[str, xr.Dataset] = {}
         for keys, settings in recorded_stages(self.settings["start"]):
             stage = Request(problem_from({"problem": json.dumps(keys)}), self.kind, settings)
+            for lost in missing_functions(stage.problem):
+                raise InputError(
+                    f"In an earlier stage {lost.key} was the Python function {lost.name}, which a "
+                    "result cannot store: give the result that this one continued, with --start."
+                )
             start = {"start": call(stage.problem, **stage.keywords(call, options), **start)}
             self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
         return start["start"]
