@@ -1,6 +1,5 @@
 """The keys of a sweep, laid along axes."""
 
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._text import content, quoted, typeset, write
 from meanfield_pde.storage.swept import open_keys
-
-_LONGEST_TICK, _TICK_WIDTH = 36, 20  # characters
 
 
 def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, list[str]]:
@@ -52,7 +49,7 @@ def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:
     texts: list[dict[str, Any]] = []
     if isinstance(axis.get_major_locator(), FixedLocator):
         texts = [content(label) for label in axis.get_ticklabels()]
-    wanted = [typeset(quoted(_wrapped(value))) for value in values]
+    wanted = [typeset(quoted(value)) for value in values]
     texts += [text for text in wanted if text not in texts]
     slant = 20 if horizontal and sum(len(text["text"]) for text in texts) > 40 else 0
     align = "center" if horizontal and not slant else "right"
@@ -60,11 +57,6 @@ def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:
     for label, text in zip(axis.get_ticklabels(), texts, strict=True):
         label.set(**text)
     return np.array([texts.index(text) for text in wanted], float)
-
-
-def _wrapped(label: str) -> str:
-    """A schedule's would leave the panel little room on one line."""
-    return fill(label, _TICK_WIDTH, break_long_words=False) if len(label) > _LONGEST_TICK else label
 
 
 def cell_edges(centres: Floats, log: bool) -> Floats:
