@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from meanfield_pde.analysis.compare import compare
     from meanfield_pde.analysis.competition import competition
     from meanfield_pde.analysis.learnability import learnability
+    from meanfield_pde.analysis.optimization.optimize import optimize
     from meanfield_pde.analysis.phase_portrait import phase_portrait
     from meanfield_pde.analysis.recovery import recovery
     from meanfield_pde.analysis.staircase import staircase
@@ -38,6 +39,7 @@ _HOMES = {
     "learnability": "analysis.learnability",
     "load": "storage.netcdf",
     "load_problem": "storage.problems",
+    "optimize": "analysis.optimization.optimize",
     "phase_portrait": "analysis.phase_portrait",
     "recovery": "analysis.recovery",
     "save": "storage.netcdf",
@@ -63,6 +65,7 @@ __all__ = [
     "learnability",
     "load",
     "load_problem",
+    "optimize",
     "phase_portrait",
     "recovery",
     "save",

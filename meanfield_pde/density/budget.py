@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from meanfield_pde._support.limits import free_memory
 from meanfield_pde.density.stops import OverBudget
 
+DEFAULT_WORK = 1e10
+
 _MEMORY_CAP = 4e9
 
 

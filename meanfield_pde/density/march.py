@@ -28,9 +28,13 @@ class March(Generic[S]):
         self._method, self._equation = method, method.equation
         self._step_tolerance = 1.5e-2 * method.resolution**-6
 
-    def steps(self, state: S, end: float) -> Iterator[Step[S]]:
-        """Each step up to `end`. One ends on each breakpoint, and the next is a short one again."""
-        equation, fineness, span = self._equation, self._method.resolution**2, end - state.time
+    def steps(self, state: S, end: float, span: float | None = None) -> Iterator[Step[S]]:
+        """Each step up to `end`. One ends on each breakpoint, and the next is a short one again.
+
+        With the `span` of an earlier march, they are its steps from one of its breakpoints on.
+        """
+        equation, fineness = self._equation, self._method.resolution**2
+        span = end - state.time if span is None else span
         # Finer runs take more steps, however short the span, or their error in time would not show.
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:

@@ -81,9 +81,16 @@ class Methods:
         tol: float,
         start: AnyState | None,
     ) -> Callable[[float], DensityMethod[Any]]:
-        """The method at each resolution: a grid for each atom, or a mixture over nodes."""
+        """The method at each resolution."""
+        return partial(self.for_equations(closure, team, tol, start), self._equation, budget)
+
+    def for_equations(
+        self, closure: Closure | None, team: Team, tol: float, start: AnyState | None
+    ) -> Callable[[OnlineICA, Budget, float], DensityMethod[Any]]:
+        """The same under any schedules: a grid for each atom, or a mixture over nodes."""
         if self._law is None:
-            return partial(self.for_atoms(closure), self._equation, budget, team)
+            method = self.for_atoms(closure)
+            return lambda equation, budget, resolution: method(equation, budget, team, resolution)
         penalty = self._problem.regularizer
         choice = NodeChoice(
             self._law,
@@ -96,7 +103,9 @@ class Methods:
             start=start.nodes if isinstance(start, NodeState) else None,
         )
         mixture = partial(ClosedMixture, closure) if closure else JointMixture
-        return partial(mixture, self._equation.on_atoms, self._problem.prior, choice, budget, team)
+        return lambda equation, budget, resolution: mixture(
+            equation.on_atoms, self._problem.prior, choice, budget, team, resolution
+        )
 
     def on_grids(self, state: AnyState) -> tuple[OnlineICA, GridState[Any]]:
         """The equation that the state's grids obey, and those grids."""

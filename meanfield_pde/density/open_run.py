@@ -7,12 +7,11 @@ import numpy as np
 
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import Team
-from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.march import March
 from meanfield_pde.density.method import DensityMethod, State
 from meanfield_pde.density.methods import Methods
 from meanfield_pde.density.path import Path
-from meanfield_pde.density.solver import DEFAULT_WORK
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.protocol import Coefficients, Moments
 from meanfield_pde.model.problem import Problem

@@ -132,9 +132,8 @@ class Refinement(Generic[S]):
             # and raise it once that shows; but only to what ordinary problems need for tol/30.
             least = (start.resolution or 0.0) * (_RATIO if start.error > tol / 4 else 1)
             least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
-        elif self._outputs.times[0] == 0:
-            method = self._method_at(_RESOLUTIONS[0])
-            self._binned_start = method.start_on_bins(self._outputs.edges, tol)
+        else:
+            self._bin_the_start(tol)
         if start is None and self._margin is None:
             self._climb(tol, None)
             return
@@ -154,6 +153,16 @@ class Refinement(Generic[S]):
                 limit = limit or OverBudget(f"in the run that judges it, {stop}")
         if limit:
             raise limit
+
+    def run_once(self, resolution: float, tol: float) -> None:
+        """In place of `refine`. It leaves `error` infinite."""
+        self._bin_the_start(tol)
+        self.best = self._run(resolution, None)
+
+    def _bin_the_start(self, tol: float) -> None:
+        if self._outputs.times[0] == 0:
+            method = self._method_at(_RESOLUTIONS[0])
+            self._binned_start = method.start_on_bins(self._outputs.edges, tol)
 
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Up to `tol`, and to the resolution `least` at any rate."""

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.density.budget import DEFAULT_WORK
 from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.methods import chosen_method
-from meanfield_pde.density.solver import DEFAULT_WORK, Solution, Solver, require_density
+from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.model.problem import Problem, missing_functions, require_problem, with_prior
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import (

@@ -14,7 +14,8 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
-from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.budget import DEFAULT_WORK, Budget
+from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.control import Control
 from meanfield_pde.density.dataset import as_dataset
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
@@ -26,9 +27,8 @@ from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
-
-DEFAULT_WORK = 1e10
 
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
@@ -98,9 +98,8 @@ class Solver:
     ) -> Solution:
         """From the problem's start, or from a checkpoint and the record of what led to it."""
         tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
-        settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
-        settings |= {"max_work": self._max_work} | ({"start": start_record} if start_record else {})
-        of_pairs = pair_edges(self._problem, self.edges, len(times)) if self._has_pairs else None
+        settings = self._settings(times, tol) | ({"start": start_record} if start_record else {})
+        of_pairs = self._pair_edges(times)
         state, cause, schedules = start.state if start else None, None, self.equation.schedules
         with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
@@ -112,8 +111,7 @@ class Solver:
             )
 
             def refinement_for(grids_tol: float, pairs_tol: float) -> Refinement[AnyState]:
-                edges = None if of_pairs is None else _unbounded(of_pairs)
-                closure = methods.closure(pairs_tol, edges, state)
+                closure = self._closure(pairs_tol, of_pairs, state)
                 method_at = methods.for_runs(closure, budget, team, grids_tol, state)
                 return Refinement(
                     method_at,
@@ -148,6 +146,33 @@ class Solver:
         return Solution(
             dataset, best.best, best.checkpoint, shortfall or _joint_shortfall(dataset, tol)
         )
+
+    def run_once(self, times: Floats, resolution: float, schedules: Schedules) -> xr.Dataset:
+        """One run's result, with no estimate of its error. It stops at the breakpoints given."""
+        equation, budget = self.equation.with_schedules(schedules), Budget(self._max_work)
+        closure = self._closure(self.tol, of_pairs := self._pair_edges(times), None)
+        with Team(self._workers) as team:
+            method_for = self.methods.for_equations(closure, team, self.tol, None)
+            outputs = Outputs(times, _unbounded(self.edges), running_away)
+            once = Refinement(partial(method_for, equation, budget), outputs, budget)
+            once.run_once(resolution, self.tol)
+        result = as_dataset(
+            once, self._problem, schedules, self._settings(times, self.tol), of_pairs
+        )
+        assert result is not None
+        return result
+
+    def _settings(self, times: Floats, tol: float) -> dict[str, Any]:
+        settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
+        return settings | {"max_work": self._max_work}
+
+    def _pair_edges(self, times: Floats) -> Floats | None:
+        return pair_edges(self._problem, self.edges, len(times)) if self._has_pairs else None
+
+    def _closure(
+        self, tol: float, of_pairs: Floats | None, start: AnyState | None
+    ) -> Closure | None:
+        return self.methods.closure(tol, None if of_pairs is None else _unbounded(of_pairs), start)
 
     def _cause(
         self, best: Refinement[AnyState], tol: float, start: Checkpoint[AnyState] | None

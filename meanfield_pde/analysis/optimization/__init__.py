@@ -1,0 +1,1 @@
+"""`optimize`: the schedules of τ and λ that make an objective least."""

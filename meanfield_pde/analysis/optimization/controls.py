@@ -1,0 +1,146 @@
+"""The schedules that a search may choose, and its coordinates for them.
+
+Between knots log τ and λ are linear. The coordinates are log τ and asinh(λ/λ₀), in which a step of
+one is a large change wherever it is taken.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support import checks
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, schedules_of, table_of
+from meanfield_pde.model.schedules import Schedule, Schedules
+
+KEYS = {"tau": "tau", "regularizer.strength": "strength"}  # and their names in `Schedules`
+
+_EXAMPLE = '{"tau": (0.001, 0.1), "regularizer.strength": (0, 1)}'
+_DIGITS = 6
+
+
+class Plan(NamedTuple):
+    """A point of the search."""
+
+    knots: Floats  # times; a single one stands for constants
+    levels: Floats  # (knot, column), in the search's coordinates
+
+    def readable(self) -> "Plan":
+        """With few digits in the inner knots' times, unless that would merge two."""
+        knots = np.array([self.knots[0], *_rounded(self.knots[1:-1]), self.knots[-1]])
+        return self._replace(knots=knots) if (np.diff(knots) > 0).all() else self
+
+
+class _Knotted(Schedule):
+    """Steps stop at every knot, even where nothing bends, so that close plans step alike."""
+
+    @cached_property
+    def breakpoints(self) -> Floats:
+        return np.asarray(self.times[self.times > 0])
+
+
+class Control(NamedTuple):
+    """One key, with bounds (1,) for all estimates or (k,) for each."""
+
+    key: str
+    low: Floats
+    high: Floats
+
+    @property
+    def interpolation(self) -> str:
+        return "geometric" if self.key == "tau" else "linear"
+
+    def levels(self, values: Floats) -> Floats:
+        values = values.clip(self.low, self.high)
+        return np.asarray(np.log(values) if self.key == "tau" else np.arcsinh(values / self._unit))
+
+    def values(self, levels: Floats) -> Floats:
+        values = np.exp(levels) if self.key == "tau" else self._unit * np.sinh(levels)
+        return np.asarray(values.clip(self.low, self.high))
+
+    @property
+    def _unit(self) -> float:
+        return float(min(self.high.max(), 1) / 2) or 1.0
+
+
+class Controls:
+    """`over` as `optimize` takes it. The keys that it leaves out stay as the problem has them."""
+
+    def __init__(self, over: Any, problem: Problem, end: float) -> None:
+        if not isinstance(over, Mapping) or not over:
+            raise refusal("over", over, f"give keys with their bounds, as {_EXAMPLE}")
+        given = {checks.one_of("over's key", key, KEYS): bounds for key, bounds in over.items()}
+        if "regularizer.strength" in given and not table_of(problem, "regularizer"):
+            raise InputError(
+                "over has regularizer.strength, but the problem has no regularizer: add one, "
+                'such as { kind = "l1", strength = 0 }.'
+            )
+        self.each = [_control(key, given[key], problem.k) for key in KEYS if key in given]
+        self.own, self._k = schedules_of(problem, end), problem.k
+        self.lower = np.concatenate([control.levels(control.low) for control in self.each])
+        self.upper = np.concatenate([control.levels(control.high) for control in self.each])
+        self.varies = any(getattr(self.own, KEYS[control.key]).varies for control in self.each)
+        if (self.lower == self.upper).all():
+            raise refusal("over", over, "nothing may vary, so give a lower bound below an upper")
+
+    @property
+    def bounds(self) -> dict[str, Floats]:
+        """In the form of `over`."""
+        return {key: np.squeeze(np.column_stack([low, high])) for key, low, high in self.each}
+
+    def values(self, plan: Plan) -> dict[str, Floats]:
+        """By key, (knot, 1) or (knot, k)."""
+        widths = np.cumsum([len(control.low) for control in self.each])
+        parts = zip(self.each, np.split(plan.levels, widths[:-1], axis=1), strict=True)
+        return {control.key: control.values(levels) for control, levels in parts}
+
+    def schedules(self, plan: Plan) -> Schedules:
+        values, knots = self.values(plan), plan.knots.copy()
+        chosen = {
+            KEYS[each.key]: _Knotted(knots, values[each.key] * np.ones(self._k), each.interpolation)
+            for each in self.each
+        }
+        return self.own._replace(**chosen)
+
+    def plan(self, schedules: Schedules, knots: Floats) -> Plan:
+        """The one that follows `schedules` at the knots, as far as the bounds allow."""
+        levels = []
+        for control in self.each:
+            values = getattr(schedules, KEYS[control.key])(knots)
+            is_shared = len(control.low) == 1
+            levels.append(control.levels(values.mean(1, keepdims=True) if is_shared else values))
+        return Plan(knots, np.hstack(levels))
+
+    def keys(self, plan: Plan, *, rounded: bool = True) -> dict[str, Any]:
+        """The changes that give a problem this plan."""
+        changes = {}
+        for control, values in zip(self.each, self.values(plan).values(), strict=True):
+            if rounded:
+                values = _rounded(values).clip(control.low, control.high)
+            values = values[:, 0] if values.shape[1] == 1 else values
+            table = {"times": plan.knots, "values": values, "interpolation": control.interpolation}
+            changes[control.key] = table if len(plan.knots) > 1 else values[0]
+        return changes
+
+
+def _rounded(values: Floats) -> Floats:
+    """For the reader. It changes a least objective by far less than the search's own error."""
+    return np.reshape([float(f"{value:.{_DIGITS}g}") for value in values.flat], values.shape)
+
+
+def _control(key: str, bounds: Any, k: int) -> Control:
+    name = f"over[{key!r}]"
+    pairs = checks.finite_array(name, bounds, 2)
+    if pairs.shape not in ((1, 2), (k, 2)):
+        each = f", or a list of {k} such pairs for a schedule for each estimate" * (k > 1)
+        raise refusal(name, bounds, f"give (lower, upper){each}")
+    low, high = pairs.T
+    if (low > high).any():
+        raise refusal(name, bounds, "give the lower bound first")
+    if low.min() <= 0 if key == "tau" else low.min() < 0:
+        raise refusal(name, bounds, f"give bounds {'above' if key == 'tau' else 'of at least'} 0")
+    return Control(key, low, high)

@@ -1,0 +1,113 @@
+"""From one plan to a local minimum, by SciPy's SLSQP on differences."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.optimization.controls import Plan
+from meanfield_pde.analysis.optimization.trials import Trial
+
+MOST_ITERATIONS = 100
+
+_NUDGE = 1e-7
+_PATIENCE = 3  # iterations
+_REACH = 0.45  # of the way to its neighbour, that a knot may move
+_FAILED = 1e3  # the cost of a run that fails, above that of the first
+
+
+class Coordinates:
+    """x holds the levels that are free, and then the inner knots' times if those may move.
+
+    SLSQP begins with unit curvature. A level's effect shrinks with its knot's share of the time,
+    and a knot's time counts in units of the gaps beside it.
+    """
+
+    def __init__(self, plan: Plan, lower: Floats, upper: Floats, *, moving: bool) -> None:
+        self._plan, count, gaps = plan, len(plan.knots), np.diff(plan.knots)
+        self._levels = np.nonzero(np.tile(lower < upper, (count, 1)))
+        self._times = np.arange(1, count - 1 if moving else 1)
+        before, after, times = gaps[self._times - 1], gaps[self._times], plan.knots[self._times]
+        columns, unit = self._levels[1], count**0.5
+        self._units = np.append(np.full(len(columns), unit), unit * (before + after) / 2)
+        self.start = np.append(plan.levels[self._levels], times) / self._units
+        self.lower = np.append(lower[columns], times - _REACH * before) / self._units
+        self.upper = np.append(upper[columns], times + _REACH * after) / self._units
+        self.knots = np.append(self._levels[0], self._times)  # to which each entry belongs
+
+    def plan(self, x: Floats) -> Plan:
+        knots, levels = self._plan.knots.copy(), self._plan.levels.copy()
+        levels[self._levels], knots[self._times] = np.split(x * self._units, [len(self._levels[0])])
+        return Plan(knots, levels)
+
+
+class Nudged(NamedTuple):
+    """A plan whose schedules are those of another `until` a knot."""
+
+    plan: Plan
+    until: float
+
+
+class _Enough(Exception):
+    pass
+
+
+class Descent:
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        attempt: Callable[[Plan], Trial],
+        attempt_near: Callable[[Trial, Sequence[Nudged]], Iterable[Trial]],
+        cost: Callable[[Trial], float],
+    ) -> None:
+        self._coordinates, self._cost = coordinates, cost
+        self._attempt, self._attempt_near = attempt, attempt_near
+        self._x = coordinates.start.clip(coordinates.lower, coordinates.upper)
+        self._first = self._last = self.best = attempt(coordinates.plan(self._x))
+        self.iterations = 0
+
+    def run(self, gain: float, report: Callable[[int], object]) -> None:
+        """Until a few iterations together lower the cost by less than `gain`."""
+        costs: list[float] = []
+
+        def review(_: Floats) -> None:
+            costs.append(self._cost(self.best))
+            self.iterations = len(costs)
+            report(len(costs))
+            if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < gain:
+                raise _Enough
+
+        if np.isfinite(self._cost(self._first)):
+            with suppress(_Enough):
+                minimize(
+                    self._value,
+                    self._x,
+                    jac=self._gradient,
+                    method="SLSQP",
+                    bounds=np.column_stack([self._coordinates.lower, self._coordinates.upper]),
+                    callback=review,
+                    options={"maxiter": MOST_ITERATIONS, "ftol": gain / 100},
+                )
+
+    def _value(self, x: Floats) -> float:
+        x = x.clip(self._coordinates.lower, self._coordinates.upper)
+        if not np.array_equal(x, self._x):
+            self._x, self._last = x, self._attempt(self._coordinates.plan(x))
+            self.best = min(self.best, self._last, key=self._cost)
+        return min(self._cost(self._last) - self._cost(self._first), _FAILED)
+
+    def _gradient(self, x: Floats) -> Floats:
+        """A knot changes nothing before the one before it, nor anything after the run's end."""
+        self._value(x)
+        coordinates, at, slopes = self._coordinates, self._last, np.zeros(len(x))
+        untils = np.append(0, at.plan.knots)[coordinates.knots]
+        acting = np.flatnonzero(untils < at.end)
+        nudges = np.where(self._x + _NUDGE <= coordinates.upper, _NUDGE, -_NUDGE)
+        steps = np.diag(nudges)
+        nudged = [Nudged(coordinates.plan(self._x + steps[i]), untils[i]) for i in acting]
+        changes = [self._cost(trial) - self._cost(at) for trial in self._attempt_near(at, nudged)]
+        slopes[acting] = changes / nudges[acting]
+        return np.nan_to_num(slopes, posinf=0, neginf=0)

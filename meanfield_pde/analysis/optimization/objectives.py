@@ -1,0 +1,111 @@
+"""What `optimize` makes least. The built-in objectives need only the overlaps."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import PchipInterpolator
+from scipy.optimize import brentq, linear_sum_assignment
+
+from meanfield_pde._support import checks
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.functions import function_name
+from meanfield_pde.model.problem import Problem
+
+
+class Course(NamedTuple):
+    """Of one run."""
+
+    steps: Floats  # their times, from 0 to the last
+    Q: Callable[[Floats], Floats]  # from increasing times to (time, k, p)
+    squares: Floats  # (k,): E[x²] at the last
+
+    @classmethod
+    def of(cls, result: xr.Dataset) -> "Course":
+        times, squares = result["path_time"].to_numpy(), np.ones(result.sizes["estimate"])
+        if "second_moment" in result:
+            squares = result["second_moment"].to_numpy()[-1].diagonal()
+        return cls(times, PchipInterpolator(times, result["Q_path"]), squares)
+
+
+def _matched(Q: Floats) -> Floats:
+    """Each estimate's |Q| with a source of its own, paired as `recovery` pairs them."""
+    return np.asarray(abs(Q)[linear_sum_assignment(abs(Q), maximize=True)])
+
+
+class MeanSquaredError:
+    """`recovery`'s `mse` at the last time, as a mean over the estimates."""
+
+    def is_settled(self, Q: Floats) -> bool:
+        return False
+
+    def of_result(self, result: xr.Dataset) -> float:
+        return self.of_course(Course.of(result))
+
+    def of_course(self, course: Course) -> float:
+        return float(np.mean(course.squares + 1 - 2 * _matched(course.Q(course.steps[-1:])[0])))
+
+
+class TimeToOverlap(NamedTuple):
+    """The first time at which every estimate has this overlap, each with a source of its own."""
+
+    overlap: float
+
+    def is_settled(self, Q: Floats) -> bool:
+        """Whether a run that has come to this Q need go no further."""
+        return bool(_matched(Q).min() >= self.overlap)
+
+    def of_result(self, result: xr.Dataset) -> float:
+        """Infinite if it never comes."""
+        time = self.of_course(course := Course.of(result))
+        return time if time <= course.steps[-1] else np.inf
+
+    def of_course(self, course: Course) -> float:
+        """A run that falls short is late in proportion, which leaves the search a slope."""
+
+        def excess(time: float) -> float:
+            return float(_matched(course.Q(np.array([time]))[0]).min() - self.overlap)
+
+        overlaps = course.Q(course.steps)
+        for after in np.flatnonzero(abs(overlaps).max(axis=2).min(axis=1) >= self.overlap):
+            if self.is_settled(overlaps[after]):
+                return float(brentq(excess, *course.steps[after - 1 : after + 1], xtol=1e-300))
+        shortfall = np.maximum(self.overlap - _matched(overlaps[-1]), 0).sum()
+        return float(course.steps[-1] * (1 + shortfall))
+
+
+class OwnObjective(NamedTuple):
+    function: Callable[[xr.Dataset], Any]
+
+    def of_result(self, result: xr.Dataset) -> float:
+        """NaN counts as the worst of all."""
+        value = self.function(result)
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "iuf":
+            raise InputError(
+                f"objective = {function_name(self.function)} gives {checks.shown(value)}: "
+                "return one real number."
+            )
+        number = float(np.asarray(value).item())
+        return number if np.isfinite(number) else np.inf
+
+
+BuiltIn = MeanSquaredError | TimeToOverlap
+Objective = BuiltIn | OwnObjective
+
+
+def chosen_objective(objective: Any, overlap: Any, problem: Problem) -> Objective:
+    if (overlap := checks.positive_number("overlap", overlap)) >= 1:
+        raise refusal("overlap", overlap, "no run reaches 1, so give a smaller one")
+    if callable(objective):
+        return OwnObjective(objective)
+    if not isinstance(objective, str) or objective.lower() not in ("mse", "time_to_overlap"):
+        remedy = 'give "mse", "time_to_overlap", or in Python a function of the result'
+        raise refusal("objective", objective, remedy)
+    if objective.lower() == "mse":
+        return MeanSquaredError()
+    if TimeToOverlap(overlap - 1e-6).is_settled(problem.initial.overlap):
+        raise refusal("overlap", overlap, "every estimate starts with that, so give a larger one")
+    return TimeToOverlap(overlap)

@@ -1,0 +1,188 @@
+"""`optimize`: check the input, search, and solve for the answer afresh."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.analysis.optimization.controls import Controls
+from meanfield_pde.analysis.optimization.knots import checked_knots
+from meanfield_pde.analysis.optimization.objectives import (
+    OwnObjective,
+    chosen_objective,
+)
+from meanfield_pde.analysis.optimization.result import Answer, as_dataset
+from meanfield_pde.analysis.optimization.search import Search
+from meanfield_pde.analysis.optimization.trials import (
+    DensityTrials,
+    OverlapTrials,
+    ResultTrials,
+    Trial,
+    Trials,
+)
+from meanfield_pde.density.single_runs import SingleRuns
+from meanfield_pde.density.solver import Solution, Solver, require_density
+from meanfield_pde.errors import AccuracyWarning, InputError, RunError
+from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.overlap.solve import solve_overlap
+from meanfield_pde.storage.axes import check_result_size, output_times
+
+_DISAGREEMENT = 0.02  # of the search's cost
+
+
+def optimize(
+    problem: Problem,
+    times: ArrayLike | None = None,
+    *,
+    over: Mapping[str, ArrayLike],
+    objective: str | Callable[[xr.Dataset], Any] = "mse",
+    knots: ArrayLike = 9,
+    overlap: float = 0.9,
+    bins: ArrayLike | None = None,
+    method: str = "auto",
+    tol: float | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Find the schedules of τ and λ, within bounds, that make an objective least.
+
+    The optimum is local. The search goes on from the best constants, or from the problem's own
+    schedules if they vary.
+
+    Parameters
+    ----------
+    problem : Problem
+    times : float or (time,) array_like, optional
+        The last is the horizon. By default those of the problem's [output] table.
+    over : dict
+        (lower, upper) for "tau", "regularizer.strength" or both. A list of k such pairs gives each
+        estimate a schedule of its own.
+    objective : {"mse", "time_to_overlap"} or callable
+        `recovery`'s error at the last time, as a mean over the estimates; the time by which all
+        of them have reached `overlap`; or a smooth function from a result of `solve` to a number.
+    knots : int or (knot,) array_like
+        Their number, which the search places, or their times. Between them log τ and λ are linear.
+    overlap : float
+        The |Q| that "time_to_overlap" waits for.
+    bins, method, tol, workers, progress
+        As in `solve`.
+
+    Returns
+    -------
+    Dataset
+        That of a fresh `solve` with the best schedules, whose problem `load_problem` gives; or of
+        `solve_overlap`, for a built-in objective without a penalty. It adds `objective`, and
+        `constant_objective` from such a solve with the best constants; `knot_time` (knot); and for
+        the keys in `over`, `knot_tau` and `knot_strength` (knot, estimate), and `constant_tau` and
+        `constant_strength` (estimate).
+
+    Raises
+    ------
+    InputError
+        Before any work.
+    RunError
+        On Ctrl-C, or if the objective fails. `partial` holds the best schedules so far.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the search did not converge, if `solve` does not confirm its objective, or if no
+        schedule reaches `overlap`.
+    """
+    problem = require_problem(problem)
+    times = output_times(problem, times)
+    if not (end := float(times[-1])):
+        raise refusal("times", times, "no schedule acts by t = 0, so give a later time")
+    controls = Controls(over, problem, end)
+    measure, knots = chosen_objective(objective, overlap, problem), checked_knots(knots, end)
+    # Its strength may be 0, and the trials need the penalty's form.
+    general = problem.replace({key: 1.0 for key in controls.bounds if key != "tau"})
+    solver_for = partial(Solver, bins=bins, tol=tol, workers=workers, method=method, end=end)
+    solver = solver_for(general)
+    if needs_density := callable(objective) or general.regularizer is not None:
+        require_density(problem)
+        sizes = {"times": len(times), "bins": len(solver.edges) - 1}
+        check_result_size(problem, **sizes, joint=solver.method == "joint")
+    settings = {
+        "times": times,
+        "over": controls.bounds,
+        "objective": objective if callable(objective) else objective.lower(),
+        "knots": knots,
+        "overlap": overlap,
+    }
+
+    def answer(trial: Trial) -> Answer:
+        return Answer(problem.replace(controls.keys(trial.plan)), trial.plan.knots, trial.objective)
+
+    def so_far() -> xr.Dataset | None:
+        if search.best is None or search.constant is None:
+            return None
+        return as_dataset(answer(search.best), answer(search.constant), settings)
+
+    def solved(trial: Trial | None) -> Answer:
+        assert trial is not None
+        found, solution = answer(trial), None
+        if needs_density:
+            solution = solver_for(found.problem, progress=progress).solve(times)
+            solutions.append(solution)
+        result = solution.dataset if solution else solve_overlap(found.problem, times)
+        return found._replace(objective=measure.of_result(result), solved=result)
+
+    solutions: list[Solution] = []
+    with ThreadPoolExecutor(worker_count(workers)) as threads:
+        trials: Trials
+        if isinstance(measure, OwnObjective):
+            trials = ResultTrials(controls, measure, problem, solver_for, times)
+        elif not needs_density:
+            trials = OverlapTrials(controls, measure, solver.equation, end)
+        else:
+            runs = SingleRuns(solver.methods, solver.equation, solver.tol, end)
+            trials = DensityTrials(controls, measure, runs, threads)
+        search = Search(trials, controls, measure, end)
+        with interruptible("optimize", so_far), _keeping(so_far):
+            with progress_bar("optimize", 1, progress) as bar:
+                search.run(knots, lambda done: bar.update(done - bar.n))
+            best, constant = solved(search.best), solved(search.constant)
+    for solution in solutions:
+        solution.warn(stacklevel=2)
+    for doubt in _doubts(search, best.objective, end):
+        warnings.warn(doubt, AccuracyWarning, stacklevel=2)
+    return as_dataset(best, constant, settings)
+
+
+@contextmanager
+def _keeping(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
+    """Whatever fails, the best schedules so far are not lost."""
+    try:
+        yield
+    except InputError:
+        raise
+    except RunError as error:
+        raise RunError(str(error), so_far()) from None
+    except Exception as error:  # the user's function may raise anything
+        raise RunError(f"optimize failed with {error!r}.", so_far()) from error
+
+
+def _doubts(search: Search, objective: float, end: float) -> Iterator[str]:
+    if not search.converged:
+        yield "optimize was still gaining when it stopped: run it again on load_problem(result)."
+    if np.isinf(objective):
+        yield (
+            f"optimize found no schedule that has a finite objective by t = {end:g}, and gives the "
+            "one that came closest. A later time or wider bounds may do."
+        )
+    elif not abs(search.cost(objective) - search.cost(search.finer)) <= _DISAGREEMENT:
+        yield (
+            f"solve gives the objective {objective:.4g}, where the search's finest run gave "
+            f"{search.finer:.4g}. It is too sensitive for this tol: give a smaller one."
+        )

@@ -1,0 +1,141 @@
+"""The search: a scan over constants, and then descents on ever more knots."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import product
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.optimization.controls import Controls, Plan
+from meanfield_pde.analysis.optimization.descent import (
+    MOST_ITERATIONS,
+    Coordinates,
+    Descent,
+    Nudged,
+)
+from meanfield_pde.analysis.optimization.knots import counts, own_knots, with_more
+from meanfield_pde.analysis.optimization.objectives import Objective, OwnObjective, TimeToOverlap
+from meanfield_pde.analysis.optimization.trials import Trial, Trials
+from meanfield_pde.errors import RunError
+
+_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
+_SCAN = {"tau": 7, "regularizer.strength": 4}  # points along each key
+_UNEQUAL = 8  # further points for each column, if the estimates have their own
+_USUAL_ITERATIONS = 8
+# Changes of the cost. The least gain that is worth a few more iterations: for the constants, on the
+# way, and on the last knots; and by how much a finer run may differ.
+_CONSTANT_GAIN, _ROUGH_GAIN, _GAIN = 1e-4, 1e-2, 1e-3
+_RESOLVED = 3e-3
+
+
+class Search:
+    """`best` and `constant` always hold the best trials so far."""
+
+    def __init__(
+        self, trials: Trials, controls: Controls, objective: Objective, end: float
+    ) -> None:
+        self._trials, self._controls, self._objective, self._end = trials, controls, objective, end
+        self._resolutions, self._scale = list(_RESOLUTIONS), 1.0
+        self.best: Trial | None = None
+        self.constant: Trial | None = None
+        self.converged = True
+        self.finer = np.nan  # the best plan's objective by a finer run than the search's
+
+    def cost(self, objective: float) -> float:
+        """The objective, in units in which 0.01 is a small gain."""
+        if isinstance(self._objective, OwnObjective):
+            return objective / self._scale
+        return float(np.log(objective)) if objective > 0 else np.inf
+
+    def run(self, knots: int | Floats, report: Callable[[float], object]) -> None:
+        """`knots` is their count or their times. `report` hears the share of the work done."""
+        controls, is_placed = self._controls, isinstance(knots, int)
+        trial = self._descend(self._scan(), _CONSTANT_GAIN)
+        self.constant = trial = self._resolve(trial, _CONSTANT_GAIN)
+        schedules = controls.own if controls.varies else controls.schedules(trial.plan)
+        if not isinstance(knots, int):
+            places, sizes = knots, [len(knots)]
+        else:
+            places = own_knots(schedules if controls.varies else None, knots, self._span(trial))
+            sizes = counts(len(places), knots)
+        marks = np.cumsum([2, *np.square(sizes)]) / (2 + np.square(sizes).sum())
+        for size, begun, done in zip(sizes, marks, marks[1:], strict=False):
+
+            def on_the_way(iterations: int, begun: float = begun, done: float = done) -> None:
+                report(done - (done - begun) * np.exp(-iterations / _USUAL_ITERATIONS))
+
+            places = with_more(places, size, schedules.tau, self._span(trial))
+            gain = _GAIN if size == sizes[-1] else _ROUGH_GAIN
+            trial = self._descend(controls.plan(schedules, places), gain, is_placed, on_the_way)
+            schedules, places = controls.schedules(trial.plan), trial.plan.knots
+        plan = trial.plan
+        if self._cost_of(self.constant) < self._cost_of(trial):  # the problem's own led astray
+            plan = controls.plan(controls.schedules(self.constant.plan), places)
+        self.best = self._resolve(self._attempt(plan.readable() if is_placed else plan), _GAIN)
+
+    def _scan(self) -> Plan:
+        """The best of some constants across the bounds, and of the problem's own at t = 0."""
+        controls, start = self._controls, np.zeros(1)
+        axes = [np.linspace(0, 1, _SCAN[control.key]) for control in controls.each]
+        widths = [len(control.low) for control in controls.each]
+        shares = np.repeat(list(product(*axes)), widths, axis=1)
+        if max(widths) > 1:
+            count = _UNEQUAL * min(sum(widths), 8)
+            shares = np.vstack([shares, np.random.default_rng(0).random((count, sum(widths)))])
+        levels = np.unique(controls.lower + shares * (controls.upper - controls.lower), axis=0)
+        plans = [controls.plan(controls.own, start), *(Plan(start, row[None]) for row in levels)]
+        values = np.array([self._attempt(plan).objective for plan in plans])
+        if self.best is None:
+            raise RunError(
+                "optimize found no constants within the bounds for which a run ends with a finite "
+                "objective: try solve on the problem, to see why."
+            )
+        gaps = np.unique(values[np.isfinite(values)] - values.min())
+        self._scale = float(np.quantile(gaps, 0.25)) or 1.0
+        return self.best.plan
+
+    def _descend(
+        self,
+        plan: Plan,
+        gain: float,
+        moving: bool = False,
+        report: Callable[[int], object] = lambda _: None,
+    ) -> Trial:
+        coordinates = Coordinates(plan, self._controls.lower, self._controls.upper, moving=moving)
+        descent = Descent(coordinates, self._attempt, self._attempt_near, self._cost_of)
+        descent.run(gain, report)
+        self.converged = descent.iterations < MOST_ITERATIONS
+        return descent.best
+
+    def _resolve(self, trial: Trial, gain: float) -> Trial:
+        """Descend again, more finely, for as long as a finer run sees another objective."""
+        while True:
+            finer = self._trials.run(trial.plan, self._resolutions[1])
+            self.finer, gap = finer.objective, abs(self._cost_of(finer) - self._cost_of(trial))
+            if not _RESOLVED < gap < np.inf or len(self._resolutions) == 2:
+                return trial
+            del self._resolutions[0]
+            self.best = finer
+            trial = self._descend(trial.plan, gain)
+
+    def _span(self, trial: Trial) -> float:
+        """Up to which the schedules matter."""
+        is_a_time = isinstance(self._objective, TimeToOverlap)
+        return min(trial.objective, self._end) if is_a_time else self._end
+
+    def _cost_of(self, trial: Trial | None) -> float:
+        return self.cost(trial.objective) if trial else np.inf
+
+    def _attempt(self, plan: Plan) -> Trial:
+        trial = self._trials.run(plan, self._resolutions[0])
+        if self._cost_of(trial) < self._cost_of(self.best):
+            self.best = trial
+        if len(plan.knots) == 1 and self._cost_of(trial) < self._cost_of(self.constant):
+            self.constant = trial
+        return trial
+
+    def _attempt_near(self, like: Trial, nudged: Sequence[Nudged]) -> Iterable[Trial]:
+        def attempt(each: Nudged) -> Trial:
+            return self._trials.run(each.plan, self._resolutions[0], like, each.until)
+
+        return self._trials.map(like, attempt, nudged)
