@@ -59,6 +59,12 @@ def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Sampl
     return Samples(times[order], values[order], np.sort(np.concatenate(jumps)))
 
 
+def next_fixed_time(time: float) -> float:
+    """The first time from this one on that ends one of `sample`'s first intervals."""
+    width = 2.0 ** np.floor(np.log2(max(time, 1))) / _AN_OCTAVE
+    return float(np.ceil(time / width) * width)
+
+
 def corners(times: Floats, values: Floats) -> Integers:
     """The indices of a rough outline, ends included, by Ramer, Douglas and Peucker's method."""
     size = np.maximum(abs(values), _FLOOR * abs(values).max(axis=0)) + 1e-300

@@ -82,6 +82,11 @@ def entrywise(key: str, function: Callable[..., Any]) -> Function:
     raise InputError(f"{name}: {fault}; give a function that maps each real number to a real.")
 
 
+def as_given(function: Function) -> Callable[..., Any]:
+    """The user's function, without the adapter that `entrywise` may have put round it."""
+    return function.function if isinstance(function, _OnFlatCopy | _OneAtATime) else function
+
+
 def require_declared_jumps(key: str, phi: Function, kinks: Sequence[float]) -> None:
     """Refuse a φ that jumps away from its `kinks`, where the solver would smear the jump."""
     if isinstance(phi, NotStored):
