@@ -7,10 +7,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Word, fill_discrete
-from meanfield_pde.sgd.nonlinearities import GIVEN
-from meanfield_pde.sgd.rule import Log, update_rule
+from meanfield_pde.sgd.rule import Algorithm, Log
 
 START, NOISE, BATCHES, COMPONENTS = range(4)  # a run's streams; all runs share the first's U
 
@@ -37,17 +35,17 @@ class Chain(ABC):
     So neither the workers, nor the output times, nor a stop on the way change a run.
     """
 
-    def __init__(self, problem: Problem, n: int, seed: int, run: int, step: int) -> None:
-        self.problem, self.n, self.seed, self.run, self.step = problem, n, seed, run, step
-        self.rule = update_rule(problem, n)
-        self.compiled = GIVEN not in (self.rule.score, self.rule.penalty)
-        columns = problem.p + problem.k + 1  # as many as the reduced chain fills
+    def __init__(self, algorithm: Algorithm, seed: int, run: int, step: int) -> None:
+        self.algorithm, self.seed, self.run, self.step = algorithm, seed, run, step
+        self.problem, self.n, self.rule = algorithm.problem, algorithm.n, algorithm.rule
+        self.compiled = algorithm.compiled
+        columns = self.problem.p + self.problem.k + 1  # as many as the reduced chain fills
         self._batch_shape = min(_STEPS_A_BATCH, _NUMBERS_A_BATCH // columns), columns
         self._batch: tuple[int, Floats] | None = None
 
     @abstractmethod
     def moments(self) -> tuple[Floats, Floats]:
-        """Q and R now."""
+        """Q and R now, with φ at unit strength."""
 
     @abstractmethod
     def _finite(self) -> bool: ...

@@ -63,7 +63,7 @@ class Forecast:
         chain = self._chains[0]
         remedy = "Lower n, runs or the last time"
         if not chain.compiled:
-            remedy += ", or use a built-in score and penalty, which are compiled"
+            remedy += ", or use a score and a penalty that numba can compile: yours run in Python"
         elif chain.problem.regularizer is None and not isinstance(chain, ReducedChain):
             remedy += ", or use the method 'reduced' if Q is enough"
         return (

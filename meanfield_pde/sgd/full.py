@@ -6,12 +6,11 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
-from meanfield_pde.sgd.nonlinearities import GIVEN
-from meanfield_pde.sgd.rule import Log
+from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN
+from meanfield_pde.sgd.rule import Algorithm, Log
 from meanfield_pde.sgd.tiles import LANES, TILE, aligned, aligned_zeros, tiled, untiled
 
 _project = kernel(full_kernel.project)
@@ -32,11 +31,13 @@ class TiledComponents(NamedTuple):
 
 class FullChain(Chain):
     def __init__(
-        self, problem: Problem, U: Floats, tiles: TiledComponents, X: Floats, *position: int
+        self, algorithm: Algorithm, U: Floats, tiles: TiledComponents, X: Floats, *position: int
     ) -> None:
         """`position` is the seed, the run and the step at which the estimates are X."""
-        super().__init__(problem, len(U), *position)
-        k, p, n, W = problem.k, problem.p, self.n, tiled(X)
+        super().__init__(algorithm, *position)
+        k, p, n, W = self.problem.k, self.problem.p, self.n, tiled(X)
+        penalty = self.rule.penalty
+        keeps_phi = penalty in (GIVEN, OWN) or (self.rule.tangent and penalty != NO_PENALTY)
         self._key = new_key(stream(self.seed, self.run, NOISE))
         noise = aligned_zeros(2, len(W), TILE, dtype=np.float32)
         full_kernel.draw_noise(self._key, self.step, n, noise)
@@ -49,8 +50,8 @@ class FullChain(Chain):
             noise=noise,
             Wg=aligned(X @ g / n),
             Ug=aligned(g @ U / n),
-            given_f=np.zeros(k),
-            given_phi=aligned_zeros(len(W) if self.rule.penalty == GIVEN else 0, k, TILE),
+            f=aligned_zeros(k),
+            phi=aligned_zeros(len(W) if keeps_phi else 0, k, TILE),
             rows=aligned_zeros(2, k + 1, TILE),
             sums=aligned_zeros(k, k + 1, LANES),
             sums_with_U=aligned_zeros(k + 1, p, LANES),
@@ -67,7 +68,7 @@ class FullChain(Chain):
 
     def _phi(self, X: Floats) -> Floats:
         assert self.problem.regularizer is not None
-        return self.problem.regularizer(X.flatten()).reshape(X.shape)
+        return self.problem.regularizer.at_unit_strength(X.flatten()).reshape(X.shape)
 
     def _finite(self) -> bool:
         return bool(np.isfinite(self._state.M).all())
@@ -81,12 +82,13 @@ class FullChain(Chain):
         if self.rule.score == GIVEN:
             v = np.empty(k)
             _project(state, self.n, draws, np.empty(p), v, k, p)
-            state.given_f[:] = self.problem.score(v)
+            state.f[:] = self.problem.score(v)
         if self.rule.penalty == GIVEN:
             phi = np.zeros((k, len(state.W) * TILE))
             phi[:, : self.n] = self._phi(self.estimates())
-            state.given_phi[:] = phi.reshape(k, -1, TILE).swapaxes(0, 1)
+            state.phi[:] = phi.reshape(k, -1, TILE).swapaxes(0, 1)
 
     def _kernel(self, draws: Floats, log: Log) -> None:
-        ks = unrolled(self.problem.k)
-        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, log, ks)
+        span, ks = (self.step, len(draws)), unrolled(self.problem.k)
+        levels = self.algorithm.rates.during(*span), self.algorithm.strengths.during(*span)
+        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, *levels, log, ks)

@@ -4,6 +4,9 @@ The estimates are held as X = M W: a pass leaves the rows W unnormalized, and th
 as it reads them. The sample is y = g + U b, with g ~ N(0, I) and b = c/√n − Uᵀg/n. While a pass
 writes W it gathers every inner product that the next one needs, for which g is drawn a step ahead.
 
+The user's own φ takes a pass of its own before that one. So does any φ under the tangent gradient,
+which needs φ(X) Xᵀ before it can step. Either leaves φ(X) in an array for the step to read.
+
 Rows are sorted by atom, so U repeats one tile over long stretches. Products with U are taken once
 a stretch. On a matrix with no equal rows, each stretch is one tile long.
 """
@@ -18,9 +21,11 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
-from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, penalty, score
+from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN, penalty, scores
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
+from meanfield_pde.sgd.own_functions import apply_loop
 from meanfield_pde.sgd.rule import Log, Rule
+from meanfield_pde.sgd.stepwise import at_step
 from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, registers, store, take, zero
 
 
@@ -33,8 +38,8 @@ class ChainArrays(NamedTuple):
     noise: Singles  # (2, tile, TILE): g of the even and of the odd step
     Wg: Floats  # (k,): W g / n, for the coming step's g
     Ug: Floats  # (p,): Uᵀ g / n
-    given_f: Floats  # (k,): the coming step's f(v), if the score is GIVEN
-    given_phi: Floats  # (tile, k, TILE): its φ(X), if the penalty is GIVEN
+    f: Floats  # (k,): the coming step's f(v), unless the score is built in
+    phi: Floats  # (tile, k, TILE): its φ(X) at unit strength; empty if the step evaluates that
     rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, g) summed over a stretch
     sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, g), zero when idle
     sums_with_U: Floats  # (k + 1, p, LANES): the same for (W, g) U
@@ -73,12 +78,12 @@ def _estimate(state: ChainArrays, tile: int, i: int, k: int) -> Any:
 
 
 @inlined
-def _penalized(rule: Rule, state: ChainArrays, tile: int, i: int, x: Any) -> Any:
+def _penalized(rule: Rule, state: ChainArrays, shrink: float, tile: int, i: int, x: Any) -> Any:
     if rule.penalty == NO_PENALTY:
         return x
-    if rule.penalty == GIVEN:
-        return x - rule.rate * load(state.given_phi, (tile, i))
-    return x - penalty(rule.penalty, rule.rate * rule.strength, rule.inverse_scale, x)
+    if len(state.phi):
+        return x - shrink * load(state.phi, (tile, i))
+    return x - penalty(rule.penalty, shrink, rule.inverse_scale, x)
 
 
 @inlined
@@ -88,11 +93,12 @@ def _update(
     step: int,
     b: Floats,
     h: Floats,
+    shrink: Floats,
     rows: Floats,
     sums: Floats,
     k: int,
 ) -> None:
-    """The pass: W ← X + h yᵀ − (τ/n) φ(X), with the sums for the next step."""
+    """The pass: W ← M W + h yᵀ − shrink φ(X), with the sums for the next step."""
     U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Ug)
     for stretch in range(len(U)):
         signal = zero()
@@ -102,7 +108,8 @@ def _update(
             store(totals, (i,), zero())
         for tile in range(state.bounds[stretch], state.bounds[stretch + 1]):
             for i in range(k):
-                store(X, (i,), _penalized(rule, state, tile, i, _estimate(state, tile, i, k)))
+                x = _estimate(state, tile, i, k)
+                store(X, (i,), _penalized(rule, state, shrink[i], tile, i, x))
             y = load(state.noise, (step % 2, tile)) + signal
             g = load(state.noise, (1 - step % 2, tile))
             store(totals, (k,), load(totals, (k,)) + g)
@@ -132,47 +139,105 @@ def _collect(state: ChainArrays, sums: Floats, n: int, G: Floats, k: int, p: int
 
 
 @inlined
-def _record(rule: Rule, state: ChainArrays, Q: Floats, R: Floats, k: int, p: int) -> None:
-    multiply(state.M, state.WU, Q, k, p)
-    if rule.penalty == NO_PENALTY:
-        return
-    X = state.rows[0]
+def _evaluate_own_phi(rule: Rule, state: ChainArrays, k: int) -> None:
+    phi = state.phi
+    for tile in range(len(phi)):
+        for i in range(k):
+            store(phi, (tile, i), _estimate(state, tile, i, k))
+    apply_loop(rule.own_penalty, phi, phi.size)
+    for i in range(k):
+        for lane in range(rule.n - (len(phi) - 1) * TILE, TILE):  # φ(0) need not be 0
+            phi[len(phi) - 1, i, lane] = 0
+
+
+@inlined
+def _correlate(rule: Rule, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int) -> None:
+    """R = X φ(X)ᵀ / n at unit strength. A built-in φ is left in `state.phi`, if that has room."""
     for tile in range(len(state.W)):
         for i in range(k):
             store(X, (i,), _estimate(state, tile, i, k))
         for j in range(k):
-            phi = penalty(rule.penalty, rule.strength, rule.inverse_scale, load(X, (j,)))
+            if rule.penalty in (GIVEN, OWN):
+                phi = load(state.phi, (tile, j))
+            else:
+                phi = penalty(rule.penalty, 1.0, rule.inverse_scale, load(X, (j,)))
+                if len(state.phi):
+                    store(state.phi, (tile, j), phi)
             for i in range(k):
-                add_dot(state.sums, (i, j), phi, load(X, (i,)))
+                add_dot(sums, (i, j), phi, load(X, (i,)))
     for i in range(k):
         for j in range(k):
-            R[i, j] = take(state.sums, (i, j)) / rule.n
+            R[i, j] = take(sums, (i, j)) / rule.n
+
+
+@inlined
+def _remove_normal_part(
+    n: int, M: Floats, v: Floats, h: Floats, shrink: Floats, R: Floats, work: Floats, k: int
+) -> None:
+    """M ← (I − sym(S Xᵀ/n)) M for the step S = h yᵀ − shrink φ(X), so that M W + S is tangent."""
+    SX, kept, product = work[0], work[1], work[2]
+    for i in range(k):
+        for j in range(k):
+            SX[i, j] = h[i] * v[j] / math.sqrt(n) - shrink[i] * R[j, i]
+    for i in range(k):
+        for j in range(k):
+            kept[i, j] = (i == j) - (SX[i, j] + SX[j, i]) / 2
+    multiply(kept, M, product, k, k)
+    for i in range(k):
+        for j in range(k):
+            M[i, j] = product[i, j]
 
 
 @kernel
 def advance(
-    rule: Rule, state: ChainArrays, key: Word, first: int, c: Floats, log: Log, ks: Size
+    rule: Rule,
+    state: ChainArrays,
+    key: Word,
+    first: int,
+    c: Floats,
+    rates: Floats,
+    strengths: Floats,
+    log: Log,
+    ks: Size,
 ) -> None:
     """Take a step for each row of c, from step `first` on.
 
-    `key` seeds the noise g, c (step, ≥ p) holds the sources, `log` is filled at its steps, and
-    `ks` is `unrolled(k)`.
+    `key` seeds the noise g, c (step, ≥ p) holds the sources, `rates` and `strengths` (k, step) are
+    τ/n and λ, `log` is filled at its steps, and `ks` is `unrolled(k)`.
     """
     k, p = constant(ks, len(state.Wg)), len(state.Ug)
-    local = np.empty((7, k, p))  # each shape that is allocated takes its own time to compile
-    b, v, h, G, work = local[0, 0], local[1, 0], local[2, 0], local[3], local[4:]
+    local = np.zeros((9, k, p))  # each shape that is allocated takes its own time to compile
+    b, v, h, shrink = local[0, 0], local[1, 0], local[2, 0], local[3, 0]
+    G, R, work = local[4], local[5], local[6:]
     entry = 0
-    for step in range(first, first + len(c)):
-        project(state, rule.n, c[step - first], b, v, k, p)
-        for i in range(k):
-            f = state.given_f[i] if rule.score == GIVEN else rule.sign * score(rule.score, v[i])
-            h[i] = rule.rate * math.sqrt(rule.n) * f
-        draw_noise(key, step + 1, rule.n, state.noise)
+    for step in range(first, first + len(c) + 1):  # the last turn only logs
+        logs = entry < len(log.steps) and log.steps[entry] == step
+        is_last = step == first + len(c)
+        if is_last and not logs:
+            break
         rows = carray(registers(), (2, k + 1, TILE)) if len(ks) else state.rows
         sums = carray(registers(), (k, k + 1, LANES)) if len(ks) else state.sums
-        _update(rule, state, step, b, h, rows, sums, k)
+        if rule.penalty == OWN:
+            _evaluate_own_phi(rule, state, k)
+        if rule.penalty != NO_PENALTY and (logs or rule.tangent):
+            _correlate(rule, state, R, rows[0], sums, k)
+        if logs:
+            multiply(state.M, state.WU, log.Q[entry], k, p)
+            for i in range(k):
+                for j in range(k):
+                    log.R[entry, i, j] = R[i, j]
+            entry += 1
+        if is_last:
+            break
+        project(state, rule.n, c[step - first], b, v, k, p)
+        scores(rule, v, state.f, h, k)
+        for i in range(k):
+            rate = at_step(rates, i, step - first)
+            h[i] = rate * math.sqrt(rule.n) * h[i]
+            shrink[i] = rate * at_step(strengths, i, step - first)
+        if rule.tangent:
+            _remove_normal_part(rule.n, state.M, v, h, shrink, R, work, k)
+        draw_noise(key, step + 1, rule.n, state.noise)
+        _update(rule, state, step, b, h, shrink, rows, sums, k)
         _collect(state, sums, rule.n, G, k, p)
         orthogonalizer(rule.lowdin, G, state.M, work, k)
-        if entry < len(log.steps) and log.steps[entry] == step + 1:
-            _record(rule, state, log.Q[entry], log.R[entry], k, p)
-            entry += 1

@@ -1,50 +1,81 @@
-"""The built-in scores and penalties, compiled.
+"""The scores and penalties, as the kernels evaluate them.
 
-Any other, the user's own or one newly added to the model, is `GIVEN`: NumPy evaluates it between
-single steps. To make a new one fast, add its name and its branch here.
+A built-in one has its branch here. The user's `OWN` is compiled apart, and called by its address.
+Any other is `GIVEN`: NumPy evaluates it between single steps. To make one that is newly added to
+the model fast, add its name and its branch.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.compilation import inlined
+from meanfield_pde.sgd.own_functions import Loop, apply_loop, compiled_loop
 from meanfield_pde.sgd.tiles import maximum, minimum, times_sign
 
-GIVEN, NO_PENALTY = -1, -2
+GIVEN, NO_PENALTY, OWN = -1, -2, -3
 
-_SCORES = {"x^3": 0, "x^2": 1, "tanh": 2}
-_CUBE, _SQUARE, _TANH = _SCORES.values()
+_SCORES = {"x^3": 0, "x^2": 1, "x": 2, "tanh": 3}
+_CUBE, _SQUARE, _LINEAR, _TANH = _SCORES.values()
 
-_PENALTIES = {"l1": 0, "huber": 1, "log": 2, "mcp": 3}
-_L1, _HUBER, _LOG, _MCP = _PENALTIES.values()
-
-
-def score_code(problem: Problem) -> int:
-    return _SCORES.get(problem.score.name, GIVEN)
+_PENALTIES = {"l1": 0, "huber": 1, "log": 2, "mcp": 3, "nonnegative": 4}
+_L1, _HUBER, _LOG, _MCP, _NONNEGATIVE = _PENALTIES.values()
 
 
-def penalty_code(problem: Problem) -> int:
-    if problem.regularizer is None:
-        return NO_PENALTY
-    return _PENALTIES.get(problem.regularizer.kind, GIVEN)
+class Form(NamedTuple):
+    code: int
+    loop: Loop | None = None
+
+    @property
+    def address(self) -> int:
+        return self.loop.address if self.loop else 0
+
+
+def score_form(problem: Problem) -> Form:
+    f = problem.score
+    if f.function is not None and (loop := compiled_loop(f.function)):
+        return Form(OWN, loop)
+    return Form(_SCORES.get(f.name, GIVEN))
+
+
+def penalty_form(problem: Problem) -> Form:
+    if (phi := problem.regularizer) is None:
+        return Form(NO_PENALTY)
+    if phi.function is not None and (loop := compiled_loop(phi.function, phi.kinks)):
+        return Form(OWN, loop)
+    return Form(_PENALTIES.get(phi.kind, GIVEN))
 
 
 @inlined
-def score(code: int, v: float) -> float:
-    """f(v), without its sign."""
+def scores(rule: Any, v: Floats, outside: Floats, f: Floats, k: int) -> None:
+    """f = f(v). `outside` (k,) holds it already if it is GIVEN, and is else scratch."""
+    if rule.score == OWN:
+        for i in range(k):
+            outside[i] = v[i]
+        apply_loop(rule.own_score, outside, k)
+    for i in range(k):
+        f[i] = outside[i] if rule.score < 0 else rule.sign * _score(rule.score, v[i])
+
+
+@inlined
+def _score(code: int, v: float) -> float:
     if code == _CUBE:
         return v * v * v
     if code == _SQUARE:
         return v * v
+    if code == _LINEAR:
+        return v
     return math.tanh(v)
 
 
 @inlined
 def penalty(code: int, strength: float, inverse_scale: float, x: Any) -> Any:
-    """φ on a tile."""
+    """A built-in φ on a tile."""
     if code == _L1:
         return times_sign(strength, x)
+    if code == _NONNEGATIVE:
+        return times_sign(strength, minimum(x, 0.0))
     size = times_sign(x, x) * inverse_scale
     if code == _HUBER:
         return times_sign(strength * minimum(size, 1.0), x)

@@ -5,30 +5,32 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.components import Components
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.histograms import Histograms
 from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.stepwise import nearest_steps
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
+from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 
-def nearest_steps(times: Floats, n: int) -> Integers:
-    return np.rint(times * n).astype(np.int64)
-
-
-def path_axis(problem: Problem, first: float, last: float) -> Floats:
+def path_axis(problem: Problem, schedules: Schedules, first: float, last: float) -> Floats:
     """It must be fixed before the runs, so it is as fine as any path may need.
 
-    That is a tenth of the time scale 1/τ at first, and later a hundredth of the time gone by.
+    That is a tenth of the shortest time scale at first, and later a hundredth of the time gone by.
+    The scale is 1/τ, or less with sources of variance σ² > 1, which a cubic score feels as σ⁴.
     """
+    variance = max(1, *(source.variance for source in problem.sources))
     ends = (last - first) * 2.0 ** np.arange(-60, 1)
-    spacings = np.maximum(0.1 / problem.tau, ends / 100)
+    spacings = np.maximum(0.1 / schedules.tau.values.max() / variance / variance, ends / 100)
     starts = np.append(0, ends[:-1])
     finer = finer_path_times(first, last, first + starts, first + ends, spacings)
-    return np.union1d(path_times(first, last), finer)
+    corners = schedule_times(schedules, first, last)
+    return np.unique(np.concatenate([path_times(first, last), finer, corners]))
 
 
 class Recording:
@@ -37,13 +39,15 @@ class Recording:
     def __init__(
         self,
         problem: Problem,
+        schedules: Schedules,
         settings: dict[str, Any],
         first: float,
         components: Components | None,
     ) -> None:
         self._problem, self._settings, self._components = problem, settings, components
         self._times, self._n, runs = settings["times"], settings["n"], settings["runs"]
-        self._path = path_axis(problem, first, self._times[-1])
+        self._schedules = schedules
+        self._path = path_axis(problem, schedules, first, self._times[-1])
         self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
         self._second_moment = np.tile(np.eye(problem.k), (runs, len(self._times), 1, 1))
         self._histograms = components and Histograms(
@@ -68,11 +72,12 @@ class Recording:
             return None
         times = self._times[:count]
         coordinates: Variables = {"time": times, "path_time": self._path[self._path <= times[-1]]}
-        variables: Variables = {}
+        variables = schedule_variables(self._schedules, coordinates["path_time"])
         for suffix, axis in ("", "time"), ("_path", "path_time"):
             entries = self.logged_steps.searchsorted(nearest_steps(coordinates[axis], self._n))
             variables[f"Q{suffix}"] = (("run", axis, "estimate", "source"), together.Q[:, entries])
-            variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), together.R[:, entries])
+            R = together.R[:, entries] * self._schedules.strength(coordinates[axis])[:, None]
+            variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), R)
         variables["second_moment"] = (variables["R"][0], self._second_moment[:, :count])
         coordinates["run"] = np.arange(len(together.chains))
         if self._histograms and self._components:

@@ -4,6 +4,9 @@ A sample has the part c along the components, a part z ~ N(0, I_k) in the k furt
 that the estimates span, and a rest of which only the length matters. So v = Q c + S z with
 S Sᵀ = I − Q Qᵀ, and |y|² = |c|² + |z|² + χ²(n − p − k). With h = τ f(v) / n the stepped rows have
 the overlaps Q + h cᵀ and the Gram matrix I + h vᵀ + v hᵀ + |y|² h hᵀ.
+
+The tangent gradient takes B X off the step, with B = sym(h vᵀ). That takes B Q off the overlaps,
+and leaves the Gram matrix I + |y|² h hᵀ − h (B v)ᵀ − (B v) hᵀ + B².
 """
 
 import math
@@ -12,22 +15,23 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.chain import Chain, new_key
 from meanfield_pde.sgd.compilation import Size, constant, inlined, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
-from meanfield_pde.sgd.nonlinearities import GIVEN, score
+from meanfield_pde.sgd.nonlinearities import scores
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
-from meanfield_pde.sgd.rule import Log, Rule
+from meanfield_pde.sgd.rule import Algorithm, Log, Rule
+from meanfield_pde.sgd.stepwise import at_step
+from meanfield_pde.sgd.tiles import aligned_zeros
 
 _ROUNDING = 1e-14
 
 
 class ReducedChain(Chain):
-    def __init__(self, problem: Problem, n: int, Q: Floats, *position: int) -> None:
+    def __init__(self, algorithm: Algorithm, Q: Floats, *position: int) -> None:
         """`position` is the seed, the run and the step at which the overlaps are Q."""
-        super().__init__(problem, n, *position)
-        self._Q, self._given_f = np.array(Q, float, order="C"), np.zeros(problem.k)
+        super().__init__(algorithm, *position)
+        self._Q, self._f = np.array(Q, float, order="C"), aligned_zeros(self.problem.k)
 
     def moments(self) -> tuple[Floats, Floats]:
         return self._Q.copy(), np.zeros((self.problem.k,) * 2)
@@ -55,11 +59,11 @@ class ReducedChain(Chain):
         k, p = self._Q.shape
         v = np.empty(k)
         _project_once(self._Q, draws, np.empty((k, k)), v, k, p)
-        self._given_f[:] = self.problem.score(v)
+        self._f[:] = self.problem.score(v)
 
     def _kernel(self, draws: Floats, log: Log) -> None:
-        sizes = map(unrolled, self._Q.shape)
-        _advance(self.rule, self._Q, self._given_f, self.step, draws, log, *sizes)
+        rates, sizes = self.algorithm.rates.during(self.step, len(draws)), self._Q.shape
+        _advance(self.rule, self._Q, self._f, self.step, draws, rates, log, *map(unrolled, sizes))
 
 
 @inlined
@@ -93,21 +97,50 @@ def _copy(source: Floats, target: Floats, k: int, p: int) -> None:
             target[i, a] = source[i, a]
 
 
+@inlined
+def _remove_normal_part(
+    Q: Floats,
+    v: Floats,
+    h: Floats,
+    y_squared: float,
+    stepped: Floats,
+    G: Floats,
+    work: Floats,
+    k: int,
+    p: int,
+) -> None:
+    """Turn the overlaps `stepped` and the Gram matrix G into those of the tangent step."""
+    B, BQ, Bv = work[0], work[1], work[2, 0]
+    for i in range(k):
+        Bv[i] = 0
+        for j in range(k):
+            B[i, j] = (h[i] * v[j] + v[i] * h[j]) / 2
+            Bv[i] += B[i, j] * v[j]
+    multiply(B, Q, BQ, k, p)
+    multiply(B, B, G, k, k)
+    for i in range(k):
+        for j in range(k):
+            G[i, j] += (i == j) + y_squared * h[i] * h[j] - h[i] * Bv[j] - Bv[i] * h[j]
+        for a in range(p):
+            stepped[i, a] -= BQ[i, a]
+
+
 @kernel
 def _advance(
     rule: Rule,
     state: Floats,
-    given_f: Floats,
+    f: Floats,
     first: int,
     draws: Floats,
+    rates: Floats,
     log: Log,
     ks: Size,
     ps: Size,
 ) -> None:
     """Take a step from the overlaps `state` for each row of `draws`.
 
-    `given_f` is f(v) if the score is GIVEN, `first` is the step's number, `log` is filled at its
-    steps, and `ks` and `ps` are `unrolled(k)` and `unrolled(p)`.
+    `f` is f(v) if the score is GIVEN, `first` is the step's number, `rates` (k, step) are τ/n,
+    `log` is filled at its steps, and `ks` and `ps` are `unrolled(k)` and `unrolled(p)`.
     """
     k, p = constant(ks, state.shape[0]), constant(ps, state.shape[1])
     # In one allocation the compiler sees that these never overlap, and keeps them in registers.
@@ -121,14 +154,16 @@ def _advance(
         y_squared = draws[step, p + k]
         for a in range(p + k):
             y_squared += draws[step, a] ** 2
+        scores(rule, v, f, h, k)
         for i in range(k):
-            f = given_f[i] if rule.score == GIVEN else rule.sign * score(rule.score, v[i])
-            h[i] = rule.rate * f
+            h[i] *= at_step(rates, i, step)
         for i in range(k):
             for j in range(i + 1):
                 G[i, j] = G[j, i] = (i == j) + h[i] * v[j] + v[i] * h[j] + y_squared * h[i] * h[j]
             for a in range(p):
                 stepped[i, a] = Q[i, a] + h[i] * draws[step, a]
+        if rule.tangent:
+            _remove_normal_part(Q, v, h, y_squared, stepped, G, work, k, p)
         orthogonalizer(rule.lowdin, G, M, work, k)
         multiply(M, stepped, Q, k, p)
         if entry < len(log.steps) and log.steps[entry] == first + step + 1:

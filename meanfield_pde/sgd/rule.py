@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.nonlinearities import penalty_code, score_code
+from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form, score_form
+from meanfield_pde.sgd.stepwise import Stepwise
 
 
 class Log(NamedTuple):
@@ -12,7 +14,7 @@ class Log(NamedTuple):
 
     steps: Integers
     Q: Floats  # (step, k, p)
-    R: Floats  # (step, k, k)
+    R: Floats  # (step, k, k), with φ at unit strength
 
     def part(self, first: int, last: int) -> "Log":
         """A view of the entries after step `first`, up to step `last`."""
@@ -22,24 +24,33 @@ class Log(NamedTuple):
 
 class Rule(NamedTuple):
     n: int
-    rate: float  # τ / n
     score: int
+    own_score: int  # the address of its compiled loop, if the score is OWN
     sign: float
     penalty: int
-    strength: float
+    own_penalty: int  # likewise
     inverse_scale: float
+    tangent: bool
     lowdin: bool
 
 
-def update_rule(problem: Problem, n: int) -> Rule:
-    phi = problem.regularizer
-    return Rule(
-        n=n,
-        rate=problem.tau / n,
-        score=score_code(problem),
-        sign=float(problem.score.sign),
-        penalty=penalty_code(problem),
-        strength=float(phi.strength) if phi else 0.0,
-        inverse_scale=1 / phi.scale if phi else 1.0,
-        lowdin=problem.orthogonalization == "lowdin",
-    )
+class Algorithm:
+    """A problem's update in dimension n, made once for all the runs."""
+
+    def __init__(self, problem: Problem, n: int, schedules: Schedules) -> None:
+        self.problem, self.n = problem, n
+        self.rates = Stepwise(schedules.tau, n, divisor=n)
+        self.strengths = Stepwise(schedules.strength, n)
+        self._forms = score, penalty = score_form(problem), penalty_form(problem)  # kept alive
+        self.compiled = GIVEN not in (score.code, penalty.code)
+        self.rule = Rule(
+            n=n,
+            score=score.code,
+            own_score=score.address,
+            sign=float(problem.score.sign),
+            penalty=penalty.code,
+            own_penalty=penalty.address,
+            inverse_scale=1 / problem.regularizer.scale if problem.regularizer else 1.0,
+            tangent=problem.gradient == "tangent",
+            lowdin=problem.orthogonalization == "lowdin",
+        )

@@ -13,14 +13,17 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputError, InputWarning, RunError
 from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, Chain, NotFinite, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
-from meanfield_pde.sgd.recording import Recording, nearest_steps, path_axis
+from meanfield_pde.sgd.recording import Recording, path_axis
 from meanfield_pde.sgd.reduced import ReducedChain
+from meanfield_pde.sgd.rule import Algorithm
 from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.stepwise import nearest_steps, schedules_until
 from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
 from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
 from meanfield_pde.storage.layout import require_result
@@ -47,7 +50,8 @@ def simulate(
     Parameters
     ----------
     problem : Problem
-        Its `noise` belongs to the theory, and changes nothing here.
+        The step from s to s + 1 takes τ and λ at t = s/n, and a jump in them comes at the nearest
+        step. Its `noise` belongs to the theory, and changes nothing here.
     times : (time,) array_like, optional
         Each is met at the nearest step. By default those of the problem's [output] table.
     bins : (bin + 1,) array_like or int, optional
@@ -74,9 +78,10 @@ def simulate(
     -------
     Dataset
         `Q` (run, time, estimate, source), `R` and `second_moment` (run, time, estimate,
-        partner), and `Q_path` and `R_path` along a dense `path_time`. The full chain adds
-        `density` (time, atom, x1 … xk) for k ≤ 3, `marginal` and `outside_mass`, which pool the
-        runs, and the last X as `state_estimates` (run, estimate, row).
+        partner), and `Q_path`, `R_path`, `tau_path` and `strength_path` along a dense `path_time`.
+        The full chain adds `density` (time, atom, x1 … xk) for k ≤ 3, `marginal` and
+        `outside_mass`, which pool the runs, and the last X as `state_estimates` (run, estimate,
+        row).
 
     Raises
     ------
@@ -117,17 +122,18 @@ def simulate(
         settings["start"] = earlier.record
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     _check_times(settings["times"], first, n)
-    _check_memory(problem, settings, first)
+    schedules = schedules_until(problem, settings["times"][-1])
+    _check_memory(problem, schedules, settings, first)
 
     rows = None
     if method == "full":
         rng = stream(settings["seed"], 0, COMPONENTS)
         rows = earlier.components if earlier else components(problem.prior, n, rng)
-    recording = Recording(problem, settings, first, rows)
+    recording = Recording(problem, schedules, settings, first, rows)
     stops = nearest_steps(settings["times"], n).tolist()
     together: Runs | None = None
     with interruptible("simulate", lambda: recording.result(together) if together else None):
-        chains = _chains(problem, settings, rows, earlier)
+        chains = _chains(Algorithm(problem, n, schedules), settings, rows, earlier)
         together = Runs(chains, recording.logged_steps, stops, workers)
         return _run(together, recording, stops, progress)
 
@@ -156,34 +162,41 @@ def _check_times(times: Any, first: float, n: int) -> None:
         )
 
 
-def _check_memory(problem: Problem, settings: dict[str, Any], first: float) -> None:
+def _check_memory(
+    problem: Problem, schedules: Schedules, settings: dict[str, Any], first: float
+) -> None:
     k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
-    times, path = len(settings["times"]), len(path_axis(problem, first, settings["times"][-1]))
+    times = len(settings["times"])
+    path = len(path_axis(problem, schedules, first, settings["times"][-1]))
     numbers = runs * (2 * (times + path) * k * (p + 2 * k) + 1000)
+    numbers += sum(len(schedule.times) for schedule in schedules) * (10 * k + 10)  # their pieces
     if "bins" in settings:
         bins = len(settings["bins"]) - 1
         check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
         numbers += runs * times * k * len(problem.prior.weights) * bins  # each run's counts
-        numbers += n * (runs * (5 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
+        numbers += n * (runs * (6 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
     what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"
     require_memory(8 * numbers, what, "lower n or runs, or ask for fewer times")
 
 
 def _chains(
-    problem: Problem, settings: dict[str, Any], rows: Components | None, earlier: EarlierRuns | None
+    algorithm: Algorithm,
+    settings: dict[str, Any],
+    rows: Components | None,
+    earlier: EarlierRuns | None,
 ) -> list[Chain]:
-    n, seed, runs = settings["n"], settings["seed"], range(settings["runs"])
-    step = round(earlier.time * n) if earlier else 0
+    problem, seed, runs = algorithm.problem, settings["seed"], range(settings["runs"])
+    step = round(earlier.time * algorithm.n) if earlier else 0
     if rows is None:
         Q = earlier.Q if earlier else [problem.initial.overlap] * len(runs)
-        return [ReducedChain(problem, n, Q[run], seed, run, step) for run in runs]
+        return [ReducedChain(algorithm, Q[run], seed, run, step) for run in runs]
     tiles, chains = TiledComponents.of(rows.U), list[Chain]()
     for run in runs:
         if earlier and earlier.X is not None:
             X = earlier.X[run]
         else:
             X = initial_estimates(problem.initial, rows.U, stream(seed, run, START))
-        chains.append(FullChain(problem, rows.U, tiles, X, seed, run, step))
+        chains.append(FullChain(algorithm, rows.U, tiles, X, seed, run, step))
     return chains
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.sgd.reduced import ReducedChain
+from meanfield_pde.sgd.rule import Algorithm
 
 RUNS = 1000
 
@@ -38,12 +40,20 @@ def test_same_law_at_n_20(case):
         (200, {}),
         (20, {"orthogonalization": "lowdin", "score": "x^2", "tau": 0.3}),
         (5, {"score": "tanh", "tau": 1.0}),  # one degree of freedom is left for the χ²
+        (20, {"gradient": "tangent", "tau": [0.2, 0.1]}),
+        (20, {"gradient": "tangent", "orthogonalization": "lowdin", "score": "tanh", "tau": 2.0}),
+        (20, {"score": "x", "tau": 0.5, "sources": [{"beta": 0, "variance": v} for v in (3, 0.5)]}),
     ],
 )
 def test_same_law(make_problem, n, changes):
     problem = make_problem(regularizer=None, **changes)
     full, reduced = (final_Q(problem, n, 2, method) for method in ("full", "reduced"))
     assert max(largest_gaps(full, reduced)) < 4
+
+
+def test_the_other_gradient_shows(case):
+    problem, full = case
+    assert largest_gaps(full, final_Q(problem.replace(gradient="tangent"), 20, 3, "reduced"))[0] > 5
 
 
 @pytest.mark.parametrize("term", ["chi-square", "second z"])
@@ -59,9 +69,10 @@ def test_a_dropped_term_shows(case, monkeypatch, term):
     assert min(largest_gaps(full, final_Q(problem, 20, 3, "reduced"))) > 5
 
 
+@pytest.mark.parametrize("gradient", ["euclidean", "tangent"])
 @pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "lowdin"])
 @pytest.mark.parametrize(("k", "p"), [(2, 2), (5, 6)])
-def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization):
+def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization, gradient):
     """The twin steps explicit rows in p + k + 1 dimensions, and never forms their Gram matrix."""
     n, steps, Q = 30, 100, np.random.default_rng(0).uniform(-0.3, 0.3, (k, p))
     problem = make_problem(
@@ -70,11 +81,15 @@ def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization):
         prior={"sparsity": [0.1] * p},
         initial={"overlap": Q},
         orthogonalization=orthogonalization,
+        gradient=gradient,
+        tau={"times": [0, 2], "values": [0.05, np.linspace(0.02, 0.2, k)]},
     )
-    for draws in ReducedChain(problem, n, Q, 0, 0, 0).draws(0)[:steps]:
+    chain = ReducedChain(Algorithm(problem, n, schedules_of(problem)), Q, 0, 0, 0)
+    for step, draws in enumerate(chain.draws(0)[:steps]):
         y = np.append(draws[:-1], draws[-1] ** 0.5)
         X = np.column_stack([Q, np.linalg.cholesky(np.eye(k) - Q @ Q.T), np.zeros(k)])
-        X += problem.tau / n * np.outer(problem.score(X @ y), y)
+        S = np.outer(problem.tau(step / n) / n * problem.score(X @ y), y)
+        X += S - (S @ X.T + X @ S.T) / 2 @ X if gradient == "tangent" else S
         if orthogonalization == "lowdin":
             left, _, right = np.linalg.svd(X, full_matrices=False)
             Q = (left @ right)[:, :p]

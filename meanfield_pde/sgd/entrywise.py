@@ -1,0 +1,76 @@
+"""Forms for one number of the NumPy functions that numba has only for arrays, or only slowly.
+
+On a number numba's `where` makes an array, and its `tanh` calls the C library, which keeps a loop
+from vectorizing. On arrays, each of these is NumPy's own.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+ENTRYWISE: dict[Any, Any] = {}
+
+_SERIES = tuple(1 / math.factorial(j) for j in range(13, 0, -1))  # of (eʳ − 1)/r, |r| ≤ ½ log 2
+_LOG_2 = math.log(2)
+_LOG_2_HEAD = math.floor(_LOG_2 * 2**32) / 2**32  # its multiples are exact
+_LOG_2_TAIL = _LOG_2 - _LOG_2_HEAD
+_SATURATED = 20.0  # tanh rounds to 1 from here on
+
+
+def _instead_of(*originals: Any) -> Callable[[Any], Any]:
+    """The first of the `originals` is NumPy's, and takes the same arguments."""
+
+    def register(on_numbers: Any) -> Any:
+        def on_arrays(*arguments: Any) -> Any:
+            return original(*arguments)
+
+        def choose(*arguments: Any, **keywords: Any) -> Any:
+            has_array = any(isinstance(a, types.Array) for a in (*arguments, *keywords.values()))
+            return on_arrays if has_array else on_numbers
+
+        original = originals[0]
+        options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+        overload(on_numbers, options, strict=False)(choose)
+        ENTRYWISE.update(dict.fromkeys(originals, on_numbers))
+        return on_numbers
+
+    return register
+
+
+@_instead_of(np.where)
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    return x if condition else y
+
+
+@_instead_of(np.clip)
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    above = a if a_min is None else np.maximum(a, a_min)
+    return above if a_max is None else np.minimum(above, a_max)
+
+
+@_instead_of(np.zeros_like)
+def _zero(a: Any) -> Any:
+    return 0.0
+
+
+@_instead_of(np.ones_like)
+def _one(a: Any) -> Any:
+    return 1.0
+
+
+@_instead_of(np.tanh, math.tanh)
+def _tanh(x: Any) -> Any:
+    """e / (e + 2) for e = exp(2|x|) − 1, with 2|x| = m log 2 + r and a series in r."""
+    y = 2 * (abs(x) if abs(x) < _SATURATED else _SATURATED)
+    m = np.int32(y / _LOG_2 + 0.5)
+    r = y - m * _LOG_2_HEAD - m * _LOG_2_TAIL
+    series = 0.0
+    for coefficient in _SERIES:
+        series = series * r + coefficient
+    power = np.int64((np.int64(m) + 1023) << 52).view(np.float64)  # 2ᵐ
+    e = power * r * series + (power - 1)
+    return x if math.isnan(x) else math.copysign(e / (e + 2), x)

@@ -1,0 +1,103 @@
+"""The user's own score or φ as a compiled loop over an array, which a kernel calls by its address.
+
+So a new function compiles only its own loop, and the kernels stay in their cache.
+"""
+
+import ctypes
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import carray, types
+from numba.extending import intrinsic
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.model.functions import Function, as_given
+from meanfield_pde.sgd.snapshots import OPTIONS, compilable, snapshot
+
+Loop = Any  # numba's cfunc, which replaces so many numbers at a pointer by their function values
+
+_SIGNATURE = types.void(types.CPointer(types.float64), types.intp)
+_ROUNDING = 1e-12
+
+
+def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | None:
+    """The function as it is now. None if numba cannot compile it, or then gives other values."""
+    with suppress(Exception):  # whatever is wrong with it, Python will meet it and say so
+        frozen, x = snapshot(as_given(function)), _probes(kinks)
+        with np.errstate(all="ignore"):
+            expected = function(x.copy())
+        for form in _by_entry, _by_array:
+            loop = _compile(frozen, form)
+            if loop and _agree(_evaluate(loop, x), expected, x):
+                return loop
+    return None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def apply_loop(_: Any, address: Any, array: Any, count: Any) -> Any:
+    """Apply the loop at `address` to the first `count` numbers of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[1]).data
+        loop = ir.FunctionType(ir.VoidType(), [data.type, arguments[2].type])
+        builder.call(builder.inttoptr(arguments[0], loop.as_pointer()), [data, arguments[2]])
+
+    return types.void(types.intp, array, types.intp), generate
+
+
+@lru_cache(maxsize=256)
+def _compile(frozen: Hashable, form: Callable[[Any], Any]) -> Loop | None:
+    with suppress(Exception):  # numba refuses with errors of many kinds
+        return numba.cfunc(_SIGNATURE, error_model=OPTIONS["error_model"])(form(compilable(frozen)))
+    return None
+
+
+def _by_entry(function: Any) -> Any:
+    """The faster form: it makes no arrays, and vectorizes."""
+
+    def loop(pointer: Any, count: int) -> None:
+        for j in range(count):
+            try:
+                pointer[j] = function(pointer[j])
+            except Exception:  # it cannot pass through C, but a NaN stops the run too
+                pointer[j] = np.nan
+
+    return loop
+
+
+def _by_array(function: Any) -> Any:
+    """For a function that needs an array, as for a mask."""
+
+    def loop(pointer: Any, count: int) -> None:
+        try:
+            values = function(carray(pointer, count))
+            for j in range(count):
+                pointer[j] = values[j]
+        except Exception:
+            pointer[0] = np.nan
+
+    return loop
+
+
+def _probes(kinks: Sequence[float]) -> Floats:
+    """Every scale, round numbers, where a function is apt to branch, and each side of a kink."""
+    sizes = np.concatenate([np.geomspace(1e-12, 50, 300), np.arange(1000) / 100])
+    sides = [np.nextafter(kinks, side) for side in (-np.inf, np.inf)]
+    return np.concatenate([sizes, -sizes, kinks, *sides])
+
+
+def _evaluate(loop: Loop, x: Floats) -> Floats:
+    values = x.copy()
+    loop.ctypes(values.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), len(values))
+    return values
+
+
+def _agree(values: Floats, expected: Floats, x: Floats) -> bool:
+    """To rounding, which near a zero of the function is that of its usual size."""
+    usual = abs(expected[abs(x) < 3]).max()
+    return bool((abs(values - expected) <= _ROUNDING * (abs(expected) + usual)).all())
