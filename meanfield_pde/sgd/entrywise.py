@@ -1,24 +1,27 @@
 """Forms for one number of the NumPy functions that numba has only for arrays, or only slowly.
 
-On a number numba's `where` makes an array, and its `tanh` calls the C library, which keeps a loop
-from vectorizing. On arrays, each of these is NumPy's own.
+On a number numba's `where` makes an array, and its `tanh` and `exp` call the C library, which keeps
+a loop from vectorizing. On arrays, each of these is NumPy's own.
 """
 
 import math
 from collections.abc import Callable
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 ENTRYWISE: dict[Any, Any] = {}
 
 _SERIES = tuple(1 / math.factorial(j) for j in range(13, 0, -1))  # of (eʳ − 1)/r, |r| ≤ ½ log 2
 _LOG_2 = math.log(2)
 _LOG_2_HEAD = math.floor(_LOG_2 * 2**32) / 2**32  # its multiples are exact
-_LOG_2_TAIL = _LOG_2 - _LOG_2_HEAD
+_LOG_2_TAIL = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LOG_2_HEAD))
 _SATURATED = 20.0  # tanh rounds to 1 from here on
+_OUT_OF_RANGE = 750.0  # exp overflows from here on, and its inverse underflows
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
 
 
 def _instead_of(*originals: Any) -> Callable[[Any], Any]:
@@ -33,8 +36,7 @@ def _instead_of(*originals: Any) -> Callable[[Any], Any]:
             return on_arrays if has_array else on_numbers
 
         original = originals[0]
-        options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
-        overload(on_numbers, options, strict=False)(choose)
+        overload(on_numbers, _OPTIONS, strict=False)(choose)
         ENTRYWISE.update(dict.fromkeys(originals, on_numbers))
         return on_numbers
 
@@ -64,13 +66,29 @@ def _one(a: Any) -> Any:
 
 @_instead_of(np.tanh, math.tanh)
 def _tanh(x: Any) -> Any:
-    """e / (e + 2) for e = exp(2|x|) − 1, with 2|x| = m log 2 + r and a series in r."""
-    y = 2 * (abs(x) if abs(x) < _SATURATED else _SATURATED)
-    m = np.int32(y / _LOG_2 + 0.5)
-    r = y - m * _LOG_2_HEAD - m * _LOG_2_TAIL
-    series = 0.0
+    """e / (e + 2), for e = exp(2|x|) − 1."""
+    m, rest = _octaves(2 * (abs(x) if abs(x) < _SATURATED else _SATURATED))
+    e = _power_of_2(m) * rest + (_power_of_2(m) - 1)
+    return x if math.isnan(x) else math.copysign(e / (e + 2), x)
+
+
+@_instead_of(np.exp, math.exp)
+def _exp(x: Any) -> Any:
+    m, rest = _octaves(x if abs(x) < _OUT_OF_RANGE else math.copysign(_OUT_OF_RANGE, x))
+    half = m >> 1  # 2ᵐ itself may be out of range
+    return x if math.isnan(x) else (1 + rest) * _power_of_2(half) * _power_of_2(m - half)
+
+
+@register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
+def _octaves(x: float) -> tuple[np.int32, float]:
+    """m and the rest in exp(x) = 2ᵐ (1 + rest)."""
+    m = np.floor(x * (1 / _LOG_2) + 0.5)
+    r, series = x - m * _LOG_2_HEAD - m * _LOG_2_TAIL, 0.0
     for coefficient in _SERIES:
         series = series * r + coefficient
-    power = np.int64((np.int64(m) + 1023) << 52).view(np.float64)  # 2ᵐ
-    e = power * r * series + (power - 1)
-    return x if math.isnan(x) else math.copysign(e / (e + 2), x)
+    return np.int32(m), r * series
+
+
+@register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
+def _power_of_2(m: np.int32) -> np.float64:
+    return np.int64((np.int64(m) + 1023) << 52).view(np.float64)

@@ -21,7 +21,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
-from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN, penalty, scores
+from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN, evaluate_own_score, penalty, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.own_functions import apply_loop
 from meanfield_pde.sgd.rule import Log, Rule
@@ -230,10 +230,10 @@ def advance(
         if is_last:
             break
         project(state, rule.n, c[step - first], b, v, k, p)
-        scores(rule, v, state.f, h, k)
+        evaluate_own_score(rule, v, state.f, k)
         for i in range(k):
             rate = at_step(rates, i, step - first)
-            h[i] = rate * math.sqrt(rule.n) * h[i]
+            h[i] = rate * math.sqrt(rule.n) * score(rule, v[i], state.f[i])
             shrink[i] = rate * at_step(strengths, i, step - first)
         if rule.tangent:
             _remove_normal_part(rule.n, state.M, v, h, shrink, R, work, k)

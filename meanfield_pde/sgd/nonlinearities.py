@@ -48,14 +48,18 @@ def penalty_form(problem: Problem) -> Form:
 
 
 @inlined
-def scores(rule: Any, v: Floats, outside: Floats, f: Floats, k: int) -> None:
-    """f = f(v). `outside` (k,) holds it already if it is GIVEN, and is else scratch."""
+def evaluate_own_score(rule: Any, v: Floats, f: Floats, k: int) -> None:
+    """f = f(v), if the score is OWN."""
     if rule.score == OWN:
         for i in range(k):
-            outside[i] = v[i]
-        apply_loop(rule.own_score, outside, k)
-    for i in range(k):
-        f[i] = outside[i] if rule.score < 0 else rule.sign * _score(rule.score, v[i])
+            f[i] = v[i]
+        apply_loop(rule.own_score, f, k)
+
+
+@inlined
+def score(rule: Any, v: float, evaluated: float) -> float:
+    """f(v), which is `evaluated` already unless the score is built in."""
+    return evaluated if rule.score < 0 else rule.sign * _score(rule.score, v)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -18,7 +18,7 @@ from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.chain import Chain, new_key
 from meanfield_pde.sgd.compilation import Size, constant, inlined, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
-from meanfield_pde.sgd.nonlinearities import scores
+from meanfield_pde.sgd.nonlinearities import evaluate_own_score, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.rule import Algorithm, Log, Rule
 from meanfield_pde.sgd.stepwise import at_step
@@ -154,9 +154,9 @@ def _advance(
         y_squared = draws[step, p + k]
         for a in range(p + k):
             y_squared += draws[step, a] ** 2
-        scores(rule, v, f, h, k)
+        evaluate_own_score(rule, v, f, k)
         for i in range(k):
-            h[i] *= at_step(rates, i, step)
+            h[i] = at_step(rates, i, step) * score(rule, v[i], f[i])
         for i in range(k):
             for j in range(i + 1):
                 G[i, j] = G[j, i] = (i == j) + h[i] * v[j] + v[i] * h[j] + y_squared * h[i] * h[j]

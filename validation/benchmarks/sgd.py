@@ -1,10 +1,13 @@
-"""`simulate` against the plain loops. Run as `python -m validation.benchmarks.sgd`.
+"""`simulate` against the plain loops, and each update rule against the plainest.
+
+Run as `python -m validation.benchmarks.sgd`.
 
 Our times are of the whole call, with its start and its histograms. The contestants take turns,
 and each keeps its best time: CPU time on one thread, wall time where threads are compared.
 """
 
 import json
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,11 +21,28 @@ from validation.benchmarks.peer_sgd import numba_loop, numpy_loop
 PROBLEM = Path(__file__).parents[2] / "tests" / "data" / "reference" / "sparse-l1.toml"
 ROUNDS = 5
 
+_TABLE = {"times": [0, 10, 20_000], "values": [0.01, 0.02, 0.002]}
+_SCHEDULES = {
+    "linear_schedule": {"tau": _TABLE},
+    "geometric_schedule": {"tau": _TABLE | {"interpolation": "geometric"}},
+    "function_schedule": {"tau": lambda t: 0.01 / math.sqrt(1 + t / 100)},
+}
+_OWN_PENALTIES = {
+    f"own_{name}": {"regularizer": {"function": phi, "kinks": [0], "strength": 0.1}}
+    for name, phi in {
+        "l1": np.sign,
+        "huber": lambda x: np.clip(x / 0.5, -1, 1),
+        "nonnegative": lambda x: np.where(x < 0, -1.0, 0.0),
+        "tanh_penalty": lambda x: np.tanh(x / 0.5),
+    }.items()
+}
+_OTHER_RULES = {"own_score": {"score": lambda v: -(v**3)}, "tangent": {"gradient": "tangent"}}
+
 Work = tuple[Callable[[], object], int]  # a call, and the steps that it takes
 
 
 def measure() -> dict[str, float]:
-    """No time includes compiling. The `_ns` figures are for one step."""
+    """No time includes compiling. An `_ns` is for one step, and a `_cost` is a ratio of times."""
     l1 = mf.load_problem(PROBLEM)
     plain = l1.replace({"regularizer.strength": 0})
     ns = _nanoseconds(
@@ -44,7 +64,19 @@ def measure() -> dict[str, float]:
         "reduced_against_numba": ns["numba_n1000"] / ns["reduced"],
         "two_threads_against_one": threads["one"] / threads["two"],
         **{f"{name}_ns": value for name, value in ns.items()},
+        **_against("full", l1, _SCHEDULES | _OWN_PENALTIES | _OTHER_RULES, 5000, 100_000),
+        **_against("reduced", plain, _SCHEDULES | _OTHER_RULES, 1000, 10**7, method="reduced"),
     }
+
+
+def _against(
+    chain: str, problem: mf.Problem, variants: dict[str, dict], n: int, steps: int, **keywords
+) -> dict[str, float]:
+    """The time of each variant over that of the problem itself."""
+    problems = {"itself": problem} | {name: problem.replace(v) for name, v in variants.items()}
+    work = {name: _ours(each, n, steps, **keywords) for name, each in problems.items()}
+    ns = _nanoseconds(time.process_time, **work)
+    return {f"{chain}_{name}_cost": ns[name] / ns["itself"] for name in variants}
 
 
 def _ours(problem: mf.Problem, n: int, steps: int, **keywords) -> Work:
