@@ -21,7 +21,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
-from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN, evaluate_own_score, penalty, score
+from meanfield_pde.sgd.nonlinearities import GIVEN, L1, NO_PENALTY, OWN, evaluate_own_score, penalty, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.own_functions import apply_loop
 from meanfield_pde.sgd.rule import Log, Rule
@@ -78,17 +78,20 @@ def _estimate(state: ChainArrays, tile: int, i: int, k: int) -> Any:
 
 
 @inlined
-def _penalized(rule: Rule, state: ChainArrays, shrink: float, tile: int, i: int, x: Any) -> Any:
-    if rule.penalty == NO_PENALTY:
+def _penalized(
+    code: int, inverse_scale: float, state: ChainArrays, shrink: float, tile: int, i: int, x: Any
+) -> Any:
+    if code == NO_PENALTY:
         return x
-    if len(state.phi):
+    if code == GIVEN:
         return x - shrink * load(state.phi, (tile, i))
-    return x - penalty(rule.penalty, shrink, rule.inverse_scale, x)
+    return x - penalty(code, shrink, inverse_scale, x)
 
 
 @inlined
 def _update(
-    rule: Rule,
+    code: int,
+    inverse_scale: float,
     state: ChainArrays,
     step: int,
     b: Floats,
@@ -98,7 +101,10 @@ def _update(
     sums: Floats,
     k: int,
 ) -> None:
-    """The pass: W ← M W + h yᵀ − shrink φ(X), with the sums for the next step."""
+    """The pass: W ← M W + h yᵀ − shrink φ(X), with the sums for the next step.
+
+    `code` is the penalty's, and GIVEN wherever `state.phi` holds its values.
+    """
     U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Ug)
     for stretch in range(len(U)):
         signal = zero()
@@ -109,7 +115,7 @@ def _update(
         for tile in range(state.bounds[stretch], state.bounds[stretch + 1]):
             for i in range(k):
                 x = _estimate(state, tile, i, k)
-                store(X, (i,), _penalized(rule, state, shrink[i], tile, i, x))
+                store(X, (i,), _penalized(code, inverse_scale, state, shrink[i], tile, i, x))
             y = load(state.noise, (step % 2, tile)) + signal
             g = load(state.noise, (1 - step % 2, tile))
             store(totals, (k,), load(totals, (k,)) + g)
@@ -209,7 +215,7 @@ def advance(
     local = np.zeros((9, k, p))  # each shape that is allocated takes its own time to compile
     b, v, h, shrink = local[0, 0], local[1, 0], local[2, 0], local[3, 0]
     G, R, work = local[4], local[5], local[6:]
-    entry = 0
+    code, entry = GIVEN if len(state.phi) else rule.penalty, 0
     for step in range(first, first + len(c) + 1):  # the last turn only logs
         logs = entry < len(log.steps) and log.steps[entry] == step
         is_last = step == first + len(c)
@@ -233,11 +239,16 @@ def advance(
         evaluate_own_score(rule, v, state.f, k)
         for i in range(k):
             rate = at_step(rates, i, step - first)
-            h[i] = rate * math.sqrt(rule.n) * score(rule, v[i], state.f[i])
+            h[i] = rate * math.sqrt(rule.n) * rule.sign * score(rule.score, v[i], state.f[i])
             shrink[i] = rate * at_step(strengths, i, step - first)
         if rule.tangent:
             _remove_normal_part(rule.n, state.M, v, h, shrink, R, work, k)
         draw_noise(key, step + 1, rule.n, state.noise)
-        _update(rule, state, step, b, h, shrink, rows, sums, k)
+        if code == NO_PENALTY:  # the commonest two get a pass of their own, without a branch
+            _update(NO_PENALTY, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+        elif code == L1:
+            _update(L1, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+        else:
+            _update(code, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
         _collect(state, sums, rule.n, G, k, p)
         orthogonalizer(rule.lowdin, G, state.M, work, k)

@@ -20,7 +20,7 @@ _SCORES = {"x^3": 0, "x^2": 1, "x": 2, "tanh": 3}
 _CUBE, _SQUARE, _LINEAR, _TANH = _SCORES.values()
 
 _PENALTIES = {"l1": 0, "huber": 1, "log": 2, "mcp": 3, "nonnegative": 4}
-_L1, _HUBER, _LOG, _MCP, _NONNEGATIVE = _PENALTIES.values()
+L1, _HUBER, _LOG, _MCP, _NONNEGATIVE = _PENALTIES.values()
 
 
 class Form(NamedTuple):
@@ -57,26 +57,21 @@ def evaluate_own_score(rule: Any, v: Floats, f: Floats, k: int) -> None:
 
 
 @inlined
-def score(rule: Any, v: float, evaluated: float) -> float:
-    """f(v), which is `evaluated` already unless the score is built in."""
-    return evaluated if rule.score < 0 else rule.sign * _score(rule.score, v)  # type: ignore[no-any-return]
-
-
-@inlined
-def _score(code: int, v: float) -> float:
+def score(code: int, v: float, evaluated: float) -> float:
+    """f(v) without its sign, which is `evaluated` already unless the score is built in."""
     if code == _CUBE:
         return v * v * v
     if code == _SQUARE:
         return v * v
     if code == _LINEAR:
         return v
-    return math.tanh(v)
+    return math.tanh(v) if code == _TANH else evaluated
 
 
 @inlined
 def penalty(code: int, strength: float, inverse_scale: float, x: Any) -> Any:
     """A built-in φ on a tile."""
-    if code == _L1:
+    if code == L1:
         return times_sign(strength, x)
     if code == _NONNEGATIVE:
         return times_sign(strength, minimum(x, 0.0))

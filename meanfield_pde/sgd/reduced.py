@@ -156,7 +156,7 @@ def _advance(
             y_squared += draws[step, a] ** 2
         evaluate_own_score(rule, v, f, k)
         for i in range(k):
-            h[i] = at_step(rates, i, step) * score(rule, v[i], f[i])
+            h[i] = at_step(rates, i, step) * rule.sign * score(rule.score, v[i], f[i])
         for i in range(k):
             for j in range(i + 1):
                 G[i, j] = G[j, i] = (i == j) + h[i] * v[j] + v[i] * h[j] + y_squared * h[i] * h[j]

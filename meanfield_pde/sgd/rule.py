@@ -47,7 +47,7 @@ class Algorithm:
             n=n,
             score=score.code,
             own_score=score.address,
-            sign=float(problem.score.sign),
+            sign=1.0 if score.code == GIVEN else float(problem.score.sign),
             penalty=penalty.code,
             own_penalty=penalty.address,
             inverse_scale=1 / problem.regularizer.scale if problem.regularizer else 1.0,
