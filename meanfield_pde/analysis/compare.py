@@ -12,6 +12,7 @@ from meanfield_pde.analysis.compare_alignment import aligned
 from meanfield_pde.analysis.compare_density import Distances
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
+from meanfield_pde.storage.record import json_table
 
 FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
 
@@ -69,7 +70,10 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
     )
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    remarks = _blind_spots(pde, result) if "distance" in result and agrees.all() else []
+    if agrees.all():
+        remarks = _blind_spots(pde, result) if "distance" in result else []
+    else:
+        remarks = _differences(pde, sgd)
     verdict = _verdict(times, fails, runs, float(result["Q_limit"][0]))
     return result.assign_attrs(verdict=" ".join([verdict, *remarks]))
 
@@ -139,10 +143,9 @@ def _law_name(pde: xr.Dataset, named: np.ndarray) -> str:
         return "the density"
     if named.all() or not named.any():
         return "the marginals"
-    *others, last = map(str, pde["estimate"].to_numpy()[named])
-    if not others:
-        return f"the marginal of estimate {last}"
-    return f"the marginals of estimates {', '.join(others)} and {last}"
+    estimates = [str(estimate) for estimate in pde["estimate"].to_numpy()[named]]
+    plural = "s" * (len(estimates) > 1)
+    return f"the marginal{plural} of estimate{plural} {_listed(estimates)}"
 
 
 def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int, Q_limit: float) -> str:
@@ -156,6 +159,19 @@ def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int, Q_limit: fl
     if (runs < 4 or Q_limit > _LAX_Q_LIMIT) and not faults:
         return f"{verdict} With {runs} runs only a gross error in Q would show."
     return verdict
+
+
+def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
+    """What may explain a disagreement. A function is known by its name alone."""
+    ours, theirs = ({"gradient": "euclidean"} | json_table(r.attrs, "problem") for r in (pde, sgd))
+    keys = (ours.keys() | theirs.keys()) - {"output"}
+    differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
+    return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
+
+
+def _listed(words: list[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:

@@ -21,7 +21,15 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import Size, constant, inlined
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
-from meanfield_pde.sgd.nonlinearities import GIVEN, L1, NO_PENALTY, OWN, evaluate_own_score, penalty, score
+from meanfield_pde.sgd.nonlinearities import (
+    GIVEN,
+    L1,
+    NO_PENALTY,
+    OWN,
+    evaluate_own_score,
+    penalty,
+    score,
+)
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.own_functions import apply_loop
 from meanfield_pde.sgd.rule import Log, Rule

@@ -1,8 +1,8 @@
 """The scores and penalties, as the kernels evaluate them.
 
 A built-in one has its branch here. The user's `OWN` is compiled apart, and called by its address.
-Any other is `GIVEN`: NumPy evaluates it between single steps. To make one that is newly added to
-the model fast, add its name and its branch.
+One that cannot be compiled is `GIVEN`: NumPy evaluates it between single steps. So is one that is
+newly added to the model, until it gets its name and its branch here.
 """
 
 import math

@@ -193,3 +193,15 @@ def test_a_runs_share_of_a_pooled_count_is_hypergeometric(rows, runs):
     mean, variance = _dealt_deviation(pooled, np.array([rows]), runs)
     np.testing.assert_allclose(mean, (chances * gaps).sum(0), atol=1e-10)
     np.testing.assert_allclose(variance, (chances * (gaps - mean) ** 2).sum(0), atol=1e-10)
+
+
+def test_stored_results_that_lost_their_functions(problem, tmp_path):
+    own = {"regularizer": None, "tau": lambda t: [0.04 / (1 + t / 20), 0.02]}
+    problem = problem.replace(own)
+    mf.save(mf.solve_overlap(problem, [10, 30]), tmp_path / "ode.nc")
+    mf.save(mf.simulate(problem, [10, 30], n=2000, method="reduced"), tmp_path / "sgd.nc")
+    ode, sgd = mf.load(tmp_path / "ode.nc"), mf.load(tmp_path / "sgd.nc")
+    assert mf.compare(ode, sgd).verdict == "SGD agrees with the theory in Q."
+    other = problem.replace(tau=0.04, orthogonalization="lowdin", gradient="euclidean")
+    verdict = mf.compare(mf.solve_overlap(other, [10, 30]), sgd).verdict
+    assert verdict.endswith("The problems' keys differ in orthogonalization and tau.")

@@ -6,6 +6,7 @@ import warnings
 
 import pytest
 import xarray as xr
+from scipy.special import erf
 
 import meanfield_pde as mf
 from meanfield_pde.sgd import forecast
@@ -42,6 +43,14 @@ def test_years_of_work_are_announced(make_problem, pace, changes, method):
     pace(step=0.01)
     with pytest.raises(mf.InputWarning, match=r"about 6\.3 years"):  # warnings are errors here
         mf.simulate(make_problem(**changes), [1, 1e8], n=100, runs=2, method=method, workers=1)
+
+
+def test_the_notice_names_a_function_that_runs_in_python(make_problem, pace):
+    pace(step=0.01)
+    with pytest.raises(mf.InputWarning, match="numba can compile"):
+        mf.simulate(make_problem(score=lambda v: erf(v)), [1e8], n=100, runs=1)
+    with pytest.raises(mf.InputWarning, match=r"the last time\. Ctrl-C"):
+        mf.simulate(make_problem(score=lambda v: -(v**3)), [1e8], n=100, runs=1)
 
 
 def test_the_notice_comes_once_and_the_work_goes_on(make_problem, pace):

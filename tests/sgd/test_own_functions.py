@@ -118,7 +118,9 @@ def test_an_exception_in_compiled_code_stops_the_run(make_problem, method):
             raise ValueError
         return -math.tanh(v)
 
-    problem = make_problem(regularizer=None, score=score, sources=[{"beta": 1, "variance": 1e5}] * 2)
+    problem = make_problem(
+        regularizer=None, score=score, sources=[{"beta": 1, "variance": 1e5}] * 2
+    )
     assert compiled_loop(problem.score.function) is not None
     with pytest.raises(mf.RunError, match="NaN"):
         final_Q(problem, method=method)
