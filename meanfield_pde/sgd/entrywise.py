@@ -54,6 +54,20 @@ def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
     return above if a_max is None else np.minimum(above, a_max)
 
 
+@_instead_of(np.heaviside)
+def _heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else (np.sign(x) + 1) / 2
+
+
+@register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
+def _as_floats(a: Any, dtype: Any = np.float64) -> Any:
+    """For a number and an array alike. With another `dtype` it fails to compile, or the check."""
+    return a * 1.0
+
+
+ENTRYWISE[np.asarray] = _as_floats
+
+
 @_instead_of(np.zeros_like)
 def _zero(a: Any) -> Any:
     return 0.0

@@ -4,7 +4,7 @@ So a new function compiles only its own loop, and the kernels stay in their cach
 """
 
 import ctypes
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -31,8 +31,7 @@ def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | Non
         frozen, x = snapshot(as_given(function)), _probes(kinks)
         with np.errstate(all="ignore"):
             expected = function(x.copy())
-        for form in _by_entry, _by_array:
-            loop = _compile(frozen, form)
+        for loop in _loops(frozen):
             if loop and _agree(_evaluate(loop, x), expected, x):
                 return loop
     return None
@@ -50,6 +49,15 @@ def apply_loop(_: Any, address: Any, array: Any, count: Any) -> Any:
     return types.void(types.intp, array, types.intp), generate
 
 
+def _loops(frozen: Hashable) -> Iterator[Loop | None]:
+    """The fastest first. Some of NumPy's functions would make an array for every entry."""
+    by_entry = _compile(frozen, _by_entry)
+    if by_entry and "@NRT_MemInfo_alloc" not in by_entry.inspect_llvm():
+        yield by_entry
+    yield _compile(frozen, _by_array)
+    yield by_entry
+
+
 @lru_cache(maxsize=256)
 def _compile(frozen: Hashable, form: Callable[[Any], Any]) -> Loop | None:
     with suppress(Exception):  # numba refuses with errors of many kinds
@@ -58,7 +66,7 @@ def _compile(frozen: Hashable, form: Callable[[Any], Any]) -> Loop | None:
 
 
 def _by_entry(function: Any) -> Any:
-    """The faster form: it makes no arrays, and vectorizes."""
+    """The faster form: it needs no arrays, and vectorizes."""
 
     def loop(pointer: Any, count: int) -> None:
         for j in range(count):

@@ -25,6 +25,8 @@ OPTIONS = {"error_model": "numpy", "boundscheck": True, "forceinline": True}
 
 _MAX_DEPTH = 8  # of functions and modules that refer to one another
 
+_SCOPE = {"__name__": __name__, "float": np.float64}  # numba takes no `float` as a dtype
+
 Named = tuple[tuple[str, Hashable], ...]
 
 
@@ -56,6 +58,8 @@ def snapshot(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) ->
         raise NotCompilable
     if _is_data(value):
         return _Data(pickle.dumps(value))
+    if isinstance(value, list):
+        return snapshot(tuple(value), names, depth)
     if isinstance(value, ModuleType):
         found = sorted(names & vars(value).keys())
         return _Module(tuple((n, snapshot(vars(value)[n], names, depth + 1)) for n in found))
@@ -84,7 +88,7 @@ def compilable(frozen: Hashable) -> Any:
     if isinstance(frozen, _Function):
         function = FunctionType(
             frozen.code,
-            {"__name__": __name__} | {name: compilable(value) for name, value in frozen.globals},
+            _SCOPE | {name: compilable(value) for name, value in frozen.globals},
             argdefs=tuple(map(compilable, frozen.defaults)),
             closure=tuple(CellType(compilable(value)) for value in frozen.closure),
         )

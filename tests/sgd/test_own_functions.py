@@ -15,7 +15,7 @@ import meanfield_pde as mf
 from meanfield_pde.model.functions import entrywise
 from meanfield_pde.sgd.own_functions import _evaluate, compiled_loop
 
-WIDTH = 0.5
+WIDTH, LEVELS = 0.5, [1.0, 2.0]
 WEIGHTS = np.array([1.0, 0.0])
 settings = ModuleType("settings")
 settings.gain = 1.0
@@ -26,9 +26,9 @@ def soft(x, width=2.0, *, gain=1):
 
 
 def masked(x):
-    out = np.tanh(x)
-    out[x < 0] = 0
-    return np.where(x > 2, 3, np.clip(out, -1, 0.5))
+    out = np.zeros_like(x)
+    out[x < 0] = -1
+    return out
 
 
 def scaled(width):
@@ -46,6 +46,7 @@ COMPILABLE = {
     "njit": numba.njit(lambda x: x * np.exp(-x * x / 2)),
     "vectorize": np.vectorize(lambda x: max(x, 0.0)),
     "booleans": lambda x: x > 0,
+    "asarray": lambda x: np.heaviside(np.asarray(x, dtype=float), 0.5) * LEVELS[1],
     "mask": masked,
 }
 
@@ -57,6 +58,7 @@ def test_it_is_compiled_and_gives_the_same_values(name):
     assert loop is not None
     np.testing.assert_allclose(_evaluate(loop, x), function(x), rtol=1e-14, atol=1e-15)
     assert compiled_loop(function) is loop
+    assert ("_by_array" in loop.native_name) == (name == "mask")
 
 
 @pytest.mark.parametrize("function", [np.tanh, np.exp])
