@@ -7,6 +7,7 @@ command fails if a true error is above the reported one with no warning, or if o
 import sys
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
@@ -146,9 +147,15 @@ def draw_and_judge(seed: int, index: int) -> tuple[str, list[dict[str, Any]]]:
 
 
 def main(count: int = 75, seed: int = 2026) -> None:
+    report(draw_and_judge, count, seed)
+
+
+def report(
+    trial: Callable[[int, int], tuple[str, list[dict[str, Any]]]], count: int, seed: int
+) -> None:
     rows, judged = [], 0
     with ProcessPoolExecutor() as pool:
-        outcomes = pool.map(partial(draw_and_judge, seed), range(count))
+        outcomes = pool.map(partial(trial, seed), range(count))
         for index, (family, new) in enumerate(outcomes):
             rows, judged = rows + new, judged + bool(new)
             shown = "; ".join(" ".join(f"{value:.2g}" for value in row.values()) for row in new)

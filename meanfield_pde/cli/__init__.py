@@ -5,7 +5,17 @@ Nothing here imports NumPy or anything heavier until a command runs, so `--help`
 
 import click
 
-from meanfield_pde.cli import compare, competition, computing, demo, init, plot, sweep, table
+from meanfield_pde.cli import (
+    compare,
+    competition,
+    computing,
+    demo,
+    init,
+    optimize,
+    plot,
+    sweep,
+    table,
+)
 from meanfield_pde.cli.failures import Commands
 
 __all__ = ["main"]
@@ -33,6 +43,7 @@ for command in (
     computing.learnability,
     competition.competition,
     computing.steady,
+    optimize.optimize,
     sweep.sweep,
 ):
     main.add_command(command)

@@ -127,6 +127,31 @@ sgd = together(
     click.option("--seed", type=int, metavar="S", help="The seed of SGD's draws."),
 )
 chain = click.option("--method", metavar="full|reduced", help="reduced follows Q alone.")
+
+
+def search(*names: str) -> Callable[[Command], Command]:
+    """Those of `optimize`. In a sweep, --over is the grid's."""
+    return together(
+        click.option(
+            *names,
+            "over",
+            metavar="KEY=LOW,HIGH",
+            multiple=True,
+            callback=lambda *given: keyed(values_of)(*given) or None,
+            help="The bounds of tau or regularizer.strength. With a pair for each estimate, as "
+            "'tau=[0.001,0.1],[0.001,0.1]', each gets its own schedule. Repeatable.",
+        ),
+        click.option("--objective", metavar="mse|time_to_overlap", help="What to make least."),
+        click.option("--overlap", type=float, metavar="X", help="What time_to_overlap waits for."),
+        click.option(
+            "--knots",
+            metavar="COUNT|LIST",
+            callback=lambda *given: (v := listed(*given)) and (v if len(v) > 1 else v[0]),
+            help="The number of knots, or their times.",
+        ),
+    )
+
+
 start = click.option(
     "--start", type=PATH, metavar="EARLIER.nc", help="Continue from this result's last time."
 )

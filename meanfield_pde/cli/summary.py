@@ -15,7 +15,6 @@ FEW_ESTIMATES = 4  # more do not get a column each
 # The dimension along the rows, and the variables to show if they are there.
 _TABLES = {
     "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
-    "optimize": ("time", ["Q", "error", "closure_error", "density_error"]),
     "simulate": ("time", ["Q"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),

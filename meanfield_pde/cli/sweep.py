@@ -21,6 +21,7 @@ _CALLS = {
     "learnability": "learnability",
     "competition": "competition",
     "staircase": "staircase",
+    "optimize": "optimize",
 }
 _CONNECTION_SECONDS = 10
 
@@ -42,7 +43,7 @@ _CONNECTION_SECONDS = 10
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
 @options.together(options.workers, options.problem, options.tol, options.times, options.bins)
 @click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of simulate: full or reduced.")
-@options.sgd
+@options.together(options.sgd, options.search("--bounds"))
 def sweep(
     file: Path,
     changes: dict[str, Any],

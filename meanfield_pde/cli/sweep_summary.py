@@ -22,6 +22,7 @@ _MAIN = {
     "learnability": ["critical_tau", "stable_overlap"],
     "competition": ["recovered", "final_source", "arrival_time"],
     "staircase": ["tau_max", "critical_tau"],
+    "optimize": ["objective", "constant_objective"],
 }
 _OF_RECOVERY = ["mse", "auc"]
 _INDICES = {"estimate", "source", "partner"}

@@ -73,7 +73,7 @@ def schedule(
             colour = palette.get((name, ""), INK)
             styles |= _objectives(member, listed(own, name), colour)
             curves.pop(listed(own, name), None)  # the objective's entry names it
-    if any("knot" in member.coords for member in members.values()):
+    if any("knot_time" in member for member in members.values()):
         styles["knots"] = Line2D([], [], color=INK, **_KNOTS)
     for key, panel in panels.items():
         _finish(panel, key, log if key == "tau" else False)
@@ -123,9 +123,9 @@ def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
     path, constant = _VARIABLES[key]
     time, values = result["path_time"].values, result[path].values
     (line,) = panel.plot(time, values, ".-" if len(time) == 1 else "-", color=colour, lw=1.3)
-    if constant in result and any(name.startswith(key) for name in _optimized(result)):
+    if constant in result:
         panel.plot(time[[0, -1]], [result[constant].item()] * 2, color=colour, **_DASHED)
-        knots = np.ravel(result.coords.get("knot", []))
+        knots = np.ravel(result.get("knot_time", []))
         knots = knots[(time[0] <= knots) & (knots <= time[-1])]
         panel.plot(knots, np.interp(knots, time, values), color=colour, **_KNOTS)
     return line
@@ -133,10 +133,6 @@ def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
 
 def _settings(result: xr.Dataset) -> dict[str, Any]:
     return stored_settings(result) if "settings" in result.attrs else {}
-
-
-def _optimized(result: xr.Dataset) -> list[str]:
-    return [key.lower() for key in dict(_settings(result).get("over") or _VARIABLES)]
 
 
 def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]:

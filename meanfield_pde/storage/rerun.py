@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from meanfield_pde.errors import InputError
@@ -49,8 +48,6 @@ class Request:
             keys = [stage.problem | {"output": None} for stage in stages_of(result)]
             varies = any(each != keys[-1] for each in keys)
             kind, settings = result.attrs["kind"], stored_settings(result)
-            if kind == "optimize":  # another call gives its answer at the same times
-                settings.setdefault("times", np.atleast_1d(result["time"]).tolist())
             request = cls(stored_problem(result), kind, settings, varies)
             announce(unapplied_keys(result), stacklevel=1)
         else:
@@ -87,6 +84,10 @@ class Request:
         if "method" in given and self._resolved_method not in (None, given["method"].lower()):
             stored.pop("tol", None)  # each method has a default of its own
         keywords = stored | given
+        if "over" in takes and "over" not in keywords:
+            raise InputError(
+                "Nothing may vary: give a key and its bounds, as --bounds tau=0.001,0.1."
+            )
         if limits is not None:
             self.problem = self.problem.replace({"output.limits": limits})
             if "bins" in stored and "bins" not in given:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from meanfield_pde.analysis.competition import competition
 from meanfield_pde.analysis.learnability import learnability
+from meanfield_pde.analysis.optimization.optimize import optimize
 from meanfield_pde.analysis.recovery import recovery
 from meanfield_pde.analysis.staircase import staircase
 from meanfield_pde.analysis.steady_states import steady_states
@@ -19,7 +20,7 @@ from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
 
-_MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states
+_MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states, optimize
 _OTHERS: tuple[Call, ...] = learnability, competition, staircase
 _CALLS = {call.__name__: call for call in _MEASURABLE + _OTHERS}
 
@@ -57,9 +58,8 @@ def sweep_keywords(
     keywords = request.keywords(call, options)
     if measure:
         if call not in _MEASURABLE:
-            raise InputError(
-                f"--recovery measures solve, simulate, overlap, steady, and not {call.__name__}."
-            )
+            measured = "solve, simulate, overlap, steady, optimize"
+            raise InputError(f"--recovery measures {measured}, and not {call.__name__}.")
         if call is simulate:
             keywords.setdefault("seed", 0)
         call, keywords = with_recovery, keywords | {"measured": call.__name__}

@@ -17,15 +17,16 @@ Q = np.array([[0.7, 0.3], [0.55, -0.4]])
 SCORES = {
     "-x^3": (lambda v: -(v**3), lambda v: -3 * v**2),
     "x^2": (lambda v: v**2, lambda v: 2 * v),
+    "-x": (lambda v: -v, lambda v: -np.ones_like(v)),
     "tanh": (np.tanh, lambda v: 1 - np.tanh(v) ** 2),
 }
 
 
-def by_tensor_quadrature(f, slope, noise):
+def by_tensor_quadrature(f, slope, noise, variances):
     """Ψ and C at Q for the sources SKEWED and β = 0.6, straight from their definitions."""
     x, w = leggauss(16)
     second = np.add.outer([-0.6, 0.6], 0.8 * np.sqrt(3) * x).ravel()
-    c = np.array(list(itertools.product(SKEWED["values"], second)))
+    c = np.array(list(itertools.product(SKEWED["values"], second))) * np.sqrt(variances)
     chance = np.outer(SKEWED["probabilities"], np.tile(w, 2) / 4).ravel()
     z, w = hermegauss(70)
     covariance = np.eye(2) - Q @ Q.T
@@ -44,9 +45,22 @@ def assert_moments(actual, expected, tolerance=1e-9):
 
 @pytest.mark.parametrize("noise", ["exact", "paper"])
 @pytest.mark.parametrize("score", SCORES)
-def test_built_in_scores_match_their_definition(make_problem, score, noise):
-    equation = OnlineICA(make_problem([SKEWED, 0.6], Q, score=score, noise=noise))
-    assert_moments(equation.score_moments(Q), by_tensor_quadrature(*SCORES[score], noise))
+@pytest.mark.parametrize("variances", [(1, 1), (0.4, 1.7)])
+def test_built_in_scores_match_their_definition(make_problem, score, noise, variances):
+    sources = [SKEWED | {"variance": variances[0]}, {"beta": 0.6, "variance": variances[1]}]
+    equation = OnlineICA(make_problem(sources, Q, score=score, noise=noise))
+    expected = by_tensor_quadrature(*SCORES[score], noise, variances)
+    assert_moments(equation.score_moments(Q), expected)
+
+
+@pytest.mark.parametrize("variance", [1e-6, 0.01, 30, 1000])
+@pytest.mark.parametrize("kind", ["gaussian", "uniform"])
+def test_a_general_score_reaches_as_far_as_a_source_of_any_variance(make_problem, kind, variance):
+    sources, rows = [{"kind": kind, "variance": variance}, 1], np.array([[0.9, 0.1], [0.2, 0.5]])
+    closed, general = (
+        OnlineICA(make_problem(sources, Q, score=f)).score_moments(rows) for f in ("x", np.positive)
+    )
+    assert_moments(general, closed, 1e-7 * max(variance, 1))
 
 
 @pytest.mark.parametrize("score", ["-x^3", "x^2"])
@@ -134,13 +148,20 @@ def test_a_score_that_is_not_finite_is_refused(make_problem):
         OnlineICA(make_problem([1], [[0.5]], score=lambda v: np.where(v > 9, np.nan, v)))
 
 
+@pytest.mark.parametrize("gradient", ["euclidean", "tangent"])
 @pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "householder", "lowdin"])
-def test_the_drift_keeps_the_estimates_orthonormal(make_problem, orthogonalization):
-    problem = make_problem([SKEWED, 0.6], Q, tau=0.05, orthogonalization=orthogonalization)
+def test_the_drift_keeps_the_estimates_orthonormal(make_problem, orthogonalization, gradient):
+    keys = {"tau": [0.05, 0.02], "orthogonalization": orthogonalization, "gradient": gradient}
+    problem = make_problem([SKEWED, 0.6], Q, **keys)
     R = np.array([[0.3, -0.1], [0.05, 0.2]])
-    equation = OnlineICA(problem.replace(regularizer={"kind": "l1", "strength": 0.7}))
+    equation = OnlineICA(problem.replace(regularizer={"kind": "l1", "strength": [0.7, 0.1]}))
     A, B, D, c = equation.coefficients(0, Moments(Q, R, np.eye(2)))
-    np.testing.assert_allclose(c, 0.7 * 0.05)
+    np.testing.assert_allclose(c, [0.7 * 0.05, 0.1 * 0.02])
     half = A + B @ Q.T - c[:, None] * R.T + D
     np.testing.assert_allclose(half + half.T, 0, atol=1e-15)
-    assert A[0, 1] == pytest.approx(A[1, 0] if orthogonalization == "lowdin" else 0)
+    if orthogonalization == "lowdin":
+        assert A[0, 1] == pytest.approx(A[1, 0])
+    elif gradient == "tangent":  # only the noise is folded
+        assert A[0, 1] == pytest.approx(A[1, 0] + 2 * D[0, 1])
+    else:
+        assert A[0, 1] == 0

@@ -32,8 +32,7 @@ def best(results):
     settings = json.loads(pde.settings) | {"over": {"tau": [1e-3, 0.1]}, "objective": "mse"}
     return (
         pde.assign(objective=0.003049, constant_objective=0.00825)
-        .assign(constant_tau=("estimate", [0.02] * 2), constant_strength=("estimate", [0.1] * 2))
-        .assign_coords(knot=[0.0, 1, 2])
+        .assign(constant_tau=("estimate", [0.02] * 2), knot_time=("knot", [0.0, 1, 2]))
         .assign_attrs(kind="optimize", settings=json.dumps(settings))
     )
 

@@ -8,18 +8,24 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
 
-Array = np.ndarray
+from validation.reference.schedules import Array, value_at
 
 # Each score, its derivative, and the order of quadrature that it needs.
 SCORES = {
     "x^3": (lambda v: v**3, lambda v: 3 * v**2, 4),
     "x^2": (lambda v: v**2, lambda v: 2 * v, 4),
+    "x": (lambda v: v, np.ones_like, 4),
     "tanh": (np.tanh, lambda v: 1 - np.tanh(v) ** 2, 48),
 }
 
 
 def source_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
     """Nodes and weights of a discrete or a beta source."""
+    nodes, weights = _unit_rule(source, order)
+    return nodes * source.get("variance", 1) ** 0.5, weights
+
+
+def _unit_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
     if "values" in source:
         return np.array(source["values"], float), np.array(source["probabilities"], float)
     beta = source["beta"]
@@ -31,20 +37,26 @@ def source_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
 
 
 class Coefficients(ABC):
-    """The drift A x + B u − τ φ(x) and the noise covariance τ² C, from a problem's keys."""
+    """The drift A x + B u − τ φ(x) and the noise covariance τ C τ, from a problem's keys."""
 
     def __init__(self, keys: dict[str, Any]) -> None:
         self.tau, self.lowdin = keys["tau"], keys.get("orthogonalization") == "lowdin"
+        self.tangent = keys.get("gradient") == "tangent"
         self.sign = -1.0 if keys["score"].startswith("-") else 1.0
 
     @abstractmethod
     def psi_and_C(self, Q: Array) -> tuple[Array, Array]: ...
 
-    def __call__(self, Q: Array, R: Array | float = 0.0) -> tuple[Array, Array, Array]:
-        (psi, C), tau = self.psi_and_C(Q), self.tau
-        E = tau**2 / 2 * C + tau * Q @ psi - tau * R
-        T = (E + E.T) / 2 if self.lowdin else np.tril(E + E.T) - np.diag(np.diag(E))
-        return -T, tau * psi.T, tau**2 * C
+    def __call__(
+        self, Q: Array, R: Array | float = 0.0, time: float = 0.0
+    ) -> tuple[Array, Array, Array]:
+        (psi, C), tau = self.psi_and_C(Q), np.diag(value_at(self.tau, time, len(Q)))
+        noise, E = tau @ C @ tau, (Q @ psi - R) @ tau
+        A = -self._fold(noise / 2) - ((E + E.T) / 2 if self.tangent else self._fold(E))
+        return A, tau @ psi.T, noise
+
+    def _fold(self, E: Array) -> Array:
+        return (E + E.T) / 2 if self.lowdin else np.tril(E + E.T) - np.diag(np.diag(E))
 
 
 class Quadrature(Coefficients):

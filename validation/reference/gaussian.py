@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
-from scipy.integrate import solve_ivp
 from scipy.special import ndtr
 
 from validation.reference.coefficients import Quadrature
+from validation.reference.schedules import integrate, knots
 from validation.reference.solution import Array, Solution, atoms_and_weights
 
 
 def overlaps(keys: dict[str, Any], times: Array) -> Array:
     coefficients, Q0 = Quadrature(keys), np.array(keys["initial"]["overlap"], float)
 
-    def rate(_: float, q: Array) -> Array:
-        A, B, _ = coefficients(q.reshape(Q0.shape))
+    def rate(time: float, q: Array) -> Array:
+        A, B, _ = coefficients(q.reshape(Q0.shape), time=time)
         return (A @ q.reshape(Q0.shape) + B).ravel()
 
-    path = solve_ivp(rate, (0, times[-1] or 1), Q0.ravel(), "DOP853", times, rtol=1e-12, atol=1e-14)
-    return path.y.T.reshape(-1, *Q0.shape)
+    path = integrate(rate, Q0.ravel(), times, knots(keys), method="DOP853", rtol=1e-12, atol=1e-14)
+    return path.reshape(-1, *Q0.shape)
 
 
 def gaussian_masses(mean: Array, covariance: Array, edges: list[Array], nodes: int = 40) -> Array:

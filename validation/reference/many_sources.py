@@ -25,6 +25,8 @@ CHARACTERISTIC = {
 def coefficients_of(problem: mf.Problem) -> Coefficients:
     if problem.score.function or problem.noise != "exact":
         raise ValueError("Only the built-in scores and the exact noise are covered.")
+    if problem.score.name == "x" or any(source.variance != 1 for source in problem.sources):
+        raise ValueError("Only white sources are covered.")
     return (Fourier if problem.score.name == "tanh" else Cumulants)(problem)
 
 

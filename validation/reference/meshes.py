@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from validation.reference.schedules import knots, value_at
 from validation.reference.solution import Array, atoms_and_weights
 
 
@@ -27,10 +28,16 @@ def one_sided(x: Array) -> Array:
 
 def breaks_for(keys: dict[str, Any]) -> Array:
     """Elements as wide as the peaks wherever those can go, graded into the cusp and outward."""
-    penalty, tau = keys["regularizer"], keys["tau"]
-    delta, one = penalty.get("scale", 0), len(keys["initial"]["overlap"]) == 1
+    penalty, k = keys["regularizer"], len(keys["initial"]["overlap"])
+    rates, strengths = (
+        [value_at(entry, time, k) for time in (0, *knots(keys))]
+        for entry in (keys["tau"], penalty["strength"])
+    )
+    # A linear score has a fifteenth of the cubic's noise.
+    tau, strength = np.min(rates) / (15 if keys["score"] == "x" else 1), np.max(strengths)
+    delta, one = penalty.get("scale", 0), k == 1
     width, reach = (1.5 if one else 2.5) * tau**0.5, atoms_and_weights(keys)[0].max() + 1
-    cusp = min(tau / (4 * penalty["strength"]), delta / 2 or 1) if one else width
+    cusp = min(tau / (4 * strength), delta / 2 or 1) if one else width
     side = np.r_[
         _doubling(min(cusp, width), width),
         np.arange(2 * width, reach, width),

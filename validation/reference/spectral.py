@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.integrate import solve_ivp
 from scipy.sparse import block_diag, csr_array
 
 from validation.reference.coefficients import Quadrature
+from validation.reference.schedules import integrate, knots, value_at
 from validation.reference.solution import Array, Solution, atoms_and_weights
 
 PENALTIES = {
@@ -20,6 +20,7 @@ PENALTIES = {
     "huber": lambda x, delta: np.clip(x / delta, -1, 1),
     "log": lambda x, delta: np.sign(x) / (1 + abs(x) / delta),
     "mcp": lambda x, delta: np.sign(x) * np.maximum(0, 1 - abs(x) / delta),
+    "nonnegative": lambda x, _: -1.0 * (x < 0),
 }
 
 
@@ -69,49 +70,48 @@ def galerkin(
     """The solution from the Gaussian start."""
     penalty, (atoms, weights) = keys["regularizer"], atoms_and_weights(keys)
     gradient = PENALTIES.get(penalty.get("kind"), lambda x, _: penalty["function"](x))
-    mesh = Elements(
-        breaks, degree, lambda x: penalty["strength"] * gradient(x, penalty.get("scale"))
-    )
+    mesh = Elements(breaks, degree, lambda x: gradient(x, penalty.get("scale")))
     coefficients, Q0 = Quadrature(keys), np.array(keys["initial"]["overlap"], float)
-    k, x, tau = len(Q0), mesh.x, keys["tau"]
+    k, x = len(Q0), mesh.x
     covariance = np.eye(k) - Q0 @ Q0.T
     d = np.stack(np.meshgrid(*[x] * k, indexing="ij"), -1) - (atoms @ Q0.T).reshape(-1, *[1] * k, k)
     P0 = np.exp(-np.einsum("...i,ij,...j", d, np.linalg.inv(covariance), d) / 2)
     P0 /= np.sqrt(np.linalg.det(2 * np.pi * covariance))
 
-    def moments(P: Array) -> tuple[Array, Array]:
+    def pull(time: float) -> Array:
+        return value_at(keys["tau"], time, k) * value_at(penalty["strength"], time, k)
+
+    def moments(time: float, P: Array) -> tuple[Array, Array]:
+        strength = value_at(penalty["strength"], time, k)
         if k == 1:
             m = P @ mesh.tests.T
-            return (weights * m[:, 1])[None] @ atoms, np.array([[weights @ m[:, 3]]])
+            return (weights * m[:, 1])[None] @ atoms, np.array([[weights @ m[:, 3]]]) * strength
         m = mesh.tests @ P @ mesh.tests.T
         pooled = np.tensordot(weights, m, 1)
         Q = (np.stack([m[:, 1, 0], m[:, 0, 1]]) * weights) @ atoms
-        return Q, np.array([[pooled[3, 0], pooled[1, 2]], [pooled[2, 1], pooled[0, 3]]])
+        return Q, np.array([[pooled[3, 0], pooled[1, 2]], [pooled[2, 1], pooled[0, 3]]]) * strength
 
-    def rate(_: float, y: Array) -> Array:
+    def rate(time: float, y: Array) -> Array:
         densities, out = y.reshape(P0.shape), np.zeros(P0.shape)
-        A, B, noise = coefficients(*moments(densities))
+        A, B, noise = coefficients(*moments(time, densities), time)
+        c = pull(time)
         for whole, u, change in zip(densities, atoms, out, strict=True):
             for i in range(k):
                 P, target = (whole.T, change.T) if i else (whole, change)
                 carried = B[i] @ u * P
                 if k == 2:
                     carried += A[i, 1 - i] * x * P - noise[0, 1] / 2 * (mesh.slope @ P.T).T
-                target += A[i, i] * (mesh.G_x @ P) - tau * (mesh.G_phi @ P) + mesh.G @ carried
+                target += A[i, i] * (mesh.G_x @ P) - c[i] * (mesh.G_phi @ P) + mesh.G @ carried
                 target -= noise[i, i] / 2 * (mesh.K @ P)
         return out.ravel()
 
-    def frozen_jacobian(_: float, y: Array) -> csr_array:
-        A, B, noise = coefficients(*moments(y.reshape(P0.shape)))
-        shared = A.item() * mesh.G_x - tau * mesh.G_phi - noise.item() / 2 * mesh.K
+    def frozen_jacobian(time: float, y: Array) -> csr_array:
+        A, B, noise = coefficients(*moments(time, y.reshape(P0.shape)), time)
+        shared = A.item() * mesh.G_x - pull(time).item() * mesh.G_phi - noise.item() / 2 * mesh.K
         return block_diag([shared + b * mesh.G for b in atoms @ B[0]], "csc")
 
     method = {"method": "Radau", "jac": frozen_jacobian} if k == 1 else {"method": "RK45"}
-    path = solve_ivp(
-        rate, (0, times[-1]), P0.ravel(), t_eval=times, rtol=rtol, atol=rtol / 100, **method
-    )
-    if not path.success:
-        raise RuntimeError(path.message)
-    states, W = path.y.T.reshape(-1, *P0.shape), mesh.bins(edges)
-    Q, R = map(np.array, zip(*map(moments, states), strict=True))
+    path = integrate(rate, P0.ravel(), times, knots(keys), rtol=rtol, atol=rtol / 100, **method)
+    states, W = path.reshape(-1, *P0.shape), mesh.bins(edges)
+    Q, R = map(np.array, zip(*map(moments, times, states), strict=True))
     return Solution(Q, R, states @ W.T if k == 1 else W @ states @ W.T)

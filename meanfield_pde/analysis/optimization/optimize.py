@@ -82,9 +82,8 @@ def optimize(
     Dataset
         That of a fresh `solve` with the best schedules, whose problem `load_problem` gives; or of
         `solve_overlap`, for a built-in objective without a penalty. It adds `objective`, and
-        `constant_objective` from such a solve with the best constants; `knot_time` (knot); and for
-        the keys in `over`, `knot_tau` and `knot_strength` (knot, estimate), and `constant_tau` and
-        `constant_strength` (estimate).
+        `constant_objective` from such a solve with the best constants; those constants for the keys
+        in `over`, as `constant_tau` and `constant_strength` (estimate); and `knot_time` (knot).
 
     Raises
     ------

@@ -34,7 +34,6 @@ def as_dataset(best: Answer, constant: Answer, settings: Mapping[str, Any]) -> x
         "knot_time": ("knot", best.knots),
     }
     for name in (KEYS[key] for key in settings["over"]):
-        variables[f"knot_{name}"] = ("knot", "estimate"), getattr(schedules, name)(best.knots)
         variables[f"constant_{name}"] = "estimate", getattr(constants, name).last
     if best.solved is None:
         times = np.union1d(path_times(0.0, end), schedule_times(schedules, 0.0, end))

@@ -1,0 +1,213 @@
+"""`optimize` against the exact greedy rate, a known optimum, and SGD."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from scipy.integrate import quad, solve_ivp
+
+import meanfield_pde as mf
+from meanfield_pde.analysis.optimization.controls import Controls, Plan
+from meanfield_pde.analysis.optimization.objectives import MeanSquaredError
+from meanfield_pde.analysis.optimization.trials import DensityTrials
+from meanfield_pde.density.single_runs import SingleRuns
+from meanfield_pde.density.solver import Solver
+
+TAU = {"tau": (1e-3, 0.1)}
+BOTH = TAU | {"regularizer.strength": (0, 1)}
+
+
+@pytest.fixture(scope="module")
+def sparse(make_problem):
+    penalty = {"kind": "l1", "strength": 0}
+    return make_problem([0], [[0.6]], prior={"sparsity": [0.1]}, regularizer=penalty)
+
+
+@pytest.fixture(scope="module")
+def best(sparse):
+    return mf.optimize(sparse, 200, over=BOTH, knots=5)
+
+
+def greedy(q):
+    """The rate that makes dQ/dt largest for a uniform source under −x³, and that dQ/dt."""
+    psi, C = 1.2 * q**3, 15 - 18 * q**4 + 48 / 7 * q**6
+    tau = (1 - q * q) * psi / (q * C)
+    return tau, tau * (1 - q * q) * psi / 2
+
+
+@pytest.mark.parametrize(("start", "end"), [(0.6, 200), (0.6, 1000), (0.25, 3000)])
+def test_without_a_penalty_it_finds_the_greedy_rate(sparse, start, end):
+    exact = solve_ivp(lambda _, q: greedy(q)[1], (0, end), [start], rtol=1e-10, dense_output=True)
+    least = 2 - 2 * exact.y[0, -1]
+    found = mf.optimize(
+        sparse.replace({"initial.overlap": [[start]]}), end, over={"tau": (1e-4, 1)}
+    )
+    assert least <= found.objective <= 1.01 * least
+    assert found.constant_objective > 1.2 * least
+    rates = greedy(exact.sol(found.path_time.values)[0])[0]
+    assert np.median(abs(found.tau_path[:, 0] / rates - 1)) < 0.05
+
+
+def test_the_soonest_arrival_is_the_greedy_one_too(sparse):
+    soonest = quad(lambda q: 1 / greedy(q)[1], 0.6, 0.95)[0]
+    found = mf.optimize(sparse, 5000, over=TAU, objective="time_to_overlap", overlap=0.95, knots=5)
+    assert soonest <= found.objective <= 1.01 * soonest < found.constant_objective
+    arrival = mf.recovery(found, overlap=0.95).time_to_overlap.item()
+    assert found.objective == pytest.approx(arrival, rel=1e-4)
+
+
+def test_under_l1_it_matches_the_optimum_by_spectral_elements(best):
+    assert best.objective <= 0.0031
+    assert best.constant_objective == pytest.approx(0.00825, abs=5e-6)
+    assert best.constant_tau.item() == pytest.approx(0.0187, rel=0.01)
+    assert best.constant_strength.item() == pytest.approx(0.91, rel=0.02)
+    assert "local" in best.note
+
+
+def test_it_reports_a_fresh_solve_of_schedules_within_the_bounds(best, tmp_path):
+    mf.save(best, tmp_path / "best.nc")
+    problem = mf.load_problem(tmp_path / "best.nc")
+    fresh = mf.solve(problem, [200])
+    assert best.marginal.equals(fresh.marginal)
+    assert best.objective == pytest.approx(mf.recovery(fresh).mse.item(), rel=1e-9)
+    keys = problem.to_dict()
+    for table, (low, high) in zip((keys["tau"], keys["regularizer"]["strength"]), BOTH.values(), strict=True):
+        assert table["times"] == best.knot_time.values.tolist()
+        assert len(table["values"]) == 5
+        assert low <= min(table["values"]) < max(table["values"]) <= high
+
+
+def test_sgd_confirms_the_gain(best):
+    sgd = mf.simulate(mf.load_problem(best), [200], n=2000, runs=12)
+    errors = mf.recovery(sgd).mse.values.ravel()
+    gaps = abs(errors.mean() - np.array([best.objective, best.constant_objective]))
+    assert gaps[0] < 4 * errors.std(ddof=1) / np.sqrt(len(errors)) < gaps[1]
+
+
+def test_a_run_from_a_knot_gives_the_slope_that_whole_runs_give(sparse):
+    general = sparse.replace({"regularizer.strength": 1})
+    solver, controls = Solver(general, None, None), Controls(BOTH, general, 60)
+    runs = SingleRuns(solver.methods, solver.equation, 1e-3, 60)
+    trials = DensityTrials(controls, MeanSquaredError(), runs, None)
+    plan = Plan(np.array([0.0, 20, 45, 60]), np.tile([-3.5, 0.5], (4, 1)))
+
+    def moved(step):
+        return plan._replace(levels=plan.levels + np.outer([0, 0, 1, 0], [0, step]))
+
+    base = trials.run(plan, 2.1)
+    assert trials.run(plan, 2.1, base, 20).objective == base.objective
+    slope = (trials.run(moved(1e-7), 2.1, base, 20).objective - base.objective) / 1e-7
+    above, below = (trials.run(moved(step), 4.2).objective for step in (0.01, -0.01))
+    assert slope == pytest.approx((above - below) / 0.02, rel=0.01)
+
+
+def test_each_estimate_may_have_its_own_schedule(make_problem):
+    """Estimates on sources of their own do not meet, so each has its lone optimum."""
+    two = make_problem([1, 0], 0.6 * np.eye(2))
+    shared, each = (
+        mf.optimize(two, 300, over={"tau": bounds}, knots=3)
+        for bounds in ((1e-3, 1), [(1e-3, 1)] * 2)
+    )
+    alone = [mf.optimize(make_problem([b], [[0.6]]), 300, over={"tau": (1e-3, 1)}) for b in (1, 0)]
+    least = np.mean([one.objective for one in alone])
+    assert least < each.objective < shared.objective
+    assert each.objective < 1.1 * least
+    np.testing.assert_allclose(each.constant_tau, [one.constant_tau[0] for one in alone], rtol=0.1)
+    assert shared.constant_tau[0] == shared.constant_tau[1]
+
+
+def test_a_users_function_of_the_result(sparse):
+    """It is 0 for τ = 0.02, and for any other schedule that ends on the same Q."""
+    problem = sparse.replace({"regularizer.strength": 0.2})
+    target = mf.solve(problem.replace(tau=0.005), [20]).Q.item()
+
+    def miss(result):
+        assert result.marginal.sizes["time"] == 2
+        return (result.Q[-1] - target) ** 2
+
+    found = mf.optimize(
+        problem, [10, 20], over={"tau": (1e-3, 0.01)}, objective=miss, knots=[0, 20]
+    )
+    assert found.constant_tau.item() == pytest.approx(0.005, rel=0.01)
+    assert found.objective < 1e-7
+    assert (found.strength_path == 0.2).all()
+    assert "constant_strength" not in found
+
+
+@pytest.mark.parametrize(
+    ("changes", "keywords"),
+    [
+        ({"prior": {"kind": "gaussian", "sparsity": [0.3, 0.3]}}, {"method": "marginals"}),
+        ({"tau": lambda t: 0.05 / (1 + t / 20)}, {"method": "pairs"}),
+    ],
+)
+def test_the_closures_a_continuous_prior_and_a_function_beside(problem, changes, keywords):
+    problem, over = problem.replace(changes), {"regularizer.strength": (0, 0.4)}
+    found = mf.optimize(problem, 10, over=over, knots=2, **keywords)
+    own = mf.recovery(mf.solve(problem, 10, **keywords)).mse.mean()
+    assert found.objective <= found.constant_objective + 1e-5 < own
+    assert json.loads(found.settings)["method"] == keywords["method"]
+
+
+def test_it_goes_on_from_the_problems_own_schedule(sparse):
+    first = mf.optimize(sparse, 1000, over=TAU, knots=3)
+    second = mf.optimize(mf.load_problem(first), 1000, over=TAU, knots=4)
+    assert second.objective < first.objective
+
+
+def test_an_overlap_out_of_reach_is_said_to_be(sparse):
+    with pytest.warns(mf.AccuracyWarning, match="no schedule .* by t = 20"):
+        found = mf.optimize(sparse, 20, over=TAU, objective="time_to_overlap", knots=2)
+    assert found.objective == np.inf
+    assert found.tau_path[0, 0] == pytest.approx(greedy(0.6)[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("stop", "message"),
+    [(lambda: signal.raise_signal(signal.SIGINT), "interrupted"), (lambda: 1 / 0, "ZeroDivision")],
+)
+def test_a_stop_keeps_the_best_so_far(sparse, stop, message, tmp_path):
+    seen = []
+
+    def error(result):
+        if len(seen) == 25:
+            stop()
+        seen.append(2 - 2 * result.Q.item())
+        return seen[-1]
+
+    with pytest.raises(mf.RunError, match=message) as caught:
+        mf.optimize(sparse, 30, over=TAU, objective=error)
+    mf.save(partial := caught.value.partial, tmp_path / "partial.nc")
+    assert partial.objective == pytest.approx(min(seen), abs=1e-6)
+    again = mf.solve_overlap(mf.load_problem(tmp_path / "partial.nc"), 30)
+    assert 2 - 2 * again.Q.item() == pytest.approx(min(seen), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"over": {}}, "over = {}: give keys with their bounds"),
+        ({"over": {"strength": (0, 1)}}, "one of 'tau', 'regularizer.strength'"),
+        ({"over": {"tau": (0, 0.1)}}, "bounds above 0"),
+        ({"over": {"tau": (0.1, 0.01)}}, "lower bound first"),
+        ({"over": {"tau": 0.1}}, r"give \(lower, upper\)"),
+        ({"over": {"tau": (0.1, np.inf)}}, "finite"),
+        ({"over": {"tau": (0.1, 0.1)}}, "nothing may vary"),
+        ({"objective": "auc"}, "objective = 'auc'"),
+        ({"objective": lambda result: result.marginal}, "return one real number"),
+        ({"objective": "time_to_overlap", "overlap": 0.5}, "starts with that"),
+        ({"knots": 1}, "knots = 1"),
+        ({"knots": [0, 30]}, "none after the last time"),
+        ({"times": 0}, "give a later time"),
+        ({"tol": 2}, "tol = 2"),
+    ],
+)
+def test_bad_input_is_refused(sparse, keywords, message):
+    with pytest.raises(mf.InputError, match=message):
+        mf.optimize(sparse, **{"times": 20, "over": TAU} | keywords)
+
+
+def test_a_strength_needs_a_penalty(sparse):
+    with pytest.raises(mf.InputError, match="no regularizer"):
+        mf.optimize(sparse.replace(regularizer=None), 20, over=BOTH)

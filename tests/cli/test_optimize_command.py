@@ -1,0 +1,51 @@
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import meanfield_pde as mf
+from meanfield_pde.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _problem_file(_scratch_folder, pytestconfig):
+    shutil.copy(pytestconfig.rootpath / "examples/sparse-l1.toml", "p.toml")
+
+
+def run(line, status=0):
+    outcome = CliRunner().invoke(main, line.split())
+    assert outcome.exit_code == status, outcome.output
+    return outcome.output
+
+
+def test_it_prints_the_schedules_as_a_problem_file_takes_them():
+    options = "--set regularizer=none --times 100 --knots 0,30,100"
+    printed = run(f"optimize p.toml {options} --over tau=[0.001,0.1],[0.001,0.05] -o best.nc")
+    best = mf.load("best.nc")
+    constants, tables = (tomllib.loads(line) for line in printed.splitlines() if line[:3] == "tau")
+    assert constants["tau"] == best.constant_tau.values.tolist()
+    assert tables["tau"] == mf.load_problem(best).to_dict()["tau"]
+    assert tables["tau"]["times"] == [0, 30, 100]
+    assert f"mse = {best.objective.item():.6g}" in printed
+    assert "local" in printed
+
+    run("optimize best.nc --knots 4 -o better.nc")
+    assert mf.load("better.nc").objective < best.objective
+    run("overlap best.nc -o again.nc")
+    assert mf.load("again.nc").Q.equals(best.Q)
+    run("plot best.nc -o best.png")
+    assert Path("best.png").stat().st_size > 10_000
+
+
+def test_a_sweep_of_it_takes_bounds():
+    options = "--set regularizer=none --times 50 --knots 2 --workers 1 --bounds tau=0.001,0.1"
+    printed = run(f"sweep p.toml --call optimize --over sources.1.beta=0,1 {options} -o s.nc")
+    swept = mf.load("s.nc")
+    assert "constant_objective" in printed
+    assert swept.objective[1] < swept.objective[0] < swept.constant_objective[0]
+
+
+def test_without_bounds_nothing_may_vary():
+    assert "--bounds tau=0.001,0.1" in run("optimize p.toml", status=2)
