@@ -15,10 +15,11 @@ from meanfield_pde._support.arrays import Integers
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.density_ending import Aim, DensityEnding
 from meanfield_pde.analysis.ending import Ending, held_sources
+from meanfield_pde.analysis.last_values import keys_of_estimates
 from meanfield_pde.analysis.rest import Rest
 from meanfield_pde.model.problem import Problem
 
-_ODD_SCORES = "x^3", "tanh"
+_ODD_SCORES = "x^3", "x", "tanh"
 
 
 class Block(NamedTuple):
@@ -60,6 +61,7 @@ def _restricted(problem: Problem, estimates: Integers, sources: Integers) -> Pro
             "sources": [tables[source] for source in sources],
             "prior": {"atoms": atoms, "weights": np.bincount(merged, problem.prior.weights)},
             "initial.overlap": problem.initial.overlap[np.ix_(estimates, sources)],
+            **keys_of_estimates(problem, estimates),
         }
     )
 

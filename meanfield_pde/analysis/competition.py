@@ -25,11 +25,13 @@ def competition(
 ) -> xr.Dataset:
     """Follow the problem's start until each estimate's outcome is certain.
 
-    Without a penalty this follows the overlap ODE, and with one the density.
+    Without a penalty this follows the overlap ODE, and with one the density. It follows the
+    schedules of τ and λ too, and nothing counts as certain before their last change.
 
     Parameters
     ----------
     problem : Problem
+        τ and λ may be tables, but not functions of t, which have no last value.
     level : float
         The size of overlap that counts as arriving, between 0 and 1.
     method : {"auto", "joint", "pairs", "marginals"}
@@ -99,5 +101,5 @@ def competition(
                 progress_bar("competition", runs.most_runs, progress) as bar,
             ):
                 end = runs.refined(lambda: bar.update(1))
-    end.warn(problem.tau)
+    end.warn(problem)
     return result(end)

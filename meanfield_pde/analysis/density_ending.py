@@ -12,6 +12,7 @@ import numpy as np
 
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.ending import Ending, Milestones, checked_share
+from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.rest import Rest
 from meanfield_pde.analysis.settling import LostState, Settling
 from meanfield_pde.density.methods import chosen_method
@@ -29,6 +30,7 @@ _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the err
 _SPARE_RUNGS = 2  # beyond those that `tol` ordinarily needs
 _NOISE = 4e-2  # in Q at rest, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
+_FADED = 1e-10  # an overlap that the grids' rounding may outweigh
 _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
@@ -105,6 +107,8 @@ class DensityEnding:
         for rung in range(self._aim.rungs):
             try:
                 runs = [*runs[-1:], self._run(rung)]
+                if len(runs) > 1 and all(run.ending.shortfall for run in runs):
+                    return runs[-1].ending  # no resolution recovers what rounding has lost
                 gap = _gap(*runs) if len(runs) > 1 else np.inf
                 error, last_gap = _error(runs[-1], gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
@@ -145,7 +149,7 @@ class DensityEnding:
         return error
 
     def _failure(self, cause: str) -> RunError:
-        return RunError(f"The density at tau = {self._problem.tau:g} stopped because {cause}.")
+        return RunError(f"The density at {last_rates(self._problem)} stopped because {cause}.")
 
     @cached_property
     def _lost(self) -> LostState:
@@ -153,18 +157,22 @@ class DensityEnding:
 
     def _run(self, rung: int, cruder: bool = False) -> _Run:
         resolution, equation = _resolution(rung), self._runs.equation
-        horizon, noise = _HORIZON / equation.forgetting_rate(), _NOISE * resolution**-6
+        since, noise = equation.schedules.settles_at, _NOISE * resolution**-6
+        horizon = since + _HORIZON / equation.forgetting_rate()
         error = np.inf
         while np.isinf(error):
             method = self._runs.method_at(resolution)
             method = (cruder and method.cruder()) or method
-            watch = Settling(method.equation, self._lost, noise, self._aim.tol)
+            watch = Settling(method.equation, self._lost, noise, self._aim.tol, since)
             path, error = run_until(method, watch.is_settled, horizon), method.review()
         steps, seen = path.times, Milestones(equation.initial_overlap, self._aim.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
         rest = Rest.UNDECIDED if steps[-1] == horizon else Rest.STABLE
         ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
+        if since:
+            is_free = ~np.isin(np.arange(self._problem.p) + 1, ending.source)
+            ending = seen.doubted(ending, _FADED, self._lost.repels[:, is_free].any(axis=1))
         return _Run(ending, path, rung)
 
 

@@ -10,10 +10,12 @@ from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import positive_number, refusal
+from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
 
 FORGOTTEN = 1e-3
@@ -41,7 +43,7 @@ class Ending(NamedTuple):
     def recovered(self) -> int:
         return len(set(self.source) - {0})
 
-    def warn(self, tau: float, stacklevel: int = 2) -> None:
+    def warn(self, problem: Problem, stacklevel: int = 2) -> None:
         """At the line that is `stacklevel` frames up from the caller's."""
         message = self.shortfall
         if self.rest is Rest.UNDECIDED:
@@ -50,7 +52,8 @@ class Ending(NamedTuple):
                 "their values then stand for the final ones."
             )
         if message:
-            warnings.warn(f"At tau = {tau:g} {message}", AccuracyWarning, stacklevel=stacklevel + 1)
+            message = f"At {last_rates(problem)} {message}"
+            warnings.warn(message, AccuracyWarning, stacklevel=stacklevel + 1)
 
 
 def checked_share(name: str, value: Any, remedy: str) -> float:
@@ -74,6 +77,7 @@ class Milestones:
     def __init__(self, start: Floats, level: float) -> None:
         self._Q, self._peak, self._level = start, abs(start), level
         self._arrival = np.where(self._peak >= level, 0.0, np.nan)
+        self._first = self._least = self._peak.max(axis=1)  # of each estimate's largest overlap
 
     def watch(self, curve: Callable[[Floats], Floats], times: Floats) -> None:
         """The next stretch of Q, at `times` that are close enough to show its shape."""
@@ -83,6 +87,7 @@ class Milestones:
 
         Q = curve(times)
         self._Q, self._peak = Q[-1], np.maximum(self._peak, abs(Q).max(axis=0))
+        self._least = np.minimum(self._least, abs(Q).max(axis=2).min(axis=0))
         for i, j in np.argwhere(np.isnan(self._arrival) & (self._peak >= self._level)):
             past = np.argmax(abs(Q[:, i, j]) >= self._level)
             around = times[past - 1 : past + 1]
@@ -98,6 +103,17 @@ class Milestones:
         arrival = np.where(source > 0, self._arrival[np.arange(len(Q)), source - 1], np.nan)
         return Ending(Q, source, runaway, arrival, self._peak, rest, time, change)
 
+    def doubted(self, end: Ending, floor: float, may_grow: Flags) -> Ending:
+        """A schedule may take an estimate below the run's accuracy, `floor`, and then favour it."""
+        grows = may_grow | (abs(end.Q).max(axis=1) > FORGOTTEN)
+        if not (lost := grows & (self._least < floor) & (self._first > 0)).any():
+            return end
+        shortfall = (
+            f"the outcome is uncertain, because the overlaps of estimate {lost.argmax() + 1} fell "
+            f"below {floor:g}, from where they can grow again."
+        )
+        return end._replace(error=np.inf, shortfall=shortfall)
+
 
 def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1e-10) -> Ending:
     """Follow the ODE until the overlaps rest."""
@@ -107,7 +123,8 @@ def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1
 
     trajectory = OverlapTrajectory(equation, tolerance)
     seen = Milestones(equation.initial_overlap, level)
-    slowest = 1 / equation.forgetting_rate()
-    rest = until_rest(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch)
+    slowest, since = 1 / equation.forgetting_rate(), equation.schedules.settles_at
+    rest = until_rest(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
-    return seen.ending(rest, trajectory.time, trajectory.change, none, none)
+    end = seen.ending(rest, trajectory.time, trajectory.change, none, none)
+    return seen.doubted(end, tolerance, none | (rest is Rest.SADDLE)) if since else end

@@ -106,13 +106,13 @@ def _with_penalty(problem: Problem, holding: Holding, plain: Row) -> Row:
     tau, penalty = problem.tau, problem.regularizer
     if penalty is None:
         held_at = None if np.isnan(plain["stable_overlap"]) else 0.0
-        return {"critical_strength": holding.critical_factor(tau, held_at), "runaway": False}
+        return {"critical_strength": holding.critical_strength(tau, held_at), "runaway": False}
 
     state, critical = _fold(holding, tau, penalty.strength)
     return {
         "critical_tau": critical,
         **_overlaps([state.threshold, state.overlap] if state else []),
         "wrong_sign": plain["wrong_sign"] and not critical,
-        "critical_strength": holding.critical_factor(tau, penalty.strength if state else None),
+        "critical_strength": holding.critical_strength(tau, penalty.strength if state else None),
         "runaway": bool(state and state.runaway),
     }

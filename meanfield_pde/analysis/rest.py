@@ -14,11 +14,14 @@ from meanfield_pde.equations.trajectory import Segment, Trajectory
 
 # Of the slowest mode, in which nothing may move. A growing one gets time to show a tiny offset.
 _E_FOLDS_OF_DECAY, _E_FOLDS_OF_GROWTH = 4, 12
+# What counts as no rate and no motion at the horizon. In the wake of a fold both are far larger.
+_NO_E_FOLDS, _NO_CHANGE = 0.1, 1e-7
 
 
 class Rest(Enum):
     STABLE = auto()
     SADDLE = auto()  # which a start with an exact symmetry can reach
+    NEUTRAL = auto()  # on a continuum of rests, as where rotations leave the equation alone
     RUNAWAY = auto()
     UNDECIDED = auto()  # at the horizon
 
@@ -29,17 +32,24 @@ def until_rest(
     horizon: float,
     tolerance: float,
     watch: Callable[[Segment], object] = lambda _: None,
+    since: float = 0.0,
 ) -> Rest:
     """Double the time from `first`, until its second half changes no more than `tolerance`.
 
-    `watch` sees each segment on the way.
+    All times count from `since`, when the equation stops changing. `watch` sees each segment.
     """
-    end = first
-    while end < 2 * horizon:
-        span = end - trajectory.time
+
+    def advance(end: float) -> None:
         for segment in trajectory.advance(end):
             poll()
             watch(segment)
+
+    if since:
+        advance(since)
+    end, is_neutral = first, False
+    while end < 2 * horizon:
+        span, is_neutral = since + end - trajectory.time, False
+        advance(since + end)
         if end > first and trajectory.running_away:
             return Rest.RUNAWAY
         if trajectory.change <= tolerance:
@@ -48,5 +58,6 @@ def until_rest(
                 return Rest.STABLE
             if e_folds >= _E_FOLDS_OF_GROWTH:
                 return Rest.SADDLE
+            is_neutral = abs(e_folds) <= _NO_E_FOLDS and trajectory.change <= _NO_CHANGE
         end *= 2
-    return Rest.UNDECIDED
+    return Rest.NEUTRAL if is_neutral else Rest.UNDECIDED

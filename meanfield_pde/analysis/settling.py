@@ -8,6 +8,9 @@ Each of them either
 - forgets: they have died away, or are small and fall far faster than the data pull them back; or
 - escapes: the drift far out points outward, and no overlap rises. Also, either they are small and
   fall towards a state that cannot hold the norm, or the norm has long been leaving.
+
+Where Ψ has a linear part, a tiny overlap may grow, and motion may be far slower than the data's
+pull. There no overlap may creep either: move one way, by more than a small share of its own size.
 """
 
 from bisect import bisect_right
@@ -20,7 +23,8 @@ from meanfield_pde.analysis.ending import FORGOTTEN, Flags
 from meanfield_pde.density.method import State
 from meanfield_pde.equations.protocol import Coefficients, Equation
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.equilibrium.linear_pull import LinearPull
+from meanfield_pde.model.problem import Problem, schedules_of
 
 _E_FOLDS_OF_REST, _E_FOLDS_OF_ESCAPE = 4, 12
 _FAR = 4.0  # beyond the largest entry of any atom
@@ -28,20 +32,34 @@ _ESCAPED = 0.05  # the share of the norm out there that counts as leaving
 _SMALL, _FALL = 0.25, 0.8  # an overlap, and what is left of it as the time doubles
 _NO_RISE = 0.02  # of an estimate's largest overlap
 _STILL_TO_COME = 3  # times the change over the second half of the time, of a drift like 1/√t
+_NIL = 1e-12  # an overlap that only rounding moves
+_SMALL_OVERLAP = 1e-4  # at which G is linear
 
 
 class LostState(NamedTuple):
     """That of an estimate without any overlap."""
 
     is_fixed: bool  # whether it gains none, from the penalty or from the other estimates
-    runs_away: bool
+    runs_away: Flags  # (k,), at the last τ and λ
+    repels: Flags  # (k, p): whether a lone estimate's small overlap with that source grows
+    is_pulled: bool  # whether Ψ has a linear part that draws it to some source
 
     @classmethod
     def of(cls, problem: Problem) -> "LostState":
         family = GibbsFamily(problem)
         C = family.score_moments(np.zeros((2, problem.p)))[1]
         is_alone = problem.k == 1 or abs(C[0, 1]) < 1e-8 * C[0, 0]  # else they share noise
-        return cls(family.is_odd and is_alone, bool(family(np.zeros(problem.p)).runaway))
+        pulling = np.flatnonzero(LinearPull(problem)() > 0)
+        runs_away, repels = np.zeros(problem.k, bool), np.zeros((problem.k, problem.p), bool)
+        rates, strengths = (each.last for each in schedules_of(problem))
+        for i in range(problem.k):
+            family.tau, family.strength = rates[i], strengths[i]
+            lost = family(np.zeros(problem.p))
+            runs_away[i] = lost.runaway
+            for source in pulling:
+                nudged = family(_SMALL_OVERLAP * np.eye(problem.p)[source])
+                repels[i, source] = (nudged.overlap - lost.overlap)[source] > _SMALL_OVERLAP
+        return cls(family.is_odd and is_alone, runs_away, repels, bool(len(pulling)))
 
 
 class _Look(NamedTuple):
@@ -51,9 +69,15 @@ class _Look(NamedTuple):
 
 
 class Settling:
-    """Watches one run, whose Q may jitter by `noise` at rest. `tol` is asked of the overlaps."""
+    """Watches one run, whose Q may jitter by `noise` at rest. `tol` is asked of the overlaps.
 
-    def __init__(self, equation: Equation, lost: LostState, noise: float, tol: float) -> None:
+    Its time counts from `since`, when τ and λ take their last values.
+    """
+
+    def __init__(
+        self, equation: Equation, lost: LostState, noise: float, tol: float, since: float
+    ) -> None:
+        self._since = since
         self._equation, self._lost, self._noise, self._tol = equation, lost, noise, tol
         self._far = abs(equation.atoms).max() + _FAR
         walls = 100 * self._far * np.array([-1.0, 1.0])
@@ -65,8 +89,10 @@ class Settling:
 
     def is_settled(self, state: State, coefficients: Coefficients) -> bool:
         """After the step that led to `state`."""
+        if state.time <= self._since:
+            return False
         self._look_at(state, coefficients)
-        if (first := bisect_right(self._times, state.time / 2) - 1) < 0:
+        if (first := bisect_right(self._times, (self._since + state.time) / 2) - 1) < 0:
             return False
         Q, outward, escaped = map(np.array, zip(*self._looks[first:], strict=True))
         before, size = abs(Q[[0, -1]]).max(axis=2) + 1e-300
@@ -78,10 +104,13 @@ class Settling:
 
         rise = (abs(Q[-1]) - abs(Q).min(axis=0)).max(axis=1)
         has_peaked = rise <= self._noise + _NO_RISE * size
-        sinks = size < np.minimum(_SMALL, _FALL * before - self._noise)
-        is_gone = (size <= min(FORGOTTEN, self._tol / 3)) & (damping >= 1)
+        creep, gone = self._creep(Q), min(FORGOTTEN, self._tol / 3)
+        has_peaked &= creep.max(axis=1) <= _NO_RISE
+        repels = self._lost.repels.any(axis=1)
+        sinks = (size < np.minimum(_SMALL, _FALL * before - self._noise)) & ~repels
+        is_gone = (size <= gone) & (damping >= np.where(repels, _E_FOLDS_OF_REST, 1))
         fades = self._lost.is_fixed & sinks & (2 * pull < np.log(before / size))
-        self.forgets = has_peaked & (is_gone | fades)
+        self.forgets = has_peaked & (is_gone | fades) & (creep.max(axis=1) <= self._noise)
         leaves = escaped.all(axis=0) & (e_folds >= _E_FOLDS_OF_ESCAPE)
         escapes = outward.all(axis=0) & has_peaked & (leaves | (sinks & self._lost.runs_away))
         self.runaway = escapes | (self.forgets & self._lost.runs_away)
@@ -91,8 +120,16 @@ class Settling:
         still = max(self._noise, self._tol / (1 + _STILL_TO_COME)) if drifts else self._noise
         moved, others = np.ptp(Q, axis=0).max(axis=1), ~(self.forgets | escapes)
         rests = (moved <= still) & (e_folds >= _E_FOLDS_OF_REST) & ~outward[-1]
+        rests &= (np.where(abs(Q[-1]) > gone, abs(creep), creep) <= still).all(axis=1)
         self.change = float(moved[others].max(initial=0)) * (_STILL_TO_COME if drifts else 1)
         return bool(rests[others].all())
+
+    def _creep(self, Q: Floats) -> Floats:
+        """Each overlap's e-folds of growth over the later of these looks, if it moved one way."""
+        if not self._lost.is_pulled:
+            return np.zeros(Q.shape[1:])
+        steps = np.diff(np.log(abs(Q[(len(Q) - 1) // 2 :]) + _NIL), axis=0)
+        return np.asarray(steps.sum(axis=0) * (np.ptp(np.sign(steps), axis=0) == 0))
 
     def _look_at(self, state: State, coefficients: Coefficients) -> None:
         A, _, _, weight = coefficients

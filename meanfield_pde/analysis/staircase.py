@@ -97,7 +97,7 @@ def staircase(
         try:
             for tau in rates[::-1]:  # the cheapest first
                 ends.insert(0, runs.ending(tau))
-                ends[0].warn(tau)
+                ends[0].warn(problem.replace(tau=tau))
                 bar.update(1)
             tau_max, error = runs.largest(rates, [end.recovered == problem.k for end in ends])
         except RunError as stop:

@@ -137,7 +137,7 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
     end = _outcomes(problem, solver)
     if end.runaway.any():
-        end.warn(problem.tau, stacklevel=3)
+        end.warn(problem, stacklevel=3)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
         return _Reached(Rest.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
 

@@ -33,7 +33,9 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         for (x, probability, _), weight in zip(family.rules(state), state.weights, strict=True):
             norm[branch] += weight * probability @ x**2
             if penalty:
-                R[branch] += weight * probability @ (x * penalty(x))
+                R[branch] += (
+                    weight * probability @ (x * family.strength * penalty.at_unit_strength(x))
+                )
 
     laws = [ClassDensities(family, state) for _, state in steady]
     fine_axis = fine_edges(law.cells for law in laws)

@@ -19,7 +19,7 @@ from meanfield_pde.errors import AccuracyWarning
 
 _TAU_OCTAVES = np.arange(6, -14, -1.0)  # about the source's `tau_scale`
 _STRENGTH_OCTAVES = np.arange(10, -15, -1.0)  # about 1
-_FAINTEST = 2.0**-40  # a factor that stands for no penalty
+_FAINTEST = 2.0**-40  # a strength that stands for no penalty
 _TIE = 1e-7
 _PRIOR_TOL = 1e-3
 
@@ -33,7 +33,7 @@ class HeldState(NamedTuple):
 class Holding:
     """A source is held by a stable state in which no other source has a larger overlap.
 
-    The methods set τ and the penalty's factor on `family` as they need them.
+    The methods set τ and λ on `family` as they need them.
     """
 
     def __init__(self, family: GibbsFamily, lone: LoneSource, source: int) -> None:
@@ -46,9 +46,9 @@ class Holding:
         self._branches = [Branch(family, source, side) for side in sides]
         self._never_lost = self._is_pushed and _leads_at_large_tau(family, source)
 
-    def state(self, tau: float, factor: float) -> HeldState | None:
+    def state(self, tau: float, strength: float) -> HeldState | None:
         """The one of largest overlap; under an odd φ, on the side that is best without it."""
-        self._resolve_prior(tau, factor)
+        self._resolve_prior(tau, strength)
         best = None
         for state in filter(None, map(self._state_on, self._branches)):
             if self._family.is_odd:
@@ -57,33 +57,33 @@ class Holding:
                 best = state
         return best
 
-    def critical_tau(self, factor: float, held_at: float | None) -> float:
+    def critical_tau(self, strength: float, held_at: float | None) -> float:
         """The largest τ at which the source is held; 0 if there is none."""
         if self._never_lost:
             return np.inf
-        margin = cache(lambda x: self._margin(self._scale * 2**x, factor))
+        margin = cache(lambda x: self._margin(self._scale * 2**x, strength))
         known = None if held_at is None else np.log2(held_at / self._scale)
         octaves = _with(_TAU_OCTAVES, known)
         while margin(octaves[0]) > 0 and octaves[0] < 40:  # a very sparse source outlasts these
             octaves = np.append(octaves[0] + 1, octaves)
         tau = float(self._scale * 2 ** _last_positive(margin, octaves, known))
-        return self.critical_tau(factor, held_at) if self._resolve_prior(tau, factor) else tau
+        return self.critical_tau(strength, held_at) if self._resolve_prior(tau, strength) else tau
 
-    def critical_factor(self, tau: float, held_at: float | None) -> float:
-        """The largest factor on the penalty at which the source is held; NaN if there is none."""
+    def critical_strength(self, tau: float, held_at: float | None) -> float:
+        """The largest λ at which the source is held; NaN if there is none."""
         margin = cache(lambda x: self._margin(tau, 2**x))
         known = None if held_at is None else np.log2(max(held_at, _FAINTEST))
-        factor = float(2 ** _last_positive(margin, _with(_STRENGTH_OCTAVES, known), known))
-        if self._resolve_prior(tau, factor):
-            return self.critical_factor(tau, held_at)
-        return factor or np.nan
+        strength = float(2 ** _last_positive(margin, _with(_STRENGTH_OCTAVES, known), known))
+        if self._resolve_prior(tau, strength):
+            return self.critical_strength(tau, held_at)
+        return strength or np.nan
 
-    def _resolve_prior(self, tau: float, factor: float) -> bool:
+    def _resolve_prior(self, tau: float, strength: float) -> bool:
         """Whether the integral over the prior was too rough for these values."""
-        self._family.tau, self._family.factor = tau, factor
+        self._family.tau, self._family.strength = tau, strength
         axis = np.eye(self._family.problem.p)[self._source]
         overlaps = (branch.side * size * axis for branch in self._branches for size in SIZES[6:-1])
-        return 0 < tau * factor < np.inf and self._family.resolve_prior(overlaps, _PRIOR_TOL)
+        return 0 < tau * strength < np.inf and self._family.resolve_prior(overlaps, _PRIOR_TOL)
 
     def _state_on(self, branch: Branch) -> HeldState | None:
         crossings = branch.crossings()
@@ -113,9 +113,9 @@ class Holding:
         tie = _TIE if self._never_lost or not self._is_pushed else -_TIE
         return float(own / max(rival, 1e-300) - 1 + tie)
 
-    def _margin(self, tau: float, factor: float) -> float:
+    def _margin(self, tau: float, strength: float) -> float:
         """Positive while the source is held. It passes through 0 at a fold."""
-        self._family.tau, self._family.factor = tau, factor
+        self._family.tau, self._family.strength = tau, strength
         margin = -1.0
         for branch in self._branches:
             excess = cache(branch.excess)  # at a fold, a second look may round to the other sign

@@ -1,7 +1,7 @@
 """The densities that are at rest under frozen coefficients, for one estimate.
 
 Given Q, the coefficients B and D are known, and P_a ∝ exp(a x²/2 + b·u_a x − t Φ(x)) with b = B/D
-and t = τ/D. The multiplier a = A/D is fixed by E x² = 1. A steady state is a Q that this density
+and t = τλ/D. The multiplier a = A/D is fixed by E x² = 1. A steady state is a Q that this density
 gives back as its own overlap.
 """
 
@@ -38,11 +38,14 @@ class GibbsState(NamedTuple):
 
 
 class GibbsFamily:
-    """The map from Q (p,) to its density. `tau` and the penalty's `factor` may be changed."""
+    """The map from Q (p,) to its density.
+
+    `tau` and `strength` begin as the first estimate's last values, and may be changed.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.tau, self.factor = problem, problem.tau, 1.0
-        equation = OnlineICA(problem)
+        self.problem, equation = problem, OnlineICA(problem)
+        self.tau, self.strength = (float(each.last[0]) for each in equation.schedules)
         equation.forgetting_rate()  # refuses a score without diffusion
         self.score_moments = equation.score_moments
         self.potential = potential(problem.regularizer)
@@ -76,7 +79,7 @@ class GibbsFamily:
     def resolve_prior(self, overlaps: Iterable[Floats], tol: float) -> bool:
         """Refine the rule for a law until a finer one agrees, far within `tol`; true if it changed.
 
-        It is tried on those of the `overlaps` that are nearly at rest, at the present τ and factor.
+        It is tried on those of the `overlaps` that are nearly at rest, at the present τ and λ.
         """
         if self.problem.prior.law is None or self.problem.regularizer is None:
             return False  # without a penalty, x is linear in u
@@ -105,7 +108,7 @@ class GibbsFamily:
         """b and t. A search may step outside the unit ball, where they keep their last values."""
         psi, C = self.score_moments(Q[None] / max(1.0, float(Q @ Q) ** 0.5))
         tau_over_D = 2 / (self.tau * float(C[0, 0]))
-        return tau_over_D * psi[:, 0], tau_over_D * self.factor
+        return tau_over_D * psi[:, 0], tau_over_D * self.strength
 
     def __call__(self, Q: Floats) -> GibbsState:
         return self._state(Q, *self.fields(Q))

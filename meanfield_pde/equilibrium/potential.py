@@ -30,13 +30,13 @@ class Potential(NamedTuple):
 
 
 def potential(regularizer: Regularizer | None) -> Potential:
-    """Φ with Φ(0) = 0."""
+    """Φ at unit strength, with Φ(0) = 0."""
     if regularizer is None:
         return Potential(_OCTAVES[-1] * np.array([-1.0, 1.0]), np.zeros((1, 1)), 0.0)
 
     def phi(x: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.asarray(regularizer(x), float)
+            return np.asarray(regularizer.at_unit_strength(x), float)
 
     # Nothing lives beyond a wall, and φ may overflow there.
     tame = np.maximum(abs(phi(-_OCTAVES)), abs(phi(_OCTAVES))) < _STEEPEST

@@ -37,7 +37,7 @@ def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
     )
     rates, loads = [], []
     for atom, rule in enumerate(family.rules(state._replace(atoms=atoms))):
-        rate, load = _modes(rule, penalty(rule[0]) if penalty else None)
+        rate, load = _modes(rule, penalty.at_unit_strength(rule[0]) if penalty else None)
         load *= np.sqrt(weights[atom])
         rates.append(rate)
         loads.append(np.column_stack([np.outer(load[:, 0], atoms[atom]), load[:, 1:]]))
@@ -60,7 +60,8 @@ def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
     stiffness = stiffness - np.outer(push, push) / (square @ push)
     allowed = null_space(square[None])
     operator = allowed.T @ stiffness @ (feedback - np.eye(len(load))) @ allowed
-    return float(family.tau / state.t * np.linalg.eigvals(operator).real.max())
+    D = family.tau**2 * family.score_moments(Q[None])[1][0, 0] / 2
+    return float(D * np.linalg.eigvals(operator).real.max())
 
 
 def _modes(rule: Floats, phi: Floats | None) -> tuple[Floats, Floats]:

@@ -1,0 +1,66 @@
+"""The constant τ and λ that a question about steady states is put to."""
+
+import json
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.errors import InputWarning
+from meanfield_pde.model.problem import Problem, schedules_of
+from meanfield_pde.model.schedules import Schedule
+from meanfield_pde.storage.record import problem_attributes
+
+_KEYS = "tau", "regularizer.strength"
+
+
+class LastValues(NamedTuple):
+    given: Problem
+    problem: Problem  # with each schedule's last values from t = 0 on
+    changes: dict[str, Any]  # that make it from the given one
+
+    @classmethod
+    def of(cls, given: Problem) -> "LastValues":
+        pairs = zip(_KEYS, schedules_of(given), strict=True)
+        changes = {key: as_entry(schedule.last) for key, schedule in pairs if schedule.varies}
+        return cls(given, given.replace(changes) if changes else given, changes)
+
+    def announce(self, subject: str) -> None:
+        """Warn at the line that made the public call, if there is a schedule."""
+        if self.changes:
+            values = " and ".join(f"{key} = {written(v)}" for key, v in self.changes.items())
+            message = f"{subject} uses the last values of the schedules: {values}."
+            warnings.warn(message, InputWarning, stacklevel=3)
+
+    def recorded(self, result: xr.Dataset) -> xr.Dataset:
+        """The result with the problem as it was given, and with what was used."""
+        if not self.changes:
+            return result
+        used = json.dumps(self.changes)
+        return result.assign_attrs(problem_attributes(self.given), last_values=used)
+
+
+def as_entry(values: Floats) -> float | list[float]:
+    """A value for each estimate, or one number if that will do."""
+    return values.tolist() if np.ptp(values) else float(values[0])  # type: ignore[no-any-return]
+
+
+def written(entry: float | list[float]) -> str:
+    return f"[{', '.join(map(written, entry))}]" if isinstance(entry, list) else f"{entry:g}"
+
+
+def last_rates(problem: Problem) -> str:
+    """Its τ, as a message names it."""
+    tau = schedules_of(problem).tau
+    return f"{'the last ' * tau.varies}tau = {written(as_entry(tau.last))}"
+
+
+def keys_of_estimates(problem: Problem, estimates: Integers) -> dict[str, Schedule]:
+    """The changes to τ and λ that go with keeping only these estimates."""
+    return {
+        key: Schedule(each.times, each.values[:, estimates], each.interpolation)
+        for key, each in zip(_KEYS, schedules_of(problem), strict=True)
+        if each.values.any()
+    }
