@@ -17,11 +17,13 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.bisection import Bracket, confirmed
 from meanfield_pde.analysis.density_ending import Aim, DensityEnding
 from meanfield_pde.analysis.ending import Ending
+from meanfield_pde.analysis.last_values import keys_of_estimates
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.model.problem import Problem
 
 EDGE_POINTS = 9
 _RIM = 0.98  # the radius out to which starts are tried; on the circle they have no density
+_OFF_THE_AXIS = 0.01  # an angle
 
 _Line = Callable[[float], Floats]  # of starts in the plane
 
@@ -42,7 +44,9 @@ class Edges(NamedTuple):
 
 class Basins:
     def __init__(self, problem: Problem, pair: list[int], aim: Aim) -> None:
-        self._problem, self._pair = problem, pair
+        first = {"initial.overlap": problem.initial.overlap[:1]}
+        self._problem = problem.replace(first | keys_of_estimates(problem, np.arange(1)))
+        self._pair = pair
         self._aim = aim._replace(method="joint", level=np.inf)
         self._known: dict[tuple[int, int], Edges] = {}
         self._ending = cache(self._run)
@@ -72,7 +76,8 @@ class Basins:
         def on_the_rim(angle: float) -> Floats:
             return start(_RIM * np.sin(angle), _RIM * np.cos(angle))
 
-        if not self._is_inside(basin, on_the_rim, 0.0, 1):
+        # A start right on the axis stays there by symmetry, even if the other source attracts it.
+        if not self._is_inside(basin, on_the_rim, min(self._aim.tol, _OFF_THE_AXIS), 1):
             return
         last = self._crossing(basin, on_the_rim, Bracket(0.0, np.pi / 2))
         owns: list[float] = []

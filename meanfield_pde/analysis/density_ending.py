@@ -172,7 +172,7 @@ class DensityEnding:
         ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
         if since:
             is_free = ~np.isin(np.arange(self._problem.p) + 1, ending.source)
-            ending = seen.doubted(ending, _FADED, self._lost.repels[:, is_free].any(axis=1))
+            ending = seen.doubted(ending, _FADED, np.asarray(self._lost.repels @ is_free))
         return _Run(ending, path, rung)
 
 

@@ -13,7 +13,7 @@ from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule
 
 _ODE_TOLERANCE = 1e-7  # of each run, of which only the outcome is kept
@@ -24,13 +24,14 @@ _DOUBLINGS = 20  # above them; a penalty that is not odd may hold an overlap at 
 
 
 class OverlapRates:
-    """A problem without a penalty, at any learning rate."""
+    """A problem without a penalty, whose constant rates are multiplied by any τ."""
 
     def __init__(self, problem: Problem, level: float) -> None:
         self._equation, self._level, self._k = OnlineICA(problem), level, problem.k
+        self._ratios = self._equation.schedules.tau.last
 
     def ending(self, tau: float) -> Ending:
-        rate = self._equation.schedules._replace(tau=Schedule.constant(tau, self._k))
+        rate = self._equation.schedules._replace(tau=Schedule.constant(tau * self._ratios, self._k))
         return overlap_ending(self._equation.with_schedules(rate), self._level, _ODE_TOLERANCE)
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
@@ -75,7 +76,12 @@ class DensityRates:
         return _as_rate(found.good, error)
 
     def _at(self, tau: float, aim: Aim) -> BlockEndings:
-        return BlockEndings(self._problem.replace(tau=tau), aim, self._team)
+        return BlockEndings(scaled(self._problem, tau), aim, self._team)
+
+
+def scaled(problem: Problem, factor: float) -> Problem:
+    """With its last rates times `factor`, at all times."""
+    return problem.replace(tau=factor * schedules_of(problem).tau.last)
 
 
 def _enclosed(

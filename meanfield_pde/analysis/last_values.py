@@ -44,7 +44,7 @@ class LastValues(NamedTuple):
 
 def as_entry(values: Floats) -> float | list[float]:
     """A value for each estimate, or one number if that will do."""
-    return values.tolist() if np.ptp(values) else float(values[0])  # type: ignore[no-any-return]
+    return values.tolist() if np.ptp(values) else float(values[0])
 
 
 def written(entry: float | list[float]) -> str:

@@ -1,17 +1,21 @@
 """Which sources can be learned, at what learning rate, and from how good a start."""
 
+from functools import cache
+
 import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible, poll
+from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.equilibrium.folds import HeldState, Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import LoneSource
-from meanfield_pde.model.problem import Problem, require_problem, table_of
-from meanfield_pde.storage.layout import make_result
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of, table_of
+from meanfield_pde.storage.layout import Variables, make_result
 
-Row = dict[str, float | bool]
+_OF_THE_STRENGTH = "critical_tau", "wrong_sign"  # and not of τ
 
 
 def learnability(problem: Problem) -> xr.Dataset:
@@ -20,12 +24,14 @@ def learnability(problem: Problem) -> xr.Dataset:
     Parameters
     ----------
     problem : Problem
-        Any score and penalty. The start and the orthogonalization play no part.
+        Any score and penalty. The start, the gradient and the orthogonalization play no part.
+        Of a schedule the last values are used, with an `InputWarning`.
 
     Returns
     -------
     xarray.Dataset
-        All variables lie along ``source``.
+        All variables lie along ``source``. Where the estimates differ in τ or λ, those that
+        depend on it lie along ``estimate`` too.
 
         ``critical_tau``
             The largest τ at which the source can be held, under the problem's penalty; 0 if none,
@@ -36,7 +42,7 @@ def learnability(problem: Problem) -> xr.Dataset:
         ``threshold_overlap``, ``stable_overlap``
             The unstable and the stable fixed point at that τ, or NaN. Learning needs a start beyond
             the first and ends on the second. They are negative if the score or the penalty favours
-            −u, as x² does for a source of negative skew. The threshold is 0 if a start without
+            −u, as x² does for a source of negative skew. The threshold is 0 if any small
             overlap suffices.
         ``wrong_sign``
             Whether only the opposite score can learn the source. Its ``critical_tau`` is then 0.
@@ -51,68 +57,79 @@ def learnability(problem: Problem) -> xr.Dataset:
 
     Notes
     -----
+    A source whose variance is not 1 can draw an estimate off another one. Of such rivals the k − 1
+    strongest are left out, since the other estimates can take them. So under the score x, the k
+    sources of largest variance are learnable.
+
     A φ that is not odd gives x a mean, and so an overlap with every component that has a mean,
     whatever the data. That overlap counts, however small: read ``stable_overlap`` too.
     """
-    problem = require_problem(problem)
+    last = LastValues.of(require_problem(problem))
+    last.announce("learnability")
+    problem = last.problem
+    taus, strengths = (each.last for each in schedules_of(problem))
     with interruptible("learnability"):
-        lone = [LoneSource(problem, source) for source in range(problem.p)]
-        rows = [_without_penalty(source, problem.tau) for source in lone]
-        if table_of(problem, "regularizer"):
-            family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-            for index, (row, source) in enumerate(zip(rows, lone, strict=True)):
-                row |= _with_penalty(problem, Holding(family, source, index), row)
-    for row in rows:
-        row["learnable"] = not np.isnan(row["stable_overlap"])
-    variables = {name: ("source", np.array([row[name] for row in rows])) for name in rows[0]}
-    return make_result("learnability", problem, {}, variables, {})
+        rows = [cache(_Source(problem, index).row) for index in range(problem.p)]
+        table = [[row(*values) for row in rows] for values in zip(taus, strengths, strict=True)]
+    variables: Variables = {}
+    for name in table[0][0]:
+        values = np.array([[row[name] for row in rows] for rows in table])
+        depends_on = strengths if name in _OF_THE_STRENGTH else np.array([taus, strengths])
+        if np.ptp(taus if name == "critical_strength" else depends_on, axis=-1).any():
+            variables[name] = ("estimate", "source"), values
+        else:  # a search may have missed a narrow window, in which another estimate lies
+            variables[name] = "source", np.fmax.reduce(values)
+    return last.recorded(make_result("learnability", problem, {}, variables, {}))
 
 
 def critical_taus(problem: Problem) -> Floats:
-    """The ``critical_tau`` of `learnability`, without the work for its other variables."""
-    lone = [LoneSource(problem, source) for source in range(problem.p)]
-    if (penalty := problem.regularizer) is None:
-        return np.array([source.critical_tau[source.side] for source in lone])
-    family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-    holdings = (Holding(family, source, index) for index, source in enumerate(lone))
-    return np.array([_fold(holding, problem.tau, penalty.strength)[1] for holding in holdings])
+    """The ``critical_tau`` (k, p) of `learnability`, without the work for its other variables."""
+    taus, strengths = (each.last for each in schedules_of(problem))
+    folds = [cache(_Source(problem, index).fold) for index in range(problem.p)]
+    return np.array([[fold(taus.max(), strength)[1] for fold in folds] for strength in strengths])
 
 
-def _fold(holding: Holding, tau: float, strength: float) -> tuple[HeldState | None, float]:
-    """The state at this τ, and the critical τ.
+class _Source:
+    """One source and one estimate, at any τ and λ."""
 
-    A branch may vanish and come back, so the critical values do not say whether it is here.
-    """
-    poll()
-    state = holding.state(tau, strength)
-    return state, holding.critical_tau(strength, tau if state else None)
+    def __init__(self, problem: Problem, index: int) -> None:
+        problem = _without_rivals(problem, index)
+        self._lone = LoneSource(problem, index)
+        self._holding = None
+        if table_of(problem, "regularizer"):
+            family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
+            self._holding = Holding(family, self._lone, index)
+
+    def fold(self, tau: float, strength: float) -> tuple[HeldState | None, float]:
+        """The state at this τ, and the critical τ.
+
+        A branch may vanish and come back, so the critical values do not say whether it is here.
+        """
+        poll()
+        if self._holding is None or not strength:
+            overlaps = self._lone.held_at(tau)
+            return HeldState(*overlaps, False) if overlaps else None, self._lone.critical_tau
+        state = self._holding.state(tau, strength)
+        return state, self._holding.critical_tau(strength, tau if state else None)
+
+    def row(self, tau: float, strength: float) -> dict[str, float | bool]:
+        state, critical = self.fold(tau, strength)
+        row = {
+            "critical_tau": critical,
+            "threshold_overlap": state.threshold if state else np.nan,
+            "stable_overlap": state.overlap if state else np.nan,
+            "wrong_sign": not critical and self._lone.has_wrong_sign(),
+        }
+        if self._holding:
+            held_at = strength if state else None
+            row["critical_strength"] = self._holding.critical_strength(tau, held_at)
+            row["runaway"] = bool(state and state.runaway)
+        return row | {"learnable": state is not None}
 
 
-def _overlaps(fixed_points: list[float]) -> Row:
-    threshold, stable = [0.0, *fixed_points][-2:] if fixed_points else (np.nan, np.nan)
-    return {"threshold_overlap": threshold, "stable_overlap": stable}
-
-
-def _without_penalty(source: LoneSource, tau: float) -> Row:
-    critical = source.critical_tau[source.side]
-    return {
-        "critical_tau": critical,
-        **_overlaps(source.fixed_points(tau) if tau < critical else []),
-        "wrong_sign": source.has_wrong_sign(),
-    }
-
-
-def _with_penalty(problem: Problem, holding: Holding, plain: Row) -> Row:
-    tau, penalty = problem.tau, problem.regularizer
-    if penalty is None:
-        held_at = None if np.isnan(plain["stable_overlap"]) else 0.0
-        return {"critical_strength": holding.critical_strength(tau, held_at), "runaway": False}
-
-    state, critical = _fold(holding, tau, penalty.strength)
-    return {
-        "critical_tau": critical,
-        **_overlaps([state.threshold, state.overlap] if state else []),
-        "wrong_sign": plain["wrong_sign"] and not critical,
-        "critical_strength": holding.critical_strength(tau, penalty.strength if state else None),
-        "runaway": bool(state and state.runaway),
-    }
+def _without_rivals(problem: Problem, source: int) -> Problem:
+    """The other estimates can take the k − 1 sources that pull hardest, which then pull no more."""
+    pull = LinearPull(problem)()
+    rivals = [index for index in np.argsort(-pull) if index != source and pull[index] > 0]
+    taken = {f"sources.{index}.variance": 1.0 for index in rivals[: problem.k - 1]}
+    return problem.replace(taken) if taken else problem

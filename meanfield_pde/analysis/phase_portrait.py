@@ -15,6 +15,7 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.analysis.basin_edges import Basins, Edges
 from meanfield_pde.analysis.density_ending import Aim
+from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.equations.online_ica import OnlineICA
@@ -46,6 +47,9 @@ def phase_portrait(
     Under a penalty Q does not fix its own velocity. The field and the basins are then those of
     starts with the problem's ``initial.shape``, and the trajectory need not follow the field.
 
+    The trajectory follows the schedules of τ and λ. The field and the basins use their last values,
+    with an `InputWarning`, and a last λ of 0 gives those of no penalty.
+
     Parameters
     ----------
     problem : Problem
@@ -75,12 +79,12 @@ def phase_portrait(
             The trajectory, as from `solve_overlap` or `solve`.
         ``boundary`` (quadrant, point, source)
             The curves between the two sources' basins for the first estimate, if it overlaps with
-            no third source. NaN where the basins do not touch, and under Löwdin with k > 1, where
-            no estimate moves on its own.
+            no third source. NaN where the basins do not touch, and for k > 1 under Löwdin or the
+            tangent gradient, where no estimate moves on its own.
         ``boundary_slope`` (quadrant)
-            q2/q1 at the saddle on that curve, or with a penalty at its outer end. For x² and x³
-            and no penalty the curve is a line with this slope, and decides which source leads at
-            any τ.
+            q2/q1 at the saddle on that curve, or with a penalty at its outer end. For x² and x³,
+            equal variances and no penalty the curve is a line with this slope, and decides which
+            source leads at any τ.
 
         With a penalty there are also:
 
@@ -97,28 +101,32 @@ def phase_portrait(
     what = f"A field at {len(asked):,} times on points = {points:,}"
     require_memory(48.0 * len(asked) * problem.k * points**2, what, "ask for fewer of either")
 
-    chosen, axis = np.array(pair) + 1, np.linspace(-1, 1, points)
+    last = LastValues.of(problem)
+    last.announce("For its field and basins, phase_portrait")
+    steady, chosen, axis = last.problem, np.array(pair) + 1, np.linspace(-1, 1, points)
     settings = {"times": asked, "sources": chosen, "points": points}
     coordinates = {"source": chosen, "q1": axis, "q2": axis}
     variables: Variables = {}
 
     def result() -> xr.Dataset:
-        return make_result("phase_portrait", problem, settings, variables, coordinates)
+        portrait = make_result("phase_portrait", problem, settings, variables, coordinates)
+        return last.recorded(portrait)
 
     with interruptible("phase_portrait", lambda: result() if variables else None):
         if problem.regularizer is None:
-            run, velocity = solve_overlap(problem, asked, progress=False), _ode_velocity(problem)
+            run = solve_overlap(problem, asked, progress=False)
         else:
             settings |= {"method": aim.method, "tol": aim.tol}
-            run, velocity = _trajectory(problem, asked, aim, progress), StartVelocity(problem)
+            run = _trajectory(problem, asked, aim, progress)
         coordinates |= {"time": asked, "path_time": run["path_time"].to_numpy()}
         variables |= {name: (run[name].dims, run[name].values[..., pair]) for name in _TRAJECTORY}
         variables |= {"error": run["error"].variable} if problem.regularizer else {}
+        velocity = StartVelocity(steady) if steady.regularizer else _ode_velocity(steady)
         variables |= _field(run["Q"], pair, axis, velocity)
-        if problem.regularizer is None:
-            variables |= _ode_boundary(problem, pair)
+        if steady.regularizer is None:
+            variables |= _ode_boundary(steady, pair)
         else:
-            variables |= _density_boundary(problem, pair, aim, progress)
+            variables |= _density_boundary(steady, pair, aim, progress)
             coordinates["basin"] = chosen
         coordinates["quadrant"] = np.arange(1, 5)
         return result()
@@ -156,7 +164,8 @@ def _field(
 
 
 def _first_moves_alone(problem: Problem) -> bool:
-    return problem.orthogonalization != "lowdin" or problem.k == 1
+    is_triangular = problem.orthogonalization != "lowdin" and problem.gradient != "tangent"
+    return is_triangular or problem.k == 1
 
 
 def _boundary(slopes: Floats, curves: Floats) -> Variables:

@@ -12,12 +12,15 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
+from meanfield_pde.analysis.decoupled import decoupled_counts
 from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim
 from meanfield_pde.analysis.ending import Ending
-from meanfield_pde.analysis.largest_rate import DensityRates, OverlapRates
+from meanfield_pde.analysis.largest_rate import DensityRates, OverlapRates, scaled
+from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.learnability import critical_taus
-from meanfield_pde.errors import AccuracyWarning, RunError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.errors import AccuracyWarning, InputWarning, RunError
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of
+from meanfield_pde.model.schedules import FunctionSchedule, as_schedule
 from meanfield_pde.storage.layout import Variables, make_result
 
 _ODE_RATES, _DENSITY_RATES = 40, 12
@@ -38,7 +41,8 @@ def staircase(
     Parameters
     ----------
     problem : Problem
-        Its own τ plays no part.
+        Its τ is replaced by constant rates, with an `InputWarning` if it is a schedule. Unequal
+        rates keep their last ratios, and τ is then the largest. A schedule of λ is followed.
     taus : (tau,), optional
         Increasing learning rates. By default 40, or 12 with a penalty, evenly spaced in log τ, from
         a hundredth of the largest critical τ to just above it.
@@ -49,7 +53,11 @@ def staircase(
     -------
     xarray.Dataset
         ``decoupled`` (tau)
-            How many sources have a ``critical_tau`` (source) above τ, and k at most.
+            How many sources can each have an estimate whose rate is below their ``critical_tau``.
+        ``critical_tau`` (source)
+            As from `learnability`: for the last λ, and along ``estimate`` too if that differs.
+        ``tau_ratio`` (estimate), with unequal rates
+            Each estimate's rate over τ.
         ``recovered`` and ``error`` (tau); ``final_source``, ``runaway`` and ``arrival_time``
         (tau, estimate)
             As `competition` gives them.
@@ -67,22 +75,35 @@ def staircase(
     problem = require_problem(problem)
     aim, workers = Aim.checked(problem, method, tol, level), worker_count(workers)
     given = None if taus is None else _checked_rates(taus)
+    own = _own_rates(problem)
+    ratios, constant = own / own.max(), problem.replace(tau=own)
+    last, unit = LastValues.of(constant), problem.replace(tau=ratios)
+    if as_schedule(problem.tau, problem.k).varies:
+        kept = ", in the ratios of its last values" if np.ptp(ratios) else ""
+        message = f"staircase replaces the schedule of tau by constant rates{kept}."
+        warnings.warn(message, InputWarning, stacklevel=2)
+    last.announce("For critical_tau and decoupled, staircase")
     with interruptible("staircase"):
-        critical = critical_taus(problem)
-    rates = _default_rates(problem, critical) if given is None else given
+        critical = critical_taus(last.problem)
+    limits, strengths = critical / ratios[:, None], schedules_of(constant).strength.last
+    rates = _default_rates(problem, limits, own.max()) if given is None else given
     ends: list[Ending] = []
 
     def result(tau_max: float = np.nan, error: float = np.nan) -> xr.Dataset:
         done = rates[len(rates) - len(ends) :]
         variables = {
-            "decoupled": ("tau", np.minimum((critical > done[:, None]).sum(axis=1), problem.k)),
+            "decoupled": ("tau", decoupled_counts(limits, done)),
             **_stacked(ends, with_error=problem.regularizer is not None),
-            "critical_tau": ("source", critical),
+            "critical_tau": (
+                (("estimate", "source"), critical) if np.ptp(strengths) else ("source", critical[0])
+            ),
+            **({"tau_ratio": ("estimate", ratios)} if np.ptp(ratios) else {}),
             "tau_max": ((), tau_max),
             "tau_max_error": ((), error),
         }
         settings = {"taus": rates, **aim.settings(problem)}
-        return make_result("staircase", problem, settings, variables, {"tau": done})
+        stairs = make_result("staircase", problem, settings, variables, {"tau": done})
+        return last._replace(given=problem).recorded(stairs)
 
     with (
         interruptible("staircase", lambda: result() if ends else None),
@@ -90,14 +111,12 @@ def staircase(
         progress_bar("staircase", len(rates) + 1, progress) as bar,
     ):
         runs = (
-            DensityRates(problem, aim, team)
-            if problem.regularizer
-            else OverlapRates(problem, aim.level)
+            DensityRates(unit, aim, team) if problem.regularizer else OverlapRates(unit, aim.level)
         )
         try:
             for tau in rates[::-1]:  # the cheapest first
                 ends.insert(0, runs.ending(tau))
-                ends[0].warn(problem.replace(tau=tau))
+                ends[0].warn(scaled(unit, tau))
                 bar.update(1)
             tau_max, error = runs.largest(rates, [end.recovered == problem.k for end in ends])
         except RunError as stop:
@@ -115,8 +134,16 @@ def _checked_rates(taus: ArrayLike) -> Floats:
     return rates
 
 
-def _default_rates(problem: Problem, critical: Floats) -> Floats:
-    largest = critical[np.isfinite(critical)].max(initial=0) or problem.tau
+def _own_rates(problem: Problem) -> Floats:
+    """The last ones. A function has none, but one that gives a single number needs none."""
+    tau = as_schedule(problem.tau, problem.k)
+    if isinstance(tau, FunctionSchedule) and np.size(tau.function(0.0)) == 1:
+        return tau.at(0.0)
+    return tau.last
+
+
+def _default_rates(problem: Problem, limits: Floats, own: float) -> Floats:
+    largest = limits[np.isfinite(limits)].max(initial=0) or own
     count = _DENSITY_RATES if problem.regularizer else _ODE_RATES
     return np.asarray(largest * np.geomspace(0.01, 1.05, count))
 

@@ -15,6 +15,7 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, Flags, held_sources, overlap_ending
+from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.rest import Rest, until_rest
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.refinement import SAME_BASIN
@@ -52,6 +53,7 @@ def steady_states(
     Parameters
     ----------
     problem : Problem
+        Of a schedule the last values are used, from t = 0 on, with an `InputWarning`.
     bins : int or (edge,), optional
     method : {"auto", "joint", "pairs", "marginals"}
         As for `solve`. One estimate needs no method.
@@ -66,8 +68,8 @@ def steady_states(
     -------
     xarray.Dataset
         The layout of `solve` with ``branch`` in the place of ``time``. Branches come by decreasing
-        |Q|, so branch 0 has learned most and Q = 0 is last. Of two mirror images, both are listed,
-        the positive one first. There may be no branch at all.
+        |Q|, so branch 0 has learned most and Q = 0 is last. Where −Q is a steady state too, which
+        takes an odd φ, both are listed, the positive one first. There may be no branch at all.
 
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
         ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
@@ -88,19 +90,22 @@ def steady_states(
     RunawayWarning
         If ``runaway`` is true.
     """
-    problem = require_problem(problem)
+    last = LastValues.of(require_problem(problem))
+    problem = last.problem
     edges, chosen = output_edges(problem, bins), chosen_method(method, problem)
     tol = default_tol(chosen) if tol is None else positive_number("tol", tol)
     check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")
+    last.announce("steady_states")
     with interruptible("steady_states"):
         if problem.k == 1:
-            return gibbs_branches(problem, edges, tol)
+            return last.recorded(gibbs_branches(problem, edges, tol))
         solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN, method=chosen)
         if problem.regularizer is None:
             reached = _by_the_overlaps(problem, solver)
         else:
             reached = _by_the_density(problem, solver)
-        return _as_a_branch(problem, {"bins": edges, "method": chosen, "tol": tol}, reached)
+        settings = {"bins": edges, "method": chosen, "tol": tol}
+        return last.recorded(_as_a_branch(problem, settings, reached))
 
 
 class _Reached(NamedTuple):
@@ -188,6 +193,12 @@ def _report(reached: _Reached, tol: float) -> None:
     if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
     solution.warn(stacklevel=4)
+    if rest is Rest.NEUTRAL:
+        message = (
+            "The state is one of a continuum, as where rotations leave the equation unchanged. It "
+            "depends on the start, SGD wanders along the continuum, and it is not marked stable."
+        )
+        warnings.warn(message, AccuracyWarning, stacklevel=4)
     if rest is Rest.UNDECIDED:
         warnings.warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "

@@ -97,6 +97,10 @@ def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
     if "run" in array.dims:
         array = array.mean("run")
     others = [dim for dim in array.dims if dim != along]
+    if others == ["estimate"]:
+        return {
+            f"{array.name}[{i}]": array.sel(estimate=i).values for i in array["estimate"].values
+        }
     if len(others) != 2:
         return {str(array.name): array.values}
     if array.sizes.get("estimate", 0) > FEW_ESTIMATES:

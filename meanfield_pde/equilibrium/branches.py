@@ -7,15 +7,17 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.class_densities import ClassDensities
-from meanfield_pde.equilibrium.fixed_points import fixed_points
+from meanfield_pde.equilibrium.fixed_points import fixed_points, is_on_a_circle, rotations
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.newton import polished
 from meanfield_pde.equilibrium.stability import growth_rate
-from meanfield_pde.errors import RunawayWarning
+from meanfield_pde.errors import AccuracyWarning, RunawayWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import check_result_size
 from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result
+
+_NO_RATE = 1e-7  # in units of τ
 
 
 def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
@@ -50,6 +52,13 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     )
     rates = np.array([growth_rate(family, *point) for point in steady])
     held = np.reshape([Q for Q, _ in steady], (len(steady), 1, problem.p))
+    if (is_neutral := is_on_a_circle(held[:, 0], rotations(family))).any():
+        rates[is_neutral & (rates < _NO_RATE * family.tau)] = 0  # that of a turn
+        message = (
+            "Some sources pull alike, so the steady states form a continuum. Only those on the "
+            "sources' axes are listed, and they are not marked stable."
+        )
+        warnings.warn(message, AccuracyWarning, stacklevel=3)
     variables: Variables = {
         "Q": (("branch", "estimate", "source"), held),
         "R": (("branch", "estimate", "partner"), R),

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations, product
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import SIZES
 from meanfield_pde.equilibrium.newton import RESIDUAL, jacobian, polished
 from meanfield_pde.equilibrium.source_branch import Branch
@@ -19,6 +21,7 @@ MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
 _SAME = 1e-6
 _EXTRA_RAYS = 20
+_FLAT, _SMALL = 1e-8, 0.01  # an excess whose sign may be rounding's, at sizes up to the second
 
 
 def fixed_points(family: GibbsFamily) -> list[Floats]:
@@ -26,10 +29,11 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 
     Each is polished from a root of the radial part of G(Q) − Q, on rays along the sources and
     along their mixtures. G maps the unit ball into itself, so the indices of all its fixed points
-    add up to 1, and the search widens until they do.
+    add up to 1, and the search widens until they do. Of a circle of fixed points, those on the
+    sources' axes stand for the rest.
     """
     p = family.problem.p
-    mirrors = _mirrors(family)
+    mirrors, turns = _mirrors(family), rotations(family)
     found: list[Floats] = []
 
     def is_first_image(Q: Floats) -> bool:
@@ -37,7 +41,8 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 
     def keep(seeds: Iterable[Floats]) -> None:
         for seed in seeds:
-            if (Q := polished(family, seed)) is None:
+            Q = polished(family, seed)
+            if Q is None or any(abs(Q[pair]).min() > _SAME for pair in turns):
                 continue
             for image in mirrors * Q:
                 is_new = all(abs(image - other).max() > _SAME for other in found)
@@ -55,7 +60,8 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
     if p > MOST_MIXED_SOURCES:
         _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
     elif p > 1:
-        if 1 < len(found) < 1 + 2 * len(directions):  # a ray may have missed its pair
+        # A ray may have missed its pair, and a linear pull bends the mixtures away from all rays.
+        if 1 < len(found) < 1 + 2 * len(directions) or LinearPull(family.problem)().any():
             for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
                 axes = np.array(pair) * np.array(signs)[:, None]
                 if is_first_image(axes.sum(axis=0)):
@@ -63,12 +69,34 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
         indices: list[int] = []
         for ray in np.random.default_rng(0).normal(size=(_EXTRA_RAYS * p, p)):
             indices += [_index(family, Q) for Q in found[len(indices) :]]
-            if sum(indices) == 1:
+            if sum(indices) == 1 or is_on_a_circle(np.array(found), turns).any():  # no index there
                 break
             keep(_seeds(family, ray / np.linalg.norm(ray)))
         else:
             _warn("The search for steady states missed at least one.")
     return sorted(found, key=lambda Q: (-round(float(np.linalg.norm(Q)), 7), *-Q.round(7)))
+
+
+def rotations(family: GibbsFamily) -> list[list[int]]:
+    """The pairs of sources in whose plane G commutes with a turn, as seen at a few points."""
+    pull, pairs = LinearPull(family.problem)(), []
+    for first, second in combinations(np.flatnonzero(pull > 0).tolist(), 2):
+        turn, pair = np.eye(len(pull)), [first, second]
+        turn[np.ix_(pair, pair)] = [[0.8, -0.6], [0.6, 0.8]]
+        gaps = (family(turn @ Q).overlap - turn @ family(Q).overlap for Q in _probes(len(pull)))
+        if all(abs(gap).max() < RESIDUAL for gap in gaps):
+            pairs.append(pair)
+    return pairs
+
+
+def is_on_a_circle(overlaps: Floats, turns: list[list[int]]) -> NDArray[np.bool_]:
+    """For each of the fixed points (point, p), whether one of the `rotations` moves it."""
+    return np.asarray((abs(overlaps[:, np.array(turns, int).ravel()]) > _SAME).any(axis=1))
+
+
+def _probes(p: int) -> Floats:
+    ray = np.linspace(1, 1.3, p)
+    return np.outer([0.2, 0.6, 0.95], ray / np.linalg.norm(ray))
 
 
 def _warn(message: str) -> None:
@@ -80,9 +108,7 @@ def _mirrors(family: GibbsFamily) -> Floats:
     """The changes of sign (mirror, p) that G commutes with, as seen at a few points."""
     p = family.problem.p
     flips = product((1.0, -1.0), repeat=p) if p <= MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
-    ray = np.linspace(1, 1.3, p)
-    probes = np.outer([0.2, 0.6, 0.95], ray / np.linalg.norm(ray))
-    pairs = [(Q, family(Q).overlap) for Q in probes]
+    pairs = [(Q, family(Q).overlap) for Q in _probes(p)]
     return np.array(
         [
             flip
@@ -116,7 +142,8 @@ def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
     def excess(size: float) -> float:
         return float(family(size * direction).overlap @ direction) / size - 1
 
-    grid, values = refined(excess, SIZES)
+    # Just where a branch leaves Q = 0, every small Q is nearly at rest.
+    grid, values = refined(excess, SIZES[[x > _SMALL or abs(excess(x)) > _FLAT for x in SIZES]])
     sizes = roots(excess, grid, values)
     if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
         sizes = list(grid[values.argmax()] * np.array([0.85, 1.1]))

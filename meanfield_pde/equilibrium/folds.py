@@ -40,7 +40,7 @@ class Holding:
         self._family, self._source, self._scale = family, source, lone.tau_scale
         self._is_pushed = bool(family.push.any())
         # Without a push the overlap follows Ψ, so a side needs a Ψ of its own sign.
-        sides = [s for s in (lone.side, -lone.side) if self._is_pushed or lone.critical_tau[s]]
+        sides = [s for s in (lone.side, -lone.side) if self._is_pushed or lone.axis_tau[s]]
         if family.is_odd and lone.is_symmetric:
             sides = sides[:1]
         self._branches = [Branch(family, source, side) for side in sides]

@@ -20,7 +20,7 @@ class LinearPull:
     """Ψ/Q of each source at no overlap with it, for an estimate on the axis of `source`."""
 
     def __init__(self, problem: Problem, source: int = 0) -> None:
-        self._omega = np.array([each.variance - 1 for each in problem.sources])
+        self._omega: Floats = np.array([each.variance - 1 for each in problem.sources])
         sources = problem.sources[source], *_PROBES
         self._moments = score_moments(problem.score, sources) if self._omega.any() else None
 

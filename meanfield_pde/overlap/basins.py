@@ -2,25 +2,26 @@
 
 import numpy as np
 from scipy.integrate import solve_ivp
-from scipy.optimize import brentq
+from scipy.optimize import bisect, brentq
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.roots import highest_peak, roots
 from meanfield_pde.equations.score_moments import score_moments
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, schedules_of
 
 BOUNDARY_POINTS = 101
 _RADII = np.concatenate([[0.003, 0.01, 0.02], np.linspace(0.04, 1, 17)])
-_NEAR_AXIS = 1e-3
+_ANGLES = 1e-3, np.pi / 2 - 1e-3  # near each axis
 _NUDGE = 1e-6
+_NO_LEAD = 1e-7  # relative: two sources that pull alike in every direction have no boundary
 
 
 class Quadrant:
-    """The flow of the overlaps with a `pair` of sources, where they have the given `signs`."""
+    """The first estimate's flow at its last τ, with a `pair` of sources and the given `signs`."""
 
     def __init__(self, problem: Problem, pair: list[int], signs: tuple[int, int]) -> None:
         self._moments = score_moments(problem.score, tuple(problem.sources[m] for m in pair))
-        self._tau, self._signs = problem.tau, np.array(signs)
+        self._tau, self._signs = float(schedules_of(problem).tau.last[0]), np.array(signs)
 
     def boundary(self) -> tuple[float, Floats]:
         """The slope of the tie between the sources, and the curve (point, 2) between the basins.
@@ -30,8 +31,11 @@ class Quadrant:
         """
         curve = np.full((BOUNDARY_POINTS, 2), np.nan)
         try:
-            rests = roots(self._growth, _RADII)
-            radius = rests[-1] if rests else highest_peak(self._growth, _RADII)[0]
+            radii = self._tied_radii()
+            rests = [r for r in roots(self._growth, radii) if self._growth(min(r + _NUDGE, 1)) < 0]
+            if not rests and radii[0] > _RADII[0]:
+                raise _NoTie
+            radius = rests[-1] if rests else highest_peak(self._growth, radii)[0]
             tie = self._tie(radius)
         except _NoTie:
             return np.nan, curve
@@ -43,24 +47,41 @@ class Quadrant:
             curve = np.column_stack([np.interp(even, length, axis) for axis in points.T])
         return float(tie[1] / tie[0]), curve
 
+    def _tied_radii(self) -> Floats:
+        """Those of the outermost run of ties. Near Q = 0, unequal variances leave none."""
+        first = len(_RADII)
+        while first and self._is_tied(_RADII[first - 1]):
+            first -= 1
+        if first == len(_RADII):
+            raise _NoTie
+        if not first:
+            return _RADII
+        edge = bisect(lambda r: self._is_tied(r) - 0.5, *_RADII[first - 1 : first + 1], xtol=_NUDGE)
+        return np.union1d(_RADII[first:], min(edge + 2 * _NUDGE, 1))
+
     def _velocity(self, q: Floats) -> Floats:
         """In units of τ."""
         psi, C = self._moments(q[None])
         return np.asarray(psi[:, 0] - q * (q @ psi[:, 0] + self._tau / 2 * C[0, 0]))
 
+    def _point(self, angle: float, radius: float) -> Floats:
+        return np.asarray(radius * self._signs * [np.cos(angle), np.sin(angle)])
+
+    def _lead(self, angle: float, radius: float) -> float:
+        """Ψ₁/Q₁ − Ψ₂/Q₂, beside their sizes."""
+        q = self._point(angle, radius)
+        first, second = self._moments(q[None])[0][:, 0] / q
+        return float((first - second) / (abs(first) + abs(second) + 1e-300))
+
+    def _is_tied(self, radius: float) -> bool:
+        """Whether each source leads near its own axis."""
+        return min(self._lead(_ANGLES[0], radius), -self._lead(_ANGLES[1], radius)) > _NO_LEAD
+
     def _tie(self, radius: float) -> Floats:
-        """The point at this radius where Ψ₁/Q₁ = Ψ₂/Q₂, so that the ratio Q₂/Q₁ stands still."""
-
-        def point(angle: float) -> Floats:
-            return np.asarray(radius * self._signs * [np.cos(angle), np.sin(angle)])
-
-        def lead(angle: float) -> float:
-            first, second = self._moments(point(angle)[None])[0][:, 0] / point(angle)
-            return float(first - second)
-
-        if not lead(_NEAR_AXIS) > 0 > lead(np.pi / 2 - _NEAR_AXIS):
+        """The point at this radius where neither leads, so that the ratio Q₂/Q₁ stands still."""
+        if not self._is_tied(radius):
             raise _NoTie
-        return point(brentq(lead, _NEAR_AXIS, np.pi / 2 - _NEAR_AXIS))
+        return self._point(brentq(self._lead, *_ANGLES, (radius,)), radius)
 
     def _growth(self, radius: float) -> float:
         q = self._tie(radius)

@@ -1,21 +1,24 @@
 """Which sources can be learned, and how many."""
 
-import json
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.analysis.cubic_region import largest_sixth_moment
+from meanfield_pde.analysis.decoupled import decoupled_counts
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import schedules_of
+from meanfield_pde.model.schedules import as_schedule
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import COLOURS, INK, SHADE, colours
-from meanfield_pde.plot._legend import Entries
 from meanfield_pde.plot._names import listed, name_of
 from meanfield_pde.plot._sweeps import curves
 from meanfield_pde.storage.layout import stored_problem
@@ -25,28 +28,39 @@ from meanfield_pde.storage.swept import open_keys
 def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
     """Two panels: each source's critical τ, and its fixed points at the problem's τ.
 
+    Estimates that differ in τ or λ stand side by side, each in its colour.
     A sweep of `learnability` gives one panel instead: the critical τ against the sweep's key.
     """
     read.require_variable(result, "stable_overlap", "learnability")
     if open_keys(result):
         return curves(result, "critical_tau", title=title, ax=ax)
     result = read.holding(result, "critical_tau", "learnability")
-    tau = float(result["tau"] if "tau" in result.coords else json.loads(result.problem)["tau"])
+    last = result["tau"].values if "tau" in result.coords else _last_rates(result)
+    each = [result.sel(estimate=i) for i in result.estimate] if "estimate" in result else [result]
     canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
     rates, overlaps = canvas.axes
-    sources, low, high = result.source, result.threshold_overlap, result.stable_overlap
-    size = min(6, 120 / len(sources))
-    critical = result.critical_tau.values
-    top = 1.15 * critical[np.isfinite(critical)].max(initial=tau)
-    rates.bar(sources, np.minimum(critical, top), width=0.6, color=SHADE)
-    for source in sources.values[np.isinf(critical)]:
-        rates.text(source, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large")
-    overlaps.vlines(sources, low, high, color=SHADE, linewidth=size / 2)
-    entries: Entries = {
-        rf"$\tau$ = {tau:g}": rates.axhline(tau, color=COLOURS[1], linewidth=1.2),
-        "stable": overlaps.plot(sources, high, "o", color=INK, ms=size)[0],
-        "threshold": overlaps.plot(sources, low, "o", color=INK, ms=size, mfc="white")[0],
-    }
+    sources, critical, high = result.source, result.critical_tau.values, result.stable_overlap
+    size, width = min(6, 120 / len(sources) / len(each)), 0.6 / len(each)
+    top = 1.15 * critical[np.isfinite(critical)].max(initial=last.max())
+    palette, entries = colours(len(each)) if len(each) > 1 else [INK], {}
+    for i, (one, colour) in enumerate(zip(each, palette, strict=True)):
+        x = sources.values + width * (i - (len(each) - 1) / 2)
+        tau = np.broadcast_to(last, len(each))[i]
+        bars = {"color": colour, "alpha": 0.35} if len(each) > 1 else {"color": SHADE}
+        rates.bar(x, np.minimum(one.critical_tau, top), width=width, **bars)
+        for place in x[np.isinf(one.critical_tau)]:
+            rates.text(
+                place, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large"
+            )
+        label = listed(
+            f"estimate {one.estimate.item()}" if "estimate" in one else "", rf"$\tau$ = {tau:g}"
+        )
+        entries[label] = rates.axhline(tau, color=colour if len(each) > 1 else COLOURS[1], lw=1.2)
+        overlaps.vlines(x, one.threshold_overlap, one.stable_overlap, color=SHADE, lw=size / 2)
+        overlaps.plot(x, one.stable_overlap, "o", color=colour, ms=size)
+        overlaps.plot(x, one.threshold_overlap, "o", color=colour, ms=size, mfc="white")
+    for name, face in ("stable", INK), ("threshold", "white"):
+        entries[name] = Line2D([], [], linestyle="", marker="o", color=INK, ms=size, mfc=face)
     rates.set(ylabel=name_of("critical_tau"), ylim=(0, top if np.isinf(critical).any() else None))
     overlaps.set(ylabel=name_of("Q"), ylim=(-1.05 if (high < 0).any() else 0, 1.05))
     for panel in canvas.axes:
@@ -54,6 +68,12 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(entries)
     return canvas.finished()
+
+
+def _last_rates(result: xr.Dataset) -> Floats:
+    """Those of the result's estimates, or the one that they share."""
+    rates = schedules_of(stored_problem(result)).tau.last
+    return rates[result.estimate.values.astype(int) - 1] if "estimate" in result else rates[:1]
 
 
 def learnable_region(
@@ -68,16 +88,18 @@ def learnable_region(
     Parameters
     ----------
     result
-        From `learnability` or `staircase`, with the score ±x³ and no penalty.
+        From `learnability` or `staircase`, with the score ±x³, unit variances and no penalty.
     taus
         One curve for each. The default is five that span the sources' critical τ.
     """
     result = read.holding(result, "critical_tau", "learnability or staircase")
     problem = stored_problem(result)
-    if problem.score.name != "x^3" or problem.regularizer is not None or result.kind == "sweep":
+    is_white = all(source.variance == 1 for source in problem.sources)
+    is_free = not problem.regularizer or not as_schedule(problem.regularizer.strength, 1).last.any()
+    if problem.score.name != "x^3" or not (is_white and is_free) or result.kind == "sweep":
         raise InputError(
-            "Two moments decide learnability only for the score ±x^3 without a penalty, and not "
-            "in a sweep: use plot.learnability."
+            "Two moments decide learnability only for the score ±x^3 without a penalty, with "
+            "sources of variance 1, and not in a sweep: use plot.learnability."
         )
     critical = result.critical_tau.values[result.critical_tau.values > 0]
     if taus is None:
@@ -118,9 +140,10 @@ def staircase(
     own, taus = read.own_label(label), np.atleast_1d(result.tau.values)
     canvas = Canvas(ax, title, size=(6.0, 3.3))
     # The formula's steps are known exactly, so they are not tied to the sampled τ.
-    critical = result.critical_tau.values
-    steps = np.unique(np.clip([taus[0], *critical, taus[-1]], taus[0], taus[-1]))
-    counts = np.minimum((critical > steps[:, None]).sum(axis=1), result.sizes["estimate"])
+    ratios = result.get("tau_ratio", xr.ones_like(result.estimate))
+    limits = (result.critical_tau / ratios.fillna(1)).transpose("estimate", "source").values
+    steps = np.unique(np.clip([taus[0], *limits.flat, taus[-1]], taus[0], taus[-1]))
+    counts = decoupled_counts(limits, steps)
     line, dots = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
     theory = "density" if "error" in result and result.error.notnull().any() else "full ODE"
     entries: dict[str, Any] = {
@@ -135,7 +158,8 @@ def staircase(
         (entries[listed(own, "runs away")],) = canvas.ax.plot(
             *np.transpose(stacks), "^", color=dots, mfc="none", ms=4, mew=0.7
         )
-    canvas.ax.set(xlabel=name_of("tau"), ylabel="recovered components", xscale="log")
+    rate = name_of("tau") + (", of the fastest estimate" if (ratios < 1).any() else "")
+    canvas.ax.set(xlabel=rate, ylabel="recovered components", xscale="log")
     canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     canvas.legend(entries)
     return canvas.finished()

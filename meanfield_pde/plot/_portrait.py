@@ -1,5 +1,6 @@
 """The vector field of the overlaps."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import COLOURS, INK
-from meanfield_pde.plot._names import entry_name
+from meanfield_pde.plot._names import entry_name, listed
 from meanfield_pde.plot._overlaps import path
 
 _MOST_ESTIMATES = 3
+_LAST = "last values"
 _BASINS, _RUNAWAY = ("#DCEBF6", "#DDF1E9"), "#F8DFD0"
 
 
@@ -79,10 +81,13 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     if (~now.feasible & now.velocity.notnull()).any():
         label = "out of reach"  # no estimate there is orthogonal to the others
         entries[label] = Line2D([], [], color="0.8", marker=r"$\rightarrow$", ms=10, linewidth=0)
-    if "error" in now and now.error.notnull():  # under a penalty
-        style: dict[str, Any] = {"marker": r"$\rightarrow$", "ms": 10, "linewidth": 0}
-        entries["first move of a start"] = Line2D([], [], color="0.35", **style)
-        entries |= _basins(panel, now) if estimate == 1 and "basin_edge" in now else {}
+    used = json.loads(result.attrs.get("last_values", "{}"))
+    has_penalty = "error" in now and now.error.notnull() and used.get("regularizer.strength") != 0
+    if has_penalty or used:
+        label = listed("first move of a start" if has_penalty else "field", _LAST if used else "")
+        entries[label] = Line2D([], [], color="0.35", marker=r"$\rightarrow$", ms=10, linewidth=0)
+    if has_penalty and estimate == 1 and "basin_edge" in now:
+        entries |= _basins(panel, now)
     if estimate == 1 and "boundary" in now:
         for curve in now.boundary.transpose("quadrant", "source", "point").values:
             if np.isfinite(curve).any():
