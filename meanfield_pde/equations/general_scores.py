@@ -24,6 +24,7 @@ _NEGLIGIBLE = 1e-11  # a term of a series or a tail, relative to the score's siz
 _TOLERATED = 1e-6  # a larger relative error draws a warning
 _PAIR_MODES = 512
 _LONGEST_REACH = 400.0
+_SMALL = 1e-4  # an argument below which three terms of Taylor's series give a derivative
 _CIRCLE = 0.02 * np.exp(2j * np.pi * np.arange(8) / 8)  # for Cauchy's formula of a derivative
 
 
@@ -133,6 +134,9 @@ def _characteristic(source: Source, t: Floats) -> tuple[Complexes, Complexes]:
     shape: Callable[[NDArray[Any]], NDArray[Any]] = SHAPES[source.shape].characteristic
     smooth = shape(source.spread * t)
     slope = shape(source.spread * t[..., None] + _CIRCLE) @ (1 / _CIRCLE) / len(_CIRCLE)
+    if (is_small := abs(t) < _SMALL).any():  # its rounding would outweigh a decaying overlap
+        s, moment = source.spread * t[is_small], SHAPES[source.shape].moment
+        slope[is_small] = s * (s * (s * moment(4) / 6 - 0.5j * moment(3)) - 1)
     return plain * smooth, weighted * smooth - 1j * source.spread * plain * slope
 
 

@@ -20,6 +20,7 @@ from meanfield_pde.model.problem import Problem, require_problem, table_of
 # implicit after a number of steps that pays for the Jacobian, if that is small enough to factor.
 _EXPLICIT_STEPS = 150
 _LARGEST_JACOBIAN = 1000
+_NEWTON_TOL = 0.03  # of a step's; SciPy's own lies below the rounding of a Fourier series
 _SHIFT = 1e-6  # of an overlap, for a central difference
 _LARGEST_SPECTRUM = 400  # beyond this, Arnoldi's method finds its edge
 
@@ -85,6 +86,7 @@ class OverlapTrajectory:
                     options = self._accuracy | (options if method is Radau else {})
                     options["first_step"] = self._dt and min(self._dt, stop - self.time)
                     stepper = method(velocity, self.time, self.Q.flatten(), stop, **options)
+                    stepper.newton_tol = _NEWTON_TOL
                 failure = stepper.step()
             if failure:
                 raise RunError(f"The overlap ODE stopped at t = {self.time:g}. {failure}")
