@@ -1,6 +1,6 @@
 """Which sources can be learned, at what learning rate, and from how good a start."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import xarray as xr
@@ -12,6 +12,7 @@ from meanfield_pde.equilibrium.folds import HeldState, Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import LoneSource
+from meanfield_pde.equilibrium.mixed_states import last_held, mixed_state
 from meanfield_pde.model.problem import Problem, require_problem, schedules_of, table_of
 from meanfield_pde.storage.layout import Variables, make_result
 
@@ -94,11 +95,13 @@ class _Source:
 
     def __init__(self, problem: Problem, index: int) -> None:
         problem = _without_rivals(problem, index)
-        self._lone = LoneSource(problem, index)
-        self._holding = None
+        self._lone, self._index = LoneSource(problem, index), index
+        self._family = self._holding = None
         if table_of(problem, "regularizer"):
-            family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-            self._holding = Holding(family, self._lone, index)
+            self._family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
+            self._holding = Holding(self._family, self._lone, index)
+        elif self._lone.has_rivals:
+            self._family = GibbsFamily(problem)
 
     def fold(self, tau: float, strength: float) -> tuple[HeldState | None, float]:
         """The state at this τ, and the critical τ.
@@ -108,9 +111,13 @@ class _Source:
         poll()
         if self._holding is None or not strength:
             overlaps = self._lone.held_at(tau)
-            return HeldState(*overlaps, False) if overlaps else None, self._lone.critical_tau
-        state = self._holding.state(tau, strength)
-        return state, self._holding.critical_tau(strength, tau if state else None)
+            state = HeldState(*overlaps, False) if overlaps else None
+            critical = self._lone.critical_tau
+        else:
+            state = self._holding.state(tau, strength)
+            critical = self._holding.critical_tau(strength, tau if state else None)
+        mixed = partial(self._mixed, strength=strength)
+        return state or mixed(tau), last_held(mixed, critical, tau)
 
     def row(self, tau: float, strength: float) -> dict[str, float | bool]:
         state, critical = self.fold(tau, strength)
@@ -121,10 +128,18 @@ class _Source:
             "wrong_sign": not critical and self._lone.has_wrong_sign(),
         }
         if self._holding:
-            held_at = strength if state else None
-            row["critical_strength"] = self._holding.critical_strength(tau, held_at)
+            limit = self._holding.critical_strength(tau, strength if state else None)
+            row["critical_strength"] = last_held(partial(self._mixed, tau), limit, strength)
             row["runaway"] = bool(state and state.runaway)
         return row | {"learnable": state is not None}
+
+    def _mixed(self, tau: float, strength: float) -> HeldState | None:
+        # Where the penalty pushes the other overlaps off 0, `Holding` follows them.
+        family = self._family
+        if family is None or not self._lone.has_rivals or (strength and family.push.any()):
+            return None
+        family.tau, family.strength = tau, strength
+        return mixed_state(family, self._index, self._lone.side)
 
 
 def _without_rivals(problem: Problem, source: int) -> Problem:

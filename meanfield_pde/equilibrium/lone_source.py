@@ -31,14 +31,14 @@ class LoneSource:
     def __init__(self, problem: Problem, source: int) -> None:
         self._moments = score_moments(problem.score, (problem.sources[source],))
         self._pull, self._source = LinearPull(problem, source), source
-        self._has_rivals = any(
+        self.has_rivals = any(
             s.variance != 1 for i, s in enumerate(problem.sources) if i != source
         )
         C = float(self._moments(np.zeros((1, 1)))[1][0, 0])
         self._rounding = 1e-9 / C**0.5 if C else np.inf  # a Gaussian source gives no more
         self._tau_at_zero = 2 * float(self._pull()[source]) / C if C else 0.0
         self.axis_tau = held = {side: self._largest_tau(side) for side in (1, -1)}
-        if self._has_rivals:
+        if self.has_rivals:
             held = {side: self._largest_tau(side, against_rivals=True) for side in (1, -1)}
         plus, minus = (held if any(held.values()) else self.axis_tau).values()
         self.side = -1 if minus > plus * (1 + _TIE) else 1
@@ -73,7 +73,7 @@ class LoneSource:
 
     def _lead(self, side: int, size: float) -> float:
         """By how much this source's Ψ/Q exceeds the strongest other pull."""
-        if not self._has_rivals:
+        if not self.has_rivals:
             return 1.0
         pulls = self._pull(Q := side * min(size, 1 - 1e-6))
         own = self._moments(np.array([[Q]]))[0][0, 0] / Q if Q else pulls[self._source]
