@@ -30,7 +30,7 @@ _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the err
 _SPARE_RUNGS = 2  # beyond those that `tol` ordinarily needs
 _NOISE = 4e-2  # in Q at rest, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
-_FADED = 1e-10  # an overlap that the grids' rounding may outweigh
+_FADED = 1e-5  # an overlap whose further decay the steps' control does not see
 _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
@@ -108,7 +108,7 @@ class DensityEnding:
             try:
                 runs = [*runs[-1:], self._run(rung)]
                 if len(runs) > 1 and all(run.ending.shortfall for run in runs):
-                    return runs[-1].ending  # no resolution recovers what rounding has lost
+                    return runs[-1].ending  # no resolution recovers what was lost
                 gap = _gap(*runs) if len(runs) > 1 else np.inf
                 error, last_gap = _error(runs[-1], gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)

@@ -32,6 +32,7 @@ _ESCAPED = 0.05  # the share of the norm out there that counts as leaving
 _SMALL, _FALL = 0.25, 0.8  # an overlap, and what is left of it as the time doubles
 _NO_RISE = 0.02  # of an estimate's largest overlap
 _STILL_TO_COME = 3  # times the change over the second half of the time, of a drift like 1/√t
+_PULLED_JITTER = 2  # times the usual noise, since a linear pull ties the estimates more tightly
 _NIL = 1e-12  # an overlap that only rounding moves
 _SMALL_OVERLAP = 1e-4  # at which G is linear
 
@@ -119,7 +120,8 @@ class Settling:
         drifts = self.runaway.any()
         still = max(self._noise, self._tol / (1 + _STILL_TO_COME)) if drifts else self._noise
         moved, others = np.ptp(Q, axis=0).max(axis=1), ~(self.forgets | escapes)
-        rests = (moved <= still) & (e_folds >= _E_FOLDS_OF_REST) & ~outward[-1]
+        jitter = _PULLED_JITTER * self._noise if self._lost.is_pulled else 0.0
+        rests = (moved <= max(still, jitter)) & (e_folds >= _E_FOLDS_OF_REST) & ~outward[-1]
         rests &= (np.where(abs(Q[-1]) > gone, abs(creep), creep) <= still).all(axis=1)
         self.change = float(moved[others].max(initial=0)) * (_STILL_TO_COME if drifts else 1)
         return bool(rests[others].all())

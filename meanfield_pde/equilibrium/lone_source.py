@@ -31,9 +31,7 @@ class LoneSource:
     def __init__(self, problem: Problem, source: int) -> None:
         self._moments = score_moments(problem.score, (problem.sources[source],))
         self._pull, self._source = LinearPull(problem, source), source
-        self.has_rivals = any(
-            s.variance != 1 for i, s in enumerate(problem.sources) if i != source
-        )
+        self.has_rivals = any(s.variance != 1 for i, s in enumerate(problem.sources) if i != source)
         C = float(self._moments(np.zeros((1, 1)))[1][0, 0])
         self._rounding = 1e-9 / C**0.5 if C else np.inf  # a Gaussian source gives no more
         self._tau_at_zero = 2 * float(self._pull()[source]) / C if C else 0.0
