@@ -11,8 +11,8 @@ import meanfield_pde as mf
 
 PROBLEM = mf.load_problem(Path(__file__).with_name("sparse-pca.toml"))
 RULES = {"Oja's rule": 0.0, "with L1": PROBLEM.regularizer.strength}
-SPIKES = np.linspace(0.005, 1, 200)
-SIMULATED = [0.1, 0.2, 0.3, 0.45, 0.7, 1.0]
+SPIKES = np.union1d(np.linspace(0.02, 1, 50), np.linspace(0.151, 0.299, 38))
+SIMULATED = [0.1, 0.23, 0.5, 1.0]
 
 
 def spiked(omega, strength):
@@ -40,10 +40,10 @@ def over_spikes(call, spikes, **keywords):
     return result.assign_coords(rule=[*RULES], omega=spikes)
 
 
-def study(spikes=SPIKES, simulated=SIMULATED, n=4000, runs=8):
+def study(spikes=SPIKES, simulated=SIMULATED, n=2000, runs=4):
     """The steady overlaps along `spikes`, SGD's late ones at `simulated`, and a figure."""
     theory = over_spikes(mf.learnability, spikes)
-    times = np.linspace(100, 150, 11)
+    times = np.linspace(80, 100, 11)
     late = {
         "pde": over_spikes(mf.solve, simulated, times=times, keep=["Q"]),
         "sgd": over_spikes(mf.simulate, simulated, times=times, keep=["Q"], n=n, runs=runs),
@@ -60,6 +60,8 @@ def study(spikes=SPIKES, simulated=SIMULATED, n=4000, runs=8):
             ax.plot(spikes, threshold, "--", color=colour, label=f"{rule}: threshold")
         style = {"fmt": "o", "color": colour, "markerfacecolor": "white", "markersize": 5}
         ax.errorbar(simulated, points.sgd, points.standard_error, label=f"{rule}: SGD", **style)
+    marks = ax.plot(simulated, trial.pde.transpose("omega", "rule"), "+", color="black", zorder=3)
+    marks[0].set_label("solve, at SGD's times")
     fine = np.linspace(1e-3, 1, 1000)
     ax.plot(fine, exact_overlap(fine), ":", color="black", label="Oja's rule: exact")
     ax.set(xlabel=r"strength of the spike $\omega$", ylabel="final overlap $Q$", xlim=(0, 1.02))

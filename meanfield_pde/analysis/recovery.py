@@ -28,6 +28,9 @@ def recovery(
 ) -> xr.Dataset:
     """Measure each estimate against the source that it matches.
 
+    Each is taken with the `sign` that fits best. Under a penalty that is not odd, such as
+    "nonnegative", a `sign` of −1 marks a state that differs from the positive one.
+
     Parameters
     ----------
     result : Dataset

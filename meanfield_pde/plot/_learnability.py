@@ -22,7 +22,7 @@ from meanfield_pde.plot._colours import COLOURS, INK, SHADE, colours
 from meanfield_pde.plot._names import listed, name_of
 from meanfield_pde.plot._sweeps import curves
 from meanfield_pde.storage.layout import stored_problem
-from meanfield_pde.storage.swept import open_keys
+from meanfield_pde.storage.swept import open_keys, swept_keys
 
 
 def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
@@ -35,13 +35,13 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
     if open_keys(result):
         return curves(result, "critical_tau", title=title, ax=ax)
     result = read.holding(result, "critical_tau", "learnability")
-    last = result["tau"].values if "tau" in result.coords else _last_rates(result)
+    last = _last_rates(result)
     each = [result.sel(estimate=i) for i in result.estimate] if "estimate" in result else [result]
     canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
     rates, overlaps = canvas.axes
     sources, critical, high = result.source, result.critical_tau.values, result.stable_overlap
     size, width = min(6, 120 / len(sources) / len(each)), 0.6 / len(each)
-    top = 1.15 * critical[np.isfinite(critical)].max(initial=last.max())
+    top = 1.15 * critical[np.isfinite(critical)].max(initial=np.nan_to_num(last).max()) or 1
     palette, entries = colours(len(each)) if len(each) > 1 else [INK], {}
     for i, (one, colour) in enumerate(zip(each, palette, strict=True)):
         x = sources.values + width * (i - (len(each) - 1) / 2)
@@ -53,7 +53,8 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
                 place, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large"
             )
         label = listed(
-            f"estimate {one.estimate.item()}" if "estimate" in one else "", rf"$\tau$ = {tau:g}"
+            f"estimate {one.estimate.item()}" if "estimate" in one else "",
+            rf"$\tau$ = {tau:g}" * (not np.isnan(tau)),
         )
         entries[label] = rates.axhline(tau, color=colour if len(each) > 1 else COLOURS[1], lw=1.2)
         overlaps.vlines(x, one.threshold_overlap, one.stable_overlap, color=SHADE, lw=size / 2)
@@ -71,8 +72,15 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = N
 
 
 def _last_rates(result: xr.Dataset) -> Floats:
-    """Those of the result's estimates, or the one that they share."""
-    rates = schedules_of(stored_problem(result)).tau.last
+    """Those of the result's estimates, or the one that they share.
+
+    They are NaN at a sweep's point that knows its τ only by a label.
+    """
+    problem = stored_problem(result)
+    keys = [key for key in swept_keys(result) if key.startswith("tau") and key in result.coords]
+    if any(result[key].dtype.kind not in "iuf" for key in keys):
+        return np.full(result.sizes.get("estimate", 1), np.nan)
+    rates = schedules_of(problem.replace({key: result[key].item() for key in keys})).tau.last
     return rates[result.estimate.values.astype(int) - 1] if "estimate" in result else rates[:1]
 
 

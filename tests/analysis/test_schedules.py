@@ -85,6 +85,9 @@ def test_each_estimate_has_its_own_learnability(make_problem):
     assert "stable_overlap[2]" in summary(both)
     rates = mf.plot.learnability(both).axes[0]
     assert [line.get_ydata()[0] for line in rates.lines] == [0.08, 0.02]
+    swept = mf.sweep(mf.learnability, problem.replace(regularizer=None), {"tau.1": [0.03]})
+    rates = mf.plot.learnability(swept.isel({"tau.1": 0})).axes[0]
+    assert [line.get_ydata()[0] for line in rates.lines] == [0.08, 0.03]
     plt.close("all")
 
     plain = mf.learnability(problem.replace(regularizer=None))

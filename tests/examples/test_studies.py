@@ -76,3 +76,15 @@ def test_competition_under_l1():
         for rho in (0.02, 0.5, None)
     ]
     assert [end.recovered for end in ends] == [2, 1, 1]
+
+
+def test_sparse_pca(tmp_path):
+    script = example("sparse_pca")
+    theory, trial, figure = script["study"]([0.23, 1.0], [1.0], n=400, runs=6)
+    figure.savefig(tmp_path / "figure.png")
+
+    plain, sparse = theory.stable_overlap.fillna(0).values
+    np.testing.assert_allclose(plain, script["exact_overlap"](theory.omega), atol=1e-9)
+    assert plain[0] == 0 < sparse[0]
+    assert (abs(trial.sgd - [[plain[1]], [sparse[1]]]) < 4 * trial.standard_error).all()
+    assert (abs(trial.sgd - [[sparse[1]], [plain[1]]]) > 4 * trial.standard_error).all()
