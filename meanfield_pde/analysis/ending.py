@@ -106,11 +106,11 @@ class Milestones:
     def doubted(self, end: Ending, floor: float, may_grow: Flags) -> Ending:
         """A schedule may take an estimate below the run's accuracy, `floor`, and then favour it."""
         grows = may_grow | (abs(end.Q).max(axis=1) > FORGOTTEN)
-        if not (lost := grows & (self._least < np.minimum(floor, self._first / 10))).any():
+        if not (grows & (self._least < np.minimum(floor, self._first / 10))).any():
             return end
         shortfall = (
-            f"the outcome is uncertain, because the overlaps of estimate {lost.argmax() + 1} fell "
-            f"below {floor:g}, from where they can grow again."
+            f"the outcome is uncertain, because an estimate's overlaps fell below {floor:g}, "
+            "from where they can grow again."
         )
         return end._replace(error=np.inf, shortfall=shortfall)
 

@@ -72,4 +72,8 @@ def _by_rate(result: xr.Dataset) -> list[str]:
     verdict = f"tau_max = {tau_max:.6g}" + (f" +/- {error:.1g}" if error > 0 else "")
     if tau_max != tau_max:
         verdict = "No rate that was tried gives every estimate a source of its own."
-    return [*aligned(table), verdict]
+    lines = aligned(table)
+    if "tau_ratio" in result:
+        ratios = ", ".join(f"{ratio:.6g}" for ratio in result["tau_ratio"].values)
+        lines.append(f"The estimates' rates are tau times {ratios}.")
+    return [*lines, verdict]

@@ -118,7 +118,7 @@ def test_l1_holds_a_spike_that_the_plain_rule_loses(sparse_pca):
     result = mf.learnability(problem).squeeze()
     assert 0 < result.threshold_overlap < result.stable_overlap
     held = problem.replace({"initial.overlap": [[0.8]]})
-    assert mf.solve(held, [600]).Q == pytest.approx(result.stable_overlap.item(), abs=1e-3)
+    assert pytest.approx(result.stable_overlap.item(), abs=1e-3) == mf.solve(held, [600]).Q
     assert mf.competition(held.replace(tau=1.02 * result.critical_tau.item())).final_source == 0
 
 
@@ -145,7 +145,7 @@ def test_the_mirror_image_is_no_solution_under_nonnegative(make_problem):
         start = problem.replace({"initial.overlap": [[0.8 * sign]]})
         run = mf.solve(start, [600], tol=1e-4)
         assert states.stable[branch]
-        assert run.Q == pytest.approx(Q[branch], abs=1e-4)
+        assert pytest.approx(Q[branch], abs=1e-4) == run.Q
         assert mf.competition(start).final_overlap == pytest.approx(Q[branch], abs=3e-3)
         assert measured.sign[branch] == sign
         assert measured.mse[branch] == pytest.approx(mf.recovery(run).mse.item(), abs=3e-4)
