@@ -68,6 +68,7 @@ def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
         keys["initial"] = {"overlap": overlap.tolist()}
         keys["sources"] = [*keys["sources"], {"beta": 1.0}]
         keys["prior"] = {"sparsity": rng.uniform(0.15, 0.3, 3).tolist()}
+        keys["regularizer"]["strength"], times = rng.uniform(0.1, 0.4), 2 * times
     if family != "two, first estimate" and rng.random() < 0.5:
         keys["gradient"] = "tangent"
     if rng.random() < 0.25:

@@ -72,7 +72,9 @@ def test_it_reports_a_fresh_solve_of_schedules_within_the_bounds(best, tmp_path)
     assert best.marginal.equals(fresh.marginal)
     assert best.objective == pytest.approx(mf.recovery(fresh).mse.item(), rel=1e-9)
     keys = problem.to_dict()
-    for table, (low, high) in zip((keys["tau"], keys["regularizer"]["strength"]), BOTH.values(), strict=True):
+    for table, (low, high) in zip(
+        (keys["tau"], keys["regularizer"]["strength"]), BOTH.values(), strict=True
+    ):
         assert table["times"] == best.knot_time.values.tolist()
         assert len(table["values"]) == 5
         assert low <= min(table["values"]) < max(table["values"]) <= high

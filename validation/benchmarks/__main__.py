@@ -6,7 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("solver", "release", "priors", "closures", "kernels", "sgd", "theory", "sweep", "commands")
+PARTS = (
+    "solver",
+    "release",
+    "priors",
+    "closures",
+    "schedules",
+    "kernels",
+    "sgd",
+    "theory",
+    "sweep",
+    "commands",
+)
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 

@@ -1,7 +1,6 @@
 """The search: a scan over constants, and then descents on ever more knots."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from meanfield_pde.analysis.optimization.descent import (
 )
 from meanfield_pde.analysis.optimization.knots import counts, own_knots, with_more
 from meanfield_pde.analysis.optimization.objectives import Objective, OwnObjective, TimeToOverlap
+from meanfield_pde.analysis.optimization.scan import spread, valleys
 from meanfield_pde.analysis.optimization.trials import Trial, Trials
 from meanfield_pde.errors import RunError
 
 _RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
-_SCAN = {"tau": 7, "regularizer.strength": 4}  # points along each key
-_UNEQUAL = 8  # further points for each column, if the estimates have their own
 _USUAL_ITERATIONS = 8
 # Changes of the cost. The least gain that is worth a few more iterations: for the constants, on the
 # way, and on the last knots; and by how much a finer run may differ.
@@ -50,7 +48,9 @@ class Search:
     def run(self, knots: int | Floats, report: Callable[[float], object]) -> None:
         """`knots` is their count or their times. `report` hears the share of the work done."""
         controls, is_placed = self._controls, isinstance(knots, int)
-        trial = self._descend(self._scan(), _CONSTANT_GAIN)
+        trial = min(
+            (self._descend(plan, _CONSTANT_GAIN) for plan in self._scan()), key=self._cost_of
+        )
         self.constant = trial = self._resolve(trial, _CONSTANT_GAIN)
         schedules = controls.own if controls.varies else controls.schedules(trial.plan)
         if not isinstance(knots, int):
@@ -73,17 +73,12 @@ class Search:
             plan = controls.plan(controls.schedules(self.constant.plan), places)
         self.best = self._resolve(self._attempt(plan.readable() if is_placed else plan), _GAIN)
 
-    def _scan(self) -> Plan:
-        """The best of some constants across the bounds, and of the problem's own at t = 0."""
+    def _scan(self) -> list[Plan]:
+        """The most promising of some constants across the bounds, and of the problem's own."""
         controls, start = self._controls, np.zeros(1)
-        axes = [np.linspace(0, 1, _SCAN[control.key]) for control in controls.each]
-        widths = [len(control.low) for control in controls.each]
-        shares = np.repeat(list(product(*axes)), widths, axis=1)
-        if max(widths) > 1:
-            count = _UNEQUAL * min(sum(widths), 8)
-            shares = np.vstack([shares, np.random.default_rng(0).random((count, sum(widths)))])
-        levels = np.unique(controls.lower + shares * (controls.upper - controls.lower), axis=0)
-        plans = [controls.plan(controls.own, start), *(Plan(start, row[None]) for row in levels)]
+        width, own = controls.upper - controls.lower, controls.plan(controls.own, start).levels
+        shares = np.vstack([(own - controls.lower) / np.where(width, width, 1), spread(controls)])
+        plans = [Plan(start, controls.lower + row[None] * width) for row in shares]
         values = np.array([self._attempt(plan).objective for plan in plans])
         if self.best is None:
             raise RunError(
@@ -92,7 +87,7 @@ class Search:
             )
         gaps = np.unique(values[np.isfinite(values)] - values.min())
         self._scale = float(np.quantile(gaps, 0.25)) or 1.0
-        return self.best.plan
+        return [plans[index] for index in valleys(shares, values)]
 
     def _descend(
         self,

@@ -1,0 +1,60 @@
+"""What a schedule costs in `solve`, and `optimize`: python -m validation.benchmarks.schedules"""
+
+import json
+import time
+
+import numpy as np
+
+import meanfield_pde as mf
+from validation.benchmarks.solver import SPARSE, best_seconds
+from validation.reference.solution import STORED
+
+ONE = mf.load_problem(STORED / "rules" / "annealed.toml").replace(
+    {"prior.sparsity": [0.1], "initial.overlap": [[0.6]], "tau": 0.02, "regularizer.strength": 0.3}
+)
+BOUNDS = {"tau": (1e-3, 0.1), "regularizer.strength": (0, 1)}
+
+
+def smooth_schedules(tau: float, strength: float) -> dict[str, dict[str, object]]:
+    """By t = 200, τ falls from twice its constant to half, and λ rises through its own."""
+    times = np.linspace(0, 200, 1000)
+
+    def cosine(t: float) -> float:
+        return tau * (1.25 + 0.75 * np.cos(np.pi * t / 200))
+
+    return {
+        "table": {
+            "tau": {"times": [0, 200], "values": [2 * tau, tau / 2], "interpolation": "geometric"},
+            "regularizer.strength": {"times": [0, 200], "values": [0, 2 * strength]},
+        },
+        "long_table": {"tau": {"times": times, "values": cosine(times)}},
+        "function": {"tau": cosine},
+    }
+
+
+def measure() -> dict[str, float]:
+    figures = {}
+    for name, problem in ("one", ONE), ("two", SPARSE):
+        forms = smooth_schedules(problem.tau, problem.regularizer.strength)
+        problems = [problem, *map(problem.replace, forms.values())]
+        rounds = [[best_seconds(each, times=[100, 200]) for each in problems] for _ in range(3)]
+        constant, *others = np.min(rounds, axis=0)
+        figures |= {
+            f"{name}_{form}_costs": s / constant for form, s in zip(forms, others, strict=True)
+        }
+    for name, problem, over in [
+        ("one", ONE, BOUNDS),
+        ("two_shared", SPARSE, BOUNDS),
+        ("two_each", SPARSE, {key: [bounds] * 2 for key, bounds in BOUNDS.items()}),
+    ]:
+        began = time.perf_counter()
+        best = mf.optimize(problem, 200, over=over, workers=2, progress=False)
+        figures[f"optimize_{name}_seconds"] = seconds = time.perf_counter() - began
+        figures[f"optimize_{name}_in_solves"] = seconds / best_seconds(problem, times=[200])
+        figures[f"optimize_{name}_error"] = best.objective.item()
+        figures[f"optimize_{name}_constant_error"] = best.constant_objective.item()
+    return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
