@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
@@ -18,6 +19,8 @@ from meanfield_pde.plot._names import entry_name, listed
 from meanfield_pde.plot._overlaps import path
 
 _MOST_ESTIMATES = 3
+# A marker's outline. One made of text would need LaTeX to be there under usetex.
+_ARROW = Path([(-5, 0.2), (2, 0.2), (2, 1.5), (5, 0), (2, -1.5), (2, -0.2), (-5, -0.2), (-5, 0.2)])
 _LAST = "last values"
 _BASINS, _RUNAWAY = ("#DCEBF6", "#DDF1E9"), "#F8DFD0"
 
@@ -80,12 +83,12 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     }
     if (~now.feasible & now.velocity.notnull()).any():
         label = "out of reach"  # no estimate there is orthogonal to the others
-        entries[label] = Line2D([], [], color="0.8", marker=r"$\rightarrow$", ms=10, linewidth=0)
+        entries[label] = Line2D([], [], color="0.8", marker=_ARROW, ms=10, linewidth=0)
     used = json.loads(result.attrs.get("last_values", "{}"))
     has_penalty = "error" in now and now.error.notnull() and used.get("regularizer.strength") != 0
     if has_penalty or used:
         label = listed("first move of a start" if has_penalty else "field", _LAST if used else "")
-        entries[label] = Line2D([], [], color="0.35", marker=r"$\rightarrow$", ms=10, linewidth=0)
+        entries[label] = Line2D([], [], color="0.35", marker=_ARROW, ms=10, linewidth=0)
     if has_penalty and estimate == 1 and "basin_edge" in now:
         entries |= _basins(panel, now)
     if estimate == 1 and "boundary" in now:

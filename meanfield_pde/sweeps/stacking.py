@@ -49,7 +49,8 @@ def stack(
     def stacked(named: dict[str, dict[Point, Array]], share: bool) -> Variables:
         result = {}
         for name, arrays in named.items():
-            dims, _, notes = next(iter(arrays.values()))
+            dims, _, notes = max(arrays.values(), key=lambda array: len(array.dims))
+            arrays = {point: _for_each_estimate(a, dims, sizes) for point, a in arrays.items()}
             if any(array.dims != dims for array in arrays.values()):
                 message = f"The sweep leaves out {name}: its dimensions differ between points."
                 warnings.warn(message, RuntimeWarning, stacklevel=5)
@@ -72,6 +73,15 @@ def stack(
         {axis.key: axis.labels for axis in grid.axes} | stacked(coordinates, share=True),
         attrs,
     )
+
+
+def _for_each_estimate(array: Array, dims: tuple[str, ...], sizes: dict[str, int]) -> Array:
+    """`learnability` lies along `estimate` only where the estimates' values differ."""
+    if "estimate" not in dims or array.dims != tuple(dim for dim in dims if dim != "estimate"):
+        return array
+    axis = dims.index("estimate")
+    values = np.expand_dims(array.values, axis).repeat(sizes["estimate"], axis)
+    return array._replace(dims=dims, values=values)
 
 
 def _by_name(tables: dict[Point, dict[str, Any]]) -> dict[str, dict[Point, Any]]:

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -5,6 +7,7 @@ from scipy.integrate import quad
 
 import meanfield_pde as mf
 from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.overlap.trajectory import OverlapTrajectory
 
 L1 = {"kind": "l1", "strength": 0.1}
 
@@ -75,3 +78,10 @@ def test_an_interrupt_keeps_the_times_reached(make_problem, monkeypatch):
 def test_a_penalty_is_refused(make_problem):
     with pytest.raises(mf.InputError, match=r"regularizer.*Use solve"):
         mf.solve_overlap(make_problem([1, 0], np.eye(2) / 2, regularizer=L1))
+
+
+def test_an_overlap_that_has_decayed_does_not_stall_a_general_score(make_problem):
+    equation = OnlineICA(make_problem([0, 0.6], [[0.1, 0.05]], tau=0.1, score="tanh"))
+    taken = list(islice(OverlapTrajectory(equation).advance(1e6), 1000))
+    assert len(taken) < 1000
+    np.testing.assert_allclose(taken[-1].Q(np.array([1e6])), 0, atol=1e-12)

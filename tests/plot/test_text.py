@@ -23,7 +23,7 @@ def for_latex(results):
     """Every text that the plots give to LaTeX. Nothing is rendered, so LaTeX need not be there."""
     r = results
     named = r.steady.assign_coords({"regularizer.strength": [SPECIAL, "other"]})
-    with plt.rc_context({"text.usetex": True}):
+    with plt.rc_context({"text.usetex": True, "figure.max_open_warning": 0}):
         figures = [getattr(plot, name)(*case[0](r), title=SPECIAL) for name, case in PLOTS.items()]
         figures += [
             plot.marginals(r.along_tau.isel(tau=1), by_atom=True),

@@ -64,3 +64,10 @@ def test_shared_bins_are_few_enough_for_the_joint_density_of_three(four):
         mf.simulate, problem, grid, times=[0], n=50, runs=1, keep="marginal", workers=1
     )
     assert study.sizes["x"] == 48
+
+
+def test_learnability_over_one_estimates_rate_keeps_the_point_where_the_rates_agree(problem):
+    plain = problem.replace(regularizer=None)
+    swept = mf.sweep(mf.learnability, plain, {"tau.1": [0.01, 0.1]}, workers=1)
+    held = swept.learnable.sel(source=2).transpose("tau.1", "estimate")
+    assert held.values.tolist() == [[True, True], [True, False]]  # its critical rate is 0.059
