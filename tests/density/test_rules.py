@@ -123,6 +123,14 @@ def test_a_long_table_of_a_smooth_curve_costs_few_steps():
     assert traced.steps < 400
 
 
+def test_the_cells_follow_a_peak_that_a_falling_rate_narrows(keys_of):
+    """It ends far narrower than the blur that the start was given."""
+    keys = keys_of("sparse-l1", regularizer=None, tau={"times": [0, 200], "values": [0.03, 0.003]})
+    result = mf.solve(mf.Problem(**keys), [200])
+    assert true_error(result, exact_gaussian(keys, [200], result.edge.values)) < 1e-3
+    assert result.state_resolution < 3.1
+
+
 def test_the_ode_follows_every_rule_at_once(keys_of):
     sources = [{"beta": 1.0, "variance": 1.2}, {"beta": 0.5, "variance": 0.9}]
     keys = keys_of("competition-l1", regularizer=None, gradient="tangent", sources=sources)

@@ -28,7 +28,7 @@ from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Axis, around
 from meanfield_pde.density.grid.rosenbrock import bytes_per_cell
-from meanfield_pde.density.grid.start import blur_lengths, initial_coefficients
+from meanfield_pde.density.grid.start import blur_left, blur_lengths, initial_coefficients
 from meanfield_pde.density.grid.state import GridState, marginals_of
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
@@ -104,7 +104,7 @@ class ClosureMethod:
         return self._as_closed(state)
 
     def adapt(self, state: ClosureState, coefficients: Coefficients) -> ClosureState:
-        finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
+        finest = blur_left(self._blur, self.equation, coefficients, state)
         state = self._select(state, coefficients, lambda _, law: Copulas(law).on_own_cells)
         return self._follow(state, coefficients, finest)
 

@@ -16,7 +16,12 @@ from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bi
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.rosenbrock import Stepper, bytes_per_cell
-from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
+from meanfield_pde.density.grid.start import (
+    blur_left,
+    blur_lengths,
+    first_state,
+    initial_coefficients,
+)
 from meanfield_pde.density.grid.state import GridState, Law, Map, Patch, marginals_of
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
@@ -62,8 +67,7 @@ class JointMethod:
         return state
 
     def adapt(self, state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
-        # Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
-        finest = self._blur * (2 * coefficients.D.diagonal() * state.time < self._blur**2)
+        finest = blur_left(self._blur, self.equation, coefficients, state)
         return self._grading.follow(state, coefficients, finest, map_over(state, self._team))
 
     def step(

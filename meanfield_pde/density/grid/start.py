@@ -1,5 +1,7 @@
 """The start x = mean + S z on the solver's grids."""
 
+from typing import Any
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
@@ -42,6 +44,22 @@ def blur_lengths(
     diffused = np.sqrt(coefficients.D.diagonal() * soon / 2)
     least = _LEAST_BLUR[equation.initial.shape][axes - 1]
     return np.asarray(np.maximum(np.minimum(diffused, _MOST_BLUR * widths), least * widths))
+
+
+def blur_left(
+    blur: Floats, equation: Equation, coefficients: Coefficients, state: GridState[Any]
+) -> Floats:
+    """Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
+
+    It narrows as the density does, whose peaks may end far narrower than the blur began.
+    """
+    if not blur.any():
+        return blur
+    narrowing = state.mean_and_spread()[1].min(axis=0) / np.linalg.norm(
+        equation.initial.spread, axis=1
+    )
+    blur = blur * np.minimum(narrowing, 1)
+    return np.asarray(blur * (2 * coefficients.D.diagonal() * state.time < blur**2))
 
 
 def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState[Patch]:
