@@ -146,7 +146,10 @@ class FunctionSchedule(Schedule):
         return self.function, self._k
 
     def at(self, time: float) -> Floats:
-        return np.asarray(self(time))
+        with np.errstate(all="ignore"):
+            value = self._value(float(time))
+        is_plain = isinstance(value, float) and 0 < value < np.inf
+        return np.full(self._k, value) if is_plain else self(time)
 
     def from_table(self, times: Floats) -> Floats:
         assert times.max(initial=0) <= self.times[-1], "the table is too short: see `until`"
@@ -177,10 +180,12 @@ class FunctionSchedule(Schedule):
         return np.union1d(self.jumps, self.times[np.concatenate([*inner])])
 
     def _checked(self, times: Floats) -> Floats:
-        values = np.empty((len(times), self._k))
         with np.errstate(all="ignore"):
-            for row, time in enumerate(times.tolist()):
-                values[row] = self._value(time)
+            given = list(map(self._value, times.tolist()))
+        if set(map(type, given)) <= {float, np.float64}:
+            values = np.outer(given, np.ones(self._k))
+        else:
+            values = np.reshape([np.full(self._k, each, float) for each in given], (-1, self._k))
         allowed = np.isfinite(values) & (values > 0 if self.key == "tau" else values >= 0)
         if not allowed.all():
             row, column = np.argwhere(~allowed)[0]
@@ -196,7 +201,7 @@ class FunctionSchedule(Schedule):
             value = self.function(time)
             if isinstance(value, float):
                 return value
-            array = np.asarray(value)
+            array = np.array(value)
         except MeanFieldError:
             raise
         except Exception as error:  # the user's code may raise anything

@@ -15,7 +15,6 @@ from numba.extending import overload, register_jitable
 
 ENTRYWISE: dict[Any, Any] = {}
 
-_SERIES = tuple(1 / math.factorial(j) for j in range(13, 0, -1))  # of (eʳ − 1)/r, |r| ≤ ½ log 2
 _LOG_2 = math.log(2)
 _LOG_2_HEAD = math.floor(_LOG_2 * 2**32) / 2**32  # its multiples are exact
 _LOG_2_TAIL = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LOG_2_HEAD))
@@ -80,27 +79,27 @@ def _one(a: Any) -> Any:
 
 @_instead_of(np.tanh, math.tanh)
 def _tanh(x: Any) -> Any:
-    """e / (e + 2), for e = exp(2|x|) − 1."""
-    m, rest = _octaves(2 * (abs(x) if abs(x) < _SATURATED else _SATURATED))
-    e = _power_of_2(m) * rest + (_power_of_2(m) - 1)
-    return x if math.isnan(x) else math.copysign(e / (e + 2), x)
+    """(e − 1)/(e + 1), for e = exp(2|x|)."""
+    m, even, odd = _octaves(2 * (abs(x) if abs(x) < _SATURATED else _SATURATED))
+    less, more = _power_of_2(m) - 1, _power_of_2(m) + 1
+    size = (less * even + more * odd) / (more * even + less * odd)
+    return x if math.isnan(x) else math.copysign(size, x)
 
 
 @_instead_of(np.exp, math.exp)
 def _exp(x: Any) -> Any:
-    m, rest = _octaves(x if abs(x) < _OUT_OF_RANGE else math.copysign(_OUT_OF_RANGE, x))
-    half = m >> 1  # 2ᵐ itself may be out of range
-    return x if math.isnan(x) else (1 + rest) * _power_of_2(half) * _power_of_2(m - half)
+    m, even, odd = _octaves(x if abs(x) < _OUT_OF_RANGE else math.copysign(_OUT_OF_RANGE, x))
+    half, rest = m >> 1, (even + odd) / (even - odd)  # 2ᵐ itself may be out of range
+    return x if math.isnan(x) else rest * _power_of_2(half) * _power_of_2(m - half)
 
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
-def _octaves(x: float) -> tuple[np.int32, float]:
-    """m and the rest in exp(x) = 2ᵐ (1 + rest)."""
+def _octaves(x: float) -> tuple[np.int32, float, float]:
+    """exp(x) = 2ᵐ (even + odd)/(even − odd), by Padé's approximant of degree 6 in the remainder."""
     m = np.floor(x * (1 / _LOG_2) + 0.5)
-    r, series = x - m * _LOG_2_HEAD - m * _LOG_2_TAIL, 0.0
-    for coefficient in _SERIES:
-        series = series * r + coefficient
-    return np.int32(m), r * series
+    r = x - m * _LOG_2_HEAD - m * _LOG_2_TAIL
+    s = r * r
+    return np.int32(m), 665280 + s * (75600 + s * (840 + s)), r * (332640 + s * (10080 + 42 * s))
 
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
