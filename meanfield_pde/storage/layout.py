@@ -17,6 +17,8 @@ from meanfield_pde.storage.record import json_table, problem_attributes, problem
 
 FORMAT_VERSION = 1
 
+RUN_KINDS = ("simulate", "ensemble", "from_estimates")  # their results hold runs at a finite n
+
 PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to read a density
 
 Variables = dict[str, Any]  # name -> (dimensions, values)
