@@ -5,21 +5,21 @@ import xarray as xr
 
 from meanfield_pde._support.checks import shown
 from meanfield_pde.errors import InputError
-from meanfield_pde.storage.layout import require_result
+from meanfield_pde.storage.layout import RUN_KINDS, require_result
 
 _ERRORS = ("error", "density_error", "closure_error")
 
 
 def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
-    kinds = ("solve", "solve_overlap", "optimize", "simulate")
+    kinds = ("solve", "solve_overlap", "optimize", *RUN_KINDS)
     pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")
-    if pde.attrs["kind"] == "simulate":
+    if pde.attrs["kind"] in RUN_KINDS:
         pde, sgd = sgd, pde
-    if pde.attrs["kind"] == "simulate" or sgd.attrs["kind"] != "simulate":
+    if pde.attrs["kind"] in RUN_KINDS or sgd.attrs["kind"] not in RUN_KINDS:
         raise InputError(
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
-            "of solve or solve_overlap, and one of simulate."
+            "of solve or solve_overlap, and one of simulate or from_estimates."
         )
     joint = "density" in pde and "density" in sgd
     binned = joint or ("marginal" in pde and "marginal" in sgd)
@@ -41,7 +41,7 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
 def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.Dataset:
     """What is compared, on its usual axes, with a selected time or run put back as an axis."""
     k = result.sizes.get("estimate", 0)
-    runs = ["run"] * (result.attrs["kind"] == "simulate")
+    runs = ["run"] * (result.attrs["kind"] in RUN_KINDS)
     layout = {"Q": [*runs, "time", "estimate", "source"]}
     layout |= {key: ["time"] for key in _ERRORS if key in result}
     if joint:
