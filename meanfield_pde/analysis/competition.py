@@ -10,7 +10,7 @@ from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
 from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.layout import make_result
 
 
@@ -72,6 +72,7 @@ def competition(
     phase_portrait : the vector field and the boundary between the basins.
     """
     problem = require_problem(problem)
+    require_limit_start(problem, "competition")
     aim, workers = Aim.checked(problem, method, tol, level), worker_count(workers)
 
     def result(end: Ending) -> xr.Dataset:

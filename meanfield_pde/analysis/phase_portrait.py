@@ -20,7 +20,7 @@ from meanfield_pde.analysis.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import AccuracyWarning
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.overlap.basins import Quadrant
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times
@@ -96,6 +96,7 @@ def phase_portrait(
             Of the trajectory, and of the edges' points.
     """
     problem = require_problem(problem)
+    require_limit_start(problem, "phase_portrait")
     pair, aim = _checked_pair(problem, sources), Aim.checked(problem, method, tol)
     asked, points = output_times(problem, times), whole_number("points", points, 2)
     what = f"A field at {len(asked):,} times on points = {points:,}"

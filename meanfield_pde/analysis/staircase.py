@@ -19,7 +19,7 @@ from meanfield_pde.analysis.largest_rate import DensityRates, OverlapRates, scal
 from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.learnability import critical_taus
 from meanfield_pde.errors import AccuracyWarning, InputWarning, RunError
-from meanfield_pde.model.problem import Problem, require_problem, schedules_of
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, schedules_of
 from meanfield_pde.model.schedules import FunctionSchedule, as_schedule
 from meanfield_pde.storage.layout import Variables, make_result
 
@@ -73,6 +73,7 @@ def staircase(
         largest, and NaN for ``tau_max``.
     """
     problem = require_problem(problem)
+    require_limit_start(problem, "staircase")
     aim, workers = Aim.checked(problem, method, tol, level), worker_count(workers)
     given = None if taus is None else _checked_rates(taus)
     own = _own_rates(problem)

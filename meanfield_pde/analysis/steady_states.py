@@ -24,7 +24,7 @@ from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
 
@@ -92,6 +92,8 @@ def steady_states(
     """
     last = LastValues.of(require_problem(problem))
     problem = last.problem
+    if problem.k > 1:
+        require_limit_start(problem, "steady_states of several estimates")
     edges, chosen = output_edges(problem, bins), chosen_method(method, problem)
     tol = default_tol(chosen) if tol is None else positive_number("tol", tol)
     check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")

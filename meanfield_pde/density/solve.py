@@ -15,7 +15,13 @@ from meanfield_pde.density.budget import DEFAULT_WORK
 from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.solver import Solution, Solver, require_density
-from meanfield_pde.model.problem import Problem, missing_functions, require_problem, with_prior
+from meanfield_pde.model.problem import (
+    Problem,
+    missing_functions,
+    require_limit_start,
+    require_problem,
+    with_prior,
+)
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import (
     as_started,
@@ -96,7 +102,9 @@ def solve(
         If an estimate's norm is escaping into its tails at the last time.
     """
     problem = require_problem(problem)
-    if start is not None:
+    if start is None:
+        require_limit_start(problem, "solve")
+    else:
         bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
         problem, method = as_started(problem, start), _continued_method(start, problem, method)
     times = output_times(problem, times)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from meanfield_pde._support.checks import shown
+from meanfield_pde._support.checks import scalar, shown
+from meanfield_pde._support.limits import MAX_SOURCES
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, as_keys
 from meanfield_pde.model.schedules import Schedule
@@ -60,10 +61,17 @@ def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
     if isinstance(node, Mapping) or callable(node):
         part = f", or one knot's value as '{name}.values.0.{steps[0]}'" * isinstance(node, Mapping)
         raise InputError(f"{path!r} is no key: {name} changes with time, so set {name!r}{part}.")
-    overlap = entry_at(keys, "initial.overlap")
-    if isinstance(node, Real) and isinstance(overlap, list | tuple | np.ndarray):
-        return [node] * len(overlap)
-    return node
+    return [node] * k if isinstance(node, Real) and (k := estimate_count(keys)) else node
+
+
+def estimate_count(keys: Keys) -> int:
+    """k, from any form of the start. It is 0 if a change has left that malformed."""
+    for name in "initial.overlap", "initial.estimates":
+        rows = entry_at(keys, name)
+        if (isinstance(rows, list | tuple) or np.ndim(rows)) and len(rows):
+            return 1 if isinstance(rows[0], Real) else len(rows)
+    k = scalar(entry_at(keys, "initial.random"))
+    return int(k) if isinstance(k, int | float) and 1 <= k <= MAX_SOURCES else 0
 
 
 def entry_at(keys: Keys, path: str) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.model.dotted import entry_at, plain, same, with_change
+from meanfield_pde.model.dotted import entry_at, estimate_count, plain, same, with_change
 from meanfield_pde.model.functions import (
     NotStored,
     entrywise,
@@ -27,7 +27,7 @@ from meanfield_pde.model.schedules import FunctionSchedule, Schedule, Schedules,
 from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
-from meanfield_pde.model.start import Start
+from meanfield_pde.model.start import Start, make_start
 
 
 class Problem:
@@ -53,7 +53,8 @@ class Problem:
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
         λ takes the forms of `tau`, and may be 0.
     initial : dict
-        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start.
+        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start. At finite n also
+        {"random": k}, or {"estimates": (k, n)} at any scale.
     orthogonalization : {"gram-schmidt", "householder", "lowdin"}, optional
     gradient : {"euclidean", "tangent"}, optional
         "tangent" projects each step onto the tangent space before it is orthogonalized.
@@ -159,14 +160,14 @@ def assemble(
 
     `prior`, `notes` and `moved` are what is already known from an earlier problem.
     """
-    notes, k, p = dict(notes or {}), len(keys["initial"]["overlap"]), len(keys["sources"])
+    notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     parts = {
         "score": _score(keys["score"]),
         "sources": tuple(
             _source(f"sources.{i}", table, notes).with_variance(table.get("variance", 1.0))
             for i, table in enumerate(keys["sources"])
         ),
-        "initial": _start(keys["initial"], p),
+        "initial": make_start(keys["initial"], p, keys["orthogonalization"], notes),
         "tau": make_schedule("tau", keys["tau"], k),
         "regularizer": _regularizer(keys.get("regularizer"), k),
     }
@@ -196,6 +197,22 @@ def require_problem(value: Any) -> Problem:
     for function in missing_functions(value):
         raise InputError(function.remedy)
     return value
+
+
+def require_limit_start(problem: Problem, call: str) -> None:
+    """Refuse a start that exists only at finite n, for a `call` that follows it as n → ∞."""
+    remedy = "Use ensemble or simulate, or give initial.overlap"
+    if problem.initial.is_random:
+        reason = "a random start has the overlap 0 and never leaves it"
+        raise InputError(
+            f"initial.random = {problem.k}: {call} works in the limit n → ∞, where {reason}. "
+            f"{remedy}."
+        )
+    if problem.initial.n:
+        raise InputError(
+            f"initial.estimates is an array for n = {problem.initial.n:,}, and {call} works in "
+            f"the limit n → ∞, which starts from a law. {remedy}, which is X U / n."
+        )
 
 
 def missing_functions(problem: Problem) -> list[NotStored]:
@@ -267,21 +284,6 @@ def _regularizer(keys: Keys | None, k: int) -> Regularizer | None:
         kinks = tuple(scale * kink for kink in penalty.kinks)
         regularizer = Regularizer(kind, strength, scale, None, kinks)
     return None if strength == 0 else regularizer
-
-
-def _start(keys: Keys, p: int) -> Start:
-    name, Q = "initial.overlap", keys["overlap"]
-    if Q.shape[1] != p:
-        raise refusal(name, Q, f"give each row one entry a source, {p} in all")
-    if len(Q) > p:
-        remedy = f"k = {len(Q)} estimates exceed p = {p} sources; give no more rows than columns"
-        raise refusal(name, Q, remedy)
-    largest = np.linalg.norm(Q, 2)
-    if not largest <= 1 + 1e-12:
-        remedy = f"its largest singular value is {largest:.13g}; scale it down to at most 1"
-        raise refusal(name, Q, remedy)
-    Q.flags.writeable = False
-    return Start(Q, keys["shape"])
 
 
 def _written(entry: Any) -> str:

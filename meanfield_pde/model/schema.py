@@ -269,9 +269,17 @@ class _OwnPenalty(_Table):
     strength: _Scheduled = 1.0
 
 
-class _Initial(_Table):
+class _OverlapStart(_Table):
     overlap: _Rows = Field(description="a row for each estimate, with an entry for each source")
     shape: Annotated[str, _named(["gaussian", "uniform", "laplace"])] = "gaussian"
+
+
+class _RandomStart(_Table):
+    random: Annotated[int, _count(MAX_SOURCES)] = Field(description="the number of estimates")
+
+
+class _GivenStart(_Table):
+    estimates: _Rows = Field(description="a row of n entries for each estimate")
 
 
 class _Output(_Table):
@@ -303,6 +311,6 @@ _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
     "regularizer": (_NamedPenalty, _OwnPenalty),
-    "initial": (_Initial,),
+    "initial": (_OverlapStart, _RandomStart, _GivenStart),
     "output": (_Output,),
 }

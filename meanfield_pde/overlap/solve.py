@@ -11,7 +11,7 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import PATH_TOLERANCE, Segment, linear_spacing
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
 from meanfield_pde.storage.layout import make_result
@@ -44,6 +44,7 @@ def solve_overlap(
         If the problem has a penalty, which needs `solve`.
     """
     problem = require_no_penalty(problem, "solve_overlap")
+    require_limit_start(problem, "solve_overlap")
     asked = output_times(problem, times)
     numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")

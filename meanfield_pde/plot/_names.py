@@ -21,6 +21,7 @@ _NAMES = {
     "prior.max_atoms": "number of atoms",
     "initial": "start",
     "initial.overlap": "initial overlap $Q_0$",
+    "initial.random": "number of estimates $k$",
     "initial.shape": "law of the start",
     "Q": "overlap $Q$",
     "least_overlap": "overlap $|Q|$",

@@ -1,4 +1,4 @@
-"""U and X₀ at finite n: exactly orthogonal, and with exactly the overlap Q₀."""
+"""U and X₀ at finite n, both exactly orthogonal, and the first Q of a chain that holds neither."""
 
 import math
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.row_laws import apportioned
 from meanfield_pde.model.start import Start
+from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 
 
 class Components(NamedTuple):
@@ -37,10 +39,46 @@ def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
 
 
 def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floats:
-    """(k, n): Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and one another."""
+    """A run's first X (k, n).
+
+    From an overlap it is Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and to
+    one another. A random one is the polar factor of a Gaussian matrix, which favours no direction.
+    """
+    if start.estimates is not None:
+        return start.estimates.copy()
     n = len(U)
     Z = SHAPES[start.shape].sample(rng, (len(start.overlap), n))
+    if start.is_random:
+        return _polar(Z)
     for _ in range(2):  # once more repairs the cancellation where n is barely p + k
-        left, _, right = np.linalg.svd(Z - Z @ U @ U.T / n, full_matrices=False)
-        Z = math.sqrt(n) * left @ right
+        Z = _polar(Z - Z @ U @ U.T / n)
     return start.overlap @ U.T + start.spread @ Z
+
+
+def initial_overlaps(problem: Problem, n: int, seed: int, runs: int) -> Floats:
+    """Each run's first Q (run, k, p), with the law that X U / n has in the full chain."""
+    start = problem.initial
+    if start.is_random:
+        rngs = (stream(seed, run, START) for run in range(runs))
+        return np.array([_random_overlap(problem.k, problem.p, n, rng) for rng in rngs])
+    Q = start.overlap
+    if start.estimates is not None:
+        Q = start.estimates @ components(problem.prior, n, stream(seed, 0, COMPONENTS)).U / n
+    return np.tile(Q, (runs, 1, 1))
+
+
+def _random_overlap(k: int, p: int, n: int, rng: np.random.Generator) -> Floats:
+    """The first p columns of a uniformly random frame, at a cost free of n.
+
+    The other n − p columns of the Gaussian matrix count only by their Gram matrix, which is
+    Wishart. Bartlett's triangle of k columns has the same one.
+    """
+    triangle = np.tril(rng.standard_normal((k, k)), -1)
+    triangle += np.diag(np.sqrt(rng.chisquare(n - p - np.arange(k))))
+    return _polar(np.hstack([rng.standard_normal((k, p)), triangle]))[:, :p] / math.sqrt(p + k)
+
+
+def _polar(Z: Floats) -> Floats:
+    """The nearest orthogonal rows whose entries have mean square 1."""
+    left, _, right = np.linalg.svd(Z, full_matrices=False)
+    return np.asarray(math.sqrt(Z.shape[1]) * left @ right)

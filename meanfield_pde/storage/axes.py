@@ -20,6 +20,7 @@ _MOST_MARGINAL_BINS = 200
 _MOST_PAIR_NUMBERS = 3e7
 # All but about 1e-5 of the start's noise lies within so many standard deviations.
 _TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
+_SHARE_OF_GIVEN_ENTRIES = 0.99
 
 
 def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
@@ -105,7 +106,11 @@ def least_rate(problem: Problem) -> float:
 def _reach(problem: Problem) -> float:
     """Given the atom, x has a mean of at most q|u| and a spread of √(1 − q²), for some q."""
     farthest = problem.prior.reach
-    return max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
+    reach = max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
+    if (X := problem.initial.estimates) is None:
+        return reach
+    # Not its largest entry, which can be √n and would leave few bins for all the others.
+    return max(reach, 1.001 * float(np.quantile(abs(X), _SHARE_OF_GIVEN_ENTRIES)))
 
 
 def _peak_width(tau: float) -> float:

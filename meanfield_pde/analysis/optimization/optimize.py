@@ -33,7 +33,7 @@ from meanfield_pde.analysis.optimization.trials import (
 from meanfield_pde.density.single_runs import SingleRuns
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.errors import AccuracyWarning, InputError, RunError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import check_result_size, output_times
 
@@ -99,6 +99,7 @@ def optimize(
         schedule reaches `overlap`.
     """
     problem = require_problem(problem)
+    require_limit_start(problem, "optimize")
     times = output_times(problem, times)
     if not (end := float(times[-1])):
         raise refusal("times", times, "no schedule acts by t = 0, so give a later time")
