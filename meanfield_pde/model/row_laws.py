@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Rule
@@ -250,6 +251,6 @@ def _orthogonal(U: Floats) -> Floats:
             f"{gaps.argmax() + 1} is off by {gaps.max():.0%}, and is rescaled. Give a larger n, or "
             "for a matrix its number of rows.",
             InputWarning,
-            stacklevel=5,
+            stacklevel=users_level(),
         )
     return whitened_on_support(U, weights)

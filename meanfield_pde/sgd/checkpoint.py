@@ -22,11 +22,11 @@ class EarlierRuns(NamedTuple):
     record: dict[str, Any]  # what reruns the earlier result
 
 
-def read_earlier_runs(start: xr.Dataset, problem: Problem, method: str) -> EarlierRuns:
-    """Refuses a result that this problem and method cannot continue."""
-    start = require_result(start, "simulate", "start")
+def read_earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -> EarlierRuns:
+    """Refuses a result that this call, problem and method cannot continue."""
+    start = require_result(start, kind, "start")
     if "Q" not in start or start.Q.dims != ("run", "time", "estimate", "source"):
-        raise InputError("start is only a part of a result: give it as simulate returned it.")
+        raise InputError(f"start is only a part of a result: give it as {kind} returned it.")
     X = components = None
     if method == "reduced":
         require_same_shape(start, problem)

@@ -1,6 +1,7 @@
 """From the runs to the dataset."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -9,9 +10,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.components import Components
-from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.histograms import Histograms
-from meanfield_pde.sgd.runs import Runs
 from meanfield_pde.sgd.stepwise import nearest_steps
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
@@ -33,11 +32,25 @@ def path_axis(problem: Problem, schedules: Schedules, first: float, last: float)
     return np.unique(np.concatenate([path_times(first, last), finer, corners]))
 
 
+class LoggedRuns(Protocol):
+    """Runs that fill `Q` and `R` (run, logged step, k, ·) on their way, with φ at unit strength."""
+
+    Q: Floats
+    R: Floats
+
+    def advance(self, last: int, report: Callable[[float], object]) -> None:
+        """Take every run to step `last`. `report` hears the mean step now and then."""
+
+    def estimates(self) -> Floats:
+        """X (run, k, n) at that step, in a new array."""
+
+
 class Recording:
     """The output times that every run has passed. The reduced chain has no `components`."""
 
     def __init__(
         self,
+        kind: str,
         problem: Problem,
         schedules: Schedules,
         settings: dict[str, Any],
@@ -46,7 +59,7 @@ class Recording:
     ) -> None:
         self._problem, self._settings, self._components = problem, settings, components
         self._times, self._n, runs = settings["times"], settings["n"], settings["runs"]
-        self._schedules = schedules
+        self._kind, self._schedules = kind, schedules
         self._path = path_axis(problem, schedules, first, self._times[-1])
         self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
         self._second_moment = np.tile(np.eye(problem.k), (runs, len(self._times), 1, 1))
@@ -56,16 +69,16 @@ class Recording:
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
         self._reached: tuple[int, Floats | None] = 0, None
 
-    def enter(self, together: Runs) -> None:
+    def enter(self, together: LoggedRuns) -> None:
         """Record the next output time, at which the runs now stand."""
         time, X = self._reached[0], None
         if self._histograms:
-            X = np.array([c.estimates() for c in together.chains if isinstance(c, FullChain)])
+            X = together.estimates()
             self._second_moment[:, time] = X @ X.swapaxes(1, 2) / self._n
             self._histograms.count(time, X)
         self._reached = time + 1, X
 
-    def result(self, together: Runs) -> xr.Dataset | None:
+    def result(self, together: LoggedRuns) -> xr.Dataset | None:
         """None if no output time was reached."""
         count, X = self._reached
         if not count:
@@ -79,7 +92,7 @@ class Recording:
             R = together.R[:, entries] * self._schedules.strength(coordinates[axis])[:, None]
             variables[f"R{suffix}"] = (("run", axis, "estimate", "partner"), R)
         variables["second_moment"] = (variables["R"][0], self._second_moment[:, :count])
-        coordinates["run"] = np.arange(len(together.chains))
+        coordinates["run"] = np.arange(len(together.Q))
         if self._histograms and self._components:
             densities, bins = self._histograms.variables(count)
             coordinates |= bins
@@ -94,4 +107,4 @@ class Recording:
                 }
             )
         settings = self._settings | {"times": times}
-        return make_result("simulate", self._problem, settings, variables, coordinates)
+        return make_result(self._kind, self._problem, settings, variables, coordinates)

@@ -9,6 +9,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.sgd.chain import Chain
 from meanfield_pde.sgd.forecast import Forecast
+from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.rule import Log
 
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
@@ -45,6 +46,9 @@ class Runs:
             job.result()
         self._logged = last
         report(last)
+
+    def estimates(self) -> Floats:
+        return np.array([c.estimates() for c in self.chains if isinstance(c, FullChain)])
 
     def _work(self, waiting: list[int], last: int, halt: Event) -> None:
         while not halt.is_set():

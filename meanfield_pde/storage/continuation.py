@@ -1,4 +1,4 @@
-"""What `solve` and `simulate` both ask of an earlier result that they continue."""
+"""What `solve`, `simulate` and `ensemble` ask of an earlier result that they continue."""
 
 import warnings
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.model.dotted import same
@@ -51,7 +52,7 @@ def as_started(problem: Problem, start: xr.Dataset) -> Problem:
         f"start was computed on {len(atoms.weights)} atoms in place of the prior's own law, and "
         "this run goes on with them. No error estimate covers that: run again from t = 0.",
         AccuracyWarning,
-        stacklevel=3,
+        stacklevel=users_level(),
     )
     return with_prior(problem, atoms)
 

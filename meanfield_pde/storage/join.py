@@ -34,8 +34,8 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     Parameters
     ----------
     results : list of Dataset
-        From `solve`, or from `simulate`, in order: each was computed with the one before as its
-        `start`, and on the same bins.
+        From `solve`, `simulate` or `ensemble`, in order: each was computed with the one before as
+        its `start`, and on the same bins.
 
     Returns
     -------
@@ -130,7 +130,7 @@ def _has_whole_pairs(part: xr.Dataset, first: xr.Dataset) -> bool:
 
 
 def _require_a_chain(parts: list[xr.Dataset]) -> None:
-    kind = require_result(parts[0], ("solve", "simulate"), "results[0]").attrs["kind"]
+    kind = require_result(parts[0], ("solve", "simulate", "ensemble"), "results[0]").attrs["kind"]
     for i, part in enumerate(parts):
         require_result(part, kind, f"results[{i}]")
         if not all(part.sizes.get(axis) for axis in _TIME_AXES):

@@ -24,7 +24,7 @@ class Stage(NamedTuple):
 def stages_of(result: xr.Dataset) -> list[Stage]:
     """All that led to this result, the oldest first, and its own last."""
     stages = recorded_stages(recipe(result))
-    if result.attrs["kind"] in ("solve", "simulate") and "time" in result.coords:
+    if result.attrs["kind"] in ("solve", "simulate", "ensemble") and "time" in result.coords:
         # A partial result, or a selection, stops short of the times that were asked for.
         own, last = stages[-1].settings, result["time"].to_numpy().max(initial=0)
         own["times"] = [time for time in own["times"] if time <= last]

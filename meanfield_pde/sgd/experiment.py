@@ -1,0 +1,163 @@
+"""What a call with runs at finite n is asked for: its checked settings, U and each run's start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import one_of, refusal, whole_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.jit import compiling
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.sgd.chain import COMPONENTS, START, stream
+from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
+from meanfield_pde.sgd.components import Components, components, initial_estimates
+from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
+from meanfield_pde.sgd.recording import Recording, path_axis
+from meanfield_pde.sgd.stepwise import schedules_until
+from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
+from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
+from meanfield_pde.storage.layout import require_result
+
+DEFAULT_N, DEFAULT_RUNS = 2000, 8
+MAX_STEPS = 10**15
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`kind` names the call, and `settings` are the keywords that its result records."""
+
+    kind: str
+    problem: Problem
+    schedules: Schedules
+    settings: dict[str, Any]
+    earlier: EarlierRuns | None
+    workers: int
+
+    @property
+    def first_time(self) -> float:
+        return self.earlier.time if self.earlier else 0.0
+
+    @property
+    def first_step(self) -> int:
+        return round(self.first_time * int(self.settings["n"]))
+
+    @cached_property
+    def components(self) -> Components | None:
+        """All runs share them. The method "reduced" has none."""
+        if self.settings["method"] == "reduced":
+            return None
+        if self.earlier:
+            return self.earlier.components
+        rng = stream(self.settings["seed"], 0, COMPONENTS)
+        return components(self.problem.prior, self.settings["n"], rng)
+
+    def first_estimates(self, run: int) -> Floats:
+        """X, (k, n), for the method "full"."""
+        if self.earlier and self.earlier.X is not None:
+            return self.earlier.X[run]  # type: ignore[no-any-return]
+        assert self.components is not None
+        rng = stream(self.settings["seed"], run, START)
+        return initial_estimates(self.problem.initial, self.components.U, rng)
+
+    def first_overlap(self, run: int) -> Floats:
+        """Q, (k, p), for the method "reduced"."""
+        return self.earlier.Q[run] if self.earlier else self.problem.initial.overlap
+
+    def recording(self) -> Recording:
+        return Recording(
+            self.kind, self.problem, self.schedules, self.settings, self.first_time, self.components
+        )
+
+
+def checked_experiment(
+    kind: str,
+    problem: Problem,
+    times: ArrayLike | None,
+    *,
+    bins: ArrayLike | None,
+    n: int | None,
+    runs: int | None,
+    seed: int,
+    method: str,
+    start: xr.Dataset | None,
+    workers: int | None,
+) -> Experiment:
+    """From the arguments of `simulate`, or of the call `kind`. Bad ones raise an `InputError`."""
+    if not compiling():
+        raise InputError(f"{kind} has no form in plain Python: unset NUMBA_DISABLE_JIT.")
+    problem = require_problem(problem)
+    method = one_of("method", method, ("full", "reduced"))
+    if method == "reduced" and problem.regularizer is not None:
+        remedy = (
+            "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
+        )
+        raise refusal("method", method, remedy)
+    if start is not None and method == "full":
+        problem = as_started(problem, require_result(start, kind, "start"))
+    earlier = None if start is None else read_earlier_runs(start, kind, problem, method)
+    n, runs = _sizes(problem, n, runs, earlier)
+    settings: dict[str, Any] = {
+        "times": output_times(problem, times),
+        "n": n,
+        "runs": runs,
+        "seed": whole_number("seed", seed, 0),
+        "method": method,
+    }
+    if method == "full":
+        bins = bins if start is None else continued_bins(start, problem, bins)
+        settings["bins"] = output_edges(problem, bins)
+    if earlier:
+        settings["start"] = earlier.record
+    first, workers = earlier.time if earlier else 0.0, worker_count(workers)
+    _check_times(settings["times"], first, n)
+    schedules = schedules_until(problem, settings["times"][-1])
+    _check_memory(problem, schedules, settings, first)
+    return Experiment(kind, problem, schedules, settings, earlier, workers)
+
+
+def _sizes(problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None) -> tuple[int, int]:
+    matrix = problem.prior.matrix
+    usual = (DEFAULT_N if matrix is None else len(matrix)), DEFAULT_RUNS
+    if earlier:
+        usual = earlier.n, len(earlier.Q)
+    n = usual[0] if n is None else whole_number("n", n, 1, MAX_STEPS)
+    runs = usual[1] if runs is None else whole_number("runs", runs, 1, MAX_STEPS)
+    for name, value, kept in zip(("n", "runs"), (n, runs), usual, strict=True):
+        if earlier and value != kept:
+            raise refusal(name, value, f"start has {name} = {kept}, so leave {name} out")
+    if n < (least := problem.p + problem.k):
+        raise refusal("n", n, f"the components and the estimates need n ≥ p + k = {least}")
+    return n, runs
+
+
+def _check_times(times: Any, first: float, n: int) -> None:
+    require_later(times, first)
+    if times[-1] > MAX_STEPS / n:
+        raise InputError(
+            f"times reach {times[-1]:g} with n = {n}, which is over {MAX_STEPS:.0e} steps: "
+            "stop earlier, or lower n."
+        )
+
+
+def _check_memory(
+    problem: Problem, schedules: Schedules, settings: dict[str, Any], first: float
+) -> None:
+    k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
+    times = len(settings["times"])
+    path = len(path_axis(problem, schedules, first, settings["times"][-1]))
+    numbers = runs * (2 * (times + path) * k * (p + 2 * k) + 1000)
+    numbers += sum(len(schedule.times) for schedule in schedules) * (10 * k + 10)  # their pieces
+    if "bins" in settings:
+        bins = len(settings["bins"]) - 1
+        check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
+        numbers += runs * times * k * len(problem.prior.weights) * bins  # each run's counts
+        numbers += n * (runs * (6 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
+    what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"
+    require_memory(8 * numbers, what, "lower n or runs, or ask for fewer times")
