@@ -52,6 +52,11 @@ def refuse_foreign(name: str, start: bytes) -> None:
             raise InputError(f"{name} is {kind}: {remedy}.")
 
 
+def foreign_kind(start: bytes) -> str | None:
+    """The name of that format alone, for a reader with a remedy of its own."""
+    return next((kind for sign, kind, _ in _NOT_READ if re.match(sign, start, re.DOTALL)), None)
+
+
 def is_npy(start: bytes) -> bool:
     return start.startswith(b"\x93NUMPY")
 

@@ -9,10 +9,8 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.priors import Prior
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.row_laws import apportioned
 from meanfield_pde.model.start import Start
-from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 
 
 class Components(NamedTuple):
@@ -55,20 +53,8 @@ def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floa
     return start.overlap @ U.T + start.spread @ Z
 
 
-def initial_overlaps(problem: Problem, n: int, seed: int, runs: int) -> Floats:
-    """Each run's first Q (run, k, p), with the law that X U / n has in the full chain."""
-    start = problem.initial
-    if start.is_random:
-        rngs = (stream(seed, run, START) for run in range(runs))
-        return np.array([_random_overlap(problem.k, problem.p, n, rng) for rng in rngs])
-    Q = start.overlap
-    if start.estimates is not None:
-        Q = start.estimates @ components(problem.prior, n, stream(seed, 0, COMPONENTS)).U / n
-    return np.tile(Q, (runs, 1, 1))
-
-
-def _random_overlap(k: int, p: int, n: int, rng: np.random.Generator) -> Floats:
-    """The first p columns of a uniformly random frame, at a cost free of n.
+def random_overlap(k: int, p: int, n: int, rng: np.random.Generator) -> Floats:
+    """Q of a random start, at a cost free of n: the first p columns of a uniformly random frame.
 
     The other n − p columns of the Gaussian matrix count only by their Gram matrix, which is
     Wishart. Bartlett's triangle of k columns has the same one.

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -17,7 +19,7 @@ from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
-from meanfield_pde.sgd.components import Components, components, initial_estimates
+from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
 from meanfield_pde.sgd.recording import Recording, path_axis
 from meanfield_pde.sgd.stepwise import schedules_until
@@ -53,8 +55,9 @@ class Experiment:
         """All runs share them. The method "reduced" has none."""
         if self.settings["method"] == "reduced":
             return None
-        if self.earlier:
-            return self.earlier.components
+        return self.earlier.components if self.earlier else self._new_components()
+
+    def _new_components(self) -> Components:
         rng = stream(self.settings["seed"], 0, COMPONENTS)
         return components(self.problem.prior, self.settings["n"], rng)
 
@@ -67,8 +70,19 @@ class Experiment:
         return initial_estimates(self.problem.initial, self.components.U, rng)
 
     def first_overlap(self, run: int) -> Floats:
-        """Q, (k, p), for the method "reduced"."""
-        return self.earlier.Q[run] if self.earlier else self.problem.initial.overlap
+        """Q, (k, p), for the method "reduced". It has the law of X U / n in the full chain."""
+        if self.earlier:
+            return self.earlier.Q[run]  # type: ignore[no-any-return]
+        if self.problem.initial.is_random:
+            rng = stream(self.settings["seed"], run, START)
+            return random_overlap(self.problem.k, self.problem.p, self.settings["n"], rng)
+        return self._shared_overlap
+
+    @cached_property
+    def _shared_overlap(self) -> Floats:
+        if (X := self.problem.initial.estimates) is None:
+            return self.problem.initial.overlap
+        return np.asarray(X @ self._new_components().U / X.shape[1])
 
     def recording(self) -> Recording:
         return Recording(
@@ -88,6 +102,7 @@ def checked_experiment(
     method: str,
     start: xr.Dataset | None,
     workers: int | None,
+    data_shape: tuple[int, ...] | None = None,
 ) -> Experiment:
     """From the arguments of `simulate`, or of the call `kind`. Bad ones raise an `InputError`."""
     if not compiling():
@@ -102,7 +117,7 @@ def checked_experiment(
     if start is not None and method == "full":
         problem = as_started(problem, require_result(start, kind, "start"))
     earlier = None if start is None else read_earlier_runs(start, kind, problem, method)
-    n, runs = _sizes(problem, n, runs, earlier)
+    n, runs = _sizes(problem, n, runs, earlier, data_shape)
     settings: dict[str, Any] = {
         "times": output_times(problem, times),
         "n": n,
@@ -122,19 +137,42 @@ def checked_experiment(
     return Experiment(kind, problem, schedules, settings, earlier, workers)
 
 
-def _sizes(problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None) -> tuple[int, int]:
+def _sizes(
+    problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None, data: tuple[int, ...] | None
+) -> tuple[int, int]:
     matrix = problem.prior.matrix
-    usual = (DEFAULT_N if matrix is None else len(matrix)), DEFAULT_RUNS
-    if earlier:
-        usual = earlier.n, len(earlier.Q)
-    n = usual[0] if n is None else whole_number("n", n, 1, MAX_STEPS)
-    runs = usual[1] if runs is None else whole_number("runs", runs, 1, MAX_STEPS)
-    for name, value, kept in zip(("n", "runs"), (n, runs), usual, strict=True):
-        if earlier and value != kept:
-            raise refusal(name, value, f"start has {name} = {kept}, so leave {name} out")
+    fixed_by, usual_n = _fixed_dimension(problem, earlier, data)
+    usual_n = usual_n or (DEFAULT_N if matrix is None else len(matrix))
+    usual_runs = len(earlier.Q) if earlier else 1 if data else DEFAULT_RUNS
+    n = usual_n if n is None else whole_number("n", n, 1, MAX_STEPS)
+    runs = usual_runs if runs is None else whole_number("runs", runs, 1, MAX_STEPS)
+    if fixed_by and n != usual_n:
+        raise refusal("n", n, f"{fixed_by} has n = {usual_n}, so leave n out")
+    if earlier and runs != usual_runs:
+        raise refusal("runs", runs, f"start has runs = {usual_runs}, so leave runs out")
     if n < (least := problem.p + problem.k):
         raise refusal("n", n, f"the components and the estimates need n ≥ p + k = {least}")
     return n, runs
+
+
+def _fixed_dimension(
+    problem: Problem, earlier: EarlierRuns | None, data: tuple[int, ...] | None
+) -> tuple[str | None, int | None]:
+    """The argument that fixes n, if any does, and that n. `data` is the shape of the samples."""
+    sizes = {"start": earlier.n} if earlier else {"initial.estimates": problem.initial.n}
+    fixed = [(name, n) for name, n in (sizes | {"data": data and data[1]}).items() if n]
+    if not fixed:
+        return None, None
+    # Given coordinates mean nothing against a sample of the matrix's rows.
+    if problem.prior.matrix is not None and not earlier:
+        fixed.append(("the prior's matrix", len(problem.prior.matrix)))
+    for (name, n), (other, other_n) in pairwise(fixed):
+        if n != other_n:
+            remedy = "give them the same coordinates"
+            if data and data[0] in (n, other_n):
+                remedy = "transpose data, so that each sample is a row"
+            raise InputError(f"{name} has n = {n}, and {other} has n = {other_n}: {remedy}.")
+    return fixed[0]
 
 
 def _check_times(times: Any, first: float, n: int) -> None:

@@ -1,14 +1,16 @@
 """The full chain: all n coordinates of the estimates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
+from meanfield_pde.sgd.generator import Word
 from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN
 from meanfield_pde.sgd.rule import Algorithm, Log
 from meanfield_pde.sgd.tiles import LANES, TILE, aligned, aligned_zeros, tiled, untiled
@@ -38,9 +40,7 @@ class FullChain(Chain):
         k, p, n, W = self.problem.k, self.problem.p, self.n, tiled(X)
         penalty = self.rule.penalty
         keeps_phi = penalty in (GIVEN, OWN) or (self.rule.tangent and penalty != NO_PENALTY)
-        self._key = new_key(stream(self.seed, self.run, NOISE))
-        noise = aligned_zeros(2, len(W), TILE, dtype=np.float32)
-        full_kernel.draw_noise(self._key, self.step, n, noise)
+        self._key, noise = self._key_and_noise(len(W))
         g = noise[self.step % 2].ravel()[:n].astype(float)
         self._state = full_kernel.ChainArrays(
             *tiles,
@@ -56,6 +56,13 @@ class FullChain(Chain):
             sums=aligned_zeros(k, k + 1, LANES),
             sums_with_U=aligned_zeros(k + 1, p, LANES),
         )
+
+    def _key_and_noise(self, tiles: int) -> tuple[Word | None, NDArray[Any]]:
+        """What seeds g, and room for it that holds the coming step's."""
+        key = new_key(stream(self.seed, self.run, NOISE))
+        noise = aligned_zeros(2, tiles, TILE, dtype=np.float32)
+        full_kernel.draw_noise(key, self.step, self.n, noise)
+        return key, noise
 
     def estimates(self) -> Floats:
         """X, of shape (k, n)."""
@@ -81,7 +88,7 @@ class FullChain(Chain):
         state, k, p = self._state, self.problem.k, self.problem.p
         if self.rule.score == GIVEN:
             v = np.empty(k)
-            _project(state, self.n, draws, np.empty(p), v, k, p)
+            _project(state, self.n, self._key is not None, draws, np.empty(p), v, k, p)
             state.f[:] = self.problem.score(v)
         if self.rule.penalty == GIVEN:
             phi = np.zeros((k, len(state.W) * TILE))

@@ -3,6 +3,7 @@
 The estimates are held as X = M W: a pass leaves the rows W unnormalized, and the next applies M
 as it reads them. The sample is y = g + U b, with g ~ N(0, I) and b = c/√n − Uᵀg/n. While a pass
 writes W it gathers every inner product that the next one needs, for which g is drawn a step ahead.
+A sample that the user gives takes the place of g, with b = 0.
 
 The user's own φ takes a pass of its own before that one. So does any φ under the tangent gradient,
 which needs φ(X) Xᵀ before it can step. Either leaves φ(X) in an array for the step to read.
@@ -43,7 +44,7 @@ class ChainArrays(NamedTuple):
     W: Floats  # (tile, k, TILE)
     M: Floats  # (k, k)
     WU: Floats  # (k, p): W U / n
-    noise: Singles  # (2, tile, TILE): g of the even and of the odd step
+    noise: Singles | Floats  # (2, tile, TILE): g of the even and of the odd step
     Wg: Floats  # (k,): W g / n, for the coming step's g
     Ug: Floats  # (p,): Uᵀ g / n
     f: Floats  # (k,): the coming step's f(v), unless the score is built in
@@ -54,7 +55,7 @@ class ChainArrays(NamedTuple):
 
 
 @kernel
-def draw_noise(key: Word, step: int, n: int, noise: Singles) -> None:
+def draw_noise(key: Word, step: int, n: int, noise: Any) -> None:
     """Put g of this step into its half of `noise`."""
     g = noise[step % 2].reshape(noise.shape[1] * TILE)
     fill_normal(key, step * (len(g) // 2), g)
@@ -63,10 +64,20 @@ def draw_noise(key: Word, step: int, n: int, noise: Singles) -> None:
 
 
 @inlined
-def project(state: ChainArrays, n: int, c: Floats, b: Floats, v: Floats, k: int, p: int) -> None:
-    """b and v = X y / √n of the coming step."""
+def _take_sample(y: Floats, step: int, noise: Any) -> None:
+    """The same for a given sample."""
+    g = noise[step % 2].reshape(noise.shape[1] * TILE)
+    for j in range(len(y)):
+        g[j] = y[j]
+
+
+@inlined
+def project(
+    state: ChainArrays, n: int, is_drawn: bool, c: Floats, b: Floats, v: Floats, k: int, p: int
+) -> None:
+    """b and v = X y / √n of the coming step. Only a sample that `is_drawn` has sources c."""
     for a in range(p):
-        b[a] = c[a] / math.sqrt(n) - state.Ug[a]
+        b[a] = c[a] / math.sqrt(n) - state.Ug[a] if is_drawn else 0.0
     for i in range(k):
         v[i] = 0
     for j in range(k):
@@ -206,17 +217,18 @@ def _remove_normal_part(
 def advance(
     rule: Rule,
     state: ChainArrays,
-    key: Word,
+    key: Word | None,
     first: int,
-    c: Floats,
+    draws: Floats,
     rates: Floats,
     strengths: Floats,
     log: Log,
     ks: Size,
 ) -> None:
-    """Take a step for each row of c, from step `first` on.
+    """Take a step for each row of `draws`, from step `first` on.
 
-    `key` seeds the noise g, c (step, ≥ p) holds the sources, `rates` and `strengths` (k, step) are
+    `key` seeds the noise g, and `draws` (step, ≥ p) holds the sources c. Without a key, `draws`
+    (step, n) holds the given sample of the step after each. `rates` and `strengths` (k, step) are
     τ/n and λ, `log` is filled at its steps, and `ks` is `unrolled(k)`.
     """
     k, p = constant(ks, len(state.Wg)), len(state.Ug)
@@ -224,9 +236,9 @@ def advance(
     b, v, h, shrink = local[0, 0], local[1, 0], local[2, 0], local[3, 0]
     G, R, work = local[4], local[5], local[6:]
     code, entry = GIVEN if len(state.phi) else rule.penalty, 0
-    for step in range(first, first + len(c) + 1):  # the last turn only logs
+    for step in range(first, first + len(draws) + 1):  # the last turn only logs
         logs = entry < len(log.steps) and log.steps[entry] == step
-        is_last = step == first + len(c)
+        is_last = step == first + len(draws)
         if is_last and not logs:
             break
         rows = carray(registers(), (2, k + 1, TILE)) if len(ks) else state.rows
@@ -243,7 +255,7 @@ def advance(
             entry += 1
         if is_last:
             break
-        project(state, rule.n, c[step - first], b, v, k, p)
+        project(state, rule.n, key is not None, draws[step - first], b, v, k, p)
         evaluate_own_score(rule, v, state.f, k)
         for i in range(k):
             rate = at_step(rates, i, step - first)
@@ -251,7 +263,10 @@ def advance(
             shrink[i] = rate * at_step(strengths, i, step - first)
         if rule.tangent:
             _remove_normal_part(rule.n, state.M, v, h, shrink, R, work, k)
-        draw_noise(key, step + 1, rule.n, state.noise)
+        if key is None:
+            _take_sample(draws[step - first], step + 1, state.noise)
+        else:
+            draw_noise(key, step + 1, rule.n, state.noise)
         if code == NO_PENALTY:  # the commonest two get a pass of their own, without a branch
             _update(NO_PENALTY, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
         elif code == L1:

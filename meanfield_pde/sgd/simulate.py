@@ -1,5 +1,8 @@
 """`simulate`: the literal algorithm, as a chain for each run."""
 
+import os
+from functools import partial
+
 import xarray as xr
 from numpy.typing import ArrayLike
 
@@ -12,6 +15,9 @@ from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.rule import Algorithm
 from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.sample_chain import SampleChain
+from meanfield_pde.sgd.sample_plan import on_samples
+from meanfield_pde.sgd.samples import Shares, as_samples
 
 
 def simulate(
@@ -24,6 +30,7 @@ def simulate(
     seed: int = 0,
     method: str = "full",
     start: xr.Dataset | None = None,
+    data: ArrayLike | str | os.PathLike[str] | None = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -41,8 +48,9 @@ def simulate(
     n : int, optional
         The dimension: 2000, or the rows of a prior that came from a matrix. With as many rows,
         SGD runs on that matrix itself. Otherwise U is a stratified sample of the prior.
+        Given estimates or `data` fix it.
     runs : int, optional
-        Independent runs, 8 by default. They share the components and nothing else.
+        Independent runs, 8 by default, or 1 with `data`. They share U and nothing else.
     seed : int
         Fixes every run, whatever `workers`, `times` and the number of other runs.
     method : {"full", "reduced"}
@@ -51,6 +59,10 @@ def simulate(
     start : Dataset, optional
         An earlier result, whose runs go on from its last time under `problem`. Times stay
         absolute, n and `runs` are its own, and so are the bins by default.
+    data : (sample, n) array_like or path, optional
+        Samples to take in order, in place of drawn ones. A .npy file is mapped, and never read
+        whole. Each run has an equal stretch of them. If `start` ran on the same samples, they go on
+        where it stopped. Q is measured against U, so give their components as the prior's matrix.
     workers : int, optional
         Threads, over the runs. By default one for each core.
     progress : bool
@@ -68,7 +80,7 @@ def simulate(
     Raises
     ------
     InputError
-        Before any work.
+        Before any work, also if `data` would run out.
     RunError
         On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
 
@@ -76,7 +88,9 @@ def simulate(
     -----
     InputWarning
         After some seconds, with the time that the work will take if that is over half an hour.
+        Before any work, if `data` are plainly not white, or lack the problem's sources along U.
     """
+    samples = None if data is None else as_samples(data)
     experiment = checked_experiment(
         "simulate",
         problem,
@@ -88,15 +102,17 @@ def simulate(
         method=method,
         start=start,
         workers=workers,
+        data_shape=samples.Y.shape if samples else None,
     )
+    experiment, shares = on_samples(experiment, samples)
 
     def begin(logged_steps: Integers, stops: list[int]) -> Runs:
-        return Runs(_chains(experiment), logged_steps, stops, experiment.workers)
+        return Runs(_chains(experiment, shares), logged_steps, stops, experiment.workers)
 
     return drive(experiment, begin, progress)
 
 
-def _chains(experiment: Experiment) -> list[Chain]:
+def _chains(experiment: Experiment, shares: Shares | None) -> list[Chain]:
     settings, step = experiment.settings, experiment.first_step
     seed, runs = settings["seed"], range(settings["runs"])
     algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
@@ -106,7 +122,7 @@ def _chains(experiment: Experiment) -> list[Chain]:
         ]
     U = experiment.components.U
     tiles = TiledComponents.of(U)
+    chain = partial(SampleChain, shares) if shares else FullChain
     return [
-        FullChain(algorithm, U, tiles, experiment.first_estimates(run), seed, run, step)
-        for run in runs
+        chain(algorithm, U, tiles, experiment.first_estimates(run), seed, run, step) for run in runs
     ]

@@ -1,0 +1,71 @@
+"""Before any work on given samples: where the runs begin in them, and whether they will do."""
+
+import warnings
+from dataclasses import replace
+
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError, InputWarning
+from meanfield_pde.sgd.experiment import Experiment
+from meanfield_pde.sgd.samples import Samples, Shares
+from meanfield_pde.sgd.whiteness import doubts_about
+from meanfield_pde.storage.stages import Stage, recorded_stages
+
+_MOST_NUMBERS_TO_SEARCH = 2**26  # for a NaN. Larger data are read once, and the run finds it
+
+
+def on_samples(experiment: Experiment, samples: Samples | None) -> tuple[Experiment, Shares | None]:
+    """The experiment with a record of the samples among its settings, and each run's share."""
+    settings = experiment.settings
+    stages = recorded_stages(settings.get("start"))
+    if samples is None:
+        if stages and "data" in stages[-1].settings:
+            _warn("start ran on given samples, and this goes on with drawn ones: give data again.")
+        return experiment, None
+    if experiment.components is None:
+        raise refusal("method", "reduced", "it follows Q alone and takes no data, so use 'full'")
+    steps = range(experiment.first_step, round(settings["times"][-1] * samples.n))
+    shares = _shared_out(samples, settings["runs"], steps.start, stages)
+    _require_enough(shares, steps.stop)
+    if shares.runs * len(steps) * samples.n <= _MOST_NUMBERS_TO_SEARCH:
+        for run in range(shares.runs):
+            samples.require_finite(shares.row(run, steps.start), shares.row(run, steps.stop))
+    if doubt := doubts_about(shares, steps, experiment.components.U, experiment.problem.sources):
+        _warn(doubt)
+    return replace(experiment, settings=settings | {"data": shares.record()}), shares
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=users_level())
+
+
+def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> Shares:
+    """For runs that stand at `step`. Samples that an earlier stage began go on where it ended."""
+    record = samples.record()
+    for stage in reversed(stages):
+        used = stage.settings.get("data")
+        # Fewer or more rows of the same samples have the same first marks.
+        if used and all(a == b for a, b in zip(used["marks"], record["marks"], strict=False)):
+            if runs != stage.settings["runs"] or (runs > 1 and used["rows"] != record["rows"]):
+                raise InputError(
+                    f"start shared {used['rows']:,} of these samples among "
+                    f"{stage.settings['runs']:,} run(s), and another split would use some twice: "
+                    "continue all those runs on the same rows, or give new samples."
+                )
+            taken = round(stage.settings["times"][-1] * samples.n) - used["origin"]
+            return Shares(samples, runs, step - taken)
+    return Shares(samples, runs, step)
+
+
+def _require_enough(shares: Shares, step: int) -> None:
+    if step <= (end := shares.origin + shares.length):
+        return
+    (count, n), runs = shares.samples.Y.shape, shares.runs
+    each = f", or {shares.length:,} for each of {runs:,} runs," if runs > 1 else ","
+    remedy = "Stop earlier, or give more samples" + " or fewer runs" * (runs > 1)
+    if count < n:
+        remedy += ". If the samples are the columns, transpose data"
+    raise InputError(
+        f"data would run out at t = {end / n:.10g}, before t = {step / n:.10g}: there are "
+        f"{count:,} samples{each} and a unit of time takes n = {n:,}. None is used twice. {remedy}."
+    )
