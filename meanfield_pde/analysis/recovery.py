@@ -1,21 +1,21 @@
 """`recovery`: how well the estimates have found the components, and their supports."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.interpolate import PchipInterpolator
-from scipy.optimize import brentq, linear_sum_assignment
+from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
+from meanfield_pde.analysis.recovery_chance import arrival_quantiles, best_overlap, probabilities
 from meanfield_pde.analysis.recovery_support import support_measures
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.analysis.recovery_times import first_crossing, warn_if_rough
+from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import derived_result, recipe, require_result
+from meanfield_pde.storage.swept import runs_from
 
 _ENTRY = ["estimate", "source"]
-_LONGEST_JUMP = 0.1
+OVERLAP = 0.9
 
 
 def recovery(
@@ -23,10 +23,10 @@ def recovery(
     *,
     thresholds: ArrayLike | None = None,
     near_zero: float = 0.1,
-    overlap: float = 0.9,
+    overlap: float = OVERLAP,
     support: float = 0.01,
 ) -> xr.Dataset:
-    """Measure each estimate against the source that it matches.
+    """Measure each estimate against the source that it matches, and count the runs that succeed.
 
     Each is taken with the `sign` that fits best. Under a penalty that is not odd, such as
     "nonnegative", a `sign` of −1 marks a state that differs from the positive one.
@@ -34,14 +34,15 @@ def recovery(
     Parameters
     ----------
     result : Dataset
-        From `solve`, `simulate`, `steady_states` or `solve_overlap`, or a sweep of one of them.
+        One that has Q, as from `solve`, `simulate`, `ensemble`, `from_estimates`, `steady_states`
+        or `solve_overlap`, or a sweep of one of them.
     thresholds : (threshold,) array_like, optional
         A coordinate is declared in the support if |x| exceeds the threshold. By default 0 and
         the sizes of the bins' edges.
     near_zero : float
         `mass_near_zero` is the probability of |x| below this.
     overlap : float
-        The |Q| that `time_to_overlap` waits for.
+        The |Q| from which an estimate holds a source.
     support : float
         The true support is where u was given as non-zero, and |u| exceeds this. The entries of u
         have mean square 1.
@@ -55,10 +56,16 @@ def recovery(
         `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
         `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
 
+        Of runs, along `source` and `time`: `probability`, the share in which some estimate holds
+        the source, with its 95% interval from `probability_low` to `probability_high`. Along
+        `source` and `quantile`: `arrival_time`, by which that share of all the runs has first held
+        it, and infinite if fewer ever do.
+
     Warns
     -----
     AccuracyWarning
-        If the bins, or the prior's classes, are too coarse to give a measure to about 0.02.
+        If the bins, or the prior's classes, are too coarse to give a measure to about 0.02, or
+        the path is too coarse to give a time.
     """
     result = require_result(result, None, "result")
     if result.attrs["kind"] in ("compare", "recovery") or not (
@@ -66,7 +73,7 @@ def recovery(
     ):
         raise InputError(
             f"result is from {result.attrs['kind']} and has no Q along estimate and source: give "
-            "a whole result of solve, simulate, steady_states or solve_overlap."
+            "a whole result of solve, simulate, ensemble, steady_states or solve_overlap."
         )
     if thresholds is not None:
         thresholds = finite_array("thresholds", thresholds, 1)
@@ -76,8 +83,7 @@ def recovery(
         positive_number("near_zero", near_zero),
         positive_number("support", support),
     )
-    if (overlap := positive_number("overlap", overlap)) > 1:
-        raise refusal("overlap", overlap, "no overlap exceeds 1, so give a smaller one")
+    overlap, has_runs = checked_overlap(overlap), "run" in result["Q"].dims
 
     matched = _matching(result["Q"])
     Q = _select(result["Q"], matched)
@@ -86,8 +92,16 @@ def recovery(
         "sign": np.sign(Q) + (Q == 0),
         "mse": _mean_square(result) + 1 - 2 * abs(Q),  # E[(±x − u)²], as E[u²] = 1
     }
+    if has_runs:
+        measures |= probabilities(result["Q"], overlap)
     if "Q_path" in result:
-        measures["time_to_overlap"] = _time_to_overlap(result["Q_path"], overlap)
+        crossings = {"time_to_overlap": first_crossing(_final_size(result["Q_path"]), overlap)}
+        time = crossings["time_to_overlap"].time
+        measures["time_to_overlap"] = time.where(np.isfinite(time))
+        if has_runs:
+            crossings["arrival_time"] = first_crossing(best_overlap(result["Q_path"]), overlap)
+            measures["arrival_time"] = arrival_quantiles(crossings["arrival_time"].time)
+        warn_if_rough(crossings, has_given_times=runs_from(result) == "from_estimates")
     if "marginal" in result or "fine_marginal" in result:
         share = _select(_share_in_support(result, support), matched)
         measures |= support_measures(result, share, thresholds, near_zero)
@@ -99,32 +113,44 @@ def recovery(
         "result": recipe(result),
     }
     measured = xr.Dataset({name: xr.DataArray(x).drop_attrs() for name, x in measures.items()})
+    if has_runs:
+        measured.attrs = {"overlap": overlap, "runs_from": runs_from(result) or "simulate"}
     order = [dim for dim in result["Q"].dims if dim != "source"]
     return derived_result("recovery", result, settings, measured.transpose(*order, ...))
+
+
+def checked_overlap(overlap: float) -> float:
+    if (overlap := positive_number("overlap", overlap)) > 1:
+        raise refusal("overlap", overlap, "no overlap exceeds 1, so give a smaller one")
+    return overlap
 
 
 def _matching(Q: xr.DataArray) -> xr.DataArray:
     """1 where an estimate is paired with a source, for the least total error; else 0."""
 
-    def pairs(overlaps: Floats) -> Floats:
-        # A sweep fills a failed point with NaN, and the branches, estimates or sources it lacks.
-        rows, columns = (np.flatnonzero(~np.isnan(overlaps).all(axis)) for axis in (1, 0))
-        paired, known = np.full(overlaps.shape, np.nan), overlaps[np.ix_(rows, columns)]
-        if not np.isnan(known).any():
-            estimates, sources = linear_sum_assignment(abs(known), maximize=True)
-            paired[rows] = 0
-            paired[rows[estimates], columns[sources]] = 1
+    def pairs(sizes: Floats) -> Floats:
+        paired = (sizes == sizes.max(axis=-1, keepdims=True)).astype(float)
+        # Where each estimate has a nearest source of its own, there is nothing to search for.
+        is_plain = (paired.sum(axis=-1) == 1).all(axis=-1) & (paired.sum(axis=-2) <= 1).all(axis=-1)
+        for at in map(tuple, np.argwhere(~is_plain)):
+            paired[at] = _assignment(sizes[at])
         return paired
 
     matched: xr.DataArray = xr.apply_ufunc(
-        pairs,
-        Q,
-        input_core_dims=[_ENTRY],
-        output_core_dims=[_ENTRY],
-        vectorize=True,
-        output_dtypes=[float],
+        pairs, abs(Q), input_core_dims=[_ENTRY], output_core_dims=[_ENTRY]
     )
     return matched
+
+
+def _assignment(sizes: Floats) -> Floats:
+    # A sweep fills a failed point with NaN, and the branches, estimates or sources it lacks.
+    rows, columns = (np.flatnonzero(~np.isnan(sizes).all(axis)) for axis in (1, 0))
+    paired, known = np.full(sizes.shape, np.nan), sizes[np.ix_(rows, columns)]
+    if not np.isnan(known).any():
+        estimates, sources = linear_sum_assignment(known, maximize=True)
+        paired[rows] = 0
+        paired[rows[estimates], columns[sources]] = 1
+    return paired
 
 
 def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
@@ -150,33 +176,7 @@ def _mean_square(result: xr.Dataset) -> xr.DataArray | float:
     return result["second_moment"].sel(partner=result["estimate"]).drop_vars("partner")
 
 
-def _time_to_overlap(path: xr.DataArray, overlap: float) -> xr.DataArray:
-    """The first time at which each estimate has this overlap with the source that it ends on."""
-    jumps = [0.0]
-
-    def first_crossing(size: Floats, times: Floats) -> float:
-        if not len(reached := np.flatnonzero(size >= overlap)):
-            return np.nan
-        if (after := reached[0]) == 0:  # in a continued run, that happened in an earlier stage
-            return 0.0 if times[0] == 0 else np.nan
-        jumps.append(size[after] - size[after - 1])
-        near = np.flatnonzero(np.isfinite(size))  # a sweep pads a shorter path with NaN
-        near = near[(after - 2 <= near) & (near <= after + 1)]
-        excess = PchipInterpolator(times[near], size[near] - overlap)
-        if excess(times[after]) <= 0:
-            return float(times[after])
-        return float(brentq(excess, times[after - 1], times[after]))
-
+def _final_size(path: xr.DataArray) -> xr.DataArray:
+    """The path of each estimate's |Q| with the source that it ends on."""
     last = (path.notnull().any(_ENTRY).sum("path_time") - 1).clip(min=0)  # before any padding
-    size = abs(_select(path, _matching(path.isel(path_time=last).drop_vars("path_time"))))
-    crossing: xr.DataArray = xr.apply_ufunc(
-        first_crossing, size, path["path_time"], input_core_dims=[["path_time"]] * 2, vectorize=True
-    )
-    if max(jumps) > _LONGEST_JUMP:
-        warnings.warn(
-            f"time_to_overlap is rough: |Q| rises by {max(jumps):.2g} between two points of "
-            "Q_path. Compute the result again, to an earlier last time if this recurs.",
-            AccuracyWarning,
-            stacklevel=3,
-        )
-    return crossing
+    return abs(_select(path, _matching(path.isel(path_time=last).drop_vars("path_time"))))

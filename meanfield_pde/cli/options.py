@@ -37,11 +37,15 @@ def value_of(text: str) -> Any:
 
 def values_of(text: str) -> list[Any]:
     """`a,b,c`, or `first:last:count` with an optional `:log`."""
-    if ":" in text and not any(mark in text for mark in ",[{\"'"):
+    if is_range(text):
         return _range(text)
     if any(mark in text for mark in "[{\"'"):
         return list(value_of(f"[{text}]"))
     return [value_of(item) for item in text.replace(",", " ").split()]
+
+
+def is_range(text: str) -> bool:
+    return ":" in text and not any(mark in text for mark in ",[{\"'")
 
 
 def _range(text: str) -> list[float]:

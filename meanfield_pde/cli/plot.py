@@ -35,9 +35,10 @@ _OF_ONE_RUN = (
 )
 _OF_MANY_ESTIMATES = ("marginals", "overlaps", "overlap-matrix", "joint", "roc", "schedule")
 _KINDS = sorted(
-    {*_OF_A_SWEEP, *_OF_ONE_RUN, *_OF_MANY_ESTIMATES, "animation", "history", "learnable-region"}
+    {*_OF_A_SWEEP, *_OF_ONE_RUN, *_OF_MANY_ESTIMATES}
+    | {"animation", "history", "learnable-region", "probability"}
 )
-_OF_TWO_FILES = ("joint", "marginals", "overlaps", "overlap-matrix", "animation")
+_OF_TWO_FILES = ("joint", "marginals", "overlaps", "overlap-matrix", "animation", "probability")
 _OF_MANY_FILES = ("overlay", "roc", "overlaps", "schedule")
 _MOST_JOINT = 3  # the estimates that one picture of the joint density shows in full
 _FILMS = (".gif", ".mp4")
@@ -92,6 +93,9 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--cmap", metavar="NAME", help="The joint density's colour map.")
 @click.option("--value", metavar="NAME", help="The variable of a sweep to draw.")
 @click.option("--optimum", metavar="auto|min|max|none", help="The point of a sweep to star.")
+@click.option("--along", metavar="KEY|time", help="What the probability is drawn against.")
+@click.option("--sources", metavar="LIST", callback=options.listed, help="Of the probability.")
+@click.option("--overlap", type=float, metavar="X", help="The |Q| that counts as recovered.")
 @click.option("--label", help="The curves' name in the legend.")
 @click.option("--size", type=(_INCHES, _INCHES), metavar="W H", help="In inches.")
 @click.option("--title", help="Shown as it is.")
@@ -163,6 +167,12 @@ def _open_keys(result: xr.Dataset) -> list[str]:
     return open_keys(result)
 
 
+def _runs_from(result: xr.Dataset) -> str | None:
+    from meanfield_pde.storage.swept import runs_from
+
+    return runs_from(result)
+
+
 def _figures(
     kind: str | None, results: dict[Path, xr.Dataset], given: dict[str, Any], every: bool
 ) -> dict[str, Figure]:
@@ -176,6 +186,10 @@ def _figures(
         usual = ("schedule", *(name for name in usual if name != "schedule"))
     elif not any(map(_has_a_schedule, results.values())):
         usual = tuple(name for name in usual if name != "schedule")
+    if "ensemble" in map(_runs_from, results.values()):
+        usual = ("probability", *usual) if _open_keys(first) else (*usual, "probability")
+    elif all("probability" in result for result in results.values()):
+        usual = (*usual, "probability")
     figures, refusals = {}, []
     for name in [kind] if kind else usual:
         if name == "joint" and not kind and first.sizes.get("estimate") == 1:
@@ -212,8 +226,7 @@ def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> 
         raise InputError("This result has no steady state to draw.")
     if kind == "roc":
         datasets = [r if "auc" in r else mf.recovery(r) for r in datasets]
-    simulated = sorted("run" in result.dims for result in datasets)
-    is_pair = kind in _OF_TWO_FILES and simulated == [False, True]
+    is_pair = kind in _OF_TWO_FILES and _are_theory_and_runs(datasets)
     if kind in _OF_MANY_FILES and len(datasets) > 1 and not is_pair:
         stems = [file.stem for file in results]
         labels = stems if len(set(stems)) == len(stems) else map(str, results)
@@ -221,6 +234,12 @@ def _draw(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any]) -> 
     if len(datasets) > (most := 2 if kind in _OF_TWO_FILES else 1):
         raise InputError(f"This picture takes at most {most} file(s).")
     return function(*datasets, **keywords)
+
+
+def _are_theory_and_runs(results: list[xr.Dataset]) -> bool:
+    of_runs = sorted("run" in result.dims for result in results)
+    ensembles = [_runs_from(result) for result in results].count("ensemble")
+    return of_runs == [False, True] or (of_runs == [True, True] and ensembles == 1)
 
 
 def _check_picture_ending(file: Path) -> None:

@@ -16,6 +16,9 @@ FEW_ESTIMATES = 4  # more do not get a column each
 _TABLES = {
     "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
     "simulate": ("time", ["Q"]),
+    "ensemble": ("time", ["Q"]),
+    "from_estimates": ("time", ["Q"]),
+    "fluctuations": ("time", ["Q", "Q_std", "is_linear"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
     "compare": (
@@ -26,6 +29,7 @@ _TABLES = {
     "staircase": ("tau", ["decoupled", "recovered"]),
     "steady_states": ("branch", ["Q", "R", "stable"]),
 }
+_WHOSE: dict[str | None, str] = {"ensemble": " of the theory", "from_estimates": " of your own"}
 
 
 def summary(result: xr.Dataset) -> str:
@@ -53,8 +57,33 @@ def summary(result: xr.Dataset) -> str:
     if by_marginals:
         lines.append("Each distance is that of the marginal that is largest against its limit.")
     if "run" in result.dims:
-        lines.append(f"Q is the mean of {result.sizes['run']} run(s).")
+        lines.append(f"Q is the mean of {counted_runs(result)}.")
+    if kind == "ensemble" and count:
+        lines += ["", *_chances(result.isel(time=-1))]
+    if kind == "fluctuations":
+        lines.append(
+            f"Q_std is the spread of runs at n = {json.loads(result.attrs['settings'])['n']}."
+        )
     return "\n".join([*lines, *(result.attrs[n] for n in ("verdict", "note") if n in result.attrs)])
+
+
+def counted_runs(result: xr.Dataset) -> str:
+    from meanfield_pde.storage.swept import runs_from
+
+    return f"{result.sizes['run']} run(s){_WHOSE.get(runs_from(result), '')}"
+
+
+def _chances(state: xr.Dataset) -> list[str]:
+    """The mean hides that runs end in different ways."""
+    from meanfield_pde.analysis.recovery import OVERLAP
+    from meanfield_pde.analysis.recovery_chance import CONFIDENCE, probabilities
+
+    chances = probabilities(state["Q"], OVERLAP)
+    columns = {name: chance.round(3).values.tolist() for name, chance in chances.items()}
+    return [
+        f"The share of runs that end with |Q| >= {OVERLAP}, and its {CONFIDENCE:.0%} interval:",
+        *aligned({"source": state["source"].values.tolist(), **columns}),
+    ]
 
 
 def _is_of_marginals(result: xr.Dataset) -> bool:

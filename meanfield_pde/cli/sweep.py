@@ -26,6 +26,14 @@ _CALLS = {
 _CONNECTION_SECONDS = 10
 
 
+def _grid(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    typed = options.keyed(str)(context, option, texts)
+    grid = {key: options.values_of(text) for key, text in typed.items()}
+    if options.is_range(typed.get("n", "")):
+        grid["n"] = list(dict.fromkeys(map(round, grid["n"])))
+    return grid
+
+
 @click.command(epilog="FILE is a problem file, or a stored sweep to run again.")
 @options.output(required=True)
 @click.option(
@@ -33,8 +41,8 @@ _CONNECTION_SECONDS = 10
     "grid",
     metavar="KEY=LIST",
     multiple=True,
-    callback=options.keyed(options.values_of),
-    help="A key and its values, as tau=0.01,0.02 or tau=FIRST:LAST:COUNT[:log]. Repeatable.",
+    callback=_grid,
+    help="A key or n, and its values, as tau=0.01,0.02 or tau=FIRST:LAST:COUNT[:log]. Repeatable.",
 )
 @click.option("--call", type=click.Choice(list(_CALLS)), help="What to run [default: solve].")
 @click.option("--recovery", is_flag=True, help="Add the recovery measures at each point.")
@@ -57,7 +65,7 @@ def sweep(
     workers: int | None,
     **given: Any,
 ) -> None:
-    """Run a call at every point of a grid of the problem's keys."""
+    """Run a call at every point of a grid of the problem's keys, and of n."""
     from meanfield_pde.cli.sweep_summary import sweep_summary
     from meanfield_pde.sweeps.rerun import sweep_keywords
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde.cli.padding import computed_masks
-from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, overall
+from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, counted_runs, overall
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.swept import swept_keys
 
@@ -17,6 +17,8 @@ _MOST_ROWS, _MOST_FAILURES, _MOST_COLUMNS, _MOST_ENTRIES = 20, 3, 9, 4
 _MAIN = {
     "solve": ["Q", "error"],
     "simulate": ["Q"],
+    "ensemble": ["Q"],
+    "fluctuations": ["Q", "Q_std", "is_linear"],
     "solve_overlap": ["Q"],
     "steady_states": ["Q"],
     "learnability": ["critical_tau", "stable_overlap"],
@@ -24,7 +26,7 @@ _MAIN = {
     "staircase": ["tau_max", "critical_tau"],
     "optimize": ["objective", "constant_objective"],
 }
-_OF_RECOVERY = ["mse", "auc"]
+_OF_RECOVERY = ["probability", "mse", "auc"]
 _INDICES = {"estimate", "source", "partner"}
 _REDUCED = {"time", "run", "branch"}
 
@@ -56,7 +58,7 @@ def sweep_summary(result: xr.Dataset) -> str:
         | {"status": status[shown].tolist()}
     )
     if names and "run" in result.dims:
-        lines.append(f"Each number is the mean of {result.sizes['run']} run(s).")
+        lines.append(f"Each number is the mean of {counted_runs(result)}.")
     if any("branch" in result[name].dims for name in names):
         state = "stable state" if "stable" in result else "state, stable or not,"
         lines.append(f"The numbers are those of the {state} that is nearest to a source.")

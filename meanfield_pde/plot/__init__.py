@@ -21,6 +21,7 @@ from meanfield_pde.plot._marginals import marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
 from meanfield_pde.plot._portrait import phase_portrait
+from meanfield_pde.plot._probability import probability
 from meanfield_pde.plot._roc import roc
 from meanfield_pde.plot._schedule import schedule
 from meanfield_pde.plot._sweeps import curves, phase_diagram
@@ -40,6 +41,7 @@ __all__ = [
     "overlay",
     "phase_diagram",
     "phase_portrait",
+    "probability",
     "roc",
     "schedule",
     "staircase",

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
-from meanfield_pde.plot._names import TIME
+from meanfield_pde.plot._names import TIME, listed
+from meanfield_pde.plot._origin import remark
 
 
 def history(
@@ -30,7 +31,7 @@ def history(
         norm=PowerNorm(0.5, vmin=0),  # the broad start then shows beside the narrow end
         rasterized=True,
     )
-    canvas.ax.figure.colorbar(mesh, ax=canvas.ax, label="density", pad=0.02)
+    canvas.ax.figure.colorbar(mesh, ax=canvas.ax, label=listed("density", remark(result)), pad=0.02)
     limits = read.hull([read.occupied(edges, row, 5e-3) for row in values])
     canvas.ax.set(xlabel=TIME, ylabel=f"$x_{{{estimate}}}$", ylim=limits)
     return canvas.finished()

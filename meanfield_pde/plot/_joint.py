@@ -21,6 +21,7 @@ from meanfield_pde.plot._canvas import Canvas, Interval, Panels
 from meanfield_pde.plot._colours import distance
 from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
+from meanfield_pde.plot._origin import density_styles
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
 
 _CALLS = "solve or simulate"
@@ -182,12 +183,8 @@ class JointScene:
         )
         if self._pde is not None:
             bar.add_lines(self._levels, [self._ink] * len(self._levels), [0.7] * len(self._levels))
-        if len(self._given) == 2:
-            styles: dict[str, Any] = {
-                "PDE": Line2D([], [], color=self._ink, linewidth=1),
-                "SGD": Patch(color=self._fill(0.3)),
-            }
-            canvas.legend(styles=styles, below=True)
+        line, patch = Line2D([], [], color=self._ink, linewidth=1), Patch(color=self._fill(0.3))
+        canvas.legend(styles=density_styles(self._given, line, patch), below=True)
 
 
 def _interval(limits: Any) -> Interval:

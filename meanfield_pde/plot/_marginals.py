@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels, include
 from meanfield_pde.plot._colours import INK, SHADE
@@ -137,9 +138,8 @@ def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
 
 
 def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
-    if len(given) < 2:
-        return {}
-    return {"PDE": Line2D([], [], color=INK, linewidth=1.1), "SGD": Patch(color=shade)}
+    line, patch = Line2D([], [], color=INK, linewidth=1.1), Patch(color=shade)
+    return origin.density_styles(given, line, patch)
 
 
 def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
@@ -189,7 +189,7 @@ def overlay(
         Use a logarithmic density, which shows the tails.
     """
     members, key = read.members(results, "marginal", _CALLS)
-    own, states = read.own_label(label), {}
+    own, (names, key), states = read.own_label(label), origin.with_remarks(members, key), {}
     for name, result in members.items():
         result = result.sel(estimate=read.chosen_estimate(result, estimate))
         if "branch" not in result.dims:
@@ -203,7 +203,7 @@ def overlay(
     palette = canvas.colours(len(states), ordered=ordered)
     for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
         (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
-        lines[listed(own, name)] = line
+        lines[listed(own, names[name])] = line
     canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
     _frame(canvas.ax, drawn, log)
     canvas.legend(thinned(lines) if ordered else lines, title=key)

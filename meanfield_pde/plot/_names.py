@@ -9,6 +9,7 @@ TIME = "time $t$"
 _NAMES = {
     "tau": r"learning rate $\tau$",
     "tau.interpolation": r"interpolation of $\tau$",
+    "n": "dimension $n$",
     "score": "score $f$",
     "regularizer": "penalty",
     "regularizer.kind": "penalty",
@@ -25,6 +26,8 @@ _NAMES = {
     "initial.shape": "law of the start",
     "Q": "overlap $Q$",
     "least_overlap": "overlap $|Q|$",
+    "Q_std": "standard deviation of $Q$",
+    "probability": "probability of recovery",
     "R": "penalty moment $R$",
     "mse": "mean squared error",
     "auc": "area under the ROC curve",

@@ -10,12 +10,14 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import INK
 
 _CALLS = "solve, solve_overlap, simulate or steady_states"
 _MOST_TICKS, _MOST_WRITTEN = 12, 6  # along a side
+_LONGEST_NAME = 28  # of a row, in characters to a line
 
 
 def overlap_matrix(
@@ -43,11 +45,13 @@ def overlap_matrix(
     rows = {_row_name(result): [_matrix(result, at) for at in moments] for result in given}
     overlaps = ScalarMappable(Normalize(-1, 1), "RdBu_r")
     scales = [overlaps] * len(rows)
-    if len(given) == 2:
+    if sgd is not None and theory is not None:
         gaps = [runs - limit for limit, runs in zip(*rows.values(), strict=True)]
         largest = max(float(abs(gap).max()) for gap in gaps)
         reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
-        rows["SGD $-$ theory"] = gaps
+        rows[f"{origin.runs_name(sgd)} $-$ {'limit' if origin.is_ensemble(sgd) else 'theory'}"] = (
+            gaps
+        )
         scales.append(ScalarMappable(Normalize(-reach, reach), "PuOr_r"))
 
     count = len(rows) * len(moments)
@@ -69,10 +73,11 @@ def overlap_matrix(
 
 
 def _row_name(result: xr.Dataset) -> str:
-    if not read.is_simulated(result):
+    if not origin.has_runs(result):
         return "theory"
-    runs = result.sizes.get("run", 1)
-    return f"SGD, mean of {runs} runs" if runs > 1 else "SGD"
+    name, runs = origin.runs_name(result), result.sizes.get("run", 1)
+    label = origin.counted(name, "mean", runs) if runs > 1 else name
+    return label.replace(", ", ",\n") if len(label) > _LONGEST_NAME else label
 
 
 def _matrix(result: xr.Dataset, at: dict[str, Any]) -> xr.DataArray:

@@ -12,6 +12,7 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._contours import Plane
+from meanfield_pde.plot._origin import has_runs
 from meanfield_pde.storage.pair_axes import PAIR_AXES, pair_of
 
 Pair = tuple[int, int]
@@ -29,7 +30,7 @@ def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
     """The result at the times when it has them. Of many estimates, SGD has them only at its end."""
     if has_pair_laws(result):
         return result
-    if not read.is_simulated(result):
+    if not has_runs(result):
         remedy = 'plot its marginals, or solve with method="pairs"'
         raise InputError(f"This result has no joint density, nor one of pairs: {remedy}.")
     if not all(name in result for name in _LAST_STATE):
@@ -38,8 +39,8 @@ def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
     wanted = [end] if times is None else read.shared_times([result], times, 1)
     if end not in result.time.values or any(time != end for time in wanted):
         raise InputError(
-            f"Of more than three estimates, SGD has a joint histogram only at its last time, "
-            f"t = {end:g}: draw that time, the theory alone, or the marginals."
+            f"Of more than three estimates, a result with runs has a joint histogram only at its "
+            f"last time, t = {end:g}: draw that time, the theory alone, or the marginals."
         )
     return result.sel(time=[end])
 

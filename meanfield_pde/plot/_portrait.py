@@ -16,7 +16,7 @@ from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import COLOURS, INK
 from meanfield_pde.plot._names import entry_name, listed
-from meanfield_pde.plot._overlaps import path
+from meanfield_pde.plot._overlap_curves import path
 
 _MOST_ESTIMATES = 3
 # A marker's outline. One made of text would need LaTeX to be there under usetex.

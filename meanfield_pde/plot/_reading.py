@@ -16,6 +16,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, scalar
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._origin import has_runs, is_ensemble
 from meanfield_pde.plot._text import quoted
 from meanfield_pde.storage.pair_axes import PAIR_AXES
 from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
@@ -30,8 +31,10 @@ _DIMENSIONS = {  # those of them that each variable has
     **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
     **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
     "weight": ("atom",),
-    "Q": ("time", "branch", "estimate", "source"),
-    "Q_path": ("estimate", "source"),
+    **dict.fromkeys(("Q", "Q_std"), ("time", "branch", "estimate", "source")),
+    **dict.fromkeys(("Q_path", "Q_std_path"), ("estimate", "source")),
+    "is_linear": ("time",),
+    "is_linear_path": (),
     **dict.fromkeys((*SCHEDULE_PATHS, "constant_tau", "constant_strength"), ("estimate",)),
     **dict.fromkeys(("objective", "constant_objective"), ()),
     "pair_density": ("time", "branch", "pair", "atom"),
@@ -104,10 +107,6 @@ def require_variable(result: Any, variable: str, calls: str) -> None:
         raise InputError(f"{what} has no {variable}: give a result of {calls}.")
 
 
-def is_simulated(result: xr.Dataset) -> bool:
-    return "run" in result.dims or result.attrs.get("kind") == "simulate"
-
-
 def theory_and_simulation(
     first: Any, second: Any, variable: str, calls: str
 ) -> tuple[xr.Dataset | None, xr.Dataset | None]:
@@ -115,9 +114,14 @@ def theory_and_simulation(
     given = [holding(r, variable, calls) for r in (first, second) if r is not None]
     if not given:
         raise InputError(f"There is nothing to plot: give a result of {calls}.")
-    roles = {is_simulated(result): result for result in given}
+    roles = {has_runs(result): result for result in given}
+    if len(given) == 2 and False not in roles:  # beside other runs, an ensemble is the theory
+        roles = {not is_ensemble(result): result for result in given}
     if len(roles) < len(given):
-        raise InputError("Give at most one result of simulate and one of the theory.")
+        raise InputError(
+            "Give at most one result of simulate and one of the theory. A result of from_estimates "
+            "stands for the first, and one of ensemble for either."
+        )
     for dim in "estimate", "source":
         if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
             raise InputError(f"The two results differ in their {dim}s: give two of one problem.")

@@ -9,6 +9,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._names import listed
+from meanfield_pde.plot._origin import with_remarks
 
 _LEAST_RATE = 1e-4
 
@@ -36,9 +37,11 @@ def roc(
         Use a logarithmic false positive rate, which tells good curves apart.
     """
     members, key = read.members(results, "true_positive_rate", "recovery, from a density")
-    own = read.own_label(label)
+    own, (names, key) = read.own_label(label), with_remarks(members, key)
     states = {
-        listed(own, name): _one_state(r.sel(estimate=read.chosen_estimate(r, estimate)), time)
+        listed(own, names[name]): _one_state(
+            r.sel(estimate=read.chosen_estimate(r, estimate)), time
+        )
         for name, r in members.items()
     }
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}

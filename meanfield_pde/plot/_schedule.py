@@ -8,7 +8,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
@@ -17,6 +16,7 @@ from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, listed, name_of
+from meanfield_pde.plot._sweep_axes import label_finely
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.schedule_paths import with_schedule_paths
@@ -154,10 +154,8 @@ def _finish(panel: Axes, key: str, log: bool | None) -> None:
     low, high = panel.dataLim.minposy, panel.dataLim.ymax
     if log or (log is None and high >= _WIDE_RANGE * low * (1 - 1e-9)):
         panel.set_yscale("log")
-        if high < 1e3 * low:  # powers of ten alone would be too few to read by
-            panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-            panel.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-            panel.yaxis.set_minor_formatter(NullFormatter())
+        if high < 1e3 * low:
+            label_finely(panel.yaxis)
     elif panel.get_yscale() == "linear":
         panel.update_datalim([(0, 0)], updatex=False)
     panel.set_xlabel(TIME)

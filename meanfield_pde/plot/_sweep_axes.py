@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator
+from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter, StrMethodFormatter
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
@@ -39,9 +39,18 @@ def place(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
     write(axis.label, name_of(key.name))
     if key.dtype.kind != "f":
         return _place_texts(axis, key.values.tolist(), axis is panel.xaxis), False
-    if log := _spans_decades(key.values):
+    if log := key.name == "n" or _spans_decades(key.values):
         (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
+    if key.name == "n" and key.max() < 1e3 * key.min():
+        label_finely(axis)
     return key.values, log
+
+
+def label_finely(axis: Axis) -> None:
+    """On a short logarithmic axis, powers of ten alone would be too few to read by."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:

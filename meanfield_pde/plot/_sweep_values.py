@@ -16,7 +16,7 @@ Value = str | xr.DataArray | None
 _BEST = {
     **dict.fromkeys(("mse", "time_to_overlap", "arrival_time", "threshold_overlap"), "min"),
     **dict.fromkeys(("objective", "constant_objective"), "min"),
-    **dict.fromkeys(("least_overlap", "auc", "critical_tau", "tau_max"), "max"),
+    **dict.fromkeys(("least_overlap", "probability", "auc", "critical_tau", "tau_max"), "max"),
 }
 
 
@@ -45,9 +45,15 @@ def measure(
     numbers = numbers.reindex({key: result[key].values for key in keys if key in numbers.dims})
     if "branch" in numbers.dims and "estimate" in result.dims:
         numbers = _on_best_branch(numbers, result)
-    numbers = numbers.mean("run") if "run" in numbers.dims else numbers
+    if "run" in numbers.dims:
+        if (
+            variable == "time_to_overlap"
+            and (numbers.isnull() & numbers.notnull().any("run")).any()
+        ):
+            name += ",\nin the runs that do"
+        numbers = numbers.mean("run")
     numbers = numbers.squeeze([d for d in numbers.dims if d not in keys and numbers.sizes[d] == 1])
-    if not {*keys} <= {*numbers.dims} <= {*keys, "estimate", "source"}:
+    if not {*keys} <= {*numbers.dims} <= {*keys, "estimate", "source", "quantile"}:
         raise InputError(
             f"{variable} has the dimensions {numbers.dims}: reduce it to one number for each point "
             f"of {keys}, and give that array as the value."

@@ -18,6 +18,7 @@ from meanfield_pde.plot._canvas import Canvas, Panels
 from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import listed, name_of
+from meanfield_pde.plot._origin import remark
 from meanfield_pde.plot._sweep_axes import cell_edges, place, with_keys
 from meanfield_pde.plot._sweep_values import (
     Value,
@@ -76,7 +77,7 @@ def phase_diagram(
     shown = np.ma.masked_where(np.any([*off_scale.values()], axis=0), values)
     mesh = canvas.ax.pcolormesh(x, y, shown, cmap="viridis", norm=norm)
     bar = canvas.ax.figure.colorbar(mesh, ax=canvas.ax, pad=0.02)
-    write(bar.ax.yaxis.label, name)
+    write(bar.ax.yaxis.label, "\n".join(filter(None, [name, remark(result)])))
 
     marks: dict[str, tuple[NDArray[np.bool_], str, Any]] = {
         label: (where, "..", mesh.cmap(1.0 if label == _ABOVE else 0.0))
@@ -134,7 +135,9 @@ def curves(
         ", ".join(map(read.label_text, at)): numbers.sel(dict(zip(others, at, strict=True))).values
         for at in places
     }
-    own = read.own_label(label)
+    own, heading = read.own_label(label), listed(remark(result), *map(name_of, others))
+    if not others:  # a legend's title needs an entry under it
+        own, heading = listed(own, heading), ""
     canvas, lines, styles = Canvas(ax, title), {}, {}
     x, _ = place(canvas.ax, canvas.ax.xaxis, result[across])
     if log := log or canvas.ax.get_yscale() == "log":
@@ -151,7 +154,7 @@ def curves(
             _star(canvas.ax, x[at], y[at], colour)
             styles[_OPTIMUM[best]] = _sign("*", 10)
     write(canvas.ax.yaxis.label, name)
-    canvas.legend(thinned(lines), styles, ", ".join(map(name_of, others)))
+    canvas.legend(thinned(lines), styles, heading)
     return canvas.finished()
 
 

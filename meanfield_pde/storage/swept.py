@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.layout import RUN_KINDS, stored_settings
 
 
 def swept_keys(result: xr.Dataset) -> list[str]:
@@ -17,3 +17,13 @@ def swept_keys(result: xr.Dataset) -> list[str]:
 def open_keys(result: xr.Dataset) -> list[str]:
     """Those of them along which it still has points to choose from."""
     return [key for key in swept_keys(result) if key in result.dims]
+
+
+def runs_from(result: xr.Dataset) -> str | None:
+    """The call whose runs this result holds or measures, through any sweep and `recovery`."""
+    if (kind := result.attrs.get("kind")) in RUN_KINDS:
+        return str(kind)
+    if "runs_from" not in result:
+        return result.attrs.get("runs_from")
+    kinds = sorted({*result["runs_from"].values.ravel().tolist()} - {""})  # the points differ
+    return " or ".join(kinds) or None

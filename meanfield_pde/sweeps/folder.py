@@ -34,9 +34,9 @@ class Folder:
         self,
         path: str | os.PathLike[str],
         job: Job,
-        points: Mapping[Point, tuple[Problem, int | None]],
+        points: Mapping[Point, tuple[Problem, dict[str, Any], int | None]],
     ) -> None:
-        """`points` gives each one's problem and seed."""
+        """`points` gives each one's problem, own keywords and seed."""
         self._path = as_path("folder", path)
         settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
         try:

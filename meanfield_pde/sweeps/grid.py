@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.checks import refusal, whole_number
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
@@ -19,6 +19,8 @@ from meanfield_pde.sweeps.fingerprint import fingerprint
 from meanfield_pde.sweeps.labels import labels_of, text_of
 
 Point = tuple[int, ...]  # a position along each axis
+
+N = "n"  # the one key that is a keyword of the call, and not a key of the problem
 
 _LEAST_BYTES_A_POINT = 4_000  # its future and its record, whatever the call returns
 
@@ -31,7 +33,7 @@ class SweptKey:
 
 
 class SweepGrid:
-    """The product of some problem keys' values."""
+    """The product of some keys' values."""
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         if not isinstance(table, Mapping) or not table:
@@ -76,13 +78,19 @@ class SweepGrid:
         possible = np.ones(self.shape, bool)
         for point in self:
             try:
-                problems[point] = base.replace(self.changes(point))
+                problems[point] = base.replace(apart(self.changes(point))[0])
             except InputError as error:
                 reasons[point], possible[point] = str(error), False
         for point, reason in reasons.items():
             if not all(possible.take(i, axis).any() for axis, i in enumerate(point)):
                 raise InputError(f"In the grid: {reason}")
         return problems, reasons
+
+
+def apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A point's keys of the problem, and its keywords of the call."""
+    keys = dict(changes)
+    return keys, {N: keys.pop(N)} if N in keys else {}
 
 
 def _values(key: Any, values: Any) -> Any:
@@ -97,11 +105,21 @@ def _values(key: Any, values: Any) -> Any:
 
 
 def _axis(key: str, values: list[Any]) -> SweptKey:
+    if key == N:
+        values = [_dimension(value) for value in values]
     labels = labels_of(values)
     distinct, counts = np.unique(labels, return_counts=True, equal_nan=False)
     if counts.max() > 1:
         raise refusal(f"grid[{key!r}]", values, f"give {distinct[counts.argmax()]} only once")
     return SweptKey(key, values, labels)
+
+
+def _dimension(value: Any) -> int:
+    if isinstance(value, float) and 1 <= value < math.inf:
+        if not math.isclose(value, round(value), rel_tol=1e-12):  # geomspace misses by rounding
+            raise refusal(f"grid[{N!r}]", value, "give whole numbers, as np.round makes them")
+        value = round(value)
+    return whole_number(f"grid[{N!r}]", value, 1, 2**53)
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,8 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.layout import PRIOR_VARIABLES, stored_settings
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, RUN_KINDS, stored_settings
+from meanfield_pde.sweeps.grid import apart
 from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
 
 # The sweep's own attributes stand for these.
@@ -38,6 +39,9 @@ _NEEDED_TO_READ = {
     "fine_marginal": ("fine_edge", *PRIOR_VARIABLES),
     "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "outside_mass": ("weight",),
+    "probability": ("probability_low", "probability_high"),
+    "Q_std": ("is_linear",),
+    "Q_std_path": ("is_linear_path",),
 }
 
 
@@ -99,7 +103,8 @@ def _unpack(packed: bytes) -> Job:
 
 def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
     """Run the call. It raises only for Ctrl-C, or for a mistake that every point would share."""
-    keywords = job.keywords if seed is None else job.keywords | {"seed": seed}
+    changes, own = apart(changes)
+    keywords = job.keywords | own | ({} if seed is None else {"seed": seed})
     with collecting_warnings() as caught:
         try:
             result = job.call(job.problem.replace(changes), **keywords)
@@ -113,6 +118,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
     if result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs:
         attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
+    if result.attrs.get("kind") in RUN_KINDS:
+        attrs["runs_from"] = np.asarray(result.attrs["kind"])
     return PointResult(
         {str(name): _bare(array) for name, array in result.data_vars.items()},
         {str(name): _bare(array) for name, array in result.coords.items()},

@@ -19,6 +19,7 @@ from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
+from meanfield_pde.sweeps.grid import N
 
 _MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states, optimize
 _OTHERS: tuple[Call, ...] = learnability, competition, staircase
@@ -39,6 +40,9 @@ def sweep_keywords(
     `name` is the call's, `options` are its keywords, and `measure` adds `recovery` at each point.
     """
     request = Request.read(file, changes)
+    typed_n = N in grid
+    if typed_n and options.get(N) is not None:
+        raise InputError("Both -n and --over give n: leave one of them out.")
     if request.kind == "sweep":
         stored = request.settings
         request.kind = stored.get("measured", stored["call"])
@@ -52,15 +56,26 @@ def sweep_keywords(
                 f"{file} is a sweep over Python functions as {key}, which a result cannot store: "
                 f"give other values with --over {key}=LIST, or sweep again in Python."
             )
+    call = _CALLS.get(name or request.kind or "", solve)
+    takes = inspect.signature(call).parameters
+    if typed_n and N not in takes:
+        raise InputError(
+            f"{call.__name__} takes no n: give --call simulate, ensemble or fluctuations."
+        )
+    if N not in takes or options.get(N) is not None:  # the stored values of n give way
+        grid = {key: values for key, values in grid.items() if key != N}
     if not grid:
         raise InputError("Nothing varies: give a key and its values, as --over tau=0.01,0.02.")
-    call = _CALLS.get(name or request.kind or "", solve)
     keywords = request.keywords(call, options)
+    if N in grid:
+        keywords.pop(N, None)
+    elif N in takes and N not in keywords and takes[N].default is takes[N].empty:
+        raise InputError(f"{call.__name__} needs n: give -n 500, or --over n=250,500,1000.")
     if measure:
         if call not in _MEASURABLE:
             measured = "solve, simulate, overlap, steady, optimize"
             raise InputError(f"--recovery measures {measured}, and not {call.__name__}.")
-        if call is simulate:
+        if "seed" in takes:
             keywords.setdefault("seed", 0)
         call, keywords = with_recovery, keywords | {"measured": call.__name__}
     return {"call": call, "problem": request.problem, "grid": grid, "keep": keep, **keywords}
@@ -74,4 +89,7 @@ def with_recovery(
     optional = {"bins": bins, "workers": workers, "progress": False}
     keywords |= {name: value for name, value in optional.items() if name in takes}
     result = call(problem, **keywords)
-    return result.assign(recovery(result).data_vars) if result.Q.size else result
+    if not result.Q.size:
+        return result
+    measures = recovery(result)
+    return result.assign(measures.data_vars).assign_attrs(measures.attrs | result.attrs)

@@ -36,8 +36,10 @@ def share_path_time(results: Sequence[PointResult]) -> None:
             if _AXIS in array.dims:
                 values = np.moveaxis(array.values, at := array.dims.index(_AXIS), -1)
                 low, high = values[..., below], values[..., below + 1]
-                # In this form a constant stays one, to the last bit.
-                values = np.where(low == high, low, (1 - share) * low + share * high)
+                if values.dtype == bool:  # between two points, a flag holds if it does at both
+                    values = (low | (share == 1)) & (high | (share == 0))
+                else:  # in this form a constant stays one, to the last bit
+                    values = np.where(low == high, low, (1 - share) * low + share * high)
                 result.variables[name] = array._replace(values=np.moveaxis(values, -1, at))
 
 

@@ -25,7 +25,7 @@ from meanfield_pde.storage.stages import start_record
 from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
-from meanfield_pde.sweeps.grid import Point, SweepGrid
+from meanfield_pde.sweeps.grid import N, Point, SweepGrid, apart
 from meanfield_pde.sweeps.point import BY_METHOD, Changes, Job, PointResult
 from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.stacking import stack
@@ -44,7 +44,7 @@ def sweep(
     progress: bool = True,
     **keywords: Any,
 ) -> xr.Dataset:
-    """Run a computing call at every point of a grid of problem keys.
+    """Run a computing call at every point of a grid of problem keys, and of n.
 
     Parameters
     ----------
@@ -54,6 +54,7 @@ def sweep(
         What the points have in common.
     grid
         The values of each key, as ``{"regularizer.strength": [0, 0.1], "tau": [0.01, 0.02]}``.
+        The key "n" is the dimension, for a call that takes it.
     executor
         A `concurrent.futures.Executor` or a dask client. The default is `workers` processes.
     folder
@@ -80,7 +81,7 @@ def sweep(
     """
     problem, points = require_problem(problem), SweepGrid(grid)
     pool, cores = executors.checked_executor(executor), worker_count(workers)
-    parameters = _parameters(call, problem, keywords)
+    parameters = _parameters(call, problem, keywords, sweeps_n=N in points.keys)
     seeds: dict[Point, int] = {}
     if "seed" in parameters or "seed" in keywords:
         keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
@@ -104,7 +105,9 @@ def sweep(
     }
     kept = None
     if folder is not None:
-        kept = Folder(folder, job, {p: (own, seeds.get(p)) for p, own in problems.items()})
+        given = {p: (own, apart(points.changes(p))[1], seeds.get(p)) for p, own in problems.items()}
+        kept = Folder(folder, job, given)
+        del given
     possible = list(problems)
     del problems
 
@@ -165,12 +168,15 @@ def sweep(
     return whole
 
 
-def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[str]:
+def _parameters(call: Any, problem: Problem, keywords: dict[str, Any], sweeps_n: bool) -> list[str]:
     """The names of the call's parameters, once it is known to take the keywords."""
     if not callable(call):
         raise refusal("call", call, "give a function of the problem, such as mf.solve")
     signature = inspect.signature(call)
     supplied = dict.fromkeys({"seed", "workers", "progress"} & signature.parameters.keys())
+    if sweeps_n:
+        _require_open_n(call, keywords)
+        supplied[N] = None
     try:
         signature.bind(problem, **supplied | keywords)
     except TypeError as error:
@@ -179,6 +185,18 @@ def _parameters(call: Any, problem: Problem, keywords: dict[str, Any]) -> list[s
         remedy = f"; {suggestion(unknown[0], names)}" if unknown and names else ""
         raise InputError(f"{_name(call)}(problem, ...): {error}{remedy}.") from None
     return list(signature.parameters)
+
+
+def _require_open_n(call: Any, keywords: dict[str, Any]) -> None:
+    if N in keywords:
+        raise refusal(N, keywords[N], "the grid gives n too, so leave one of them out")
+    try:
+        inspect.signature(call).bind_partial(n=None)
+    except TypeError:
+        raise InputError(
+            f"The grid has n, and {_name(call)} takes none: sweep simulate, ensemble or "
+            "fluctuations over it."
+        ) from None
 
 
 def _name(call: Any) -> str:

@@ -1,0 +1,63 @@
+"""Whose runs a result holds, so that no figure passes the theory's or the user's off as SGD."""
+
+from collections.abc import Mapping
+
+import xarray as xr
+from matplotlib.artist import Artist
+
+from meanfield_pde.plot._names import listed
+from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.swept import runs_from
+
+_NAMES = {"simulate": "SGD", "ensemble": "ensemble (theory)", "from_estimates": "your runs"}
+
+
+def has_runs(result: xr.Dataset) -> bool:
+    return "run" in result.dims or runs_from(result) is not None
+
+
+def is_ensemble(result: xr.Dataset) -> bool:
+    return runs_from(result) == "ensemble"
+
+
+def runs_name(result: xr.Dataset) -> str:
+    kinds = (runs_from(result) or "simulate").split(" or ")
+    return " or ".join(_NAMES.get(kind, "runs") for kind in kinds)
+
+
+def remark(result: xr.Dataset) -> str:
+    """The name of runs that are not SGD's, for a figure that would otherwise name none."""
+    return "" if runs_from(result) in (None, "simulate") else runs_name(result)
+
+
+def counted(name: str, statistic: str, runs: int | None) -> str:
+    """As "SGD, mean of 8 runs". None stands for numbers that differ."""
+    count = "the runs" if runs is None else f"{runs}{' runs' * ('runs' not in name)}"
+    return listed(name, f"{statistic} of {count}" if statistic else count)
+
+
+def density_styles(given: list[xr.Dataset], line: Artist, patch: Artist) -> dict[str, Artist]:
+    """The legend of the theory's lines over a histogram. The PDE or SGD alone needs none."""
+    if len(given) == 1:
+        return {remark(given[0]): patch} if remark(given[0]) else {}
+    return {remark(given[0]) or "PDE": line, runs_name(given[1]): patch}
+
+
+def with_remarks(
+    members: Mapping[str, xr.Dataset], key: str | None
+) -> tuple[dict[str, str], str | None]:
+    """The members' names in a legend, and its title, which has the remark for a whole sweep."""
+    remarks = {name: remark(member) for name, member in members.items()}
+    if key and len(shared := {*remarks.values()}) == 1:
+        return {name: name for name in members}, listed(shared.pop(), key)
+    return {name: listed(name, text) for name, text in remarks.items()}, key
+
+
+def dimension(result: xr.Dataset) -> int | None:
+    """The n of a result, of one point of a sweep, or of what `recovery` measured."""
+    if "n" in result.coords:
+        return None if result["n"].ndim else int(result["n"])
+    settings = stored_settings(result) if "settings" in result.attrs else {}
+    if result.attrs.get("kind") == "recovery":
+        settings = settings["result"]["settings"]
+    return None if settings.get("n") is None else int(settings["n"])
