@@ -88,3 +88,14 @@ def test_sparse_pca(tmp_path):
     assert plain[0] == 0 < sparse[0]
     assert (abs(trial.sgd - [[plain[1]], [sparse[1]]]) < 4 * trial.standard_error).all()
     assert (abs(trial.sgd - [[sparse[1]], [plain[1]]]) > 4 * trial.standard_error).all()
+
+
+def test_unequal_rates_shorten_a_competition():
+    """The constants that examples/best_schedule.py finds, without its search."""
+    rivals = example("best_schedule")["RIVALS"]
+    unequal, shared = rivals.replace(tau=[0.0037, 0.0126]), rivals.replace(tau=0.0027)
+    arrival = mf.competition(unequal).arrival_time.max().item()
+    assert 8 * arrival < mf.competition(shared).arrival_time.max()
+    sgd = mf.simulate(unequal, [1.5 * arrival], n=1500, runs=6, method="reduced")
+    waits = mf.recovery(sgd).time_to_overlap.max("estimate").values
+    assert abs(waits.mean() - arrival) < 4 * waits.std(ddof=1) / 6**0.5 < arrival
