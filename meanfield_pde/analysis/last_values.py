@@ -10,10 +10,9 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.problem import Problem, schedules_of
+from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
 from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.storage.record import problem_attributes
-
-_KEYS = "tau", "regularizer.strength"
 
 
 class LastValues(NamedTuple):
@@ -23,7 +22,7 @@ class LastValues(NamedTuple):
 
     @classmethod
     def of(cls, given: Problem) -> "LastValues":
-        pairs = zip(_KEYS, schedules_of(given), strict=True)
+        pairs = zip(SCHEDULED_KEYS, schedules_of(given), strict=True)
         changes = {key: as_entry(schedule.last) for key, schedule in pairs if schedule.varies}
         return cls(given, given.replace(changes) if changes else given, changes)
 
@@ -61,6 +60,6 @@ def keys_of_estimates(problem: Problem, estimates: Integers) -> dict[str, Schedu
     """The changes to τ and λ that go with keeping only these estimates."""
     return {
         key: Schedule(each.times, each.values[:, estimates], each.interpolation)
-        for key, each in zip(_KEYS, schedules_of(problem), strict=True)
+        for key, each in zip(SCHEDULED_KEYS, schedules_of(problem), strict=True)
         if each.values.any()
     }

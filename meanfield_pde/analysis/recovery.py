@@ -173,7 +173,8 @@ def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
 def _mean_square(result: xr.Dataset) -> xr.DataArray | float:
     if "second_moment" not in result:
         return 1.0
-    return result["second_moment"].sel(partner=result["estimate"]).drop_vars("partner")
+    # In a sweep, a point that the ODE gave has none.
+    return result["second_moment"].sel(partner=result["estimate"]).drop_vars("partner").fillna(1)
 
 
 def _final_size(path: xr.DataArray) -> xr.DataArray:

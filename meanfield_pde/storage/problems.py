@@ -43,11 +43,13 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
 
 def unapplied_keys(result: xr.Dataset) -> list[str]:
     """A note for each key that was selected from a sweep, whose stored problem knows none of it."""
-    grid = stored_settings(result).get("grid", ()) if result.attrs["kind"] == "sweep" else ()
+    settings = stored_settings(result) if result.attrs["kind"] == "sweep" else {}
+    is_optimized = settings.get("measured", settings.get("call")) == "optimize"
+    schedules = ", and the best schedules from tau_path and strength_path" * is_optimized
     return [
         f"This result is a sweep's selection at {key} = {result[key].item()}, but its problem is "
-        f"the one that the sweep began with: set {key} again."
-        for key in grid
+        f"the one that the sweep began with: set {key} again{schedules}."
+        for key in settings.get("grid", ())
         if key in result.coords and result[key].ndim == 0
     ]
 

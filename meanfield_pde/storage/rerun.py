@@ -103,7 +103,7 @@ class Request:
     @property
     def _resolved_method(self) -> str | None:
         """That of a stored `solve`. A sweep records only the keywords that it was given."""
-        is_solved = self.kind == "solve" and "grid" not in self.settings
+        is_solved = self.kind in ("solve", "optimize") and "grid" not in self.settings
         return self.settings.get("method", "joint") if is_solved else None
 
     def _earlier(self, call: Call, given: dict[str, Any], bins: Any) -> xr.Dataset:

@@ -116,7 +116,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
     result = result[_kept(result, job.keep, job.optional)]
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
-    if result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs:
+    is_solved = result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs
+    if is_solved and "tol" in stored_settings(result):  # or else optimize used the ODE
         attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
     if result.attrs.get("kind") in RUN_KINDS:
         attrs["runs_from"] = np.asarray(result.attrs["kind"])

@@ -10,9 +10,11 @@ from scipy.integrate import quad, solve_ivp
 import meanfield_pde as mf
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import MeanSquaredError
+from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import DensityTrials
 from meanfield_pde.density.single_runs import SingleRuns
 from meanfield_pde.density.solver import Solver
+from meanfield_pde.storage.rerun import Request
 
 TAU = {"tau": (1e-3, 0.1)}
 BOTH = TAU | {"regularizer.strength": (0, 1)}
@@ -158,6 +160,63 @@ def test_it_goes_on_from_the_problems_own_schedule(sparse):
     assert second.objective < first.objective
 
 
+@pytest.mark.parametrize("tau", [{"times": [0, 200], "values": [1, 0.5]}, lambda t: 1 - t / 400])
+def test_a_schedule_that_loses_the_source_does_not_end_the_search(sparse, tau):
+    least = 2 - 2 * solve_ivp(lambda _, q: greedy(q)[1], (0, 200), [0.6], rtol=1e-10).y[0, -1]
+    found = mf.optimize(sparse.replace(tau=tau), 200, over={"tau": (1e-3, 1)}, knots=3)
+    assert least < found.objective < 1.05 * least
+
+
+def test_a_function_finds_a_weak_penalty_beside_none(sparse):
+    problem = sparse.replace(tau=0.02)
+    target = mf.solve(problem.replace({"regularizer.strength": 0.05}), 10).Q.item()
+
+    def miss(result):
+        assert mf.load_problem(result).tau == 0.02
+        tried = mf.load_problem(result).to_dict()["regularizer"]["strength"]
+        assert tried == result.strength_path[0, 0]
+        return (result.Q.item() - target) ** 2
+
+    over = {"regularizer.strength": (0, 1)}
+    found = mf.optimize(problem, 10, over=over, objective=miss, knots=[0])
+    assert found.constant_strength.item() == pytest.approx(0.05, rel=0.05)
+
+
+def test_a_function_sees_the_bins_of_the_problem_at_every_rate(sparse):
+    """On other bins the difference would be empty, and its sum 0."""
+    target = mf.solve(sparse.replace(tau=0.05), 10, bins=mf.solve(sparse, 0).edge).marginal
+
+    def miss(result):
+        return ((result.marginal - target) ** 2).sum()
+
+    found = mf.optimize(sparse, 10, over=TAU, objective=miss, knots=[0])
+    assert found.constant_tau.item() == pytest.approx(0.05, rel=0.01)
+    assert found.x.equals(target.x)
+
+
+def test_a_stop_makes_up_no_time_of_arrival(sparse, monkeypatch):
+    monkeypatch.setattr(Search, "_resolve", lambda *_: signal.raise_signal(signal.SIGINT) or 1 / 0)
+    with pytest.raises(mf.RunError, match="interrupted") as caught:
+        mf.optimize(sparse, 20, over=TAU, objective="time_to_overlap")
+    assert caught.value.partial.objective == caught.value.partial.constant_objective == np.inf
+
+
+def test_a_sweep_may_mix_the_ode_with_the_density(sparse):
+    grid = {"regularizer.strength": [0, 0.3]}
+    swept = mf.sweep(mf.optimize, sparse, grid, times=10, over=TAU, knots=[0], workers=1)
+    assert swept.method.values.tolist() == ["", "joint"]
+    np.testing.assert_allclose(mf.recovery(swept).mse.squeeze(), swept.objective, rtol=1e-9)
+    with pytest.warns(mf.InputWarning, match="and the best schedules from tau_path"):
+        mf.load_problem(swept.sel({"regularizer.strength": 0.3}))
+
+
+def test_another_method_comes_with_its_own_tol(best, tmp_path):
+    mf.save(best, tmp_path / "best.nc")
+    request = Request.read(tmp_path / "best.nc", {})
+    assert request.keywords(mf.optimize, {"method": "joint"})["tol"] == 1e-3
+    assert "tol" not in request.keywords(mf.optimize, {"method": "marginals"})
+
+
 def test_an_overlap_out_of_reach_is_said_to_be(sparse):
     with pytest.warns(mf.AccuracyWarning, match="no schedule .* by t = 20"):
         found = mf.optimize(sparse, 20, over=TAU, objective="time_to_overlap", knots=2)
@@ -167,7 +226,11 @@ def test_an_overlap_out_of_reach_is_said_to_be(sparse):
 
 @pytest.mark.parametrize(
     ("stop", "message"),
-    [(lambda: signal.raise_signal(signal.SIGINT), "interrupted"), (lambda: 1 / 0, "ZeroDivision")],
+    [
+        (lambda: signal.raise_signal(signal.SIGINT), "interrupted"),
+        (lambda: 1 / 0, "ZeroDivision"),
+        (lambda: mf.recovery(None), "give a result"),
+    ],
 )
 def test_a_stop_keeps_the_best_so_far(sparse, stop, message, tmp_path):
     seen = []

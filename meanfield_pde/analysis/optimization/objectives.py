@@ -60,8 +60,8 @@ class TimeToOverlap(NamedTuple):
 
     def of_result(self, result: xr.Dataset) -> float:
         """Infinite if it never comes."""
-        time = self.of_course(course := Course.of(result))
-        return time if time <= course.steps[-1] else np.inf
+        course = Course.of(result)
+        return reported(self, self.of_course(course), course.steps[-1])
 
     def of_course(self, course: Course) -> float:
         """A run that falls short is late in proportion, which leaves the search a slope."""
@@ -94,6 +94,11 @@ class OwnObjective(NamedTuple):
 
 BuiltIn = MeanSquaredError | TimeToOverlap
 Objective = BuiltIn | OwnObjective
+
+
+def reported(objective: Objective, value: float, end: float) -> float:
+    """A time past the `end` only guides the search: that run never arrived."""
+    return np.inf if isinstance(objective, TimeToOverlap) and value > end else value
 
 
 def chosen_objective(objective: Any, overlap: Any, problem: Problem) -> Objective:

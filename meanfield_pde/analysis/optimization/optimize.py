@@ -17,10 +17,7 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.analysis.optimization.controls import Controls
 from meanfield_pde.analysis.optimization.knots import checked_knots
-from meanfield_pde.analysis.optimization.objectives import (
-    OwnObjective,
-    chosen_objective,
-)
+from meanfield_pde.analysis.optimization.objectives import OwnObjective, chosen_objective, reported
 from meanfield_pde.analysis.optimization.result import Answer, as_dataset
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import (
@@ -75,7 +72,7 @@ def optimize(
     overlap : float
         The |Q| that "time_to_overlap" waits for.
     bins, method, tol, workers, progress
-        As in `solve`.
+        As in `solve`. A function's results all have the same bins: by default those of `problem`.
 
     Returns
     -------
@@ -107,8 +104,10 @@ def optimize(
     measure, knots = chosen_objective(objective, overlap, problem), checked_knots(knots, end)
     # Its strength may be 0, and the trials need the penalty's form.
     general = problem.replace({key: 1.0 for key in controls.bounds if key != "tau"})
-    solver_for = partial(Solver, bins=bins, tol=tol, workers=workers, method=method, end=end)
-    solver = solver_for(general)
+    solver_for = partial(Solver, tol=tol, workers=workers, method=method, end=end)
+    solver = solver_for(general, bins)
+    if callable(objective):  # the default goes by τ, and the function may read the bins
+        bins = solver.edges
     if needs_density := callable(objective) or general.regularizer is not None:
         require_density(problem)
         sizes = {"times": len(times), "bins": len(solver.edges) - 1}
@@ -122,27 +121,28 @@ def optimize(
     }
 
     def answer(trial: Trial) -> Answer:
-        return Answer(problem.replace(controls.keys(trial.plan)), trial.plan.knots, trial.objective)
+        tuned = problem.replace(controls.keys(trial.plan))
+        return Answer(tuned, trial.plan.knots, reported(measure, trial.objective, end))
 
     def so_far() -> xr.Dataset | None:
         if search.best is None or search.constant is None:
             return None
         return as_dataset(answer(search.best), answer(search.constant), settings)
 
-    def solved(trial: Trial | None) -> Answer:
+    def solved(trial: Trial | None) -> tuple[Answer, Solution | None]:
         assert trial is not None
         found, solution = answer(trial), None
         if needs_density:
-            solution = solver_for(found.problem, progress=progress).solve(times)
-            solutions.append(solution)
-        result = solution.dataset if solution else solve_overlap(found.problem, times)
-        return found._replace(objective=measure.of_result(result), solved=result)
+            solution = solver_for(found.problem, bins, progress=progress).solve(times)
+            result = solution.dataset
+        else:
+            result = solve_overlap(found.problem, times, progress=progress)
+        return found._replace(objective=measure.of_result(result), solved=result), solution
 
-    solutions: list[Solution] = []
     with ThreadPoolExecutor(worker_count(workers)) as threads:
         trials: Trials
         if isinstance(measure, OwnObjective):
-            trials = ResultTrials(controls, measure, problem, solver_for, times)
+            trials = ResultTrials(controls, measure, problem, solver, times)
         elif not needs_density:
             trials = OverlapTrials(controls, measure, solver.equation, end)
         else:
@@ -152,10 +152,10 @@ def optimize(
         with interruptible("optimize", so_far), _keeping(so_far):
             with progress_bar("optimize", 1, progress) as bar:
                 search.run(knots, lambda done: bar.update(done - bar.n))
-            best, constant = solved(search.best), solved(search.constant)
-    for solution in solutions:
-        solution.warn(stacklevel=2)
-    for doubt in _doubts(search, best.objective, end):
+            (best, of_best), (constant, of_constant) = solved(search.best), solved(search.constant)
+    if of_best:
+        of_best.warn(stacklevel=2)
+    for doubt in _doubts(search, best.objective, of_constant, end):
         warnings.warn(doubt, AccuracyWarning, stacklevel=2)
     return as_dataset(best, constant, settings)
 
@@ -165,15 +165,19 @@ def _keeping(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
     """Whatever fails, the best schedules so far are not lost."""
     try:
         yield
-    except InputError:
-        raise
-    except RunError as error:
-        raise RunError(str(error), so_far()) from None
+    except (InputError, RunError) as error:
+        if (kept := so_far()) is None and isinstance(error, InputError):
+            raise
+        raise RunError(str(error), kept) from None
     except Exception as error:  # the user's function may raise anything
         raise RunError(f"optimize failed with {error!r}.", so_far()) from error
 
 
-def _doubts(search: Search, objective: float, end: float) -> Iterator[str]:
+def _doubts(
+    search: Search, objective: float, of_constant: Solution | None, end: float
+) -> Iterator[str]:
+    if of_constant and of_constant.shortfall:
+        yield f"For constant_objective, {of_constant.shortfall}"
     if not search.converged:
         yield "optimize was still gaining when it stopped: run it again on load_problem(result)."
     if np.isinf(objective):

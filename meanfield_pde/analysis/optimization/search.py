@@ -17,6 +17,7 @@ from meanfield_pde.analysis.optimization.objectives import Objective, OwnObjecti
 from meanfield_pde.analysis.optimization.scan import spread, valleys
 from meanfield_pde.analysis.optimization.trials import Trial, Trials
 from meanfield_pde.errors import RunError
+from meanfield_pde.model.schedules import Schedules
 
 _RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
 _USUAL_ITERATIONS = 8
@@ -47,16 +48,30 @@ class Search:
 
     def run(self, knots: int | Floats, report: Callable[[float], object]) -> None:
         """`knots` is their count or their times. `report` hears the share of the work done."""
-        controls, is_placed = self._controls, isinstance(knots, int)
-        trial = min(
-            (self._descend(plan, _CONSTANT_GAIN) for plan in self._scan()), key=self._cost_of
-        )
-        self.constant = trial = self._resolve(trial, _CONSTANT_GAIN)
-        schedules = controls.own if controls.varies else controls.schedules(trial.plan)
+        descents = [self._descend(plan, _CONSTANT_GAIN) for plan in self._scan()]
+        self.constant = constant = self._resolve(min(descents, key=self._cost_of), _CONSTANT_GAIN)
+        trial = None
+        if self._controls.varies:
+            trial = self._refine(constant, knots, report, own=self._controls.own)
+        if trial is None or self._cost_of(constant) <= self._cost_of(trial):  # `own` led astray
+            trial = self._refine(constant, knots, report)
+        plan = trial.plan.readable() if isinstance(knots, int) else trial.plan
+        self.best = self._resolve(self._attempt(plan), _GAIN)
+
+    def _refine(
+        self,
+        constant: Trial,
+        knots: int | Floats,
+        report: Callable[[float], object],
+        own: Schedules | None = None,
+    ) -> Trial:
+        """Descend on ever more knots, from the problem's `own` schedules or else the constants."""
+        controls, trial, is_placed = self._controls, constant, isinstance(knots, int)
+        schedules = own or controls.schedules(constant.plan)
         if not isinstance(knots, int):
             places, sizes = knots, [len(knots)]
         else:
-            places = own_knots(schedules if controls.varies else None, knots, self._span(trial))
+            places = own_knots(own, knots, self._span(trial))
             sizes = counts(len(places), knots)
         marks = np.cumsum([2, *np.square(sizes)]) / (2 + np.square(sizes).sum())
         for size, begun, done in zip(sizes, marks, marks[1:], strict=False):
@@ -68,10 +83,7 @@ class Search:
             gain = _GAIN if size == sizes[-1] else _ROUGH_GAIN
             trial = self._descend(controls.plan(schedules, places), gain, is_placed, on_the_way)
             schedules, places = controls.schedules(trial.plan), trial.plan.knots
-        plan = trial.plan
-        if self._cost_of(self.constant) < self._cost_of(trial):  # the problem's own led astray
-            plan = controls.plan(controls.schedules(self.constant.plan), places)
-        self.best = self._resolve(self._attempt(plan.readable() if is_placed else plan), _GAIN)
+        return trial
 
     def _scan(self) -> list[Plan]:
         """The most promising of some constants across the bounds, and of the problem's own."""

@@ -28,6 +28,7 @@ from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
+from meanfield_pde.storage.record import problem_attributes
 
 _ODE_TOLERANCE = 1e-6  # at resolution 1
 _THREADED_CELLS = 3000  # below this, a run is mostly Python
@@ -122,21 +123,26 @@ class DensityTrials(Trials):
 
 @dataclass
 class ResultTrials(Trials):
-    """For the user's function, by a whole result."""
+    """For the user's function, by a whole result.
+
+    One solver makes them all. So they share their bins, and the cells end on φ's kinks even at
+    λ = 0, where a slope would otherwise be the difference between two grids.
+    """
 
     controls: Controls
     objective: OwnObjective
     problem: Problem
-    solver_for: Callable[[Problem], Solver]
+    solver: Solver
     times: Floats
 
     def run(
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
         with warnings.catch_warnings(action="ignore"):  # the last solve gives those that matter
-            solver = self.solver_for(self.problem.replace(self.controls.keys(plan, rounded=False)))
             try:
-                result = solver.run_once(self.times, resolution, self.controls.schedules(plan))
+                result = self.solver.run_once(self.times, resolution, self.controls.schedules(plan))
             except Stopped:
                 return Trial(plan, np.inf)
+            tried = self.problem.replace(self.controls.keys(plan, rounded=False))
+            result.attrs |= problem_attributes(tried)
             return Trial(plan, self.objective.of_result(result), self.times[-1])
