@@ -14,6 +14,7 @@ _CLOSE, _ROUGH = 1e-7, 0.05
 _FLOOR = 1e-3  # of a component's largest value, which stands for its size where it is near 0
 _AN_OCTAVE = 256  # intervals at the least, and as many from 0 to 1
 _MOST_HALVINGS = 64
+_MOST_TURNS = 1000  # more are noise, which averages out
 
 
 class Samples(NamedTuple):
@@ -66,9 +67,12 @@ def next_fixed_time(time: float) -> float:
 
 
 def corners(times: Floats, values: Floats) -> Integers:
-    """The indices of a rough outline, ends included, by Ramer, Douglas and Peucker's method."""
+    """The indices of a rough outline, ends included, by Ramer, Douglas and Peucker's method.
+
+    It has every peak and trough too, since a step could pass over a low pulse and never see it.
+    """
     size = np.maximum(abs(values), _FLOOR * abs(values).max(axis=0)) + 1e-300
-    kept, stretches = {0, len(times) - 1}, [(0, len(times) - 1)]
+    kept, stretches = {0, *_turns(values, size), len(times) - 1}, [(0, len(times) - 1)]
     while stretches:
         first, last = stretches.pop()
         if last - first < 2:
@@ -81,3 +85,13 @@ def corners(times: Floats, values: Floats) -> Integers:
             kept.add(corner := first + 1 + int(gaps.argmax()))
             stretches += [(first, corner), (corner, last)]
     return np.array(sorted(kept))
+
+
+def _turns(values: Floats, size: Floats) -> set[int]:
+    """The indices at which rises and falls begin and end, for the components that have both."""
+    turns: set[int] = set()
+    for changes in (np.diff(values, axis=0) / size[1:]).T:
+        moves = np.flatnonzero(abs(changes) > _CLOSE)
+        if (last := np.flatnonzero(np.diff(changes[moves] > 0))).size:  # moves before a turn
+            turns.update(moves[np.r_[0, last + 1]].tolist(), (moves[np.r_[last, -1]] + 1).tolist())
+    return turns if len(turns) <= _MOST_TURNS else set()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 
 import meanfield_pde as mf
 from meanfield_pde.model.problem import schedules_of
@@ -33,6 +34,32 @@ def test_a_functions_jumps_are_found_to_the_last_digit(problem, function, jumps)
     assert tau.jumps.tolist() == jumps
     times = np.random.default_rng(0).uniform(0, 200, 1000)
     np.testing.assert_allclose(tau.from_table(times), tau(times), rtol=1e-7)
+
+
+@pytest.mark.parametrize("middle", [33, 62])
+@pytest.mark.parametrize("pulse", [0.0104, 0.0096])
+def test_no_step_passes_over_a_low_pulse_in_a_long_table(make_problem, middle, pulse):
+    def overlap(times):
+        tau = {"times": times, "values": np.where(abs(times - middle) < 2, pulse, 0.01)}
+        return mf.solve_overlap(make_problem([0], [[0.6]], tau), [100]).Q.item()
+
+    corners = middle + np.array([-2, -1, 1, 2])
+    assert overlap(np.arange(101)) == pytest.approx(overlap(corners), abs=1e-8)
+
+
+def test_tol_holds_across_low_dips_in_a_long_table(make_problem):
+    times = np.linspace(0, 100, 801)
+    rates = 0.02 * (1 - times / 200) * (1 + 0.045 * (np.arange(801) % 200 >= 10))
+    problem = make_problem([0], [[0.6]], {"times": times, "values": rates})
+    exact = solve_ivp(
+        lambda t, q: _velocity(q, np.interp(t, times, rates)), (0, 100), [0.6], max_step=0.06
+    )
+    assert mf.solve(problem, [100], tol=1e-4).Q.item() == pytest.approx(exact.y[0, -1], abs=1e-4)
+
+
+def _velocity(q, tau):
+    """dQ/dt for a uniform source under −x³."""
+    return tau * (1 - q * q) * 1.2 * q**3 - tau**2 / 2 * q * (15 - 18 * q**4 + 48 / 7 * q**6)
 
 
 def test_a_function_is_not_asked_beyond_the_last_time(problem):
