@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.interrupts import is_interrupt
+from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, RUN_KINDS, stored_settings
 from meanfield_pde.sweeps.grid import apart
-from meanfield_pde.sweeps.thread_warnings import Caught, collecting_warnings
 
 # The sweep's own attributes stand for these.
 _PROVENANCE = (

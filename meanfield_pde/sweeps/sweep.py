@@ -17,6 +17,7 @@ from meanfield_pde._support.checks import refusal, suggestion, whole_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
 from meanfield_pde._support.progress import progress_bar
+from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import WARNINGS, InputError, InputWarning, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.storage.continuation import continued_bins
@@ -29,7 +30,6 @@ from meanfield_pde.sweeps.grid import N, Point, SweepGrid, apart
 from meanfield_pde.sweeps.point import BY_METHOD, Changes, Job, PointResult
 from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.stacking import stack
-from meanfield_pde.sweeps.thread_warnings import collecting_warnings
 
 
 def sweep(

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -208,6 +210,16 @@ def test_a_sweep_may_mix_the_ode_with_the_density(sparse):
     np.testing.assert_allclose(mf.recovery(swept).mse.squeeze(), swept.objective, rtol=1e-9)
     with pytest.warns(mf.InputWarning, match="and the best schedules from tau_path"):
         mf.load_problem(swept.sel({"regularizer.strength": 0.3}))
+
+
+def test_a_search_hides_no_warning_of_another_thread(sparse):
+    def error(result):
+        with ThreadPoolExecutor(1) as other:
+            other.submit(warnings.warn, "elsewhere", mf.AccuracyWarning).result()
+        raise KeyError
+
+    with pytest.warns(mf.AccuracyWarning, match="elsewhere"), pytest.raises(mf.RunError):
+        mf.optimize(sparse, 1, over=TAU, objective=error)
 
 
 def test_another_method_comes_with_its_own_tol(best, tmp_path):

@@ -4,7 +4,6 @@ Such a run chooses its steps and grids as it goes, so it is a smooth function of
 patches. These are some 1e-2 wide, and a difference over 1e-7 nearly always stays within one.
 """
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
+from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import (
     BuiltIn,
@@ -138,7 +138,7 @@ class ResultTrials(Trials):
     def run(
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
-        with warnings.catch_warnings(action="ignore"):  # the last solve gives those that matter
+        with collecting_warnings():  # the last solve gives those that matter
             try:
                 result = self.solver.run_once(self.times, resolution, self.controls.schedules(plan))
             except Stopped:
