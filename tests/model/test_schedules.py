@@ -49,8 +49,10 @@ def test_no_step_passes_over_a_low_pulse_in_a_long_table(make_problem, middle, p
 
 def test_tol_holds_across_low_dips_in_a_long_table(make_problem):
     times = np.linspace(0, 100, 801)
-    rates = 0.02 * (1 - times / 200) * (1 + 0.045 * (np.arange(801) % 200 >= 10))
-    problem = make_problem([0], [[0.6]], {"times": times, "values": rates})
+    rates = 0.02 * (1 - times / 200) * (1 + 0.045 * (np.arange(801) % 20 >= 2))
+    problem = make_problem(
+        [0], [[0.6]], {"times": times, "values": rates}, prior={"sparsity": [0.1]}
+    )
     exact = solve_ivp(
         lambda t, q: _velocity(q, np.interp(t, times, rates)), (0, 100), [0.6], max_step=0.06
     )
