@@ -70,7 +70,9 @@ def interrupt(name: str, whole: xr.Dataset, delay: float, number: int) -> str:
         try:
             sender.start()
             result = CALLS[name]()
-            time.sleep(60)
+            sender.join()
+            time.sleep(0.2)  # for a signal that came after the call
+            return "SWALLOWED"
         except mf.RunError as error:
             if not isinstance(error, KeyboardInterrupt):
                 raise
