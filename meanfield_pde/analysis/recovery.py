@@ -129,7 +129,7 @@ def _matching(Q: xr.DataArray) -> xr.DataArray:
     """1 where an estimate is paired with a source, for the least total error; else 0."""
 
     def pairs(sizes: Floats) -> Floats:
-        paired = (sizes == sizes.max(axis=-1, keepdims=True)).astype(float)
+        paired: Floats = (sizes == sizes.max(axis=-1, keepdims=True)).astype(float)
         # Where each estimate has a nearest source of its own, there is nothing to search for.
         is_plain = (paired.sum(axis=-1) == 1).all(axis=-1) & (paired.sum(axis=-2) <= 1).all(axis=-1)
         for at in map(tuple, np.argwhere(~is_plain)):

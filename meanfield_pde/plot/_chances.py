@@ -39,13 +39,13 @@ def read_chances(
 ) -> tuple[list[Chances], str, str]:
     """The theory's first; the dimension along the axis; and what the chances are of, as markup."""
     results = _in_order([result for result in given if result is not None])
-    overlap = _overlap(results, overlap)
+    level = _overlap(results, overlap)
     keys = list(dict.fromkeys(key for result in results for key in open_keys(result)))
     along = _axis(results, keys, along)
     if along == "time" and time is not None:
         raise refusal("time", time, "time lies along the axis here, so leave it out")
-    tables = [_table(result, overlap or OVERLAP, along == "time") for result in results]
-    name = name_of("probability") if overlap is None else rf"probability of $|Q| \geq {overlap:g}$"
+    tables = [_table(result, level or overlap or OVERLAP, along == "time") for result in results]
+    name = name_of("probability") if level is None else rf"probability of $|Q| \geq {level:g}$"
     if along != "time":
         tables, time = _at_time(tables, time)
         name += "" if time is None else f" at $t$ = {time:g}"
@@ -73,16 +73,17 @@ def _in_order(results: list[Any]) -> list[xr.Dataset]:
 
 
 def _overlap(results: list[xr.Dataset], overlap: float | None) -> float | None:
-    """None if chances were given without it."""
+    """None if some chances come without a record of theirs."""
     fixed = [result.attrs.get("overlap") for result in results if not _has_overlaps(result)]
-    levels = {*fixed, None if overlap is None else checked_overlap(overlap)} - {None}
+    asked = None if overlap is None else checked_overlap(overlap)
+    levels = {float(level) for level in (*fixed, asked) if level is not None}
     if len(levels) > 1:
         raise InputError(
             f"The chances are for different overlaps, {' and '.join(map(str, sorted(levels)))}: "
             "give each call of recovery the same, or plot the runs themselves."
         )
     if None in fixed:
-        return None if not levels or len(fixed) == len(results) else float(levels.pop())
+        return None
     recorded = [result.attrs["overlap"] for result in results if "overlap" in result.attrs]
     return float([*levels, *recorded, OVERLAP][0])
 

@@ -128,10 +128,11 @@ def _draw_theory(panel: Axes, theory: Track, entry: Entry, colour: Any, spread: 
     for band in bands:
         if len(time) == 1:
             panel.vlines(time, *band, color=colour, alpha=0.2, linewidth=8)
-        panel.fill_between(time, *band, trusted.tolist(), color=colour, alpha=0.2, linewidth=0)
+        panel.fill_between(time, band[0], band[1], trusted.tolist(), color=colour, alpha=0.2, lw=0)
     if bands and not trusted.all():
         doubted = np.convolve(~trusted, [1, 1, 1])[1:-1] > 0  # up to the next point that is trusted
-        panel.fill_between(time, *bands[0], doubted.tolist(), ec=colour, alpha=0.4, **_DOUBTED)
+        low, high = bands[0]
+        panel.fill_between(time, low, high, doubted.tolist(), ec=colour, alpha=0.4, **_DOUBTED)
     return line
 
 

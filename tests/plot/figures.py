@@ -24,6 +24,7 @@ PLOTS = {
     "curves": (lambda r: (r.steady,), 1),
     "bifurcation": (lambda r: (r.along_tau,), 1),
     "schedule": (lambda r: (r.pde,), 2),
+    "probability": (lambda r: (r.sgd,), 1),
     "roc": (lambda r: (mf.recovery(r.along_tau),), 1),
 }
 
