@@ -18,7 +18,7 @@ def _compute(
 ) -> None:
     from meanfield_pde.storage.rerun import Request
 
-    check_output(output, file, given.get("start"))
+    check_output(output, file, given.get("start"), given.get("data"))
     request, call = Request.read(file, changes), getattr(mf, name)
     result = run_and_save(lambda: request.run(call, given), output)
     click.echo(summary(result))
@@ -37,6 +37,7 @@ def solve(**given: Any) -> None:
 @options.output(required=True)
 @options.together(options.sgd, options.chain, options.times, options.bins)
 @options.together(options.problem, options.start, options.workers)
+@click.option("--data", type=options.PATH, metavar="FILE.npy", help="Your samples, one a row.")
 def simulate(**given: Any) -> None:
     """Run the SGD that the equation describes."""
     _compute("simulate", **given)

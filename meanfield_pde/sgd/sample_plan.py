@@ -9,7 +9,7 @@ from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.sgd.experiment import Experiment
 from meanfield_pde.sgd.samples import Samples, Shares
 from meanfield_pde.sgd.whiteness import doubts_about
-from meanfield_pde.storage.stages import Stage, recorded_stages
+from meanfield_pde.storage.stages import Stage, recorded_stages, same_samples
 
 _MOST_NUMBERS_TO_SEARCH = 2**26  # for a NaN. Larger data are read once, and the run finds it
 
@@ -43,9 +43,7 @@ def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> 
     """For runs that stand at `step`. Samples that an earlier stage began go on where it ended."""
     record = samples.record()
     for stage in reversed(stages):
-        used = stage.settings.get("data")
-        # Fewer or more rows of the same samples have the same first marks.
-        if used and all(a == b for a, b in zip(used["marks"], record["marks"], strict=False)):
+        if same_samples(used := stage.settings.get("data", {}), record):
             if runs != stage.settings["runs"] or (runs > 1 and used["rows"] != record["rows"]):
                 raise InputError(
                     f"start shared {used['rows']:,} of these samples among "

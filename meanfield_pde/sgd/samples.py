@@ -64,8 +64,10 @@ class Samples:
             raise InputError(fault)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process maps the file for itself."""
-        return (as_samples, (self.record(),)) if self.file else (Samples, (self.Y,))
+        """Another process maps the file for itself. Its date tells a sweep's folder of any edit."""
+        if self.file is None:
+            return Samples, (self.Y,)
+        return as_samples, (self.record() | {"modified": self.file.stat().st_mtime_ns},)
 
 
 def as_samples(data: Any) -> Samples:

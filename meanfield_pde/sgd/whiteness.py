@@ -20,6 +20,7 @@ from meanfield_pde.sgd.samples import Shares
 
 _MOST_NUMBERS = 2**22  # that a test reads
 _MOST_FOR_PAIRS, _MOST_FOR_SOURCES = 1024, 16384  # samples
+_FEWEST = 32  # samples; fewer do not show how much they vary
 _STRETCH = 16  # consecutive samples
 
 _PAIRS_LIMIT = 10  # (χ²₁ − 1)/√2 exceeds it once in 10,000 times
@@ -31,7 +32,7 @@ _FREQUENCIES = np.array([0.5, 1, 2, 3])  # for variance 1
 
 def doubts_about(shares: Shares, steps: range, U: Floats, sources: Sequence[Source]) -> str | None:
     """Words for what is plainly wrong with the samples that these steps will take."""
-    if not steps:
+    if shares.runs * len(steps) < _FEWEST:
         return None
     Y = _probe(shares, steps, _MOST_FOR_PAIRS)
     if faults := _faults_of_whiteness(Y, U, len(shares.samples.Y)):
@@ -51,10 +52,10 @@ def doubts_about(shares: Shares, steps: range, U: Floats, sources: Sequence[Sour
 def _probe(shares: Shares, steps: range, most: int) -> Floats:
     """Short stretches of samples, spread evenly over all that the runs will take."""
     samples, total = shares.samples, shares.runs * len(steps)
-    stretches = max(1, min(most, _MOST_NUMBERS // samples.n) // _STRETCH)
+    stretches = max(_FEWEST, min(most, _MOST_NUMBERS // samples.n)) // _STRETCH
     places = np.arange(min(total, stretches * _STRETCH))
     if len(places) < total:
-        places += places // _STRETCH * ((total - len(places)) // max(stretches - 1, 1))
+        places += places // _STRETCH * ((total - len(places)) // (stretches - 1))
     runs, offsets = np.divmod(places, len(steps))
     rows = shares.row(0, steps.start) + runs * shares.length + offsets
     Y = np.asarray(samples.Y[rows], float)
@@ -92,8 +93,7 @@ def _faults_of_whiteness(Y: Floats, U: Floats, count: int) -> list[str]:
 
 def _serial_correlation(products: Floats) -> float | None:
     """Each sample's product with a distant one takes off what a mean would add."""
-    if (far := len(products) // 2) < 2:
-        return None
+    far = len(products) // 2
     terms = products.diagonal(1)[: len(products) - far] - products.diagonal(far)
     if not abs(terms.sum()) > _NORMAL_LIMIT * np.linalg.norm(terms):
         return None
@@ -120,7 +120,7 @@ def _hint(deviation: float, n: int) -> str:
 
 def _spread_of_eigenvalues(products: Floats, d: int) -> float | None:
     """Their standard deviation over their mean, if the samples' inner products show any."""
-    if d == 1 or len(products) < 2:
+    if d == 1:
         return None
     pairs, squares = _off_diagonal(products), products.diagonal()
     isotropic = _off_diagonal(np.outer(squares, squares)) / d
@@ -129,7 +129,7 @@ def _spread_of_eigenvalues(products: Floats, d: int) -> float | None:
 
 
 def _off_diagonal(products: Floats) -> Floats:
-    return products[np.triu_indices(len(products), 1)]
+    return products[np.tri(len(products), k=-1, dtype=bool)]
 
 
 def _is_positive(terms: Floats) -> bool:

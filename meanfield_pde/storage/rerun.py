@@ -17,7 +17,7 @@ from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.problems import load_problem, unapplied_keys
 from meanfield_pde.storage.record import problem_from
-from meanfield_pde.storage.stages import recorded_stages, stages_of
+from meanfield_pde.storage.stages import recorded_stages, same_samples, stages_of
 
 Call = Callable[..., xr.Dataset]
 
@@ -119,7 +119,10 @@ class Request:
                     f"In an earlier stage {lost.key} was the Python function {lost.name}, which a "
                     "result cannot store: give the result that this one continued, with --start."
                 )
-            start = {"start": call(stage.problem, **stage.keywords(call, options), **start)}
+            # Given data stand for the last stage's samples, and not for others or for drawn ones.
+            is_alike = same_samples(settings.get("data"), self.settings.get("data"))
+            own = options if is_alike else options | {"data": None}
+            start = {"start": call(stage.problem, **stage.keywords(call, own), **start)}
             self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
         return start["start"]
 

@@ -60,6 +60,13 @@ def start_record(result: xr.Dataset) -> dict[str, Any]:
     return {"kind": result.attrs["kind"], "problem": problem, "settings": settings}
 
 
+def same_samples(one: Mapping[str, Any] | None, other: Mapping[str, Any] | None) -> bool:
+    """Whether two `data` settings record the same samples, be it with fewer or more rows."""
+    if not (one and other):
+        return False
+    return all(a == b for a, b in zip(one["marks"], other["marks"], strict=False))
+
+
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """None removes a key."""
     return {key: new.get(key) for key in old | new if new.get(key) != old.get(key)}

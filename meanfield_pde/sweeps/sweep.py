@@ -20,6 +20,7 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import WARNINGS, InputError, InputWarning, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.sgd.samples import Samples, as_samples
 from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.stages import start_record
@@ -82,6 +83,8 @@ def sweep(
     problem, points = require_problem(problem), SweepGrid(grid)
     pool, cores = executors.checked_executor(executor), worker_count(workers)
     parameters = _parameters(call, problem, keywords, sweeps_n=N in points.keys)
+    if _name(call) == "simulate" and keywords.get("data") is not None:
+        keywords["data"] = as_samples(keywords["data"])  # so that a file counts by its contents
     seeds: dict[Point, int] = {}
     if "seed" in parameters or "seed" in keywords:
         keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
@@ -211,7 +214,7 @@ def _recorded(value: Any) -> Any:
     """An earlier result, given as `start`, is recorded by what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
         return start_record(value)
-    return value
+    return value.record() if isinstance(value, Samples) else value
 
 
 def _names(keep: Any) -> tuple[str, ...] | None:
