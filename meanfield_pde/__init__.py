@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from meanfield_pde.density.solve import solve
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.overlap.solve import solve_overlap
+    from meanfield_pde.own_runs.from_estimates import from_estimates
     from meanfield_pde.sgd.simulate import simulate
     from meanfield_pde.storage.join import join
     from meanfield_pde.storage.netcdf import load, save
@@ -35,6 +36,7 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.compare",
     "competition": "analysis.competition",
+    "from_estimates": "own_runs.from_estimates",
     "join": "storage.join",
     "learnability": "analysis.learnability",
     "load": "storage.netcdf",
@@ -61,6 +63,7 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "from_estimates",
     "join",
     "learnability",
     "load",

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.checks import shown
+from meanfield_pde.analysis.compare_sample import with_allowances
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import RUN_KINDS, require_result
 
@@ -21,6 +22,7 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
             "of solve or solve_overlap, and one of simulate or from_estimates."
         )
+    theory, given = pde, sgd
     joint = "density" in pde and "density" in sgd
     binned = joint or ("marginal" in pde and "marginal" in sgd)
     pde, sgd = _with_axes(pde, "pde", binned, joint), _with_axes(sgd, "sgd", binned, joint)
@@ -35,7 +37,8 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     if binned:
         _check_bins(pde, sgd)
         pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
-    return _at_shared_times(pde, sgd)
+    pde, sgd = _at_shared_times(pde, sgd)
+    return pde, with_allowances(sgd.assign_coords(time=pde["time"]), given, theory)
 
 
 def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.Dataset:
@@ -52,6 +55,12 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.D
         layout |= {key: ["atom", "source"] for key in ("u", "u_spread") if key in result}
     if binned and runs:
         layout["counts"], layout["rows"] = ["run", *layout["marginal"]], ["atom"]
+        if "rows" in result:  # with a U for each run, they differ
+            rows, layout["run_rows"] = result["rows"], ["run", "atom"]
+            result = result.assign(
+                run_rows=rows.broadcast_like(result.get("run", rows)),
+                rows=rows.mean("run") if "run" in rows.dims else rows,
+            )
     if joint and runs:
         layout["run_distance"] = ["run", "time"]
     variables = {}
@@ -92,9 +101,8 @@ def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
     share = weight / weight.sum()
     laws = [name for name in ("density", "marginal") if name in result]
     sums = {name: xr.dot(result[name], share, dim="atom") for name in laws}
-    sums |= {
-        name: result[name].sum("atom") for name in ("weight", "rows", "counts") if name in result
-    }
+    counted = ("weight", "rows", "run_rows", "counts")
+    sums |= {name: result[name].sum("atom") for name in counted if name in result}
     if "u_spread" in result:
         sums["u_spread"] = result["u_spread"].max("atom")
     pooled = result.drop_dims("atom").assign(

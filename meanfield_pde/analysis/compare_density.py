@@ -6,6 +6,7 @@ on its way out of a saddle. That shows twice: in the runs' scatter beyond what c
 and in the gap of their mean Q, which is all there is to go by when a few runs stray alike.
 
 A U that was drawn from a law is shared by the runs, so its own lumps do not average out.
+A user's U also moves each atom's density, by the distance `moved` of `compare_sample`.
 """
 
 import math
@@ -49,17 +50,20 @@ class Distances:
         self._margin = -float(special.ndtri(special.ndtr(-_DISTANCE_MARGIN) / laws))
         self._widths = np.diff(sgd["edge"])
         self._rows, self._weight = sgd["rows"].to_numpy()[:, None], sgd["weight"].to_numpy()
+        self._run_rows = sgd["run_rows"].to_numpy()[..., None]
         self._Q = theory["Q"].to_numpy()
         self._largest_shift = _LARGEST_SHIFT / math.sqrt(settings["n"] * self._runs)
         self._varying = _varying_entries(sgd, settings["n"])
         # A stratified class is off by a part of one row, where the classes' borders cut the strata.
         self._rounding = _ROWS_OFF * np.count_nonzero(self._varying) / settings["n"]
         self._gap = sgd["Q"].to_numpy().mean(0) - self._Q
+        self._moved = np.asarray(sgd.get("moved", np.zeros(sgd["marginal"].shape[:3])))
+        self._is_lumpy = (self._varying > 1) & bool(sgd.get("is_shared", True))
 
     def joint(self, time: int) -> Distance:
         P, H = (self._joint_masses(result, time) for result in (self._theory, self._sgd))
         scatter = self._sgd["run_distance"].to_numpy()[..., time].mean()
-        return self._distance(P, H, scatter, self._Q[time], self._gap[time])
+        return self._distance(P, H, scatter, time, list(range(self._Q.shape[1])))
 
     def marginal(self, time: int, estimate: int) -> Distance:
         """With fewer bins to fill, a marginal shows smaller faults than the joint density."""
@@ -67,9 +71,9 @@ class Distances:
             _with_rest(result["marginal"].to_numpy()[time, estimate] * self._widths)
             for result in (self._theory, self._sgd)
         )
-        each = _with_rest(self._sgd["counts"].to_numpy()[..., time, estimate, :, :] / self._rows)
-        scatter = np.mean(abs(each - H).sum(-1) @ self._weight)
-        return self._distance(P, H, scatter, self._Q[time, [estimate]], self._gap[time, [estimate]])
+        counts, rows = self._sgd["counts"].to_numpy()[:, time, estimate], self._run_rows
+        gaps = abs(_with_rest(counts / rows.clip(1)) - H) * (rows > 0)
+        return self._distance(P, H, np.mean(gaps.sum(-1) @ self._weight), time, [estimate])
 
     def _joint_masses(self, result: xr.Dataset, time: int) -> Floats:
         mass = result["density"].to_numpy()[time]
@@ -89,14 +93,18 @@ class Distances:
         """As many as would give each atom the same noise, were each to draw a U of its own.
 
         Two runs put a row into the same bin with the chance `together`, and those two count as
-        one. Along one entry the rows are evenly stratified, and leave no lumps.
+        one. Along one entry the rows are evenly stratified, or `moved` covers their lumps.
         """
         widths = np.sqrt(4 * np.pi * np.linalg.eigvalsh(np.eye(len(Q)) - Q @ Q.T).clip(0))
         together = np.prod(self._widths.mean() / np.hypot(widths, self._widths.mean()))
-        return np.asarray(self._runs / (1 + (self._varying > 1) * (self._runs - 1) * together))
+        return np.asarray(self._runs / (1 + self._is_lumpy * (self._runs - 1) * together))
 
-    def _distance(self, P: Floats, H: Floats, scatter: float, Q: Floats, gap: Floats) -> Distance:
+    def _distance(
+        self, P: Floats, H: Floats, scatter: float, time: int, estimates: list[int]
+    ) -> Distance:
         """Of the masses H from P, both (atom, cell). `scatter` is a run's mean distance from H."""
+        Q, gap = self._Q[time, estimates], self._gap[time, estimates]
+        moved = self._weight @ np.linalg.norm(self._moved[time, estimates], axis=0)
         samples = self._independent_runs(Q)[:, None] * self._rows
         weight = self._weight[:, None] / samples  # of one coordinate
         mean, variance = _absolute_deviation(samples, P.clip(0, 1))
@@ -107,8 +115,8 @@ class Distances:
         return Distance(
             found=self._weight @ abs(H - P).sum(1),
             sampling=sampling,
-            expected=math.hypot(sampling, straying),
-            limit=math.hypot(counting, max(strayed, shift), self._rounding),
+            expected=math.hypot(sampling, straying, moved),
+            limit=math.hypot(counting, max(strayed, shift), self._rounding) + moved,
         )
 
     def _straying(self, H: Floats, scatter: float) -> tuple[float, float]:
@@ -129,7 +137,7 @@ class Distances:
 def _varying_entries(sgd: xr.Dataset, n: int) -> Integers:
     """How many were drawn at random in each atom's rows; none if U is the prior's own matrix."""
     matrix = json_table(sgd.attrs, "problem")["prior"].get("matrix", ())
-    if "u_spread" not in sgd or len(matrix) == n:
+    if "u_spread" not in sgd or (len(matrix) == n and not sgd.get("is_sampled", False)):
         return np.zeros(sgd.sizes["atom"], np.int64)
     return np.asarray(np.count_nonzero(sgd["u_spread"].to_numpy(), axis=1))
 
@@ -153,7 +161,7 @@ def _absolute_deviation(trials: Floats, chance: Floats) -> tuple[Floats, Floats]
 def _dealt_deviation(pooled: Floats, rows: Floats, runs: int) -> tuple[Floats, Floats]:
     """The same for one run's share K of a pooled count: hypergeometric, as its `rows` are fixed."""
     share = pooled / (runs * rows)
-    variance = rows * share * (1 - share) * rows * (runs - 1) / (runs * rows - 1)
+    variance = rows * share * (1 - share) * rows * (runs - 1) / (runs * rows - 1).clip(1)
     mean, random = np.zeros(variance.shape), variance > 0
     c, r = (np.broadcast_to(x, variance.shape)[random] for x in (pooled, rows))
     N, m = runs * r, c // runs + 1

@@ -154,14 +154,18 @@ class IndependentEntries:
             middles = (np.arange(len(rows)) + 0.5) / len(rows)
             U[rows, column] = self.entries[column].quantile(middles)
             levels[column, rows] = LEVELS * middles
-        labels = np.empty(n, np.int64)
+        return _orthogonal(U), self.classes_of(levels)
+
+    def classes_of(self, levels: Integers) -> Integers:
+        """The class of each row, from its entries' `levels` (source, row); −1 if it has none."""
+        labels = np.full(levels.shape[1], -1)
         for label, box in enumerate(self.boxes):
-            rows = np.arange(n)
+            rows = np.arange(len(labels))
             for entry, piece, level in zip(self.entries, box, levels, strict=True):
                 if piece != entry.whole:
                     rows = rows[(piece.low <= level[rows]) & (level[rows] < piece.high)]
             labels[rows] = label
-        return _orthogonal(U), labels
+        return labels
 
     def _supports(self, n: int, rng: np.random.Generator) -> list[Integers]:
         """The non-zero rows of each column, by increasing entry."""

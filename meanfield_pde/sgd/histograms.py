@@ -10,10 +10,15 @@ MAX_JOINT_ESTIMATES = 3
 
 
 class Histograms:
+    """`atom` is that of each row: (row,), or (run, row) if each run has a U of its own."""
+
     def __init__(self, problem: Problem, edges: Floats, atom: Integers, times: int, runs: int):
-        self._problem, self._edges, self._atom = problem, edges, atom
+        self._problem, self._edges = problem, edges
         atoms, k, bins = len(problem.prior.weights), problem.k, len(edges) - 1
-        self._rows = np.bincount(atom, minlength=atoms)
+        self._given_rows = np.apply_along_axis(np.bincount, -1, atom, minlength=atoms)
+        self._atom = np.broadcast_to(atom, (runs, atom.shape[-1]))
+        self._rows = np.broadcast_to(self._given_rows, (runs, atoms))
+        self._all_rows = self._rows.sum(0)
         self._marginal = np.zeros((runs, times, k, atoms, bins), np.int32)
         self._outside = np.zeros((times, atoms))
         self._joint = np.zeros((times, atoms, *[bins] * k)) if k <= MAX_JOINT_ESTIMATES else None
@@ -22,34 +27,34 @@ class Histograms:
     def count(self, time: int, X: Floats) -> None:
         """Enter the estimates X (run, k, n) at the output time with this index."""
         runs, _, k, atoms, bins = self._marginal.shape
-        cells = np.empty((runs, len(self._atom)), np.int64)  # of the joint histogram
-        for run, estimates in enumerate(X):
+        cells = np.empty(self._atom.shape, np.int64)  # of the joint histogram
+        for run, (estimates, atom) in enumerate(zip(X, self._atom, strict=True)):
             index = self._edges.searchsorted(estimates, "right") - 1
             inside = (index >= 0) & (index < bins)
-            flat = (np.arange(k)[:, None] * atoms + self._atom) * bins + index
+            flat = (np.arange(k)[:, None] * atoms + atom) * bins + index
             counts = np.bincount(flat[inside], minlength=k * atoms * bins)
             self._marginal[run, time] = counts.reshape(k, atoms, bins)
             inside = inside.all(0)
-            self._outside[time] += np.bincount(self._atom[~inside], minlength=atoms)
+            self._outside[time] += np.bincount(atom[~inside], minlength=atoms)
             if self._joint is not None:
                 cell = np.where(inside, bins ** np.arange(k)[::-1] @ index, bins**k)
-                cells[run] = self._atom * (bins**k + 1) + cell  # what lies outside is one cell
+                cells[run] = atom * (bins**k + 1) + cell  # what lies outside is one cell
         if self._joint is not None:
             pooled = np.bincount(cells.ravel(), minlength=atoms * (bins**k + 1))
             self._joint[time].flat = pooled.reshape(atoms, -1)[:, :-1]
-            self._run_distance[:, time] = [self._distance(c, pooled, runs) for c in cells]
+            self._run_distance[:, time] = [self._distance(cells, pooled, r) for r in range(runs)]
 
-    def _distance(self, cells: Integers, pooled: Integers, runs: int) -> float:
+    def _distance(self, cells: Integers, pooled: Integers, run: int) -> float:
         """The weighted L1 distance of one run's histogram from the pooled one."""
-        occupied, counts = np.unique(cells, return_counts=True)
-        atom = occupied // (len(pooled) // len(self._rows))
-        excess = np.maximum(counts - pooled[occupied] / runs, 0)  # the deficits sum to the same
-        return float(2 * (self._problem.prior.weights[atom] / self._rows[atom]) @ excess)
+        occupied, counts = np.unique(cells[run], return_counts=True)
+        atom = occupied // (len(pooled) // len(self._all_rows))
+        excess = counts / self._rows[run, atom] - pooled[occupied] / self._all_rows[atom]
+        return float(2 * self._problem.prior.weights[atom] @ excess.clip(0))  # as much is missing
 
     def variables(self, times: int) -> tuple[Variables, Variables]:
         """The variables and the coordinates, for the first so many times."""
         marginal, joint = self._marginal[:, :times], self._joint
-        samples = len(marginal) * np.where(self._rows, self._rows, np.nan)  # a class may be empty
+        samples = np.where(self._all_rows, self._all_rows, np.nan)  # a class may be empty
         variables, coordinates = density_variables(
             self._problem,
             self._edges,
@@ -59,7 +64,7 @@ class Histograms:
             marginal=marginal.sum(0) / samples[:, None],
             outside=self._outside[:times] / samples,
         )
-        variables["rows"] = ("atom", self._rows)
+        variables["rows"] = (("run", "atom")[-self._given_rows.ndim :], self._given_rows)
         variables["counts"] = (("run", "time", "estimate", "atom", "x"), marginal)
         if joint is not None:
             variables["run_distance"] = (("run", "time"), self._run_distance[:, :times])

@@ -1,0 +1,84 @@
+"""What `compare` grants for a user's U, which is a sample of the prior and not the prior itself.
+
+With independent rows, an atom's count is off by O(√n). Normalized, its rows then lie O(1/√n) from
+the atom, and two columns have a cosine of that size. Runs that share the U share all this, so it
+does not average out. Each allowance is worked out from the U at hand, and is 0 for an exact one.
+"""
+
+import math
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.model.regularizers import PENALTIES
+from meanfield_pde.storage.record import json_table
+
+_NEEDED = ("u_offset", "state_components", "rows", "u", "weight", "R")
+
+
+def with_allowances(sgd: xr.Dataset, given: xr.Dataset, theory: xr.Dataset) -> xr.Dataset:
+    """The aligned `sgd`, with what its U calls for. `given` and `theory` are the whole results."""
+    if not all(name in given for name in _NEEDED):
+        return sgd
+    rows, runs = given["rows"], [dim for dim in given["rows"].dims if dim == "run"]
+    offset = (given["u_offset"] * rows).sum(runs) / rows.sum(runs).clip(min=1)
+    U = given["state_components"].transpose(..., "row", "source").to_numpy()
+    U = U.reshape(-1, U.shape[-1])
+    tilt, Q = U.T @ U / len(U) - np.eye(U.shape[1]), sgd["Q"].mean("run").to_numpy()
+    cosines = abs(tilt)
+    pull = _change_of_pull(given, rows.sum(runs) / rows.sum(), offset)
+    noise = 1 - (Q**2).sum(-1, keepdims=True).clip(max=1)
+    sgd = sgd.assign(
+        is_sampled=bool(offset.any()),
+        is_shared=not runs,
+        Q_moved=(sgd["Q"].dims[1:], abs(Q) @ (cosines + cosines @ cosines) + pull * noise),
+        Q_spreads=math.sqrt(given.sizes["row"]) * (pull + cosines.max()),
+    )
+    if "u" not in sgd:  # Q alone is judged, or pooled laws, whose weights stray with the rows
+        return sgd
+    u, offset = (x.sel(atom=sgd["atom"]).transpose("source", "atom") for x in (given["u"], offset))
+    # An atom's mean is Q (I + tilt)⁻¹ u, and the tilt moves Q by about as much again.
+    shifts = abs(Q @ offset.to_numpy()) + 2 * abs(Q @ tilt @ u.to_numpy())
+    return sgd.assign(moved=(sgd["marginal"].dims[:3], _moved(theory, sgd, shifts)))
+
+
+def granted_in_Q(sgd: xr.Dataset, spread: Floats) -> Floats:
+    """(time, estimate, source), from the `spread` of one run.
+
+    The cosines enter Q directly. They also disturb the path, as the penalty's change does, and the
+    dynamics enlarge a disturbance of 1/√n to about the spread.
+    """
+    if "Q_moved" not in sgd:
+        return np.zeros(spread.shape)
+    return np.asarray(sgd["Q_moved"].to_numpy() + float(sgd["Q_spreads"]) * np.nan_to_num(spread))
+
+
+def _change_of_pull(given: xr.Dataset, share: xr.DataArray, offset: xr.DataArray) -> float:
+    """The relative change in E|u|, by which a penalty feels the prior; without one Q does not."""
+    if not given["R"].any():
+        return 0.0
+    kind = json_table(given.attrs, "problem").get("regularizer", {}).get("kind")
+    ours, theirs, weight = given["u"] + offset, given["u"], given["weight"]
+    size = (weight * abs(theirs)).sum("atom")
+    change = abs((share * abs(ours)).sum("atom") - size)
+    if kind not in PENALTIES or not PENALTIES[kind].is_odd:
+        change += abs((share * ours - weight * theirs).sum("atom"))
+    return float((change / size).max())
+
+
+def _moved(theory: xr.Dataset, sgd: xr.Dataset, shifts: Floats) -> Floats:
+    """(time, estimate, atom): the distance, on the bins, of each marginal from itself shifted."""
+    fine = "fine_" * ("fine_marginal" in theory and "fine_edge" in theory.variables)
+    density = theory[f"{fine}marginal"].sel(atom=sgd["atom"])
+    if "time" not in density.dims:
+        density = density.expand_dims("time")
+    density = density.sel(time=sgd["time"])
+    own, edges = theory[f"{fine}edge"].to_numpy(), sgd["edge"].to_numpy()
+    masses = density.transpose("time", "estimate", "atom", ...).to_numpy() * np.diff(own)
+    moved = np.zeros(shifts.shape)
+    for at in np.ndindex(shifts.shape):
+        below = np.append(0, masses[at].cumsum())
+        passed = np.interp(edges, own, below) - np.interp(edges - shifts[at], own, below)
+        moved[at] = abs(np.diff(passed, prepend=0, append=0)).sum()
+    return moved

@@ -1,0 +1,1 @@
+"""Runs from a user's own code, checked and made a result."""

@@ -1,0 +1,140 @@
+"""`from_estimates`: snapshots of anyone's SGD, as a result with the layout of `simulate`."""
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, announce, require_problem, schedules_of
+from meanfield_pde.own_runs import snapshots
+from meanfield_pde.own_runs.arrays import read_components, read_estimates
+from meanfield_pde.own_runs.assignment import Assignment, assignment
+from meanfield_pde.own_runs.evidence import Misfit
+from meanfield_pde.own_runs.signs import continuous_signs, is_odd
+from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES, Histograms
+from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
+from meanfield_pde.storage.layout import Variables, make_result
+from meanfield_pde.storage.schedule_paths import schedule_variables
+
+
+def from_estimates(
+    problem: Problem,
+    X: ArrayLike,
+    U: ArrayLike,
+    times: ArrayLike | None = None,
+    *,
+    bins: ArrayLike | None = None,
+) -> xr.Dataset:
+    """Make a result of your own runs, for `compare`, `recovery`, `save` and the plots.
+
+    Parameters
+    ----------
+    problem : Problem
+        What the runs are meant to follow. Its prior sorts the coordinates into atoms.
+    X : ([run,] time, k, n) array_like
+        Orthogonal estimates, each of any length: an array, a tensor, or lists of them.
+    U : ([run,] n, p) array_like
+        The components, each of any length: the prior's own matrix, or a sample of its rows. The
+        n coordinates may come in any order, which must be that of X.
+    times : (time,) array_like, optional
+        Each snapshot's number of samples, over n. By default those of the problem's [output].
+    bins : (bin + 1,) array_like or int, optional
+        The edges of the histograms, or their count. The default is that of `solve`.
+
+    Returns
+    -------
+    Dataset
+        The variables of `simulate`, with `path_time` equal to `time`. `u_offset` (atom, source) is
+        the mean of each atom's rows of U, less the prior's. With a U for each run, it has a `run`
+        axis, and so have `rows`, `state_components` and `state_atom`.
+
+    Raises
+    ------
+    InputError
+        For a wrong shape, a NaN, a U that does not fit the prior, or estimates that are not
+        orthogonal.
+
+    Warns
+    -----
+    InputWarning
+        If signs were changed, or if snapshots or runs are copies of one another.
+    """
+    problem = require_problem(problem)
+    times, edges = output_times(problem, times), output_edges(problem, bins)
+    given = read_components(U, problem.p, problem.k)
+    estimates = read_estimates(X, given, problem.k, len(times))
+    runs, _, _, n = estimates.shape
+    _check_memory(problem, runs, len(times), len(edges) - 1)
+    snapshots.require_orthogonal(estimates @ estimates.swapaxes(2, 3) / n, times)
+    rows, notes = _assigned(problem, given)
+    Q = estimates @ rows.U[..., None, :, :] / n
+    snapshots.require_runs_first(Q, problem.initial.overlap, times, n)
+    signs, flips = continuous_signs(problem, estimates, Q, times)
+    announce([*notes, *snapshots.repetitions(estimates, times), *flips], stacklevel=2)
+    estimates *= signs[..., None]
+
+    histograms = Histograms(problem, edges, rows.atom, len(times), runs)
+    for time in range(len(times)):
+        histograms.count(time, estimates[:, time])
+    variables, coordinates = histograms.variables(len(times))
+    variables |= _moments(problem, estimates, Q * signs[..., None], times) | _of_components(rows)
+    variables["state_time"] = (), times[-1]
+    variables["state_estimates"] = ("run", "estimate", "row"), estimates[:, -1].copy()
+    coordinates |= {"time": times, "path_time": times, "run": np.arange(runs)}
+    settings = {"times": times, "n": n, "runs": runs, "bins": edges}
+    return make_result("from_estimates", problem, settings, variables, coordinates)
+
+
+def _check_memory(problem: Problem, runs: int, times: int, bins: int) -> None:
+    check_result_size(problem, times=times, bins=bins, joint=problem.k <= MAX_JOINT_ESTIMATES)
+    counts = runs * times * problem.k * len(problem.prior.weights) * bins
+    what = f"A result with runs = {runs:,}, {times:,} times and {bins:,} bins"
+    require_memory(8 * counts, what, "give fewer of them")
+
+
+def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:
+    """With the `run` axis of U, if it has one, and a note if a column was negated."""
+    each = []
+    for run, components in enumerate(U.reshape(-1, *U.shape[-2:])):
+        try:
+            each.append(assignment(components, problem.prior))
+        except Misfit as misfit:
+            raise InputError(
+                f"{f'U[{run}]' if U.ndim == 3 else 'U'} does not fit the prior: {misfit}. Give the "
+                "columns in the order of the sources, and the prior that they were drawn from, or "
+                'take U itself with problem.replace(prior={"matrix": U}).'
+            ) from None
+    rows = Assignment(*map(np.array, zip(*each, strict=True))) if U.ndim == 3 else each[0]
+    if not len(negated := np.unique(np.nonzero(rows.signs < 0)[-1]) + 1):
+        return rows, []
+    fault = f"U fits the prior only with column {' and '.join(map(str, negated))} negated"
+    remedy = "A raw QR factorization of U flips signs: multiply Q by the signs of R's diagonal"
+    if not is_odd(problem):
+        raise InputError(f"{fault}, and with this score or penalty the sign matters. {remedy}.")
+    return rows, [f"{fault}, and the overlaps are with that U. {remedy}."]
+
+
+def _moments(problem: Problem, X: Floats, Q: Floats, times: Floats) -> Variables:
+    schedules, n = schedules_of(problem, times[-1]), X.shape[-1]
+    R = np.zeros((*Q.shape[:3], problem.k))
+    if problem.regularizer:
+        for run, estimates in enumerate(X):
+            gradient = problem.regularizer.at_unit_strength(estimates.ravel())
+            R[run] = estimates @ gradient.reshape(estimates.shape).swapaxes(1, 2) / n
+        R *= schedules.strength(times)[:, None]
+    variables = schedule_variables(schedules, times)
+    for suffix, axis in ("", "time"), ("_path", "path_time"):
+        variables[f"Q{suffix}"] = ("run", axis, "estimate", "source"), Q.copy()
+        variables[f"R{suffix}"] = ("run", axis, "estimate", "partner"), R.copy()
+    return variables | {"second_moment": (variables["R"][0], X @ X.swapaxes(2, 3) / n)}
+
+
+def _of_components(rows: Assignment) -> Variables:
+    run = ("run",) * (rows.U.ndim == 3)
+    return {
+        "u_offset": ((*run, "atom", "source"), rows.offset),
+        "state_components": ((*run, "row", "source"), rows.U),
+        "state_atom": ((*run, "row"), rows.atom),
+    }
