@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from meanfield_pde.analysis.staircase import staircase
     from meanfield_pde.analysis.steady_states import steady_states
     from meanfield_pde.density.solve import solve
+    from meanfield_pde.finite_n.ensemble import ensemble
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.overlap.solve import solve_overlap
     from meanfield_pde.own_runs.from_estimates import from_estimates
@@ -36,6 +37,7 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.compare",
     "competition": "analysis.competition",
+    "ensemble": "finite_n.ensemble",
     "from_estimates": "own_runs.from_estimates",
     "join": "storage.join",
     "learnability": "analysis.learnability",
@@ -63,6 +65,7 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "ensemble",
     "from_estimates",
     "join",
     "learnability",

@@ -69,6 +69,15 @@ class GeneralScore:
         )
         return psi[0], C[0]
 
+    def mean_slope(self, Q: Floats) -> Floats:
+        """E f′(v), (k,)."""
+        spectrum, variance = self._spectrum, np.maximum(1 - (Q * Q).sum(1), 0)
+        omega = spectrum.omega[: 1 + np.count_nonzero(spectrum.cutoff[1:] > variance.min())]
+        characteristic = np.exp(-variance[:, None] / 2 * omega**2 + 0j)
+        for source, column in zip(self._sources, Q.T, strict=True):
+            characteristic *= _characteristic(source, np.outer(column, omega))[0]
+        return np.asarray((characteristic @ (1j * omega * spectrum.f[0, : len(omega)])).real)
+
     def _single_moments(self, Q: Floats, variance: Floats, modes: int) -> tuple[Floats, Floats]:
         """Ψ (2, p, k) and E f(v_i)² (2, k)."""
         spectrum = self._spectrum

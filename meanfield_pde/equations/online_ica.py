@@ -64,7 +64,7 @@ class OnlineICA:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         psi, C = self.score_moments(Q)
         psi = np.ascontiguousarray(psi.T)
-        return Coefficients(*_assemble(Q, R, psi, C, *self._at(time), *self._symmetric))
+        return Coefficients(*assemble(Q, R, psi, C, *self._at(time), *self._symmetric))
 
     def observed(self, time: float, moments: Moments) -> Moments:
         return Moments(moments.Q, moments.R * self.schedules.strength.at(time), moments.second)
@@ -102,7 +102,7 @@ def _built_in(penalty: Regularizer) -> PenaltyGradient:
 
 
 @kernel
-def _assemble(
+def assemble(
     Q: Floats,
     R: Floats,
     psi: Floats,
@@ -147,9 +147,9 @@ def _assemble(
 def _overlap_velocity(
     Q: Floats, psi: Floats, C: Floats, tau: Floats, symmetric_noise: bool, symmetric_drift: bool
 ) -> Floats:
-    """A Q + B at R = 0, from the arguments of `_assemble`."""
+    """A Q + B at R = 0, from the arguments of `assemble`."""
     k, p = Q.shape
-    A, velocity, _, _ = _assemble(
+    A, velocity, _, _ = assemble(
         Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric_noise, symmetric_drift
     )
     for i in range(k):

@@ -20,13 +20,19 @@ ScoreMoments = Callable[[Floats], tuple[Floats, Floats]]
 _CLOSED_FORMS = {"x": linear_moments, "x^2": square_moments, "x^3": cube_moments}
 
 
+def cumulants(sources: tuple[Source, ...]) -> Floats:
+    """(order, source), as the closed forms take them."""
+    kappa = np.array([source.cumulants(6) for source in sources]).T.copy()
+    kappa[2] = [source.variance for source in sources]  # exactly, so that ω = 0 where it should
+    return kappa
+
+
 def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact") -> ScoreMoments:
     """The map from Q (k, p) to Ψ (p, k) and C (k, k)."""
     independent = noise == "paper"
     if score.name not in _CLOSED_FORMS:
         return GeneralScore(score, sources, independent)
     closed_form, sign = _CLOSED_FORMS[score.name], float(score.sign)
-    kappa = np.array([source.cumulants(6) for source in sources]).T.copy()
-    kappa[2] = [source.variance for source in sources]  # exactly, so that ω = 0 where it should
+    kappa = cumulants(sources)
     # A fresh copy has one layout and is writable, so that the kernel compiles once.
     return lambda Q: closed_form(np.array(Q, float, order="C"), sign, kappa, independent)

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.rule import Algorithm, Log
 
@@ -27,6 +29,26 @@ def new_key(rng: np.random.Generator) -> Word:
 
 class NotFinite(ArithmeticError):
     """The estimates overflowed, or lost their rank."""
+
+    @classmethod
+    def of(cls, run: int, time: float) -> "NotFinite":
+        return cls(
+            f"Run {run} met a NaN, or a step too large to orthogonalize, by t = {time:g}. Lower "
+            "tau, raise n, or check that the score and the penalty are finite everywhere."
+        )
+
+
+class Run(Protocol):
+    """What `Runs` steps: a `Chain`, or a group of runs that take many of its steps at once."""
+
+    problem: Problem
+    n: int
+    step: int
+    compiled: bool
+
+    def advance(self, last: int, log: Log) -> Iterator[int]: ...
+
+    def drop_draws(self) -> None: ...
 
 
 class Chain(ABC):
@@ -97,11 +119,7 @@ class Chain(ABC):
                 self._single_step(draws, log.part(self.step, self.step + 1))
             self.step += len(draws)
             if not self._finite():
-                raise NotFinite(
-                    f"Run {self.run} met a NaN, or a step too large to orthogonalize, by "
-                    f"t = {self.step / self.n:g}. Lower tau, raise n, or check that the score "
-                    "and the penalty are finite everywhere."
-                )
+                raise NotFinite.of(self.run, self.step / self.n)
             yield len(draws)
 
     def _single_step(self, draws: Floats, log: Log) -> None:

@@ -1,6 +1,8 @@
 """Take the runs of an experiment through its output times, and keep what they reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import xarray as xr
 
@@ -10,49 +12,64 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.recording import LoggedRuns, Recording
+from meanfield_pde.sgd.recording import LoggedRuns
 from meanfield_pde.sgd.stepwise import nearest_steps
+
+Together = TypeVar("Together", bound=LoggedRuns)
 
 
 def drive(
-    experiment: Experiment, begin: Callable[[Integers, list[int]], LoggedRuns], progress: bool
+    experiment: Experiment,
+    begin: Callable[[Integers, list[int]], Together],
+    progress: bool,
+    finish: Callable[[xr.Dataset, Together], xr.Dataset] = lambda result, _: result,
 ) -> xr.Dataset:
     """`begin` makes the runs, from the steps that they must log and those at which they stop.
 
-    A NaN or Ctrl-C raises a `RunError` with the times that every run had passed.
+    A NaN or Ctrl-C raises a `RunError` with the times that every run had passed. `finish` adds to
+    the result, and to such a part of one.
     """
-    recording = experiment.recording()
+    recording, first = experiment.recording(), experiment.first_step
     stops = nearest_steps(experiment.settings["times"], experiment.settings["n"]).tolist()
-    together: LoggedRuns | None = None
-    with interruptible(experiment.kind, lambda: recording.result(together) if together else None):
+    together: Together | None = None
+
+    def so_far() -> xr.Dataset | None:
+        if together is None or (result := recording.result(together)) is None:
+            return None
+        return finish(result, together)
+
+    with interruptible(experiment.kind, so_far):
         together = begin(recording.logged_steps, stops)
-        return _run(experiment, together, recording, stops, progress)
+        with (
+            failing_with(so_far),
+            progress_bar(experiment.kind, stops[-1] - first, progress) as bar,
+        ):
+            for step in stops:
+                together.advance(step, reporter(bar, first))
+                recording.enter(together)
+        result = so_far()
+    assert result is not None
+    return result
 
 
-def _run(
-    experiment: Experiment,
-    together: LoggedRuns,
-    recording: Recording,
-    stops: list[int],
-    progress: bool,
-) -> xr.Dataset:
-    first = experiment.first_step
+def reporter(bar: Any, first: int) -> Callable[[float], None]:
+    """What hears the step that the runs have reached. It is also where Ctrl-C takes effect."""
 
     def report(reached: float) -> None:
         poll()
         bar.update(reached - first - bar.n)
 
+    return report
+
+
+@contextmanager
+def failing_with(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
+    """Turn the failure of a run into a `RunError` with the result `so_far`."""
     try:
-        with progress_bar(experiment.kind, stops[-1] - first, progress) as bar:
-            for step in stops:
-                together.advance(step, report)
-                recording.enter(together)
+        yield
     except InputWarning:  # the forecast, where warnings are errors
         raise
     except NotFinite as error:
-        raise RunError(str(error), recording.result(together)) from None
+        raise RunError(str(error), so_far()) from None
     except Exception as error:  # from a user's function, or for want of memory
-        raise RunError(f"The simulation failed: {error!r}.", recording.result(together)) from error
-    result = recording.result(together)
-    assert result is not None
-    return result
+        raise RunError(f"The simulation failed: {error!r}.", so_far()) from error

@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.sgd.chain import Chain
+from meanfield_pde.sgd.chain import Chain, Run
 from meanfield_pde.sgd.reduced import ReducedChain
 
 _VERY_LONG_SECONDS = 1800
@@ -19,9 +20,11 @@ _UNITS = {"years": 365.25 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
 class Forecast:
     """It warns from a thread that steps: a sweep holds back only its point's own thread's."""
 
-    def __init__(self, chains: Sequence[Chain], stops: Sequence[int], workers: int) -> None:
+    def __init__(
+        self, chains: Sequence[Run], stops: Sequence[int], workers: int, runs: int
+    ) -> None:
         """`stops` are the steps of the output times."""
-        self._chains, self._workers = chains, workers
+        self._chains, self._workers, self._runs = chains, workers, runs
         self._steps = stops[-1] - chains[0].step
         self._usual_leg = self._steps / len(stops)
         self._caller = _caller()
@@ -31,7 +34,7 @@ class Forecast:
         self._measured = 0.0
         self._made = False
 
-    def timing(self, strides: Iterator[int], chain: Chain, last: int) -> Iterator[int]:
+    def timing(self, strides: Iterator[int], chain: Run, last: int) -> Iterator[int]:
         """The strides of `chain.advance` to step `last`, passed on."""
         began = perf_counter()
         for steps in strides:
@@ -62,12 +65,14 @@ class Forecast:
     def _notice(self, seconds: float) -> str:
         chain = self._chains[0]
         remedy = "Lower n, runs or the last time"
-        if not chain.compiled:
+        if not isinstance(chain, Chain):
+            remedy += ", or raise tol"
+        elif not chain.compiled:
             remedy += ", or use a score and a penalty that numba can compile: yours run in Python"
         elif chain.problem.regularizer is None and not isinstance(chain, ReducedChain):
             remedy += ", or use the method 'reduced' if Q is enough"
         return (
-            f"This simulation will take about {_duration(seconds)}: {len(self._chains):,} run(s) "
+            f"This simulation will take about {_duration(seconds)}: {self._runs:,} run(s) "
             f"of {self._steps:,} steps with n = {chain.n:,}. {remedy}. Ctrl-C stops it."
         )
 
@@ -78,8 +83,8 @@ def _duration(seconds: float) -> str:
 
 
 def _caller() -> tuple[str, int]:
-    """The file and the line that called `simulate`."""
+    """The user's file and line."""
     frame = inspect.currentframe()
-    while frame and frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
+    for _ in range(users_level() - 1):
+        frame = (frame and frame.f_back) or frame
     return (frame.f_code.co_filename, frame.f_lineno) if frame else (__file__, 0)

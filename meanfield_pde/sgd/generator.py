@@ -9,12 +9,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import inlined
 
 Singles = NDArray[np.float32]
 Word = np.uint64
+Keys = NDArray[Word]
 
 _STRIDE = Word(0x9E3779B97F4A7C15)
 _MULTIPLIERS = Word(0xBF58476D1CE4E5B9), Word(0x94D049BB133111EB)
@@ -44,6 +45,11 @@ def _hash(z: Word) -> Word:
     z = (z ^ (z >> Word(30))) * _MULTIPLIERS[0]
     z = (z ^ (z >> Word(27))) * _MULTIPLIERS[1]
     return z ^ (z >> Word(31))
+
+
+def subkeys(keys: Keys, positions: Integers) -> Keys:
+    """The bits at these positions, which may serve as the keys of other draws."""
+    return _hash(keys + positions.astype(Word) * _STRIDE)  # type: ignore[arg-type, return-value]
 
 
 @inlined
@@ -96,6 +102,12 @@ def fill_normal(key: Word, first: int, out: Singles) -> None:
             left[j] = _radius(np.float32(left[j]).view(np.uint32))
         for j in range(half):
             left[j], right[j] = _on_circle(left[j], np.float32(right[j]).view(np.uint32))
+
+
+@inlined
+def fill_uniform(key: Word, out: Floats) -> None:
+    for j in range(len(out)):
+        out[j] = _uniform(key, j)
 
 
 @inlined

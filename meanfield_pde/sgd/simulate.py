@@ -106,7 +106,7 @@ def simulate(
     )
     experiment, shares = on_samples(experiment, samples)
 
-    def begin(logged_steps: Integers, stops: list[int]) -> Runs:
+    def begin(logged_steps: Integers, stops: list[int]) -> Runs[Chain]:
         return Runs(_chains(experiment, shares), logged_steps, stops, experiment.workers)
 
     return drive(experiment, begin, progress)

@@ -54,6 +54,17 @@ class Stepwise:
         self._slopes = change / np.maximum(lasts - firsts, 1)[:, None]
         self._constant = None if schedule.varies else self._values[0, :, None].copy()
 
+    def at(self, steps: Integers) -> Floats:
+        """The values (step, k) at any steps."""
+        if self._constant is not None:
+            return self._values[:1].repeat(len(steps), axis=0)
+        piece = self._bounds.searchsorted(steps, "right") - 1
+        values, change = (
+            self._values[piece],
+            self._slopes[piece] * (steps - self._bounds[piece])[:, None],
+        )
+        return np.asarray(values * np.exp(change) if self._geometric else values + change)
+
     def during(self, first: int, steps: int) -> Floats:
         """The values (k, steps) from step `first` on, or (k, 1) for a constant. See `at_step`."""
         if self._constant is not None:

@@ -1,0 +1,145 @@
+"""`ensemble`: the theory's runs at finite n."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.checks import positive_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.errors import InputWarning
+from meanfield_pde.finite_n.long_steps.control import ControlledRuns
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.sgd.driver import drive, failing_with
+from meanfield_pde.sgd.experiment import Experiment, checked_experiment
+from meanfield_pde.sgd.stepwise import nearest_steps, schedules_until
+
+DEFAULT_RUNS, DEFAULT_TOL = 100, 0.05
+
+_LABEL = (
+    "These runs are theory, not SGD: they follow the diffusion that approximates SGD at this n, "
+    "many samples to a step."
+)
+
+
+def ensemble(
+    problem: Problem,
+    times: ArrayLike | None = None,
+    *,
+    bins: ArrayLike | None = None,
+    n: int | None = None,
+    runs: int | None = None,
+    seed: int = 0,
+    method: str = "full",
+    tol: float = DEFAULT_TOL,
+    start: xr.Dataset | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Predict SGD's runs in dimension n, by a diffusion that takes many samples to a step.
+
+    A unit of time costs about n, where `simulate` pays n².
+
+    Parameters
+    ----------
+    problem, times, bins, n, workers, progress
+        As in `simulate`.
+    runs : int, optional
+        Independent runs, 100 by default. They share U and nothing else.
+    seed : int
+        Fixes every run, whatever `workers` and the number of other runs. U and the starts are those
+        of `simulate` with this seed. Steps end on the `times`, so other times give other runs.
+    method : {"full", "reduced"}
+        "reduced" follows Q alone, at a cost that is free of n. It takes no penalty and gives no
+        density.
+    tol : float
+        The bias that the long steps may give the means of Q and R, as a share of one run's spread.
+    start : Dataset, optional
+        An earlier result of `ensemble`, whose runs go on from its last time under `problem`.
+
+    Returns
+    -------
+    Dataset
+        That of `simulate`, with the attribute `theory`. `step_error` (time) is that bias, as pilot
+        runs measured it, and `steps` the mean number of long steps in a run.
+
+    Raises
+    ------
+    InputError
+        Before any work.
+    RunError
+        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
+
+    Warns
+    -----
+    AccuracyWarning
+        If `tol` is not met, or if n is too small for a diffusion to stand for SGD.
+    InputWarning
+        If the work will take over half an hour, or if the problem has `noise = "paper"`.
+    """
+    if runs is None and start is None:
+        runs = DEFAULT_RUNS
+    experiment = checked_experiment(
+        "ensemble",
+        problem,
+        times,
+        bins=bins,
+        n=n,
+        runs=runs,
+        seed=seed,
+        method=method,
+        start=start,
+        workers=workers,
+    )
+    settings = experiment.settings | {"tol": positive_number("tol", tol)}
+    experiment = replace(experiment, settings=settings)
+    if experiment.problem.noise == "paper":
+        warnings.warn(
+            "noise = 'paper' has no meaning at finite n, so ensemble uses the exact covariance.",
+            InputWarning,
+            stacklevel=users_level(),
+        )
+
+    def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:
+        return ControlledRuns(experiment, logged_steps, stops, progress)
+
+    return drive(experiment, begin, progress, _labelled)
+
+
+def _labelled(result: xr.Dataset, together: ControlledRuns) -> xr.Dataset:
+    result["step_error"] = "time", together.errors_until(result["time"].to_numpy())
+    result["steps"] = round(together.taken().mean())
+    return result.assign_attrs(theory=_LABEL)
+
+
+def overlap_runs(
+    problem: Problem,
+    times: Floats,
+    *,
+    n: int,
+    runs: int,
+    seed: int = 0,
+    tol: float = DEFAULT_TOL,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Floats:
+    """Q (run, time, k, p) alone, for other calls, which have checked the arguments.
+
+    Steps do not end on the increasing `times`, so many cost hardly more than one. It warns as
+    `ensemble` does, and without a penalty it uses the reduced method.
+    """
+    method = "full" if problem.regularizer else "reduced"
+    settings = {"n": n, "runs": runs, "seed": seed, "method": method, "tol": tol}
+    schedules = schedules_until(problem, times[-1])
+    experiment = Experiment("ensemble", problem, schedules, settings, None, worker_count(workers))
+    logged, entries = np.unique(nearest_steps(times, n), return_inverse=True)
+    with interruptible("ensemble"):
+        together = ControlledRuns(experiment, logged, [int(logged[-1])], progress, keep=False)
+        with failing_with(lambda: None):
+            together.run_through("ensemble", progress)
+    return together.Q[:, entries]

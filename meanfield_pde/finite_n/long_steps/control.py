@@ -1,0 +1,80 @@
+"""The runs of an experiment, at a pace that pilot runs have shown to meet its `tol`."""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
+from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.finite_n.long_steps.group import Diffusion, Group, Pilots
+from meanfield_pde.finite_n.long_steps.runs import LongRuns
+from meanfield_pde.finite_n.long_steps.step_error import checkpoints, step_errors
+from meanfield_pde.sgd.chain import NotFinite
+from meanfield_pde.sgd.driver import failing_with
+from meanfield_pde.sgd.experiment import Experiment
+from meanfield_pde.sgd.stepwise import nearest_steps
+
+_LONGEST_PACE = 0.15  # beyond it the spread itself is off by more than a few percent
+_USUAL_ERROR = 0.1  # over pace² √n
+_MOST_REFINEMENT = 16
+_LARGEST_N = 10**7  # beyond it the first pace stays as it is
+
+
+class ControlledRuns(LongRuns[Group]):
+    """Its pilots have run once it is made. Unless the runs `keep` X, they have one stop only."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        steps: Integers,
+        stops: Sequence[int],
+        progress: bool,
+        keep: bool = True,
+    ) -> None:
+        self._experiment, self._n = experiment, experiment.settings["n"]
+        U = experiment.components.U if experiment.components else None
+        self._diffusion = Diffusion(experiment.problem, experiment.schedules, self._n, U)
+        self._checkpoints = checkpoints(experiment.first_step, stops[-1])
+        self.pace, self._errors = self._controlled_pace(experiment.settings["tol"], progress)
+        super().__init__(Group, experiment, self._diffusion, self.pace, steps, stops, keep)
+
+    def errors_until(self, times: Floats) -> Floats:
+        """The largest error of the steps up to each of these times."""
+        steps = nearest_steps(times, self._n)
+        errors = np.maximum.accumulate(self._errors)[self._checkpoints.searchsorted(steps)]
+        return np.where(steps > self._experiment.first_step, errors, 0.0)
+
+    def _controlled_pace(self, tol: float, progress: bool) -> tuple[float, Floats]:
+        usual = math.sqrt(tol / _USUAL_ERROR / math.sqrt(min(self._n, _LARGEST_N)))
+        pace = min(_LONGEST_PACE, usual)
+        shortest = pace / _MOST_REFINEMENT
+        while True:
+            errors, can_refine = self._pilot(pace, progress)
+            if (error := errors.max()) <= tol:
+                return pace, errors
+            if pace <= shortest or not can_refine:
+                break
+            pace = max(shortest, pace * float(np.clip(math.sqrt(0.6 * tol / error), 0.25, 0.8)))
+        warnings.warn(
+            f"The long steps may bias the means by {error:.2g} of one run's spread, where tol = "
+            f"{tol:g} was asked, and they cannot be made shorter. Raise tol, or use simulate.",
+            AccuracyWarning,
+            stacklevel=users_level(),
+        )
+        return pace, errors
+
+    def _pilot(self, pace: float, progress: bool) -> tuple[Floats, bool]:
+        """The errors at the checkpoints, and whether the steps could be shorter."""
+        experiment, steps = self._experiment, self._checkpoints
+        if not (samples := steps[-1] - experiment.first_step):
+            return np.zeros(1), False
+        pilots = LongRuns(Pilots, experiment, self._diffusion, pace, steps, [int(steps[-1])], False)
+        with failing_with(lambda: None):
+            try:
+                pilots.run_through("pilot runs", progress)
+            except NotFinite:  # if it is not the steps' fault, the runs will meet it too
+                return np.full(len(steps), np.inf), True
+        return step_errors(pilots), 2 * pilots.taken().min() < samples

@@ -1,0 +1,59 @@
+"""A step's length: the `pace` over the fastest rate at its start, and up to the next breakpoint.
+
+The choice reads only the past. A step that was chosen or rejected by its own noise would bias it.
+"""
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
+from meanfield_pde.sgd.experiment import MAX_STEPS
+from meanfield_pde.sgd.stepwise import nearest_steps
+
+_FIRST_SHARE = 1 / 16  # of the usual length, since φ's slope is not known yet
+_MEMORY = 0.9  # of that slope, which few coordinates near a kink show only now and then
+_SMALL_OVERLAP = 1e-6
+
+
+class Pacer:
+    """For a group of runs, of which each call concerns those in `runs`."""
+
+    def __init__(self, dynamics: Dynamics, pace: float, size: int, k: int) -> None:
+        self._dynamics, self._pace, n = dynamics, pace, dynamics.n
+        corners = dynamics.schedules.breakpoints
+        self._breaks = np.append(nearest_steps(corners[corners < MAX_STEPS / n], n), 2 * MAX_STEPS)
+        self._largest_strength = dynamics.schedules.strength.values.max()
+        self._wanted, self._slopes = np.zeros(size), np.ones((size, k))
+
+    def learn(self, runs: Integers, slopes: Floats) -> None:
+        """φ's slope as the coordinates met it. At a jump of φ it grows as the peak narrows."""
+        self._slopes[runs] = np.maximum(_MEMORY * self._slopes[runs], slopes)
+
+    def samples(self, runs: Integers, first: Integers, last: int, *fields: Field) -> Integers:
+        """In the step from the sample `first`. It suits all the `fields`, and ends by `last`."""
+        rate = np.max([_fastest_rate(field, self._slopes[runs]) for field in fields], axis=0)
+        wanted, before = self._pace * self._dynamics.n / rate, self._wanted[runs]
+        wanted = np.fmin(wanted, np.where(before, 2 * before, _FIRST_SHARE * wanted))
+        self._wanted[runs] = wanted = np.fmax(np.fmin(wanted, MAX_STEPS), 1)
+        left = np.minimum(self._breaks[self._breaks.searchsorted(first, "right")], last) - first
+        while True:
+            samples = -(-left // np.ceil(left / wanted).astype(np.int64))  # even steps to the end
+            if not self._dynamics.schedules.varies:
+                return np.asarray(samples)
+            if not (too_long := self._changes(first, first + samples - 1)).any():
+                return np.asarray(samples)
+            wanted = np.where(too_long, np.maximum(0.7 * (samples - 1), 1), wanted)
+
+    def _changes(self, first: Integers, last: Integers) -> Floats:
+        """Whether τ or λ changes by more than the pace."""
+        tau, strength = self._dynamics.tau.at, self._dynamics.strength.at
+        in_tau = abs(tau(last) / tau(first) - 1) > self._pace
+        in_strength = abs(strength(last) - strength(first)) > self._pace * self._largest_strength
+        return np.asarray((in_tau | in_strength).any(1))
+
+
+def _fastest_rate(field: Field, slopes: Floats) -> Floats:
+    """Of the coordinates' relaxation, of the noise, of the penalty and of each overlap's growth."""
+    growth = (abs(field.B) / (abs(field.Q) + _SMALL_OVERLAP)).max(2)
+    rates = abs(field.A).sum(2), 2 * field.D.diagonal(0, 1, 2), field.c * slopes, growth
+    return np.asarray(np.concatenate(rates, axis=1).max(1))
