@@ -14,13 +14,20 @@ from meanfield_pde._support.jit import kernel
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.finite_n.long_steps.factors import outside_root
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.row_kernels import add_products, fill_white, weighted
+from meanfield_pde.finite_n.long_steps.row_kernels import (
+    STRIP,
+    add_products,
+    add_weighted,
+    fill_white,
+    tiles_for,
+)
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
 from meanfield_pde.sgd.generator import Keys, fill_discrete, fill_uniform, subkeys
-from meanfield_pde.sgd.tiles import LANES, TILE, aligned_zeros, store, zero
+from meanfield_pde.sgd.tiles import LANES, TILE, aligned_zeros
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
+_FEW_VALUES = 16
 _LEAST_SIZE, _MOST_SIZE = 512, 2**16
 
 
@@ -54,7 +61,7 @@ class Sampler:
 
     def __init__(self, problem: Problem, dynamics: Dynamics, size: int, runs: int) -> None:
         self._problem, self._dynamics, self._size = problem, dynamics, size
-        self._rows = aligned_zeros(runs, problem.p + problem.k, -(-size // TILE), TILE)
+        self._rows = aligned_zeros(runs, problem.p + problem.k, tiles_for(size), TILE)
         self._laws = [
             (np.array(source.values, float), np.cumsum(source.probabilities, dtype=float))
             for source in problem.sources
@@ -63,7 +70,7 @@ class Sampler:
     def draw(self, field: Field, samples: Integers, keys: Keys) -> Batch:
         """For steps of so many `samples`, with the overlaps of `field`."""
         k, p, drawn = self._problem.k, self._problem.p, np.minimum(samples, self._size)
-        tiles, rows = -(-drawn // TILE), self._rows[: len(keys)]
+        tiles, rows = tiles_for(drawn), self._rows[: len(keys)]
         streams = subkeys(keys, np.arange(2 * p + 1)[:, None])
         for row in range(p):
             self._draw_source(rows, row, tiles, streams[2 * row], streams[2 * row + 1])
@@ -71,7 +78,7 @@ class Sampler:
         frame = np.concatenate([field.Q, outside_root(field.Q)[0]], axis=2)
         v = _project(rows, frame, tiles)
         f = np.require(self._problem.score(v.ravel()), float, ["C", "W"]).reshape(v.shape)
-        bounds = tiles[:, None] * np.arange(_PARTS + 1) // _PARTS
+        bounds = tiles[:, None] * np.arange(_PARTS + 1) // (_PARTS * STRIP) * STRIP
         sums = _sums(rows, f, drawn, bounds).cumsum(1)
 
         mean = np.concatenate([self._dynamics.mean_slope(field.Q)[..., None] * frame, field.C], 2)
@@ -109,22 +116,31 @@ def _add_discrete(
     cumulative: Floats,
 ) -> None:
     """Turn a row of a source's shape into the source."""
-    discrete = np.empty(rows.shape[2] * TILE)
+    work = np.empty(rows.shape[2] * TILE)
     for run in range(len(rows)):
         out = rows[run, row, : tiles[run]].ravel()
-        fill_discrete(keys[run], values, cumulative, discrete[: len(out)])
+        if len(values) > _FEW_VALUES:
+            fill_discrete(keys[run], values, cumulative, work[: len(out)])
+            for j in range(len(out)):
+                out[j] = spread * out[j] + work[j]
+            continue
+        fill_uniform(keys[run], work[: len(out)])
         for j in range(len(out)):
-            out[j] = spread * out[j] + discrete[j]
+            out[j] = spread * out[j] + values[0]
+        for i in range(len(values) - 1):  # a pass for each step of the staircase vectorizes
+            threshold, rise = cumulative[i], values[i + 1] - values[i]
+            for j in range(len(out)):
+                out[j] += rise if work[j] > threshold else 0.0
 
 
 @kernel
 def _project(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
     """v = [Q, S] [c; z]."""
-    v = np.empty((len(rows), frame.shape[1], tiles.max(), TILE))
+    v = np.zeros((len(rows), frame.shape[1], tiles.max(), TILE))
     for run in range(len(rows)):
         for i in range(v.shape[1]):
-            for tile in range(v.shape[2]):
-                store(v, (run, i, tile), weighted(zero(), frame[run, i], rows[run], tile))
+            for tile in range(0, tiles[run], STRIP):
+                add_weighted(v[run, i, tile:], frame[run, i], rows[run], tile)
     return v
 
 
@@ -134,10 +150,9 @@ def _sums(rows: Floats, f: Floats, drawn: Integers, bounds: Integers) -> Floats:
     k, size, lanes = f.shape[1], rows.shape[1], np.zeros((1, LANES))
     out = np.zeros((len(rows), bounds.shape[1], k, size + k))
     for run in range(len(rows)):
-        tile, last_lane = divmod(drawn[run] - 1, TILE)
         for i in range(k):
-            for lane in range(last_lane + 1, TILE):
-                f[run, i, tile, lane] = 0.0
+            for spare in range(drawn[run], bounds[run, -1] * TILE):
+                f[run, i, spare // TILE, spare % TILE] = 0.0
         for part in range(1, bounds.shape[1]):
             first, last = bounds[run, part - 1], bounds[run, part]
             add_products(out[run, part, :, :size], f[run], rows[run], first, last, lanes)

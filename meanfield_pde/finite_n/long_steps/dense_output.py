@@ -12,7 +12,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.batch import Batch
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.heun import Interval, Stepped
+from meanfield_pde.finite_n.long_steps.step import Interval, Stepped
 
 
 class Passed(NamedTuple):
@@ -37,16 +37,16 @@ class Passed(NamedTuple):
 def overlaps_within(
     passed: Passed,
     dynamics: Dynamics,
-    interval: Interval,
     here: Field,
     middle: Field,
     batch: Batch,
     stepped: Stepped,
 ) -> Floats:
     run, _, share = passed
-    bend = interval.dt / 2 * (here.velocity() - stepped.predicted.velocity())
     noise = dynamics.response(batch.frame[run], _bridge(batch, run, share), middle.tau[run])
-    return passed.line(here.Q, stepped.after.Q) + share * (1 - share) * bend[run] + noise
+    return (
+        passed.line(here.Q, stepped.after.Q) + 4 * share * (1 - share) * stepped.bend[run] + noise
+    )
 
 
 def _bridge(batch: Batch, run: Integers, share: Floats) -> Floats:

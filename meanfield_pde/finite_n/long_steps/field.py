@@ -32,10 +32,6 @@ class Field(NamedTuple):
     D: Floats
     c: Floats
 
-    def velocity(self) -> Floats:
-        """dQ/dt."""
-        return self.A @ self.Q + self.B - self.c[..., None] * self.pull
-
 
 class Dynamics:
     """The fields of one problem in dimension n."""

@@ -8,10 +8,10 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.batch import Sampler, batch_size
 from meanfield_pde.finite_n.long_steps.dense_output import Passed, overlaps_within
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.heun import Interval, halfway, heun_step
-from meanfield_pde.finite_n.long_steps.noise import noise_weights
+from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise, given_noise
 from meanfield_pde.finite_n.long_steps.pace import Pacer
-from meanfield_pde.finite_n.long_steps.span import BLOCKS, NOISE, Space, Span
+from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
+from meanfield_pde.finite_n.long_steps.step import Interval, halfway, long_step
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import NotFinite
@@ -118,20 +118,18 @@ class Group:
         middle = halfway(dynamics, here, interval)
         batch = sampler.draw(middle, interval.samples, keys[0])
         span.draw_white(keys[1], steps_since_turn)
-        noise = noise_weights(span, here.Q, middle, batch.excess[:, -1], interval.dt)
-        self._share(noise, middle, steps_since_turn)
-        stepped = heun_step(dynamics, span, here, noise, interval)
+        noise = drawn_noise(span, here.Q, middle, batch.excess[:, -1], interval.dt)
+        self._share(noise, steps_since_turn)
+        stepped = long_step(dynamics, span, here, middle, noise, interval)
         self._pacer.learn(active, stepped.slopes)
         self.taken[active] += 1
         if len((passed := Passed.of(self._log.steps, interval)).run):
             at = passed.entry, active[passed.run]
-            self._log.Q[at] = overlaps_within(
-                passed, dynamics, interval, here, middle, batch, stepped
-            )
+            self._log.Q[at] = overlaps_within(passed, dynamics, here, middle, batch, stepped)
             self._log.R[at] = passed.line(here.R, stepped.after.R)
         return stepped.after
 
-    def _share(self, noise: Floats, middle: Field, steps_since_turn: int) -> None:
+    def _share(self, noise: Noise, steps_since_turn: int) -> None:
         """Pass the noise on, before the step changes the rows that it is a sum of."""
 
     def _require_finite(self, fields: list[Field], steps: Integers) -> None:
@@ -163,21 +161,16 @@ class Pilots(Group):
         for count, half in enumerate(halves):
             fine = self._move(sampler, fine, Interval.of(*half, self.n), count)
 
-        noise = np.zeros((len(first), self.problem.k, shadow.gram.shape[1]))
-        scale = _noise_scale(halfway(self._dynamics, coarse, interval))
-        noise[..., shadow.space.columns(NOISE)] = scale * np.eye(self.problem.k)
-        after = [fine, heun_step(self._dynamics, shadow, coarse, noise, interval).after]
+        guess = halfway(self._dynamics, coarse, interval)
+        noise = given_noise(shadow, coarse.Q, guess)
+        after = [fine, long_step(self._dynamics, shadow, coarse, guess, noise, interval).after]
         passed = Passed.of(self._log.steps, interval)
         self.gaps[passed.entry, self._active[passed.run]] = passed.line(_gap(*fields), _gap(*after))
         return after
 
-    def _share(self, noise: Floats, middle: Field, steps_since_turn: int) -> None:
-        scale = np.maximum(_noise_scale(middle), np.finfo(float).tiny)
-        self._spans[1].take_noise(noise / scale, self._spans[0], is_added=steps_since_turn > 0)
-
-
-def _noise_scale(field: Field) -> Floats:
-    return np.asarray(np.sqrt(field.D.diagonal(0, 1, 2))[..., None])
+    def _share(self, noise: Noise, steps_since_turn: int) -> None:
+        white = noise.whitening @ noise.whole
+        self._spans[1].take_noise(white, self._spans[0], is_added=steps_since_turn > 0)
 
 
 def _gap(fine: Field, coarse: Field) -> Floats:

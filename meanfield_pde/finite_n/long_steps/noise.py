@@ -8,7 +8,7 @@ All coordinates share the first part. The second is from w, which is Gaussian an
 f: G⊥ is white noise, projected off U and Z. The tangent gradient takes sym(ξ Xᵀ/n) X away.
 """
 
-import numpy as np
+from typing import NamedTuple
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.finite_n.long_steps.factors import cholesky, outside_root
@@ -16,21 +16,42 @@ from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.span import ESTIMATES, NOISE, Span
 
 
-def noise_weights(span: Span, Q: Floats, middle: Field, excess: Floats, dt: Floats) -> Floats:
-    """ξ in a `span` whose G is drawn and whose overlaps are Q. `excess` is of the whole batch."""
-    space, tau = span.space, middle.tau[..., None]
-    p, X, G = space.p, space.columns(ESTIMATES), space.columns(NOISE)
-    shared = tau * excess[..., : X.stop]  # along U and Z
-    L, _ = cholesky(2 * dt * middle.D + tau * excess[..., X.stop :] * tau.mT, 0.0)
-    S, inverse = outside_root(Q)
-    G_along_U = span.gram[:, G, :p]
-    G_along_Z = (span.gram[:, G, X] - G_along_U @ Q.mT) @ inverse.mT
+class Noise(NamedTuple):
+    """Weights in a span, drawn for a diffusion D."""
 
-    weights = np.zeros((len(Q), space.k, span.gram.shape[1]))
-    weights[..., G] = L
-    weights[..., X] = (shared[..., p:] - L @ G_along_Z) @ inverse
-    weights[..., :p] = shared[..., :p] - L @ G_along_U - weights[..., X] @ Q
+    whole: Floats  # ξ
+    own: Floats  # its part outside U and X
+    whitening: Floats  # the inverse of D's Cholesky factor
+
+
+def drawn_noise(span: Span, Q: Floats, field: Field, excess: Floats, dt: Floats) -> Noise:
+    """In a `span` whose G is drawn and whose overlaps are Q. `excess` is of the whole batch."""
+    space, tau = span.space, field.tau[..., None]
+    p, k, X = space.p, space.k, space.weights[ESTIMATES]
+    S, Z, outside = _directions(span, Q)
+    L, _ = cholesky(2 * dt * field.D + tau * excess[..., p + k :] * tau.mT, 0.0)
+    along_U, along_Z = tau * excess[..., :p], tau * excess[..., p : p + k]
+    shared = along_Z @ Z
+    shared[..., :p] += along_U
     if space.problem.gradient == "tangent":
-        along_X = shared[..., :p] @ Q.mT + shared[..., p:] @ S.mT
-        weights[..., X] -= (along_X + along_X.mT) / 2
-    return weights
+        along_X = along_U @ Q.mT + along_Z @ S.mT
+        shared -= (along_X + along_X.mT) / 2 @ X
+    own = L @ outside
+    return Noise(shared + own, own, cholesky(field.D, 0.0)[1])
+
+
+def given_noise(span: Span, Q: Floats, field: Field) -> Noise:
+    """In a span whose G is another's whitened ξ."""
+    L, whitening = cholesky(field.D, 0.0)
+    return Noise(L @ span.space.weights[NOISE], L @ _directions(span, Q)[2], whitening)
+
+
+def _directions(span: Span, Q: Floats) -> tuple[Floats, Floats, Floats]:
+    """S, and the weights of Z and of G⊥."""
+    space, (S, inverse) = span.space, outside_root(Q)
+    Z = inverse @ space.weights[ESTIMATES]
+    Z[..., : space.p] = -inverse @ Q
+    with_G = span.gram[:, space.columns(NOISE)]
+    outside = space.weights[NOISE] - with_G @ Z.mT @ Z
+    outside[..., : space.p] -= with_G[..., : space.p]
+    return S, Z, outside

@@ -15,15 +15,26 @@ from meanfield_pde.sgd.generator import Keys, fill_normal
 from meanfield_pde.sgd.nonlinearities import penalty
 from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, store, take, zero
 
-_TILES_AT_ONCE = 16  # of all the rows, they stay in the first-level cache
+STRIP = 4  # tiles that are summed side by side, so that no sum waits for the one before
+
+_TILES_AT_ONCE = 32  # of a few rows, they stay in the first-level cache
+
+
+def tiles_for(count: Any) -> Any:
+    """The tiles of the strips that hold so many numbers."""
+    return -(-count // (STRIP * TILE)) * STRIP
 
 
 @inlined
-def weighted(total: Any, weights: Floats, rows: Floats, tile: int) -> Any:
-    """total + weights · rows, on one tile."""
+def add_weighted(sums: Floats, weights: Floats, rows: Floats, tile: int) -> None:
+    """Add weights · rows, on the strip from this tile, to `sums` (STRIP, TILE)."""
+    a, b, c, d = load(sums, (0,)), load(sums, (1,)), load(sums, (2,)), load(sums, (3,))
     for j in range(len(weights)):
-        total = total + weights[j] * load(rows, (j, tile))
-    return total
+        w = weights[j]
+        a, b = a + w * load(rows, (j, tile)), b + w * load(rows, (j, tile + 1))
+        c, d = c + w * load(rows, (j, tile + 2)), d + w * load(rows, (j, tile + 3))
+    for index, total in enumerate((a, b, c, d)):
+        store(sums, (index,), total)
 
 
 @inlined
@@ -33,10 +44,13 @@ def add_products(
     """Add left · rightᵀ over the tiles from `first` to `last`. `lanes` (1, LANES) are zeros."""
     for i in range(len(left)):
         for j in range(len(right)):
-            total: Any = zero()
-            for tile in range(first, last):
-                total = total + load(left, (i, tile)) * load(right, (j, tile))
-            add_dot(lanes, (0,), total, zero() + 1.0)
+            a = b = c = d = zero()
+            for tile in range(first, last, STRIP):
+                a = a + load(left, (i, tile)) * load(right, (j, tile))
+                b = b + load(left, (i, tile + 1)) * load(right, (j, tile + 1))
+                c = c + load(left, (i, tile + 2)) * load(right, (j, tile + 2))
+                d = d + load(left, (i, tile + 3)) * load(right, (j, tile + 3))
+            add_dot(lanes, (0,), (a + b) + (c + d), zero() + 1.0)
             out[i, j] += take(lanes, (0,))
 
 
@@ -63,27 +77,41 @@ def combine(
     out: Floats,
     x_at: int,
     phi_at: int,
-    code: int,
-    inverse_scale: float,
+    phi: tuple[int, float],
 ) -> None:
     """Put x = weights · [U; rows] into `out` from the row `x_at`, and φ(x) from the row `phi_at`.
 
-    Either is left out if its row is negative. `out` may be `rows`. φ is the built-in `code`.
+    Either is left out if its row is negative. `out` may be `rows`. `phi` is a built-in φ's code,
+    and the inverse of its scale.
     """
-    p, k = len(U), weights.shape[1]
-    sums = np.empty((k, TILE))
+    sums = np.zeros((weights.shape[1], STRIP, TILE))
     for run in range(len(slots)):
-        own, target = rows[slots[run]], out[slots[run]]
-        for tile in range(U.shape[1]):
-            for i in range(k):
-                x = weighted(zero(), weights[run, i, :p], U, tile)
-                store(sums, (i,), weighted(x, weights[run, i, p:], own, tile))
-            for i in range(k):
-                x = load(sums, (i,))
+        _combine(U, rows[slots[run]], weights[run], out[slots[run]], sums, x_at, phi_at, phi)
+
+
+@inlined
+def _combine(
+    U: Floats,
+    rows: Floats,
+    weights: Floats,
+    out: Floats,
+    sums: Floats,
+    x_at: int,
+    phi_at: int,
+    phi: tuple[int, float],
+) -> None:
+    for first in range(0, U.shape[1], STRIP):
+        for i in range(len(sums)):
+            add_weighted(sums[i], weights[i, : len(U)], U, first)
+            add_weighted(sums[i], weights[i, len(U) :], rows, first)
+        for i in range(len(sums)):
+            for index in range(STRIP):
+                x, tile = load(sums, (i, index)), first + index
+                store(sums, (i, index), zero())
                 if x_at >= 0:
-                    store(target, (x_at + i, tile), x)
+                    store(out, (x_at + i, tile), x)
                 if phi_at >= 0:
-                    store(target, (phi_at + i, tile), penalty(code, 1.0, inverse_scale, x))
+                    store(out, (phi_at + i, tile), penalty(phi[0], 1.0, phi[1], x))
 
 
 @kernel

@@ -13,13 +13,15 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.factors import orthogonalizer, outside_root
-from meanfield_pde.finite_n.long_steps.row_kernels import combine, fill_white, products
+from meanfield_pde.finite_n.long_steps.row_kernels import combine, fill_white, products, tiles_for
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Keys
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form
 from meanfield_pde.sgd.tiles import TILE, aligned_zeros
 
 ESTIMATES, PENALTY, NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
+
+_NO_PHI = 0, 1.0
 
 
 class Moments(NamedTuple):
@@ -41,9 +43,11 @@ class Space:
         self.problem, self.n, self.k, self.p = problem, n, problem.k, problem.p
         if U is None:  # a pilot takes two steps between turns, and each adds k directions
             U = math.sqrt(n) * np.eye(min(n, self.p + 3 * self.k), self.p)
-        self.kept, self.tiles = len(U), -(-len(U) // TILE)
+        self.kept, self.tiles = len(U), tiles_for(len(U))
         self.U = aligned_zeros(self.p, self.tiles, TILE)
         self.U.reshape(self.p, -1)[:, : self.kept] = U.T
+        identity = np.eye(self.p + len(BLOCKS) * self.k)
+        self.weights = [identity[self.columns(block)] for block in BLOCKS]  # of each block itself
         phi = problem.regularizer
         self.penalty = GIVEN if phi and phi.function else penalty_form(problem).code
 
@@ -121,7 +125,7 @@ class Span:
         space, k = self.space, self.space.k
         block = PREDICTED_PENALTY if is_added else NOISE  # which is free until the step
         weights = np.ascontiguousarray(weights[..., :-k])
-        combine(space.U, other._rows, self._slots, weights, self._rows, block * k, -1, 0, 1.0)  # noqa: SLF001
+        combine(space.U, other._rows, self._slots, weights, self._rows, block * k, -1, _NO_PHI)  # noqa: SLF001
         if is_added:
             self._flat[:, NOISE] += self._flat[:, block]
             self._measure(NOISE, NOISE)
@@ -130,10 +134,10 @@ class Span:
         space, k, phi = self.space, self.space.k, self.space.problem.regularizer
         arguments = space.U, self._rows, self._slots, np.ascontiguousarray(weights), self._rows
         if phi and space.penalty != GIVEN:
-            combine(*arguments, x_block * k, phi_block * k, space.penalty, 1 / phi.scale)
+            combine(*arguments, x_block * k, phi_block * k, (space.penalty, 1 / phi.scale))
             return
         block = phi_block if x_block < 0 else x_block
-        combine(*arguments, block * k, -1, 0, 1.0)
+        combine(*arguments, block * k, -1, _NO_PHI)
         for rows in (self._flat[slot, :, :, : space.kept] for slot in self._slots) if phi else ():
             rows[phi_block] = phi.at_unit_strength(rows[block].flatten()).reshape(k, -1)
 
