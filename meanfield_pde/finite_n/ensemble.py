@@ -19,7 +19,7 @@ from meanfield_pde.sgd.driver import drive, failing_with
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.stepwise import nearest_steps, schedules_until
 
-DEFAULT_RUNS, DEFAULT_TOL = 100, 0.05
+DEFAULT_RUNS, DEFAULT_TOL = 200, 0.05
 
 _LABEL = (
     "These runs are theory, not SGD: they follow the diffusion that approximates SGD at this n, "
@@ -50,7 +50,7 @@ def ensemble(
     problem, times, bins, n, workers, progress
         As in `simulate`.
     runs : int, optional
-        Independent runs, 100 by default. They share U and nothing else.
+        Independent runs, 200 by default. They share U and nothing else.
     seed : int
         Fixes every run, whatever `workers` and the number of other runs. U and the starts are those
         of `simulate` with this seed. Steps end on the `times`, so other times give other runs.

@@ -11,14 +11,14 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.finite_n.long_steps.group import Diffusion, Group, Pilots
 from meanfield_pde.finite_n.long_steps.runs import LongRuns
-from meanfield_pde.finite_n.long_steps.step_error import checkpoints, step_errors
+from meanfield_pde.finite_n.long_steps.step_error import checkpoints, order, step_errors
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.driver import failing_with
 from meanfield_pde.sgd.experiment import Experiment
 from meanfield_pde.sgd.stepwise import nearest_steps
 
-_LONGEST_PACE = 0.15  # beyond it the spread itself is off by more than a few percent
-_USUAL_ERROR = 0.1  # over pace² √n
+_LONGEST_PACE = 0.2  # up to here the spread itself was measured to be right
+_USUAL_ERROR = {2: 0.05, 3: 0.15}  # over pace^order √n
 _MOST_REFINEMENT = 16
 _LARGEST_N = 10**7  # beyond it the first pace stays as it is
 
@@ -48,8 +48,9 @@ class ControlledRuns(LongRuns[Group]):
         return np.where(steps > self._experiment.first_step, errors, 0.0)
 
     def _controlled_pace(self, tol: float, progress: bool) -> tuple[float, Floats]:
-        usual = math.sqrt(tol / _USUAL_ERROR / math.sqrt(min(self._n, _LARGEST_N)))
-        pace = min(_LONGEST_PACE, usual)
+        r = order(self._experiment.problem)
+        usual_error = _USUAL_ERROR[r] * math.sqrt(min(self._n, _LARGEST_N))
+        pace = min(_LONGEST_PACE, (tol / usual_error) ** (1 / r))
         shortest = pace / _MOST_REFINEMENT
         while True:
             errors, can_refine = self._pilot(pace, progress)
@@ -57,7 +58,7 @@ class ControlledRuns(LongRuns[Group]):
                 return pace, errors
             if pace <= shortest or not can_refine:
                 break
-            pace = max(shortest, pace * float(np.clip(math.sqrt(0.6 * tol / error), 0.25, 0.8)))
+            pace = max(shortest, pace * float(np.clip((0.6 * tol / error) ** (1 / r), 0.25, 0.8)))
         warnings.warn(
             f"The long steps may bias the means by {error:.2g} of one run's spread, where tol = "
             f"{tol:g} was asked, and they cannot be made shorter. Raise tol, or use simulate.",

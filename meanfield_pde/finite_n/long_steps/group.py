@@ -19,7 +19,7 @@ from meanfield_pde.sgd.generator import Keys, subkeys
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
 
-_BYTES_A_GROUP = 12e6  # larger groups spread NumPy's overhead, until they leave the cache
+_BYTES_A_GROUP = 32e6  # larger groups spread NumPy's overhead, until they leave the caches
 _MOST_RUNS_A_GROUP = 256
 _LEAST_NUMBERS_FOR_THREADS = 5e5
 

@@ -1,7 +1,11 @@
-"""The steps' error: the bias of the mean of Q or R, over one run's spread, at the worst entry.
+"""The steps' error: the bias of the mean of Q, over one run's spread, at the worst entry.
 
 A pilot run's shadow has steps twice as long. If the bias goes like dt^r, the mean gap between the
-two is 2^r − 1 times the run's own bias. r is 2 for a smooth drift, and about 3/2 at a jump of φ.
+two is 2^r − 1 times the run's own bias. The scheme's r is 3, or 2 with a penalty. Half an order is
+taken off, for long steps and for the jumps of φ.
+
+R = E[x φ(x)ᵀ] feels the shape of a peak at such a jump, which Q hardly does. So a tenth of its bias
+counts too.
 """
 
 import math
@@ -10,10 +14,15 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.group import Pilots
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.runs import Runs
 
-_ORDER = 1.5
+_SHARE_OF_R = 0.1
 _ROUNDING = 1e-10
+
+
+def order(problem: Problem) -> int:
+    return 2 if problem.regularizer else 3
 
 
 def checkpoints(first: int, last: int) -> Integers:
@@ -29,7 +38,7 @@ def step_errors(pilots: Runs[Pilots]) -> Floats:
     saddle a single shadow may go the other way.
     """
     gaps = np.concatenate([group.gaps.swapaxes(0, 1) for group in pilots.chains])
-    spread = np.concatenate([pilots.Q, pilots.R], axis=-1).std(0, ddof=1)
-    bias = abs(gaps.mean(0)) - 2 * gaps.std(0, ddof=1) / math.sqrt(len(gaps))
-    errors = (bias / (spread + _ROUNDING)).max((1, 2), initial=0) / (2**_ORDER - 1)
-    return np.where(np.isnan(errors), np.inf, errors)
+    spread = np.concatenate([pilots.Q, pilots.R / _SHARE_OF_R], axis=-1).std(0, ddof=1)
+    gap = abs(gaps.mean(0)) - 2 * gaps.std(0, ddof=1) / math.sqrt(len(gaps))
+    bias = gap / (2 ** (order(pilots.chains[0].problem) - 0.5) - 1)
+    return np.asarray((bias / (spread + _ROUNDING)).max((1, 2), initial=0))
