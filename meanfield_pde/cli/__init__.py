@@ -36,6 +36,7 @@ for command in (
     init.init,
     computing.solve,
     computing.simulate,
+    computing.ensemble,
     compare.compare,
     plot.plot,
     table.table,

@@ -44,6 +44,16 @@ def simulate(**given: Any) -> None:
 
 
 @click.command(epilog=FILE_HELP)
+@options.output(required=False)
+@options.together(options.sgd, options.chain, options.times, options.bins)
+@click.option("--tol", type=float, metavar="X", help="The steps' bias, over one run's spread.")
+@options.together(options.problem, options.start, options.workers)
+def ensemble(**given: Any) -> None:
+    """Predict SGD's runs at a finite n, by long steps."""
+    _compute("ensemble", **given)
+
+
+@click.command(epilog=FILE_HELP)
 @options.together(options.output(required=False), options.times, options.problem)
 @click.option("--portrait", is_flag=True, help="Add the vector field and the basins' boundary.")
 def overlap(portrait: bool, **given: Any) -> None:

@@ -16,7 +16,7 @@ FEW_ESTIMATES = 4  # more do not get a column each
 _TABLES = {
     "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
     "simulate": ("time", ["Q"]),
-    "ensemble": ("time", ["Q"]),
+    "ensemble": ("time", ["Q", "step_error"]),
     "from_estimates": ("time", ["Q"]),
     "fluctuations": ("time", ["Q", "Q_std", "is_linear"]),
     "solve_overlap": ("time", ["Q"]),

@@ -14,6 +14,7 @@ PARTS = (
     "schedules",
     "kernels",
     "sgd",
+    "ensemble",
     "theory",
     "sweep",
     "commands",
