@@ -30,16 +30,21 @@ def continuous_signs(
     problem: Problem, X: Floats, Q: Floats, times: Floats
 ) -> tuple[Floats, list[str]]:
     """The sign (run, time, k) to give each estimate, and a note if any seems to have flipped."""
-    chance = min(_CHANCE / np.sqrt(X.shape[-1]), _HALF_TURN)
-    with_start = (Q[:, :1] * problem.initial.overlap).sum(-1)
-    with_last = np.einsum("rtkn,rtkn->rtk", X[:, 1:], X[:, :-1]) / X.shape[-1]
-    cosines, unchanged = np.concatenate([with_start, with_last], axis=1), np.ones(X.shape[:3])
-    if cosines.min() >= -chance:
+    n, start, odd = X.shape[-1], problem.initial.overlap, is_odd(problem)
+    chance, lengths = _CHANCE / np.sqrt(n), np.linalg.norm(start, axis=1)
+    along_start = (Q[:, :1] * start).sum(-1) / lengths.clip(1e-300)
+    with_last = np.einsum("rtkn,rtkn->rtk", X[:, 1:], X[:, :-1]) / n
+    cosines, unchanged = np.concatenate([along_start, with_last], axis=1), np.ones(X.shape[:3])
+    is_flipped = odd & (cosines < -max(_HALF_TURN, chance))
+    if times[0] == 0:  # where the overlap is known
+        is_flipped[:, :1] = odd & (along_start < np.minimum(lengths - chance, 0))
+    else:
+        is_flipped[:, :1] &= along_start * lengths < -_HALF_TURN
+    if (is_reversed := cosines < -chance / 2).any() and _is_from_raw_qr(X[:, times > 0]):
+        is_flipped |= is_reversed
+    if not is_flipped.any():
         return unchanged, []
-    odd, is_raw = is_odd(problem), _is_from_raw_qr(X[:, times > 0])
-    if not is_raw and not (odd and cosines.min() < -_HALF_TURN):
-        return unchanged, []
-    run, time, i = np.argwhere(cosines < -chance)[0]
+    run, time, i = np.argwhere(is_flipped)[0]
     before = f"t = {times[time - 1]:g}" if time else "the problem's start"
     note = f"In run {run}, estimate {i + 1} reverses between {before} and t = {times[time]:g}."
     if not odd:
@@ -48,7 +53,7 @@ def continuous_signs(
             "algorithm, so it cannot be undone afterwards."
         ]
     # A start without any overlap has no sign to keep.
-    is_blind = (abs(cosines) < chance) & (cosines != 0)
+    is_blind = (abs(cosines) < chance / 2) & (cosines != 0)
     note += " Each estimate was given the sign that continues its last snapshot"
     if is_blind.any():
         note += f", which is a guess in {is_blind.sum()} cases, where the two are nearly orthogonal"

@@ -160,6 +160,23 @@ def test_flipped_estimates_are_put_right_with_a_warning(two, simulated):
         assert_as_simulated(mf.from_estimates(two, flips * X, U), sgd)
 
 
+@pytest.mark.parametrize("times", [[0, 2], [2, 4]])
+def test_the_signs_of_raw_qr_are_known_from_a_weak_start(two, times):
+    weak = two.replace({"initial.overlap": 0.3 * np.eye(2)})
+    sgd, X, U = snapshots(weak, times, runs=3)
+    raw = np.linalg.qr(X.swapaxes(2, 3))[0].swapaxes(2, 3)
+    with pytest.warns(mf.InputWarning, match="reverses between"):
+        assert_as_simulated(mf.from_estimates(weak, raw, U, times), sgd)
+
+
+def test_an_estimate_that_turns_of_its_own_accord_keeps_its_sign(two):
+    pushed = {"kind": "nonnegative", "strength": 3}
+    turning = two.replace({"initial.overlap": -0.8 * np.eye(2), "regularizer": pushed})
+    sgd, X, U = snapshots(turning, [0, 40], runs=3)
+    assert (np.vecdot(X[:, 0], X[:, 1]) / 200).min() < -0.5
+    assert_as_simulated(mf.from_estimates(turning, X, U, [0, 40]), sgd)
+
+
 def test_flips_that_change_the_algorithm_are_named_and_left(two, simulated):
     sgd, X, U = simulated
     raw = np.linalg.qr(X.swapaxes(2, 3))[0].swapaxes(2, 3)
