@@ -91,7 +91,7 @@ def _without_tensors(value: Any, depth: int = 0) -> Any:
     if hasattr(value, "toarray"):
         return value.toarray()
     if isinstance(value, np.ma.MaskedArray):
-        return value.astype(float).filled(np.nan)
+        return np.where(value.mask, np.nan, value.data)
     if isinstance(value, list | tuple) and depth < _MOST_AXES:
         return [_without_tensors(part, depth + 1) for part in value]
     return value

@@ -57,11 +57,12 @@ def continuous_signs(
     note += " Each estimate was given the sign that continues its last snapshot"
     if is_blind.any():
         note += f", which is a guess in {is_blind.sum()} cases, where the two are nearly orthogonal"
-    return np.cumprod(np.where(cosines < 0, -1.0, 1.0), axis=1), [f"{note}. {_REMEDY}."]
+    signs: Floats = np.where(cosines < 0, -1.0, 1.0).cumprod(axis=1)
+    return signs, [f"{note}. {_REMEDY}."]
 
 
 def _is_from_raw_qr(X: Floats) -> bool:
     """What LAPACK's QR returns, it returns again. Other snapshots have 2ᵏ − 1 other choices."""
     return bool(X.size) and all(
-        (np.linalg.qr(run.swapaxes(1, 2), mode="r").diagonal(0, 1, 2) > 0).all() for run in X
+        (np.linalg.qr(run.swapaxes(1, 2)).R.diagonal(0, 1, 2) > 0).all() for run in X
     )

@@ -169,12 +169,11 @@ def test_the_signs_of_raw_qr_are_known_from_a_weak_start(two, times):
         assert_as_simulated(mf.from_estimates(weak, raw, U, times), sgd)
 
 
-def test_an_estimate_that_turns_of_its_own_accord_keeps_its_sign(two):
-    pushed = {"kind": "nonnegative", "strength": 3}
-    turning = two.replace({"initial.overlap": -0.8 * np.eye(2), "regularizer": pushed})
-    sgd, X, U = snapshots(turning, [0, 40], runs=3)
-    assert (np.vecdot(X[:, 0], X[:, 1]) / 200).min() < -0.5
-    assert_as_simulated(mf.from_estimates(turning, X, U, [0, 40]), sgd)
+def test_estimates_that_turn_less_than_half_way_back_keep_their_signs(two, simulated):
+    _, X, U = simulated
+    cosine, sine = -0.45, np.sqrt(1 - 0.45**2)
+    turned = np.stack([X[:, 0], np.array([[cosine, sine], [-sine, cosine]]) @ X[:, 0]], axis=1)
+    assert np.allclose(mf.from_estimates(two, turned, U, [0, 100]).Q, turned @ U / 200)
 
 
 def test_flips_that_change_the_algorithm_are_named_and_left(two, simulated):
