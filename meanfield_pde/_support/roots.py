@@ -13,12 +13,21 @@ Function = Callable[[float], float]
 _HALVINGS = 8
 
 
-def peaks(f: Function, grid: Floats, values: Floats) -> list[tuple[float, float]]:
-    """The place and the height of each maximum that the `values` on `grid` show, past its start."""
+def peaks(
+    f: Function, grid: Floats, values: Floats, *, target: float = -np.inf, accuracy: float = 1e-6
+) -> list[tuple[float, float]]:
+    """The place and the height of each maximum that the `values` on `grid` show, past its start.
+
+    The `accuracy` is a share of two intervals. A peak that is too flat to reach the `target` is
+    left on the grid.
+    """
     found = []
     for i in _summits(values):
+        if values[i] + 2 * np.ptp(values[i - 1 : i + 2]) < target:
+            found.append((grid[i], values[i]))
+            continue
         left, right = grid[i - 1], grid[min(i + 1, len(grid) - 1)]
-        tolerance = 1e-6 * (right - left)
+        tolerance = accuracy * (right - left)
         if right == grid[i] and f(right - tolerance) < values[i]:  # still rising at the end
             found.append((right, values[i]))
             continue

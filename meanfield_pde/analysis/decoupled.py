@@ -1,4 +1,7 @@
-"""How many sources the estimates could hold if none of them disturbed another."""
+"""How many sources the estimates could hold if none of them disturbed another.
+
+That is the largest matching of estimates i to sources l among the pairs with τ < τ_c(i, l).
+"""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment

@@ -1,5 +1,6 @@
 """Which sources can be learned, at what learning rate, and from how good a start."""
 
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -70,7 +71,7 @@ def learnability(problem: Problem) -> xr.Dataset:
     problem = last.problem
     taus, strengths = (each.last for each in schedules_of(problem))
     with interruptible("learnability"):
-        rows = [cache(_Source(problem, index).row) for index in range(problem.p)]
+        rows = [cache(source.row) for source in _sources(problem)]
         table = [[row(*values) for row in rows] for values in zip(taus, strengths, strict=True)]
     variables: Variables = {}
     for name in table[0][0]:
@@ -86,22 +87,19 @@ def learnability(problem: Problem) -> xr.Dataset:
 def critical_taus(problem: Problem) -> Floats:
     """The ``critical_tau`` (k, p) of `learnability`, without the work for its other variables."""
     taus, strengths = (each.last for each in schedules_of(problem))
-    folds = [cache(_Source(problem, index).fold) for index in range(problem.p)]
+    folds = [cache(source.fold) for source in _sources(problem)]
     return np.array([[fold(taus.max(), strength)[1] for fold in folds] for strength in strengths])
 
 
 class _Source:
     """One source and one estimate, at any τ and λ."""
 
-    def __init__(self, problem: Problem, index: int) -> None:
-        problem = _without_rivals(problem, index)
+    def __init__(self, problem: Problem, index: int, family: Callable[[], GibbsFamily]) -> None:
         self._lone, self._index = LoneSource(problem, index), index
-        self._family = self._holding = None
+        self._holding = None
         if table_of(problem, "regularizer"):
-            self._family = GibbsFamily(problem.replace({"regularizer.strength": 1.0}))
-            self._holding = Holding(self._family, self._lone, index)
-        elif self._lone.has_rivals:
-            self._family = GibbsFamily(problem)
+            self._holding = Holding(family(), self._lone, index)
+        self._family = family() if self._lone.has_rivals else None
 
     def fold(self, tau: float, strength: float) -> tuple[HeldState | None, float]:
         """The state at this τ, and the critical τ.
@@ -136,10 +134,24 @@ class _Source:
     def _mixed(self, tau: float, strength: float) -> HeldState | None:
         # Where the penalty pushes the other overlaps off 0, `Holding` follows them.
         family = self._family
-        if family is None or not self._lone.has_rivals or (strength and family.push.any()):
+        if family is None or (strength and family.push.any()):
             return None
         family.tau, family.strength = tau, strength
         return mixed_state(family, self._index, self._lone.side)
+
+
+def _sources(problem: Problem) -> Iterator[_Source]:
+    """Those that have no rivals to leave out share one family of densities."""
+    shared = cache(partial(_family, problem))
+    for index in range(problem.p):
+        own = _without_rivals(problem, index)
+        yield _Source(own, index, shared if own is problem else cache(partial(_family, own)))
+
+
+def _family(problem: Problem) -> GibbsFamily:
+    """With the penalty that the problem names, even at strength 0."""
+    has_penalty = table_of(problem, "regularizer")
+    return GibbsFamily(problem.replace({"regularizer.strength": 1.0}) if has_penalty else problem)
 
 
 def _without_rivals(problem: Problem, source: int) -> Problem:

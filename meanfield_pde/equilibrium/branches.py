@@ -1,4 +1,4 @@
-"""Every steady state of one estimate, as a dataset."""
+"""Every steady state of one estimate, as a dataset: the Gibbs densities with G(Q) = Q."""
 
 import warnings
 
@@ -6,10 +6,11 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points, is_on_a_circle, rotations
-from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.equilibrium.newton import polished
+from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
+from meanfield_pde.equilibrium.newton import SAME, polished
 from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import AccuracyWarning, RunawayWarning
 from meanfield_pde.model.problem import Problem
@@ -22,7 +23,7 @@ _NO_RATE = 1e-7  # in units of τ
 
 def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     """The result of `steady_states` for k = 1."""
-    family, penalty, atoms = GibbsFamily(problem), problem.regularizer, len(problem.prior.weights)
+    family, atoms = GibbsFamily(problem), len(problem.prior.weights)
     points = [(Q, family(Q)) for Q in _resolved_fixed_points(family, tol)]
     steady = [(Q, state) for Q, state in points if not state.runaway]
     escaping = [Q for Q, state in points if state.runaway]
@@ -30,15 +31,7 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         _warn_of_runaway(escaping, len(steady))
     check_result_size(problem, times=len(steady), bins=len(edges) - 1)
 
-    R, norm = np.zeros((2, len(steady), 1, 1))
-    for branch, (_, state) in enumerate(steady):
-        for (x, probability, _), weight in zip(family.rules(state), state.weights, strict=True):
-            norm[branch] += weight * probability @ x**2
-            if penalty:
-                R[branch] += (
-                    weight * probability @ (x * family.strength * penalty.at_unit_strength(x))
-                )
-
+    R, norm = np.reshape([_moments(family, state) for _, state in steady], (-1, 2)).T
     laws = [ClassDensities(family, state) for _, state in steady]
     fine_axis = fine_edges(law.cells for law in laws)
     mass, fine_mass = (
@@ -50,7 +43,7 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     density, coordinates = density_variables(
         problem, edges, joint=inside, marginal=inside[:, None], outside=outside, along="branch"
     )
-    rates = np.array([growth_rate(family, *point) for point in steady])
+    rates = _growth_rates(family, steady)
     held = np.reshape([Q for Q, _ in steady], (len(steady), 1, problem.p))
     if (is_neutral := is_on_a_circle(held[:, 0], rotations(family))).any():
         rates[is_neutral & (rates < _NO_RATE * family.tau)] = 0  # that of a turn
@@ -58,11 +51,11 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
             "Some sources pull alike, so the steady states form a continuum. Only those on the "
             "sources' axes are listed, and they are not marked stable."
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=3)
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
     variables: Variables = {
         "Q": (("branch", "estimate", "source"), held),
-        "R": (("branch", "estimate", "partner"), R),
-        "second_moment": (("branch", "estimate", "partner"), norm),
+        "R": (("branch", "estimate", "partner"), R[:, None, None]),
+        "second_moment": (("branch", "estimate", "partner"), norm[:, None, None]),
         "stable": ("branch", rates < 0),
         "growth_rate": ("branch", rates),
         "runaway": ((), bool(escaping)),
@@ -85,6 +78,28 @@ def _resolved_fixed_points(family: GibbsFamily, tol: float) -> list[Floats]:
     return overlaps
 
 
+def _moments(family: GibbsFamily, state: GibbsState) -> Floats:
+    """R = λ E[x φ(x)] and E x²."""
+    penalty, moments = family.problem.regularizer, np.zeros(2)
+    for (x, probability, _), weight in zip(family.rules(state), state.weights, strict=True):
+        phi = family.strength * penalty.at_unit_strength(x) if penalty else 0 * x
+        moments += np.array([phi, x]) @ (weight * probability * x)
+    return moments
+
+
+def _growth_rates(family: GibbsFamily, steady: list[tuple[Floats, GibbsState]]) -> Floats:
+    """A state whose densities are the mirror images of an earlier one's has its rate too."""
+    rates: list[float] = []
+    for Q, state in steady:
+        twins = [
+            rate
+            for (other, earlier), rate in zip(steady, rates, strict=False)
+            if family.is_odd and abs(Q + other).max() < SAME and np.allclose(state.b, -earlier.b)
+        ]
+        rates.append(twins[0] if twins else growth_rate(family, Q, state))
+    return np.array(rates)
+
+
 def _warn_of_runaway(overlaps: list[Floats], others: int) -> None:
     sizes = sorted({round(float(np.linalg.norm(Q)), 3) for Q in overlaps})
     where = f" at |Q| = {', '.join(f'{size:g}' for size in sizes)}" if others else ""
@@ -92,5 +107,5 @@ def _warn_of_runaway(overlaps: list[Floats], others: int) -> None:
         f"No steady state exists{where}: the tails run away, and the norm escapes into ever fewer "
         "coordinates. A weaker penalty or a larger tau holds them, and solve follows the escape.",
         RunawayWarning,
-        stacklevel=4,
+        stacklevel=users_level(),
     )

@@ -1,4 +1,7 @@
-"""A Gibbs state on bins, for each atom of the prior or each class of its rows."""
+"""A Gibbs state on bins, for each atom of the prior or each class of its rows.
+
+A class's density is the mean over its rows u of P(x | u) ∝ exp(a x²/2 + b·u x − t Φ(x)).
+"""
 
 from functools import partial
 
@@ -23,8 +26,8 @@ class ClassDensities:
         self._potential, self._state = family.potential, state
         atoms, self._weights, self._labels = _class_atoms(family, state)
         self._fields = atoms @ state.b
-        outermost = atoms[[self._fields.argmin(), self._fields.argmax()]]
-        x = np.concatenate([x for x, _, _ in family.rules(state._replace(atoms=outermost))])
+        outermost = np.array([self._fields.min(), self._fields.max()])
+        x = np.concatenate([x for x, _, _ in family.rules(state, outermost)])
         cuts, penalty = self._potential.cuts, family.problem.regularizer
         edges = np.linspace(x.min(), x.max(), _FIRST_CELLS)
         kinks = [kink for kink in (penalty.kinks if penalty else ()) if x.min() < kink < x.max()]
@@ -89,7 +92,9 @@ def _add_densities(
 ) -> None:
     """Add each atom's density, in proportion to exp(exponent + field · x), to `out` (class, bin).
 
-    The first four are along the nodes of a quadrature in x, and the next three along the atoms.
+    x, lengths : (node,), a quadrature in x and its weights
+    exponent, bins : (node,), a x²/2 − t Φ(x), and the bin that x lies in
+    fields, weights, labels : (atom,), b·u, the atom's share of its class, and that class
     """
     values = np.empty(len(x))
     for atom in range(len(fields)):

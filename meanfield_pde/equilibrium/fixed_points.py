@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import SIZES
-from meanfield_pde.equilibrium.newton import RESIDUAL, jacobian, polished
+from meanfield_pde.equilibrium.newton import RESIDUAL, SAME, jacobian, polished
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.errors import AccuracyWarning
 
 MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
-_SAME = 1e-6
 _EXTRA_RAYS = 20
 _FLAT, _SMALL = 1e-8, 0.01  # an excess whose sign may be rounding's, at sizes up to the second
 
@@ -42,10 +42,10 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
     def keep(seeds: Iterable[Floats]) -> None:
         for seed in seeds:
             Q = polished(family, seed)
-            if Q is None or any(abs(Q[pair]).min() > _SAME for pair in turns):
+            if Q is None or any(abs(Q[pair]).min() > SAME for pair in turns):
                 continue
             for image in mirrors * Q:
-                is_new = all(abs(image - other).max() > _SAME for other in found)
+                is_new = all(abs(image - other).max() > SAME for other in found)
                 if is_new and (checked := polished(family, image)) is not None:
                     found.append(checked + 0.0)  # no negative zeros
 
@@ -91,7 +91,7 @@ def rotations(family: GibbsFamily) -> list[list[int]]:
 
 def is_on_a_circle(overlaps: Floats, turns: list[list[int]]) -> NDArray[np.bool_]:
     """For each of the fixed points (point, p), whether one of the `rotations` moves it."""
-    return np.asarray((abs(overlaps[:, np.array(turns, int).ravel()]) > _SAME).any(axis=1))
+    return np.asarray((abs(overlaps[:, np.array(turns, int).ravel()]) > SAME).any(axis=1))
 
 
 def _probes(p: int) -> Floats:
@@ -101,7 +101,7 @@ def _probes(p: int) -> Floats:
 
 def _warn(message: str) -> None:
     message += " Those listed are right, but the list may lack others."
-    warnings.warn(message, AccuracyWarning, stacklevel=5)
+    warnings.warn(message, AccuracyWarning, stacklevel=users_level())
 
 
 def _mirrors(family: GibbsFamily) -> Floats:

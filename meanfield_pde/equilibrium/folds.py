@@ -1,18 +1,28 @@
-"""The stable state that holds one source, and the τ and the λ beyond which there is none."""
+"""The stable state that holds one source, and the τ and the λ beyond which there is none.
 
+On a source's `Branch`, the fixed points are the roots of the excess e(q) = G(q)/q − 1. A stable
+and an unstable one meet and vanish at a fold, where e = ∂e/∂q = 0. A state may also end before
+its fold: another source takes the lead in it, or it loses its stability.
+"""
+
+import math
 import warnings
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, root
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.roots import peaks
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import SIZES, LoneSource
-from meanfield_pde.equilibrium.newton import polished
+from meanfield_pde.equilibrium.newton import SAME, polished
+from meanfield_pde.equilibrium.relaxation import basin_edge
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.equilibrium.stability import is_stable
 from meanfield_pde.errors import AccuracyWarning
@@ -21,13 +31,25 @@ _TAU_OCTAVES = np.arange(6, -14, -1.0)  # about the source's `tau_scale`
 _STRENGTH_OCTAVES = np.arange(10, -15, -1.0)  # about 1
 _FAINTEST = 2.0**-40  # a strength that stands for no penalty
 _TIE = 1e-7
+_ON_THE_EDGE = 0.02  # relative
 _PRIOR_TOL = 1e-3
+_FOLD_SEARCH = {"xtol": 1e-9, "eps": 1e-10, "maxfev": 50, "factor": 0.1, "diag": [1, 1]}
+_BESIDE = 1e-6  # octaves from a critical value, at which it is checked
 
 
 class HeldState(NamedTuple):
     threshold: float  # the overlap of the fixed point below; 0 if there is none on this side
     overlap: float
     runaway: bool
+
+
+class _Margin(NamedTuple):
+    height: float  # positive while the source is held. It passes through 0 at a fold
+    summit: tuple[Branch, float] | None = None  # if so: the size at which the excess peaks
+    state: Floats | None = None  # and the fixed point beyond it
+
+
+_Values = Callable[[float], tuple[float, float]]  # τ and λ, at an octave of one of them
 
 
 class Holding:
@@ -49,34 +71,91 @@ class Holding:
     def state(self, tau: float, strength: float) -> HeldState | None:
         """The one of largest overlap; under an odd φ, on the side that is best without it."""
         self._resolve_prior(tau, strength)
-        best = None
-        for state in filter(None, map(self._state_on, self._branches)):
+        best, below = None, None
+        for Q, crossing in filter(None, map(self._state_on, self._branches)):
+            if best is None or abs(Q[self._source]) > abs(best[self._source]) * (1 + _TIE):
+                best, below = Q, crossing
             if self._family.is_odd:
-                return state
-            if best is None or abs(state.overlap) > abs(best.overlap) * (1 + _TIE):
-                best = state
-        return best
+                break
+        if best is None:
+            return None
+        threshold = 0.0 if below is None else self._threshold(below, best)
+        return HeldState(threshold, best[self._source], self._family(best).runaway)
 
     def critical_tau(self, strength: float, held_at: float | None) -> float:
         """The largest τ at which the source is held; 0 if there is none."""
         if self._never_lost:
             return np.inf
-        margin = cache(lambda x: self._margin(self._scale * 2**x, strength))
         known = None if held_at is None else np.log2(held_at / self._scale)
-        octaves = _with(_TAU_OCTAVES, known)
-        while margin(octaves[0]) > 0 and octaves[0] < 40:  # a very sparse source outlasts these
-            octaves = np.append(octaves[0] + 1, octaves)
-        tau = float(self._scale * 2 ** _last_positive(margin, octaves, known))
+        octave = self._last_held(lambda x: (self._scale * 2**x, strength), _TAU_OCTAVES, known, 40)
+        tau = float(self._scale * 2**octave)
         return self.critical_tau(strength, held_at) if self._resolve_prior(tau, strength) else tau
 
     def critical_strength(self, tau: float, held_at: float | None) -> float:
         """The largest λ at which the source is held; NaN if there is none."""
-        margin = cache(lambda x: self._margin(tau, 2**x))
         known = None if held_at is None else np.log2(max(held_at, _FAINTEST))
-        strength = float(2 ** _last_positive(margin, _with(_STRENGTH_OCTAVES, known), known))
+        strength = float(2 ** self._last_held(lambda x: (tau, 2**x), _STRENGTH_OCTAVES, known))
         if self._resolve_prior(tau, strength):
             return self.critical_strength(tau, held_at)
         return strength or np.nan
+
+    def _last_held(
+        self, values: _Values, octaves: Floats, known: float | None, highest: float = -np.inf
+    ) -> float:
+        """The largest octave that holds: ∞ if the first of the falling `octaves` does, −∞ if none.
+
+        Before ∞ is given they are extended up to `highest`, as a very sparse source needs.
+        Stability costs most and seldom decides, so a first search tests it only at its end.
+        """
+        octaves = octaves if known is None else np.union1d(octaves, [known])[::-1]
+        for only_stable in (False, True):
+            margin = cache(partial(self._margin, values, only_stable))
+            while margin(octaves[0]).height > 0 and octaves[0] < highest:
+                octaves = np.append(octaves[0] + 1, octaves)
+            low, high = _last_positive(margin, octaves, known)
+            last = low if low == high else self._end(values, margin, low, high)
+            if only_stable or last == -np.inf:
+                break
+            inside = octaves[0] if last == np.inf else last - _BESIDE
+            state = margin(inside).state
+            self._family.tau, self._family.strength = values(inside)
+            if state is not None and is_stable(self._family, state):
+                break
+        return last
+
+    def _end(
+        self, values: _Values, margin: Callable[[float], _Margin], low: float, high: float
+    ) -> float:
+        """The octave at which the margin changes sign. Mostly that is a fold, which is quick."""
+        summit = margin(low).summit
+        fold = self._fold(values, *summit, low, high) if summit else None
+        if fold is not None and margin(fold - _BESIDE).height > 0 >= margin(fold + _BESIDE).height:
+            return fold
+        return float(brentq(lambda x: margin(x).height, low, high, xtol=1e-10))
+
+    def _fold(
+        self, values: _Values, branch: Branch, size: float, low: float, high: float
+    ) -> float | None:
+        """The octave between `low` and `high` at which e = ∂e/∂q = 0, sought from this summit."""
+
+        def excess(x: float, y: float) -> float:
+            if not (low - 1 < x < high + 1 and 0.01 < y < 8):
+                raise FloatingPointError
+            self._family.tau, self._family.strength = values(x)
+            return branch.excess(math.tanh(y))  # which keeps q below 1
+
+        def conditions(point: Floats) -> tuple[float, float]:
+            x, y = point.tolist()
+            return excess(x, y), (excess(x, y + 1e-4) - excess(x, y - 1e-4)) / 2e-4
+
+        with suppress(FloatingPointError):
+            y = math.atanh(min(size, 0.999))
+            if excess(low, y) > 0 > excess(high, y):
+                start = [brentq(excess, low, high, (y,), xtol=1e-2), y]
+                found = root(conditions, start, options=_FOLD_SEARCH)
+                if (abs(found.fun) < [1e-11, 1e-6]).all() and low < found.x[0] < high:
+                    return float(found.x[0])
+        return None
 
     def _resolve_prior(self, tau: float, strength: float) -> bool:
         """Whether the integral over the prior was too rough for these values."""
@@ -85,26 +164,33 @@ class Holding:
         overlaps = (branch.side * size * axis for branch in self._branches for size in SIZES[6:-1])
         return 0 < tau * strength < np.inf and self._family.resolve_prior(overlaps, _PRIOR_TOL)
 
-    def _state_on(self, branch: Branch) -> HeldState | None:
+    def _state_on(self, branch: Branch) -> tuple[Floats, Floats | None] | None:
+        """The last fixed point that holds the source, and the crossing below it."""
         crossings = branch.crossings()
         while crossings:
             Q = polished(self._family, crossings.pop())
             if Q is not None and self._lead(branch, Q) > 0 and is_stable(self._family, Q):
-                threshold = self._threshold(crossings[-1], Q) if crossings else 0.0
-                return HeldState(threshold, Q[self._source], self._family(Q).runaway)
+                return Q, crossings[-1] if crossings else None
         return None
 
     def _threshold(self, crossing: Floats, held: Floats) -> float:
+        """The overlap of the unstable state below `held`, or else the edge of its basin."""
         Q = polished(self._family, crossing)
-        if Q is not None and 0 < Q[self._source] / held[self._source] < 1 - _TIE:
+        if Q is not None and abs(Q - crossing).max() < SAME:
+            return float(Q[self._source])
+        # The branch jumps here, since another source takes over.
+        if not (edge := basin_edge(self._family, held, self._source)):
+            return 0.0
+        Q = polished(self._family, edge * np.eye(len(held))[self._source])
+        if Q is not None and abs(Q[self._source] / edge - 1) < _ON_THE_EDGE:
             return float(Q[self._source])
         warnings.warn(
             f"Other sources take over before the overlap with source {self._source + 1} falls to "
             "an unstable state of its own, so its threshold_overlap is rough. See steady_states.",
             AccuracyWarning,
-            stacklevel=6,
+            stacklevel=users_level(),
         )
-        return float(crossing[self._source])
+        return edge
 
     def _lead(self, branch: Branch, Q: Floats) -> float:
         """Positive if the source's overlap is the largest."""
@@ -113,35 +199,29 @@ class Holding:
         tie = _TIE if self._never_lost or not self._is_pushed else -_TIE
         return float(own / max(rival, 1e-300) - 1 + tie)
 
-    def _margin(self, tau: float, strength: float) -> float:
-        """Positive while the source is held. It passes through 0 at a fold."""
-        self._family.tau, self._family.strength = tau, strength
+    def _margin(self, values: _Values, only_stable: bool, octave: float) -> _Margin:
+        poll()
+        self._family.tau, self._family.strength = values(octave)
         margin = -1.0
         for branch in self._branches:
             excess = cache(branch.excess)  # at a fold, a second look may round to the other sign
             sizes = branch.sizes if self._is_pushed else SIZES[2:]
-            values = np.array([excess(size) for size in sizes])
+            heights = np.array([excess(size) for size in sizes.tolist()])
             # A summit with a tenth of the overlap that it needs is not worth climbing.
-            summits = peaks(excess, sizes, np.maximum(values, -0.9))
-            for size, height in [*summits[::-1], (sizes[0], values[0])]:
+            summits = peaks(excess, sizes, np.maximum(heights, -0.9), target=0)
+            for size, height in [*summits[::-1], (sizes[0], heights[0])]:
                 if height > 0:
-                    beyond = sizes[(sizes > size) & (values <= 0)].min(initial=1)
+                    beyond = sizes[(sizes > size) & (heights <= 0)].min(initial=1)
                     crossing = size + 1e-3 * (beyond - size)  # stability has no sign on a fold
                     if excess(crossing) > 0:
                         crossing = brentq(excess, crossing, beyond, xtol=1e-13)
-                    height = min(height, self._standing(branch, crossing))
-                if height > 0:
-                    return float(height)
-                margin = max(margin, float(height))
-        return margin
-
-    def _standing(self, branch: Branch, size: float) -> float:
-        """Positive if there is a fixed point at about this size, and it holds the source."""
-        Q, G = branch.point(size)
-        if abs(G - Q).max() > 1e-4:
-            return -1.0
-        lead = self._lead(branch, G)
-        return lead if lead <= 0 or is_stable(self._family, Q) else -1.0
+                    Q, G = branch.point(crossing)
+                    height = min(height, self._lead(branch, G) if abs(G - Q).max() <= 1e-4 else -1)
+                    if height > 0 and (not only_stable or is_stable(self._family, Q)):
+                        return _Margin(float(height), (branch, size), Q)
+                if height <= 0:
+                    margin = max(margin, float(height))
+        return _Margin(margin)
 
 
 def _leads_at_large_tau(family: GibbsFamily, source: int) -> bool:
@@ -152,15 +232,17 @@ def _leads_at_large_tau(family: GibbsFamily, source: int) -> bool:
     return bool(tied[source] and pull[source] >= pull[tied].max() - 1e-6 * abs(pull).max())
 
 
-def _with(falling: Floats, known: float | None) -> Floats:
-    return falling if known is None else np.union1d(falling, [known])[::-1]
+def _last_positive(
+    margin: Callable[[float], _Margin], falling: Floats, known: float | None
+) -> tuple[float, float]:
+    """A bracket of the largest x whose margin is not negative. It is not below `known`.
 
-
-def _last_positive(f: Callable[[float], float], falling: Floats, known: float | None) -> float:
-    """The largest x with f(x) ≥ 0: infinite if that is the first of `falling`, −∞ if none is.
-
-    It is not below `known`, where the source was seen to be held.
+    Both ends are infinite if that is the first of `falling`, and −∞ if there is none.
     """
+
+    def f(x: float) -> float:
+        return margin(x).height
+
     values, low = [], -np.inf
     for x in falling:
         values.append(f(x))
@@ -168,13 +250,14 @@ def _last_positive(f: Callable[[float], float], falling: Floats, known: float | 
             low = x
             break
     if low == falling[0] and values[0] > 0:
-        return np.inf
+        return np.inf, np.inf
     grid, heights = falling[len(values) - 1 :: -1], np.array(values[::-1])
     for i in range(1, len(grid)):
         # A branch may come back between two octaves. That shows as a steep summit just below 0.
         near = slice(i - 1, i + 2)
         if heights[i] == heights[near].max() > -np.ptp(heights[near]):
-            low = max([low, *(x for x, top in peaks(f, grid[near], heights[near]) if top > 0)])
+            summits = peaks(f, grid[near], heights[near], accuracy=1e-3)
+            low = max([low, *(x for x, top in summits if top > 0)])
     if low == -np.inf or f(low) <= 0:
-        return float(low)
-    return float(brentq(f, low, grid[grid > low][0], xtol=1e-10))
+        return low, low
+    return low, grid[grid > low][0]

@@ -7,37 +7,32 @@ second case the source is held all the same.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.integrate import solve_ivp
 from scipy.optimize import bisect
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.interrupts import poll
 from meanfield_pde.equilibrium.folds import HeldState
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.newton import polished
+from meanfield_pde.equilibrium.relaxation import relaxed
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.equilibrium.stability import is_stable
 
 _START, _NUDGE = 0.9, 0.02  # the overlap with the source, and the length of the others
-_RELAXATION, _LOST = 1e5, 1e-4
+_LOST = 1e-4
 _DOUBLINGS, _ACCURACY = 20, 1e-4
 
 
 def mixed_state(family: GibbsFamily, source: int, side: int) -> HeldState | None:
     """The one that dQ/ds = G(Q) − Q leads to from beside the axis, if the source leads in it."""
 
-    def lead(_: float, Q: Floats) -> float:
+    def lead(Q: Floats) -> float:
         return float(side * Q[source] - max(abs(np.delete(Q, source)).max(), _LOST))
 
-    poll()
-    lead.terminal = True  # type: ignore[attr-defined]
     start = np.full(p := family.problem.p, side * _NUDGE / p**0.5)
     start[source] = side * _START
-    run = solve_ivp(
-        lambda _, Q: family(Q).overlap - Q, (0, _RELAXATION), start, "LSODA", events=lead, atol=1e-8
-    )
-    Q = None if run.status else polished(family, run.y[:, -1])
-    if Q is None or lead(0, Q) <= 0 or (abs(Q) > _LOST).sum() < 2 or not is_stable(family, Q):
+    end = relaxed(family, start, lead)
+    Q = None if end is None else polished(family, end)
+    if Q is None or lead(Q) <= 0 or (abs(Q) > _LOST).sum() < 2 or not is_stable(family, Q):
         return None
     on_axis = Branch(family, source, side).crossings()
     threshold = on_axis[-2][source] if len(on_axis) > 1 else 0.0

@@ -9,6 +9,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 
 RESIDUAL = 1e-9  # of a fixed point; a smaller overlap cannot be told from 0
+SAME = 1e-6  # two fixed points that lie closer are one
 
 
 def polished(family: GibbsFamily, seed: Floats) -> Floats | None:

@@ -1,24 +1,29 @@
 """The penalty Φ = ∫φ as a piecewise polynomial, which compiled code can evaluate."""
 
 import warnings
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legint, legval
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.features import narrow_features
-from meanfield_pde._support.panels import NODES, TO_LEGENDRE, resolve
+from meanfield_pde._support.panels import TO_LEGENDRE, resolve
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.model.regularizers import Regularizer
 
 # No coordinate exceeds √n, so this is room for n = 10⁹.
 _OCTAVES: Floats = np.exp2(np.arange(16))
 _STEEPEST = 1e12
+_ROUNDING = 1e-14  # of a coefficient, beside the largest on its piece
 
 
 class Potential(NamedTuple):
     cuts: Floats  # (piece + 1,): increasing, with every kink and 0 among them
+    at_cuts: Floats  # Φ there
     powers: Floats  # (piece, degree + 1): Φ in powers of a variable that spans −1 to 1 on the piece
     far_curvature: float  # the lesser of Φ″ at the two ends, which bounds a Gibbs density's x² term
 
@@ -32,8 +37,13 @@ class Potential(NamedTuple):
 def potential(regularizer: Regularizer | None) -> Potential:
     """Φ at unit strength, with Φ(0) = 0."""
     if regularizer is None:
-        return Potential(_OCTAVES[-1] * np.array([-1.0, 1.0]), np.zeros((1, 1)), 0.0)
+        return Potential(_OCTAVES[-1] * np.array([-1.0, 1.0]), np.zeros(2), np.zeros((1, 1)), 0.0)
+    if regularizer.function is not None:  # it may change between calls, so it is not remembered
+        return _integrated(regularizer)
+    return _remembered(replace(regularizer, strength=1.0))
 
+
+def _integrated(regularizer: Regularizer) -> Potential:
     def phi(x: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.asarray(regularizer.at_unit_strength(x), float)
@@ -49,19 +59,26 @@ def potential(regularizer: Regularizer | None) -> Potential:
         raise InputError("regularizer.function is not finite everywhere: give one that is.")
     if panels.error > 1e-8:
         message = f"The integral of φ may be wrong by {panels.error:.0e}: φ is too rough."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
 
     order = np.argsort(panels.centres)
     centres, radii = panels.centres[order], panels.radii[order]
-    integral = legint(TO_LEGENDRE @ panels.values[order].T, lbnd=-1) * radii
+    series = TO_LEGENDRE @ panels.values[order].T
+    # Most penalties have a low degree, and the kernels spend their time on evaluating them.
+    matters = (abs(series) > _ROUNDING * abs(series).max(axis=0)).any(axis=1)
+    integral = legint(series[: 1 + np.flatnonzero(matters).max(initial=0)], lbnd=-1) * radii
     rise, left = integral.sum(axis=0), centres < 0
     # Summing outward from 0 keeps the large values far away from rounding the small ones.
     integral[0, left] -= np.cumsum(rise[left][::-1])[::-1]
     integral[0, ~left] += np.append(0, np.cumsum(rise[~left])[:-1])
-    powers = np.linalg.solve(np.vander(NODES, increasing=True), legval(NODES, integral).T).T
+    z = np.cos(np.linspace(0, np.pi, len(integral)))
+    powers = np.linalg.solve(np.vander(z, increasing=True), legval(z, integral).T).T
 
     ends = octaves[-1] * np.array([-1.0, 1.0])
     far_curvature = float(((phi(ends) - phi(ends / 2)) / (ends / 2)).min())
-    return Potential(
-        np.append(centres - radii, ends[1]), np.ascontiguousarray(powers, float), far_curvature
-    )
+    cuts = np.append(centres - radii, ends[1])
+    at_cuts = np.append(legval(-1, integral), legval(1, integral[:, -1]))
+    return Potential(cuts, at_cuts, np.ascontiguousarray(powers, float), far_curvature)
+
+
+_remembered = lru_cache(maxsize=32)(_integrated)

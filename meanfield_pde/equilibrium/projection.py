@@ -89,8 +89,11 @@ def _gauss_points(
 ) -> tuple[Floats, Floats]:
     """The weighted sums of `table` (point, column) and the weights, at three points for each cut.
 
-    Each point lies in its `cell`. A share of one or two distinct fields has as many points, and
-    with `only_mean` each has one.
+    A share of one or two distinct fields has as many points.
+
+    fields, weights : (point,), the law of h
+    cuts, cell : the peaks of the hat functions, and for each point the index of the cut below it
+    only_mean : whether each share has only one point, its mean
     """
     shares, moments = np.empty((len(fields), 2)), np.zeros((len(cuts), 6))
     for i in range(len(fields)):

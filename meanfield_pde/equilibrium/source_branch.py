@@ -1,4 +1,8 @@
-"""The curve on which all overlaps but one source's are at rest, and the fixed points on it."""
+"""The curve on which all overlaps but one source's are at rest, and the fixed points on it.
+
+With q = Q_s for the source s, it solves G_l(Q) = Q_l for all l ≠ s. The fixed points are then the
+roots of the excess G_s(Q)/q − 1.
+"""
 
 from contextlib import suppress
 
@@ -11,7 +15,8 @@ from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.lone_source import SIZES
 from meanfield_pde.equilibrium.newton import RESIDUAL
 
-_ROUNDS = 30
+_ROUNDS = 40
+_LONGEST_STEP = 0.1  # beyond that of plain iteration, so as not to leap over a rest
 
 
 class Branch:
@@ -27,7 +32,7 @@ class Branch:
 
     def excess(self, size: float) -> float:
         """Positive where the density has more overlap with the source than `size`."""
-        return float(self.side * self.point(size)[1][self.source] / size - 1)
+        return float(self.side * self.point(size)[1].item(self.source) / size - 1)
 
     def crossings(self) -> list[Floats]:
         """Where the excess changes sign, by increasing size: fixed points, unless others move."""
@@ -35,22 +40,30 @@ class Branch:
         return [self.point(size)[0] for size in sizes]
 
     def point(self, size: float) -> tuple[Floats, Floats]:
-        """Q, and its density's overlap. The other entries grow from 0 to rest, if they can."""
-        Q, last = np.zeros(len(self._others)), np.inf
-        Q[self.source] = self.side * size
+        """Q, and its density's overlap G. The other entries follow G − Q from 0 until they rest.
+
+        Each step is stretched by the secant rule of Barzilai and Borwein. Where that rest vanishes
+        another source takes over, and the branch jumps.
+        """
+        Q = np.zeros(len(self._others))
+        Q[self.source], last, stretch = self.side * size, None, 1.0
         for _ in range(_ROUNDS):
             G = self._family(Q).overlap
-            step = abs(G - Q)[self._others].max(initial=0)
+            gaps = abs(drift := G - Q).tolist()
+            own, gap = gaps.pop(self.source), max(gaps, default=0)
             # Far from a fixed point, little more than the sign of the excess matters.
-            if step < 1e-12 + 1e-3 * abs(G - Q)[self.source]:
+            if gap < 1e-12 + 1e-3 * own:
                 return Q, G
-            if step > last / 3:
-                break
-            Q, last = np.where(self._others, G, Q), step
+            drift[self.source] = 0
+            if last is not None:
+                fall = 1 - float(drift @ last / (last @ last))
+                stretch = stretch / fall if fall > 0 else 2 * stretch
+                stretch = min(stretch, max(1.0, _LONGEST_STEP / gap))
+            Q, last = Q + stretch * drift, drift
         return self._solved(Q)
 
     def _solved(self, start: Floats) -> tuple[Floats, Floats]:
-        """`point`, where plain iteration is slow or overshoots."""
+        """`point`, where the steps are slow to end."""
         Q = start.copy()
 
         def residual(others: Floats) -> Floats:

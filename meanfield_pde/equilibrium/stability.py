@@ -13,11 +13,13 @@ from scipy.linalg import null_space, orth
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
+from meanfield_pde.equilibrium.gibbs_kernels import NO_FIELD
 from meanfield_pde.equilibrium.newton import jacobian
 
 _DEGREE = 8
 _SLOW_MODES = 20
 _SHIFTS = 8
+_NO_GAIN = 1e-8  # of a mode's feedback on itself and the others, beside its own decay
 _RATE_RANGE = np.array([1e-7, 1e5])
 
 
@@ -31,37 +33,69 @@ def is_stable(family: GibbsFamily, Q: Floats) -> bool:
 
 def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
     """The largest real part in the spectrum, over perturbations that keep mass and norm."""
-    penalty, (atoms, weights, scatter) = (
-        family.problem.regularizer,
-        family.atoms(state.b, scatter=True),
-    )
-    rates, loads = [], []
-    for atom, rule in enumerate(family.rules(state._replace(atoms=atoms))):
-        rate, load = _modes(rule, penalty.at_unit_strength(rule[0]) if penalty else None)
-        load *= np.sqrt(weights[atom])
-        rates.append(rate)
-        loads.append(np.column_stack([np.outer(load[:, 0], atoms[atom]), load[:, 1:]]))
-        # Rows that share a field, and so a density, still answer to a turn of b each in its way.
-        variances, directions = ((), ()) if scatter is None else np.linalg.eigh(scatter[atom])
-        for variance, direction in zip(variances, np.transpose(directions), strict=True):
-            if variance > 1e-9:
-                rates.append(rate)
-                overlap = np.outer(load[:, 0], np.sqrt(variance) * direction)
-                loads.append(np.pad(overlap, ((0, 0), (0, 2))))
+    rates, load = _all_modes(family, state)
     # Separate peaks trade mass exponentially slowly. Only that rate's sign can survive rounding.
-    bounded = np.concatenate(rates).clip(*_RATE_RANGE * (1 + abs(state.a)))
-    stiffness, load = _reduced(bounded, np.vstack(loads))
-    overlap, square, potential = load[:, :-2], load[:, -2], load[:, -1]
+    rates = rates.clip(*_RATE_RANGE * (1 + abs(state.a)))
+    slopes = _field_slopes(family, Q)
+    # A mode that V does not drive just decays, as do most of those off the source's support.
+    drive = load[:, :-2] @ slopes[:-1] - np.outer(load[:, -1], slopes[-1])
+    gain = abs(drive).max(axis=1) * np.linalg.norm(load[:, :-2])
+    is_driven = (gain > _NO_GAIN) | (load[:, -2] != 0)
+    largest = _largest_eigenvalue(*_reduced(rates[is_driven], load[is_driven]), slopes)
+    D = family.tau**2 * family.score_moments(Q[None])[1][0, 0] / 2
+    return float(D * (-rates[~is_driven]).max(initial=largest))
 
-    slope_b, slope_t = _field_slopes(family, Q)
-    feedback = (overlap @ slope_b - np.outer(potential, slope_t)) @ overlap.T
+
+def _largest_eigenvalue(stiffness: Floats, load: Floats, slopes: Floats) -> float:
+    """Its real part, in units of D."""
+    overlap, square, potential = load[:, :-2], load[:, -2], load[:, -1]
+    feedback = (overlap @ slopes[:-1] - np.outer(potential, slopes[-1])) @ overlap.T
     # Eliminating δa takes out of the stiffness the part that would change the norm.
     push = stiffness @ square
     stiffness = stiffness - np.outer(push, push) / (square @ push)
     allowed = null_space(square[None])
     operator = allowed.T @ stiffness @ (feedback - np.eye(len(load))) @ allowed
-    D = family.tau**2 * family.score_moments(Q[None])[1][0, 0] / 2
-    return float(D * np.linalg.eigvals(operator).real.max())
+    return float(np.linalg.eigvals(operator).real.max())
+
+
+def _all_modes(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats]:
+    """The relaxation rates (mode,), and x u, x² and Φ in the orthonormal modes (mode, p + 2)."""
+    atoms, weights, scatter = family.atoms(state.b, scatter=True)
+    penalty, fields = family.problem.regularizer, atoms @ state.b
+    fields[abs(fields) <= NO_FIELD] = 0
+    # Atoms of one field share a density. Under an odd φ, (−x, −u) stands for (x, u).
+    if family.is_odd:
+        atoms, fields = np.where(fields[:, None] < 0, -atoms, atoms), abs(fields)
+    sizes = (fields / (abs(fields).max() or 1)).round(13)
+    _, firsts, groups = np.unique(sizes, return_index=True, return_inverse=True)
+    rates, loads = [], []
+    for group, rule in enumerate(family.rules(state, fields[firsts])):
+        rate, load = _modes(rule, penalty.at_unit_strength(rule[0]) if penalty else None)
+        own = groups == group
+        copies = _factor(atoms[own], weights[own], None if scatter is None else scatter[own])
+        rates += [rate] * len(copies)
+        loads += list(copies[:, None] * load.repeat([len(state.b), 1, 1], axis=1))
+    return np.concatenate(rates), np.vstack(loads)
+
+
+def _factor(atoms: Floats, weights: Floats, scatter: Floats | None) -> Floats:
+    """F (copy, p + 2) with FᵀF = E[w wᵀ] for w = (u, 1, 1), over `atoms` that share a density.
+
+    Each row takes a copy of that density's modes. In the first all atoms move alike. In the
+    others each answers to a turn of b in its own way, or to nothing at all.
+    """
+    mass, p = weights.sum(), atoms.shape[1]
+    mean = weights @ atoms / mass
+    covariance = (atoms - mean).T * weights @ (atoms - mean)
+    if scatter is not None:
+        covariance += (weights @ scatter.reshape(-1, p * p)).reshape(p, p)
+    variances, directions = np.linalg.eigh(covariance)
+    rank = np.count_nonzero(is_spread := variances > 1e-9 * mass)
+    factor = np.zeros((1 + rank + (len(atoms) > 1 + rank), p + 2))
+    factor[0] = np.sqrt(mass)
+    factor[0, :p] *= mean
+    factor[1 : 1 + rank, :p] = (np.sqrt(variances[is_spread]) * directions[:, is_spread]).T
+    return factor
 
 
 def _modes(rule: Floats, phi: Floats | None) -> tuple[Floats, Floats]:
@@ -79,8 +113,11 @@ def _modes(rule: Floats, phi: Floats | None) -> tuple[Floats, Floats]:
         slopes = np.hstack([slopes, bent])
 
     root = np.sqrt(probability)[:, None]
-    values = root * (values - probability @ values)
-    scale = 1 / np.maximum(np.linalg.norm(values, axis=0), 1e-100)
+    means = probability @ values
+    values = root * (values - means)
+    sizes = np.linalg.norm(values, axis=0)
+    # Where Φ is flat, all that is left of it is rounding.
+    scale = (sizes > 1e-12 * abs(means)) / np.maximum(sizes, 1e-100)
     basis, strength, mix = np.linalg.svd(values * scale, full_matrices=False)
     independent = strength > 1e-7
     slopes = root * slopes * scale @ (mix[independent].T / strength[independent])
@@ -103,13 +140,13 @@ def _reduced(rates: Floats, load: Floats) -> tuple[Floats, Floats]:
     return basis.T * rates @ basis, basis.T @ load
 
 
-def _field_slopes(family: GibbsFamily, Q: Floats) -> tuple[Floats, Floats]:
-    """∂b/∂Q (p, p) and ∂t/∂Q (p,), by central differences that stay in the ball."""
-    step = min(1e-5, max(1 - float(np.linalg.norm(Q)), 1e-9) / 2)
-    slopes = np.column_stack(
-        [
-            np.append(*family.fields(Q + shift)) - np.append(*family.fields(Q - shift))
-            for shift in step * np.eye(len(Q))
-        ]
-    ) / (2 * step)
-    return slopes[:-1], slopes[-1]
+def _field_slopes(family: GibbsFamily, Q: Floats) -> Floats:
+    """∂b/∂Q above ∂t/∂Q, (p + 1, p), by central differences that stay in the ball."""
+    step, slopes = (
+        min(1e-5, max(1 - float(np.linalg.norm(Q)), 1e-9) / 2),
+        np.empty((len(Q) + 1, len(Q))),
+    )
+    for source, shift in enumerate(step * np.eye(len(Q))):
+        (b_above, t_above), (b_below, t_below) = family.fields(Q + shift), family.fields(Q - shift)
+        slopes[:-1, source], slopes[-1, source] = b_above - b_below, t_above - t_below
+    return slopes / (2 * step)

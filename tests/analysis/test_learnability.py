@@ -211,3 +211,34 @@ def test_a_last_fixed_point_that_is_unstable_holds_nothing(make_problem, monkeyp
     result = mf.learnability(make_problem([0], [[0.5]], 0.03, regularizer=l1(0.01))).squeeze()
     assert not result.learnable
     assert result.critical_tau == pytest.approx(0.02)
+
+
+def test_a_threshold_between_two_pushed_sources_is_where_the_density_changes_basin(make_problem):
+    """Every start gains overlap with both, so no unstable state lies beside either axis."""
+    keys = {
+        "prior": {"sparsity": [0.3, 0.5]},
+        "regularizer": {"kind": "nonnegative", "strength": 0.3},
+    }
+    problem = make_problem([0, 1], [[0.5, 0]], **keys)
+    with pytest.warns(mf.AccuracyWarning, match="take over"):
+        weaker, stronger = mf.learnability(problem).threshold_overlap.values
+
+    def winner(start):
+        run = mf.solve(problem.replace({"initial.overlap": [start]}), [800], tol=0.03, workers=1)
+        return run.Q[-1].argmax("source").item()
+
+    assert [winner([weaker + shift, 0]) for shift in (-0.05, 0.05)] == [1, 0]
+    assert stronger == 0
+    assert winner([0, 0]) == 1
+
+
+def test_a_source_on_its_own_support_has_the_folds_that_it_has_alone(make_problem):
+    betas, sparsity = [0.6, 0.8, 1], [0.05, 0.2, 0.4]
+    keys = {"regularizer": l1(0.1)}
+    together = mf.learnability(
+        make_problem(betas, [[0.5, 0, 0]], prior={"sparsity": sparsity}, **keys)
+    )
+    for source, (beta, rho) in enumerate(zip(betas, sparsity, strict=True)):
+        alone = mf.learnability(make_problem([beta], [[0.5]], prior={"sparsity": [rho]}, **keys))
+        for name in "critical_tau", "critical_strength", "threshold_overlap", "stable_overlap":
+            assert together[name][source] == pytest.approx(alone[name].item(), rel=1e-9)

@@ -212,3 +212,20 @@ def test_results_survive_plain_netcdf(make_problem, tmp_path, call, keywords):
     result = getattr(mf, call)(make_problem([1, 0], [[0.6, 0.1]]), **keywords)
     result.to_netcdf(tmp_path / "result.nc", engine="h5netcdf")
     xr.testing.assert_identical(mf.load(tmp_path / "result.nc"), result)
+
+
+@pytest.mark.filterwarnings(RUNAWAY)
+def test_a_peak_where_the_penalty_is_flat_relaxes_as_a_gaussian(make_problem):
+    """Φ is constant there up to rounding, which must not pass for a slow mode.
+
+    The means of two equal atoms come together at the rate A, without any feedback.
+    """
+    keys = {
+        "prior": {"atoms": [[5**0.5], [5**0.5], [0]], "weights": [0.1, 0.1, 0.8]},
+        "regularizer": {"kind": "mcp", "strength": 0.7, "scale": 0.25},
+    }
+    for tau in np.linspace(0.004, 0.006, 8):
+        problem = make_problem([0], [[0.5]], tau, **keys)
+        held = mf.steady_states(problem).isel(branch=0)
+        A = coefficients(OnlineICA(problem), problem, held.Q.values, held.R.values)[0].item()
+        assert held.growth_rate == pytest.approx(A, rel=1e-6)
