@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from meanfield_pde.analysis.steady_states import steady_states
     from meanfield_pde.density.solve import solve
     from meanfield_pde.finite_n.ensemble import ensemble
+    from meanfield_pde.finite_n.spread.fluctuations import fluctuations
     from meanfield_pde.model.problem import Problem
     from meanfield_pde.overlap.solve import solve_overlap
     from meanfield_pde.own_runs.from_estimates import from_estimates
@@ -38,6 +39,7 @@ _HOMES = {
     "compare": "analysis.compare",
     "competition": "analysis.competition",
     "ensemble": "finite_n.ensemble",
+    "fluctuations": "finite_n.spread.fluctuations",
     "from_estimates": "own_runs.from_estimates",
     "join": "storage.join",
     "learnability": "analysis.learnability",
@@ -66,6 +68,7 @@ __all__ = [
     "compare",
     "competition",
     "ensemble",
+    "fluctuations",
     "from_estimates",
     "join",
     "learnability",

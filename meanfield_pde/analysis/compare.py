@@ -10,6 +10,8 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
 from meanfield_pde.analysis.compare_alignment import aligned
 from meanfield_pde.analysis.compare_density import Distances
+from meanfield_pde.analysis.compare_sample import granted_in_Q
+from meanfield_pde.analysis.compare_spread import Spread, predicted_spread
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
 from meanfield_pde.storage.record import json_table
@@ -19,7 +21,9 @@ FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again f
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
 _LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
-_LAX_Q_LIMIT = 40.0  # in standard errors, as a few runs give over very many entries
+_LAX_Q_LIMIT = 20.0  # in standard errors, as a few runs give without a predicted spread
+_LAX_Q_GAP = 0.5
+_SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemble"}
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
 
 
@@ -29,12 +33,12 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     Parameters
     ----------
     pde : Dataset
-        From `solve` or `solve_overlap`.
+        From `solve`, `solve_overlap` or `fluctuations`.
     sgd : Dataset
-        From `simulate`. The times of one result must all be among those of the other. If both
-        hold marginals, their bins must be the same; if not, Q alone is judged. The joint density is
-        judged too if both hold one. If their priors have different classes of rows, the pooled
-        densities are judged.
+        From `simulate`, `from_estimates` or `ensemble`. The times of one result must all be among
+        those of the other. If both hold marginals, their bins must be the same; if not, Q alone is
+        judged. The joint density is judged too if both hold one. If their priors have different
+        classes of rows, the pooled densities are judged.
 
     Returns
     -------
@@ -43,7 +47,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         the `sampling_distance` that counting alone would give, the `expected_distance` with the
         spread over runs, and the `distance_limit`; `Q_distance`, the largest gap in Q in
         standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
-        estimate), and `Q_difference` and `Q_standard_error` (time, estimate, source).
+        estimate), and `Q_difference`, `Q_standard_error` and `Q_std` (time, estimate, source).
+        `Q_std` is the spread of one run by which Q is judged: the predicted one, pooled with the
+        runs' own. `Q_standard_error` is from the runs alone, unless there is only one.
         Without joint densities, `distance` and its companions are those of the marginal that is
         largest against its limit. The attribute `verdict` says it in words.
     """
@@ -51,7 +57,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     runs, times = sgd.sizes["run"], pde["time"].to_numpy()
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
     _require_accuracy(pde, error)
-    variables = _overlaps(pde, sgd, error)
+    predicted = predicted_spread(pde, sgd)
+    variables = _overlaps(pde, sgd, error, predicted)
+    is_judged = np.isfinite(variables["Q_limit"][1])
     fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
     if "marginal" in pde:
         variables = _densities(pde, sgd, error) | variables
@@ -59,9 +67,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
         law = _law_name(pde, ~marginals.all(0))
         fails[law] = ~(joint & marginals.all(1))
-    elif runs == 1:
+    elif not is_judged.any():
         raise InputError(
-            "sgd has runs = 1, and Q alone can be judged only against the spread over runs: "
+            f"sgd has runs = 1, and its spread cannot be predicted, since {predicted.lacking}: "
             "simulate with runs = 8, or at least 2."
         )
     agrees = ~np.any(list(fails.values()), axis=0)
@@ -73,8 +81,12 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     if agrees.all():
         remarks = _blind_spots(pde, result) if "distance" in result else []
     else:
-        remarks = _differences(pde, sgd)
-    verdict = _verdict(times, fails, runs, float(result["Q_limit"][0]))
+        remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
+    remarks = _blind_spots_in_Q(result, runs, predicted.lacking) + remarks
+    who = _SUBJECTS[sgd.attrs["kind"]]
+    verdict = _verdict(
+        who, times, {key: at for key, at in fails.items() if key != "Q" or is_judged.any()}
+    )
     return result.assign_attrs(verdict=" ".join([verdict, *remarks]))
 
 
@@ -89,16 +101,16 @@ def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
     )
 
 
-def _student(runs: int, tests: int) -> float:
+def _student(freedom: float, tests: int) -> float:
     """The two-sided quantile that keeps `FALSE_ALARM` over so many tests."""
-    return -float(special.stdtrit(runs - 1, FALSE_ALARM / tests / 2)) if runs > 1 else math.nan
+    return -float(special.stdtrit(freedom, FALSE_ALARM / tests / 2)) if freedom else math.nan
 
 
 def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     """A joint density and its few marginals count as one law, and marginals alone as one each."""
     times, estimates, _ = pde["Q"].shape
-    laws = 1 if "density" in pde else estimates
-    distances = Distances(pde, sgd, _student(stored_settings(sgd)["runs"], times * laws), laws)
+    laws, freedom = 1 if "density" in pde else estimates, stored_settings(sgd)["runs"] - 1
+    distances = Distances(pde, sgd, _student(freedom, times * laws), laws)
     marginal = np.array(
         [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
     )
@@ -119,21 +131,25 @@ def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     }
 
 
-def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread) -> Variables:
+    """Student's test of each entry, with the predicted variance and the runs' own pooled."""
     Q, runs = sgd["Q"].to_numpy(), sgd.sizes["run"]
-    difference = Q.mean(0) - pde["Q"].to_numpy()
-    spread = Q.std(0, ddof=1) if runs > 1 else np.full(difference.shape, np.nan)
-    standard_error = spread / math.sqrt(runs)
+    difference, squares = Q.mean(0) - pde["Q"].to_numpy(), runs * Q.var(0)
+    freedom = predicted.freedom + runs - 1
+    pooled = predicted.freedom[:, None, None] * predicted.variance + squares
+    spread = np.sqrt(pooled / np.where(freedom, freedom, np.nan)[:, None, None])
     granted = error[:, None, None] + _BIAS * spread / math.sqrt(stored_settings(sgd)["n"])
-    gap = np.maximum(abs(difference) - granted, 0)
+    gap = np.maximum(abs(difference) - granted - granted_in_Q(sgd, spread), 0)
     with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
-        distance = np.divide(gap, standard_error, out=np.zeros_like(gap), where=gap != 0)
+        distance = np.divide(gap * math.sqrt(runs), spread, out=np.zeros_like(gap), where=gap != 0)
+    own = np.sqrt(squares / (runs - 1)) if runs > 1 else spread
     entries = ("time", "estimate", "source")
     return {
         "Q_distance": ("time", distance.max((1, 2))),
-        "Q_limit": ("time", np.full(len(gap), _student(runs, tests=gap.size))),
+        "Q_limit": ("time", np.array([_student(each, tests=gap.size) for each in freedom])),
         "Q_difference": (entries, difference),
-        "Q_standard_error": (entries, standard_error),
+        "Q_standard_error": (entries, own / math.sqrt(runs)),
+        "Q_std": (entries, spread),
     }
 
 
@@ -148,17 +164,28 @@ def _law_name(pde: xr.Dataset, named: np.ndarray) -> str:
     return f"the marginal{plural} of estimate{plural} {_listed(estimates)}"
 
 
-def _verdict(times: Floats, fails: dict[str, np.ndarray], runs: int, Q_limit: float) -> str:
-    faults = [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]
-    judged = " and ".join(fails) if runs > 1 else list(fails)[-1]
-    verdict = f"SGD agrees with the theory in {judged}."
-    if faults:
-        verdict = f"SGD disagrees with the theory in {', and in '.join(faults)}."
-    if runs == 1:
-        return f"{verdict} One run has no spread, so Q is not judged."
-    if (runs < 4 or Q_limit > _LAX_Q_LIMIT) and not faults:
-        return f"{verdict} With {runs} runs only a gross error in Q would show."
-    return verdict
+def _verdict(who: str, times: Floats, fails: dict[str, np.ndarray]) -> str:
+    if faults := [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]:
+        return f"{who} disagrees with the theory in {', and in '.join(faults)}."
+    return f"{who} agrees with the theory in {' and '.join(fails)}."
+
+
+def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
+    times, limit = result["time"].to_numpy(), result["Q_limit"].to_numpy()
+    if (at := np.isnan(limit)).any():
+        when = "" if at.all() else f" at t = {shown(times[at])}"
+        return [
+            f"Q is not judged{when}: one run has no spread, and none is predicted, as {lacking}."
+        ]
+    if not result["agrees"].all():
+        return []
+    if (limit > _LAX_Q_LIMIT).any():
+        return [f"With {runs} runs only a gross error in Q would show."]
+    if (at := limit * result["Q_std"].to_numpy().max((1, 2)) > _LAX_Q_GAP * math.sqrt(runs)).any():
+        return [
+            f"At t = {shown(times[at])} runs stray so far that only a gross error in Q would show."
+        ]
+    return []
 
 
 def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
@@ -167,6 +194,17 @@ def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
     keys = (ours.keys() | theirs.keys()) - {"output"}
     differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
     return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
+
+
+def _opposite_signs(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
+    """`from_estimates` repairs flipped signs only where the snapshots alone prove them."""
+    along, size = (sgd["Q"] * pde["Q"]).sum("source"), (pde["Q"] ** 2).sum("source")
+    if sgd.attrs["kind"] != "from_estimates" or not ((along < -size / 2) & (size > 0.04)).any():
+        return []
+    return [
+        "Some estimates have the opposite sign to the theory's: see that your QR keeps R's "
+        "diagonal positive, and that U's columns have the signs that the start was made with."
+    ]
 
 
 def _listed(words: list[str]) -> str:

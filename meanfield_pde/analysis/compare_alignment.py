@@ -13,7 +13,7 @@ _ERRORS = ("error", "density_error", "closure_error")
 
 def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
-    kinds = ("solve", "solve_overlap", "optimize", *RUN_KINDS)
+    kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
     pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")
     if pde.attrs["kind"] in RUN_KINDS:
         pde, sgd = sgd, pde
@@ -47,6 +47,8 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.D
     runs = ["run"] * (result.attrs["kind"] in RUN_KINDS)
     layout = {"Q": [*runs, "time", "estimate", "source"]}
     layout |= {key: ["time"] for key in _ERRORS if key in result}
+    if result.attrs["kind"] == "fluctuations":
+        layout["Q_std"], layout["is_linear"] = layout["Q"], ["time"]
     if joint:
         layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
     if binned:
@@ -76,7 +78,7 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.D
             )
         if "atom" in axes and "rows" in layout and "rows" in result:
             array = array.where(result["rows"] > 0, 0)  # a class without rows has no density
-        if not array.size or array.isnull().any():
+        if not array.size or (array.isnull().any() and key != "Q_std"):
             raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
         variables[key] = array.transpose(*axes).reset_coords(drop=True)
     if "reduction_error" in result:

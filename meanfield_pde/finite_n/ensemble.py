@@ -13,6 +13,7 @@ from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.errors import InputWarning
+from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.driver import drive, failing_with
@@ -127,6 +128,7 @@ def overlap_runs(
     tol: float = DEFAULT_TOL,
     workers: int | None = None,
     progress: bool = False,
+    inexact_start: bool = False,
 ) -> Floats:
     """Q (run, time, k, p) alone, for other calls, which have checked the arguments.
 
@@ -136,7 +138,8 @@ def overlap_runs(
     method = "full" if problem.regularizer else "reduced"
     settings = {"n": n, "runs": runs, "seed": seed, "method": method, "tol": tol}
     schedules = schedules_until(problem, times[-1])
-    experiment = Experiment("ensemble", problem, schedules, settings, None, worker_count(workers))
+    kind = InexactStart if inexact_start else Experiment
+    experiment = kind("ensemble", problem, schedules, settings, None, worker_count(workers))
     logged, entries = np.unique(nearest_steps(times, n), return_inverse=True)
     with interruptible("ensemble"):
         together = ControlledRuns(experiment, logged, [int(logged[-1])], progress, keep=False)

@@ -58,11 +58,11 @@ class OverlapTrajectory:
         """The largest real part in the Jacobian's spectrum."""
         y = self.Q.ravel()
         if len(y) <= _LARGEST_SPECTRUM:
-            return float(np.linalg.eigvals(_jacobian(self._velocity, self.time, y)).real.max())
+            return float(np.linalg.eigvals(jacobian(self._velocity, self.time, y)).real.max())
         slope = partial(_slope, self._velocity, self.time, y)
-        jacobian, guess = LinearOperator((len(y),) * 2, slope, dtype=float), np.cos(range(len(y)))
+        operator, guess = LinearOperator((len(y),) * 2, slope, dtype=float), np.cos(range(len(y)))
         try:
-            return float(eigs(jacobian, 1, which="LR", v0=guess, tol=0.05, maxiter=200)[0][0].real)
+            return float(eigs(operator, 1, which="LR", v0=guess, tol=0.05, maxiter=200)[0][0].real)
         except ArpackNoConvergence:
             return np.nan
 
@@ -82,7 +82,7 @@ class OverlapTrajectory:
             # Trial steps that are far too long overflow the polynomials, and are then rejected.
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 if stepper is None or not isinstance(stepper, method):
-                    options: dict[str, Any] = {"jac": partial(_jacobian, velocity)}
+                    options: dict[str, Any] = {"jac": partial(jacobian, velocity)}
                     options = self._accuracy | (options if method is Radau else {})
                     options["first_step"] = self._dt and min(self._dt, stop - self.time)
                     stepper = method(velocity, self.time, self.Q.flatten(), stop, **options)
@@ -95,7 +95,7 @@ class OverlapTrajectory:
             yield _segment(stepper.dense_output(), shape)
 
 
-def _jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
+def jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
     """SciPy's own differences shrink with y, and drown in rounding as an overlap decays to 0."""
     return np.transpose([_slope(velocity, time, y, direction) for direction in np.eye(len(y))])
 

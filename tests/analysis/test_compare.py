@@ -84,11 +84,42 @@ def test_false_alarms_are_rare_where_runs_stray(runs):
         assert abs(mean.distance - mean.expected_distance) < 0.3 * mean.distance
 
 
-def test_one_run_leaves_Q_unjudged(problem, pde):
+def test_one_run_is_judged_by_the_predicted_spread(problem, pde):
     result = mf.compare(pde, mf.simulate(problem, [100], bins=EDGES, n=400, runs=1))
-    assert result.agrees.all()
+    assert result.verdict == "SGD agrees with the theory in Q and the density."
+    assert result.Q_standard_error.equals(result.Q_std)
+    faster = mf.simulate(problem.replace(tau=0.014), [100], bins=EDGES, n=400, runs=1)
+    assert "disagrees with the theory in Q at t = [100.0]" in mf.compare(pde, faster).verdict
+
+
+def test_one_run_has_rare_false_alarms_and_two_runs_are_sharp(make_problem):
+    problem, times, runs = make_problem([1, 0], [[0.7, 0.2], [0, 0.7]], tau=0.03), [5, 20, 60], 100
+    ode, sgd = (
+        mf.solve_overlap(problem, times),
+        mf.simulate(problem, times, n=400, runs=runs, method="reduced"),
+    )
+    results = [mf.compare(ode, sgd.isel(run=run)) for run in range(runs)]
+    assert sum(not result.agrees.all() for result in results) <= stats.binom.isf(1e-3, runs, 0.01)
+    # The predicted spread has a standard error of 7%, as SGD's has, and errs on the wide side.
+    assert abs(np.log(results[0].Q_std / sgd.Q.std("run")) - 0.05).max() < 0.35
+    two = mf.compare(mf.solve_overlap(problem.replace(tau=0.022), times), sgd.isel(run=[0, 1]))
+    assert not two.agrees.all()
+    assert (two.Q_limit < 4).all()  # with their own spread alone it would be over 1,000
+
+
+def test_without_a_prediction_one_run_leaves_Q_unjudged(problem):
+    own = problem.replace(score=lambda v: -(v**3), regularizer=None)
+    sgd = mf.simulate(own, [20], bins=EDGES, n=400, runs=1)
+    result = mf.compare(mf.solve(own, [20], bins=EDGES, tol=1e-2), sgd)
     assert result.Q_distance.isnull().all()
-    assert "Q is not judged" in result.verdict
+    assert result.verdict.startswith("SGD agrees with the theory in the density. Q is not judged")
+    with pytest.raises(mf.InputError, match=r"runs = 1.*fluctuations"):
+        mf.compare(mf.solve_overlap(own, [20]), sgd)
+    predicted = mf.fluctuations(own, [20], n=400)
+    assert mf.compare(predicted, sgd).verdict == "SGD agrees with the theory in Q."
+    assert not mf.compare(mf.fluctuations(own.replace(tau=0.03), [20], n=400), sgd).agrees.any()
+    with pytest.raises(mf.InputError, match="the same n"):
+        mf.compare(predicted, mf.simulate(own, [20], n=50, runs=1))
 
 
 def test_Q_alone(problem):
@@ -99,8 +130,6 @@ def test_Q_alone(problem):
     assert "distance" not in result
     faster = mf.compare(mf.solve_overlap(plain.replace({"tau": 0.012}), times), sgd)
     assert faster.agrees.values.tolist() == [True, False, False]
-    with pytest.raises(mf.InputError, match="runs = 1"):
-        mf.compare(mf.solve_overlap(plain, times), sgd.isel(run=0))
 
 
 def test_order_and_selections(pde, sgd):

@@ -1,0 +1,101 @@
+"""How far one run strays from the limit in Q, if the theory is right.
+
+That is read off some runs by long steps of the theory's problem, at the simulation's own n where it
+is cheap. They show a skewed law too, as on the way out of a saddle, and runs that end elsewhere.
+"""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde.errors import InputError, MeanFieldError
+from meanfield_pde.finite_n.ensemble import overlap_runs
+from meanfield_pde.finite_n.spread.sampled import LARGEST_REFERENCE, STEP_TOL, least_dimension
+from meanfield_pde.model.problem import Problem, missing_functions
+from meanfield_pde.storage.layout import stored_problem, stored_settings
+from meanfield_pde.storage.stages import stages_of
+
+_ENOUGH_RUNS = 30  # their own spread is then nearly as sharp
+_RUNS, _SEED = 100, 2**70  # no simulation that is judged has their starts
+_LARGEST_N = 4000  # beyond it the spread is scaled by 1/√n
+_LARGEST_SCALED = 0.1  # a spread above this has saturated, and does not scale
+_FARTHEST = 3.0  # no run lies further out, in the spread that is used
+_EXACT_START = 1e-5
+
+
+class Spread(NamedTuple):
+    variance: Floats  # (time, estimate, source)
+    freedom: Floats  # (time,): its degrees, and 0 where nothing is predicted
+    lacking: str = ""  # why, if so
+
+
+def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
+    """For results that are `aligned`."""
+    n, times = stored_settings(sgd)["n"], pde["time"].to_numpy()
+
+    def nothing(reason: str) -> Spread:
+        return Spread(np.zeros(pde["Q"].shape), np.zeros(len(times)), reason)
+
+    if "Q_std" in pde:
+        if (own := stored_settings(pde)["n"]) != n:
+            raise InputError(f"pde is for n = {own} and sgd has n = {n}: give both the same n.")
+        variance, freedom = pde["Q_std"].fillna(0) ** 2, (_RUNS - 1.0) * pde["is_linear"]
+        return Spread(
+            variance.to_numpy(), freedom.to_numpy(), "it is too large for a linear theory"
+        )
+    if sgd.sizes["run"] >= _ENOUGH_RUNS:
+        return nothing("")
+    problem = stored_problem(pde)
+    keys = [stage.problem | {"output": None} for stage in stages_of(pde)]
+    if any(each != keys[-1] for each in keys):
+        return nothing("the theory ran in stages with different keys")
+    if missing_functions(problem):
+        return nothing("a result does not store your function, so give that of fluctuations")
+    dimension = min(n, max(_LARGEST_N, least_dimension(problem)))
+    if dimension > LARGEST_REFERENCE:
+        return nothing("the prior has too rare rows")
+    Q = _reference_runs(problem, tuple(times.tolist()), dimension, _has_inexact_start(pde, sgd))
+    if Q is None:
+        return nothing("the long steps of ensemble do not hold at this n")
+    Q = Q[:, :, pde["estimate"].to_numpy() - 1][..., pde["source"].to_numpy() - 1]
+    spread = np.maximum(Q.std(0, ddof=1), abs(Q - Q.mean(0)).max(0) / _FARTHEST)
+    holds = (dimension == n) | (spread.max((1, 2)) <= _LARGEST_SCALED)
+    variance = (spread * math.sqrt(dimension / n)) ** 2
+    return Spread(variance, (_RUNS - 1.0) * holds, "the path passes too near a saddle")
+
+
+def _has_inexact_start(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
+    """A user's runs are taken to have one, unless they show t = 0 and are exact there."""
+    if sgd.attrs["kind"] != "from_estimates":
+        return False
+    gaps = abs(sgd["Q"].to_numpy() - pde["Q"].to_numpy())[:, pde["time"].to_numpy() == 0]
+    return not (gaps.size and gaps.max() < _EXACT_START + float(np.max(pde.get("error", 0))))
+
+
+@lru_cache(maxsize=8)
+def _reference_runs(
+    problem: Problem, times: tuple[float, ...], n: int, inexact_start: bool
+) -> Floats | None:
+    """Q (run, time, k, p), or None if it cannot be trusted."""
+    order = np.argsort(times)
+    with collecting_warnings() as caught:
+        try:
+            Q = overlap_runs(
+                problem,
+                np.array(times)[order],
+                n=n,
+                runs=_RUNS,
+                seed=_SEED,
+                tol=STEP_TOL,
+                inexact_start=inexact_start,
+            )
+        except MeanFieldError as error:
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            return None
+    return None if caught else Q[:, order.argsort()]

@@ -1,0 +1,144 @@
+"""`fluctuations`: how far the overlaps of single runs lie from the theory's."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+from scipy.interpolate import PchipInterpolator
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import shown, whole_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.density.solve import solve
+from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.finite_n.spread.lyapunov import lyapunov_prediction
+from meanfield_pde.finite_n.spread.prediction import Prediction
+from meanfield_pde.finite_n.spread.sampled import Sampling
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.overlap.solve import solve_overlap
+from meanfield_pde.storage.axes import output_times
+from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
+
+_LARGEST_LYAPUNOV = 400  # entries of Q: the cost grows like their cube
+_LARGEST_N = 10**15
+_FEWEST_RUNS = 100
+_FEW_BINS = 8  # only Q is read
+
+
+def fluctuations(
+    problem: Problem,
+    times: ArrayLike | None = None,
+    *,
+    n: int,
+    runs: int = 1000,
+    seed: int = 0,
+    tol: float | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Predict the spread of Q between runs of SGD in dimension n, to first order in 1/√n.
+
+    Parameters
+    ----------
+    problem : Problem
+    times : (time,) array_like, optional
+        By default those of the problem's [output] table.
+    n : int
+        The dimension.
+    runs, seed : int
+        Under a penalty the spread is that of so many runs of `ensemble`, scaled to n, and its
+        relative standard error is 1/√(2 runs). Without one it solves Lyapunov's equation.
+    tol : float, optional
+        That of the `solve` which gives Q under a penalty.
+    workers : int, optional
+        Threads. They do not change the numbers.
+    progress : bool
+        Whether long work shows a bar.
+
+    Returns
+    -------
+    Dataset
+        `Q`, the limit, and `Q_std`, the standard deviation of one run (time, estimate, source);
+        `Q_covariance` (time, estimate, source, partner, partner_source); and `is_linear` (time),
+        False where they do not hold. `Q_path`, `Q_std_path`, `is_linear_path`, `tau_path` and
+        `strength_path` lie along a dense `path_time`. Under a penalty, `error` (time) is Q's.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the spread is too large for a linear theory at one of the `times`, as near a saddle.
+    """
+    problem = require_problem(problem)
+    require_limit_start(problem, "fluctuations")
+    times, size = output_times(problem, times), problem.k * problem.p
+    n = whole_number("n", n, problem.k + problem.p, _LARGEST_N)
+    runs, seed = whole_number("runs", runs, _FEWEST_RUNS), whole_number("seed", seed, 0)
+    what = f"Q_covariance, for {size:,} overlaps at {len(times):,} times,"
+    require_memory(24.0 * len(times) * size**2, what, "ask for fewer times")
+    sampling = None
+    if problem.regularizer or size > _LARGEST_LYAPUNOV:
+        sampling = Sampling(problem, len(times), runs, seed, worker_count(workers))
+    if problem.regularizer:
+        limit = solve(problem, times, bins=_FEW_BINS, tol=tol, workers=workers, progress=progress)
+    else:
+        limit = solve_overlap(problem, times, progress=progress)
+    with interruptible("fluctuations"), progress_bar("fluctuations", 1, progress) as bar:
+
+        def report(done: float) -> None:
+            bar.update(done - bar.n)
+
+        if sampling:
+            prediction = sampling.prediction(limit, n, report)
+        else:
+            prediction = lyapunov_prediction(problem, times, n, report)
+    settings = {"times": times, "n": n, "runs": runs, "seed": seed, "tol": tol}
+    result = _dataset(problem, settings, limit, prediction)
+    if not (is_linear := result["is_linear"].to_numpy()).all():
+        warnings.warn(
+            f"At n = {n:,} the spread is too large for a linear theory, as near a saddle or a "
+            f"basin's edge, so Q_std does not hold at t = {shown(times[~is_linear])}: see "
+            "is_linear. Use ensemble, or a larger n.",
+            AccuracyWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def _dataset(
+    problem: Problem, settings: dict[str, object], limit: xr.Dataset, prediction: Prediction
+) -> xr.Dataset:
+    entry, shape = ("estimate", "source"), (problem.k, problem.p)
+    variables, coordinates = {}, {"partner_source": np.arange(problem.p) + 1}
+    for suffix, axis in ("", "time"), ("_path", "path_time"):
+        coordinates[axis] = limit[axis].to_numpy()
+        variance, is_linear = _at(prediction, coordinates[axis])
+        variables[f"Q{suffix}"] = limit[f"Q{suffix}"].variable
+        variables[f"Q_std{suffix}"] = xr.Variable(
+            (axis, *entry), variance.reshape(-1, *shape) ** 0.5
+        )
+        variables[f"is_linear{suffix}"] = xr.Variable(axis, is_linear)
+    variables["Q_covariance"] = xr.Variable(
+        ("time", *entry, "partner", "partner_source"),
+        prediction.covariance.reshape(-1, *shape, *shape),
+    )
+    variables |= {
+        name: limit[name].variable for name in (*SCHEDULE_PATHS, "error") if name in limit
+    }
+    return make_result("fluctuations", problem, settings, variables, coordinates)
+
+
+def _at(prediction: Prediction, times: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """The variances, and whether they hold. Between two nodes they must at both."""
+    nodes, variance, is_linear, _ = prediction
+    known = np.isfinite(variance).all(1)
+    if known.sum() > 1:
+        with np.errstate(over="ignore"):  # its harmonic mean, of slopes near 0
+            variance = PchipInterpolator(nodes[known], variance[known], extrapolate=False)(times)
+    else:
+        variance = variance[nodes.searchsorted(times)]
+    return variance.clip(0), np.interp(times, nodes, is_linear) == 1

@@ -1,0 +1,133 @@
+"""The covariance of Q under a penalty, where Q has no equation of its own.
+
+It is that of many runs by long steps in a reference dimension, scaled by 1/n. Fewer runs in a
+smaller one show how far that scaling holds: the first correction to a spread is O(1/n), relative.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.finite_n.ensemble import overlap_runs
+from meanfield_pde.finite_n.spread.prediction import Prediction
+from meanfield_pde.model.problem import Problem
+
+STEP_TOL = 0.2  # a bias of the mean hardly shows in the spread
+LARGEST_REFERENCE = 200_000
+
+_LEAST_N, _ROWS_A_COMPONENT = 500, 10
+_RATIO, _REFINEMENTS = 4, 2  # of the two dimensions, and how often both may grow by it
+_SHARE_OF_RUNS = 0.4  # in the smaller one
+_TOLERANCE, _CHANCE = 0.1, 3.0  # a correction above this, and so many standard errors, fails
+_ASTRAY = 3.0  # spreads, from the runs' mean to the limit
+_NODES = 30  # evenly in time, and as many evenly along the path
+_FAINT = 1e-10  # a spread of rounding
+
+
+def least_dimension(problem: Problem) -> int:
+    """One in which U stands for the prior."""
+    least, prior = max(_LEAST_N, 20 * (problem.k + problem.p)), problem.prior
+    if problem.regularizer is None:
+        return least
+    rarest = 1.0 if prior.law else prior.weights.min()
+    return math.ceil(
+        max(least, 2 / rarest, _ROWS_A_COMPONENT / (prior.weights @ prior.support).min())
+    )
+
+
+class _Level(NamedTuple):
+    n: int
+    Q: Floats  # (run, node, k p)
+    doubts: list[str]  # what the long steps warned of
+
+    @property
+    def scaled_spread(self) -> Floats:
+        return np.asarray(self.Q.std(0, ddof=1) * math.sqrt(self.n) + _FAINT)
+
+    @property
+    def relative_variance(self) -> Floats:
+        """Of that spread, as an estimate. Heavy tails count up to twice a normal law's share."""
+        squares = (self.Q - self.Q.mean(0)) ** 2 + _FAINT**4
+        kurtosis = (squares**2).mean(0) / squares.mean(0) ** 2
+        return np.asarray((kurtosis.clip(3, 5) - 1) / (4 * len(self.Q)))
+
+
+class Sampling:
+    def __init__(self, problem: Problem, times: int, runs: int, seed: int, workers: int) -> None:
+        """Refuses, before any work, what could not be sampled."""
+        self._problem, self._runs, self._seed, self._workers = problem, runs, seed, workers
+        self._least = least_dimension(problem)
+        if self._least * _RATIO > LARGEST_REFERENCE:
+            raise InputError(
+                f"prior has rows so rare that they need n ≥ {self._least:,}, and fluctuations "
+                f"samples up to {LARGEST_REFERENCE // _RATIO:,}: use ensemble at your own n."
+            )
+        numbers = 4 * runs * (times + 2 * _NODES) * problem.k * (problem.p + problem.k)
+        require_memory(8 * numbers, f"Q in {runs:,} runs", "lower runs, or ask for fewer times")
+
+    def prediction(
+        self, limit: xr.Dataset, n: int, report: Callable[[float], object]
+    ) -> Prediction:
+        """`limit` is the theory's result, and `report` hears the share of the work that is done."""
+        times = limit["time"].to_numpy()
+        nodes = np.union1d(times, _nodes_along(limit["Q_path"]))
+        asked = nodes.searchsorted(times)
+        Q = limit["Q_path"].interp(path_time=nodes) if times[-1] else limit["Q"]
+        error = float(limit["error"].max()) if "error" in limit else 0.0
+        # The smaller dimension is n itself if that is small, as far as the prior allows.
+        small = self._level(nodes, max(min(n, self._least), self._least // 2), _SHARE_OF_RUNS)
+        report(0.1)
+        large = self._level(nodes, self._least * _RATIO, 1)
+        for left in range(_REFINEMENTS, -1, -1):
+            is_linear = _scales(small, large, n) & _is_centred(large, Q.to_numpy(), error)
+            finer = large.n * _RATIO
+            if is_linear[asked].all() or not left or small.n >= n or finer > LARGEST_REFERENCE:
+                break
+            report(1 - left / (_REFINEMENTS + 1))
+            small = large if n >= large.n else self._level(nodes, n, _SHARE_OF_RUNS)
+            large = self._level(nodes, finer, 1)
+        for doubt in large.doubts:
+            warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
+        scaled = (large.Q - large.Q.mean(0)) * math.sqrt(large.n / n / (len(large.Q) - 1))
+        at_times = scaled[:, asked]
+        covariance = np.einsum("rti,rtj->tij", at_times, at_times)
+        return Prediction(nodes, (scaled**2).sum(0), is_linear, covariance)
+
+    def _level(self, nodes: Floats, n: int, share: float) -> _Level:
+        runs, seed = round(share * self._runs), self._seed + (n << 64)  # levels share no draws
+        with collecting_warnings() as caught:
+            Q = overlap_runs(
+                self._problem, nodes, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
+            )
+        return _Level(n, Q.reshape(*Q.shape[:2], -1), [message for _, message in caught])
+
+
+def _nodes_along(path: xr.DataArray) -> Floats:
+    times, Q = path["path_time"].to_numpy(), path.to_numpy()
+    length = np.append(0, abs(np.diff(Q, axis=0)).max(axis=(1, 2)).cumsum())
+    even = np.linspace(0, 1, _NODES + 1)
+    return np.union1d(even**2 * times[-1], np.interp(even * length[-1], length, times))
+
+
+def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
+    """At each node, whether the correction to every spread is small, at n and in `large`."""
+    gap = abs(np.log(small.scaled_spread / large.scaled_spread))
+    beyond_chance = gap - _CHANCE * np.sqrt(small.relative_variance + large.relative_variance)
+    lever = 1 / min(n, large.n) / (1 / small.n - 1 / large.n)
+    return np.asarray(((beyond_chance <= 0) | (gap * lever <= _TOLERANCE)).all(axis=1))
+
+
+def _is_centred(level: _Level, Q: Floats, error: float) -> NDArray[np.bool_]:
+    """Runs that all leave the limit's basin may scale as they should, about another path."""
+    gap = abs(level.Q.mean(0) - Q.reshape(len(Q), -1)) - error - 1e-3
+    return np.asarray((gap <= _ASTRAY * level.Q.std(0)).all(axis=1))

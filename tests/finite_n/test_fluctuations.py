@@ -1,0 +1,133 @@
+"""The predicted spread of Q against exact cases, a product rule, and SGD's own."""
+
+import numpy as np
+import pytest
+from numpy.polynomial.hermite_e import hermegauss
+from numpy.polynomial.laguerre import laggauss
+
+import meanfield_pde as mf
+from meanfield_pde.finite_n.spread.step_covariance import StepCovariance
+
+RUNS = 400
+TIMES = [4, 20]
+L1 = {"kind": "l1", "strength": 0.5}
+
+
+@pytest.fixture(scope="module")
+def pair(make_problem):
+    return make_problem([1, 0.6], [[0.8, 0.2], [0.1, 0.75]], tau=0.04)
+
+
+def misfit(predicted, sgd):
+    """The largest gap between the spreads, relative."""
+    return abs(predicted.Q_std / sgd.Q.std("run", ddof=1) - 1).max().item()
+
+
+@pytest.mark.parametrize(
+    ("tau", "integral_of_square"),
+    [
+        (0.05, [0.025, 0.1, 25]),
+        (
+            {"times": [0, 20], "values": [0.05, 0.02], "interpolation": "step"},
+            [0.025, 0.058, 4.042],
+        ),
+        (lambda t: 0.05 / np.sqrt(1 + t / 10), 0.025 * np.log([2, 5, 1001])),
+    ],
+)
+def test_an_estimate_without_overlap_is_an_ornstein_uhlenbeck_process(
+    make_problem, tau, integral_of_square
+):
+    problem = make_problem([0], [[0]], tau=tau)
+    result = mf.fluctuations(problem, [0, 10, 40, 10_000], n=10**6)
+    exact = np.sqrt(-np.expm1(-15 * np.append(0, integral_of_square)) / 10**6)
+    np.testing.assert_allclose(result.Q_std.squeeze(), exact, rtol=0.01)
+    assert result.is_linear.all()
+
+
+@pytest.mark.parametrize("q", [0.3, 0.8, 0.99])
+def test_the_covariance_of_a_step_has_its_heavy_tails(make_problem, q):
+    """Gauss's rules are exact here. Half of E c¹² lies beyond 9 standard deviations."""
+    (c, c_weights), (z, z_weights), tau = laggauss(10), hermegauss(10), 0.05
+    c, weights = c[:, None] / 2**0.5, np.outer(c_weights, z_weights / z_weights.sum())
+    v = q * c + (1 - q * q) ** 0.5 * z
+    step = tau * v**3 * c - (tau * v**4 + tau**2 * v**6 / 2) * q
+    exact = (weights * step**2).sum() - (weights * step).sum() ** 2
+    covariance = StepCovariance(make_problem([{"kind": "laplace"}], [[q]], score="x^3"))
+    assert covariance(np.array([[q]]), np.array([tau])).item() == pytest.approx(exact, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"orthogonalization": "householder"},
+        {"orthogonalization": "lowdin", "tau": [0.05, 0.02]},
+        {"gradient": "tangent", "tau": {"times": [0, 20], "values": [0.06, 0.01]}},
+        {"score": "x", "tau": 0.3, "sources.0.variance": 3, "sources.1.variance": 2},
+    ],
+)
+def test_without_a_penalty_the_covariance_is_that_of_sgd(pair, keys):
+    problem = pair.replace(keys)
+    predicted = mf.fluctuations(problem, TIMES, n=400)
+    sgd = mf.simulate(problem, TIMES, n=400, runs=RUNS, method="reduced")
+    assert misfit(predicted, sgd) < 0.15
+    covariance = predicted.Q_covariance[-1].values.reshape(4, 4)
+    spread = predicted.Q_std[-1].values.ravel()
+    np.testing.assert_allclose(covariance.diagonal(), spread**2)
+    correlation = np.corrcoef(sgd.Q[:, -1].values.reshape(RUNS, 4).T)
+    assert abs(correlation - covariance / np.outer(spread, spread)).max() < 3.5 / RUNS**0.5
+    assert misfit(mf.fluctuations(pair.replace(tau=0.03), TIMES, n=400), sgd) > 0.25
+
+
+@pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "lowdin"])
+def test_under_l1_the_spread_is_that_of_sgd(pair, orthogonalization):
+    plain = pair.replace(orthogonalization=orthogonalization)
+    problem = plain.replace(regularizer=L1)
+    predicted = mf.fluctuations(problem, TIMES, n=400, tol=1e-2)
+    sgd = mf.simulate(problem, TIMES, n=400, runs=RUNS, bins=1)
+    assert misfit(predicted, sgd) < 0.15
+    assert misfit(mf.fluctuations(plain, TIMES, n=400), sgd) > 0.25
+    on_path = predicted.Q_std_path.sel(path_time=TIMES, method="nearest")
+    np.testing.assert_allclose(on_path, predicted.Q_std, rtol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [None, L1 | {"strength": 0.05}])
+def test_it_warns_by_a_threshold_until_n_is_large(make_problem, penalty):
+    """At n = 200 some runs lose the source, and at a million none does."""
+    problem = make_problem([1], [[0.45]], tau=0.05, regularizer=penalty)
+    with pytest.warns(mf.AccuracyWarning, match=r"too large .* t = \[300.0\]"):
+        small = mf.fluctuations(problem, [2, 300], n=200, runs=300)
+    assert small.is_linear.values.tolist() == [True, False]
+    ends = mf.simulate(problem, [300], n=200, runs=40, bins=1).Q
+    assert ends.min() < 0.3 < 0.9 < ends.max()
+    assert mf.fluctuations(problem, [2, 300], n=10**6, runs=100).is_linear.all()
+
+
+def test_on_a_saddle_the_spread_ends_as_nan(make_problem):
+    problem = make_problem([{"beta": 0, "variance": 3}], [[0]], tau=0.5, score="x")
+    with pytest.warns(mf.AccuracyWarning, match="too large"):
+        result = mf.fluctuations(problem, [1, 20, 1e4], n=10**6)
+    # dQ/dt = (τ ω − τ²/2) Q, and a step's variance is τ² (1 + ω).
+    exact = np.sqrt(0.75 / 1.75 * np.expm1(1.75 * result.time[:2]) / 10**6)
+    np.testing.assert_allclose(result.Q_std[:2].squeeze(), exact, rtol=0.01)
+    assert result.is_linear.values.tolist() == [True, False, False]
+    assert result.Q_std[-1].isnull().all()
+
+
+@pytest.mark.parametrize("penalty", [None, L1])
+@pytest.mark.parametrize("times", [[0], [0, 2]])
+def test_it_starts_without_spread_and_survives_saving(pair, penalty, times, tmp_path):
+    result = mf.fluctuations(pair.replace(regularizer=penalty), times, n=500, runs=100)
+    assert result.Q_std[0].max() < 1e-12
+    mf.save(result, tmp_path / "spread.nc")
+    assert mf.load(tmp_path / "spread.nc").identical(result)
+
+
+def test_refusals(pair):
+    for problem, keywords, message in [
+        (pair, {"n": 3}, "n = 3"),
+        (pair, {"n": 500, "runs": 5}, "runs = 5"),
+        (pair.replace(initial={"random": 2}), {"n": 500}, "ensemble"),
+        (pair.replace(regularizer=L1), {"n": 500, "runs": 10**12}, "memory"),
+    ]:
+        with pytest.raises(mf.InputError, match=message):
+            mf.fluctuations(problem, [1], **keywords)
