@@ -1,10 +1,10 @@
 """The Fokker–Planck equation, linearized about a steady state of one estimate.
 
-Write the perturbed density as P (1 + h). For every test function ψ,
+Write the perturbed density as P (1 + g). For every test function ψ,
 
-    d/dt E[ψ h] = −D E[ψ′ (h − V)′],      V = δa x²/2 + δb·u x − δt Φ(x),
+    d/dt E[ψ g] = −D E[ψ′ (g − V)′],      V = δa x²/2 + δb·u x − δt Φ(x),
 
-where δb and δt follow δQ = E[x u h], and δa keeps E[x² h] = 0. This is solved by Galerkin's
+where δb and δt follow δQ = E[x u g], and δa keeps E[x² g] = 0. This is solved by Galerkin's
 method. The basis holds x, x² and Φ, so V is exact and a fold is exactly where the rate is 0.
 """
 
@@ -51,8 +51,8 @@ def _largest_eigenvalue(stiffness: Floats, load: Floats, slopes: Floats) -> floa
     overlap, square, potential = load[:, :-2], load[:, -2], load[:, -1]
     feedback = (overlap @ slopes[:-1] - np.outer(potential, slopes[-1])) @ overlap.T
     # Eliminating δa takes out of the stiffness the part that would change the norm.
-    push = stiffness @ square
-    stiffness = stiffness - np.outer(push, push) / (square @ push)
+    force = stiffness @ square
+    stiffness = stiffness - np.outer(force, force) / (square @ force)
     allowed = null_space(square[None])
     operator = allowed.T @ stiffness @ (feedback - np.eye(len(load))) @ allowed
     return float(np.linalg.eigvals(operator).real.max())
