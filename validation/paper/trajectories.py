@@ -1,4 +1,6 @@
-"""The overlap ODE over the reduced chain, which Figures 2 and 9 share."""
+"""The overlap ODE with its predicted spread, over the reduced chain: Figures 2 and 9."""
+
+import warnings
 
 import meanfield_pde as mf
 from validation.paper import checks, settings
@@ -11,5 +13,6 @@ def exhibit(number, caption, expected, *, n, runs, paper):
     ode = mf.solve_overlap(problem)
     sgd = mf.simulate(problem, n=n, runs=runs, method="reduced")
     used = settings.from_file(number) + settings.from_simulation(sgd, **paper)
-    figure = mf.plot.overlaps(ode, sgd)
+    with warnings.catch_warnings(action="ignore", category=mf.AccuracyWarning):  # the plot says it
+        figure = mf.plot.overlaps(mf.fluctuations(problem, n=n), sgd)
     return Exhibit(number, caption, picture(figure), expected + checks.agreement(ode, sgd), used)
