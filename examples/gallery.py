@@ -103,6 +103,29 @@ def runs():
     return figure
 
 
+def bands():
+    axes = plt.subplots(1, 2, figsize=(9, 3.8), layout="constrained")[1]
+    for start, end, panel in (0.7, 100, axes[0]), (0.6, 300, axes[1]):
+        problem = ONE.replace(tau=0.04, regularizer=None, initial={"overlap": [[start]]})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", mf.AccuracyWarning)  # the plot marks where it applies
+            theory = mf.fluctuations(problem, [end], n=500)
+        sgd = mf.simulate(problem, [end], n=500, runs=200, method="reduced")
+        figure = mf.plot.overlaps(theory, sgd, title=f"from Q = {start}", ax=panel)
+    panel.set_ylim(0.05, 1.03)
+    panel.get_legend().set_loc("lower left")
+    return figure
+
+
+def probability():
+    problem = ONE.replace(tau=0.04, regularizer=None, output={"times": [800]})
+    starts = {"initial.overlap": [[[start]] for start in (0.54, 0.565, 0.585, 0.61)]}
+    sizes = np.geomspace(100, 100_000, 7).round()
+    theory = mf.sweep(mf.ensemble, problem, starts | {"n": sizes}, runs=500, method="reduced")
+    sgd = mf.sweep(mf.simulate, problem, starts | {"n": [180, 560]}, runs=100, method="reduced")
+    return mf.plot.probability(theory, sgd)
+
+
 def penalties():
     overlaps, curves = panels(2)
     for kind in None, "l1", "mcp":
@@ -175,7 +198,8 @@ PICTURES = {
     draw.__name__: draw
     for draw in (
         *(gaussian, support, cusp, history, joint, ten, matrix),
-        *(rates, runs, penalties, schedule, optimum, phases, learnability, portrait),
+        *(rates, runs, penalties, schedule, bands, probability),
+        *(optimum, phases, learnability, portrait),
     )
 }
 

@@ -93,7 +93,7 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--cmap", metavar="NAME", help="The joint density's colour map.")
 @click.option("--value", metavar="NAME", help="The variable of a sweep to draw.")
 @click.option("--optimum", metavar="auto|min|max|none", help="The point of a sweep to star.")
-@click.option("--along", metavar="KEY|time", help="What the probability is drawn against.")
+@click.option("--along", metavar="KEY|time|source", help="What the probability is drawn against.")
 @click.option("--sources", metavar="LIST", callback=options.listed, help="Of the probability.")
 @click.option("--overlap", type=float, metavar="X", help="The |Q| that counts as recovered.")
 @click.option("--label", help="The curves' name in the legend.")

@@ -16,6 +16,8 @@ from meanfield_pde.errors import InputError
 _CALLS = {
     "solve": "solve",
     "simulate": "simulate",
+    "ensemble": "ensemble",
+    "fluctuations": "fluctuations",
     "overlap": "solve_overlap",
     "steady": "steady_states",
     "learnability": "learnability",
@@ -50,7 +52,7 @@ def _grid(context: click.Context, option: click.Parameter, texts: tuple[str, ...
 @click.option("--folder", type=options.PATH, help="Keep finished points here, and reuse them.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
 @options.together(options.workers, options.problem, options.tol, options.times, options.bins)
-@click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of simulate: full or reduced.")
+@click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of runs: full or reduced.")
 @options.together(options.sgd, options.search("--bounds"))
 def sweep(
     file: Path,

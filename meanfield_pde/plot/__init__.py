@@ -9,6 +9,9 @@ ax : Axes or array of Axes, optional
 label : str, optional
     In the plots of curves: this call's name in the legend. Calls that share axes take new colours,
     and add to the legend.
+
+A result of `from_estimates` or `ensemble` can stand wherever one of `simulate` does, and is named
+as what it is. Beside other runs, an `ensemble` is the theory.
 """
 
 from meanfield_pde.plot._animation import animation

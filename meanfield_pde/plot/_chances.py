@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.analysis.recovery import OVERLAP, checked_overlap
 from meanfield_pde.analysis.recovery_chance import probabilities
 from meanfield_pde.errors import InputError
@@ -35,13 +35,13 @@ def _count(array: xr.DataArray) -> int:
 
 
 def read_chances(
-    given: list[Any], along: str | None, time: float | None, overlap: float | None
+    given: list[Any], along: str | None, sources: Any, time: float | None, overlap: float | None
 ) -> tuple[list[Chances], str, str]:
     """The theory's first; the dimension along the axis; and what the chances are of, as markup."""
     results = _in_order([result for result in given if result is not None])
     level = _overlap(results, overlap)
     keys = list(dict.fromkeys(key for result in results for key in open_keys(result)))
-    along = _axis(results, keys, along)
+    along = _axis(results, keys, along, time)
     if along == "time" and time is not None:
         raise refusal("time", time, "time lies along the axis here, so leave it out")
     tables = [_table(result, level or overlap or OVERLAP, along == "time") for result in results]
@@ -49,7 +49,7 @@ def read_chances(
     if along != "time":
         tables, time = _at_time(tables, time)
         name += "" if time is None else f" at $t$ = {time:g}"
-    pairs = zip(results, tables, strict=True)
+    pairs = zip(results, _of_sources(tables, sources), strict=True)
     return [Chances(r, _along_keys(table, r, keys)) for r, table in pairs], along, name
 
 
@@ -88,25 +88,31 @@ def _overlap(results: list[xr.Dataset], overlap: float | None) -> float | None:
     return float([*levels, *recorded, OVERLAP][0])
 
 
-def _axis(results: list[xr.Dataset], keys: list[str], along: str | None) -> str:
+def _axis(results: list[xr.Dataset], keys: list[str], along: str | None, time: float | None) -> str:
     def merit(key: str) -> tuple[bool, bool, int]:
         axis = next(result[key] for result in results if key in result.dims)
         return axis.size > 1, axis.dtype.kind == "f", axis.size
 
     if along is None:
-        return max(keys, key=merit, default="time")
-    if not isinstance(along, str) or along not in (*keys, "time"):
-        raise refusal("along", along, suggestion(along, [*keys, "time"]))
+        moves = time is None and any(_is_dense(r) or r.sizes.get("time", 0) > 1 for r in results)
+        return max(keys, key=merit, default="time" if moves else "source")
+    if not isinstance(along, str) or along not in (*keys, "time", "source"):
+        raise refusal("along", along, suggestion(along, [*keys, "time", "source"]))
     return along
+
+
+def _is_dense(result: xr.Dataset) -> bool:
+    """Whether its runs have more times along their paths. A result cut to one time has not."""
+    has_paths = _has_overlaps(result) and "Q_path" in result and "time" in result.dims
+    return has_paths and result.sizes["path_time"] > result.sizes["time"]
 
 
 def _table(result: xr.Dataset, overlap: float, in_time: bool) -> xr.Dataset:
     if not _has_overlaps(result):
         table = result[_VARIABLES]
     else:
-        is_dense = in_time and "Q_path" in result and result["path_time"].size >= result.time.size
         Q = result["Q"]
-        if is_dense:
+        if in_time and _is_dense(result):
             Q = result["Q_path"].drop_vars("time", errors="ignore").rename(path_time="time")
         Q = Q if "estimate" in Q.dims else Q.expand_dims("estimate")
         table = xr.Dataset(probabilities(Q, overlap))
@@ -129,6 +135,17 @@ def _at_time(tables: list[xr.Dataset], time: float | None) -> tuple[list[xr.Data
     lasts = [(table["time"].count("time") - 1).clip(min=0).variable for table in tables]
     pairs = zip(tables, lasts, strict=True)
     return [table.drop_vars("time").isel(time=last) for table, last in pairs], None
+
+
+def _of_sources(tables: list[xr.Dataset], sources: Any) -> list[xr.Dataset]:
+    numbers = tables[0]["source"].values.tolist()
+    if any(table["source"].values.tolist() != numbers for table in tables):
+        raise InputError("The two results differ in their sources: give two of one problem.")
+    if sources is None:
+        return tables
+    if not np.isin(wanted := finite_array("sources", sources, 1), numbers).all():
+        raise refusal("sources", sources, f"give some of {numbers}")
+    return [table.sel(source=np.unique(wanted).astype(int)) for table in tables]
 
 
 def _along_keys(table: xr.Dataset, result: xr.Dataset, keys: list[str]) -> xr.Dataset:

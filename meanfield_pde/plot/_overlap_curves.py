@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from scipy.special import ndtri
 
 from meanfield_pde._support.arrays import Floats
@@ -108,6 +109,8 @@ def draw(panel: Axes, tracks: Tracks, entry: Entry, colour: Any, spread: str) ->
     if spread == "runs":
         opacity = float(np.clip(2 / np.sqrt(runs.runs), 0.03, 0.5))
         _draw_runs(panel, runs, entry, color=colour, linewidth=0.6, alpha=opacity, zorder=1.9)
+        if line and runs.runs > _MOST_LINES:  # or it would be lost among them
+            line.set_path_effects([withStroke(linewidth=3, foreground="white")])
         return line or Line2D([], [], color=colour)
     (centre, bands), at = runs.summary(entry, spread), marked(time)
     (dots,) = panel.plot(
@@ -117,7 +120,7 @@ def draw(panel: Axes, tracks: Tracks, entry: Entry, colour: Any, spread: str) ->
         if theory and theory.has_band:  # a second band could not be told from the first
             panel.vlines(time[at], *band[:, at], color=colour, linewidth=width, zorder=1.9)
         else:
-            panel.fill_between(time, *band, color=colour, alpha=0.2, linewidth=0)
+            _shade(panel, time, band, colour)
     return line or dots
 
 
@@ -126,14 +129,21 @@ def _draw_theory(panel: Axes, theory: Track, entry: Entry, colour: Any, spread: 
     (line,) = panel.plot(time, centre, ".-" if len(time) == 1 else "-", color=colour, linewidth=1.3)
     trusted = np.ones(len(time), bool) if theory.is_linear is None else theory.is_linear.values
     for band in bands:
-        if len(time) == 1:
-            panel.vlines(time, *band, color=colour, alpha=0.2, linewidth=8)
-        panel.fill_between(time, band[0], band[1], trusted.tolist(), color=colour, alpha=0.2, lw=0)
+        _shade(panel, time, band, colour, trusted.tolist())
     if bands and not trusted.all():
         doubted = np.convolve(~trusted, [1, 1, 1])[1:-1] > 0  # up to the next point that is trusted
         low, high = bands[0]
         panel.fill_between(time, low, high, doubted.tolist(), ec=colour, alpha=0.4, **_DOUBTED)
     return line
+
+
+def _shade(
+    panel: Axes, time: Floats, band: Floats, colour: Any, where: list[bool] | None = None
+) -> None:
+    if len(time) > 1:
+        panel.fill_between(time, band[0], band[1], where, color=colour, alpha=0.2, linewidth=0)
+    elif where != [False]:
+        panel.vlines(time, *band, color=colour, alpha=0.2, linewidth=8)
 
 
 def _banded(theory: Track, spread: str) -> str:
@@ -199,7 +209,7 @@ def _theory_styles(theories: list[Track], spread: str) -> dict[str, Any]:
         at = _at(_shared([theory.n for theory in banded]))
         entries |= {f"predicted {band}{at}": Patch(color=c) for band, c in _BANDS[spread].items()}
     if any(t.is_linear is not None and not t.is_linear.all() for t in banded):
-        entries["not to be trusted:\ntoo wide for a linear theory"] = Patch(ec="0.5", **_DOUBTED)
+        entries["not to be trusted:\nthe linear theory fails"] = Patch(ec="0.5", **_DOUBTED)
     return entries
 
 

@@ -49,9 +49,8 @@ def overlap_matrix(
         gaps = [runs - limit for limit, runs in zip(*rows.values(), strict=True)]
         largest = max(float(abs(gap).max()) for gap in gaps)
         reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
-        rows[f"{origin.runs_name(sgd)} $-$ {'limit' if origin.is_ensemble(sgd) else 'theory'}"] = (
-            gaps
-        )
+        is_theory = origin.is_ensemble(sgd)
+        rows["difference" if is_theory else f"{origin.runs_name(sgd)} $-$ theory"] = gaps
         scales.append(ScalarMappable(Normalize(-reach, reach), "PuOr_r"))
 
     count = len(rows) * len(moments)

@@ -13,7 +13,6 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.analysis.recovery_chance import CONFIDENCE
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot import _reading as read
@@ -50,17 +49,18 @@ def probability(
         `from_estimates`, drawn as dots with bars; either may be left out. Each may be a sweep, or
         the `recovery` of either. Two sweeps need not have the same values.
     along
-        What lies along the axis: a key of the sweep, or "time". By default the key with the most
-        numbers. Each source, and each value of another key, gets a line.
+        What lies along the axis: a key of the sweep, "time" or "source". By default the key with
+        the most numbers, or else time if there are several. Each source, and each value of another
+        key, gets a line.
     sources
         Those to draw, counted from 1; all by default.
     time
-        Against a key, the last that both have by default.
+        When the runs are counted; the last that both have by default.
     overlap
         The |Q| from which a source counts as recovered: that of a given `recovery`, or else 0.9.
     """
-    chances, along, name = read_chances([theory, sgd], along, time, overlap)
-    others = _distinguishing(chances, along, sources)
+    chances, along, name = read_chances([theory, sgd], along, sources, time, overlap)
+    others = _distinguishing(chances, along)
     series = [_series(each.table, along, others) for each in chances]
     places = list(dict.fromkeys(at for some in series for at in some))
     own, canvas = read.own_label(label), Canvas(ax, title, size=(6.2, 3.5))
@@ -72,18 +72,26 @@ def probability(
     ordered = read.are_numbers(names.values()) and named != ["source"]
     palette = dict(zip(places, canvas.colours(len(places), ordered=ordered), strict=True))
     lines, styles = dict[str, Line2D](), dict[str, Any]()
-    for each, some in zip(chances, series, strict=True):
-        axis = each.table[along]
+    for order, (each, some) in enumerate(zip(chances, series, strict=True)):
+        axis = each.table[along].astype(str) if along == "source" else each.table[along]
         x = axis.values if along == "time" else place(canvas.ax, canvas.ax.xaxis, axis)[0]
-        is_curve = axis.dtype.kind == "f" and len(x) > 1 and each is chances[0]
-        draw = _band if is_curve and origin.is_ensemble(each.result) else _bars
+        is_text, is_theory = axis.dtype.kind == "U", origin.is_ensemble(each.result)
+        is_curve = not is_text and len(x) > 1 and order == 0
+        dots = DOTS | {"linewidth": 1.0 * is_curve, "marker": "s" if is_theory else "o"}
         shown = marked(x) if along == "time" else list(range(len(x)))
-        filled = draw is _bars and origin.is_ensemble(each.result)
-        style = DOTS | {"linewidth": 1.0 * is_curve} | ({"marker": "s"} if filled else {})
-        for at, table in some.items():
-            line = draw(canvas.ax, x, table, palette[at], shown, style)
+        for at, rows in some.items():
+            if is_curve and is_theory:
+                line = _band(canvas.ax, x, rows, palette[at])
+            else:  # on an axis of names there is room to stand side by side
+                slot = (places.index(at) + (order + 0.5) / len(chances)) / len(places)
+                line = _bars(
+                    canvas.ax, x + is_text * (slot - 0.5) / 2, rows, palette[at], shown, dots
+                )
             lines.setdefault(listed(own, names[at]), line)
-        styles |= _styles(each, style if draw is _bars else None)
+        styles |= _styles(each, None if is_curve and is_theory else dots)
+        if is_text:
+            canvas.ax.update_datalim([(x.min() - 0.5, 0), (x.max() + 0.5, 0)])
+            canvas.ax.autoscale_view()
     if along == "time":
         canvas.ax.set_xlabel(TIME)
     canvas.ax.set_ylim(-0.03, 1.03)
@@ -92,19 +100,15 @@ def probability(
     return canvas.finished()
 
 
-def _distinguishing(chances: list[Chances], along: str, sources: Any) -> dict[str, list[Any]]:
+def _distinguishing(chances: list[Chances], along: str) -> dict[str, list[Any]]:
     """The labels along each dimension whose values get lines of their own."""
-    dims = [str(dim) for dim in chances[0].table.dims if dim != along]
-    labels = {
-        dim: np.concatenate([each.table[dim].values for each in chances]).tolist() for dim in dims
+    return {
+        str(dim): list(
+            dict.fromkeys(x for each in chances for x in each.table[dim].values.tolist())
+        )
+        for dim in chances[0].table["probability"].dims
+        if dim != along
     }
-    labels = {dim: list(dict.fromkeys(values)) for dim, values in labels.items()}
-    if sources is not None:
-        wanted = finite_array("sources", sources, 1)
-        if not np.isin(wanted, labels["source"]).all():
-            raise refusal("sources", sources, f"give some of {labels['source']}")
-        labels["source"] = list(dict.fromkeys(map(int, wanted)))
-    return labels
 
 
 def _series(table: xr.Dataset, along: str, others: dict[str, list[Any]]) -> dict[Place, Floats]:
@@ -114,7 +118,7 @@ def _series(table: xr.Dataset, along: str, others: dict[str, list[Any]]) -> dict
     return {at: rows for at, rows in places if np.isfinite(rows).any()}
 
 
-def _band(panel: Axes, x: Floats, rows: Floats, colour: Any, *_: Any) -> Line2D:
+def _band(panel: Axes, x: Floats, rows: Floats, colour: Any) -> Line2D:
     panel.fill_between(x, *rows[1:], color=colour, alpha=0.2, linewidth=0)
     known = np.pad(np.isfinite(rows[0]), 1)
     lone = known[1:-1] & ~known[:-2] & ~known[2:]  # between failed points, no line would show

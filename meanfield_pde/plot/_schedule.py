@@ -47,7 +47,7 @@ def schedule(
     Parameters
     ----------
     result
-        Of `solve`, `solve_overlap`, `simulate` or `optimize`; or a sweep of these over one key, or
+        One with `tau_path`, as of `solve`, `simulate` or `optimize`; or a sweep over one key, or
         a mapping from labels to them. Of `optimize`, the knots and the best constants are shown.
     estimates
         Those to draw, counted from 1; all by default.
@@ -155,7 +155,7 @@ def _finish(panel: Axes, key: str, log: bool | None) -> None:
     if log or (log is None and high >= _WIDE_RANGE * low * (1 - 1e-9)):
         panel.set_yscale("log")
         if high < 1e3 * low:
-            label_finely(panel.yaxis)
+            label_finely(panel.yaxis, high / low)
     elif panel.get_yscale() == "linear":
         panel.update_datalim([(0, 0)], updatex=False)
     panel.set_xlabel(TIME)

@@ -6,7 +6,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import (
+    FixedLocator,
+    LogFormatterMathtext,
+    LogLocator,
+    NullFormatter,
+    StrMethodFormatter,
+)
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
@@ -41,15 +47,18 @@ def place(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
         return _place_texts(axis, key.values.tolist(), axis is panel.xaxis), False
     if log := key.name == "n" or _spans_decades(key.values):
         (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
-    if key.name == "n" and key.max() < 1e3 * key.min():
-        label_finely(axis)
+    if key.name == "n":
+        drawn = np.array(axis.get_data_interval())
+        shown = np.append(key.values, drawn[np.isfinite(drawn) & (drawn > 0)])
+        label_finely(axis, shown.max() / shown.min())
     return key.values, log
 
 
-def label_finely(axis: Axis) -> None:
-    """On a short logarithmic axis, powers of ten alone would be too few to read by."""
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+def label_finely(axis: Axis, ratio: float) -> None:
+    """On a logarithmic axis whose ends have a small `ratio`, powers of ten alone are too few."""
+    steps = (1, 1.5, 2, 3, 4, 5, 7) if ratio < 10 - 1e-6 else (1, 2, 5) if ratio < 1e3 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}") if steps[1:] else LogFormatterMathtext())
     axis.set_minor_formatter(NullFormatter())
 
 

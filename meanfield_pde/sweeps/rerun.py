@@ -14,6 +14,8 @@ from meanfield_pde.analysis.staircase import staircase
 from meanfield_pde.analysis.steady_states import steady_states
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
+from meanfield_pde.finite_n.ensemble import ensemble
+from meanfield_pde.finite_n.spread.fluctuations import fluctuations
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.sgd.simulate import simulate
@@ -21,7 +23,15 @@ from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
 from meanfield_pde.sweeps.grid import N
 
-_MEASURABLE: tuple[Call, ...] = solve, simulate, solve_overlap, steady_states, optimize
+_MEASURABLE: tuple[Call, ...] = (
+    solve,
+    simulate,
+    ensemble,
+    fluctuations,
+    solve_overlap,
+    steady_states,
+    optimize,
+)
 _OTHERS: tuple[Call, ...] = learnability, competition, staircase
 _CALLS = {call.__name__: call for call in _MEASURABLE + _OTHERS}
 
@@ -73,7 +83,7 @@ def sweep_keywords(
         raise InputError(f"{call.__name__} needs n: give -n 500, or --over n=250,500,1000.")
     if measure:
         if call not in _MEASURABLE:
-            measured = "solve, simulate, overlap, steady, optimize"
+            measured = "solve, simulate, ensemble, fluctuations, overlap, steady, optimize"
             raise InputError(f"--recovery measures {measured}, and not {call.__name__}.")
         if "seed" in takes:
             keywords.setdefault("seed", 0)

@@ -99,3 +99,17 @@ def test_unequal_rates_shorten_a_competition():
     sgd = mf.simulate(unequal, [1.5 * arrival], n=1500, runs=6, method="reduced")
     waits = mf.recovery(sgd).time_to_overlap.max("estimate").values
     assert abs(waits.mean() - arrival) < 4 * waits.std(ddof=1) / 6**0.5 < arrival
+
+
+def test_chance_of_recovery(tmp_path):
+    """Where the limit loses the component, many runs recover it, and more under L1."""
+    script = example("chance_of_recovery")
+    grid = {"regularizer.strength": [0, 0.4], "n": [125]}
+    theory, sgd, window, figure = script["study"](*grid.values(), grid, 60, 60, step=0.3, workers=1)
+    figure.savefig(tmp_path / "figure.png")
+
+    assert window == (0.3, 0.3)
+    assert 0.15 < theory.low[0] < theory.chance[0] < theory.low[1]
+    error = np.sqrt(2 * 0.25 / 60)  # of the difference of two shares, at most
+    assert (abs(theory.chance - sgd.chance) < 3 * error).all()
+    assert sgd.chance[0] > 3 * error  # so the limit's 0 would fail

@@ -83,6 +83,14 @@ def test_one_result_stands_at_its_own_n(theory):
     assert {"your runs, 20", AWKWARD} <= {*texts(figure)}
 
 
+def test_at_one_time_the_sources_lie_along_the_axis_with_the_two_side_by_side():
+    theory, sgd = outcomes(PROBLEM, 500, "ensemble"), outcomes(PROBLEM, 400, "simulate")
+    (panel,) = plot.probability(theory, sgd, time=10).axes
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["1", "2"]
+    squares, dots = (line.get_xydata().tolist() for line in panel.lines)
+    assert (squares, dots) == ([[-0.125, 0.25], [0.875, 0.75]], [[0.125, 0.2], [1.125, 0.8]])
+
+
 def test_a_failed_point_is_a_gap_and_its_lone_neighbour_still_shows():
     with pytest.warns(RuntimeWarning, match="failed"):
         gapped = swept("ensemble", n=[100, 200, 300, 400])
