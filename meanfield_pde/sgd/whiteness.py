@@ -129,7 +129,7 @@ def _spread_of_eigenvalues(products: Floats, d: int) -> float | None:
 
 
 def _off_diagonal(products: Floats) -> Floats:
-    return products[np.tri(len(products), k=-1, dtype=bool)]
+    return np.asarray(products[np.tri(len(products), k=-1, dtype=bool)])
 
 
 def _is_positive(terms: Floats) -> bool:
