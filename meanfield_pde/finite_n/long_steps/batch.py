@@ -10,24 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.finite_n.long_steps.factors import outside_root
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.row_kernels import (
+from meanfield_pde.finite_n.long_steps.kernels.rows import (
     STRIP,
-    add_products,
-    add_weighted,
-    fill_white,
     tiles_for,
+)
+from meanfield_pde.finite_n.long_steps.kernels.samples import (
+    add_discrete,
+    fill_gaussians,
+    fill_uniforms,
+    part_sums,
+    project,
 )
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
-from meanfield_pde.sgd.generator import Keys, fill_discrete, fill_uniform, subkeys
-from meanfield_pde.sgd.tiles import LANES, TILE, aligned_zeros
+from meanfield_pde.sgd.generator import Keys, subkeys
+from meanfield_pde.sgd.tiles import TILE, aligned_zeros
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
-_FEW_VALUES = 16
 _LEAST_SIZE, _MOST_SIZE = 512, 2**16
 
 
@@ -74,12 +76,12 @@ class Sampler:
         streams = subkeys(keys, np.arange(2 * p + 1)[:, None])
         for row in range(p):
             self._draw_source(rows, row, tiles, streams[2 * row], streams[2 * row + 1])
-        fill_white(rows, np.arange(len(keys)), streams[-1], tiles, p, p + k)
+        fill_gaussians(rows, p, p + k, streams[-1], tiles)
         frame = np.concatenate([field.Q, outside_root(field.Q)[0]], axis=2)
-        v = _project(rows, frame, tiles)
+        v = project(rows, frame, tiles)
         f = np.require(self._problem.score(v.ravel()), float, ["C", "W"]).reshape(v.shape)
         bounds = tiles[:, None] * np.arange(_PARTS + 1) // (_PARTS * STRIP) * STRIP
-        sums = _sums(rows, f, drawn, bounds).cumsum(1)
+        sums = part_sums(rows, f, drawn, bounds).cumsum(1)
 
         mean = np.concatenate([self._dynamics.mean_slope(field.Q)[..., None] * frame, field.C], 2)
         mean[..., :p] += field.psi  # by Stein's lemma
@@ -92,69 +94,8 @@ class Sampler:
         source = self._problem.sources[row]
         used = rows[:, row, : tiles.max()]
         if source.spread and source.shape == "gaussian":
-            fill_white(rows, np.arange(len(rows)), keys[0], tiles, row, row + 1)
+            fill_gaussians(rows, row, row + 1, keys[0], tiles)
         elif source.spread:
-            _fill_uniforms(rows, row, keys[0], tiles.max())
+            fill_uniforms(rows, row, keys[0], tiles.max())
             used[:] = SHAPES[source.shape].quantile(used)
-        _add_discrete(rows, row, keys[1], tiles, source.spread, *self._laws[row])
-
-
-@kernel
-def _fill_uniforms(rows: Floats, row: int, keys: Keys, tiles: int) -> None:
-    for run in range(len(rows)):
-        fill_uniform(keys[run], rows[run, row, :tiles].ravel())
-
-
-@kernel
-def _add_discrete(
-    rows: Floats,
-    row: int,
-    keys: Keys,
-    tiles: Integers,
-    spread: float,
-    values: Floats,
-    cumulative: Floats,
-) -> None:
-    """Turn a row of a source's shape into the source."""
-    work = np.empty(rows.shape[2] * TILE)
-    for run in range(len(rows)):
-        out = rows[run, row, : tiles[run]].ravel()
-        if len(values) > _FEW_VALUES:
-            fill_discrete(keys[run], values, cumulative, work[: len(out)])
-            for j in range(len(out)):
-                out[j] = spread * out[j] + work[j]
-            continue
-        fill_uniform(keys[run], work[: len(out)])
-        for j in range(len(out)):
-            out[j] = spread * out[j] + values[0]
-        for i in range(len(values) - 1):  # a pass for each step of the staircase vectorizes
-            threshold, rise = cumulative[i], values[i + 1] - values[i]
-            for j in range(len(out)):
-                out[j] += rise if work[j] > threshold else 0.0
-
-
-@kernel
-def _project(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
-    """v = [Q, S] [c; z]."""
-    v = np.zeros((len(rows), frame.shape[1], tiles.max(), TILE))
-    for run in range(len(rows)):
-        for i in range(v.shape[1]):
-            for tile in range(0, tiles[run], STRIP):
-                add_weighted(v[run, i, tile:], frame[run, i], rows[run], tile)
-    return v
-
-
-@kernel
-def _sums(rows: Floats, f: Floats, drawn: Integers, bounds: Integers) -> Floats:
-    """Of the first so many `drawn` samples, between each two `bounds` of their tiles."""
-    k, size, lanes = f.shape[1], rows.shape[1], np.zeros((1, LANES))
-    out = np.zeros((len(rows), bounds.shape[1], k, size + k))
-    for run in range(len(rows)):
-        for i in range(k):
-            for spare in range(drawn[run], bounds[run, -1] * TILE):
-                f[run, i, spare // TILE, spare % TILE] = 0.0
-        for part in range(1, bounds.shape[1]):
-            first, last = bounds[run, part - 1], bounds[run, part]
-            add_products(out[run, part, :, :size], f[run], rows[run], first, last, lanes)
-            add_products(out[run, part, :, size:], f[run], f[run], first, last, lanes)
-    return out
+        add_discrete(rows, row, keys[1], tiles, source.spread, *self._laws[row])

@@ -8,10 +8,11 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.batch import Sampler, batch_size
 from meanfield_pde.finite_n.long_steps.dense_output import Passed, overlaps_within
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
+from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
 from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise, given_noise
 from meanfield_pde.finite_n.long_steps.pace import Pacer
 from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
-from meanfield_pde.finite_n.long_steps.step import Interval, halfway, long_step
+from meanfield_pde.finite_n.long_steps.step import Interval, drifted, long_step
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import NotFinite
@@ -103,7 +104,7 @@ class Group:
         if not self._spans:
             X = np.array([self._start(run) for run in self.runs.tolist()])
             self._spans = [Span(self._diffusion.space, X) for _ in range(self._STEPS_AT_ONCE)]
-        return [self._dynamics.field(span.moments(), steps) for span in self._spans]
+        return [self._dynamics.field(*span.moments(), steps) for span in self._spans]
 
     def _step(self, sampler: Sampler, fields: list[Field], interval: Interval) -> list[Field]:
         self._spans[0].turn()
@@ -115,21 +116,21 @@ class Group:
         """Step and log the runs, and return their new field."""
         dynamics, span, active = self._dynamics, self._spans[0], self._active
         keys = subkeys(subkeys(self._keys[active], interval.first), np.arange(2)[:, None])
-        middle = halfway(dynamics, here, interval)
-        batch = sampler.draw(middle, interval.samples, keys[0])
+        halfway = drifted(dynamics, span, here, interval)
+        batch = sampler.draw(halfway.field, interval.samples, keys[0])
         span.draw_white(keys[1], steps_since_turn)
-        noise = drawn_noise(span, here.Q, middle, batch.excess[:, -1], interval.dt)
-        self._share(noise, steps_since_turn)
-        stepped = long_step(dynamics, span, here, middle, noise, interval)
+        noise = drawn_noise(span, halfway, batch, interval.dt)
+        self._share(noise, halfway.field, steps_since_turn)
+        stepped = long_step(dynamics, span, here, halfway, noise, interval)
         self._pacer.learn(active, stepped.slopes)
         self.taken[active] += 1
         if len((passed := Passed.of(self._log.steps, interval)).run):
             at = passed.entry, active[passed.run]
-            self._log.Q[at] = overlaps_within(passed, dynamics, here, middle, batch, stepped)
+            self._log.Q[at] = overlaps_within(passed, dynamics, here, halfway.field, batch, stepped)
             self._log.R[at] = passed.line(here.R, stepped.after.R)
         return stepped.after
 
-    def _share(self, noise: Noise, steps_since_turn: int) -> None:
+    def _share(self, noise: Noise, field: Field, steps_since_turn: int) -> None:
         """Pass the noise on, before the step changes the rows that it is a sum of."""
 
     def _require_finite(self, fields: list[Field], steps: Integers) -> None:
@@ -161,15 +162,15 @@ class Pilots(Group):
         for count, half in enumerate(halves):
             fine = self._move(sampler, fine, Interval.of(*half, self.n), count)
 
-        guess = halfway(self._dynamics, coarse, interval)
-        noise = given_noise(shadow, coarse.Q, guess)
-        after = [fine, long_step(self._dynamics, shadow, coarse, guess, noise, interval).after]
+        halfway = drifted(self._dynamics, shadow, coarse, interval)
+        noise = given_noise(shadow, halfway, interval.dt)
+        after = [fine, long_step(self._dynamics, shadow, coarse, halfway, noise, interval).after]
         passed = Passed.of(self._log.steps, interval)
         self.gaps[passed.entry, self._active[passed.run]] = passed.line(_gap(*fields), _gap(*after))
         return after
 
-    def _share(self, noise: Noise, steps_since_turn: int) -> None:
-        white = noise.whitening @ noise.whole
+    def _share(self, noise: Noise, field: Field, steps_since_turn: int) -> None:
+        white = cholesky(2 * field.D, 0.0)[1] @ noise.weights()
         self._spans[1].take_noise(white, self._spans[0], is_added=steps_since_turn > 0)
 
 

@@ -1,57 +1,85 @@
 """The noise ξ of a step: the sum of its samples' moves (τ/√n) f yᵀ, less their mean.
 
 With Z the directions of X outside U, so that X = Q U + S Z, a sample is y = (Uᵀc + Zᵀz)/√n + w.
+The moves add up to
 
-    ξ = (τ/n) (Σ f cᵀ U + Σ f zᵀ Z) + L G⊥,        L Lᵀ = τ (Σ f fᵀ) τ / n
+    P [U; Z] + L G⊥,        P = (τ/n) Σ f [cᵀ, zᵀ],        L Lᵀ = τ (Σ f fᵀ) τ / n
 
-All coordinates share the first part. The second is from w, which is Gaussian and independent of
-f: G⊥ is white noise, projected off U and Z. The tangent gradient takes sym(ξ Xᵀ/n) X away.
+All coordinates share the first part. The second is each one's own. It is from w, which is Gaussian
+and independent of f, so G⊥ is white noise outside U and Z.
+
+The shared part nearly cancels against the change that both bring to the norms, so the three must
+meet at one state. That is halfway through the step, where ξ is orthogonalized as SGD's steps are.
+This also brings about the O(1/n) terms of the drift. By then Z has turned towards G⊥, which gives
+the norm of the own part all its scatter. So G⊥ is scaled to have none.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.finite_n.long_steps.factors import cholesky, outside_root
+from meanfield_pde.finite_n.long_steps.batch import Batch
+from meanfield_pde.finite_n.long_steps.factors import orthogonalizer
 from meanfield_pde.finite_n.long_steps.field import Field
-from meanfield_pde.finite_n.long_steps.span import ESTIMATES, NOISE, Span
+from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
+from meanfield_pde.finite_n.long_steps.span import NOISE, Span
+
+
+class Halfway(NamedTuple):
+    """Where the drift alone would take the estimates in half a step."""
+
+    X: Floats  # as weights
+    field: Field
 
 
 class Noise(NamedTuple):
-    """Weights in a span, drawn for a diffusion D."""
+    """As weights in a span: ξ = `shared` + L G⊥, with L Lᵀ = `covariance`."""
 
-    whole: Floats  # ξ
-    own: Floats  # its part outside U and X
-    whitening: Floats  # the inverse of D's Cholesky factor
+    shared: Floats
+    white: Floats  # G⊥
+    covariance: Floats
+
+    def weights(self, more_covariance: Floats | float = 0.0) -> Floats:
+        return self.shared + cholesky(self.covariance + more_covariance, 0.0)[0] @ self.white
 
 
-def drawn_noise(span: Span, Q: Floats, field: Field, excess: Floats, dt: Floats) -> Noise:
-    """In a `span` whose G is drawn and whose overlaps are Q. `excess` is of the whole batch."""
-    space, tau = span.space, field.tau[..., None]
-    p, k, X = space.p, space.k, space.weights[ESTIMATES]
-    S, Z, outside = _directions(span, Q)
-    L, _ = cholesky(2 * dt * field.D + tau * excess[..., p + k :] * tau.mT, 0.0)
-    along_U, along_Z = tau * excess[..., :p], tau * excess[..., p : p + k]
-    shared = along_Z @ Z
-    shared[..., :p] += along_U
+def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise:
+    """In a span whose G is drawn."""
+    space, field = span.space, halfway.field
+    p, size, tau = space.p, space.p + space.k, field.tau[..., None]
+    excess, mean = tau * batch.excess[:, -1], 2 * dt * field.D
+    P, scatter = excess[..., :size], excess[..., size:] * tau.mT
     if space.problem.gradient == "tangent":
-        along_X = along_U @ Q.mT + along_Z @ S.mT
-        shared -= (along_X + along_X.mT) / 2 @ X
-    own = L @ outside
-    return Noise(shared + own, own, cholesky(field.D, 0.0)[1])
+        normal = P @ batch.frame.mT
+        P = P - (normal + normal.mT) / 2 @ batch.frame
+    moved, share_outside = batch.frame + P, 1 - size / space.n
+    scatter = share_outside * (mean + scatter) - mean
+    M = orthogonalizer(moved @ moved.mT + scatter, space.problem.orthogonalization == "lowdin")
+    kick = M @ moved - batch.frame
+
+    rest, rest_gram, G = _outside(span, halfway)
+    G = cholesky(G @ span.gram @ G.mT, 1.0)[1] @ G
+    along_X = kick[..., p:] @ cholesky(rest_gram + mean / 2, 1.0)[1]
+    shared = along_X @ rest
+    shared[..., :p] += kick[..., :p]
+    growth = np.eye(space.k) + along_X / 2  # the first half of the own part is in Z
+    return Noise(shared, G, growth @ mean @ growth.mT + M @ scatter @ M.mT)
 
 
-def given_noise(span: Span, Q: Floats, field: Field) -> Noise:
-    """In a span whose G is another's whitened ξ."""
-    L, whitening = cholesky(field.D, 0.0)
-    return Noise(L @ span.space.weights[NOISE], L @ _directions(span, Q)[2], whitening)
+def given_noise(span: Span, halfway: Halfway, dt: Floats) -> Noise:
+    """In a span whose G sums the ξ of shorter steps, each over the root of its 2D."""
+    G, outside = span.space.weights[NOISE], _outside(span, halfway)[2]
+    shared = cholesky(2 * halfway.field.D, 0.0)[0] @ (G - outside)
+    return Noise(shared, outside / np.sqrt(dt), 2 * dt * halfway.field.D)
 
 
-def _directions(span: Span, Q: Floats) -> tuple[Floats, Floats, Floats]:
-    """S, and the weights of Z and of G⊥."""
-    space, (S, inverse) = span.space, outside_root(Q)
-    Z = inverse @ space.weights[ESTIMATES]
-    Z[..., : space.p] = -inverse @ Q
-    with_G = span.gram[:, space.columns(NOISE)]
-    outside = space.weights[NOISE] - with_G @ Z.mT @ Z
-    outside[..., : space.p] -= with_G[..., : space.p]
-    return S, Z, outside
+def _outside(span: Span, halfway: Halfway) -> tuple[Floats, Floats, Floats]:
+    """The part of X outside U, its Gram matrix, and the part of G outside both."""
+    space, rest = span.space, halfway.X.copy()
+    rest[..., : space.p] -= halfway.field.Q
+    rest_gram = rest @ span.gram @ rest.mT
+    Z, with_G = cholesky(rest_gram, 1.0)[1] @ rest, span.gram[:, space.columns(NOISE)]
+    G = space.weights[NOISE] - with_G @ Z.mT @ Z
+    G[..., : space.p] -= with_G[..., : space.p]
+    return rest, rest_gram, G

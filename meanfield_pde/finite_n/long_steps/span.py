@@ -7,13 +7,16 @@ its overlaps and its orthogonalization need only V Vᵀ/n, and no pass over the 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.factors import orthogonalizer, outside_root
-from meanfield_pde.finite_n.long_steps.row_kernels import combine, fill_white, products, tiles_for
+from meanfield_pde.finite_n.long_steps.kernels.rows import (
+    combine_and_measure,
+    fill_white,
+    tiles_for,
+)
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Keys
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form
@@ -21,15 +24,9 @@ from meanfield_pde.sgd.tiles import TILE, aligned_zeros
 
 ESTIMATES, PENALTY, NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
 
-_NO_PHI = 0, 1.0
+Moments = tuple[Floats, Floats]  # Q, and R with φ at unit strength
 
-
-class Moments(NamedTuple):
-    """X Uᵀ/n, X φᵀ/n and φ Uᵀ/n, with φ at unit strength."""
-
-    Q: Floats
-    R: Floats
-    pull: Floats
+_NOWHERE = -1
 
 
 class Space:
@@ -87,14 +84,13 @@ class Span:
     def predict(self, weights: Floats) -> Moments:
         """Take X* = weights · V, of which only φ(X*) is stored."""
         if self.space.problem.regularizer:
-            self._combine(weights[..., : -self.space.k], -1, PREDICTED_PENALTY)
-            self._measure(PREDICTED_PENALTY, PREDICTED_PENALTY)
+            last = range(PREDICTED_PENALTY, len(BLOCKS))
+            self._store(weights[..., : -self.space.k], _NOWHERE, PREDICTED_PENALTY, last)
         return self._moments(weights @ self.gram, PREDICTED_PENALTY)
 
     def settle(self, weights: Floats) -> None:
         """Take X = weights · V."""
-        self._combine(weights, ESTIMATES, PENALTY)
-        self._measure(ESTIMATES, PENALTY)
+        self._store(weights, ESTIMATES, PENALTY, range(ESTIMATES, NOISE))
 
     def moments(self) -> Moments:
         return self._moments(self.gram[:, self.space.columns(ESTIMATES)], PENALTY)
@@ -102,66 +98,61 @@ class Span:
     def turn(self) -> None:
         """Make room for new directions, if not all the coordinates are kept."""
         if self.space.kept < self.space.n:
-            Q = self.moments().Q
+            Q = self.moments()[0]
             frame = np.concatenate([Q, outside_root(Q)[0]], axis=2)
             self._flat[:, ESTIMATES][self._slots] = 0
             self._flat[:, ESTIMATES][self._slots, :, : frame.shape[2]] = self.space.n**0.5 * frame
 
     def draw_white(self, keys: Keys, steps_since_turn: int) -> None:
-        """Draw G."""
-        space, k = self.space, self.space.k
-        tiles = np.full(len(keys), space.tiles)
-        fill_white(self._rows, self._slots, keys, tiles, NOISE * k, (NOISE + 1) * k)
-        G, end = self._flat[:, NOISE], space.kept
+        """Draw G. Among coordinates that are not kept, any new directions will do."""
+        space, k, G = self.space, self.space.k, self._flat[:, NOISE]
         if space.kept < space.n:
             used = space.p + k + steps_since_turn * k
-            end, normals = used + k, G[self._slots, :, used : used + k]
-            G[self._slots, :, used:end] = _bartlett(normals, space.n - used)
-        G[..., end:] = 0
-        self._measure(NOISE, NOISE)
+            G[..., : space.kept] = math.sqrt(space.n) * np.eye(k, space.kept, used)
+        else:
+            fill_white(self._rows, self._slots, keys, NOISE * k, (NOISE + 1) * k)
+            G[..., space.kept :] = 0
+        self._measure(range(NOISE, NOISE + 1))
 
     def take_noise(self, weights: Floats, other: "Span", is_added: bool) -> None:
         """Make G the sum that `weights` give in the `other` span, or add that to it."""
-        space, k = self.space, self.space.k
         block = PREDICTED_PENALTY if is_added else NOISE  # which is free until the step
-        weights = np.ascontiguousarray(weights[..., :-k])
-        combine(space.U, other._rows, self._slots, weights, self._rows, block * k, -1, _NO_PHI)  # noqa: SLF001
+        self._pass(weights[..., : -self.space.k], (block, _NOWHERE), range(0), other)
         if is_added:
             self._flat[:, NOISE] += self._flat[:, block]
-            self._measure(NOISE, NOISE)
+            self._measure(range(NOISE, NOISE + 1))
 
-    def _combine(self, weights: Floats, x_block: int, phi_block: int) -> None:
-        space, k, phi = self.space, self.space.k, self.space.problem.regularizer
-        arguments = space.U, self._rows, self._slots, np.ascontiguousarray(weights), self._rows
-        if phi and space.penalty != GIVEN:
-            combine(*arguments, x_block * k, phi_block * k, (space.penalty, 1 / phi.scale))
+    def _store(self, weights: Floats, x_block: int, phi_block: int, measured: range) -> None:
+        space, phi = self.space, self.space.problem.regularizer
+        if not phi or space.penalty != GIVEN:
+            self._pass(weights, (x_block, phi_block if phi else _NOWHERE), measured, self)
             return
-        block = phi_block if x_block < 0 else x_block
-        combine(*arguments, block * k, -1, _NO_PHI)
-        for rows in (self._flat[slot, :, :, : space.kept] for slot in self._slots) if phi else ():
-            rows[phi_block] = phi.at_unit_strength(rows[block].flatten()).reshape(k, -1)
+        x_block = phi_block if x_block == _NOWHERE else x_block
+        self._pass(weights, (x_block, _NOWHERE), range(0), self)
+        for rows in (self._flat[slot, :, :, : space.kept] for slot in self._slots):
+            rows[phi_block] = phi.at_unit_strength(rows[x_block].flatten()).reshape(space.k, -1)
+        self._measure(measured)
 
-    def _measure(self, first_block: int, last_block: int) -> None:
-        space = self.space
-        first, last = first_block * space.k, (last_block + 1) * space.k
-        new = products(space.U, self._rows, self._slots, first, last) / space.n
+    def _measure(self, blocks: range) -> None:
+        self._pass(np.zeros((len(self._slots), 0, 0)), (_NOWHERE, _NOWHERE), blocks, self)
+
+    def _pass(self, weights: Floats, targets: tuple[int, int], measured: range, of: "Span") -> None:
+        """One pass over the coordinates: see the kernel. Its rows are given as blocks here."""
+        space, k, phi = self.space, self.space.k, self.space.problem.regularizer
+        first, last = measured.start * k, measured.stop * k
+        products = combine_and_measure(
+            space.U,
+            of._rows,  # noqa: SLF001
+            self._slots,
+            np.ascontiguousarray(weights),
+            self._rows,
+            (targets[0] * k, targets[1] * k),
+            (space.penalty, 1 / phi.scale if phi else 1.0),
+            (first, last),
+        )
+        products /= space.n
         rows, columns = slice(space.p + first, space.p + last), slice(space.p + last)
-        self.gram[:, rows, columns], self.gram[:, columns, rows] = new, new.mT
+        self.gram[:, rows, columns], self.gram[:, columns, rows] = products, products.mT
 
     def _moments(self, with_V: Floats, block: int) -> Moments:
-        phi, p = self.space.columns(block), self.space.p
-        return Moments(
-            with_V[..., :p].copy(), with_V[..., phi].copy(), self.gram[:, phi, :p].copy()
-        )
-
-
-def _bartlett(normals: Floats, coordinates: int) -> Floats:
-    """A triangle (run, k, k) whose Gram matrix is that of so many coordinates of white noise.
-
-    The χ² on its diagonal is Wilson and Hilferty's cube of a normal.
-    """
-    k = normals.shape[1]
-    freedom = coordinates - np.arange(k)
-    root = 1 - 2 / (9 * freedom) + normals.diagonal(0, 1, 2) * np.sqrt(2 / (9 * freedom))
-    diagonal = np.sqrt(freedom * np.maximum(root * root * root, 0))
-    return np.asarray(normals * np.tri(k, k, -1) + diagonal[..., None] * np.eye(k))
+        return with_V[..., : self.space.p].copy(), with_V[..., self.space.columns(block)].copy()

@@ -8,8 +8,7 @@ Only φ needs a pass over the coordinates, so it is evaluated at X and X* alone.
 is then of third order in dt without a penalty, and of second order in the penalty.
 
 ξ is drawn at the overlaps that the drift alone would give halfway. They are known before the draw,
-so its mean stays 0. It passes through the orthogonalization, as SGD's noise does, and so brings
-about the O(1/n) terms of the drift.
+so they cannot bias it.
 """
 
 from typing import NamedTuple
@@ -17,14 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.finite_n.long_steps.factors import cholesky
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.noise import Noise
+from meanfield_pde.finite_n.long_steps.noise import Halfway, Noise
 from meanfield_pde.finite_n.long_steps.span import (
     ESTIMATES,
     PENALTY,
     PREDICTED_PENALTY,
-    Moments,
     Span,
 )
 
@@ -51,49 +48,50 @@ class Stepped(NamedTuple):
     slopes: Floats  # (run, k): |φ(X*) − φ(X)| / |X* − X|
 
 
-def halfway(dynamics: Dynamics, here: Field, interval: Interval) -> Field:
-    """Where the drift alone would take Q."""
-    velocity = here.A @ here.Q + here.B - here.c[..., None] * here.pull
-    moments = Moments(here.Q + interval.dt / 2 * velocity, here.R, here.pull)
-    return dynamics.field(moments, interval.middle)
+def drifted(dynamics: Dynamics, span: Span, here: Field, interval: Interval) -> Halfway:
+    X, phi = (span.space.weights[block] for block in (ESTIMATES, PENALTY))
+    X = X + interval.dt / 2 * _drift(here, X, phi)
+    Q = X @ span.gram[..., : span.space.p]
+    return Halfway(X, dynamics.field(Q, here.R, interval.middle))
 
 
 def long_step(
-    dynamics: Dynamics, span: Span, here: Field, guess: Field, noise: Noise, interval: Interval
+    dynamics: Dynamics, span: Span, here: Field, halfway: Halfway, noise: Noise, interval: Interval
 ) -> Stepped:
-    """Move the span's X, whose field is `here`. The `noise` was drawn for the field `guess`."""
+    """Move the span's X, whose field is `here`."""
     space, dt, end = span.space, interval.dt, interval.first + interval.samples
     X, phi, predicted_phi = (space.weights[b] for b in (ESTIMATES, PENALTY, PREDICTED_PENALTY))
-
-    def drift(field: Field, X: Floats, phi: Floats) -> Floats:
-        b = field.A @ X - field.c[..., None] * phi
-        b[..., : space.p] += field.B
-        return np.asarray(b)
-
-    first, shaken = drift(here, X, phi), X + noise.whole
-    predictor = shaken + dt * drift(guess, (X + shaken + dt * first) / 2, phi)
+    first, xi = _drift(here, X, phi), noise.weights()
+    predictor = X + xi + dt * _drift(halfway.field, halfway.X + xi / 2, phi)
     predictor = span.orthogonalized(predictor)
-    there = dynamics.field(span.predict(predictor), end - 1)
-    last = drift(there, predictor, predicted_phi)
+    there = dynamics.field(*span.predict(predictor), end - 1)
+    last = _drift(there, predictor, predicted_phi)
 
     bend = dt / 8 * (first - last)
     Q_bend = bend @ span.gram[..., : space.p]
-    moments = Moments((here.Q + there.Q) / 2 + Q_bend, (here.R + there.R) / 2, here.pull)
-    middle = dynamics.field(moments, interval.middle)
-    between = drift(middle, (X + predictor) / 2 + bend, (phi + predicted_phi) / 2)
-    rescaling = cholesky(_effective_diffusion(here, middle, there, dt), 0.0)[0] @ noise.whitening
-    moved = shaken + dt / 6 * (first + 4 * between + last) + rescaling @ noise.own - noise.own
+    middle = dynamics.field(
+        (here.Q + there.Q) / 2 + Q_bend, (here.R + there.R) / 2, interval.middle
+    )
+    between = _drift(middle, (X + predictor) / 2 + bend, (phi + predicted_phi) / 2)
+    xi = noise.weights(2 * dt * (_effective_diffusion(here, middle, there, dt) - halfway.field.D))
+    moved = X + dt / 6 * (first + 4 * between + last) + xi
 
     slopes = _slopes(span, predicted_phi - phi, predictor - X)
     span.settle(span.orthogonalized(moved))
-    return Stepped(dynamics.field(span.moments(), end), Q_bend, slopes)
+    return Stepped(dynamics.field(*span.moments(), end), Q_bend, slopes)
+
+
+def _drift(field: Field, X: Floats, phi: Floats) -> Floats:
+    b = field.A @ X - field.c[..., None] * phi
+    b[..., : field.B.shape[2]] += field.B
+    return np.asarray(b)
 
 
 def _effective_diffusion(here: Field, middle: Field, there: Field, dt: Floats) -> Floats:
     """The D at which noise that is spread evenly over the step leaves the true covariance.
 
     That is ∫ exp(A (dt − s)) 2 D(s) exp(Aᵀ (dt − s)) ds, matched to third order. It depends on the
-    shared noise, so it may scale only the coordinates' own.
+    shared noise, so it may change only the coordinates' own.
     """
     Z = dt * middle.A
     skew = Z @ (middle.D @ Z.mT / 2 + here.D - there.D)

@@ -11,7 +11,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.sgd.compilation import inlined
-from meanfield_pde.sgd.generator import Keys, fill_normal
+from meanfield_pde.sgd.generator import Keys, Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import penalty
 from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, store, take, zero
 
@@ -55,38 +55,59 @@ def add_products(
 
 
 @kernel
-def products(U: Floats, rows: Floats, slots: Integers, first: int, last: int) -> Floats:
-    """Of the rows from `first` to `last`, with U and with all the rows before `last`."""
-    p, tiles = len(U), U.shape[1]
-    out, lanes = np.zeros((len(slots), last - first, p + last)), np.zeros((1, LANES))
-    for run in range(len(slots)):
-        left, right = rows[slots[run], first:last], rows[slots[run], :last]
-        for begin in range(0, tiles, _TILES_AT_ONCE):
-            end = min(begin + _TILES_AT_ONCE, tiles)
-            add_products(out[run, :, :p], left, U, begin, end, lanes)
-            add_products(out[run, :, p:], left, right, begin, end, lanes)
-    return out
+def fill_gaussian_rows(key: Word, rows: Floats, singles: Singles) -> None:
+    """Standard normals, in as many tiles of each row as the scratch `singles` has."""
+    for row in range(len(rows)):
+        fill_normal(key, row * singles.size, singles.ravel())
+        for tile in range(len(singles)):
+            store(rows, (row, tile), load(singles, (tile,)))
 
 
 @kernel
-def combine(
+def fill_white(rows: Floats, slots: Integers, keys: Keys, first: int, last: int) -> None:
+    """Standard normals in the rows from `first` to `last`, even past the last coordinate."""
+    singles = np.empty((rows.shape[2], TILE), np.float32)
+    for run in range(len(slots)):
+        fill_gaussian_rows(keys[run], rows[slots[run], first:last], singles)
+
+
+@kernel
+def combine_and_measure(
     U: Floats,
     rows: Floats,
     slots: Integers,
     weights: Floats,
     out: Floats,
-    x_at: int,
-    phi_at: int,
+    targets: tuple[int, int],
     phi: tuple[int, float],
-) -> None:
-    """Put x = weights · [U; rows] into `out` from the row `x_at`, and φ(x) from the row `phi_at`.
+    measured: tuple[int, int],
+) -> Floats:
+    """Store x = weights · [U; rows] and φ(x), and while they are in the cache, take products.
 
-    Either is left out if its row is negative. `out` may be `rows`. `phi` is a built-in φ's code,
-    and the inverse of its scale.
+    Parameters
+    ----------
+    weights : (run, k, row)
+        With k = 0 it only measures.
+    out, targets
+        The rows, which may be `rows`, and the first of them for x and for φ(x). Either is left out
+        if its row is negative.
+    phi
+        A built-in φ's code, and the inverse of its scale.
+    measured
+        The first and the last of the rows of `out` whose products are returned: those with U, and
+        with all rows before the last.
     """
-    sums = np.zeros((weights.shape[1], STRIP, TILE))
+    (first, last), p, tiles = measured, len(U), U.shape[1]
+    products = np.zeros((len(slots), last - first, p + last))
+    sums, lanes = np.zeros((weights.shape[1], STRIP, TILE)), np.zeros((1, LANES))
     for run in range(len(slots)):
-        _combine(U, rows[slots[run]], weights[run], out[slots[run]], sums, x_at, phi_at, phi)
+        own = out[slots[run]]
+        _combine(U, rows[slots[run]], weights[run], own, sums, targets[0], targets[1], phi)
+        for begin in range(0, tiles, _TILES_AT_ONCE):
+            end = min(begin + _TILES_AT_ONCE, tiles)
+            add_products(products[run, :, :p], own[first:last], U, begin, end, lanes)
+            add_products(products[run, :, p:], own[first:last], own[:last], begin, end, lanes)
+    return products
 
 
 @inlined
@@ -112,17 +133,3 @@ def _combine(
                     store(out, (x_at + i, tile), x)
                 if phi_at >= 0:
                     store(out, (phi_at + i, tile), penalty(phi[0], 1.0, phi[1], x))
-
-
-@kernel
-def fill_white(
-    rows: Floats, slots: Integers, keys: Keys, tiles: Integers, first: int, last: int
-) -> None:
-    """Standard normals, in a run's first so many `tiles` of the rows from `first` to `last`."""
-    singles = np.empty((rows.shape[2], TILE), np.float32)
-    for run in range(len(slots)):
-        own, count = rows[slots[run]], tiles[run] * TILE
-        for row in range(first, last):
-            fill_normal(keys[run], row * count, singles.ravel()[:count])
-            for tile in range(tiles[run]):
-                store(own, (row, tile), load(singles, (tile,)))

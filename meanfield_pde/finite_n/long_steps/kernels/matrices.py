@@ -1,0 +1,83 @@
+"""Work on the small matrices, for each run in turn."""
+
+import math
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import kernel
+from meanfield_pde.equations.online_ica import assemble
+from meanfield_pde.equations.polynomial_scores import cube_moments, linear_moments, square_moments
+
+_ROUNDING = 1e-12
+
+
+@kernel
+def cholesky(M: Floats, scale: float) -> tuple[Floats, Floats]:
+    """L with L Lᵀ = M for each semidefinite M, and L⁻¹.
+
+    A pivot that is lost in rounding, against M's diagonal or the `scale`, gives L a column of zeros
+    and L⁻¹ a row of them.
+    """
+    L, inverse = np.zeros(M.shape), np.zeros(M.shape)
+    for run in range(len(M)):
+        for i in range(M.shape[1]):
+            for j in range(i + 1):
+                rest = M[run, i, j]
+                for m in range(j):
+                    rest -= L[run, i, m] * L[run, j, m]
+                if j == i and not rest <= _ROUNDING * max(M[run, i, i], scale):
+                    inverse[run, i, i] = 1 / math.sqrt(rest)
+                L[run, i, j] = rest * inverse[run, j, j]
+            for j in range(i):
+                for m in range(j, i):
+                    inverse[run, i, j] -= inverse[run, i, i] * L[run, i, m] * inverse[run, m, j]
+    return L, inverse
+
+
+@kernel
+def closed_forms(
+    Q: Floats, power: int, sign: float, kappa: Floats, independent: bool
+) -> tuple[Floats, Floats]:
+    """Ψᵀ and C of the score sign · v^power."""
+    runs, k, p = Q.shape
+    all_psi, all_C = np.empty((runs, k, p)), np.empty((runs, k, k))
+    for run in range(runs):
+        if power == 3:
+            psi, C = cube_moments(Q[run], sign, kappa, independent)
+        elif power == 2:
+            psi, C = square_moments(Q[run], sign, kappa, independent)
+        else:
+            psi, C = linear_moments(Q[run], sign, kappa, independent)
+        for i in range(k):
+            for j in range(p):
+                all_psi[run, i, j] = psi[j, i]
+                if j < k:
+                    all_C[run, i, j] = C[i, j]
+    return all_psi, all_C
+
+
+@kernel
+def assembled(
+    Q: Floats,
+    R: Floats,
+    psi: Floats,
+    C: Floats,
+    tau: Floats,
+    strength: Floats,
+    symmetric_noise: bool,
+    symmetric_drift: bool,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`assemble` for each run."""
+    out = np.empty(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
+    for r in range(len(Q)):
+        A, B, D, c = assemble(
+            Q[r], R[r], psi[r], C[r], tau[r], strength[r], symmetric_noise, symmetric_drift
+        )
+        for i in range(len(A)):
+            out[3][r, i] = c[i]
+            for j in range(B.shape[1]):
+                out[1][r, i, j] = B[i, j]
+                if j < len(A):
+                    out[0][r, i, j], out[2][r, i, j] = A[i, j], D[i, j]
+    return out
