@@ -51,12 +51,16 @@ class GeneralScore:
         self._judge(self._spectrum.error, "it grows too fast or is too rough")
 
     def __call__(self, Q: Floats) -> tuple[Floats, Floats]:
+        return self.with_slope(Q)[:2]
+
+    def with_slope(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
+        """Ψ, C and E f′(v), (k,)."""
         spectrum = self._spectrum
         noise = np.eye(len(Q)) - Q @ Q.T
         variance = np.maximum(noise.diagonal(), 0)
         modes = 1 + np.count_nonzero(spectrum.cutoff[1:] > variance[:, None], axis=1)
 
-        psi, squares = self._single_moments(Q, variance, int(modes.max()))
+        psi, squares, slope = self._single_moments(Q, variance, int(modes.max()))
         C = squares[:, :, None] * np.eye(len(Q))
         for i, j in combinations(range(len(Q)), 2):
             bound = 0.0 if self._independent else np.sqrt(variance[i] * variance[j])
@@ -67,19 +71,10 @@ class GeneralScore:
         self._judge(
             gap / max(spectrum.size**2, C.max()), "it is not smooth, and an overlap is close to 1"
         )
-        return psi[0], C[0]
+        return psi[0], C[0], slope
 
-    def mean_slope(self, Q: Floats) -> Floats:
-        """E f′(v), (k,)."""
-        spectrum, variance = self._spectrum, np.maximum(1 - (Q * Q).sum(1), 0)
-        omega = spectrum.omega[: 1 + np.count_nonzero(spectrum.cutoff[1:] > variance.min())]
-        characteristic = np.exp(-variance[:, None] / 2 * omega**2 + 0j)
-        for source, column in zip(self._sources, Q.T, strict=True):
-            characteristic *= _characteristic(source, np.outer(column, omega))[0]
-        return np.asarray((characteristic @ (1j * omega * spectrum.f[0, : len(omega)])).real)
-
-    def _single_moments(self, Q: Floats, variance: Floats, modes: int) -> tuple[Floats, Floats]:
-        """Ψ (2, p, k) and E f(v_i)² (2, k)."""
+    def _single_moments(self, Q: Floats, variance: Floats, modes: int) -> tuple[Floats, ...]:
+        """Ψ (2, p, k), E f(v_i)² (2, k) and E f′(v_i) (k,)."""
         spectrum = self._spectrum
         omega = spectrum.omega[:modes]
         t = Q.T[:, :, None] * omega
@@ -91,8 +86,10 @@ class GeneralScore:
         others[1:] *= np.cumprod(plain[:-1], axis=0)
         others[:-1] *= np.cumprod(plain[:0:-1], axis=0)[::-1]
         psi = (others * (weighted - 1j * t * plain)) @ spectrum.f[:, :modes].T
-        squares = spectrum.f_squared[:, :modes] @ (others[0] * plain[0]).T
-        return psi.real.transpose(2, 0, 1), squares.real
+        of_v = (others[0] * plain[0]).T
+        squares = spectrum.f_squared[:, :modes] @ of_v
+        slope = (1j * omega * spectrum.f[0, :modes]) @ of_v
+        return psi.real.transpose(2, 0, 1), squares.real, slope.real
 
     def _product(
         self, a: Floats, b: Floats, covariance: tuple[float, float, float], rows: int, columns: int

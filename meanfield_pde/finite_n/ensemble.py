@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
-from meanfield_pde._support.checks import positive_number
+from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.errors import InputWarning
+from meanfield_pde.errors import AccuracyWarning, InputWarning
 from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns
+from meanfield_pde.finite_n.long_steps.tails import least_n
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.driver import drive, failing_with
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
@@ -22,6 +23,7 @@ from meanfield_pde.sgd.stepwise import nearest_steps, schedules_until
 
 DEFAULT_RUNS, DEFAULT_TOL = 200, 0.05
 
+_LEAST_TOL = 1e-3
 _LABEL = (
     "These runs are theory, not SGD: they follow the diffusion that approximates SGD at this n, "
     "many samples to a step."
@@ -59,7 +61,7 @@ def ensemble(
         "reduced" follows Q alone, at a cost that is free of n. It takes no penalty and gives no
         density.
     tol : float
-        The bias that the long steps may give the means of Q and R, as a share of one run's spread.
+        The bias that the long steps may give the mean of Q, as a share of one run's spread.
     start : Dataset, optional
         An earlier result of `ensemble`, whose runs go on from its last time under `problem`.
 
@@ -97,19 +99,35 @@ def ensemble(
         start=start,
         workers=workers,
     )
-    settings = experiment.settings | {"tol": positive_number("tol", tol)}
-    experiment = replace(experiment, settings=settings)
+    if (tol := positive_number("tol", tol)) < _LEAST_TOL:
+        raise refusal(
+            "tol", tol, f"it is a share of one run's spread, so give {_LEAST_TOL} or more"
+        )
+    experiment = replace(experiment, settings=experiment.settings | {"tol": tol})
+    _warn_of_limits(experiment)
+
+    def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:
+        return ControlledRuns(experiment, logged_steps, stops, progress)
+
+    return drive(experiment, begin, progress, _labelled)
+
+
+def _warn_of_limits(experiment: Experiment) -> None:
     if experiment.problem.noise == "paper":
         warnings.warn(
             "noise = 'paper' has no meaning at finite n, so ensemble uses the exact covariance.",
             InputWarning,
             stacklevel=users_level(),
         )
-
-    def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:
-        return ControlledRuns(experiment, logged_steps, stops, progress)
-
-    return drive(experiment, begin, progress, _labelled)
+    if (n := experiment.settings["n"]) < (
+        least := least_n(experiment.problem, experiment.schedules)
+    ):
+        warnings.warn(
+            f"At n = {n} a single sample moves the estimates far, and the spread may be off by "
+            f"over 10%. For this problem ensemble holds from n = {least:,} on: use simulate.",
+            AccuracyWarning,
+            stacklevel=users_level(),
+        )
 
 
 def _labelled(result: xr.Dataset, together: ControlledRuns) -> xr.Dataset:
@@ -132,8 +150,8 @@ def overlap_runs(
 ) -> Floats:
     """Q (run, time, k, p) alone, for other calls, which have checked the arguments.
 
-    Steps do not end on the increasing `times`, so many cost hardly more than one. It warns as
-    `ensemble` does, and without a penalty it uses the reduced method.
+    Steps do not end on the increasing `times`, so many cost hardly more than one. It warns if
+    `tol` is not met, and without a penalty it uses the reduced method.
     """
     method = "full" if problem.regularizer else "reduced"
     settings = {"n": n, "runs": runs, "seed": seed, "method": method, "tol": tol}

@@ -12,7 +12,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.finite_n.long_steps.factors import outside_root
-from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
+from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     STRIP,
     tiles_for,
@@ -25,12 +25,10 @@ from meanfield_pde.finite_n.long_steps.kernels.samples import (
     project,
 )
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.sources import Source
 from meanfield_pde.sgd.generator import Keys, subkeys
 from meanfield_pde.sgd.tiles import TILE, aligned_zeros
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
-_LEAST_SIZE, _MOST_SIZE = 512, 2**16
 
 
 class Batch(NamedTuple):
@@ -41,28 +39,11 @@ class Batch(NamedTuple):
     frame: Floats  # [Q, S]
 
 
-def batch_size(problem: Problem, coordinates: int) -> int:
-    """The largest m: enough that a few steps see their fair share of the tail of f².
-
-    That takes about as many as its kurtosis, which is 2900 for the cube of a Gaussian. It is judged
-    for a Gaussian v, and for each source alone.
-    """
-    grid, kurtosis = np.linspace(-1, 1, 401), 0.0
-    for source in {Source(spread=1.0, shape="gaussian"), *problem.sources}:
-        shape = SHAPES[source.shape]
-        z = shape.reach * grid if source.spread else np.zeros(1)
-        weights = np.outer(source.probabilities, shape.density(z)).ravel()
-        with np.errstate(all="ignore"):
-            f4 = problem.score(np.add.outer(source.values, source.spread * z).ravel()) ** 4
-            kurtosis = np.fmax(kurtosis, weights.sum() * (weights @ f4**2) / (weights @ f4) ** 2)
-    return int(min(max(kurtosis / 3, coordinates / 8, _LEAST_SIZE), _MOST_SIZE))
-
-
 class Sampler:
     """It has room for the batches of so many runs."""
 
-    def __init__(self, problem: Problem, dynamics: Dynamics, size: int, runs: int) -> None:
-        self._problem, self._dynamics, self._size = problem, dynamics, size
+    def __init__(self, problem: Problem, n: int, size: int, runs: int) -> None:
+        self._problem, self._n, self._size = problem, n, size
         self._rows = aligned_zeros(runs, problem.p + problem.k, tiles_for(size), TILE)
         self._laws = [
             (np.array(source.values, float), np.cumsum(source.probabilities, dtype=float))
@@ -83,11 +64,11 @@ class Sampler:
         bounds = tiles[:, None] * np.arange(_PARTS + 1) // (_PARTS * STRIP) * STRIP
         sums = part_sums(rows, f, drawn, bounds).cumsum(1)
 
-        mean = np.concatenate([self._dynamics.mean_slope(field.Q)[..., None] * frame, field.C], 2)
+        mean = np.concatenate([field.slope[..., None] * frame, field.C], 2)
         mean[..., :p] += field.psi  # by Stein's lemma
         counts = np.minimum(bounds * TILE, drawn[:, None])
         sums -= counts[..., None, None] * mean[:, None]
-        sums *= (np.sqrt(samples / drawn) / self._dynamics.n)[:, None, None, None]
+        sums *= (np.sqrt(samples / drawn) / self._n)[:, None, None, None]
         return Batch(sums, counts / drawn[:, None], frame)
 
     def _draw_source(self, rows: Floats, row: int, tiles: Integers, *keys: Keys) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.finite_n.long_steps.group import Diffusion, Group, Pilots
-from meanfield_pde.finite_n.long_steps.runs import LongRuns
+from meanfield_pde.finite_n.long_steps.runs import PILOTS, LongRuns
 from meanfield_pde.finite_n.long_steps.step_error import checkpoints, order, step_errors
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.driver import failing_with
@@ -35,6 +36,7 @@ class ControlledRuns(LongRuns[Group]):
         keep: bool = True,
     ) -> None:
         self._experiment, self._n = experiment, experiment.settings["n"]
+        _check_memory(experiment)
         U = experiment.components.U if experiment.components else None
         self._diffusion = Diffusion(experiment.problem, experiment.schedules, self._n, U)
         self._checkpoints = checkpoints(experiment.first_step, stops[-1])
@@ -59,12 +61,13 @@ class ControlledRuns(LongRuns[Group]):
             if pace <= shortest or not can_refine:
                 break
             pace = max(shortest, pace * float(np.clip((0.6 * tol / error) ** (1 / r), 0.25, 0.8)))
-        warnings.warn(
-            f"The long steps may bias the means by {error:.2g} of one run's spread, where tol = "
-            f"{tol:g} was asked, and they cannot be made shorter. Raise tol, or use simulate.",
-            AccuracyWarning,
-            stacklevel=users_level(),
-        )
+        doubt = "The pilot runs met a NaN, so the error of the long steps is not known. Lower tau"
+        if math.isfinite(error):
+            doubt = (
+                f"The long steps may bias the means by {error:.2g} of one run's spread, where "
+                f"tol = {tol:g} was asked, and they cannot be made shorter. Raise tol"
+            )
+        warnings.warn(f"{doubt}, or use simulate.", AccuracyWarning, stacklevel=users_level())
         return pace, errors
 
     def _pilot(self, pace: float, progress: bool) -> tuple[Floats, bool]:
@@ -79,3 +82,11 @@ class ControlledRuns(LongRuns[Group]):
             except NotFinite:  # if it is not the steps' fault, the runs will meet it too
                 return np.full(len(steps), np.inf), True
         return step_errors(pilots), 2 * pilots.taken().min() < samples
+
+
+def _check_memory(experiment: Experiment) -> None:
+    """Each thread holds a pilot and its shadow, however few the runs are."""
+    if experiment.components:
+        n, threads = experiment.settings["n"], min(experiment.workers, PILOTS)
+        numbers = n * (10 * experiment.problem.k * threads + 2 * experiment.problem.p)
+        require_memory(8 * numbers, f"The pilot runs with n = {n:,}", "lower n or workers")

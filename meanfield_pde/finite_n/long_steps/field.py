@@ -1,4 +1,8 @@
-"""The drift A X + B U − c φ(X) and the diffusion D of `equations.online_ica`, for many runs."""
+"""The drift A X + B U − c φ(X) and the diffusion D of `equations.online_ica`, for many runs.
+
+A Euclidean step also stretches X by 1 + τ E f′/n on average. The limit does not see that, but at
+finite n the orthogonalization divides the rest of the step by it. So τ is divided by it here.
+"""
 
 from typing import NamedTuple
 
@@ -23,6 +27,7 @@ class Field(NamedTuple):
     tau: Floats
     psi: Floats  # Ψᵀ, (run, k, p)
     C: Floats
+    slope: Floats  # E f′(v)
     A: Floats
     B: Floats
     D: Floats
@@ -39,24 +44,25 @@ class Dynamics:
         self._kappa = cumulants(problem.sources)
         self.general = None if self._power else GeneralScore(problem.score, problem.sources, False)
         is_lowdin = problem.orthogonalization == "lowdin"
-        self._symmetric = is_lowdin, is_lowdin or problem.gradient == "tangent"
+        self._is_tangent = problem.gradient == "tangent"
+        self._symmetric = is_lowdin, is_lowdin or self._is_tangent
 
     def field(self, Q: Floats, R: Floats, steps: Integers) -> Field:
-        if self.general:
-            each = [self.general(overlaps) for overlaps in np.nan_to_num(Q)]
-            psi, C = np.array([psi.T for psi, _ in each]), np.array([C for _, C in each])
-        else:
-            psi, C = closed_forms(Q, self._power, self._sign, self._kappa, False)
+        psi, C, slope = self._score_moments(Q)
         tau = self.tau.at(steps)
+        if not self._is_tangent:  # the floor is met only far below the least n
+            tau = tau / np.maximum(1 + tau * slope / self.n, 0.5)
         coefficients = assembled(Q, R, psi, C, tau, self.strength.at(steps), *self._symmetric)
-        return Field(Q, R, tau, psi, C, *coefficients)
+        return Field(Q, R, tau, psi, C, slope, *coefficients)
 
-    def mean_slope(self, Q: Floats) -> Floats:
-        """E f′(v), (run, k)."""
+    def _score_moments(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         if self.general:
-            return np.array([self.general.mean_slope(overlaps) for overlaps in np.nan_to_num(Q)])
-        variance = 1 + (Q * Q) @ (self._kappa[2] - 1)
-        return self._sign * (3 * (self._power == 3) * variance + (self._power == 1))
+            psi, C, slope = zip(*map(self.general.with_slope, np.nan_to_num(Q)), strict=True)
+            return np.array(psi).mT.copy(), np.array(C), np.array(slope)
+        slope = np.full(Q.shape[:2], self._sign * (self._power == 1))
+        if self._power == 3:
+            slope = 3 * self._sign * (1 + (Q * Q * (self._kappa[2] - 1)).sum(2))
+        return *closed_forms(Q, self._power, self._sign, self._kappa, False), slope
 
     def response(self, frame: Floats, sums: Floats, tau: Floats) -> Floats:
         """Q's change, to first order, by samples with the `sums` [f cᵀ, f zᵀ, f fᵀ]/n.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.finite_n.long_steps.batch import Sampler, batch_size
+from meanfield_pde.finite_n.long_steps.batch import Sampler
 from meanfield_pde.finite_n.long_steps.dense_output import Passed, overlaps_within
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
@@ -13,6 +13,7 @@ from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise, given_no
 from meanfield_pde.finite_n.long_steps.pace import Pacer
 from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
 from meanfield_pde.finite_n.long_steps.step import Interval, drifted, long_step
+from meanfield_pde.finite_n.long_steps.tails import batch_size
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import NotFinite
@@ -79,7 +80,7 @@ class Group:
         if len(log.steps) and log.steps[0] == self.step:
             log.Q[0], log.R[0] = fields[0].Q, fields[0].R
         size = self._diffusion.batch_size
-        sampler = Sampler(self.problem, self._dynamics, size, len(self.runs))
+        sampler = Sampler(self.problem, self.n, size, len(self.runs))
         while self.step < last:
             first = steps[self._active]
             samples = self._pacer.samples(self._active, first, last, *fields)

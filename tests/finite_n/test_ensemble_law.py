@@ -1,0 +1,142 @@
+"""The law of `ensemble`'s runs, against literal SGD and against the limit n → ∞."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import meanfield_pde as mf
+from meanfield_pde.finite_n.ensemble import overlap_runs
+from meanfield_pde.finite_n.long_steps import control, dense_output
+from meanfield_pde.finite_n.long_steps.batch import Sampler
+from validation.ensemble import CONTESTS, literal, outcomes, predicted, standard_errors_apart
+
+RUNS = 250
+LIMIT = 3.5  # standard errors: over the 12 shares, a false alarm in 200
+
+
+@cache
+def _literal_shares(name):
+    problem, n, last = CONTESTS[name]
+    return outcomes(literal(problem, [last], n, RUNS))
+
+
+def _gap_in_shares(name):
+    problem, n, last = CONTESTS[name]
+    ours = outcomes(predicted(problem, [last], n, RUNS))
+    return standard_errors_apart(_literal_shares(name), ours, RUNS)
+
+
+@pytest.mark.parametrize("name", CONTESTS)
+def test_the_shares_of_outcomes_are_those_of_sgd(name):
+    assert (_literal_shares(name) > 0.05).sum() >= 2
+    assert _gap_in_shares(name) < LIMIT
+
+
+@pytest.mark.parametrize("name", CONTESTS)
+def test_they_are_not_without_the_noise_that_all_coordinates_share(name, monkeypatch):
+    draw = Sampler.draw
+
+    def without_shared_noise(*arguments):
+        batch = draw(*arguments)
+        batch.excess[..., : batch.frame.shape[2]] = 0
+        return batch
+
+    monkeypatch.setattr(Sampler, "draw", without_shared_noise)
+    assert _gap_in_shares(name) > LIMIT
+
+
+def _gaps(ours, theirs):
+    """In standard errors: the largest gap between the means, and between the spreads.
+
+    The spread is the mean distance from the median. A variance would hang on a few rare jumps.
+    """
+
+    def apart(a, b):
+        error = np.sqrt(a.var(0) / len(a) + b.var(0) / len(b))
+        return (abs(a.mean(0) - b.mean(0)) / error).max()
+
+    return apart(ours, theirs), apart(*(abs(Q - np.median(Q, axis=0)) for Q in (ours, theirs)))
+
+
+_STEPS = {"times": [0, 3], "values": [[0.05, 0.02], [0.01, 0.04]], "interpolation": "step"}
+_TWO = [1, 0.6], [[0.7, 0.1], [0.45, -0.6]]
+RULES = {
+    "L1, a jump in each rate": (
+        *_TWO,
+        {"tau": _STEPS, "regularizer": {"kind": "l1", "strength": 0.5}},
+    ),
+    "Löwdin, x², skewed": (
+        [{"kind": "exponential"}, {"kind": "laplace"}],
+        _TWO[1],
+        {"tau": 0.04, "score": "x^2", "orthogonalization": "lowdin"},
+    ),
+    "tangent, Oja, a ramp": (
+        [{"kind": "gaussian", "variance": 2}, 1],
+        _TWO[1],
+        {"tau": {"times": [0, 6], "values": [0.3, 0.05]}, "score": "x", "gradient": "tangent"},
+    ),
+    "tanh, from the source itself": ([1], [[1]], {"tau": 0.3, "score": "tanh"}),
+    "a rate at which the noises cancel": ([1], [[0.8]], {"tau": 0.15}),
+}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_mean_and_the_spread_are_those_of_sgd_also_within_a_step(make_problem, name):
+    sources, overlap, keys = RULES[name]
+    problem, times = make_problem(sources, overlap, **keys), np.array([0.1, 2, 6])
+    theirs = mf.simulate(problem, times, n=200, runs=200, bins=1).Q.values
+    ours = overlap_runs(problem, times, n=200, runs=100 if "tanh" in name else 400, seed=1)
+    assert max(_gaps(ours, theirs)) < 4  # over the 84 gaps, a false alarm in 200
+
+
+def test_the_drift_has_its_terms_of_order_one_over_n(make_problem):
+    """Were τ not divided by the mean stretch of a step, Q would be five standard errors high."""
+    problem, times = make_problem([1], [[0.8]], tau=0.15), np.array([10.0])
+    theirs = mf.simulate(problem, times, n=50, runs=3000, method="reduced").Q.values
+    assert _gaps(overlap_runs(problem, times, n=50, runs=3000), theirs)[0] < 3
+
+
+def test_a_line_between_the_steps_would_hide_spread(make_problem, monkeypatch):
+    problem, times = make_problem([1], [[0.5]], score="x"), np.array([0.5, 500])
+    theirs = mf.simulate(problem, times[:1], n=400, runs=200, bins=1).Q.values
+    assert max(_gaps(overlap_runs(problem, times, n=400, runs=200)[:, :1], theirs)) < 3
+    monkeypatch.setattr(dense_output, "_bridge", lambda batch, run, _: 0 * batch.excess[run, 0])
+    assert _gaps(overlap_runs(problem, times, n=400, runs=200)[:, :1], theirs)[1] > 3
+
+
+def test_the_pilots_bound_the_bias_and_shorten_steps_that_are_too_long(problem, monkeypatch):
+    """At this n the ODE is the exact mean, and the first pace is made far too long."""
+    monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})
+    plain, times, runs = problem.replace(regularizer=None), [100, 200], 100
+    exact = mf.solve_overlap(plain, times).Q
+
+    def bias(tol):
+        result = mf.ensemble(plain, times, n=10**8, runs=runs, method="reduced", tol=tol)
+        gap = abs(result.Q.mean("run") - exact) / result.Q.std("run")
+        return gap.max().item(), result.step_error.max().item()
+
+    chance = 3.5 / runs**0.5
+    found, estimate = bias(tol=1000)
+    assert 3 * chance < found < estimate
+    found, estimate = bias(tol=0.1)
+    assert estimate <= 0.1
+    assert found < 0.1 + chance
+
+
+def test_the_marginals_have_the_cusp_of_a_strong_penalty(pytestconfig):
+    problem = mf.load_problem(pytestconfig.rootpath / "tests/data/reference/strong-l1.toml")
+    keywords = {"times": [50], "bins": np.linspace(-0.5, 0.5, 41)}
+    runs = mf.ensemble(problem, n=4000, runs=12, **keywords)
+    assert mf.compare(mf.solve(problem, **keywords), runs).agrees.all()
+    stronger = problem.replace({"regularizer.strength": 1.2})
+    assert not mf.compare(mf.solve(stronger, **keywords), runs).agrees.any()
+
+
+def test_the_steps_of_an_escape_grow_as_long_as_its_plateau(make_problem):
+    """With τ ∝ 1/n, the time n² is 10⁹ samples here, and the runs stay uniform on the sphere."""
+    n, runs = 1000, 200
+    problem = make_problem([{"kind": "gaussian"}], [[0]], tau=1 / n).replace(initial={"random": 1})
+    result = mf.ensemble(problem, [n**2], n=n, runs=runs, method="reduced")
+    assert result.steps < 200
+    assert n * (result.Q**2).mean() == pytest.approx(1, abs=3.5 * (2 / runs) ** 0.5)
