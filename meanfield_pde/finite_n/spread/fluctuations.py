@@ -21,7 +21,7 @@ from meanfield_pde.finite_n.spread.sampled import Sampling
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times
-from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.layout import Variables, make_result
 from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 
 _LARGEST_LYAPUNOV = 400  # entries of Q: the cost grows like their cube
@@ -113,7 +113,8 @@ def _dataset(
     problem: Problem, settings: dict[str, object], limit: xr.Dataset, prediction: Prediction
 ) -> xr.Dataset:
     entry, shape = ("estimate", "source"), (problem.k, problem.p)
-    variables, coordinates = {}, {"partner_source": np.arange(problem.p) + 1}
+    variables: Variables = {}
+    coordinates: Variables = {"partner_source": np.arange(problem.p) + 1}
     for suffix, axis in ("", "time"), ("_path", "path_time"):
         coordinates[axis] = limit[axis].to_numpy()
         variance, is_linear = _at(prediction, coordinates[axis])

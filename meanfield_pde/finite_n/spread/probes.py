@@ -5,7 +5,7 @@ velocity V of the overlaps. That gives paths ε, with
 
     dε = (J ε + r) dt + noise        r = V(Q + ε) − V(Q) − J ε
 
-The theory holds while ε has nearly the spread of δ.
+The theory holds while ε stays near δ, and has nearly its spread.
 """
 
 import math
@@ -21,6 +21,7 @@ from meanfield_pde.finite_n.spread.propagator import Propagator
 _PAIRS = 32  # of paths with opposite noise
 _AMPLITUDE = 1.25  # of their noise, so that so few reach as far as 1 run in 300 does
 _TOLERANCE = 0.1 * _AMPLITUDE**2  # of a spread, relative
+_APART = 0.5  # of the paths themselves, since two spreads also agree where they cross
 _FAINT = 0.02  # of the largest spread
 _FAR = 0.1  # from Q, where J no longer serves a long step
 _MOST_STEPS_AFAR = 1000  # paths that stay away so long have gone for good
@@ -58,7 +59,9 @@ class Probes:
         if self._is_lost:
             return False
         linear, whole = self._linear.std(0), self._whole.std(0)
-        return bool((abs(whole - linear) <= _TOLERANCE * linear.clip(_FAINT * linear.max())).all())
+        scale = linear.clip(_FAINT * linear.max())
+        apart = np.sqrt(((self._whole - self._linear) ** 2).mean(0))
+        return bool(((abs(whole - linear) <= _TOLERANCE * scale) & (apart <= _APART * scale)).all())
 
     def _velocities(self, time: float, points: Floats) -> Floats:
         return np.reshape([self._velocity(time, point) for point in points], points.shape)
