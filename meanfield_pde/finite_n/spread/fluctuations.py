@@ -27,6 +27,7 @@ from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 _LARGEST_LYAPUNOV = 400  # entries of Q: the cost grows like their cube
 _LARGEST_N = 10**15
 _FEWEST_RUNS = 100
+_WIDEST = 0.15  # an overlap ends at 1, so a wider spread can be right only by chance
 _FEW_BINS = 8  # only Q is read
 
 
@@ -136,6 +137,7 @@ def _dataset(
 def _at(prediction: Prediction, times: Floats) -> tuple[Floats, NDArray[np.bool_]]:
     """The variances, and whether they hold. Between two nodes they must at both."""
     nodes, variance, is_linear, _ = prediction
+    is_linear = is_linear & (variance.max(axis=1) <= _WIDEST**2)
     known = np.isfinite(variance).all(1)
     if known.sum() > 1:
         with np.errstate(over="ignore"):  # its harmonic mean, of slopes near 0

@@ -30,7 +30,6 @@ _RATIO, _REFINEMENTS = 4, 2  # of the two dimensions, and how often both may gro
 _SHARE_OF_RUNS = 0.4  # in the smaller one
 _TOLERANCE, _CHANCE = 0.1, 3.0  # a correction above this, and so many standard errors, fails
 _ASTRAY = 3.0  # spreads, from the runs' mean to the limit
-_WIDEST = 0.15  # an overlap ends at 1, so a wider spread can scale only by chance
 _NODES = 30  # evenly in time, and as many evenly along the path
 _FAINT = 1e-10  # a spread of rounding
 
@@ -102,8 +101,7 @@ class Sampling:
         scaled = (large.Q - large.Q.mean(0)) * math.sqrt(large.n / n / (len(large.Q) - 1))
         at_times = scaled[:, asked]
         covariance = np.einsum("rti,rtj->tij", at_times, at_times)
-        variance = (scaled**2).sum(0)
-        return Prediction(nodes, variance, is_linear & (variance.max(1) <= _WIDEST**2), covariance)
+        return Prediction(nodes, (scaled**2).sum(0), is_linear, covariance)
 
     def _level(self, nodes: Floats, n: int, share: float) -> _Level:
         runs, seed = round(share * self._runs), self._seed + (n << 64)  # levels share no draws
