@@ -57,8 +57,8 @@ class Dynamics:
 
     def _score_moments(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         if self.general:
-            psi, C, slope = zip(*map(self.general.with_slope, np.nan_to_num(Q)), strict=True)
-            return np.array(psi).mT.copy(), np.array(C), np.array(slope)
+            psi, C, slopes = zip(*map(self.general.with_slope, np.nan_to_num(Q)), strict=True)
+            return np.array(psi).mT.copy(), np.array(C), np.array(slopes)
         slope = np.full(Q.shape[:2], self._sign * (self._power == 1))
         if self._power == 3:
             slope = 3 * self._sign * (1 + (Q * Q * (self._kappa[2] - 1)).sum(2))

@@ -21,7 +21,7 @@ from meanfield_pde.sgd.generator import Keys, subkeys
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
 
-_BYTES_A_GROUP = 32e6  # larger groups spread NumPy's overhead, until they leave the caches
+_BYTES_A_GROUP = 48e6  # larger groups spread NumPy's overhead further, but miss the caches more
 _MOST_RUNS_A_GROUP = 256
 _LEAST_NUMBERS_FOR_THREADS = 5e5
 

@@ -41,17 +41,24 @@ def add_weighted(sums: Floats, weights: Floats, rows: Floats, tile: int) -> None
 def add_products(
     out: Floats, left: Floats, right: Floats, first: int, last: int, lanes: Any
 ) -> None:
-    """Add left · rightᵀ over the tiles from `first` to `last`. `lanes` (1, LANES) are zeros."""
-    for i in range(len(left)):
-        for j in range(len(right)):
+    """Add left · rightᵀ over the tiles from `first` to `last`. `lanes` (1, LANES) are zeros.
+
+    Two rows meet two at a time, which halves the loads. An odd last row stands in for its partner.
+    """
+    for i in range(0, len(left), 2):
+        next_i = min(i + 1, len(left) - 1)
+        for j in range(0, len(right), 2):
+            next_j = min(j + 1, len(right) - 1)
             a = b = c = d = zero()
-            for tile in range(first, last, STRIP):
-                a = a + load(left, (i, tile)) * load(right, (j, tile))
-                b = b + load(left, (i, tile + 1)) * load(right, (j, tile + 1))
-                c = c + load(left, (i, tile + 2)) * load(right, (j, tile + 2))
-                d = d + load(left, (i, tile + 3)) * load(right, (j, tile + 3))
-            add_dot(lanes, (0,), (a + b) + (c + d), zero() + 1.0)
-            out[i, j] += take(lanes, (0,))
+            for tile in range(first, last):
+                x, next_x = load(left, (i, tile)), load(left, (next_i, tile))
+                y, next_y = load(right, (j, tile)), load(right, (next_j, tile))
+                a, b, c, d = a + x * y, b + x * next_y, c + next_x * y, d + next_x * next_y
+            for corner, total in enumerate((a, b, c, d)):
+                row, column = i + corner // 2, j + corner % 2
+                if row < len(left) and column < len(right):
+                    add_dot(lanes, (0,), total, zero() + 1.0)
+                    out[row, column] += take(lanes, (0,))
 
 
 @kernel
