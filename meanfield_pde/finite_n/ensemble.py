@@ -58,8 +58,8 @@ def ensemble(
         Fixes every run, whatever `workers` and the number of other runs. U and the starts are those
         of `simulate` with this seed. Steps end on the `times`, so other times give other runs.
     method : {"full", "reduced"}
-        "reduced" follows Q alone, at a cost that is free of n. It takes no penalty and gives no
-        density.
+        "reduced" follows Q alone, at a cost a step that is free of n. It takes no penalty and
+        gives no density.
     tol : float
         The bias that the long steps may give the mean of Q, as a share of one run's spread.
     start : Dataset, optional

@@ -21,7 +21,6 @@ from meanfield_pde.sgd.stepwise import nearest_steps
 _LONGEST_PACE = 0.2  # up to here the spread itself was measured to be right
 _USUAL_ERROR = {2: 0.05, 3: 0.15}  # over pace^order √n
 _MOST_REFINEMENT = 16
-_LARGEST_N = 10**7  # beyond it the first pace stays as it is
 
 
 class ControlledRuns(LongRuns[Group]):
@@ -51,7 +50,7 @@ class ControlledRuns(LongRuns[Group]):
 
     def _controlled_pace(self, tol: float, progress: bool) -> tuple[float, Floats]:
         r = order(self._experiment.problem)
-        usual_error = _USUAL_ERROR[r] * math.sqrt(min(self._n, _LARGEST_N))
+        usual_error = _USUAL_ERROR[r] * math.sqrt(self._n)
         pace = min(_LONGEST_PACE, (tol / usual_error) ** (1 / r))
         shortest = pace / _MOST_REFINEMENT
         while True:
