@@ -1,6 +1,7 @@
-"""`ensemble` against literal SGD and against `solve`.
+"""`ensemble` against literal SGD, and against the theory of large n.
 
-Run as `python -m validation.ensemble [PART …]`, with the parts shares, small_n and marginals.
+Run as `python -m validation.ensemble [PART …]`, with the parts shares, small_n, large_n and
+marginals.
 """
 
 import sys
@@ -104,6 +105,16 @@ def small_n(runs: int = 2000) -> None:
             print(f"{name:16} n = {n:<4}", *row, flush=True)
 
 
+def large_n(n: int = 10**6, runs: int = 1000) -> None:
+    """Here a step draws few of its samples, and the linear theory has the exact covariance."""
+    print(f"The standard deviation of Q at n = {n}, over that of fluctuations, at three times")
+    for name, (problem, times) in SMALL_N.items():
+        if not problem.regularizer:
+            ours = predicted(problem, times, n, runs).Q.std("run")
+            ratio = (ours / mf.fluctuations(problem, times, n=n).Q_std).values.ravel()
+            print(f"{name:16} {runs} runs", ratio.round(2), flush=True)
+
+
 def marginals(n: int = 5000, runs: int = 100) -> None:
     print("The largest L1 distance of a pooled marginal from solve's, on bins of width 0.02,")
     print("and the same between two halves of the runs, halved, which is that of chance alone")
@@ -127,6 +138,6 @@ def marginals(n: int = 5000, runs: int = 100) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shares, small_n, marginals)}
+    parts = {part.__name__: part for part in (shares, small_n, large_n, marginals)}
     for name in sys.argv[1:] or parts:
         parts[name]()
