@@ -96,7 +96,8 @@ def sweep(
         bins, start = keywords.get("bins"), keywords.get("start")
         if isinstance(start, xr.Dataset):
             bins = continued_bins(start, problem, bins)
-        edges = shared_edges(problems.values(), bins)
+        # The default of `optimize` goes by the τ that it finds, which differs between points.
+        edges = shared_edges(problems.values(), bins, always="over" in keywords)
         keywords |= {} if edges is None else {"bins": edges}
     optional = BY_METHOD if len({own.k for own in problems.values()}) > 1 else ()
     job = Job(call, problem, dict(keywords), _names(keep), optional)
