@@ -25,6 +25,7 @@ _MARKERS = 20
 _MOST_LINES = 100  # more runs are drawn as one image, or a PDF would take long to open
 _QUANTILES = ((0.05, 0.95), (0.25, 0.75))
 _DOUBTED: dict[str, Any] = {"facecolor": "none", "hatch": "////", "linewidth": 0}
+_BROKEN: dict[str, Any] = {"linestyle": (0, (1, 1.2)), "linewidth": 1.3}
 _BANDS = {
     "std": {r"$\pm 2$ s.d.": "0.85"},
     "quantiles": {"middle 50%": "0.7", "middle 90%": "0.85"},
@@ -126,14 +127,18 @@ def draw(panel: Axes, tracks: Tracks, entry: Entry, colour: Any, spread: str) ->
 
 def _draw_theory(panel: Axes, theory: Track, entry: Entry, colour: Any, spread: str) -> Line2D:
     time, (centre, bands) = theory.Q.time.values, theory.summary(entry, _banded(theory, spread))
-    (line,) = panel.plot(time, centre, ".-" if len(time) == 1 else "-", color=colour, linewidth=1.3)
     trusted = np.ones(len(time), bool) if theory.is_linear is None else theory.is_linear.values
+    solid, style = np.where(trusted, centre, np.nan), ".-" if len(time) == 1 else "-"
+    (line,) = panel.plot(time, solid, style, color=colour, linewidth=1.3)
     for band in bands:
         _shade(panel, time, band, colour, trusted.tolist())
     if bands and not trusted.all():
         doubted = np.convolve(~trusted, [1, 1, 1])[1:-1] > 0  # up to the next point that is trusted
         low, high = bands[0]
         panel.fill_between(time, low, high, doubted.tolist(), ec=colour, alpha=0.4, **_DOUBTED)
+        # The band may be thinner than the line, and hatching it alone would not show.
+        marker = "x" if len(time) == 1 else ""
+        panel.plot(time, np.where(doubted, centre, np.nan), color=colour, marker=marker, **_BROKEN)
     return line
 
 
@@ -209,7 +214,8 @@ def _theory_styles(theories: list[Track], spread: str) -> dict[str, Any]:
         at = _at(_shared([theory.n for theory in banded]))
         entries |= {f"predicted {band}{at}": Patch(color=c) for band, c in _BANDS[spread].items()}
     if any(t.is_linear is not None and not t.is_linear.all() for t in banded):
-        entries["not to be trusted:\nthe linear theory fails"] = Patch(ec="0.5", **_DOUBTED)
+        mark = Patch(ec="0.7", **_DOUBTED), Line2D([], [], color=INK, **_BROKEN)
+        entries["not to be trusted:\nthe linear theory fails"] = mark
     return entries
 
 
