@@ -133,13 +133,14 @@ def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
 
 def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread) -> Variables:
     """Student's test of each entry, with the predicted variance and the runs' own pooled."""
-    Q, runs = sgd["Q"].to_numpy(), sgd.sizes["run"]
+    Q, runs, n = sgd["Q"].to_numpy(), sgd.sizes["run"], stored_settings(sgd)["n"]
     difference, squares = Q.mean(0) - pde["Q"].to_numpy(), runs * Q.var(0)
     freedom = predicted.freedom + runs - 1
     pooled = predicted.freedom[:, None, None] * predicted.variance + squares
     spread = np.sqrt(pooled / np.where(freedom, freedom, np.nan)[:, None, None])
-    granted = error[:, None, None] + _BIAS * spread / math.sqrt(stored_settings(sgd)["n"])
-    gap = np.maximum(abs(difference) - granted - granted_in_Q(sgd, spread), 0)
+    granted = error[:, None, None] + _BIAS * spread / math.sqrt(n)
+    granted = granted + granted_in_Q(sgd, spread) + _rounding(pde, n)
+    gap = np.maximum(abs(difference) - granted, 0)
     with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
         distance = np.divide(gap * math.sqrt(runs), spread, out=np.zeros_like(gap), where=gap != 0)
     own = np.sqrt(squares / (runs - 1)) if runs > 1 else spread
@@ -151,6 +152,13 @@ def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread
         "Q_standard_error": (entries, own / math.sqrt(runs)),
         "Q_std": (entries, spread),
     }
+
+
+def _rounding(pde: xr.Dataset, n: int) -> Floats:
+    """How far Q moves between each time and its nearest step. It matters only in the first few."""
+    steps = pde["time"].to_numpy() * n
+    share = abs(steps - np.rint(steps)) / np.where(steps, steps, 1)
+    return np.asarray(share[:, None, None] * abs(pde["Q"] - pde["Q_start"]).to_numpy())
 
 
 def _law_name(pde: xr.Dataset, named: np.ndarray) -> str:

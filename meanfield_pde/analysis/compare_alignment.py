@@ -6,7 +6,7 @@ import xarray as xr
 from meanfield_pde._support.checks import shown
 from meanfield_pde.analysis.compare_sample import with_allowances
 from meanfield_pde.errors import InputError
-from meanfield_pde.storage.layout import RUN_KINDS, require_result
+from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 
 _ERRORS = ("error", "density_error", "closure_error")
 
@@ -20,7 +20,8 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     if pde.attrs["kind"] in RUN_KINDS or sgd.attrs["kind"] not in RUN_KINDS:
         raise InputError(
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
-            "of solve or solve_overlap, and one of simulate or from_estimates."
+            "of solve, solve_overlap or fluctuations, and one of simulate, from_estimates or "
+            "ensemble."
         )
     theory, given = pde, sgd
     joint = "density" in pde and "density" in sgd
@@ -37,7 +38,7 @@ def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     if binned:
         _check_bins(pde, sgd)
         pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
-    pde, sgd = _at_shared_times(pde, sgd)
+    pde, sgd = _at_shared_times(*_with_starts(pde, sgd))
     return pde, with_allowances(sgd.assign_coords(time=pde["time"]), given, theory)
 
 
@@ -87,6 +88,17 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.D
         raise InputError(f"{name} has no edge: give the result as it was returned.")
     edges = {"edge": result["edge"].to_numpy()} if binned else {}
     return xr.Dataset(variables, edges, result.attrs)
+
+
+def _with_starts(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """`Q_start` is the theory's Q₀, and `start_gap` how far the runs miss it: NaN without t = 0."""
+    entries = np.ix_(pde["estimate"].to_numpy() - 1, pde["source"].to_numpy() - 1)
+    start = stored_problem(pde).initial.overlap[entries]
+    gaps = abs(sgd["Q"].to_numpy()[:, sgd["time"].to_numpy() == 0] - start)
+    return (
+        pde.assign(Q_start=(("estimate", "source"), start)),
+        sgd.assign(start_gap=gaps.max() if gaps.size else np.nan),
+    )
 
 
 def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:

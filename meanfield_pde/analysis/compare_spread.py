@@ -15,10 +15,15 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import InputError, MeanFieldError
 from meanfield_pde.finite_n.ensemble import overlap_runs
-from meanfield_pde.finite_n.spread.sampled import LARGEST_REFERENCE, STEP_TOL, least_dimension
+from meanfield_pde.finite_n.spread.sampled import (
+    LARGEST_REFERENCE,
+    STEP_TOL,
+    least_dimension,
+    whole_steps,
+)
 from meanfield_pde.model.problem import Problem, missing_functions
 from meanfield_pde.storage.layout import stored_problem, stored_settings
-from meanfield_pde.storage.stages import stages_of
+from meanfield_pde.storage.stages import changes_its_problem
 
 _ENOUGH_RUNS = 30  # their own spread is then nearly as sharp
 _RUNS, _SEED = 100, 2**70  # no simulation that is judged has their starts
@@ -41,9 +46,11 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
     def nothing(reason: str) -> Spread:
         return Spread(np.zeros(pde["Q"].shape), np.zeros(len(times)), reason)
 
-    if "Q_std" in pde:
-        if (own := stored_settings(pde)["n"]) != n:
-            raise InputError(f"pde is for n = {own} and sgd has n = {n}: give both the same n.")
+    # A user's runs are taken to start off Q₀, unless they show t = 0 and are exact there.
+    is_inexact = sgd.attrs["kind"] == "from_estimates" and not sgd["start_gap"] < _EXACT_START
+    if "Q_std" in pde and (own := stored_settings(pde)["n"]) != n:
+        raise InputError(f"pde is for n = {own} and sgd has n = {n}: give both the same n.")
+    if "Q_std" in pde and not is_inexact:
         variance, freedom = pde["Q_std"].fillna(0) ** 2, (_RUNS - 1.0) * pde["is_linear"]
         return Spread(
             variance.to_numpy(), freedom.to_numpy(), "it is too large for a linear theory"
@@ -51,30 +58,22 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
     if sgd.sizes["run"] >= _ENOUGH_RUNS:
         return nothing("")
     problem = stored_problem(pde)
-    keys = [stage.problem | {"output": None} for stage in stages_of(pde)]
-    if any(each != keys[-1] for each in keys):
+    if changes_its_problem(pde):
         return nothing("the theory ran in stages with different keys")
     if missing_functions(problem):
-        return nothing("a result does not store your function, so give that of fluctuations")
+        needed = " and runs that show exactly Q₀ at t = 0" * is_inexact
+        return nothing(f"with your own function that takes a result of fluctuations{needed}")
     dimension = min(n, max(_LARGEST_N, least_dimension(problem)))
     if dimension > LARGEST_REFERENCE:
         return nothing("the prior has too rare rows")
-    Q = _reference_runs(problem, tuple(times.tolist()), dimension, _has_inexact_start(pde, sgd))
+    Q = _reference_runs(problem, tuple(times.tolist()), dimension, is_inexact)
     if Q is None:
-        return nothing("the long steps of ensemble do not hold at this n")
+        return nothing("the long steps of ensemble miss their tolerance")
     Q = Q[:, :, pde["estimate"].to_numpy() - 1][..., pde["source"].to_numpy() - 1]
     spread = np.maximum(Q.std(0, ddof=1), abs(Q - Q.mean(0)).max(0) / _FARTHEST)
     holds = (dimension == n) | (spread.max((1, 2)) <= _LARGEST_SCALED)
     variance = (spread * math.sqrt(dimension / n)) ** 2
     return Spread(variance, (_RUNS - 1.0) * holds, "the path passes too near a saddle")
-
-
-def _has_inexact_start(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
-    """A user's runs are taken to have one, unless they show t = 0 and are exact there."""
-    if sgd.attrs["kind"] != "from_estimates":
-        return False
-    gaps = abs(sgd["Q"].to_numpy() - pde["Q"].to_numpy())[:, pde["time"].to_numpy() == 0]
-    return not (gaps.size and gaps.max() < _EXACT_START + float(np.max(pde.get("error", 0))))
 
 
 @lru_cache(maxsize=8)
@@ -87,7 +86,7 @@ def _reference_runs(
         try:
             Q = overlap_runs(
                 problem,
-                np.array(times)[order],
+                whole_steps(np.array(times)[order], n) / n,
                 n=n,
                 runs=_RUNS,
                 seed=_SEED,

@@ -11,6 +11,7 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.sgd.chain import Chain, Run
 from meanfield_pde.sgd.reduced import ReducedChain
+from meanfield_pde.sgd.sample_chain import SampleChain
 
 _VERY_LONG_SECONDS = 1800
 _SECONDS_TO_MEASURE = 2
@@ -69,7 +70,9 @@ class Forecast:
             remedy += ", or raise tol"
         elif not chain.compiled:
             remedy += ", or use a score and a penalty that numba can compile: yours run in Python"
-        elif chain.problem.regularizer is None and not isinstance(chain, ReducedChain):
+        elif chain.problem.regularizer is None and not isinstance(
+            chain, ReducedChain | SampleChain
+        ):
             remedy += ", or use the method 'reduced' if Q is enough"
         return (
             f"This simulation will take about {_duration(seconds)}: {self._runs:,} run(s) "

@@ -17,7 +17,7 @@ from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.problems import load_problem, unapplied_keys
 from meanfield_pde.storage.record import problem_from
-from meanfield_pde.storage.stages import recorded_stages, same_samples, stages_of
+from meanfield_pde.storage.stages import changes_its_problem, recorded_stages, same_samples
 
 Call = Callable[..., xr.Dataset]
 
@@ -45,10 +45,8 @@ class Request:
     def read(cls, file: Path, changes: dict[str, Any]) -> "Request":
         if names_a_result(file):
             result = load(file)
-            keys = [stage.problem | {"output": None} for stage in stages_of(result)]
-            varies = any(each != keys[-1] for each in keys)
             kind, settings = result.attrs["kind"], stored_settings(result)
-            request = cls(stored_problem(result), kind, settings, varies)
+            request = cls(stored_problem(result), kind, settings, changes_its_problem(result))
             announce(unapplied_keys(result), stacklevel=1)
         else:
             request = cls(load_problem(file))

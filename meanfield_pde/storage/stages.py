@@ -31,6 +31,12 @@ def stages_of(result: xr.Dataset) -> list[Stage]:
     return stages
 
 
+def changes_its_problem(result: xr.Dataset) -> bool:
+    """Whether its stages differ in a key other than `output`."""
+    keys = [stage.problem | {"output": None} for stage in stages_of(result)]
+    return any(each != keys[-1] for each in keys)
+
+
 def recorded_stages(record: Mapping[str, Any] | None) -> list[Stage]:
     """The stages in a `start` setting. Release 0.1 nested each in the settings of the next."""
     stages: list[Stage] = []

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.thread_warnings import collecting_warnings
@@ -21,6 +21,7 @@ from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.spread.prediction import Prediction
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.sgd.stepwise import nearest_steps
 
 STEP_TOL = 0.2  # a bias of the mean hardly shows in the spread
 LARGEST_REFERENCE = 200_000
@@ -43,6 +44,11 @@ def least_dimension(problem: Problem) -> int:
     return math.ceil(
         max(least, 2 / rarest, _ROWS_A_COMPONENT / (prior.weights @ prior.support).min())
     )
+
+
+def whole_steps(times: Floats, n: int) -> Integers:
+    """The nearest, but at least one after t = 0: a spread of 0 could not be scaled to another n."""
+    return np.maximum(nearest_steps(times, n), times > 0)
 
 
 class _Level(NamedTuple):
@@ -105,11 +111,15 @@ class Sampling:
 
     def _level(self, nodes: Floats, n: int, share: float) -> _Level:
         runs, seed = round(share * self._runs), self._seed + (n << 64)  # levels share no draws
+        times = whole_steps(nodes, n) / n
         with collecting_warnings() as caught:
             Q = overlap_runs(
-                self._problem, nodes, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
+                self._problem, times, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
             )
-        return _Level(n, Q.reshape(*Q.shape[:2], -1), [message for _, message in caught])
+        # The rounding matters only in the first steps, where the variance grows like t.
+        Q, share = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
+        Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(share)[:, None]
+        return _Level(n, Q, [message for _, message in caught])
 
 
 def _nodes_along(path: xr.DataArray) -> Floats:
