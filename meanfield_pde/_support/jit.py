@@ -1,15 +1,16 @@
 """How kernels are compiled."""
 
+import gc
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
+from numba.extending import is_jitted, overload
 
 from meanfield_pde._support.kernel_cache import KernelCache
 
@@ -17,25 +18,66 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler assume that no NaN occurs, and so hide a failed run.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# A callee that is not inlined rounds differently when it is fresh and when it is cached.
+_OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+_IN_EVERY_KERNEL = Path(__file__), Path(__file__).with_name("tiles.py")
 
 
 def kernel(function: Function) -> Function:
-    """Compile a serial function that releases the GIL, and cache it where a folder is writable.
+    """Compile a serial function that releases the GIL, and cache it where a folder is writable."""
+    return _compiled(function, allocates=True)
 
-    numba's cache misses an edit to a callee in another file. But it goes by the kernel's name, so
-    the name carries a digest of the whole folder, and of those that it imports kernels from.
+
+def lean_kernel(function: Function) -> Function:
+    """One that makes no array. It counts no references, so it compiles and starts faster.
+
+    Other kernels call it without inlining, so it should then do its arithmetic on tiles.
     """
+    return _compiled(function, allocates=False)
+
+
+def inlined(function: Function) -> Function:
+    """A piece that is compiled for its constant arguments, and inlined. It may make no array."""
+    options = _OPTIONS | {"_nrt": False}
+    overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
+    function.is_inlined = True  # type: ignore[attr-defined]
+    return function
+
+
+def spliced(function: Function) -> Function:
+    """A piece whose code is put in place of each call. That spares compiling it on its own too."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def _compiled(function: Function, allocates: bool) -> Function:
+    """numba's cache misses an edit to a callee in another file. But it goes by the kernel's name,
+    so the name carries a digest of the whole folder, and of those that it imports kernels from."""
     if not compiling():
         return function
-    imported = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    function = getattr(function, "py_func", function)  # a spliced piece, for callers in Python
+    names = function.__globals__.values()
+    imported = [value.py_func for value in names if is_jitted(value)]
+    imported += [x for x in names if isinstance(x, FunctionType) and hasattr(x, "is_inlined")]
     folders = {Path(own.__code__.co_filename).parent for own in (function, *imported)}
     function.__qualname__ += "".join(f"_{_digest(folder)}" for folder in sorted(folders))
-    # A callee that is not inlined rounds differently when it is fresh and when it is cached.
-    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+    options = _OPTIONS | {"_nrt": allocates, "forceinline": allocates}
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    compiled.compile = _without_collections()(compiled.compile)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = KernelCache(cast(FunctionType, function))  # noqa: SLF001 (no public way)
     return cast(Function, compiled)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many objects, and the garbage collector's passes take a fifth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def compiling() -> bool:
@@ -45,6 +87,6 @@ def compiling() -> bool:
 
 @cache
 def _digest(folder: Path) -> str:
-    files = [*sorted(folder.glob("*.py")), Path(__file__)]  # the last holds the compiler's options
+    files = [*sorted(folder.glob("*.py")), *_IN_EVERY_KERNEL]
     sources = b"".join(path.read_bytes() for path in files)
     return hashlib.sha256(sources).hexdigest()[:8]

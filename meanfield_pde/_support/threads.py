@@ -3,7 +3,17 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from threading import Event
 from typing import Any
+
+Part = Callable[[int], None]
+Relay = Callable[[Part, Part, int], None]  # does both parts, in order, for each of so many items
+
+
+def in_turn(first: Part, second: Part, count: int) -> None:
+    for item in range(count):
+        first(item)
+        second(item)
 
 
 class Team(ExitStack):
@@ -30,11 +40,49 @@ class Team(ExitStack):
                 for index in share:
                     results[index] = function(items[index])
 
-            pairs = zip(self._others, shares[:-1], strict=False)
-            jobs = [thread.submit(work, share) for thread, share in pairs]
-            work(shares[-1])
-            for job in jobs:
-                job.result()
+            self._on_threads(work, shares)
             return results
 
         return shared_map
+
+    def relay_for(self, sizes: Sequence[int], first_share: float) -> Relay:
+        """For work in two parts, so that two threads can share three items evenly.
+
+        By McNaughton's (1959) rule each thread is filled in turn. An item that overflows one ends
+        there, after its first part has begun the next.
+        """
+        target, load = sum(sizes) / self.workers, 0.0
+        shares: list[list[tuple[int, bool, bool]]] = [[]]  # an item, and which parts
+        for item, size in enumerate(sizes):
+            room, last = target * len(shares) - load, len(shares) == self.workers
+            taken = min((size, size * (1 - first_share), 0), key=lambda part: abs(room - part))
+            if last or taken == size:
+                shares[-1].append((item, True, True))
+            else:
+                shares[-1] += [(item, False, True)] * bool(taken)
+                shares.append([(item, True, not taken)])
+            load += size
+
+        def relay(first: Part, second: Part, _: int) -> None:
+            handed = {item: Event() for share in shares for item, begins, _ in share if not begins}
+
+            def work(share: list[tuple[int, bool, bool]]) -> None:
+                for item, begins, ends in share:
+                    try:
+                        first(item) if begins else handed[item].wait()
+                    finally:
+                        if not ends:
+                            handed[item].set()
+                    if ends:
+                        second(item)
+
+            self._on_threads(work, shares)
+
+        return relay
+
+    def _on_threads(self, work: Callable[[Any], None], shares: Sequence[Any]) -> None:
+        pairs = zip(self._others, shares[:-1], strict=False)
+        jobs = [thread.submit(work, share) for thread, share in pairs]
+        work(shares[-1])
+        for job in jobs:
+            job.result()

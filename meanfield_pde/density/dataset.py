@@ -1,6 +1,8 @@
 """A run as a dataset."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from math import comb
 from typing import Any
 
@@ -9,7 +11,8 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.checkpoint import checkpoint_variables
-from meanfield_pde.density.grid.marginals import marginals_on_bins, weighted_distance
+from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins, weighted_distance
+from meanfield_pde.density.method import Marginal
 from meanfield_pde.density.methods import AnyState
 from meanfield_pde.density.refinement import Refinement
 from meanfield_pde.density.run import Run
@@ -18,7 +21,13 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
-from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
+from meanfield_pde.storage.layout import (
+    Variables,
+    counting_labels,
+    density_variables,
+    make_result,
+    pair_variables,
+)
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 # The least error of a pair's law, in units of `closure_error` and of `error`.
@@ -80,6 +89,8 @@ def as_dataset(
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
+    sizes = {"atom": len(run.weights), "estimate": problem.k, "partner": problem.k}
+    coordinates |= counting_labels(sizes | {"source": problem.p})
     return make_result("solve", problem, settings, variables, coordinates)
 
 
@@ -128,9 +139,7 @@ def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:
         Cells(faces, masses, finest=faces[1] - faces[0])
         if breaks is None
         else Cells(faces, masses, breaks[1:-1].tolist())
-        for at_time in run.marginals[: run.reached]
-        for along_axis in at_time
-        for _, faces, breaks, masses in along_axis
+        for _, faces, breaks, masses in chain(*_over_time(run))
     )
     masses = _on_bins(run, np.concatenate([[-np.inf], edges, [np.inf]]))
     return fine_variables(edges, masses[..., 1:-1], "time")
@@ -138,5 +147,25 @@ def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:
 
 def _on_bins(run: Run[AnyState], edges: Floats) -> Floats:
     """The marginals' masses, (time, estimate, atom, bin)."""
-    reached = run.marginals[: run.reached]
-    return np.array([marginals_on_bins(each, edges, run.weights)[0] for each in reached])
+    masses, _ = marginals_on_bins(_over_time(run), edges, np.tile(run.weights, run.reached))
+    return masses.reshape(len(masses), run.reached, len(run.weights), -1).swapaxes(0, 1)
+
+
+def _over_time(run: Run[AnyState]) -> Marginals:
+    """With an atom for each time and atom. Those on the same cells make one, which costs less."""
+    out = []
+    for axis in range(run.Q.shape[1]):
+        alike = defaultdict[int, list[Marginal]](list)
+        for time, marginals in enumerate(run.marginals[: run.reached]):
+            for own in marginals[axis]:
+                alike[id(own.faces)].append(own._replace(atoms=own.atoms + time * len(run.weights)))
+        out.append(
+            [
+                parts[0]._replace(
+                    atoms=np.concatenate([part.atoms for part in parts]),
+                    masses=np.concatenate([part.masses for part in parts]),
+                )
+                for parts in alike.values()
+            ]
+        )
+    return out

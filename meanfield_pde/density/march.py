@@ -6,12 +6,18 @@ from typing import Generic
 
 import numpy as np
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.method import DensityMethod, S
+from meanfield_pde.density.rest import Rest
 from meanfield_pde.density.stops import Stopped, Unresolved
 from meanfield_pde.equations.protocol import Coefficients
 
 _MOST_REJECTIONS = 30
 _MOST_INVARIANT_ERROR = 0.2
+_DAMPED = 1.5  # rate · dt. The feedback is explicit, and longer steps ring about a state at rest
+_ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
+_SLOW, _STEADY = 0.1, 1.3
+_NODES = np.linspace(0, 1, 4)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Step(Generic[S]):
     before: S
     coefficients: Coefficients  # those of `before`
     after: S
+    is_smooth: bool = True  # whether a cubic in time follows it
+    is_at_rest: bool = False
 
 
 class March(Generic[S]):
@@ -37,24 +45,53 @@ class March(Generic[S]):
         span = end - state.time if span is None else span
         # Finer runs take more steps, however short the span, or their error in time would not show.
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
+        rest = Rest(equation, state.time, end, self._step_tolerance)
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
-            dt = 0.01 * equation.time_scale / fineness
+            dt, last, count = 0.01 * equation.time_scale / fineness, 0.0, 0
             while state.time < stop:
                 coefficients = self._coefficients(state)
-                adapted = self._method.adapt(state, coefficients)
+                if rest.is_reached:  # doubling the steps keeps the path's cubics well posed
+                    after = state.blend(min(state.time + dt, stop), [], np.zeros(0))
+                    yield Step(state, coefficients, after, is_at_rest=True)
+                    state, dt = after, 2 * dt
+                    continue
+                # The density changes little in two short steps, once their length has settled.
+                is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
+                adapts = count % 2 == 0 or count < _ROUGH_STEPS or not is_slow or fineness < 4
+                adapted = self._method.adapt(state, coefficients) if adapts else state
                 if adapted is not state:
                     state, coefficients = adapted, self._coefficients(adapted)
                 # Far longer steps would damp a growing mode while it is too small to show as error.
                 rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
-                dt = min(dt, 20 / (rate * fineness))
+                dt = min(dt, 20 / (rate * fineness), _DAMPED / rate if rest.is_near else np.inf)
                 after, dt = self._controlled_step(state, coefficients, dt, stop)
-                yield Step(state, coefficients, after)
-                state = after
+                yield Step(state, coefficients, after, count >= _ROUGH_STEPS)
+                state, last, count = after, after.time - state.time, count + 1
+                rest.watch(state)
 
-    def within(self, accepted: Step[S], time: float) -> S:
-        """The state inside an accepted step, by a shorter one that leaves the march as it was."""
+    def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
+        """The states at some times of an accepted step. They leave the march as it was.
+
+        Each takes a shorter step, unless this `interpolates` and a cubic through two such will do.
+        """
+        if not (interpolates and accepted.is_smooth and len(times) > len(_NODES) - 2):
+            yield from (self._side_step(accepted, time) for time in times.tolist())
+            return
+        first, dt = accepted.before.time, accepted.after.time - accepted.before.time
+        others = [
+            *(self._side_step(accepted, first + dt * x) for x in _NODES[1:-1]),
+            accepted.after,
+        ]
+        weights = np.vander((times - first) / dt, len(_NODES)) @ np.linalg.inv(np.vander(_NODES))
+        for time, own in zip(times.tolist(), weights[:, 1:], strict=True):
+            is_last = time == accepted.after.time
+            yield accepted.after if is_last else accepted.before.blend(time, others, own)
+
+    def _side_step(self, accepted: Step[S], time: float) -> S:
         if time == accepted.after.time:
             return accepted.after
+        if accepted.is_at_rest:
+            return accepted.before.blend(time, [], np.zeros(0))
         state, error = self._method.step(accepted.before, accepted.coefficients, time)
         if not np.isfinite(error):
             raise Unresolved(f"the step to t = {time:g} overflowed")

@@ -1,7 +1,7 @@
 """What a discretization offers, so that one error control can drive them all."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
@@ -26,6 +26,9 @@ class State(Protocol):
 
     def squares_beyond(self, radius: float) -> Floats:
         """The part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
+
+    def blend(self, time: float, others: Sequence[Self], weights: Floats) -> Self:
+        """As a state at `time`: this one, plus so much of the way to each on the same cells."""
 
 
 S = TypeVar("S", bound=State)

@@ -8,14 +8,18 @@ from typing import Generic, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.dense_times import on_all_times
 from meanfield_pde.density.method import Binned, DensityMethod, S
 from meanfield_pde.density.run import FINE_WEIGHT, Outputs, Run
 from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
 
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
+_SHORT_RATIO = 2 ** (1 / 3)  # which divides it by 4, at little over half the cost
+_LIKELY, _SAFETY = 0.7, 1.15
+_LEAST_FALL = 0.3  # of the error from one run to the next, which is 1/8 at the scheme's order
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 _SLOWEST_OF_A_CLOSURE = 0.6  # the same, where a rough run then checks the result once more
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
@@ -159,6 +163,26 @@ class Refinement(Generic[S]):
         self._bin_the_start(tol)
         self.best = self._run(resolution, None)
 
+    def fill_in(self, outputs: Outputs, judged: Integers, start: Checkpoint[S] | None) -> None:
+        """Repeat the best run for more `outputs`, of whose times its own are the `judged`."""
+        best = self.best
+        assert best is not None
+        method = self._method_at(best.resolution)
+        with self._budget.unlimited():
+            self._execute(run := Run(method, outputs), method, start)
+        known, gap = (
+            np.maximum(run.known_error, run.known_joint_error),
+            run.at(judged).distance(best, 1),
+        )
+        self.error = np.maximum(on_all_times(self.error + gap, judged), run.known_error)
+        self.joint_error = np.maximum(on_all_times(self.joint_error + gap, judged), known)
+        self.grid_error = on_all_times(self.grid_error, judged)
+        self.closure_error = on_all_times(self.closure_error, judged)
+        if self.rough:
+            pairs = dict(zip(judged.tolist(), self.rough.pairs, strict=True))
+            self.rough.pairs = [pairs.get(row) for row in range(len(outputs.times))]
+        self.best, self._outputs = run, outputs
+
     def _bin_the_start(self, tol: float) -> None:
         if self._outputs.times[0] == 0:
             method = self._method_at(_RESOLUTIONS[0])
@@ -175,7 +199,7 @@ class Refinement(Generic[S]):
                 if resolution == _RESOLUTIONS[-1]:
                     raise
                 continue
-            self.best = run
+            self.best, work = run, self._budget.work - work
             if coarser is not None:
                 self._coarser, coarser.pairs = coarser if coarser.cruder else None, []
                 distance = self._distance(run, coarser)
@@ -196,10 +220,36 @@ class Refinement(Generic[S]):
                 is_within = left.max() <= tol and ((run.known_error <= tol) | stuck).all()
                 if is_within and resolution > least / 1.01:
                     return
+                is_plain = not (start or self._margin or run.has_loose_joint or amplifies)
+                if is_plain and self._confirm(run, distance, tol, work):
+                    return
             # The next run costs at least twice this much; do not begin what cannot be finished.
             axes = run.Q.shape[1] if self._margin is None else 2
-            self._budget.require_work(_RATIO**axes * (self._budget.work - work))
+            self._budget.require_work(_RATIO**axes * work)
         raise OverBudget("the finest resolution was reached")
+
+    def _confirm(self, run: Run[S], last: _Distance, tol: float, work: float) -> bool:
+        """Whether a run that is only a little finer meets `tol`. If so, it becomes the best.
+
+        It is tried where `run` itself probably does, as an eighth of its `last` distance suggests.
+        The error that is given is then still that of `run`, which is four times the new one's.
+        """
+        expected = last.by_time / _RATIO**6
+        if last.grows_late or max(expected.max() / _LIKELY, run.known_error.max()) > tol:
+            return False
+        self._budget.require_work(_SHORT_RATIO ** run.Q.shape[1] * work)
+        try:
+            finer = self._run(run.resolution * _SHORT_RATIO, None)
+        except Unresolved:
+            return False
+        distance = self._distance(finer, run)
+        of_run = _SAFETY * distance.by_time / (1 - _SHORT_RATIO**-6)
+        error = np.max([of_run, expected, finer.known_error], axis=0)
+        converges = of_run.max() <= _LEAST_FALL * last.by_time.max() and not distance.grows_late
+        if not (converges and error.max() <= tol):
+            return False
+        self.best, self.error, self.joint_error, self._coarse = finer, error, error, run.state
+        return True
 
     def _judge_by_rough_run(
         self, own_joint: Floats, tol: float, start: Checkpoint[S] | None
@@ -256,16 +306,20 @@ class Refinement(Generic[S]):
         return run
 
     def _attempt(self, method: DensityMethod[S], start: Checkpoint[S] | None) -> Run[S]:
-        run, times = Run(method, self._outputs), self._outputs.times
+        run = Run(method, self._outputs)
         try:
-            if start is None:
-                state = method.begin(times[times > 0].min(initial=np.inf))
-            else:
-                is_same = isclose(method.resolution, start.resolution or 0.0)
-                state = method.resume(start.state, is_same)
-                run.flags[times == state.time] = start.flags  # no step shows them again
-            run.execute(method, state, self._binned_start)
+            self._execute(run, method, start)
         finally:
-            if self.best is None or self.best.reached < run.reached < len(times):
+            if self.best is None or self.best.reached < run.reached < len(run.outputs.times):
                 self.best = run
         return run
+
+    def _execute(self, run: Run[S], method: DensityMethod[S], start: Checkpoint[S] | None) -> None:
+        times = run.outputs.times
+        if start is None:
+            state = method.begin(times[times > 0].min(initial=np.inf))
+        else:
+            is_same = isclose(method.resolution, start.resolution or 0.0)
+            state = method.resume(start.state, is_same)
+            run.flags[times == state.time] = start.flags  # no step shows them again
+        run.execute(method, state, self._binned_start)

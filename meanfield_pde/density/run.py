@@ -1,12 +1,13 @@
 """What one run, at one resolution, records."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -33,6 +34,7 @@ class Outputs(NamedTuple):
     diagnose: Callable[[Equation, State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
     path_weight: float = 1.0  # of an error of Q or R between the output times
+    interpolates: bool = False  # within a step that holds several of the times
 
 
 class Run(Generic[S]):
@@ -57,20 +59,27 @@ class Run(Generic[S]):
 
     def execute(self, method: DensityMethod[S], state: S, binned: Binned | None) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
-        times, edges, diagnose, report, _ = self.outputs
+        times, edges, diagnose, report, _, interpolates = self.outputs
         march = March(method)
         self._pass(state)
         if times[0] == state.time:
             self._record(state, binned or method.on_bins(state, edges))
         for accepted in march.steps(state, times[-1]):
             self._pass(accepted.after)
-            while self.reached < len(times) and times[self.reached] <= accepted.after.time:
-                now = march.within(accepted, times[self.reached])
+            passed = times[self.reached : times.searchsorted(accepted.after.time, "right")]
+            for now in march.within(accepted, passed, interpolates):
                 self.flags[self.reached] = diagnose(self.equation, now, accepted)
                 self._record(now, method.on_bins(now, edges))
                 poll()
             poll()
             report((accepted.after.time - state.time) / (times[-1] - state.time))
+
+    def at(self, rows: Integers) -> "Run[S]":
+        """At some of its output times, to compare with a run that had only those."""
+        part = copy(self)
+        part.masses, part.Q, part.R = self.masses[rows], self.Q[rows], self.R[rows]
+        part.marginals = [self.marginals[row] for row in rows]
+        return part
 
     def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
         """At each output time, the distance that `tol` bounds there."""

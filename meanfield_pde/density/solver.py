@@ -18,6 +18,7 @@ from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.control import Control
 from meanfield_pde.density.dataset import as_dataset
+from meanfield_pde.density.dense_times import judged_times
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
 from meanfield_pde.density.refinement import Checkpoint, Refinement, joint_aim
 from meanfield_pde.density.run import Outputs, Run
@@ -100,7 +101,7 @@ class Solver:
         tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
         settings = self._settings(times, tol) | ({"start": start_record} if start_record else {})
         of_pairs = self._pair_edges(times)
-        state, cause, schedules = start.state if start else None, None, self.equation.schedules
+        state, schedules = start.state if start else None, self.equation.schedules
         with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
                 times,
@@ -109,13 +110,14 @@ class Solver:
                 lambda done: bar.update(done - bar.n),
                 self._path_weight,
             )
+            judged = judged_times(times, state.time if state else 0.0, self.equation.breakpoints)
 
             def refinement_for(grids_tol: float, pairs_tol: float) -> Refinement[AnyState]:
                 closure = self._closure(pairs_tol, of_pairs, state)
                 method_at = methods.for_runs(closure, budget, team, grids_tol, state)
                 return Refinement(
                     method_at,
-                    outputs,
+                    outputs if judged is None else outputs._replace(times=times[judged]),
                     budget,
                     closure.margin if closure and self._is_closed else None,
                 )
@@ -129,15 +131,13 @@ class Solver:
             control = Control(refinement_for)
             with interruptible("solve", so_far):
                 try:
-                    if self._is_closed:
-                        control.refine_closure(tol, start, methods.most_pair_grids)
-                    else:
-                        control.refine(tol, start)
+                    cause = self._refine(control, tol, start)
+                    best = control.best
+                    if best and judged is not None:
+                        best.fill_in(outputs._replace(interpolates=True), judged, start)
                 except Stopped as stop:
-                    if not (isinstance(stop, OverBudget) and control.has_all_times):
-                        raise RunError(f"solve stopped because {stop}.", so_far()) from None
-                    cause = str(stop)
-                dataset, best = so_far(), control.best
+                    raise RunError(f"solve stopped because {stop}.", so_far()) from None
+                dataset = so_far()
         assert dataset is not None
         assert best is not None
         assert best.best is not None
@@ -146,6 +146,21 @@ class Solver:
         return Solution(
             dataset, best.best, best.checkpoint, shortfall or _joint_shortfall(dataset, tol)
         )
+
+    def _refine(
+        self, control: Control[AnyState], tol: float, start: Checkpoint[AnyState] | None
+    ) -> str | None:
+        """Returns the limit that cut it short, if one did after a run had reached the last time."""
+        try:
+            if self._is_closed:
+                control.refine_closure(tol, start, self.methods.most_pair_grids)
+            else:
+                control.refine(tol, start)
+        except OverBudget as stop:
+            if not control.has_all_times:
+                raise
+            return str(stop)
+        return None
 
     def run_once(self, times: Floats, resolution: float, schedules: Schedules) -> xr.Dataset:
         """One run's result, with no estimate of its error. It stops at the breakpoints given."""

@@ -27,6 +27,7 @@ class _Nudged:
         self.atoms, self.weights = equation.atoms, equation.weights
         self.initial, self.phi = equation.initial, equation.phi
         self.breakpoints: Sequence[float] = ()
+        self.settles_at = equation.settles_at
         self.observed, self.invariant_error = equation.observed, equation.invariant_error
         k, p, rng = len(self.initial.spread), self.atoms.shape[1], np.random.default_rng(0)
         self._push, turn = (_NUDGE * rate * rng.uniform(0.5, 1.5, (k, n)) for n in (p, k))

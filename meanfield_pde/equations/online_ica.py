@@ -43,6 +43,7 @@ class OnlineICA:
     def _follow(self, schedules: Schedules) -> None:
         self.schedules = schedules
         self.breakpoints: Sequence[float] = schedules.breakpoints.tolist()
+        self.settles_at = max(schedule.settles_at for schedule in schedules)
         self.time_scale = float(1 / schedules.tau.values.max())
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
 

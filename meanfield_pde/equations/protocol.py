@@ -78,6 +78,7 @@ class Equation(Protocol):
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
     # such a time `coefficients` gives the values that hold from then on.
     breakpoints: Sequence[float]
+    settles_at: float  # from then on the coefficients depend on the moments alone; it may be ∞
     time_scale: float  # of the fastest change to expect; it sets the first step
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients: ...

@@ -1,22 +1,13 @@
-"""Pieces of kernels that are inlined, and sizes that are unrolled."""
+"""Sizes that are unrolled."""
 
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic, overload
-
-from meanfield_pde._support.jit import FAST_MATH, Function
+from numba.extending import intrinsic
 
 Size = tuple[int, ...]
 
 _UNROLLED_UP_TO = 4
-
-
-def inlined(function: Function) -> Function:
-    """A piece that is compiled into each kernel that calls it. It may not allocate."""
-    options = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
-    return function
 
 
 def unrolled(size: int) -> Size:

@@ -19,8 +19,9 @@ import numpy as np
 from numba import carray
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.sgd.compilation import Size, constant, inlined
+from meanfield_pde._support.jit import inlined, kernel
+from meanfield_pde._support.tiles import TILE, load, store, zero
+from meanfield_pde.sgd.compilation import Size, constant
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import (
     GIVEN,
@@ -35,7 +36,7 @@ from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.own_functions import apply_loop
 from meanfield_pde.sgd.rule import Log, Rule
 from meanfield_pde.sgd.stepwise import at_step
-from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, registers, store, take, zero
+from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take
 
 
 class ChainArrays(NamedTuple):

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.sgd.compilation import inlined
+from meanfield_pde._support.jit import inlined, kernel
 
 Singles = NDArray[np.float32]
 Word = np.uint64

@@ -9,8 +9,8 @@ import math
 from typing import Any, NamedTuple
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import inlined
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.compilation import inlined
 from meanfield_pde.sgd.own_functions import Loop, apply_loop, compiled_loop
 from meanfield_pde.sgd.tiles import maximum, minimum, times_sign
 

@@ -7,7 +7,7 @@ has M = G^(−1/2). If G is nearly singular or not finite, M holds a NaN.
 import math
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.sgd.compilation import inlined
+from meanfield_pde._support.jit import inlined
 
 _MAX_ITERATIONS = 100
 _MAX_CONDITION = 1e10  # beyond it, the rows M W would miss orthogonality by over 1e-6

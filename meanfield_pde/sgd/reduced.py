@@ -14,9 +14,9 @@ import math
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde.sgd.chain import Chain, new_key
-from meanfield_pde.sgd.compilation import Size, constant, inlined, unrolled
+from meanfield_pde.sgd.compilation import Size, constant, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
 from meanfield_pde.sgd.nonlinearities import evaluate_own_score, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer

@@ -10,12 +10,11 @@ from contextlib import suppress
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde._support.polylines import next_fixed_time
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule, Schedules
-from meanfield_pde.sgd.compilation import inlined
 
 _NEVER = 2.0**52  # a step that no run reaches
 _BLOCK = 128  # steps of a geometric piece that share one exponential

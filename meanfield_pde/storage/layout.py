@@ -73,6 +73,11 @@ def pair_variables(k: int, edges: Floats, density: Floats) -> tuple[Variables, V
     return variables, {"pair": names, **centres, "pair_edge": edges}
 
 
+def counting_labels(sizes: Mapping[str, int]) -> Variables:
+    """Atoms count from 0, and estimates and sources from 1."""
+    return {name: np.arange(sizes[name]) + (name != "atom") for name in sorted(sizes)}
+
+
 def make_result(
     kind: str,
     problem: Problem,
@@ -83,9 +88,8 @@ def make_result(
     """A dataset that records how it was made: `kind` is the call, `settings` its keywords."""
     result = xr.Dataset(variables, coordinates)
     unlabelled = {*_COUNTED_FROM_ONE, "atom"}.intersection(result.dims).difference(result.coords)
-    result = result.assign_coords(
-        {name: np.arange(result.sizes[name]) + (name != "atom") for name in sorted(unlabelled)}
-    )
+    if unlabelled:  # this costs as much as the dataset itself
+        result = result.assign_coords(counting_labels({x: result.sizes[x] for x in unlabelled}))
     if problem.prior.reduction_error is not None and "reduction_error" not in result:
         result["reduction_error"] = problem.prior.reduction_error
     result.attrs = {

@@ -7,11 +7,13 @@ import pytest
 from numpy.polynomial import Polynomial
 
 from meanfield_pde.density.grid import stencils as st
-from meanfield_pde.density.grid.fluxes import add_rate, own_fluxes
-from meanfield_pde.density.grid.implicit import factorize, substitute
+from meanfield_pde.density.grid.fluxes import own_fluxes
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import atom_moments
+from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.positivity import remove_undershoot
+from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.tableau import ADVANCE, GAMMA
 from meanfield_pde.model.regularizers import Regularizer
 
 L1 = Regularizer("l1", 0.3, kinks=(0.0,))
@@ -19,6 +21,12 @@ L1 = Regularizer("l1", 0.3, kinks=(0.0,))
 
 def graded_axis(below, above):
     return Axis(np.sinh(np.arange(-below, above + 1) / 12), L1)
+
+
+def own_stencils(grid, *coefficients):
+    own = np.zeros_like(grid.stencils[:, 0].copy())
+    own_fluxes(grid.shape, grid.geometry, grid.stencils, *coefficients, own)
+    return own
 
 
 def dense(stencil, rows, cells):
@@ -59,23 +67,23 @@ def test_the_flux_through_a_kink_vanishes_to_fourth_order_for_the_steady_cusp():
         grid, b = Grid([Axis(x, L1)]), np.array([0.1])
         decay = (0.3 - 0.1 * np.sign(x)) / 0.2
         masses = np.diff(-np.sign(x) * np.expm1(-decay * abs(x)) / decay)
-        own = own_fluxes(
-            grid.shape, grid.geometry, grid.stencils, 0 * D, b, D, np.ones(1), none, none
-        )
+        own = own_stencils(grid, 0 * D, b, D, np.ones(1), none, none)
         return abs(dense(own[0], len(x), 2 * cells) @ masses)[cells - 3 : cells + 4].max()
 
     assert np.log2(flux(32) / flux(64)) > 3.8
 
 
-@pytest.mark.parametrize("k", [1, 2, 3])
-def test_the_rate_the_solve_and_the_moments_equal_their_dense_twins(k):
-    rng = np.random.default_rng(k)
-    grid = Grid([graded_axis(5, 5 + i) for i in range(k)])
-    shape, geometry, stencils = grid.shape, grid.geometry, grid.stencils
+@pytest.mark.parametrize("triangular", [True, False])
+@pytest.mark.parametrize("above", [(5,), (32,), (5, 6), (12, 28), (5, 6, 5)])
+def test_a_stage_and_the_moments_equal_their_dense_twins(above, triangular):
+    """The rows are shorter and longer than a tile."""
+    rng, k = np.random.default_rng(above), len(above)
+    grid = Grid([graded_axis(5, count) for count in above])
+    shape, stencils = grid.shape, grid.stencils
     A, D = rng.normal(size=(k, k)) / 3, 0.1 * np.eye(k) + 0.03
-    A = np.tril(A)  # as under Gram–Schmidt, where the first axis's lines share their factors
+    A = np.tril(A) if triangular else A  # as under Gram–Schmidt, where cross parts drop out
     b, mean, masses = rng.normal(size=k), rng.normal(size=k) / 5, rng.random(shape.prod())
-    own = own_fluxes(shape, geometry, stencils, A, b, D, np.full(k, 0.5), mean, np.ones(k))
+    own = own_stencils(grid, A, b, D, np.full(k, 0.5), mean, np.ones(k))
 
     def along(i, matrix):
         return reduce(np.kron, [matrix if j == i else np.eye(n) for j, n in enumerate(shape)])
@@ -94,15 +102,12 @@ def test_the_rate_the_solve_and_the_moments_equal_their_dense_twins(k):
             by_line = by_line - A[i, j] * derivative @ along(j, centres)
         rate, factored = rate + whole, factored @ (identity - 0.7 * by_line)
 
-    out, scratch = np.zeros_like(masses), np.full(3 * len(masses), np.nan)
-    add_rate(shape, stencils, own, A, D, mean, masses, 2.0, out, scratch)
-    np.testing.assert_allclose(out, 2 * rate @ masses, atol=1e-10)
-
-    space, solved = np.empty(st.WIDTH * len(masses)), masses.copy()
-    for i, n in enumerate(shape):
-        lines = factorize(shape, geometry, stencils, own, A, mean, 0.7, i, space)
-        substitute(space[: n * st.WIDTH * lines].reshape(n, st.WIDTH, lines), solved, scratch)
-    np.testing.assert_allclose(solved, np.linalg.solve(factored, masses), atol=1e-10)
+    step = PatchStep(Workspace())
+    step.begin(Patch(grid, masses.reshape(shape)), mean, np.ones(k), 0.7 / GAMMA)
+    step.explicit_part(0, A, b, D, np.full(k, 0.5))
+    step.implicit_part(0)
+    stage = np.linalg.solve(factored, 0.7 * rate @ masses)
+    np.testing.assert_allclose(step.masses.ravel(), masses + ADVANCE[0, 0] * stage, atol=1e-10)
 
     def expect(i, first, j=None, second=st.ONE):
         rows = [first if axis == i else second if axis == j else st.ONE for axis in range(k)]

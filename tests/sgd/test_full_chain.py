@@ -5,6 +5,7 @@ import pytest
 from scipy.special import erf
 
 import meanfield_pde as mf
+from meanfield_pde._support.tiles import TILE
 from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.model.regularizers import PENALTIES
 from meanfield_pde.model.scores import SCORES
@@ -12,7 +13,6 @@ from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.full_kernel import draw_noise
 from meanfield_pde.sgd.rule import Algorithm
-from meanfield_pde.sgd.tiles import TILE
 
 STEPS, SEED = 150, 3
 GRADIENTS = ["euclidean", "tangent"]

@@ -12,19 +12,27 @@ from meanfield_pde.density.closure.lines import (
     MEAN,
     OFFSET,
     SPREAD,
-    factorize_lines,
+    fill_bands,
     line_rates,
     regress,
     solve_lines,
     tabulate,
 )
 from meanfield_pde.density.closure.pairs import PROFILES, closed_flow, pair_coefficients, read_pair
-from meanfield_pde.density.grid.fluxes import add_stencil, own_fluxes
+from meanfield_pde.density.grid.fluxes import own_fluxes
 from meanfield_pde.density.grid.mesh import around
-from meanfield_pde.density.grid.rosenbrock import PatchStep
+from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.grid.stencils import DERIVATIVE, WIDTH, X_SQUARED
-from meanfield_pde.density.grid.tableau import ADVANCE, DEFECT, FEEDBACK, GAMMA, STAGES, combine
+from meanfield_pde.density.grid.sweep import sweep
+from meanfield_pde.density.grid.tableau import (
+    ADVANCE,
+    DEFECT,
+    FEEDBACK,
+    GAMMA,
+    STAGES,
+    combine_stages,
+)
 
 # W may overstate a rate of decay, but a long step is unstable if it understates one.
 _OVERSTATED = 1.5
@@ -37,21 +45,24 @@ class _PairStep(PatchStep):
     def prepare(self, pair: Pair, patch: Patch, size: int) -> None:
         """`size` is that of the atom's lines."""
         self._pair, grid = pair, patch.grid
-        self._tables = grid.geometry, grid.stencils, grid.integrals
-        self._profiles, self._own = np.empty((2, PROFILES, size)), np.empty((6, 2))
+        self._axes = grid.geometry, grid.stencils, grid.integrals
+        self._profiles, self._coefficients = np.empty((2, PROFILES, size)), np.empty((6, 2))
         self._means, self._slopes = np.empty((2, 2, 2, size))
 
-    def read(self, stage: int, lines: Floats, spreads: Floats) -> None:
-        read_pair(*self._pair, *self._tables, self.masses(stage), lines, spreads, self._profiles)
+    def read(self, lines: Floats, spreads: Floats) -> None:
+        read_pair(*self._pair, *self._axes, self.masses, lines, spreads, self._profiles)
 
     def advance_pair(self, stage: int, of_atom: _OfAtom, interaction: float) -> None:
-        own, masses = self._own, self.masses(stage)
+        own, masses = self._coefficients, self.masses
         pair_coefficients(*self._pair, *of_atom, interaction, own, self._means, self._slopes)
-        flow, rate = np.empty(masses.shape), np.zeros(masses.shape)
+        flow, rate = np.empty(masses.shape), np.zeros(masses.size)
         for r in range(2 if len(of_atom[0]) > 2 else 0):
             closed_flow(r, self._profiles, self._means, self._slopes, masses, flow)
-            add_stencil(self._tables[1][r, DERIVATIVE], around(flow, r), around(rate, r))
-        self.advance(stage, own[:2], own[2], own[3:5], own[5], rate.ravel())
+            sizes = around(flow, r).shape[1:]
+            sweep(self._axes[1][r, DERIVATIVE], flow.ravel(), *sizes, 0, True, rate)
+        self.explicit_part(stage, own[:2], own[2], own[3:5], own[5])
+        self.add_source(stage, rate)
+        self.implicit_part(stage)
 
 
 class _Values:
@@ -62,15 +73,16 @@ class _Values:
 
 
 class AtomStep:
-    def __init__(self) -> None:
-        self._pairs = defaultdict[Pair, _PairStep](_PairStep)
+    def __init__(self, workspace: Workspace) -> None:
+        self._pairs = defaultdict[Pair, _PairStep](lambda: _PairStep(workspace))
+        self._workspace = workspace
         self._stages = np.empty((STAGES, 0))
 
     def _allocate(self, k: int, size: int) -> None:
         self._stages = np.zeros((STAGES, count := k * k * (size + 1)))
         self._start, self._now, self._rate = (_Values(np.zeros(count), k) for _ in range(3))
         self._steps = [split(stage, k) for stage in self._stages]
-        self._linear, self._factors = np.empty((k, size)), np.empty((k, WIDTH * size))
+        self._linear, self._bands = np.empty((k, size)), np.empty((k, WIDTH, size))
         self._table, self._vectors = np.empty((k, 1 + 2 * k)), np.empty((4, k))
         self._regressed, self._pressures = np.empty((2, k, k))
 
@@ -88,13 +100,14 @@ class AtomStep:
         for pair, patch in law.pairs.items():
             self._pairs[pair].begin(patch, mean[list(pair)], spread[list(pair)], dt)
             self._pairs[pair].prepare(pair, patch, size)
-        self._read(0, self._start)
+        self._own = np.zeros_like(self._bands)
+        self._read(self._start)
 
-    def _read(self, stage: int, values: _Values) -> None:
+    def _read(self, values: _Values) -> None:
         """Make `values` those that the stage starts from, with the bends of the pairs' grids."""
         grid, self._views = self._law.grid, values.views
         for step in self._pairs.values():
-            step.read(stage, values.views[0], self._spreads)
+            step.read(values.views[0], self._spreads)
         tabulate(
             grid.stencils, grid.integrals, self._felt, *values.views, self._linear, self._table
         )
@@ -104,27 +117,27 @@ class AtomStep:
         of_atom = A, b, D, c, self._table, self._felt, *self._views, self._spreads
         for step in self._pairs.values():
             step.advance_pair(stage, of_atom, CRUDE_INTERACTION if self._law.doubt else 1.0)
-        own = self._find_rate(A, b, D, c)
+        self._find_rate(A, b, D, c)
         if stage == 0:
-            factorize_lines(*self._tables, own, A, self._s, self._factors)
+            fill_bands(self._own, self._s, self._bands)
             forgetting = np.maximum(self._vectors[DAMPING] - A.diagonal(), 0)
             self._decay = _OVERSTATED * self._s * forgetting
-        combine(self._s, self._rate.flat, FEEDBACK[stage], stages, stage, stages[stage])
-        W = self._factors, self._decay, self._linear
+        combine_stages(self._s, self._rate.flat, FEEDBACK[stage], stages, stage, stages[stage])
+        W = self._bands, self._workspace.strip(self._bands.shape[2]), self._decay, self._linear
         solve_lines(grid.shape, grid.integrals, *W, *self._steps[stage])
-        combine(1.0, self._start.flat, ADVANCE[stage], stages, stage + 1, self._now.flat)
-        self._read(stage + 1, self._now)
+        combine_stages(1.0, self._start.flat, ADVANCE[stage], stages, stage + 1, self._now.flat)
+        self._read(self._now)
         return self._table
 
-    def _find_rate(self, A: Floats, b: Floats, D: Floats, c: Floats) -> Floats:
-        """Fill `_rate`, and return the stencils of L's flux."""
+    def _find_rate(self, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
+        """Fill `_rate`, and `_own` with the stencils of L's flux."""
         integrals, tables, vectors = self._law.grid.integrals, self._tables, self._vectors
         (of_lines, of_S), regressed, g = self._rate.views, self._regressed, self._pressures
         regress(A, b, D, c, integrals, self._table, *self._views, regressed, vectors, g, of_S)
-        own = own_fluxes(*tables, regressed, vectors[OFFSET], D, c, vectors[MEAN], vectors[SPREAD])
+        own, centre = self._own, (vectors[MEAN], vectors[SPREAD])
+        own_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, own)
         rules = integrals, self._felt, self._evolves
         line_rates(A, c, vectors, g, own, *tables, *rules, *self._views, self._linear, of_lines)
-        return own
 
     def finish(self) -> tuple[ReducedLaw, Floats]:
         """The law after the step, and three tables (i, l) of the two orders' difference.
@@ -133,14 +146,14 @@ class AtomStep:
         its signed part in E[x xᵀ].
         """
         law, difference, pairs, spread = self._law, self._rate, {}, self._vectors[SPREAD]
-        combine(0.0, self._start.flat, DEFECT, self._stages, STAGES, difference.flat)
+        combine_stages(0.0, self._start.flat, DEFECT, self._stages, STAGES, difference.flat)
         (lines, gaps), diagonal = difference.views, slice(None, None, len(spread) + 1)
         norms = abs(lines).sum(axis=2) / spread
         in_correlation = abs(gaps) / spread / spread[:, None]
         norms.flat[diagonal] *= spread
         gaps.flat[diagonal] = np.einsum("iic,ic->i", lines, law.grid.integrals[:, X_SQUARED])
         for pair in law.pairs:
-            pairs[pair], norms[pair], _ = self._pairs[pair].finish()
+            pairs[pair], norms[pair] = self._pairs[pair].finish()
         return law._replace(values=self._now.flat.copy(), pairs=pairs), np.array(
             [norms, in_correlation, gaps]
         )

@@ -9,7 +9,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.closure.doubt import Doubt
 from meanfield_pde.density.closure.lines import tabulate
 from meanfield_pde.density.grid.mesh import FACE, Axis, Grid
-from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.state import Patch, blended
 
 Pair = tuple[int, int]  # in increasing order
 
@@ -96,6 +96,14 @@ class ReducedLaw(NamedTuple):
     def on_grid(self, grid: Grid) -> "ReducedLaw":
         pairs = {pair: patch.masses for pair, patch in self.pairs.items()}
         return self._replace(grid=grid, pairs={}).with_pairs(pairs)
+
+    def blend(self, others: Sequence["ReducedLaw"], weights: Floats) -> "ReducedLaw":
+        pairs = {
+            pair: patch.blend([each.pairs[pair] for each in others], weights)
+            for pair, patch in self.pairs.items()
+        }
+        values = blended(self.values, [each.values for each in others], weights)
+        return self._replace(values=values, pairs=pairs)
 
     def with_pairs(self, masses: Mapping[Pair, Floats]) -> "ReducedLaw":
         """With grids for these pairs too."""

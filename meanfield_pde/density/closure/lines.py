@@ -33,8 +33,8 @@ shape, geometry, stencils, integrals
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.implicit import factorize, substitute
+from meanfield_pde._support.jit import kernel, lean_kernel
+from meanfield_pde.density.grid.implicit import fill_band, solve_along
 from meanfield_pde.density.grid.mesh import FACE, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
     PHI,
@@ -274,27 +274,19 @@ def line_rates(
         _straighten(out, i, integrals, linear)
 
 
-@kernel
-def factorize_lines(
-    shape: Integers,
-    geometry: Floats,
-    stencils: Floats,
-    own: Floats,
-    A: Floats,
-    s: float,
-    out: Floats,
-) -> None:
-    """The LU factors of I − s L along each axis, from `own_fluxes`, into `out` (i, factor)."""
-    for i in range(len(shape)):
-        one = slice(i, i + 1)
-        factorize(shape[one], geometry[one], stencils[one], own[one], A, A[i], s, 0, out[i])
+@lean_kernel
+def fill_bands(own: Floats, s: float, bands: Floats) -> None:
+    """−s L along each axis, from `own_fluxes`."""
+    for i in range(len(own)):
+        fill_band(own[i], s, bands[i])
 
 
 @kernel
 def solve_lines(
     shape: Integers,
     integrals: Floats,
-    factors: Floats,
+    bands: Floats,
+    strip: Floats,
     decay: Floats,
     linear: Floats,
     lines: Floats,
@@ -304,21 +296,21 @@ def solve_lines(
 
     Parameters
     ----------
-    factors : (i, WIDTH · cell)
-        From `factorize_lines`.
+    bands, strip
+        From `fill_bands` and `new_strip`.
     decay : (k,)
         s times the rate of forgetting.
     """
     k, size = linear.shape
-    turned, scratch = np.empty(k * size), np.empty(k * (size + 2 * REACH))
+    known, turned, no_drift = np.empty(k * size), np.empty(k * size), np.zeros(k)
     for i in range(k):
         n = shape[i]
         for j in range(k):
             kept = 1.0 if j == i else 1 / (1 + decay[j])
             for cell in range(n):
-                turned[cell * k + j] = kept * lines[i, j, cell]
+                known[cell * k + j] = kept * lines[i, j, cell]
             S[i, j] /= 1 + decay[i] + decay[j]
-        substitute(factors[i, : n * WIDTH].reshape(n, WIDTH, 1), turned[: k * n], scratch)
+        solve_along(bands[i], bands[i], no_drift, known[: k * n], turned, strip)
         for j in range(k):
             for cell in range(n):
                 lines[i, j, cell] = turned[j * n + cell]

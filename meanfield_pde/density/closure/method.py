@@ -27,7 +27,6 @@ from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Axis, around
-from meanfield_pde.density.grid.rosenbrock import bytes_per_cell
 from meanfield_pde.density.grid.start import blur_left, blur_lengths, initial_coefficients
 from meanfield_pde.density.grid.state import GridState, marginals_of
 from meanfield_pde.density.grid.tableau import STAGES
@@ -72,7 +71,7 @@ class ClosureMethod:
         self.equation, self.resolution = equation, resolution
         self._closure, self._budget, self._team = closure, budget, team
         self._stepper = ClosureStepper(equation, importance)
-        self._grading = Grading(equation, resolution, budget, bytes_per_cell(2), importance)
+        self._grading = Grading(equation, resolution, budget, importance)
         self._blur: Floats = np.zeros(k := len(equation.initial.spread))
         share = min(len(importance) * comb(k, 2) / _CHEAP_GRIDS, 1) if k > 1 else np.inf
         self._allowance = max(share * closure.allowance, _NOISE * resolution**-6)

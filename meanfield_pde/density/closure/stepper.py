@@ -5,6 +5,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.closure.atom_step import AtomStep
 from meanfield_pde.density.closure.law import ReducedLaw
+from meanfield_pde.density.grid.patch_step import Workspace
 from meanfield_pde.density.grid.rosenbrock import through_stages
 from meanfield_pde.density.grid.state import GridState, Map
 from meanfield_pde.equations.protocol import Coefficients, Equation
@@ -13,7 +14,8 @@ from meanfield_pde.equations.protocol import Coefficients, Equation
 class ClosureStepper:
     def __init__(self, equation: Equation, importance: Floats) -> None:
         self._equation, self._importance = equation, importance
-        self._atoms = [AtomStep() for _ in importance]
+        workspace = Workspace()
+        self._atoms = [AtomStep(workspace) for _ in importance]
 
     def step(
         self, state: GridState[ReducedLaw], coefficients: Coefficients, time: float, map_: Map

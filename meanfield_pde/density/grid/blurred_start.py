@@ -90,6 +90,9 @@ def _contract(table: Floats, waves: Complexes) -> Complexes:
 def _bin_waves(edges: Floats, omega: Floats, reach: float, centre: float) -> Complexes:
     """The integral of exp(−iωx) over each bin (ω, bin), divided by the period."""
     x = np.concatenate([[-reach], np.clip(edges[1:-1] - centre, -reach, reach), [reach]])
-    widths, middles = x[1:] - x[:-1], (x[1:] + x[:-1]) / 2
-    sizes = np.sinc(np.outer(omega, widths / (2 * np.pi))) * widths / (2 * reach)
-    return np.asarray(sizes * np.exp(-1j * np.outer(omega, middles)))
+    waves, unit = np.empty((len(omega), len(x)), complex), np.pi / reach
+    waves[0], waves[1:] = np.exp(-1j * omega[0] * x), np.exp(-1j * unit * x)  # ω is evenly spaced
+    np.cumprod(waves, axis=0, out=waves)
+    integrals = np.diff(waves) * (1j / (2 * reach) / np.where(omega, omega, 1))[:, None]
+    integrals[omega == 0] = np.diff(x) / (2 * reach)
+    return np.asarray(integrals)

@@ -6,13 +6,17 @@ atom's mean and b = B u, the flux along axis i is split into
     its own part       (A_ii x_i + Σ_j≠i A_ij m_j + b_i − c_i φ(x_i)) P − D_ii ∂_i P
     the cross parts    A_ij (x_j − m_j) P − D_ij ∂_j P,   for each j ≠ i
 
+The two cross diffusions of i and j add up to 2 D_ij ∂_i ∂_j P, which the later axis carries alone.
+So under Gram–Schmidt, where A is lower triangular, half of the cross parts vanish.
+
 Masses are flat, in C order. `shape`, `geometry` and `stencils` are those of the atom's `Grid`.
 """
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import inlined, lean_kernel, spliced
+from meanfield_pde._support.tiles import TILE, add, read, write
 from meanfield_pde.density.grid.mesh import FACE, IS_KINK, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
     DAMPING,
@@ -23,9 +27,12 @@ from meanfield_pde.density.grid.stencils import (
     VALUE,
     WIDTH,
 )
+from meanfield_pde.density.grid.sweep import sweep
+
+_CELLS_IN_CACHE = 8192
 
 
-@kernel
+@spliced
 def _join_at_kink(
     faces: Floats, stencils: Floats, face: int, below: float, above: float, D: float, out: Floats
 ) -> None:
@@ -48,7 +55,7 @@ def _join_at_kink(
         out[m, face] = gain * rest / (gain_below - gain_above)
 
 
-@kernel
+@lean_kernel
 def own_fluxes(
     shape: Integers,
     geometry: Floats,
@@ -59,8 +66,9 @@ def own_fluxes(
     c: Floats,
     mean: Floats,
     spread: Floats,
-) -> Floats:
-    """Stencils (axis, WIDTH, face) for the flux of each axis's own drift and diffusion.
+    out: Floats,
+) -> None:
+    """Stencils for the flux of each axis's own drift and diffusion.
 
     Parameters
     ----------
@@ -70,8 +78,9 @@ def own_fluxes(
     mean, spread : (k,)
         The atom's mean and standard deviation. The latter gives the cross drift's typical speed,
         for which the own flux carries the upwind damping too.
+    out : (axis, WIDTH, face)
+        It must hold zeros at the walls.
     """
-    out = np.zeros((len(shape), WIDTH, geometry.shape[2]))
     for i in range(len(shape)):
         offset, cross_speed = b[i], 0.0
         for j in range(len(shape)):
@@ -92,52 +101,17 @@ def own_fluxes(
                     + speed * stencils[i, DAMPING, m, face]
                     - D[i, i] * stencils[i, SLOPE, m, face]
                 )
-    return out
 
 
-@kernel
-def add_stencil(stencil: Floats, source: Floats, out: Floats) -> None:
-    """Add the stencil, applied along the middle axis of `source`, to `out`.
-
-    `stencil` is (WIDTH, row), `source` (outer, cell, inner) and `out` (outer, row, inner), where a
-    row is a face or a cell.
-    """
-    outer, n, inner = source.shape
-    if inner == 1:  # the stencil's axis is the contiguous one, so vectorize along it
-        line = np.zeros(n + WIDTH)
-        cells, targets = source.reshape(outer, n), out.reshape(outer, out.shape[1])
-        for o in range(outer):
-            for j in range(n):
-                line[j + REACH] = cells[o, j]
-            for j in range(out.shape[1]):
-                total = targets[o, j]
-                for m in range(WIDTH):
-                    total += stencil[m, j] * line[j + m]
-                targets[o, j] = total
-        return
-    for o in range(outer):
-        for j in range(out.shape[1]):
-            # Three rows at a time: few enough for the compiler's aliasing checks to stay cheap.
-            for m in range(0, WIDTH, 3):
-                w0, w1, w2 = stencil[m, j], stencil[m + 1, j], stencil[m + 2, j]
-                r0 = min(max(j - REACH + m, 0), n - 1)
-                r1 = min(max(j - REACH + m + 1, 0), n - 1)
-                r2 = min(max(j - REACH + m + 2, 0), n - 1)
-                for i in range(inner):
-                    out[o, j, i] += (
-                        w0 * source[o, r0, i] + w1 * source[o, r1, i] + w2 * source[o, r2, i]
-                    )
+@inlined
+def _stride(shape: Integers, axis: int) -> int:
+    stride = 1
+    for later in range(axis + 1, len(shape)):
+        stride *= shape[later]
+    return stride
 
 
-@kernel
-def _around(flat: Floats, shape: Integers, axis: int) -> Floats:
-    outer = 1
-    for before in range(axis):
-        outer *= shape[before]
-    return flat.reshape(outer, shape[axis], len(flat) // (outer * shape[axis]))
-
-
-@kernel
+@spliced
 def add_rate(
     shape: Integers,
     stencils: Floats,
@@ -148,9 +122,10 @@ def add_rate(
     masses: Floats,
     factor: float,
     out: Floats,
+    cross: Floats,
     scratch: Floats,
 ) -> None:
-    """Add `factor` times ∂(masses)/∂t to `out`, as differences of fluxes so that mass is kept.
+    """Add `factor` times ∂(masses)/∂t to `out`. Every term is a difference, so mass is kept.
 
     Parameters
     ----------
@@ -159,37 +134,53 @@ def add_rate(
     A, D, mean : (k, k), (k, k), (k,)
         For the cross parts.
     masses, out : (cell,)
-    scratch : (3 · cell,)
+    cross, scratch : (WIDTH, face), (2 · cell,)
         Overwritten.
     """
-    k = len(shape)
-    cross = np.empty((WIDTH, stencils.shape[3]))
-    for i in range(k):
-        cells = _around(masses, shape, i)
-        outer, n, inner = cells.shape
-        size = len(masses) + outer * inner
-        for entry in range(size + len(masses)):
-            scratch[entry] = 0.0
-        flux, carried = (
-            scratch[:size].reshape(outer, n + 1, inner),
-            scratch[size : size + len(masses)],
-        )
-        add_stencil(own[i], cells, flux)
-        if k > 1:
-            for j in range(k):
-                if j == i:
-                    continue
-                for m in range(WIDTH):
-                    shift = mean[j] if m == REACH else 0.0
-                    for cell in range(shape[j]):
-                        cross[m, cell] = (
-                            A[i, j] * (stencils[j, TIMES_X, m, cell] - shift)
-                            - D[i, j] * stencils[j, DERIVATIVE, m, cell]
-                        )
-                add_stencil(cross, _around(masses, shape, j), _around(carried, shape, j))
-            add_stencil(stencils[i, VALUE], _around(carried, shape, i), flux)
-        faces, rates = flux.reshape(outer, (n + 1) * inner), out.reshape(outer, n * inner)
-        following = scratch[inner : inner + size].reshape(faces.shape)
-        for o in range(outer):
-            for cell in range(n * inner):
-                rates[o, cell] += factor * (faces[o, cell] - following[o, cell])
+    k, slab = len(shape), _stride(shape, 0)
+    slabs = _CELLS_IN_CACHE // slab + 1
+    for top in range(0, shape[0], slabs):  # a block of the first axis at a time
+        block = masses[top * slab : (top + slabs) * slab]
+        rates, middle = out[top * slab : (top + slabs) * slab], scratch[: len(block)]
+        for i in range(k):
+            # Only along the first axis does a stencil reach out of the block.
+            source, row_0 = (block, np.int64(0)) if i else (masses, top)
+            n, inner = shape[i], _stride(shape, i)
+            length = n * inner if i else len(block)
+            flux = scratch[: len(block) + len(block) // length * inner]
+            sweep(own[i], source, n, inner, row_0, np.bool_(False), flux)
+            for o in range(len(block) // length):
+                for cell in range(0, length, TILE):
+                    face = o * (length + inner) + cell
+                    net = read(flux, face) - read(flux, face + inner)
+                    add(rates, o * length + cell, length - cell, factor * net)
+            for j in range(i + 1, k):
+                for turn in range(1 + (A[i, j] != 0)):  # the flow along j, and that along i
+                    along, by = (i, j) if turn else (j, i)
+                    diffusion = 0.0 if turn else 2 * D[i, j]
+                    _cross_stencil(stencils[by], A[along, by], diffusion, mean[by], factor, cross)
+                    slope = stencils[along, DERIVATIVE]
+                    sweep(
+                        slope if turn else cross, source, n, inner, row_0, np.bool_(False), middle
+                    )
+                    sweep(
+                        cross if turn else slope,
+                        middle,
+                        shape[j],
+                        _stride(shape, j),
+                        np.int64(0),
+                        np.bool_(True),
+                        rates,
+                    )
+
+
+@spliced
+def _cross_stencil(
+    stencils: Floats, drift: float, diffusion: float, mean: float, factor: float, out: Floats
+) -> None:
+    """−`factor` times the integral over a cell of drift (x − mean) P − diffusion ∂P/∂x."""
+    times_x, slope = stencils[TIMES_X], stencils[DERIVATIVE]
+    for start in range(0, out.size, TILE):
+        write(out, start, factor * (diffusion * read(slope, start) - drift * read(times_x, start)))
+    for cell in range(out.shape[1]):
+        out[REACH, cell] += factor * drift * mean

@@ -9,13 +9,15 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import lean_kernel, spliced
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.faces import FEWEST_CELLS, MARGIN, ROOM, new_faces
-from meanfield_pde.density.grid.fluxes import add_stencil
 from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
+from meanfield_pde.density.grid.patch_step import BYTES_PER_CELL
 from meanfield_pde.density.grid.spacing import (
+    PROFILES,
     grade,
+    grade_spacing,
     narrow_at_features,
     occupied,
     profiles,
@@ -30,7 +32,7 @@ _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singula
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
 
 
-@kernel
+@lean_kernel
 def _cusps(
     A: Floats,
     b: Floats,
@@ -41,13 +43,13 @@ def _cusps(
     kinks: Floats,
     phi: Floats,
     widest: Floats,
-) -> Floats:
-    """A multiple of D / |drift| at each kink, (atom, axis, kink), and at most `widest` (kink,).
+    out: Floats,
+) -> None:
+    """Into `out` (atom, axis, kink): a multiple of D / |drift|, and at most `widest` (kink,).
 
     b = B u, `mean` and `spread` are (atom, k), and `phi` (2, kink) is φ on either side.
     """
     atoms, k = b.shape
-    out = np.empty((atoms, k, len(kinks)))
     for a in range(atoms):
         for i in range(k):
             offset, cross_speed = b[a, i], 1e-100
@@ -59,10 +61,9 @@ def _cusps(
                 linear = offset + A[i, i] * kinks[m]
                 speed = max(abs(linear - c[i] * phi[0, m]), abs(linear - c[i] * phi[1, m]))
                 out[a, i, m] = min(_CUSP_SPACING * D[i, i] / (speed + cross_speed), widest[m])
-    return out
 
 
-@kernel
+@spliced
 def _has_drifted(
     faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
 ) -> bool:
@@ -89,12 +90,10 @@ def _has_drifted(
     return n > _TOO_MANY * needed
 
 
-@kernel
+@lean_kernel
 def _survey(
     faces: Floats,
     breaks: Integers,
-    stencils: Floats,
-    masses: Floats,
     kinks: Floats,
     cusps: Floats,
     places: Floats,
@@ -103,14 +102,15 @@ def _survey(
     finest: float,
     tail: float,
     resolution: float,
-) -> tuple[Floats, int, int, bool]:
-    """The wanted spacing, the faces that enclose the mass, and whether the axis has drifted.
+    profile: Floats,
+    spacing: Floats,
+) -> tuple[int, int, bool]:
+    """The faces that enclose the mass, and whether the axis has drifted.
 
     Parameters
     ----------
-    faces, breaks, stencils
+    faces, breaks
         Those of the `Axis`.
-    masses : (outer, cell, inner)
     kinks, cusps : (kink,)
         Where φ has kinks, and the spacing that each asks for.
     places, lengths : (feature,)
@@ -121,15 +121,14 @@ def _survey(
         The least spacing that the density may ask for.
     tail
         The mass that a wall may cut off.
+    profile, spacing : (PROFILES, cell), (face,)
+        The density's `profiles`, and room for the spacing that is wanted.
     """
-    damping = np.zeros((len(masses), len(faces), masses.shape[2]))
-    add_stencil(stencils[DAMPING], masses, damping)
-    profile = profiles(faces, breaks, masses, damping)
     first, last = occupied(faces, profile, weight, tail)
-    spacing = wanted_spacing(faces, profile, first, last, weight, finest)
+    wanted_spacing(faces, profile, first, last, weight, finest, spacing)
     narrow_at_features(faces, spacing, first, last, places, lengths)
     grade(faces, spacing, kinks, cusps)
-    return spacing, first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
+    return first, last, _has_drifted(faces, breaks, spacing, first, last, resolution)
 
 
 def _with_features(
@@ -143,7 +142,7 @@ def _with_features(
     nodes = np.union1d(faces, places[inside])
     wanted = np.interp(nodes, faces, spacing)
     np.minimum.at(wanted, nodes.searchsorted(places[inside]), lengths[inside])
-    grade(nodes, wanted, *NO_FEATURES)
+    grade_spacing(nodes, wanted, *NO_FEATURES)
     return nodes, wanted, first, last + len(nodes) - len(faces)
 
 
@@ -154,7 +153,6 @@ class Grading:
     equation: Equation
     resolution: float
     budget: Budget
-    bytes_per_cell: int
     importance: Floats  # (atom,): the share of each in the error
 
     def __post_init__(self) -> None:
@@ -167,13 +165,15 @@ class Grading:
         self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
 
     def admit(self, cells: float) -> None:
-        self.budget.require_memory(cells * self.bytes_per_cell)
+        self.budget.require_memory(cells * BYTES_PER_CELL)
 
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
         """The spacing (atom, axis, kink) that resolves the boundary layer at each kink."""
         A, B, D, c = coefficients
         b = self.equation.atoms @ B.T
-        return _cusps(A, b, D, c, mean, spread, self._kinks, self._phi_at_kinks, self._between)
+        out = np.empty((*b.shape, len(self._kinks)))
+        _cusps(A, b, D, c, mean, spread, self._kinks, self._phi_at_kinks, self._between, out)
+        return out
 
     def features(self, coefficients: Coefficients) -> list[Features]:
         """For each axis, the narrow features of φ with the spacing that resolves them."""
@@ -242,11 +242,12 @@ class Grading:
         afresh: bool = False,
     ) -> Floats | None:
         """The same for the middle axis of `masses` (outer, cell, inner); None if it may stay."""
-        spacing, first, last, drifted = _survey(
+        profile, spacing = np.empty((PROFILES, masses.shape[1])), np.empty(len(axis.faces))
+        lines = masses.swapaxes(0, 1).ravel()
+        profiles(axis.faces, axis.breaks, axis.stencils[DAMPING], lines, profile)
+        first, last, drifted = _survey(
             axis.faces,
             axis.breaks,
-            axis.stencils,
-            masses,
             self._kinks,
             cusps,
             *features,
@@ -254,9 +255,11 @@ class Grading:
             finest,
             self.tail,
             self.resolution,
+            profile,
+            spacing,
         )
         if not (afresh or drifted):
             return None
         known = _with_features(axis.faces, spacing, first, last, features)
-        most = int(self.budget.memory / self.bytes_per_cell) + 1
+        most = int(self.budget.memory / BYTES_PER_CELL) + 1
         return new_faces(*known, self._kinks, cusps, self.resolution, most)

@@ -15,7 +15,7 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.positivity import remove_undershoot
-from meanfield_pde.density.grid.rosenbrock import Stepper, bytes_per_cell
+from meanfield_pde.density.grid.rosenbrock import Stepper
 from meanfield_pde.density.grid.start import (
     blur_left,
     blur_lengths,
@@ -48,7 +48,7 @@ class JointMethod:
         self._budget, self._team = budget, team
         k = len(equation.initial.spread)
         self._stepper = Stepper(equation, importance)
-        self._grading = Grading(equation, resolution, budget, bytes_per_cell(k), importance)
+        self._grading = Grading(equation, resolution, budget, importance)
         self._blur: Floats = np.zeros(k)
 
     def begin(self, first_time: float) -> GridState[Patch]:
@@ -75,7 +75,8 @@ class JointMethod:
     ) -> tuple[GridState[Patch], float]:
         self._grading.admit(cells := state.cells)
         self._budget.charge(STAGES * (cells + OVERHEAD * len(state.patches)))
-        return self._stepper.step(state, coefficients, time, map_over(state, self._team))
+        team = self._team if _pays(self._team, state) else None
+        return self._stepper.step(state, coefficients, time, team)
 
     def on_bins(self, state: GridState[Patch], edges: Floats) -> Binned:
         masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))
@@ -110,7 +111,8 @@ class JointMethod:
 
 def map_over(state: GridState[Law], team: Team) -> Map:
     """A map over the atoms, on threads if their grids are large."""
-    sizes = [patch.cells for patch in state.patches]
-    if team.workers == 1 or sum(sizes) < _THREADED_CELLS * len(sizes):
-        return map
-    return team.map_for(sizes)
+    return team.map_for([patch.cells for patch in state.patches]) if _pays(team, state) else map
+
+
+def _pays(team: Team, state: GridState[Law]) -> bool:
+    return team.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)

@@ -15,7 +15,7 @@ Marginals = Sequence[Sequence[Marginal]]  # for each axis, enough to cover every
 def _rebinned(marginal: Marginal, edges: Floats) -> Floats:
     _, faces, breaks, masses = marginal
     if breaks is not None:
-        return rebin(faces, breaks, masses[:, :, None], edges)[:, :, 0]
+        return rebin(faces, breaks, masses.T, edges).T
     below = np.cumsum(np.pad(masses, ((0, 0), (1, 0))), axis=1)
     cuts = np.concatenate([[-np.inf], edges[1:-1], [np.inf]])
     return np.diff([np.interp(cuts, faces, row) for row in below])

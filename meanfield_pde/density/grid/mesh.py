@@ -34,11 +34,11 @@ class Axis:
         self, faces: Floats, phi: PenaltyGradient | None = None, kinks: Iterable[float] = ()
     ) -> None:
         """`kinks` are those of a density that an earlier φ shaped."""
-        self.faces = faces
+        self.faces, (low, high) = faces, faces[:: len(faces) - 1].tolist()
         self.geometry = np.zeros((4, len(faces)))
         self.geometry[FACE] = faces
         nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * _NODES
-        inside = [x for x in (phi.kinks if phi else kinks) if faces[0] < x < faces[-1]]
+        inside = [x for x in (phi.kinks if phi else kinks) if low < x < high]
         self.breaks = np.array([0, *faces.searchsorted(inside), len(faces) - 1], np.int64)
         self.geometry[IS_KINK, self.breaks[1:-1]] = 1
         at_nodes = np.zeros(nodes.shape)
@@ -57,8 +57,8 @@ class Axis:
 
     def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
         """`masses`, whose `axis` lies along these cells, on the bins between `edges`."""
-        moved = rebin(self.faces, self.breaks, around(masses, axis), edges)
-        return moved.reshape(*masses.shape[:axis], -1, *masses.shape[axis + 1 :])
+        moved = rebin(self.faces, self.breaks, masses.swapaxes(0, axis), edges)
+        return np.ascontiguousarray(moved.swapaxes(0, axis))
 
 
 class Grid:

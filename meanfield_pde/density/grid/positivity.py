@@ -2,44 +2,49 @@
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.mesh import around
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import lean_kernel
 
 
-@kernel
-def _pass_negative_mass(masses: Floats, peak: int) -> None:
-    """Along the middle axis of `masses` (outer, bin, inner), from both ends to the bin `peak`."""
-    outer, n, inner = masses.shape
-    for o in range(outer):
-        for turn in range(n - 1):
-            cell, inward = (turn, 1) if turn < peak else (n - 1 - turn + peak, -1)
-            for i in range(inner):
-                negative = min(masses[o, cell, i], 0.0)
-                masses[o, cell, i] -= negative
-                masses[o, cell + inward, i] += negative
+@lean_kernel
+def _pass_negative_mass(masses: Floats, n: int, inner: int, peaks: Integers, moved: Floats) -> None:
+    """Along the middle axis of the flat `masses` (outer, n, inner), from both ends to `peaks`.
+
+    `peaks` has a bin for each outer index, and `moved` gets the negative mass that each had.
+    """
+    for o in range(len(peaks)):
+        own, negative = masses[o * n * inner : (o + 1) * n * inner], 0.0
+        for cell in range(len(own)):
+            negative -= own[cell] * (own[cell] < 0)
+        moved[o] = negative
+        for turn in range(n - 1 if negative else 0):
+            row = turn if turn < peaks[o] else n - 1 - turn + peaks[o]
+            inward = inner if turn < peaks[o] else -inner
+            for cell in range(row * inner, (row + 1) * inner):
+                if own[cell] < 0:
+                    own[cell + inward] += own[cell]
+                    own[cell] = 0.0
 
 
-@kernel
 def remove_undershoot_of_each(masses: Floats) -> Floats:
-    """`remove_undershoot` for each row of `masses` (law, bin)."""
-    undershoot = np.zeros(len(masses))
-    for law in range(len(masses)):
-        peak = 0
-        for cell in range(masses.shape[1]):
-            undershoot[law] -= min(masses[law, cell], 0.0)
-            if masses[law, cell] > masses[law, peak]:
-                peak = cell
-        _pass_negative_mass(masses[law].reshape(1, masses.shape[1], 1), peak)
+    """`remove_undershoot` for each row of the contiguous `masses` (law, bin)."""
+    assert masses.flags.c_contiguous
+    undershoot = np.empty(len(masses))
+    _pass_negative_mass(masses.reshape(-1), masses.shape[1], 1, masses.argmax(1), undershoot)
     return undershoot
 
 
 def remove_undershoot(masses: Floats) -> float:
-    """Make the masses non-negative, in place; return how much negative mass there was.
+    """Make the contiguous masses non-negative, in place; return how much negative mass there was.
 
     A bin that the scheme's ringing left negative is filled from the next bins towards the peak.
     """
-    undershoot = -float(np.minimum(masses, 0).sum())
-    for i, peak in enumerate(np.unravel_index(masses.argmax(), masses.shape)):
-        _pass_negative_mass(around(masses, i), int(peak))
-    return undershoot
+    flat, outer, undershoots = masses.reshape(-1), 1, []
+    assert masses.flags.c_contiguous
+    for n, peak in zip(masses.shape, np.unravel_index(flat.argmax(), masses.shape), strict=True):
+        undershoots.append(np.empty(outer))
+        _pass_negative_mass(
+            flat, n, len(flat) // (outer * n), np.full(outer, peak), undershoots[-1]
+        )
+        outer *= n
+    return float(undershoots[0][0])

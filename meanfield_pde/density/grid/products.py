@@ -1,12 +1,12 @@
 """A product of matrices. BLAS would round by its number of threads."""
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import lean_kernel
 
 _ROWS_IN_CACHE = 16
 
 
-@kernel
+@lean_kernel
 def add_products(left: Floats, right: Floats, out: Floats) -> None:
     """out (row, column) += leftᵀ right, for left (mode, row) and right (mode, column)."""
     for first in range(0, len(out), _ROWS_IN_CACHE):

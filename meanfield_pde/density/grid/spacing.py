@@ -8,25 +8,27 @@ are those of the `Axis`, and `profile` is what `profiles` returns.
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.stencils import REACH
+from meanfield_pde._support.jit import inlined, lean_kernel, spliced
+from meanfield_pde._support.tiles import TILE, first, read, total, zero
+from meanfield_pde.density.grid.stencils import REACH, WIDTH
 
 GROWTH = 0.4  # the steepest slope of the spacing against x
 ONE_SIDED = 0.25  # how much finer the cells at a kink are, for their less accurate stencils
 _ROUGHNESS = 3000  # the weight of a front against a peak; measured to give the least work
 _LOUDEST_RINGING = 1e3  # in units of the tail that may be cut off
 
-_SIZE, _SLOPE, _BEND, _ROUGH, _MARGINAL = range(5)
+PROFILES = 5
+_SIZE, _SLOPE, _BEND, _ROUGH, _MARGINAL = range(PROFILES)
 
 
-@kernel
-def profiles(faces: Floats, breaks: Integers, masses: Floats, damping: Floats) -> Floats:
-    """|P|, |P′|, |P″|, |damping| and P along the middle axis, integrated over the other two.
+@lean_kernel
+def profiles(faces: Floats, breaks: Integers, damping: Floats, masses: Floats, out: Floats) -> None:
+    """|P|, |P′|, |P″|, |damping P| and P along the first axis, integrated over the others.
 
-    `damping` is the DAMPING stencil applied to the masses: a seventh difference.
+    `masses` is flat, and `damping` is the DAMPING stencil: a seventh difference.
     """
-    outer, n, inner = masses.shape
-    out = np.empty((5, n))
+    n = len(faces) - 1
+    lines = len(masses) // n
     for cell in range(n):
         lower, upper = max(cell - 1, 0), min(cell + 1, n - 1)
         per_lower = 1 / (faces[lower + 1] - faces[lower])
@@ -34,69 +36,83 @@ def profiles(faces: Floats, breaks: Integers, masses: Floats, damping: Floats) -
         per_cell = 1 / (faces[cell + 1] - faces[cell])
         per_down = 2 / (faces[cell + 1] - faces[lower])
         per_up = 2 / (faces[upper + 1] - faces[cell])
-        size = slope = bend = rough = marginal = 0.0
-        for o in range(outer):
-            for i in range(inner):
-                here = masses[o, cell, i] * per_cell
-                below = (here - masses[o, lower, i] * per_lower) * per_down
-                above = (masses[o, upper, i] * per_upper - here) * per_up
-                size += abs(here)
-                slope += abs(below + above)
-                bend += abs(above - below)
-                rough += abs(damping[o, cell, i])
-                marginal += here
+        size, slope, bend, rough, marginal = zero(), zero(), zero(), zero(), zero()
+        for line in range(0, lines, TILE):
+            here, seventh = read(masses, cell * lines + line) * per_cell, zero()
+            below = (here - read(masses, lower * lines + line) * per_lower) * per_down
+            above = (read(masses, upper * lines + line) * per_upper - here) * per_up
+            for m in range(WIDTH - 1):
+                other = min(max(cell - REACH + m, 0), n - 1)  # past a wall the weight is 0
+                seventh += damping[m, cell] * read(masses, other * lines + line)
+            size = first(lines - line, size + abs(here), size)
+            slope = first(lines - line, slope + abs(below + above), slope)
+            bend = first(lines - line, bend + abs(above - below), bend)
+            rough = first(lines - line, rough + abs(seventh), rough)
+            marginal = first(lines - line, marginal + here, marginal)
+        out[_SIZE, cell], out[_SLOPE, cell] = total(size), total(slope) / 2
+        out[_BEND, cell], out[_MARGINAL, cell] = total(bend) * per_cell, total(marginal)
+        out[_ROUGH, cell] = total(rough)
         for piece in range(len(breaks)):
             if abs(cell - breaks[piece]) < REACH:
-                rough = 0.0  # a shortened stencil is a lower difference
-        out[_SIZE, cell], out[_SLOPE, cell], out[_BEND, cell] = size, slope / 2, bend * per_cell
-        out[_ROUGH, cell], out[_MARGINAL, cell] = rough, marginal
+                out[_ROUGH, cell] = 0.0  # a shortened stencil is a lower difference
     for piece in range(1, len(breaks) - 1):
         for row in range(_SLOPE, _BEND + 1):  # a difference across a kink says nothing
             out[row, breaks[piece] - 1] = out[row, breaks[piece] - 2]
             out[row, breaks[piece]] = out[row, breaks[piece] + 1]
-    return out
 
 
-@kernel
+@spliced
 def occupied(faces: Floats, profile: Floats, weight: float, tail: float) -> tuple[int, int]:
     """The two faces beyond which less than `tail` lies.
 
     A high-order scheme rings faintly beyond a steep tail. The negative half shows how much, and
     the walls do not follow it, or they would never stop.
     """
-    n = len(faces) - 1
-    masses, ringing, total = np.empty(n), np.zeros(2), 0.0
+    n, below, ringing_below, ringing_above = len(faces) - 1, 0.0, 0.0, 0.0
     for cell in range(n):
-        mass = profile[_MARGINAL, cell] * (faces[cell + 1] - faces[cell])
-        total += mass
-        masses[cell] = abs(mass) * (1 + weight * ((faces[cell] + faces[cell + 1]) / 2) ** 2)
-        if mass < 0:
-            ringing[int(total > 0.5)] += 3 * masses[cell]
-    first, spare = 0, tail + min(ringing[0], _LOUDEST_RINGING * tail)
-    while masses[first] < spare:
-        spare -= masses[first]
-        first += 1
-    last, spare = n, tail + min(ringing[1], _LOUDEST_RINGING * tail)
-    while masses[last - 1] < spare:
-        spare -= masses[last - 1]
-        last -= 1
-    return first, last
+        below += profile[_MARGINAL, cell] * (faces[cell + 1] - faces[cell])
+        if profile[_MARGINAL, cell] < 0 and below > 0.5:
+            ringing_above += 3 * _counted(faces, profile, weight, cell)
+        elif profile[_MARGINAL, cell] < 0:
+            ringing_below += 3 * _counted(faces, profile, weight, cell)
+    low, spare = -1, tail + min(ringing_below, _LOUDEST_RINGING * tail)
+    while spare > 0:
+        low += 1
+        spare -= _counted(faces, profile, weight, low)
+    high, spare = n, tail + min(ringing_above, _LOUDEST_RINGING * tail)
+    while spare > 0:
+        high -= 1
+        spare -= _counted(faces, profile, weight, high)
+    return low, high + 1
 
 
-@kernel
+@inlined
+def _counted(faces: Floats, profile: Floats, weight: float, cell: int) -> float:
+    mass = profile[_MARGINAL, cell] * (faces[cell + 1] - faces[cell])
+    return float(abs(mass) * (1 + weight * ((faces[cell] + faces[cell + 1]) / 2) ** 2))
+
+
+@spliced
 def wanted_spacing(
-    faces: Floats, profile: Floats, first: int, last: int, weight: float, finest: float
-) -> Floats:
+    faces: Floats,
+    profile: Floats,
+    low: int,
+    high: int,
+    weight: float,
+    finest: float,
+    spacing: Floats,
+) -> None:
     """The spacing at each face that makes every occupied cell's error the same.
 
     A feature of length ℓ and mass m leaves an error of about m (h/ℓ)⁸ in a cell. Slope and bend
     give ℓ even where the cells are far too wide; the roughness finds a faint front on a smooth
     background, such as the one that a jump of φ sends off at the start.
-    The cells `first` to `last` − 1 are occupied, and no spacing is below `finest`.
+    The cells `low` to `high` − 1 are occupied, and no spacing is below `finest`.
     """
-    widest = (faces[last] - faces[first]) / 2
-    spacing = np.full(len(faces), widest)
-    for cell in range(first, last):
+    widest = (faces[high] - faces[low]) / 2
+    for face in range(len(faces)):
+        spacing[face] = widest
+    for cell in range(low, high):
         size, h = profile[_SIZE, cell] + 1e-100, faces[cell + 1] - faces[cell]
         # The inverse sines make both differences exact for an exponential, however steep.
         by_slope = np.arcsinh(h * profile[_SLOPE, cell] / size)
@@ -106,20 +122,19 @@ def wanted_spacing(
         error = h * max(counted * steepness**7, _ROUGHNESS * profile[_ROUGH, cell])
         wanted = min(max(h / np.sqrt(np.sqrt(np.sqrt(error))), finest), widest)
         spacing[cell], spacing[cell + 1] = min(spacing[cell], wanted), wanted
-    return spacing
 
 
-@kernel
+@spliced
 def narrow_at_features(
-    faces: Floats, spacing: Floats, first: int, last: int, places: Floats, lengths: Floats
+    faces: Floats, spacing: Floats, low: int, high: int, places: Floats, lengths: Floats
 ) -> None:
     """Narrow the spacing to at most `lengths` at the increasing `places`, where there is mass.
 
     The density cannot ask for this: on cells that step over a feature of φ, it never takes shape.
     """
-    cell = first
+    cell = low
     for j in range(len(places)):
-        if faces[first] < places[j] < faces[last]:
+        if faces[low] < places[j] < faces[high]:
             while faces[cell + 1] < places[j]:
                 cell += 1
             for face in range(cell, cell + 2):
@@ -128,7 +143,7 @@ def narrow_at_features(
                 )
 
 
-@kernel
+@spliced
 def grade(faces: Floats, spacing: Floats, kinks: Floats, cusps: Floats) -> None:
     """Narrow the spacing to at most `cusps` at `kinks`, and until its slope is below GROWTH."""
     n = len(faces) - 1
@@ -146,3 +161,6 @@ def grade(faces: Floats, spacing: Floats, kinks: Floats, cusps: Floats) -> None:
     for cell in range(n - 1, -1, -1):
         rise = GROWTH * (faces[cell + 1] - faces[cell])
         spacing[cell] = min(spacing[cell], spacing[cell + 1] + rise)
+
+
+grade_spacing = lean_kernel(grade)  # for callers in Python

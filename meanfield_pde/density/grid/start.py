@@ -53,13 +53,14 @@ def blur_left(
 
     It narrows as the density does, whose peaks may end far narrower than the blur began.
     """
-    if not blur.any():
-        return blur
+    diffused = 2 * state.time * coefficients.D.diagonal()
+    if not (diffused < blur * blur).any():
+        return np.zeros(len(blur))
     narrowing = state.mean_and_spread()[1].min(axis=0) / np.linalg.norm(
         equation.initial.spread, axis=1
     )
     blur = blur * np.minimum(narrowing, 1)
-    return np.asarray(blur * (2 * coefficients.D.diagonal() * state.time < blur**2))
+    return np.asarray(blur * (diffused < blur**2))
 
 
 def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState[Patch]:

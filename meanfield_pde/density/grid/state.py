@@ -38,8 +38,18 @@ class AtomLaw(Protocol):
     def on_grid(self, grid: Grid) -> Self:
         """The same, on a grid with the same cells."""
 
+    def blend(self, others: Sequence[Self], weights: Floats) -> Self:
+        """As `State.blend`."""
+
 
 Law = TypeVar("Law", bound=AtomLaw)
+
+
+def blended(own: Floats, others: Sequence[Floats], weights: Floats) -> Floats:
+    out = (1 - weights.sum()) * own
+    for other, weight in zip(others, weights.tolist(), strict=True):
+        out += weight * other
+    return np.asarray(out)
 
 
 def marginals_of(law: AtomLaw, atoms: Integers) -> list[Marginal]:
@@ -64,7 +74,7 @@ class Patch(NamedTuple):
 
     def on_bins(self, edges: Floats) -> Floats:
         masses = self.masses
-        for i, axis in enumerate(self.grid.axes):
+        for i, axis in reversed(list(enumerate(self.grid.axes))):  # the first needs no transposing
             masses = axis.rebin(masses, i, edges)
         return masses
 
@@ -79,6 +89,9 @@ class Patch(NamedTuple):
 
     def on_grid(self, grid: Grid) -> "Patch":
         return Patch(grid, self.masses)
+
+    def blend(self, others: Sequence["Patch"], weights: Floats) -> "Patch":
+        return Patch(self.grid, blended(self.masses, [each.masses for each in others], weights))
 
 
 class GridState(NamedTuple, Generic[Law]):
@@ -103,6 +116,17 @@ class GridState(NamedTuple, Generic[Law]):
             grid = Grid([Axis(axis.faces, equation.phi) for axis in patch.grid.axes])
             patches.append(patch.on_grid(grid))
         return self.of(self.time, patches, equation)
+
+    def blend(
+        self, time: float, others: Sequence["GridState[Law]"], weights: Floats
+    ) -> "GridState[Law]":
+        patches = [
+            law.blend([each.patches[atom] for each in others], weights)
+            for atom, law in enumerate(self.patches)
+        ]
+        tables = zip(*((*each.moments, each.by_atom) for each in (self, *others)), strict=True)
+        Q, R, second, by_atom = (blended(own, rest, weights) for own, *rest in tables)
+        return GridState(time, patches, Moments(Q, R, second), by_atom)
 
     @property
     def cells(self) -> int:

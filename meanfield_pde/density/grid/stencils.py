@@ -10,7 +10,8 @@ No stencil crosses a kink of φ, where the density is not smooth.
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import inlined, lean_kernel, spliced
+from meanfield_pde._support.tiles import TILE, load, read, store, write, zero
 
 REACH = 4
 WIDTH = 2 * REACH + 1
@@ -23,7 +24,7 @@ ONE, X, PHI, X_PHI, X_SQUARED = range(5)
 GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
-@kernel
+@inlined
 def _fit(faces: Floats, first: int, stop: int, centre: int, x: float, out: Floats) -> None:
     """Weights on the cells first..stop−1 for the mass below x, the density and its slope at x.
 
@@ -44,7 +45,7 @@ def _fit(faces: Floats, first: int, stop: int, centre: int, x: float, out: Float
         out[0, m], out[1, m], out[2, m] = mass, value, slope
 
 
-@kernel
+@spliced
 def _cell_window(breaks: Integers, cell: int) -> tuple[int, int]:
     """The cells that reconstruct `cell`: one-sided at a kink, but centred near a wall."""
     piece = 0
@@ -54,34 +55,32 @@ def _cell_window(breaks: Integers, cell: int) -> tuple[int, int]:
     return max(cell - reach, breaks[piece]), min(cell + 1 + reach, breaks[piece + 1])
 
 
-@kernel
-def _face_stencils(faces: Floats, breaks: Integers, stencils: Floats) -> None:
+@spliced
+def _face_stencils(faces: Floats, breaks: Integers, fit: Floats, stencils: Floats) -> None:
     """Fill VALUE, DAMPING and SLOPE. The walls keep zero weights, so nothing flows through them."""
-    n = len(faces) - 1
-    below, above, both = np.empty((3, WIDTH)), np.empty((3, WIDTH)), np.empty((3, WIDTH))
-    piece = 0
+    n, piece = len(faces) - 1, 0
     for face in range(1, n):
-        x, reach = faces[face], min(REACH, face, n - face)
-        if face == breaks[piece + 1]:
-            piece += 1
-            _fit(faces, face - REACH, face, face, x, below)
-            _fit(faces, face, face + REACH, face, x, above)
+        is_kink, reach = face == breaks[piece + 1], min(REACH, face, n - face)
+        piece += is_kink
+        # The fits that lean below and above, and the one on both sides. At a kink each keeps to
+        # its own side, and the slope is their mean.
+        for side in range(3 - is_kink):
+            first = max(face - reach + (side == 1), breaks[piece])
+            stop = min(face + reach - (side == 0), breaks[piece + 1])
+            if is_kink:
+                first, stop = face - REACH + side * REACH, face + side * REACH
+            _fit(faces, first, stop, face, faces[face], fit)
             for m in range(WIDTH):
-                stencils[VALUE, m, face] = (below[1, m] + above[1, m]) / 2
-                stencils[SLOPE, m, face] = (below[2, m] + above[2, m]) / 2
-            continue
-        low, high = breaks[piece], breaks[piece + 1]
-        first, stop = max(face - reach, low), min(face + reach, high)
-        _fit(faces, first, min(face + reach - 1, high), face, x, below)
-        _fit(faces, max(face - reach + 1, low), stop, face, x, above)
-        _fit(faces, first, stop, face, x, both)
-        for m in range(WIDTH):
-            stencils[VALUE, m, face] = (below[1, m] + above[1, m]) / 2
-            stencils[DAMPING, m, face] = (below[1, m] - above[1, m]) / 2
-            stencils[SLOPE, m, face] = both[2, m]
+                if side < 2:
+                    stencils[VALUE, m, face] += fit[1, m] / 2
+                if is_kink:
+                    stencils[SLOPE, m, face] += fit[2, m] / 2
+                elif side < 2:
+                    stencils[DAMPING, m, face] += fit[1, m] * (0.5 - side)
+                else:
+                    stencils[SLOPE, m, face] = fit[2, m]
 
 
-@kernel
 def build_stencils(faces: Floats, breaks: Integers, phi: Floats) -> tuple[Floats, Floats]:
     """The stencils (5, WIDTH, face) and the expectation weights (5, cell) of one axis.
 
@@ -89,11 +88,17 @@ def build_stencils(faces: Floats, breaks: Integers, phi: Floats) -> tuple[Floats
     is φ at each cell's Gauss nodes. The upwind value is VALUE ± DAMPING. TIMES_X and DERIVATIVE
     integrate x P and ∂P/∂x over a cell.
     """
-    n = len(faces) - 1
-    stencils, integrals = np.zeros((5, WIDTH, n + 1)), np.zeros((5, n))
-    _face_stencils(faces, breaks, stencils)
-    fit = np.empty((3, WIDTH))
-    for cell in range(n):
+    stencils, integrals = np.zeros((5, WIDTH, len(faces))), np.zeros((5, len(faces) - 1))
+    _fill_stencils(faces, breaks, phi, np.empty((3, WIDTH)), stencils, integrals)
+    return stencils, integrals
+
+
+@lean_kernel
+def _fill_stencils(
+    faces: Floats, breaks: Integers, phi: Floats, fit: Floats, stencils: Floats, integrals: Floats
+) -> None:
+    _face_stencils(faces, breaks, fit, stencils)
+    for cell in range(len(faces) - 1):
         first, stop = _cell_window(breaks, cell)
         half = (faces[cell + 1] - faces[cell]) / 2
         middle, mean_phi = faces[cell] + half, 0.0
@@ -120,35 +125,49 @@ def build_stencils(faces: Floats, breaks: Integers, phi: Floats) -> tuple[Floats
         for m in range(WIDTH - 1):
             stencils[DERIVATIVE, m, cell] -= stencils[VALUE, m, cell]
             stencils[DERIVATIVE, m + 1, cell] += stencils[VALUE, m, cell + 1]
-    return stencils, integrals
 
 
-@kernel
 def rebin(faces: Floats, breaks: Integers, masses: Floats, edges: Floats) -> Floats:
-    """Move masses (outer, cell, inner) to the bins between `edges`, conservatively.
+    """Move masses (cell, ...) to the bins between `edges`, conservatively.
 
     `faces` and `breaks` are as for `build_stencils`. The first and the last bin take all that lies
     beyond them.
     """
-    outer, n, inner = masses.shape
-    bins = len(edges) - 1
-    out, fit, target = np.zeros((outer, bins, inner)), np.empty((3, WIDTH)), 0
-    for cell in range(n):
-        while target + 1 < bins and edges[target + 1] <= faces[cell]:
-            target += 1
-        for o in range(outer):
-            for i in range(inner):
-                out[o, target, i] += masses[o, cell, i]
-        first, stop = _cell_window(breaks, cell)
-        while target + 1 < bins and edges[target + 1] < faces[cell + 1]:
-            # An edge cuts this cell: hand the part above it to the next bin.
-            _fit(faces, first, stop, cell, edges[target + 1], fit)
-            for other in range(first, stop):
-                weight = (other <= cell) - fit[0, other - cell + REACH]
-                for o in range(outer):
-                    for i in range(inner):
-                        part = weight * masses[o, other, i]
-                        out[o, target, i] -= part
-                        out[o, target + 1, i] += part
-            target += 1
+    out = np.empty((len(edges) - 1, *masses.shape[1:]))
+    carried = np.zeros((masses[0].size // TILE + 1, TILE))
+    _rebin(faces, breaks, masses.ravel(), edges, np.empty((3, WIDTH)), carried, out.ravel())
     return out
+
+
+@lean_kernel
+def _rebin(
+    faces: Floats,
+    breaks: Integers,
+    masses: Floats,
+    edges: Floats,
+    fit: Floats,
+    carried: Floats,
+    out: Floats,
+) -> None:
+    """A bin gets the cells that begin in it, less what the last one has beyond its upper edge.
+
+    That part is `carried` (tile, TILE) to the next. `masses` and `out` are flat.
+    """
+    n, cell = len(faces) - 1, 0
+    lines = len(masses) // n
+    for edge in range(1, len(edges)):
+        begun, x, low, stop = cell, edges[edge], cell, cell
+        while cell < n and (faces[cell] < x or edge == len(edges) - 1):
+            cell += 1
+        if cell > 0 and x < faces[cell] and edge < len(edges) - 1:
+            low, stop = _cell_window(breaks, cell - 1)
+            _fit(faces, low, stop, cell - 1, x, fit)
+        for line in range(0, lines, TILE):
+            beyond, whole = zero(), load(carried, (line // TILE,))
+            for other in range(low, stop):
+                weight = (other < cell) - fit[0, other - cell + 1 + REACH]
+                beyond += weight * read(masses, other * lines + line)
+            for other in range(begun, cell):
+                whole += read(masses, other * lines + line)
+            store(carried, (line // TILE,), beyond)
+            write(out, (edge - 1) * lines + line, whole - beyond)

@@ -12,7 +12,8 @@ and the dependence on t, Q and R, which are taken afresh at every stage, need no
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import lean_kernel, spliced
+from meanfield_pde._support.tiles import TILE, read, total, write, zero
 
 STAGES = 4
 
@@ -40,14 +41,19 @@ ADVANCE = np.array([*_ALPHA, _THIRD_ORDER]) @ _INVERSE
 DEFECT = np.subtract(_THIRD_ORDER, _SECOND_ORDER) @ _INVERSE
 
 
-@kernel
+@spliced
 def combine(
     share: float, start: Floats, weights: Floats, stages: Floats, count: int, out: Floats
-) -> None:
-    """out = share · start + the weighted sum of the first `count` stages."""
-    for cell in range(len(out)):
-        out[cell] = share * start[cell]
-    for stage in range(count):
-        weight = weights[stage]
-        for cell in range(len(out)):
-            out[cell] += weight * stages[stage, cell]
+) -> float:
+    """out = share · start + the weighted sum of the first `count` stages. Returns Σ |out|."""
+    sizes = zero()
+    for cell in range(0, len(out), TILE):
+        sums = share * read(start, cell)
+        for stage in range(count):
+            sums += weights[stage] * read(stages[stage], cell)
+        write(out, cell, sums)
+        sizes += abs(sums)
+    return total(sizes)
+
+
+combine_stages = lean_kernel(combine)  # for callers in Python

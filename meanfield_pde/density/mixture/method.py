@@ -72,6 +72,12 @@ class NodeState(NamedTuple, Generic[Law]):
     def squares_beyond(self, radius: float) -> Floats:
         return self.grids.squares_beyond(radius)
 
+    def blend(
+        self, time: float, others: Sequence["NodeState[Law]"], weights: Floats
+    ) -> "NodeState[Law]":
+        grids = self.grids.blend(time, [each.grids for each in others], weights)
+        return NodeState(self.nodes, grids)
+
 
 class MixtureMethod(ABC, Generic[Law]):
     """It mixes the marginals. A subclass says what a node holds, and mixes its joint laws."""

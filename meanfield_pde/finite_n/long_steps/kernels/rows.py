@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.sgd.compilation import inlined
+from meanfield_pde._support.jit import inlined, kernel
+from meanfield_pde._support.tiles import TILE, load, store, zero
 from meanfield_pde.sgd.generator import Keys, Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import penalty
-from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, store, take, zero
+from meanfield_pde.sgd.tiles import LANES, add_dot, take
 
 STRIP = 4  # tiles that are summed side by side, so that no sum waits for the one before
 

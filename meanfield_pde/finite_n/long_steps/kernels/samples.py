@@ -4,6 +4,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.tiles import TILE
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     STRIP,
     add_products,
@@ -11,7 +12,7 @@ from meanfield_pde.finite_n.long_steps.kernels.rows import (
     fill_gaussian_rows,
 )
 from meanfield_pde.sgd.generator import Keys, fill_discrete, fill_uniform
-from meanfield_pde.sgd.tiles import LANES, TILE
+from meanfield_pde.sgd.tiles import LANES
 
 _FEW_VALUES = 16
 

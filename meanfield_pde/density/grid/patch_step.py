@@ -1,0 +1,177 @@
+"""One patch's share of a time step: the stages of `tableau`, for given coefficients."""
+
+import threading
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import lean_kernel
+from meanfield_pde._support.tiles import TILE, read, write
+from meanfield_pde.density.grid.fluxes import add_rate, own_fluxes
+from meanfield_pde.density.grid.implicit import fill_band, fill_drift, new_strip, solve_along
+from meanfield_pde.density.grid.mesh import Grid
+from meanfield_pde.density.grid.moments import fill_moments
+from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.stencils import DERIVATIVE, WIDTH
+from meanfield_pde.density.grid.tableau import (
+    ADVANCE,
+    DEFECT,
+    FEEDBACK,
+    GAMMA,
+    STAGES,
+    combine,
+    combine_stages,
+)
+
+_SCRATCH = 3  # in units of the grid's size
+_STATES = 6  # copies of the masses that are alive at once
+BYTES_PER_CELL = 8 * (STAGES + _SCRATCH + _STATES)
+
+
+@lean_kernel
+def _fix_W(
+    A: Floats,
+    s: float,
+    mean: Floats,
+    shape: Integers,
+    geometry: Floats,
+    own: Floats,
+    bands: Floats,
+    drifts: Floats,
+) -> None:
+    """s W for `solve_along`, into `bands` (k, WIDTH, face) and `drifts` (k, line)."""
+    for i in range(len(shape)):
+        fill_band(own[i], s, bands[i])
+        fill_drift(shape, geometry, A, mean, s, i, drifts[i])
+
+
+@lean_kernel
+def _explicit_part(
+    stage: int,
+    A: Floats,
+    D: Floats,
+    masses: Floats,
+    scratch: Floats,
+    s: float,
+    mean: Floats,
+    shape: Integers,
+    stencils: Floats,
+    own: Floats,
+    cross: Floats,
+    stages: Floats,
+) -> None:
+    """Put the right-hand side of a stage's linear system into its row of `stages` (STAGES, cell).
+
+    The stage starts from `masses`, and s is γ h. The other arguments are those of `add_rate`.
+    """
+    combine(0.0, masses, FEEDBACK[stage], stages, stage, stages[stage])
+    add_rate(shape, stencils, own, A, D, mean, masses, s, stages[stage], cross, scratch)
+
+
+@lean_kernel
+def _implicit_part(
+    stage: int,
+    strip: Floats,
+    start: Floats,
+    out: Floats,
+    shape: Integers,
+    stencils: Floats,
+    stages: Floats,
+    bands: Floats,
+    drifts: Floats,
+) -> None:
+    """Solve that system in place, and put into `out` the masses that the next stage starts from.
+
+    `start` holds those at the step's beginning, and `strip` is from `new_strip`.
+    """
+    values, turned = stages[stage], out
+    for i in range(len(shape)):
+        drift = drifts[i][: len(start) // shape[i]]
+        solve_along(bands[i], stencils[i, DERIVATIVE], drift, values, turned, strip)
+        values, turned = turned, values
+    for cell in range(0, len(start) * (len(shape) % 2), TILE):
+        write(turned, cell, read(values, cell))
+    combine(1.0, start, ADVANCE[stage], stages, stage + 1, out)
+
+
+class Workspace(threading.local):
+    """Room that the patches on one thread share, so that it stays in the cache."""
+
+    _scratch, _strip = np.empty(0), new_strip(0)
+
+    def scratch(self, cells: int) -> Floats:
+        if len(self._scratch) < _SCRATCH * cells:
+            self._scratch = np.empty(_SCRATCH * (cells + cells // 4))
+        return self._scratch
+
+    def strip(self, cells: int) -> Floats:
+        if len(self._strip) < 2 * cells:
+            self._strip = new_strip(3 * cells)
+        return self._strip
+
+
+class PatchStep:
+    """One patch's share of each step. Patches meet only through the coefficients."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._grid: Grid | None = None
+        self._pages = np.empty(0)  # kept between grids, since fresh ones cost more than the sums
+
+    def begin(self, patch: Patch, mean: Floats, spread: Floats, dt: float) -> None:
+        """`mean` and `spread` (k,) are the atom's mean and standard deviation."""
+        if (grid := patch.grid) is not self._grid:
+            self._allocate(grid, patch.masses.size)
+        self._s = s = GAMMA * dt
+        self._shape = patch.masses.shape
+        self._start = self._now = patch.masses.ravel()
+        self._end = np.empty_like(self._start)
+        shape, own, stages = grid.shape, self._own, self._stages
+        # The arguments that each kernel has in all the stages.
+        self._of_fluxes = mean, spread, own
+        self._of_W = s, mean, shape, grid.geometry, own, *self._W
+        self._of_explicit = s, mean, shape, grid.stencils, own, self._cross, stages
+        self._of_implicit = self._start, self._end, shape, grid.stencils, stages, *self._W
+
+    def _allocate(self, grid: Grid, cells: int) -> None:
+        if len(self._pages) < (size := STAGES * cells):
+            self._pages = np.empty(size + size // 4)
+        k, _, self._faces = grid.geometry.shape
+        self._grid, self._tables = grid, (grid.shape, grid.geometry, grid.stencils)
+        self._integrals = grid.shape, grid.integrals
+        self._stages = self._pages[:size].reshape(STAGES, cells)
+        self._own, bands, (self._cross, *_) = np.zeros((3, k, WIDTH, self._faces))
+        self._W = bands, np.empty((k, cells // min(grid.shape.tolist())))
+
+    @property
+    def masses(self) -> Floats:
+        """Those that the next stage starts from."""
+        return self._now.reshape(self._shape)
+
+    def explicit_part(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
+        """With the coefficients of this stage, where b = B u. The first stage also fixes W."""
+        own_fluxes(*self._tables, A, b, D, c, *self._of_fluxes)
+        if stage == 0:
+            _fix_W(A, *self._of_W)
+        scratch = self._workspace.scratch(len(self._now))
+        _explicit_part(stage, A, D, self._now, scratch, *self._of_explicit)
+
+    def add_source(self, stage: int, rate: Floats) -> None:
+        """A further part of the rate, between the two parts of a stage."""
+        self._stages[stage] += self._s * rate
+
+    def implicit_part(self, stage: int) -> None:
+        _implicit_part(stage, self._workspace.strip(self._faces), *self._of_implicit)
+        self._now = self._end
+
+    def moments(self, out: Floats) -> None:
+        fill_moments(*self._integrals, self._now, self._workspace.scratch(len(self._now)), out)
+
+    def finish(self, moments: Floats | None = None) -> tuple[Patch, float]:
+        """The patch after the step, with the size and the `moments` of its error."""
+        scratch, cells = self._workspace.scratch(len(self._now)), len(self._now)
+        size = combine_stages(0.0, self._start, DEFECT, self._stages, STAGES, scratch[:cells])
+        if moments is not None:
+            fill_moments(*self._integrals, scratch[:cells], scratch[cells:], moments)
+        assert self._grid is not None
+        return Patch(self._grid, self.masses), size
