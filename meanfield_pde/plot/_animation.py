@@ -2,33 +2,29 @@
 
 import base64
 import os
-import shutil
-import subprocess
-import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from matplotlib.animation import FFMpegWriter
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas
+from meanfield_pde.plot._canvas import Canvas, hull
 from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
+from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._selection import chosen_estimates, shared_times
 from meanfield_pde.plot._text import literal
+from meanfield_pde.plot._video import GIF_DPI, check_format, write_gif, write_mp4
 from meanfield_pde.storage.netcdf import check_writable
 
 if TYPE_CHECKING:
@@ -36,14 +32,12 @@ if TYPE_CHECKING:
 else:
     _SystemPath = type(Path())  # Path itself takes subclasses only from Python 3.12
 
-_SLOWEST, _FASTEST_GIF, _FASTEST_MP4 = 1 / 60, 50, 240  # in frames a second
 _PLAYERS = {
     ".gif": '<img alt="animation" src="data:image/gif;base64,{}">',
     ".mp4": '<video controls autoplay loop muted style="max-width: min(100%, 640px)" '
     'src="data:video/mp4;base64,{}"></video>',
 }
 _MOST_FRAMES = 300
-_GIF_DPI, _MP4_DPI = 100, 200
 _LEAST_INCHES, _MOST_INCHES = 2, 30
 
 Draw = Callable[[float], None]  # puts one time on the panel
@@ -89,18 +83,18 @@ def animation(
     pathlib.Path
         The file. As the output of a notebook's cell, it plays.
     """
-    pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", "solve or simulate")
+    pde, sgd = theory_and_simulation(pde, sgd, "marginal", "solve or simulate")
     given = [result for result in (pde, sgd) if result is not None]
-    times = read.shared_times(given, None, _MOST_FRAMES)
+    times = shared_times(given, None, _MOST_FRAMES)
     fps, (width, height) = positive_number("fps", fps), _inches(size)
     file = check_writable(path)
-    _check_format(file)
+    check_format(file)
     if len(times) < 2:
         raise InputError("An animation needs several times: give times=np.linspace(0, T, 41).")
-    pixels = len(times) * width * height * _GIF_DPI**2
+    pixels = len(times) * width * height * GIF_DPI**2
     require_memory(2 * pixels, "The animation", "give a smaller size, or fewer times")
 
-    figure = Figure(figsize=(width, height), dpi=_GIF_DPI, layout="constrained")
+    figure = Figure(figsize=(width, height), dpi=GIF_DPI, layout="constrained")
     FigureCanvasAgg(figure)
     canvas = Canvas(figure.add_subplot(), None)
     if title is not None:
@@ -109,10 +103,10 @@ def animation(
         draw = _joint(canvas, pde, sgd, times, pair)
     else:
         is_lone = given[0].sizes["estimate"] == 1
-        estimate = read.chosen_estimates(given[0], None if is_lone else estimates)[0]
+        estimate = chosen_estimates(given[0], None if is_lone else estimates)[0]
         draw = _marginal(canvas, pde, sgd, times, estimate)
-    record = _record_gif if file.suffix.lower() == ".gif" else _record_mp4
-    record(figure, _frames(canvas, draw, times), file, fps)
+    write = write_gif if file.suffix.lower() == ".gif" else write_mp4
+    write(figure, _frames(canvas, draw, times), file, fps)
     return AnimationPath(file)
 
 
@@ -167,7 +161,7 @@ def _marginal(
         draw(time)
         intervals.append(panel.get_xlim())
         _clear(panel)
-    panel.set(xlim=read.hull(intervals), ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
+    panel.set(xlim=hull(intervals), ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
     explain_marginals(canvas, given)
     return draw
 
@@ -209,47 +203,3 @@ def _time_labels(times: Floats) -> list[str]:
         np.format_float_positional(time, count, trim="-")
         for time, count in zip(times, decimals, strict=True)
     ]
-
-
-def _check_format(file: Path) -> None:
-    if file.suffix.lower() not in _PLAYERS:
-        raise refusal("path", str(file), "give a name that ends in .gif or .mp4")
-    if file.suffix.lower() == ".mp4" and not FFMpegWriter.isAvailable():
-        raise refusal(
-            "path",
-            str(file),
-            "an MP4 needs the program ffmpeg; install it (apt, brew or conda install ffmpeg), "
-            "or give a name that ends in .gif",
-        )
-
-
-def _record_gif(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
-    screen: Any = figure.canvas
-    images = []
-    for _ in frames:
-        screen.draw()
-        images.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB").quantize())
-    milliseconds = round(1000 / np.clip(fps, _SLOWEST, _FASTEST_GIF))
-    with replacing(file) as gif:
-        images[0].save(
-            gif, "GIF", save_all=True, append_images=images[1:], duration=milliseconds, loop=0
-        )
-
-
-def _record_mp4(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
-    rate: Any = float(np.clip(fps, _SLOWEST, _FASTEST_MP4))
-    writer = FFMpegWriter(rate, codec="h264")
-    # ffmpeg seeks in a file of its own, which it would leave half written if it failed.
-    with replacing(file) as mp4, tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, "draft.mp4")
-        try:
-            with writer.saving(figure, draft, _MP4_DPI):
-                for _ in frames:
-                    writer.grab_frame(transparent=False)  # a video has no transparency
-        except subprocess.CalledProcessError as error:
-            raise InputError(
-                f"ffmpeg could not write {file} ({error.stderr.strip()[-300:]}): install one "
-                "that has an H.264 encoder, or give a name that ends in .gif."
-            ) from None
-        with draft.open("rb") as video:
-            shutil.copyfileobj(video, mp4)

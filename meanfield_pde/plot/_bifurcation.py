@@ -9,11 +9,13 @@ from matplotlib.figure import Figure
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
-from meanfield_pde.plot._names import entry_name, listed
-from meanfield_pde.plot._sweep_axes import cell_edges, place, with_keys
+from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._names import entry_name, label_markup, listed
+from meanfield_pde.plot._results import require_variable
+from meanfield_pde.plot._sweep_axes import cell_edges, lay_along, with_keys
 from meanfield_pde.plot._sweep_values import runaway, runaway_label
+
+_LARGEST_GAP = 0.4  # in Q, between neighbouring states of one branch
 
 
 def bifurcation(
@@ -22,21 +24,20 @@ def bifurcation(
     source: int = 1,
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """Each steady overlap with `source` against the key of a sweep of `steady_states`."""
-    read.require_variable(result, "stable", "a sweep of steady_states")
-    read.require_variable(result, "Q", "a sweep of steady_states")
+    require_variable(result, "stable", "a sweep of steady_states")
+    require_variable(result, "Q", "a sweep of steady_states")
     result, (key,) = with_keys(result, 1, 1)
     if source not in (sources := result.source.values.tolist()):
         raise refusal("source", source, f"give one of {sources}")
-    own = read.own_label(label)
+    own = label_markup(label)
     canvas = Canvas(ax, title, size=(5.8, 3.5))
-    x, log = place(canvas.ax, canvas.ax.xaxis, result[key])
+    x, log = lay_along(canvas.ax, canvas.ax.xaxis, result[key])
     Q = result.Q.isel(estimate=0).transpose(key, "branch", "source").values
     stable = result.stable.transpose(key, "branch").values
-    # Where calls share the axes, the colour tells them apart, and the dashes tell stability.
-    palette = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
+    palette = canvas.two_colours(own)
     lines, shaded = {}, {}
     for kind, chosen, colour in ("stable", stable, palette[0]), ("unstable", ~stable, palette[1]):
         style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 3, "linewidth": 1.3}
@@ -69,7 +70,11 @@ def _joined(states: list[Floats]) -> list[dict[int, Floats]]:
         )
         for j, state in enumerate(here):
             nearest = int(gaps[:, j].argmin()) if open_chains else None
-            if nearest is not None and gaps[nearest].argmin() == j and gaps[nearest, j] < 0.4:
+            if (
+                nearest is not None
+                and gaps[nearest].argmin() == j
+                and gaps[nearest, j] < _LARGEST_GAP
+            ):
                 open_chains[nearest][i] = state
             else:
                 chains.append({i: state})

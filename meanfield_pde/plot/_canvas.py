@@ -11,24 +11,26 @@ from numpy.typing import NDArray
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._colours import colours, colours_in
-from meanfield_pde.plot._legend import BELOW, BESIDE, INSIDE, Entries, add_legend
+from meanfield_pde.plot._legend import BELOW, BESIDE, INSIDE, LegendEntries, add_legend
 from meanfield_pde.plot._notebook import show_once
-from meanfield_pde.plot._reading import hull
 from meanfield_pde.plot._text import literal
 
-Panels = Axes | Sequence[Any] | NDArray[Any] | None
-Interval = tuple[float, float]
+AxesLike = Axes | Sequence[Any] | NDArray[Any] | None
+Limits = tuple[float, float]
 
 _LONGEST_BESIDE = 36  # characters; a longer label would leave the panel little width
 _ROW_INCHES = 0.17
 
 
 class Canvas:
-    """`count` panels: the user's, or new ones in rows of `columns`, which part no `group`."""
+    """`count` panels: the user's, or new ones of `size` inches in rows of up to `columns`.
+
+    Each run of `group` panels stays in one row.
+    """
 
     def __init__(
         self,
-        ax: Panels,
+        ax: AxesLike,
         title: str | None,
         count: int = 1,
         columns: int = 1,
@@ -48,7 +50,7 @@ class Canvas:
             for panel in self.axes:
                 panel.spines[["top", "right"]].set_visible(False)
         else:
-            self.axes = list(np.ravel(np.array(ax, object)))
+            self.axes = given_axes(ax)
             if len(self.axes) != count or not all(isinstance(a, Axes) for a in self.axes):
                 raise InputError(
                     f"ax holds {len(self.axes)} object(s), and this plot has {count} panel(s): "
@@ -56,7 +58,7 @@ class Canvas:
                 )
         self.ax = self.axes[0]
         self.figure = self.ax.figure.figure  # the root, if it is in a subfigure
-        self.taken = colours_in(self.axes)
+        self.used_colours = colours_in(self.axes)
 
     def finished(self) -> Figure:
         """The figure, with the title over it, or over the first of the user's panels."""
@@ -67,12 +69,16 @@ class Canvas:
 
     def colours(self, count: int, *, ordered: bool = False) -> list[Any]:
         """Colours that no earlier call has used on these panels."""
-        return colours(count, self.taken, ordered=ordered)
+        return colours(count, self.used_colours, ordered=ordered)
+
+    def two_colours(self, label: str) -> list[Any]:
+        """For two kinds of curve. Where calls share the axes, a colour stands for the call."""
+        return self.colours(1) * 2 if label or self.used_colours else self.colours(2)
 
     def legend(
         self,
-        curves: Entries | None = None,
-        styles: Entries | None = None,
+        curves: LegendEntries | None = None,
+        styles: LegendEntries | None = None,
         title: str | None = None,
         *,
         below: bool = False,
@@ -87,10 +93,19 @@ class Canvas:
             add_legend(self.ax, outside if self._own else INSIDE, curves, styles or {}, title or "")
 
 
-def include(panel: Axes, x: Interval, y: Interval) -> None:
+def widen_view(panel: Axes, x: Limits, y: Limits) -> None:
     """Show these intervals, and what an earlier call showed here or on a shared axis."""
     if not panel.get_autoscalex_on():
         x = hull([x, panel.get_xlim()])
     if not panel.get_autoscaley_on():
         y = hull([y, panel.get_ylim()])
     panel.set(xlim=x, ylim=y)
+
+
+def hull(intervals: Sequence[Limits]) -> Limits:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def given_axes(ax: AxesLike) -> list[Any]:
+    """The user's panels, row by row."""
+    return [] if ax is None else list(np.ravel(np.array(ax, object)))

@@ -5,14 +5,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._colours import COLOURS, INK, SHADE
+from meanfield_pde.plot._results import checked_result
 
 
-def competition(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
+def competition(result: xr.Dataset, *, title: str | None = None, ax: AxesLike = None) -> Figure:
     """A bar for each estimate up to its arrival time, with its outcome in words."""
-    result = read.holding(result, "peak_overlap", "competition")
+    result = checked_result(result, "peak_overlap", "competition")
     estimates, times = result.estimate.values, result.arrival_time.fillna(0).values.ravel()
     runaway = result.get("runaway", xr.zeros_like(result.estimate)).values.ravel()
     canvas = Canvas(ax, title, size=(5.2, min(1.2 + 0.28 * len(estimates), 10)))

@@ -16,13 +16,15 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Interval, Panels
+from meanfield_pde.plot._bins import bin_edges, mass_interval, pooled
+from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull
 from meanfield_pde.plot._colours import distance
 from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
 from meanfield_pde.plot._origin import density_styles
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
+from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._selection import shared_times
 
 _CALLS = "solve or simulate"
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
@@ -36,11 +38,11 @@ def joint(
     *,
     times: ArrayLike | None = None,
     estimates: Pair | Sequence[Pair] | None = None,
-    limits: Interval | str | None = None,
+    limits: Limits | str | None = None,
     levels: ArrayLike | None = None,
     cmap: Colormap | str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """The solver's joint density as contours over the simulator's histogram, pooled over atoms.
 
@@ -65,12 +67,12 @@ def joint(
     cmap
         A matplotlib colour map, or its name.
     """
-    pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
+    pde, sgd = theory_and_simulation(pde, sgd, "marginal", _CALLS)
     shared = isinstance(limits, str) and limits == "shared"
     interval = None if limits is None or shared else _interval(limits)
     if all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
         figure = marginals(pde, sgd, times=times, title=title, ax=ax)
-        panels = figure.axes if ax is None else list(np.ravel(np.array(ax, object)))
+        panels = figure.axes if ax is None else given_axes(ax)
     else:
         if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
             pde = pde.rename(branch="time").assign_coords(time=[np.inf])
@@ -80,13 +82,13 @@ def joint(
     if limits is not None:
         axes = [(panel, "x") for panel in panels]
         axes += [(panel, "y") for panel in panels if panel.collections]  # not a marginal's height
-        interval = interval or read.hull([getattr(panel, f"get_{x}lim")() for panel, x in axes])
+        interval = interval or hull([getattr(panel, f"get_{x}lim")() for panel, x in axes])
         for panel, x in axes:
             panel.set(**{f"{x}lim": interval})
     return figure
 
 
-def _draw_panels(scene: "JointScene", title: str | None, ax: Panels) -> Canvas:
+def _draw_panels(scene: "JointScene", title: str | None, ax: AxesLike) -> Canvas:
     places = [(pair, time) for pair in scene.pairs for time in scene.times]
     size = (3.0, 2.9) if len(places) > 1 else (4.6, 3.8)
     is_table = len(scene.pairs) > 1 and len(scene.times) > 1
@@ -117,7 +119,7 @@ class JointScene:
         self._given = [with_pair_laws(result, times) for result in given]
         if levels is not None and pde is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
-        self.times = read.shared_times(self._given, times, most)
+        self.times = shared_times(self._given, times, most)
         self.pairs = chosen_pairs(given, estimates)
         planes = (plane(self._given[0], pair, t) for pair in self.pairs for t in self.times)
         peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
@@ -129,7 +131,7 @@ class JointScene:
         self._fill = _colour_map(cmap, histogram=sgd is not None)
         shades = list(self._fill(np.linspace(0, 1, 32)))
         clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.45]
-        self._ink = (clear or _CONTOURS)[0]
+        self._contour_colour = (clear or _CONTOURS)[0]
 
     def draw(self, panel: Axes, pair: Pair, time: float) -> None:
         filled = self._given[-1]
@@ -142,14 +144,14 @@ class JointScene:
             levels = self._levels
             if self._chooses_levels:  # a narrow density needs none as low as a broad one does
                 levels = levels[max(0, np.searchsorted(levels, lowest_level(law), "right") - 1) :]
-            self._trace(panel, centres, law.density, levels, "solid")
+            self._contour(panel, centres, law.density, levels, "solid")
             for level, region in unmarked_modes(law, levels) if self._chooses_levels else ():
                 alone = np.where(region, law.density, np.minimum(law.density, 0.999 * level))
-                self._trace(panel, centres, alone, np.array([level]), "dashed")
+                self._contour(panel, centres, alone, np.array([level]), "dashed")
         heading = f"$t$ = {time:g}" if time < np.inf else "steady state"
         panel.set(title=heading, xlabel=f"$x_{{{pair[0]}}}$", ylabel=f"$x_{{{pair[1]}}}$")
 
-    def _trace(
+    def _contour(
         self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, style: str
     ) -> None:
         # In the logarithm, which is nearly quadratic at a peak.
@@ -157,23 +159,28 @@ class JointScene:
         crossed = [level for level in np.log(levels) if height.min() < level < height.max()]
         if crossed and min(height.shape) > 1:
             panel.contour(
-                *centres, height, crossed, colors=self._ink, linewidths=0.7, linestyles=style
+                *centres,
+                height,
+                crossed,
+                colors=self._contour_colour,
+                linewidths=0.7,
+                linestyles=style,
             )
 
     def frame(self, panel: Axes, pair: Pair, times: ArrayLike) -> None:
         """Show where the mass is at those times, as far as the bins reach."""
         for axis, (estimate, limits) in enumerate(zip(pair, ("xlim", "ylim"), strict=True)):
             intervals = [
-                read.occupied(read.bin_edges(result), density)
+                mass_interval(bin_edges(result), density)
                 for result in self._given
-                for density in read.pooled(result.sel(time=times), "marginal")
+                for density in pooled(result.sel(time=times), "marginal")
                 .sel(estimate=estimate)
                 .transpose("time", "x")
                 .values
             ]
             edges = np.concatenate([pair_edges(r, pair)[axis] for r in self._given])
             bins = edges.min(), edges.max()
-            low, high = np.clip(read.hull(intervals), *bins)
+            low, high = np.clip(hull(intervals), *bins)
             panel.set(**{limits: (low, high) if low < high else bins})
 
     def explain(self, canvas: Canvas, rows: int = 1) -> None:
@@ -182,12 +189,17 @@ class JointScene:
             scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
         )
         if self._pde is not None:
-            bar.add_lines(self._levels, [self._ink] * len(self._levels), [0.7] * len(self._levels))
-        line, patch = Line2D([], [], color=self._ink, linewidth=1), Patch(color=self._fill(0.3))
+            bar.add_lines(
+                self._levels, [self._contour_colour] * len(self._levels), [0.7] * len(self._levels)
+            )
+        line, patch = (
+            Line2D([], [], color=self._contour_colour, linewidth=1),
+            Patch(color=self._fill(0.3)),
+        )
         canvas.legend(styles=density_styles(self._given, line, patch), below=True)
 
 
-def _interval(limits: Any) -> Interval:
+def _interval(limits: Any) -> Limits:
     ends = [] if isinstance(limits, str) else finite_array("limits", limits, 1).tolist()
     if len(ends) != 2 or ends[0] >= ends[1]:
         raise refusal("limits", limits, 'give (low, high) with low below high, or "shared"')

@@ -1,74 +1,76 @@
-"""Which sources can be learned, and how many."""
+"""Each source's critical τ and fixed points."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import finite_array, refusal
-from meanfield_pde.analysis.cubic_region import largest_sixth_moment
-from meanfield_pde.analysis.decoupled import decoupled_counts
-from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import schedules_of
-from meanfield_pde.model.schedules import as_schedule
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._colours import COLOURS, INK, SHADE, colours
+from meanfield_pde.plot._curves import curves
 from meanfield_pde.plot._names import listed, name_of
-from meanfield_pde.plot._sweeps import curves
+from meanfield_pde.plot._results import checked_result, require_variable
 from meanfield_pde.storage.layout import stored_problem
 from meanfield_pde.storage.swept import open_keys, swept_keys
 
 
-def learnability(result: xr.Dataset, *, title: str | None = None, ax: Panels = None) -> Figure:
+def learnability(result: xr.Dataset, *, title: str | None = None, ax: AxesLike = None) -> Figure:
     """Two panels: each source's critical τ, and its fixed points at the problem's τ.
 
     Estimates that differ in τ or λ stand side by side, each in its colour.
     A sweep of `learnability` gives one panel instead: the critical τ against the sweep's key.
     """
-    read.require_variable(result, "stable_overlap", "learnability")
+    require_variable(result, "stable_overlap", "learnability")
     if open_keys(result):
         return curves(result, "critical_tau", title=title, ax=ax)
-    result = read.holding(result, "critical_tau", "learnability")
-    last = _last_rates(result)
+    result = checked_result(result, "critical_tau", "learnability")
     each = [result.sel(estimate=i) for i in result.estimate] if "estimate" in result else [result]
-    canvas = Canvas(ax, title, 2, 2, size=(3.2, 2.9))
-    rates, overlaps = canvas.axes
-    sources, critical, high = result.source, result.critical_tau.values, result.stable_overlap
+    taus, critical = np.broadcast_to(_last_rates(result), len(each)), result.critical_tau.values
+    top = 1.15 * critical[np.isfinite(critical)].max(initial=np.nan_to_num(taus).max()) or 1
+    sources, is_lone = result.source.values, len(each) == 1
     size, width = min(6, 120 / len(sources) / len(each)), 0.6 / len(each)
-    top = 1.15 * critical[np.isfinite(critical)].max(initial=np.nan_to_num(last).max()) or 1
-    palette, entries = colours(len(each)) if len(each) > 1 else [INK], {}
-    for i, (one, colour) in enumerate(zip(each, palette, strict=True)):
-        x = sources.values + width * (i - (len(each) - 1) / 2)
-        tau = np.broadcast_to(last, len(each))[i]
-        bars = {"color": colour, "alpha": 0.35} if len(each) > 1 else {"color": SHADE}
-        rates.bar(x, np.minimum(one.critical_tau, top), width=width, **bars)
-        for place in x[np.isinf(one.critical_tau)]:
-            rates.text(
-                place, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large"
-            )
+    canvas, entries = Canvas(ax, title, 2, 2, size=(3.2, 2.9)), {}
+    rates, overlaps = canvas.axes
+    palette = [INK] if is_lone else colours(len(each))
+    for i, (one, tau, colour) in enumerate(zip(each, taus, palette, strict=True)):
+        x = sources + width * (i - (len(each) - 1) / 2)
+        style = {"color": SHADE} if is_lone else {"color": colour, "alpha": 0.35}
+        _draw_critical_taus(rates, x, one.critical_tau.values, top, width=width, **style)
+        _draw_fixed_points(overlaps, x, one, colour, size)
         label = listed(
             f"estimate {one.estimate.item()}" if "estimate" in one else "",
-            rf"$\tau$ = {tau:g}" * (not np.isnan(tau)),
+            "" if np.isnan(tau) else rf"$\tau$ = {tau:g}",
         )
-        entries[label] = rates.axhline(tau, color=colour if len(each) > 1 else COLOURS[1], lw=1.2)
-        overlaps.vlines(x, one.threshold_overlap, one.stable_overlap, color=SHADE, lw=size / 2)
-        overlaps.plot(x, one.stable_overlap, "o", color=colour, ms=size)
-        overlaps.plot(x, one.threshold_overlap, "o", color=colour, ms=size, mfc="white")
+        entries[label] = rates.axhline(tau, color=COLOURS[1] if is_lone else colour, lw=1.2)
     for name, face in ("stable", INK), ("threshold", "white"):
         entries[name] = Line2D([], [], linestyle="", marker="o", color=INK, ms=size, mfc=face)
     rates.set(ylabel=name_of("critical_tau"), ylim=(0, top if np.isinf(critical).any() else None))
-    overlaps.set(ylabel=name_of("Q"), ylim=(-1.05 if (high < 0).any() else 0, 1.05))
+    overlaps.set(
+        ylabel=name_of("Q"), ylim=(-1.05 if (result.stable_overlap < 0).any() else 0, 1.05)
+    )
     for panel in canvas.axes:
         panel.set(xlabel="source", xlim=(int(sources[0]) - 0.6, int(sources[-1]) + 0.6))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     canvas.legend(entries)
     return canvas.finished()
+
+
+def _draw_critical_taus(panel: Axes, x: Floats, critical: Floats, top: float, **style: Any) -> None:
+    panel.bar(x, np.minimum(critical, top), **style)
+    for place in x[np.isinf(critical)]:
+        panel.text(place, 0.99 * top, r"$\infty$", color=INK, ha="center", va="top", size="large")
+
+
+def _draw_fixed_points(panel: Axes, x: Floats, one: xr.Dataset, colour: Any, size: float) -> None:
+    panel.vlines(x, one.threshold_overlap, one.stable_overlap, color=SHADE, lw=size / 2)
+    panel.plot(x, one.stable_overlap, "o", color=colour, ms=size)
+    panel.plot(x, one.threshold_overlap, "o", color=colour, ms=size, mfc="white")
 
 
 def _last_rates(result: xr.Dataset) -> Floats:
@@ -82,92 +84,3 @@ def _last_rates(result: xr.Dataset) -> Floats:
         return np.full(result.sizes.get("estimate", 1), np.nan)
     rates = schedules_of(problem.replace({key: result[key].item() for key in keys})).tau.last
     return rates[result.estimate.values.astype(int) - 1] if "estimate" in result else rates[:1]
-
-
-def learnable_region(
-    result: xr.Dataset,
-    *,
-    taus: ArrayLike | None = None,
-    title: str | None = None,
-    ax: Panels = None,
-) -> Figure:
-    """The sources in the plane of their moments (m₄, m₆), and the edge of what each τ can learn.
-
-    Parameters
-    ----------
-    result
-        From `learnability` or `staircase`, with the score ±x³, unit variances and no penalty.
-    taus
-        One curve for each. The default is five that span the sources' critical τ.
-    """
-    result = read.holding(result, "critical_tau", "learnability or staircase")
-    problem = stored_problem(result)
-    is_white = all(source.variance == 1 for source in problem.sources)
-    is_free = not problem.regularizer or not as_schedule(problem.regularizer.strength, 1).last.any()
-    if problem.score.name != "x^3" or not (is_white and is_free) or result.kind == "sweep":
-        raise InputError(
-            "Two moments decide learnability only for the score ±x^3 without a penalty, with "
-            "sources of variance 1, and not in a sweep: use plot.learnability."
-        )
-    critical = result.critical_tau.values[result.critical_tau.values > 0]
-    if taus is None:
-        low, high = (0.7 * critical.min(), 0.8 * critical.max()) if len(critical) else (0.01, 0.1)
-        taus = [float(f"{tau:.2g}") for tau in np.geomspace(low, high, 5)]
-    rates = finite_array("taus", taus, 1)
-    if rates.min() <= 0:
-        raise refusal("taus", rates, "give learning rates above 0")
-    m4, m6 = np.array([[source.moment(r) for source in problem.sources] for r in (4, 6)])
-    right = 1.15 * max(m4.max(), 3 if problem.score.sign > 0 else 0)
-    fourth, top = np.linspace(1, right, 400), 1.5 * max(m6.max(), right**2)
-
-    canvas, entries = Canvas(ax, title, size=(5.6, 3.5)), {}
-    for tau, colour in zip(rates, colours(len(rates), ordered=True), strict=True):
-        edge = np.clip(largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
-        (entries[rf"$\tau$ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
-        canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
-    canvas.ax.fill_between(fourth, 0, fourth**2, color="0.92", zorder=2.5, linewidth=0)
-    canvas.ax.text(0.97, 0.04, "no law", transform=canvas.ax.transAxes, ha="right", color="0.4")
-    canvas.ax.plot(m4, m6, "o", color=INK, markersize=4, zorder=3, clip_on=False)
-    places, named = np.stack([m4 / (right - 1), m6 / top], axis=1), list[int]()
-    for i, place in enumerate(places):
-        if all(np.hypot(*(place - places[other])) > 0.05 for other in named):
-            named.append(i)
-            style: dict[str, Any] = {"textcoords": "offset points", "size": "small"}
-            canvas.ax.annotate(str(i + 1), (m4[i], m6[i]), (1, 5), **style)
-    canvas.ax.set(xlabel="fourth moment $m_4$", ylabel="sixth moment $m_6$")
-    canvas.ax.set(xlim=(1, right), ylim=(0, top))
-    canvas.legend(entries, title="edge of learning")
-    return canvas.finished()
-
-
-def staircase(
-    result: xr.Dataset, *, label: str | None = None, title: str | None = None, ax: Panels = None
-) -> Figure:
-    """Against τ: the components that lone estimates hold, those recovered, and the runaways."""
-    result = read.holding(result, "decoupled", "staircase")
-    own, taus = read.own_label(label), np.atleast_1d(result.tau.values)
-    canvas = Canvas(ax, title, size=(6.0, 3.3))
-    # The formula's steps are known exactly, so they are not tied to the sampled τ.
-    ratios = result.get("tau_ratio", xr.ones_like(result.estimate))
-    limits = (result.critical_tau / ratios.fillna(1)).transpose("estimate", "source").values
-    steps = np.unique(np.clip([taus[0], *limits.flat, taus[-1]], taus[0], taus[-1]))
-    counts = decoupled_counts(limits, steps)
-    line, dots = canvas.colours(1) * 2 if own or canvas.taken else canvas.colours(2)
-    theory = "density" if "error" in result and result.error.notnull().any() else "full ODE"
-    entries: dict[str, Any] = {
-        listed(own, "decoupled"): canvas.ax.step(steps, counts, where="post", color=line)[0],
-        listed(own, theory): canvas.ax.plot(taus, result.recovered, "o", color=dots, ms=3.5)[0],
-    }
-    if "runaway" in result and result.runaway.any():
-        # Stacked on the recovered ones, so that what is left up to k has forgotten.
-        low = np.atleast_1d(result.recovered.values)
-        counts = np.atleast_1d(result.runaway.sum("estimate").values)
-        stacks = [(taus[i], low[i] + 1 + j) for i in range(len(taus)) for j in range(counts[i])]
-        (entries[listed(own, "runs away")],) = canvas.ax.plot(
-            *np.transpose(stacks), "^", color=dots, mfc="none", ms=4, mew=0.7
-        )
-    rate = name_of("tau") + (", of the fastest estimate" if (ratios < 1).any() else "")
-    canvas.ax.set(xlabel=rate, ylabel="recovered components", xscale="log")
-    canvas.ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    canvas.legend(entries)
-    return canvas.finished()

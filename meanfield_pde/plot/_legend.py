@@ -9,9 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
-from meanfield_pde.plot._text import content, typeset
+from meanfield_pde.plot._text import text_properties, typeset
 
-Entries = Mapping[str, Artist]  # markup -> what it stands for
+LegendEntries = Mapping[str, Artist]  # markup -> what it stands for
 
 _MOST_ENTRIES = 12
 _HANDLE_INCHES, _CHARACTER_INCHES = 0.55, 0.062
@@ -20,12 +20,14 @@ _STYLE = "legend-style"
 BESIDE, BELOW, INSIDE = "legend-beside", "legend-below", "legend-inside"
 
 
-def thinned(entries: Entries) -> dict[str, Artist]:
+def thinned(entries: LegendEntries) -> dict[str, Artist]:
     """Every few entries of a long ramp."""
     return dict(list(entries.items())[:: -(-len(entries) // _MOST_ENTRIES) or 1])
 
 
-def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title: str) -> None:
+def add_legend(
+    panel: Axes, place: str, curves: LegendEntries, styles: LegendEntries, title: str
+) -> None:
     """Add the entries to the panel's legend, which is put in `place` if there is none yet.
 
     Each of the `curves` gets an entry, with a number if its name is taken. The `styles` explain
@@ -37,11 +39,11 @@ def add_legend(panel: Axes, place: str, curves: Entries, styles: Entries, title:
     heading = typeset(title)
     if earlier := panel.get_legend() or next(iter(below), None):
         place = earlier.get_gid() or INSIDE
-        texts = [content(text) | {"gid": text.get_gid()} for text in earlier.get_texts()]
+        texts = [text_properties(text) | {"gid": text.get_gid()} for text in earlier.get_texts()]
         rows = list(zip(filter(None, earlier.legend_handles), texts, strict=True))
         if title and earlier.get_title().get_text() != heading["text"]:
             curves = {f"{title}: {name}": handle for name, handle in curves.items()}
-        heading = content(earlier.get_title())
+        heading = text_properties(earlier.get_title())
         earlier.remove()
 
     def is_new(name: str) -> bool:

@@ -14,15 +14,16 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels, include
+from meanfield_pde.plot._bins import bin_edges, mass_interval
+from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, hull, widen_view
 from meanfield_pde.plot._colours import INK, SHADE
-from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._names import listed
-from meanfield_pde.plot._shares import ByAtom, BySupport, Shares
+from meanfield_pde.plot._names import label_markup, listed
+from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._selection import FEW_ESTIMATES, chosen_estimates, snapshot_name, snapshots
+from meanfield_pde.plot._shares import ByAtom, BySupport, Grouping
 
 _CALLS = "solve, simulate or steady_states"
-_POOLED = Shares()
+_POOLED = Grouping()
 _MOST_TIMES, _WIDEST_GRID = 4, 6
 _DECADES = 5  # on a logarithmic axis
 _TINT = 0.3  # the opacity of a histogram in its curve's colour
@@ -39,7 +40,7 @@ def marginals(
     log: bool = False,
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """Each estimate's density (a row) at each time (a column): the solver's over the histogram.
 
@@ -62,20 +63,20 @@ def marginals(
     log
         Use a logarithmic density, which shows the tails.
     """
-    pde, sgd = read.theory_and_simulation(pde, sgd, "marginal", _CALLS)
+    pde, sgd = theory_and_simulation(pde, sgd, "marginal", _CALLS)
     given = [result for result in (pde, sgd) if result is not None]
-    chosen = read.chosen_estimates(given[0], estimates)
-    is_grid = len(chosen) > read.FEW_ESTIMATES
+    chosen = chosen_estimates(given[0], estimates)
+    is_grid = len(chosen) > FEW_ESTIMATES
     most = _MOST_TIMES
     if is_grid:  # as many as the user's panels have room for
-        most = min(most, np.array(ax, object).size // len(chosen)) or 1
-    columns = {_heading(given[0], at): at for at in read.moments(given, "marginal", times, most)}
+        most = min(most, len(given_axes(ax)) // len(chosen)) or 1
+    columns = {_heading(given[0], at): at for at in snapshots(given, "marginal", times, most)}
     if by_atom and by_support:
         raise InputError("by_atom and by_support are two ways to split a marginal: give one.")
     shares = ByAtom(given) if by_atom else BySupport(given) if by_support else _POOLED
-    names = [listed(read.own_label(label), name) for name in shares.names]
+    names = [listed(label_markup(label), name) for name in shares.names]
     canvas = _canvas(ax, title, len(chosen), len(columns))
-    palette = canvas.colours(len(names)) if any(names) or canvas.taken else None
+    palette = canvas.colours(len(names)) if any(names) or canvas.used_colours else None
     panels = iter(canvas.axes)
     for estimate in chosen:
         for heading, where in columns.items():
@@ -83,8 +84,8 @@ def marginals(
             draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, shares, palette, log)
             place = panel.get_subplotspec() if ax is None and is_grid else None
             if place.is_first_row() if place else estimate == chosen[0]:
-                # No one heading fits the times of several calls.
-                panel.set_title("" if canvas.taken and panel.get_title() != heading else heading)
+                is_other_time = canvas.used_colours and panel.get_title() != heading
+                panel.set_title("" if is_other_time else heading)  # no heading fits both calls
             if place.is_first_col() if place else heading == next(iter(columns)):
                 panel.set_ylabel("density")
     if palette is None:
@@ -96,13 +97,13 @@ def marginals(
     return canvas.finished()
 
 
-def _canvas(ax: Panels, title: str | None, estimates: int, moments: int) -> Canvas:
-    count = estimates * moments
-    if estimates <= read.FEW_ESTIMATES:
+def _canvas(ax: AxesLike, title: str | None, estimates: int, columns_each: int) -> Canvas:
+    count = estimates * columns_each
+    if estimates <= FEW_ESTIMATES:
         size = (3.0, 2.2) if count > 1 else (5.2, 3.2)
-        return Canvas(ax, title, count, moments if estimates > 1 else _MOST_TIMES, size)
-    columns = moments * max(1, _WIDEST_GRID // moments)
-    return Canvas(ax, title, count, columns, (2.1, 1.7), group=moments)
+        return Canvas(ax, title, count, columns_each if estimates > 1 else _MOST_TIMES, size)
+    columns = columns_each * max(1, _WIDEST_GRID // columns_each)
+    return Canvas(ax, title, count, columns, (2.1, 1.7), group=columns_each)
 
 
 def draw_marginal(
@@ -110,27 +111,27 @@ def draw_marginal(
     pde: xr.Dataset | None,
     sgd: xr.Dataset | None,
     where: dict[str, Any],
-    shares: Shares = _POOLED,
+    shares: Grouping = _POOLED,
     palette: Sequence[Any] | None = None,
     log: bool = False,
 ) -> None:
     """One panel. `where` holds the estimate, and the time or the branch."""
-    moment = {dim: place for dim, place in where.items() if dim != "estimate"}
+    snapshot = {dim: place for dim, place in where.items() if dim != "estimate"}
     drawn = []
     for result in sgd, pde:
         if result is None:
             continue
-        edges = read.bin_edges(result)
-        densities = shares.densities(result.sel(moment), where["estimate"])
-        inks = palette or [SHADE if result is sgd else INK]
-        for density, colour in zip(densities, inks, strict=True):
+        edges = bin_edges(result)
+        densities = shares.densities(result.sel(snapshot), where["estimate"])
+        colours = palette or [SHADE if result is sgd else INK]
+        for density, colour in zip(densities, colours, strict=True):
             if result is sgd:
                 panel.stairs(density, edges, fill=True, color=colour, alpha=_TINT if palette else 1)
             else:
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
-    _frame(panel, drawn, log)
+    frame_marginals(panel, drawn, log)
 
 
 def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
@@ -142,7 +143,7 @@ def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
     return origin.density_styles(given, line, patch)
 
 
-def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
+def frame_marginals(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
     """Show where these marginals have their mass. Each has its edges, and one or more shares."""
     held = [(edges, np.atleast_2d(shares)) for edges, shares in drawn if (shares > 0).any()]
     if not held:
@@ -155,9 +156,9 @@ def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
         if panel.get_yscale() != "log" and not panel.get_autoscaley_on():  # it may reach 0
             panel.set_ylim(floor, max(top, panel.get_ylim()[1]))
         panel.set_yscale("log")
-        include(panel, read.hull(spans), (floor, 2 * top))
+        widen_view(panel, hull(spans), (floor, 2 * top))
     else:
-        include(panel, read.hull([read.occupied(*total) for total in totals]), (0, 1.05 * top))
+        widen_view(panel, hull([mass_interval(*total) for total in totals]), (0, 1.05 * top))
 
 
 def _above(edges: Floats, density: Floats, floor: float) -> tuple[float, float]:
@@ -166,53 +167,9 @@ def _above(edges: Floats, density: Floats, floor: float) -> tuple[float, float]:
     return edges[first] - margin, edges[last + 1] + margin
 
 
-def overlay(
-    results: read.Family,
-    *,
-    estimate: int = 1,
-    time: float | None = None,
-    log: bool = False,
-    label: str | None = None,
-    title: str | None = None,
-    ax: Panels = None,
-) -> Figure:
-    """One estimate's pooled density for several problems, such as several λ, on the same axes.
-
-    Parameters
-    ----------
-    results
-        A sweep over one key, or a mapping from labels to results, of `solve`, `simulate` or
-        `steady_states`. Of steady states, the stable one with the largest overlap is drawn.
-    time
-        The last by default.
-    log
-        Use a logarithmic density, which shows the tails.
-    """
-    members, key = read.members(results, "marginal", _CALLS)
-    own, (names, key), states = read.own_label(label), origin.with_remarks(members, key), {}
-    for name, result in members.items():
-        result = result.sel(estimate=read.chosen_estimate(result, estimate))
-        if "branch" not in result.dims:
-            states[name] = read.at_time(result, time)
-        elif (branch := read.best_branch(result)) is not None:
-            states[name] = branch
-    if not states:
-        raise InputError("None of these results has a stable steady state to draw.")
-    drawn = [(read.bin_edges(s), read.pooled(s, "marginal").values) for s in states.values()]
-    canvas, lines, ordered = Canvas(ax, title), {}, read.are_numbers(states)
-    palette = canvas.colours(len(states), ordered=ordered)
-    for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
-        (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
-        lines[listed(own, names[name])] = line
-    canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
-    _frame(canvas.ax, drawn, log)
-    canvas.legend(thinned(lines) if ordered else lines, title=key)
-    return canvas.finished()
-
-
 def _heading(result: xr.Dataset, at: dict[str, Any]) -> str:
-    name = read.moment_name(result, at)
-    if "time" in at or "Q" not in result or result.sizes["estimate"] > read.FEW_ESTIMATES:
+    name = snapshot_name(result, at)
+    if "time" in at or "Q" not in result or result.sizes["estimate"] > FEW_ESTIMATES:
         return name
     Q = result["Q"].sel(at).values.ravel()[:4]
     return f"{name}\n$Q = {', '.join(f'{round(value, 3) + 0:.3f}' for value in Q)}$"

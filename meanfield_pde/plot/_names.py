@@ -1,7 +1,10 @@
-"""What a figure calls the problem's keys and the results' variables, as markup."""
+"""What a figure calls the problem's keys, their values and the results' variables, as markup."""
 
 import re
+from collections.abc import Iterable
+from numbers import Real
 
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.plot._text import quoted
 
 TIME = "time $t$"
@@ -95,3 +98,18 @@ def entry_name(estimate: int, source: int) -> str:
 def listed(*names: str | None) -> str:
     """Those of the names that are not empty, with commas between."""
     return ", ".join(filter(None, names))
+
+
+def label_markup(label: str | None) -> str:
+    """The user's `label`, as markup."""
+    if label is not None and not isinstance(label, str | Real):
+        raise refusal("label", label, "give one text")
+    return "" if label is None else quoted(label)
+
+
+def label_text(value: float | str) -> str:
+    return quoted(value) if isinstance(value, str) else f"{value:.6g}"
+
+
+def are_numbers(labels: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"-?[\d.]+(e[-+]\d+)?", label) for label in labels)

@@ -25,12 +25,12 @@ def runs_name(result: xr.Dataset) -> str:
     return " or ".join(_NAMES.get(kind, "runs") for kind in kinds)
 
 
-def remark(result: xr.Dataset) -> str:
+def name_unless_sgd(result: xr.Dataset) -> str:
     """The name of runs that are not SGD's, for a figure that would otherwise name none."""
     return "" if runs_from(result) in (None, "simulate") else runs_name(result)
 
 
-def counted(name: str, statistic: str, runs: int | None) -> str:
+def with_run_count(name: str, statistic: str, runs: int | None) -> str:
     """As "SGD, mean of 8 runs". None stands for numbers that differ."""
     count = "the runs" if runs is None else f"{runs}{' runs' * ('runs' not in name)}"
     return listed(name, f"{statistic} of {count}" if statistic else count)
@@ -38,19 +38,20 @@ def counted(name: str, statistic: str, runs: int | None) -> str:
 
 def density_styles(given: list[xr.Dataset], line: Artist, patch: Artist) -> dict[str, Artist]:
     """The legend of the theory's lines over a histogram. The PDE or SGD alone needs none."""
+    name = name_unless_sgd(given[0])
     if len(given) == 1:
-        return {remark(given[0]): patch} if remark(given[0]) else {}
-    return {remark(given[0]) or "PDE": line, runs_name(given[1]): patch}
+        return {name: patch} if name else {}
+    return {name or "PDE": line, runs_name(given[1]): patch}
 
 
-def with_remarks(
+def legend_names(
     members: Mapping[str, xr.Dataset], key: str | None
 ) -> tuple[dict[str, str], str | None]:
-    """The members' names in a legend, and its title, which has the remark for a whole sweep."""
-    remarks = {name: remark(member) for name, member in members.items()}
-    if key and len(shared := {*remarks.values()}) == 1:
+    """The members' names in a legend, and its title, which names the runs of a whole sweep."""
+    kinds = {name: name_unless_sgd(member) for name, member in members.items()}
+    if key and len(shared := {*kinds.values()}) == 1:
         return {name: name for name in members}, listed(shared.pop(), key)
-    return {name: listed(name, text) for name, text in remarks.items()}, key
+    return {name: listed(name, text) for name, text in kinds.items()}, key
 
 
 def dimension(result: xr.Dataset) -> int | None:

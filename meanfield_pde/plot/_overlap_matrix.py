@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._colours import INK
+from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._selection import snapshot_name, snapshots
 
 _CALLS = "solve, solve_overlap, simulate or steady_states"
 _MOST_TICKS, _MOST_WRITTEN = 12, 6  # along a side
@@ -26,7 +27,7 @@ def overlap_matrix(
     *,
     times: ArrayLike | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """Q as a heat map at each time (a column), with the estimates down and the sources across.
 
@@ -39,30 +40,30 @@ def overlap_matrix(
     times
         The default is up to four of the times that both have.
     """
-    theory, sgd = read.theory_and_simulation(theory, sgd, "Q", _CALLS)
+    theory, sgd = theory_and_simulation(theory, sgd, "Q", _CALLS)
     given = [result for result in (theory, sgd) if result is not None]
-    moments = read.moments(given, "Q", times, 4)
-    rows = {_row_name(result): [_matrix(result, at) for at in moments] for result in given}
+    columns = snapshots(given, "Q", times, 4)
+    rows = {_row_name(result): [_matrix(result, at) for at in columns] for result in given}
     overlaps = ScalarMappable(Normalize(-1, 1), "RdBu_r")
     scales = [overlaps] * len(rows)
     if sgd is not None and theory is not None:
-        gaps = [runs - limit for limit, runs in zip(*rows.values(), strict=True)]
+        gaps = [runs - predicted for predicted, runs in zip(*rows.values(), strict=True)]
         largest = max(float(abs(gap).max()) for gap in gaps)
         reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
         is_theory = origin.is_ensemble(sgd)
         rows["difference" if is_theory else f"{origin.runs_name(sgd)} $-$ theory"] = gaps
         scales.append(ScalarMappable(Normalize(-reach, reach), "PuOr_r"))
 
-    count = len(rows) * len(moments)
+    count = len(rows) * len(columns)
     size = (2.6, 2.5) if count > 1 else (4.6, 3.8)
-    canvas = Canvas(ax, title, count, len(moments) if len(rows) > 1 else 4, size)
+    canvas = Canvas(ax, title, count, len(columns) if len(rows) > 1 else 4, size)
     panels = np.reshape(np.array(canvas.axes, object), (len(rows), -1))
     for (name, matrices), scale, row in zip(rows.items(), scales, panels, strict=True):
         for matrix, panel in zip(matrices, row, strict=True):
             _draw(panel, matrix, scale, write=scale is overlaps)
         row[0].set_ylabel(f"{name}\nestimate" if sgd is not None else "estimate")
-    for top, bottom, at in zip(panels[0], panels[-1], moments, strict=True):
-        top.set_title(read.moment_name(given[0], at))
+    for top, bottom, at in zip(panels[0], panels[-1], columns, strict=True):
+        top.set_title(snapshot_name(given[0], at))
         bottom.set_xlabel("source")
     bar = canvas.ax.figure.colorbar
     bar(overlaps, ax=panels[: len(given)], label="overlap $Q$", aspect=20 * len(given), pad=0.02)
@@ -75,7 +76,7 @@ def _row_name(result: xr.Dataset) -> str:
     if not origin.has_runs(result):
         return "theory"
     name, runs = origin.runs_name(result), result.sizes.get("run", 1)
-    label = origin.counted(name, "mean", runs) if runs > 1 else name
+    label = origin.with_run_count(name, "mean", runs) if runs > 1 else name
     return label.replace(", ", ",\n") if len(label) > _LONGEST_NAME else label
 
 

@@ -10,11 +10,13 @@ from matplotlib.lines import Line2D
 
 from meanfield_pde._support.checks import one_of, refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._names import TIME, entry_name, listed
-from meanfield_pde.plot._overlap_curves import Entry, Track, Tracks, draw, draw_faintly, styles
+from meanfield_pde.plot._names import TIME, are_numbers, entry_name, label_markup, listed
+from meanfield_pde.plot._overlap_curves import draw_entry, draw_faintly
+from meanfield_pde.plot._overlap_legend import overlap_styles
+from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks
+from meanfield_pde.plot._results import Family, named_results, theory_and_simulation
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.swept import open_keys
 
@@ -23,14 +25,14 @@ _MOST_NAMED, _MOST_PANELS = 9, 16
 
 
 def overlaps(
-    theory: read.Family | None = None,
-    sgd: read.Family | None = None,
+    theory: Family | None = None,
+    sgd: Family | None = None,
     *,
-    entries: Sequence[Entry] | None = None,
+    entries: Sequence[OverlapIndex] | None = None,
     spread: str = "std",
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """Q against time: the theory as lines, and SGD as dots with the spread of its runs.
 
@@ -50,7 +52,7 @@ def overlaps(
         "std" for the mean and two standard deviations, "quantiles" for the median with the middle
         50% and 90% of the runs, or "runs" for every run.
     """
-    spread, own = one_of("spread", spread, ("std", "quantiles", "runs")), read.own_label(label)
+    spread, own = one_of("spread", spread, ("std", "quantiles", "runs")), label_markup(label)
     points, key = _points(theory, sgd)
     chosen = _chosen(entries, points)
     if list(points) == [""]:
@@ -75,7 +77,7 @@ def overlaps(
         if panel.get_xscale() == "linear":
             panel.locator_params(axis="x", nbins=6)  # room for five-digit times
     named = {listed(own, name): line for name, line in lines.items()}
-    canvas.legend(named, styles(points.values(), spread), key)
+    canvas.legend(named, overlap_styles(points.values(), spread), key)
     return canvas.finished()
 
 
@@ -84,7 +86,7 @@ def _points(first: Any, second: Any) -> tuple[dict[str, Tracks], str | None]:
     given = [family for family in (first, second) if family is not None]
     if not any(map(_is_family, given)):
         return {"": _tracks(first, second)}, None
-    families, keys = zip(*(read.members(family, "Q", _CALLS) for family in given), strict=True)
+    families, keys = zip(*(named_results(family, "Q", _CALLS) for family in given), strict=True)
     names = list(dict.fromkeys(name for family in families for name in family))
     if not names:
         raise InputError("No point of this sweep has overlaps: see its status and message.")
@@ -109,11 +111,13 @@ def _is_family(given: Any) -> bool:
 
 
 def _tracks(first: Any, second: Any = None) -> Tracks:
-    results = read.theory_and_simulation(first, second, "Q", _CALLS)
+    results = theory_and_simulation(first, second, "Q", _CALLS)
     return Tracks(*(None if result is None else Track.of(result) for result in results))
 
 
-def _chosen(entries: Sequence[Entry] | None, points: dict[str, Tracks]) -> list[Entry]:
+def _chosen(
+    entries: Sequence[OverlapIndex] | None, points: dict[str, Tracks]
+) -> list[OverlapIndex]:
     paths = [track.Q for tracks in points.values() for track in tracks.given]
     every = sorted(
         {(int(i), int(j)) for Q in paths for i in Q.estimate.values for j in Q.source.values}
@@ -129,7 +133,7 @@ def _chosen(entries: Sequence[Entry] | None, points: dict[str, Tracks]) -> list[
     return list(dict.fromkeys(chosen))
 
 
-def _leading(points: dict[str, Tracks]) -> list[Entry]:
+def _leading(points: dict[str, Tracks]) -> list[OverlapIndex]:
     """Each estimate's largest entry at the end, in the theory and in the mean of the runs."""
     entries = set()
     for Q in (track.Q for tracks in points.values() for track in tracks.given):
@@ -140,14 +144,18 @@ def _leading(points: dict[str, Tracks]) -> list[Entry]:
 
 
 def _draw_entries(
-    canvas: Canvas, tracks: Tracks, chosen: list[Entry], main: list[Entry], spread: str
+    canvas: Canvas,
+    tracks: Tracks,
+    chosen: list[OverlapIndex],
+    main: list[OverlapIndex],
+    spread: str,
 ) -> dict[str, Any]:
     """One problem: a colour for each entry. Those that are not among the `main` ones are faint."""
     few = len(chosen) <= _MOST_NAMED
     names = {entry: entry_name(*entry) if few else f"estimate {entry[0]}" for entry in chosen}
     distinct = list(dict.fromkeys(names.values()))
     palette = dict(zip(distinct, canvas.colours(len(distinct)), strict=True))
-    lines = {names[e]: draw(canvas.ax, tracks, e, palette[names[e]], spread) for e in main}
+    lines = {names[e]: draw_entry(canvas.ax, tracks, e, palette[names[e]], spread) for e in main}
     for entry in sorted({*chosen} - {*main}):
         draw_faintly(canvas.ax, tracks, entry, palette[names[entry]], spread)
     canvas.ax.set_ylabel("overlap $Q$")
@@ -155,14 +163,14 @@ def _draw_entries(
 
 
 def _draw_points(
-    canvas: Canvas, points: dict[str, Tracks], chosen: list[Entry], spread: str
+    canvas: Canvas, points: dict[str, Tracks], chosen: list[OverlapIndex], spread: str
 ) -> dict[str, Any]:
     """Several problems: a colour for each, and a panel for each entry."""
-    ordered, lines = read.are_numbers(points), dict[str, Line2D]()
+    ordered, lines = are_numbers(points), dict[str, Line2D]()
     palette = canvas.colours(len(points), ordered=ordered)
     for panel, entry in zip(canvas.axes, chosen, strict=True):
         for (name, tracks), colour in zip(points.items(), palette, strict=True):
-            if line := draw(panel, tracks, entry, colour, spread):
+            if line := draw_entry(panel, tracks, entry, colour, spread):
                 lines.setdefault(name, line)
         write(panel.yaxis.label, f"overlap {entry_name(*entry)}")
     # One range for all, or an overlap that stays near 0 would look as large as the others.

@@ -10,9 +10,10 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._bins import bin_edges, pooled
 from meanfield_pde.plot._contours import Plane
 from meanfield_pde.plot._origin import has_runs
+from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.storage.pair_axes import PAIR_AXES, pair_of
 
 Pair = tuple[int, int]
@@ -36,7 +37,7 @@ def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
     if not all(name in result for name in _LAST_STATE):
         raise InputError("This simulation has no joint histogram: plot its marginals.")
     end = result["state_time"].values.ravel()[0]
-    wanted = [end] if times is None else read.shared_times([result], times, 1)
+    wanted = [end] if times is None else shared_times([result], times, 1)
     if end not in result.time.values or any(time != end for time in wanted):
         raise InputError(
             f"Of more than three estimates, a result with runs has a joint histogram only at its "
@@ -82,8 +83,8 @@ def _competing(result: xr.Dataset, pairs: list[Pair]) -> list[Pair]:
 def pair_edges(result: xr.Dataset, pair: Pair) -> list[Floats]:
     """Those of the bins along the first of the pair, and along the second."""
     if not has_pair_laws(result):
-        return [read.bin_edges(result)] * 2
-    return [read.bin_edges(result, axis) for axis in _axes(result, pair)]
+        return [bin_edges(result)] * 2
+    return [bin_edges(result, axis) for axis in _axes(result, pair)]
 
 
 def plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
@@ -94,12 +95,12 @@ def plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
         x, y = (state["state_estimates"].sel(estimate=i).values.ravel() for i in pair)
         return Plane(np.histogram2d(y, x, [up, across])[0] / (len(x) * area), area)
     if "density" in result:
-        density = read.pooled(state, "density")
+        density = pooled(state, "density")
     else:
-        density = read.pooled(state.sel(pair=f"x{min(pair)}_x{max(pair)}"), "pair_density")
+        density = pooled(state.sel(pair=f"x{min(pair)}_x{max(pair)}"), "pair_density")
     axes = _axes(result, pair)[::-1]
     for other in set(map(str, density.dims)) - set(axes):
-        widths = xr.DataArray(np.diff(read.bin_edges(result, other)), dims=other)
+        widths = xr.DataArray(np.diff(bin_edges(result, other)), dims=other)
         density = (density * widths).sum(other)
     return Plane(np.array(density.fillna(0).transpose(*axes)), area)
 

@@ -12,11 +12,12 @@ from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._colours import COLOURS, INK
 from meanfield_pde.plot._names import entry_name, listed
-from meanfield_pde.plot._overlap_curves import path
+from meanfield_pde.plot._overlap_tracks import overlap_path
+from meanfield_pde.plot._results import checked_result
+from meanfield_pde.plot._selection import chosen_estimate, shared_times
 
 _MOST_ESTIMATES = 3
 # A marker's outline. One made of text would need LaTeX to be there under usetex.
@@ -31,7 +32,7 @@ def phase_portrait(
     times: ArrayLike | None = None,
     estimate: int | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """The field that moves each estimate (a row) at each time (a column), with its trajectory.
 
@@ -46,16 +47,16 @@ def phase_portrait(
     estimate
         The only one to draw, counted from 1. The default is the first three.
     """
-    result = read.holding(result, "velocity", "phase_portrait")
-    moments = read.shared_times([result], times, 4)
+    result = checked_result(result, "velocity", "phase_portrait")
+    shown_times = shared_times([result], times, 4)
     rows = result.estimate.values[:_MOST_ESTIMATES].tolist()
     if estimate is not None:
-        rows = [read.chosen_estimate(result, estimate)]
-    count = len(rows) * len(moments)
-    canvas = Canvas(ax, title, count, len(moments), (2.8, 2.8) if count > 1 else (5.4, 3.8))
+        rows = [chosen_estimate(result, estimate)]
+    count = len(rows) * len(shown_times)
+    canvas = Canvas(ax, title, count, len(shown_times), (2.8, 2.8) if count > 1 else (5.4, 3.8))
     entries: dict[str, Any] = {}
     for panel, (row, time) in zip(
-        canvas.axes, ((row, time) for row in rows for time in moments), strict=True
+        canvas.axes, ((row, time) for row in rows for time in shown_times), strict=True
     ):
         entries |= _draw(panel, result.sel(estimate=row), time)
     canvas.legend(styles=entries)
@@ -64,7 +65,7 @@ def phase_portrait(
 
 def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     now, estimate = result.sel(time=time), int(result.estimate)
-    trajectory = path(result).transpose("source", "time").values
+    trajectory = overlap_path(result).transpose("source", "time").values
     u, v = now.velocity.transpose("source", "q2", "q1").values
     angle = np.linspace(0, 2 * np.pi, 361)
     panel.plot(np.cos(angle), np.sin(angle), color="0.6", linewidth=0.6)

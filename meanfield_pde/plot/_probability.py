@@ -15,14 +15,13 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.recovery_chance import CONFIDENCE
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
-from meanfield_pde.plot._chances import Chances, read_chances
+from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._names import TIME, listed, name_of
-from meanfield_pde.plot._overlap_curves import DOTS, marked
-from meanfield_pde.plot._sweep_axes import place
+from meanfield_pde.plot._markers import DOTS, marker_indices
+from meanfield_pde.plot._names import TIME, are_numbers, label_markup, label_text, listed, name_of
+from meanfield_pde.plot._probability_tables import ProbabilityTable, probability_tables
+from meanfield_pde.plot._sweep_axes import lay_along
 from meanfield_pde.plot._text import write
 
 Place = tuple[Any, ...]  # a line's label along each dimension that is not the axis
@@ -38,7 +37,7 @@ def probability(
     overlap: float | None = None,
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """The share of runs that recover each source, with its 95% interval.
 
@@ -59,31 +58,31 @@ def probability(
     overlap
         The |Q| from which a source counts as recovered: that of a given `recovery`, or else 0.9.
     """
-    chances, along, name = read_chances([theory, sgd], along, sources, time, overlap)
-    others = _distinguishing(chances, along)
-    series = [_series(each.table, along, others) for each in chances]
+    tables, along, name = probability_tables([theory, sgd], along, sources, time, overlap)
+    others = _distinguishing(tables, along)
+    series = [_series(each.table, along, others) for each in tables]
     places = list(dict.fromkeys(at for some in series for at in some))
-    own, canvas = read.own_label(label), Canvas(ax, title, size=(6.2, 3.5))
+    own, canvas = label_markup(label), Canvas(ax, title, size=(6.2, 3.5))
     named = [dim for dim, labels in others.items() if dim != "source" or len(labels) > 1]
     names = {
-        at: listed(*(read.label_text(x) for dim, x in zip(others, at, strict=True) if dim in named))
+        at: listed(*(label_text(x) for dim, x in zip(others, at, strict=True) if dim in named))
         for at in places
     }
-    ordered = read.are_numbers(names.values()) and named != ["source"]
+    ordered = are_numbers(names.values()) and named != ["source"]
     palette = dict(zip(places, canvas.colours(len(places), ordered=ordered), strict=True))
     lines, styles = dict[str, Line2D](), dict[str, Any]()
-    for order, (each, some) in enumerate(zip(chances, series, strict=True)):
+    for order, (each, some) in enumerate(zip(tables, series, strict=True)):
         axis = each.table[along].astype(str) if along == "source" else each.table[along]
-        x = axis.values if along == "time" else place(canvas.ax, canvas.ax.xaxis, axis)[0]
+        x = axis.values if along == "time" else lay_along(canvas.ax, canvas.ax.xaxis, axis)[0]
         is_text, is_theory = axis.dtype.kind == "U", origin.is_ensemble(each.result)
         is_curve = not is_text and len(x) > 1 and order == 0
         dots = DOTS | {"linewidth": 1.0 * is_curve, "marker": "s" if is_theory else "o"}
-        shown = marked(x) if along == "time" else list(range(len(x)))
+        shown = marker_indices(x) if along == "time" else list(range(len(x)))
         for at, rows in some.items():
             if is_curve and is_theory:
                 line = _band(canvas.ax, x, rows, palette[at])
             else:  # on an axis of names there is room to stand side by side
-                slot = (places.index(at) + (order + 0.5) / len(chances)) / len(places)
+                slot = (places.index(at) + (order + 0.5) / len(tables)) / len(places)
                 line = _bars(
                     canvas.ax, x + is_text * (slot - 0.5) / 2, rows, palette[at], shown, dots
                 )
@@ -100,19 +99,17 @@ def probability(
     return canvas.finished()
 
 
-def _distinguishing(chances: list[Chances], along: str) -> dict[str, list[Any]]:
+def _distinguishing(tables: list[ProbabilityTable], along: str) -> dict[str, list[Any]]:
     """The labels along each dimension whose values get lines of their own."""
     return {
-        str(dim): list(
-            dict.fromkeys(x for each in chances for x in each.table[dim].values.tolist())
-        )
-        for dim in chances[0].table["probability"].dims
+        str(dim): list(dict.fromkeys(x for each in tables for x in each.table[dim].values.tolist()))
+        for dim in tables[0].table["probability"].dims
         if dim != along
     }
 
 
 def _series(table: xr.Dataset, along: str, others: dict[str, list[Any]]) -> dict[Place, Floats]:
-    """Each line's chances, and the low and the high ends of their intervals."""
+    """Each line's probabilities, and the low and the high ends of their intervals."""
     numbers = table.reindex(others).to_dataarray().transpose(*others, "variable", along).values
     places = zip(product(*others.values()), numbers.reshape(-1, *numbers.shape[-2:]), strict=True)
     return {at: rows for at, rows in places if np.isfinite(rows).any()}
@@ -134,9 +131,9 @@ def _bars(
     return panel.plot(x, rows[0], color=colour, markevery=shown, zorder=2.5, **style)[0]
 
 
-def _styles(chances: Chances, dots: dict[str, Any] | None) -> dict[str, Any]:
-    name, interval = origin.runs_name(chances.result), f"{CONFIDENCE:.0%} interval"
-    name = origin.counted(name, "", chances.runs) if chances.runs else name
+def _styles(runs: ProbabilityTable, dots: dict[str, Any] | None) -> dict[str, Any]:
+    name, interval = origin.runs_name(runs.result), f"{CONFIDENCE:.0%} interval"
+    name = origin.with_run_count(name, "", runs.run_count) if runs.run_count else name
     if dots is None:
         return {name: Line2D([], [], color=INK, linewidth=1.3), interval: Patch(color="0.85")}
     bar = Line2D([], [], color=INK, linewidth=0, marker="|", markersize=10, mew=0.9)

@@ -6,23 +6,24 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
-from meanfield_pde.plot._names import listed
-from meanfield_pde.plot._origin import with_remarks
+from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._names import are_numbers, label_markup, listed
+from meanfield_pde.plot._origin import legend_names
+from meanfield_pde.plot._results import Family, named_results
+from meanfield_pde.plot._selection import at_time, best_branch, chosen_estimate
 
 _LEAST_RATE = 1e-4
 
 
 def roc(
-    results: read.Family,
+    results: Family,
     *,
     estimate: int = 1,
     time: float | None = None,
     log: bool = False,
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """The true against the false positive rate of one estimate's support, with the area.
 
@@ -36,18 +37,16 @@ def roc(
     log
         Use a logarithmic false positive rate, which tells good curves apart.
     """
-    members, key = read.members(results, "true_positive_rate", "recovery, from a density")
-    own, (names, key) = read.own_label(label), with_remarks(members, key)
+    members, key = named_results(results, "true_positive_rate", "recovery, from a density")
+    own, (names, key) = label_markup(label), legend_names(members, key)
     states = {
-        listed(own, names[name]): _one_state(
-            r.sel(estimate=read.chosen_estimate(r, estimate)), time
-        )
+        listed(own, names[name]): _one_state(r.sel(estimate=chosen_estimate(r, estimate)), time)
         for name, r in members.items()
     }
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
     chance = np.geomspace(_LEAST_RATE, 1)
     canvas.ax.plot(chance, chance, ":", color="0.6", linewidth=0.8)
-    palette = canvas.colours(len(members), ordered=read.are_numbers(members))
+    palette = canvas.colours(len(members), ordered=are_numbers(members))
     for (name, state), colour in zip(states.items(), palette, strict=True):
         (lines[f"{name}{': ' if name else ''}area {float(state.auc):.3f}"],) = canvas.ax.plot(
             *_rates(state), color=colour, linewidth=1.3
@@ -69,7 +68,7 @@ def _rates(state: xr.Dataset) -> tuple[ArrayLike, ArrayLike]:
 def _one_state(result: xr.Dataset, time: float | None) -> xr.Dataset:
     if "run" in result.dims:
         result = result.mean("run")
-    state = read.best_branch(result) if "branch" in result.dims else read.at_time(result, time)
+    state = best_branch(result) if "branch" in result.dims else at_time(result, time)
     if state is None or np.isnan(state.auc):
         raise InputError(
             "There is no curve: the result needs a state, and rows in and out of the support."

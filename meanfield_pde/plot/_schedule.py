@@ -11,11 +11,12 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
-from meanfield_pde.plot._canvas import Canvas, Panels
+from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes
 from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._names import TIME, listed, name_of
+from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
+from meanfield_pde.plot._results import Family, named_results
+from meanfield_pde.plot._selection import chosen_estimates
 from meanfield_pde.plot._sweep_axes import label_finely
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.layout import stored_settings
@@ -34,13 +35,13 @@ _KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4, "mfc": "w
 
 
 def schedule(
-    result: read.Family,
+    result: Family,
     *,
     estimates: ArrayLike | None = None,
     log: bool | None = None,
     label: str | None = None,
     title: str | None = None,
-    ax: Panels = None,
+    ax: AxesLike = None,
 ) -> Figure:
     """τ against time, and under a penalty λ beside it. Estimates that agree share a line.
 
@@ -54,14 +55,14 @@ def schedule(
     log
         Whether τ has a logarithmic axis. By default it has if it spans a factor of 10.
     """
-    (members, swept), own = _members(result), read.own_label(label)
+    (members, swept), own = _members(result), label_markup(label)
     has_penalty = any(map(_has_penalty, members.values()))
     # Two panels that are given may hold another result's λ.
-    keys = list(_VARIABLES)[: 1 + (has_penalty or np.size(np.array(ax, object)) == 2)]
+    keys = list(_VARIABLES)[: 1 + (has_penalty or len(given_axes(ax)) == 2)]
     lines = {name: _lines(member, keys, estimates) for name, member in members.items()}
     names = list(dict.fromkeys((name, who) for name, some in lines.items() for _, who in some))
     canvas = Canvas(ax, title, len(keys), 2, (3.9, 2.9) if len(keys) > 1 else (6.2, 3.4))
-    ordered = read.are_numbers(members) and len(names) == len(members)
+    ordered = are_numbers(members) and len(names) == len(members)
     palette = dict(zip(names, canvas.colours(len(names), ordered=ordered), strict=True))
     panels = dict(zip(keys, canvas.axes, strict=True))
     curves, styles = dict[str, Line2D](), dict[str, Line2D]()
@@ -89,7 +90,7 @@ def _members(given: Any) -> tuple[dict[str, xr.Dataset], str | None]:
             name: with_schedule_paths(each) if isinstance(each, xr.Dataset) else each
             for name, each in given.items()
         }
-    members, swept = read.members(given, "tau_path", _CALLS)
+    members, swept = named_results(given, "tau_path", _CALLS)
     if not members or not all(each.sizes.get("path_time") for each in members.values()):
         raise InputError(f"There is no path to draw: give a whole result of {_CALLS}.")
     return members, swept
@@ -102,7 +103,7 @@ def _has_penalty(result: xr.Dataset) -> bool:
 
 def _lines(result: xr.Dataset, keys: list[str], estimates: ArrayLike | None) -> Lines:
     """A line for each set of estimates that agree, without names if all agree in everything."""
-    chosen, sets = read.chosen_estimates(result, estimates), dict[Any, list[int]]()
+    chosen, sets = chosen_estimates(result, estimates), dict[Any, list[int]]()
     keys = [key for key in keys if _VARIABLES[key][0] in result]
     for key in keys:
         held = [result[name] for name in _VARIABLES[key] if name in result]

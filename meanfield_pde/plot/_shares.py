@@ -8,13 +8,13 @@ from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import AccuracyWarning, InputError
-from meanfield_pde.plot import _reading as read
+from meanfield_pde.plot._bins import pooled
 from meanfield_pde.plot._colours import COLOURS
 
 _SMALLEST_ENTRY = 0.01  # of the support, in a result that does not record it; as in `recovery`
 
 
-class Shares:
+class Grouping:
     """All the atoms in one group."""
 
     names: tuple[str, ...] = ("",)
@@ -22,10 +22,10 @@ class Shares:
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         """(group, x), of a result at one time or on one branch."""
-        return np.array(read.pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
+        return np.array(pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
 
 
-class ByAtom(Shares):
+class ByAtom(Grouping):
     """Each of the heaviest atoms alone."""
 
     def __init__(self, given: list[xr.Dataset]) -> None:
@@ -47,7 +47,7 @@ class ByAtom(Shares):
         return _weighted(state, estimate)[self._atoms]
 
 
-class BySupport(Shares):
+class BySupport(Grouping):
     """The rows where the estimate's matched source is not zero, and the rest."""
 
     names = (r"support, $u \neq 0$", "rest, $u = 0$")

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._names import name_of
-from meanfield_pde.plot._text import content, quoted, typeset, write
+from meanfield_pde.plot._results import without_lone_keys
+from meanfield_pde.plot._text import quoted, text_properties, typeset, write
 from meanfield_pde.storage.swept import open_keys
 
 
@@ -27,7 +27,7 @@ def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, li
     """The sweep with its numbers in increasing order, and its keys, of which `least` to `most`."""
     if not isinstance(result, xr.Dataset) or not open_keys(result):
         raise InputError("This plot follows the keys of a sweep: give a result of sweep.")
-    result = read.without_lone_keys(result, leave=least)
+    result = without_lone_keys(result, leave=least)
     keys = open_keys(result)
     if not least <= len(keys) <= most:
         remedy = "sweep over more"
@@ -40,7 +40,7 @@ def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, li
     return result.sortby(numeric) if numeric else result, keys
 
 
-def place(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
+def lay_along(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
     """Lay a key along an axis. Returns its values' positions, and whether the axis is in logs."""
     write(axis.label, name_of(key.name))
     if key.dtype.kind != "f":
@@ -66,7 +66,7 @@ def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:
     """A tick for each value, after those that an earlier call has put there."""
     texts: list[dict[str, Any]] = []
     if isinstance(axis.get_major_locator(), FixedLocator):
-        texts = [content(label) for label in axis.get_ticklabels()]
+        texts = [text_properties(label) for label in axis.get_ticklabels()]
     wanted = [typeset(quoted(value)) for value in values]
     texts += [text for text in wanted if text not in texts]
     slant = 20 if horizontal and sum(len(text["text"]) for text in texts) > 40 else 0

@@ -8,8 +8,8 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import one_of, refusal, suggestion
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._selection import at_time, nearness_if_stable
 
 Value = str | xr.DataArray | None
 
@@ -20,7 +20,7 @@ _BEST = {
 }
 
 
-class Measure(NamedTuple):
+class SweptValue(NamedTuple):
     """A value along the keys, and perhaps along the estimates or sources."""
 
     numbers: xr.DataArray
@@ -28,16 +28,16 @@ class Measure(NamedTuple):
     best: str  # "min", "max" or "none"
 
 
-def measure(
+def swept_value(
     result: xr.Dataset, value: Value, keys: list[str], time: float | None, log: bool, optimum: str
-) -> Measure:
+) -> SweptValue:
     optimum = one_of("optimum", optimum, ("auto", "min", "max", "none"))
     array = _array(result, value)
     variable, name = str(array.name or "value"), name_of(array.name or "value")
     if time is None:
         numbers = array.isel(time=-1, missing_dims="ignore")
     elif "time" in array.dims:
-        numbers = read.at_time(array.to_dataset(name="value"), time)["value"]
+        numbers = at_time(array.to_dataset(name="value"), time)["value"]
         name += f" at $t$ = {float(time):g}"
     else:
         raise refusal("time", time, "the value does not depend on time here, so leave it out")
@@ -61,7 +61,7 @@ def measure(
     numbers = numbers.where(computed(result, keys))
     if log and not (np.isfinite(numbers) & (numbers > 0)).any():
         raise refusal("log", log, "no finite value is above 0, so leave it out")
-    return Measure(numbers, name, _BEST.get(variable, "none") if optimum == "auto" else optimum)
+    return SweptValue(numbers, name, _BEST.get(variable, "none") if optimum == "auto" else optimum)
 
 
 def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
@@ -101,9 +101,9 @@ def _final_overlap(result: xr.Dataset) -> xr.DataArray:
 
 
 def _on_best_branch(numbers: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
-    merit = read.merit(result).min("estimate")
-    best = merit.fillna(-np.inf).argmax(["branch"])
-    return numbers.isel(best).drop_vars("branch").where(merit.notnull().any("branch"))
+    nearness = nearness_if_stable(result).min("estimate")
+    best = nearness.fillna(-np.inf).argmax(["branch"])
+    return numbers.isel(best).drop_vars("branch").where(nearness.notnull().any("branch"))
 
 
 def runaway(result: xr.Dataset, keys: list[str]) -> xr.DataArray:

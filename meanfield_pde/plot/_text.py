@@ -67,7 +67,7 @@ def literal(text: Text) -> Text:
     return write(text, quoted(text.get_text()))
 
 
-def content(text: Text) -> dict[str, Any]:
+def text_properties(text: Text) -> dict[str, Any]:
     """The same properties, of a text that exists."""
     return {
         "text": text.get_text(),

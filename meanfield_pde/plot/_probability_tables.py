@@ -1,4 +1,4 @@
-"""The chances of recovery that one or two results hold, on dimensions that they share."""
+"""The probabilities of recovery that one or two results hold, on dimensions that they share."""
 
 from typing import Any, NamedTuple
 
@@ -10,20 +10,21 @@ from meanfield_pde.analysis.recovery import OVERLAP, checked_overlap
 from meanfield_pde.analysis.recovery_chance import probabilities
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot import _reading as read
 from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._results import require_variable
+from meanfield_pde.plot._selection import at_time, shared_times
 from meanfield_pde.storage.swept import open_keys
 
 _CALLS = "ensemble, simulate or from_estimates, a sweep of one, or their recovery"
 _VARIABLES = ["probability", "probability_low", "probability_high"]
 
 
-class Chances(NamedTuple):
+class ProbabilityTable(NamedTuple):
     result: xr.Dataset
     table: xr.Dataset  # `_VARIABLES` along the axis, the other keys and `source`
 
     @property
-    def runs(self) -> int:
+    def run_count(self) -> int:
         """0 if the result does not tell, or the points of a sweep may differ in it."""
         along = [self.result[name] for name in ("Q", "mse") if name in self.result]
         return 0 if "run" not in self.result.dims or not along else _count(along[0])
@@ -34,10 +35,10 @@ def _count(array: xr.DataArray) -> int:
     return int(counts[0]) if len(counts) == 1 else 0
 
 
-def read_chances(
+def probability_tables(
     given: list[Any], along: str | None, sources: Any, time: float | None, overlap: float | None
-) -> tuple[list[Chances], str, str]:
-    """The theory's first; the dimension along the axis; and what the chances are of, as markup."""
+) -> tuple[list[ProbabilityTable], str, str]:
+    """The theory's first; the dimension along the axis; and the y label, as markup."""
     results = _in_order([result for result in given if result is not None])
     level = _overlap(results, overlap)
     keys = list(dict.fromkeys(key for result in results for key in open_keys(result)))
@@ -50,7 +51,7 @@ def read_chances(
         tables, time = _at_time(tables, time)
         name += "" if time is None else f" at $t$ = {time:g}"
     pairs = zip(results, _of_sources(tables, sources), strict=True)
-    return [Chances(r, _along_keys(table, r, keys)) for r, table in pairs], along, name
+    return [ProbabilityTable(r, _along_keys(table, r, keys)) for r, table in pairs], along, name
 
 
 def _has_overlaps(result: xr.Dataset) -> bool:
@@ -63,7 +64,7 @@ def _in_order(results: list[Any]) -> list[xr.Dataset]:
     for result in results:
         if not isinstance(result, xr.Dataset) or not _has_overlaps(result):
             for name in _VARIABLES:
-                read.require_variable(result, name, _CALLS)
+                require_variable(result, name, _CALLS)
     if len(results) == 2 and sum(map(origin.is_ensemble, results)) != 1:
         raise InputError(
             "Give at most one result of ensemble, and one of simulate or from_estimates. For more, "
@@ -73,7 +74,7 @@ def _in_order(results: list[Any]) -> list[xr.Dataset]:
 
 
 def _overlap(results: list[xr.Dataset], overlap: float | None) -> float | None:
-    """None if some chances come without a record of theirs."""
+    """The |Q| that counts as recovered. None if a result has probabilities but no record of it."""
     fixed = [result.attrs.get("overlap") for result in results if not _has_overlaps(result)]
     asked = None if overlap is None else checked_overlap(overlap)
     levels = {float(level) for level in (*fixed, asked) if level is not None}
@@ -89,13 +90,13 @@ def _overlap(results: list[xr.Dataset], overlap: float | None) -> float | None:
 
 
 def _axis(results: list[xr.Dataset], keys: list[str], along: str | None, time: float | None) -> str:
-    def merit(key: str) -> tuple[bool, bool, int]:
+    def preference(key: str) -> tuple[bool, bool, int]:
         axis = next(result[key] for result in results if key in result.dims)
         return axis.size > 1, axis.dtype.kind == "f", axis.size
 
     if along is None:
         moves = time is None and any(_is_dense(r) or r.sizes.get("time", 0) > 1 for r in results)
-        return max(keys, key=merit, default="time" if moves else "source")
+        return max(keys, key=preference, default="time" if moves else "source")
     if not isinstance(along, str) or along not in (*keys, "time", "source"):
         raise refusal("along", along, suggestion(along, [*keys, "time", "source"]))
     return along
@@ -127,8 +128,8 @@ def _table(result: xr.Dataset, overlap: float, in_time: bool) -> xr.Dataset:
 
 def _at_time(tables: list[xr.Dataset], time: float | None) -> tuple[list[xr.Dataset], float | None]:
     if all(table["time"].ndim == 1 for table in tables):
-        read.at_time(tables[0], time)  # which refuses what is not one time
-        (time,) = read.shared_times(tables, time, 1, "time")
+        at_time(tables[0], time)  # which refuses what is not one time
+        (time,) = shared_times(tables, time, 1, "time")
         return [table.sel(time=time, drop=True) for table in tables], time
     if time is not None:
         raise refusal("time", time, "the points differ in their times, so leave it out")

@@ -1,0 +1,155 @@
+"""The datasets that a plot is given, checked and brought to one form.
+
+The plots go by a result's variables and not by its kind, so a selection or a sweep's point will do.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot._bins import bin_edges
+from meanfield_pde.plot._names import label_text, name_of
+from meanfield_pde.plot._origin import has_runs, is_ensemble
+from meanfield_pde.plot._text import quoted
+from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
+from meanfield_pde.storage.swept import open_keys
+
+Family = xr.Dataset | Mapping[str, xr.Dataset]
+
+
+_SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
+_DIMENSIONS = {  # those of them that each variable has
+    **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
+    **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
+    "weight": ("atom",),
+    **dict.fromkeys(("Q", "Q_std"), ("time", "branch", "estimate", "source")),
+    **dict.fromkeys(("Q_path", "Q_std_path"), ("estimate", "source")),
+    "is_linear": ("time",),
+    "is_linear_path": (),
+    **dict.fromkeys((*SCHEDULE_PATHS, "constant_tau", "constant_strength"), ("estimate",)),
+    **dict.fromkeys(("objective", "constant_objective"), ()),
+    "pair_density": ("time", "branch", "pair", "atom"),
+}
+_PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
+
+
+def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
+    """One point's result that has `variable`, with any dimension put back that `sel` dropped.
+
+    Where the result has a `fine_marginal`, that takes the place of its `marginal`.
+    """
+    require_variable(result, variable, calls)
+    if keys := open_keys(result):
+        raise InputError(
+            f"This sweep has many points: choose one, as in result.isel({dict.fromkeys(keys, 0)})."
+        )
+    dataset: xr.Dataset = result
+    for dim in _PADDED:
+        if dim in dataset.dims and dim in dataset.coords and dataset[dim].isnull().any():
+            same = [d for d in dataset.dims if d == dim or (dim == "x" and str(d)[1:].isdigit())]
+            dataset = dataset.isel(dict.fromkeys(same, dataset[dim].notnull().values))
+    if variable == "marginal" and "fine_marginal" in dataset:
+        dataset = _with_fine_marginal(dataset)
+    if variable in dataset and dataset[variable].isnull().all() and "status" in dataset:
+        raise InputError(f"This point of the sweep has no {variable}. {dataset.message.item()}")
+    if "status" in dataset:
+        dataset = _without_padding(dataset, variable)
+    dropped = [dim for dim in _SELECTABLE if dim in dataset.coords and not dataset[dim].ndim]
+    dataset = dataset.expand_dims(dropped)
+    for name, dims in _DIMENSIONS.items():
+        if name in dataset and (extra := [dim for dim in dropped if dim not in dims]):
+            dataset[name] = dataset[name].isel(dict.fromkeys(extra, 0), drop=True)
+    return dataset
+
+
+def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
+    """A sweep gives each point the estimates, sources and joint laws of all the others, as NaN."""
+    laws = [name for name in ("density", "pair_density") if name in point]
+    point = point.drop_vars([name for name in laws if point[name].isnull().all()])
+    for name in {variable, "Q"}.intersection(point):
+        for dim in {"estimate", "source"}.intersection(point[name].dims):
+            held = point[name].notnull().any([other for other in point[name].dims if other != dim])
+            point = point.isel({dim: held.values}) if held.any() else point
+    return point
+
+
+def _with_fine_marginal(result: xr.Dataset) -> xr.Dataset:
+    """`marginal` on the fine axis, whose edges become `x_edge`, since the joint keeps `edge`."""
+    if "x" in result.coords and result["x"].size < result["edge"].size - 1:  # the user's crop
+        low, high = bin_edges(result)[[0, -1]]
+        result = result.isel(fine_x=((low <= result.fine_x) & (result.fine_x <= high)).values)
+    if not result.sizes.get("fine_x"):
+        return result
+    fine = result.drop_dims("x", errors="ignore")
+    fine = fine.rename(fine_marginal="marginal", fine_x="x", fine_edge="x_edge")
+    try:
+        bin_edges(fine)
+    except InputError:  # xarray has put together results whose fine axes differ
+        return result if "marginal" in result else fine
+    return fine
+
+
+def require_variable(result: Any, variable: str, calls: str) -> None:
+    if not isinstance(result, xr.Dataset):
+        raise InputError(f"A {type(result).__name__} cannot be plotted: give a result of {calls}.")
+    if variable not in result and f"fine_{variable}" not in result:
+        kind = result.attrs.get("kind")
+        what = f"This result of {kind}" if kind else "This dataset"
+        raise InputError(f"{what} has no {variable}: give a result of {calls}.")
+
+
+def theory_and_simulation(
+    first: Any, second: Any, variable: str, calls: str
+) -> tuple[xr.Dataset | None, xr.Dataset | None]:
+    """The two results by their roles, in whichever order they came. Either may be absent."""
+    given = [checked_result(r, variable, calls) for r in (first, second) if r is not None]
+    if not given:
+        raise InputError(f"There is nothing to plot: give a result of {calls}.")
+    roles = {has_runs(result): result for result in given}
+    if len(given) == 2 and False not in roles:  # beside other runs, an ensemble is the theory
+        roles = {not is_ensemble(result): result for result in given}
+    if len(roles) < len(given):
+        raise InputError(
+            "Give at most one result of simulate and one of the theory. A result of from_estimates "
+            "stands for the first, and one of ensemble for either."
+        )
+    for dim in "estimate", "source":
+        if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
+            raise InputError(f"The two results differ in their {dim}s: give two of one problem.")
+    return roles.get(False), roles.get(True)
+
+
+def named_results(
+    family: Family, variable: str, calls: str
+) -> tuple[dict[str, xr.Dataset], str | None]:
+    """The results of a mapping or of a sweep over one key by their names, and that key's name."""
+    if isinstance(family, Mapping) and not isinstance(family, xr.Dataset) and family:
+        return {
+            quoted(label): checked_result(r, variable, calls) for label, r in family.items()
+        }, None
+    require_variable(family, variable, calls)
+    assert isinstance(family, xr.Dataset)
+    family = without_lone_keys(family, leave=1)
+    keys = open_keys(family)
+    if not keys:
+        return {"": checked_result(family, variable, calls)}, None
+    if len(keys) > 1:
+        raise InputError(
+            f"This sweep has {len(keys)} keys, and the plot follows one: choose values of the "
+            f"others, as in result.isel({dict.fromkeys(keys[1:], 0)})."
+        )
+    points = [family.isel({keys[0]: i}) for i in range(family.sizes[keys[0]])]
+    return {
+        label_text(point[keys[0]].item()): checked_result(point, variable, calls)
+        for point in points
+        if point[variable if variable in point else f"fine_{variable}"].notnull().any()
+    }, name_of(keys[0])
+
+
+def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
+    """A sweep without its keys of one value, as long as `leave` keys remain."""
+    keys = open_keys(result)
+    lone = [key for key in keys if result.sizes[key] == 1]
+    return result.isel(dict.fromkeys(lone[: max(0, len(keys) - leave)], 0))
