@@ -8,10 +8,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
+from meanfield_pde.plot._markers import DOTTED, UNTRUSTED, with_neighbours
 from meanfield_pde.plot._names import are_numbers, label_markup, label_text, listed, name_of
 from meanfield_pde.plot._origin import name_unless_sgd
 from meanfield_pde.plot._sweep_axes import lay_along, with_keys
@@ -39,6 +42,8 @@ def curves(
 ) -> Figure:
     """A number against a sweep's key, with a curve for each value of a second key, if it has one.
 
+    Where `is_linear` is false, `Q_std` is drawn as crosses on a dotted line.
+
     Parameters
     ----------
     value
@@ -50,13 +55,10 @@ def curves(
     result, keys = with_keys(result, 1, 2)
     across = max(keys, key=lambda key: (result[key].dtype.kind == "f", result.sizes[key]))
     numeric = result[across].dtype.kind == "f"
-    numbers, name, best = swept_value(result, value, keys, time, log, optimum)
+    numbers, name, best, untrusted = swept_value(result, value, keys, time, log, optimum)
     others = [str(dim) for dim in numbers.dims if dim != across]
     places = product(*(numbers[dim].values.tolist() for dim in others))
-    series = {
-        ", ".join(map(label_text, at)): numbers.sel(dict(zip(others, at, strict=True))).values
-        for at in places
-    }
+    series = {", ".join(map(label_text, at)): dict(zip(others, at, strict=True)) for at in places}
     own, heading = label_markup(label), listed(name_unless_sgd(result), *map(name_of, others))
     if not others:  # a legend's title needs an entry under it
         own, heading = listed(own, heading), ""
@@ -65,19 +67,32 @@ def curves(
     if log := log or canvas.ax.get_yscale() == "log":
         canvas.ax.set_yscale("log", nonpositive="mask")
     palette = canvas.colours(len(series), ordered=are_numbers(series) and others[0] in keys)
-    for (point, y), colour in zip(series.items(), palette, strict=True):
-        (lines[listed(own, point)],) = canvas.ax.plot(
-            x, y, "o-" if numeric else "o", color=colour, markersize=3.5, linewidth=1.3
-        )
+    for (point, labels), colour in zip(series.items(), palette, strict=True):
+        y, flags = numbers.sel(labels).values, untrusted.sel(labels).values
+        lines[listed(own, point)] = _draw_curve(canvas.ax, x, y, flags, colour, joined=numeric)
         for kind, where in off_scale(y, log).items():
             if where.any():
                 styles[kind] = _mark_at_edge(canvas.ax, x[where], kind == ABOVE, colour)
         if (at := best_place(y, best)) is not None and (y[at] > 0 or not log):
             draw_star(canvas.ax, x[at], y[at], colour)
             styles[OPTIMUM_NAMES[best]] = legend_marker("*", 10)
+    if untrusted.any():
+        styles[UNTRUSTED] = Line2D([], [], color=INK, marker="x", **DOTTED)
     write(canvas.ax.yaxis.label, name)
     canvas.legend(thinned(lines), styles, heading)
     return canvas.finished()
+
+
+def _draw_curve(
+    panel: Axes, x: Floats, y: Floats, untrusted: NDArray[np.bool_], colour: Any, joined: bool
+) -> Line2D:
+    solid, form = np.where(untrusted, np.nan, y), "o-" if joined else "o"
+    (line,) = panel.plot(x, solid, form, color=colour, markersize=3.5, linewidth=1.3)
+    if untrusted.any():
+        style = DOTTED if joined else {"linestyle": "none"}
+        dotted = np.where(with_neighbours(untrusted), y, np.nan)
+        panel.plot(x, dotted, color=colour, marker="x", markevery=untrusted.tolist(), **style)
+    return line
 
 
 def _mark_at_edge(panel: Axes, x: Floats, above: bool, colour: Any) -> Line2D:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 
@@ -20,3 +21,8 @@ def marker_indices(time: Floats) -> list[int]:
         return list(range(len(time)))
     even = np.linspace(time[0], time[-1], _MARKERS + 1)
     return sorted(set(np.interp(even, time, np.arange(len(time))).round().astype(int).tolist()))
+
+
+def with_neighbours(untrusted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A dotted line reaches the next point that is trusted, on either side."""
+    return np.convolve(untrusted, [1, 1, 1])[1:-1] > 0

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.plot._markers import DOTS, DOTTED, HATCHED, marker_indices
+from meanfield_pde.plot._markers import DOTS, DOTTED, HATCHED, marker_indices, with_neighbours
 from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks, theory_spread
 
 _MOST_LINES = 100  # more runs are drawn as one image, or a PDF would take long to open
@@ -55,9 +55,7 @@ def _draw_theory(
     for band in bands:
         _shade(panel, time, band, colour, trusted.tolist())
     if bands and not trusted.all():
-        untrusted = (
-            np.convolve(~trusted, [1, 1, 1])[1:-1] > 0
-        )  # up to the next point that is trusted
+        untrusted = with_neighbours(~trusted)
         low, high = bands[0]
         panel.fill_between(time, low, high, untrusted.tolist(), ec=colour, alpha=0.4, **HATCHED)
         # The band may be thinner than the line, and hatching it alone would not show.

@@ -37,8 +37,11 @@ def _theory_styles(theories: list[Track], spread: str) -> dict[str, Any]:
         at = _at(_common([theory.n for theory in banded]))
         entries |= {f"predicted {band}{at}": Patch(color=c) for band, c in _BANDS[spread].items()}
     if any(t.is_linear is not None and not t.is_linear.all() for t in banded):
-        mark = Patch(ec="0.7", **HATCHED), Line2D([], [], color=INK, **DOTTED)
-        entries[UNTRUSTED] = mark
+        # One artist, since a later call on these axes would find only the first of two.
+        if any(theory.Q.sizes["time"] > 1 for theory in banded):
+            entries[UNTRUSTED] = Patch(ec="0.5", **HATCHED | DOTTED)
+        else:
+            entries[UNTRUSTED] = Line2D([], [], color=INK, marker="x", linestyle="none")
     return entries
 
 

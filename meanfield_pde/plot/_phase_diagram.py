@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._markers import UNTRUSTED
 from meanfield_pde.plot._names import label_text, name_of
 from meanfield_pde.plot._origin import name_unless_sgd
 from meanfield_pde.plot._sweep_axes import cell_edges, lay_along, with_keys
@@ -49,7 +50,9 @@ def phase_diagram(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """A map of a sweep over two keys, such as τ and λ. Runaway points are hatched.
+    """A map of a sweep over two keys, such as τ and λ.
+
+    Points are hatched where tails run away, and where `Q_std` is drawn and `is_linear` is false.
 
     Parameters
     ----------
@@ -67,9 +70,9 @@ def phase_diagram(
     """
     result, keys = with_keys(result, 2, 2)
     across, up = sorted(keys, key=lambda key: key != "tau")
-    numbers, name, best = swept_value(result, value, keys, time, log, optimum)
+    numbers, name, best, untrusted = swept_value(result, value, keys, time, log, optimum)
     if others := [dim for dim in numbers.dims if dim not in keys]:
-        numbers = numbers.mean(others, skipna=False)
+        numbers, untrusted = numbers.mean(others, skipna=False), untrusted.any(others)
         name += f",\nmean over {' and '.join(f'{dim}s' for dim in others)}"
     values = numbers.transpose(up, across).values
     canvas = Canvas(ax, title, size=(6.2, 3.7))
@@ -90,6 +93,7 @@ def phase_diagram(
     }
     for label, flags, pattern in (
         (runaway_label(result), runaway(result, keys), "////"),
+        (UNTRUSTED, untrusted, "\\" * 4),
         ("no result", ~computed(result, keys), "xxx"),
     ):
         marks[label] = _Hatching(flags.transpose(up, across).values, pattern)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import (
     FixedLocator,
     LogFormatterMathtext,
@@ -56,7 +56,10 @@ def lay_along(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]
 
 def label_finely(axis: Axis, ratio: float) -> None:
     """On a logarithmic axis whose ends have a small `ratio`, powers of ten alone are too few."""
+    steps: tuple[float, ...]
     steps = (1, 1.5, 2, 3, 4, 5, 7) if ratio < 10 - 1e-6 else (1, 2, 5) if ratio < 1e3 else (1,)
+    if isinstance(axis, XAxis) and 100 < ratio < 1e3:  # side by side, more labels would touch
+        steps = 1, 3
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(StrMethodFormatter("{x:g}") if steps[1:] else LogFormatterMathtext())
     axis.set_minor_formatter(NullFormatter())

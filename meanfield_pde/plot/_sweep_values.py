@@ -18,6 +18,10 @@ _BEST = {
     **dict.fromkeys(("objective", "constant_objective"), "min"),
     **dict.fromkeys(("least_overlap", "probability", "auc", "critical_tau", "tau_max"), "max"),
 }
+_LINEARITY = {  # the flag that says where a variable holds, and its time axis
+    **dict.fromkeys(("Q_std", "Q_covariance"), ("is_linear", "time")),
+    "Q_std_path": ("is_linear_path", "path_time"),
+}
 
 
 class SweptValue(NamedTuple):
@@ -26,6 +30,7 @@ class SweptValue(NamedTuple):
     numbers: xr.DataArray
     name: str  # as markup
     best: str  # "min", "max" or "none"
+    untrusted: xr.DataArray  # like `numbers`: a predicted spread where the linear theory fails
 
 
 def swept_value(
@@ -61,7 +66,8 @@ def swept_value(
     numbers = numbers.where(computed(result, keys))
     if log and not (np.isfinite(numbers) & (numbers > 0)).any():
         raise refusal("log", log, "no finite value is above 0, so leave it out")
-    return SweptValue(numbers, name, _BEST.get(variable, "none") if optimum == "auto" else optimum)
+    best = _BEST.get(variable, "none") if optimum == "auto" else optimum
+    return SweptValue(numbers, name, best, _untrusted(result, variable, numbers, keys))
 
 
 def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
@@ -104,6 +110,21 @@ def _on_best_branch(numbers: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
     nearness = nearness_if_stable(result).min("estimate")
     best = nearness.fillna(-np.inf).argmax(["branch"])
     return numbers.isel(best).drop_vars("branch").where(nearness.notnull().any("branch"))
+
+
+def _untrusted(
+    result: xr.Dataset, variable: str, numbers: xr.DataArray, keys: list[str]
+) -> xr.DataArray:
+    """At the time of the `numbers`, or at any time if they are not of one."""
+    flag, axis = _LINEARITY.get(variable, (None, ""))
+    if flag not in result:
+        return xr.zeros_like(numbers, bool)
+    fails = ~result[flag].variable.astype(bool)
+    if axis in result.coords:
+        times = result[axis].variable
+        counted = times == numbers[axis].variable if axis in numbers.coords else times.notnull()
+        fails = fails & counted
+    return numbers.notnull() & fails.any([dim for dim in fails.dims if dim not in keys])
 
 
 def runaway(result: xr.Dataset, keys: list[str]) -> xr.DataArray:

@@ -1,5 +1,7 @@
 """The predicted spread of Q, and many runs."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -52,6 +54,62 @@ def test_the_band_is_hatched_where_the_linear_theory_fails(predicted):
     last = predicted.path_time.sel(path_time=10, method="pad").item()
     assert [(x.min(), x.max()) for x in (spans[None], spans["////"])] == [(0, last), (last, 20)]
     assert legend(panel)[-1].startswith("not to be trusted")
+
+
+def drawn_x(line):
+    return line.get_xdata()[np.isfinite(line.get_ydata())].tolist()
+
+
+def test_the_line_is_dotted_there_and_a_second_call_keeps_that_in_the_legend(predicted):
+    failing = predicted.assign(is_linear_path=predicted.path_time <= 10)
+    (panel,) = plot.overlaps(failing, entries=[(1, 1)]).axes
+    solid, dotted = panel.lines
+    times = predicted.path_time.values
+    assert drawn_x(solid) == times[times <= 10].tolist()
+    assert drawn_x(dotted) == [drawn_x(solid)[-1], *times[times > 10]]
+    assert (solid.is_dashed(), dotted.is_dashed()) == (False, True)
+    plot.overlaps(failing, entries=[(2, 2)], ax=panel)
+    mark = panel.get_legend().legend_handles[-1]
+    assert mark.get_hatch()
+    assert mark.get_linestyle() not in ("-", "solid")
+
+
+@pytest.fixture(scope="module")
+def failing_sweep(plain):
+    """The linear theory is made to fail at n = 100 and t = 2, and nowhere else."""
+    grid = {"n": [400, 100, 25600], "tau": [0.01, 0.02]}
+    swept = mf.sweep(mf.fluctuations, plain, grid, times=[1, 2], workers=1)
+    return swept.assign(is_linear=swept.is_linear & ((swept.n > 100) | (swept.time < 2)))
+
+
+def test_curves_marks_a_spread_at_the_times_when_it_is_not_linear(failing_sweep):
+    one = failing_sweep.sel(estimate=1, source=1, tau=0.01)
+    for value in "Q_std", one.Q_std.sel(time=2), one.Q_std.max("time"):
+        (panel,) = plot.curves(one, value).axes
+        solid, dotted = panel.lines
+        assert (drawn_x(solid), drawn_x(dotted)) == ([400, 25600], [100, 400])
+        assert dotted.get_markevery() == [True, False, False]
+        assert dotted.get_ydata()[0] == one.Q_std.sel(n=100, time=2)
+        assert legend(panel)[-1].startswith("not to be trusted")
+    for value, time in ("Q_std", 1), (one.Q_std.sel(time=1), None), ("Q", None):
+        (line,) = plot.curves(one, value, time=time).axes[0].lines
+        assert drawn_x(line) == [100, 400, 25600]
+
+
+def test_the_phase_diagram_hatches_such_a_spread(failing_sweep):
+    cells = plot.phase_diagram(failing_sweep, "Q_std").axes[0].patches
+    assert [cell.get_y() < 100 < cell.get_y() + cell.get_height() for cell in cells] == [True] * 2
+    assert not plot.phase_diagram(failing_sweep, "Q_std", time=1).axes[0].patches
+
+
+def test_the_labels_of_n_do_not_touch(failing_sweep):
+    figure = plot.curves(failing_sweep.sel(estimate=1, source=1), "Q_std")
+    figure.draw_without_rendering()
+    labels = [x for x in figure.axes[0].get_xticklabels() if 100 <= x.get_position()[0] <= 25600]
+    assert len(labels) > 3
+    assert not any(
+        a.get_window_extent().overlaps(b.get_window_extent()) for a, b in pairwise(labels)
+    )
 
 
 def test_a_sweep_over_n_has_a_band_for_each(plain):
