@@ -26,7 +26,7 @@ def in_classes(entries: tuple[Entry, ...], disjoint: bool, count: int) -> Indepe
         boxes += _halves(law, heaviest, column)
     boxes = _split(law, boxes, count)
     for column in range(len(entries)):
-        _polish(law, boxes, column, _LIGHTEST / count)
+        _lloyd(law, boxes, column, _LIGHTEST / count)
     means, _, _ = replace(law, boxes=tuple(boxes)).summary()
     return replace(law, boxes=tuple(boxes[i] for i in np.lexsort(-means.T[::-1])))
 
@@ -76,7 +76,7 @@ def _split(law: IndependentEntries, boxes: list[Box], count: int) -> list[Box]:
     return whole + [box for _, box, _ in heap]
 
 
-def _polish(law: IndependentEntries, boxes: list[Box], column: int, lightest: float) -> None:
+def _lloyd(law: IndependentEntries, boxes: list[Box], column: int, lightest: float) -> None:
     """Lloyd's iteration, in place, on the boxes in which this entry alone is not zero."""
     entry = law.entries[column]
     line = [box for box in boxes if box[column].low >= 0 and box.count(ZERO) == len(box) - 1]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats, Integers
 
 # In more dimensions a nearest-neighbour search is slow, and gains little over the splits.
-_MOST_POLISHED_DIMENSIONS = 8
+_MOST_LLOYD_DIMENSIONS = 8
 
 
 def clusters(rows: Floats, support: NDArray[np.bool_], count: int) -> Integers:
@@ -22,8 +22,8 @@ def clusters(rows: Floats, support: NDArray[np.bool_], count: int) -> Integers:
     points, mass = rows[first], np.bincount(labels).astype(float)
     supports = _supports(support[first], count)
     cells = _split(points, mass, supports, count)
-    if rows.shape[1] <= _MOST_POLISHED_DIMENSIONS:
-        cells = _polish(points, mass, supports, cells)
+    if rows.shape[1] <= _MOST_LLOYD_DIMENSIONS:
+        cells = _lloyd(points, mass, supports, cells)
     return _distinct(centroids(points, mass, cells))[1][cells][labels]
 
 
@@ -79,12 +79,12 @@ def _split(points: Floats, mass: Floats, groups: Integers, count: int) -> Intege
     return cells
 
 
-def _polish(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> Integers:
+def _lloyd(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> Integers:
     """Lloyd's iteration within each group, with fewer rounds for more points."""
     from scipy.spatial import KDTree
 
     rounds = int(np.clip(3e6 / len(points), 4, 200))
-    polished, used = np.empty_like(cells), 0
+    refined, used = np.empty_like(cells), 0
     for members in _members(groups):
         x, w, nearest, error = points[members], mass[members], cells[members], np.inf
         for _ in range(rounds):
@@ -93,9 +93,9 @@ def _polish(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> 
             error, before = w @ distance**2, error
             if error >= (1 - 1e-4) * before:
                 break
-        polished[members] = used + np.unique(nearest, return_inverse=True)[1]
-        used = polished[members].max() + 1
-    return polished
+        refined[members] = used + np.unique(nearest, return_inverse=True)[1]
+        used = refined[members].max() + 1
+    return refined
 
 
 def _members(groups: Integers) -> list[Integers]:

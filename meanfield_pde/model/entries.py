@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 ZERO, SLAB = Piece(-1, 0), Piece(0, LEVELS)
 
 
-class Rule(NamedTuple):
+class Quadrature(NamedTuple):
     values: Floats
     weights: Floats  # with sum 1
 
@@ -65,27 +65,27 @@ class Entry:
     def level_of(self, value: float) -> int:
         return int(_table(self.kind)[0].searchsorted(value * self.sparsity**0.5))
 
-    def even_rule(self, piece: Piece, spacing: float) -> Rule:
+    def even_rule(self, piece: Piece, spacing: float) -> Quadrature:
         """Three Gauss points on each panel, of a length of at most `spacing`."""
         if piece == ZERO:
-            return Rule(np.zeros(1), np.ones(1))
+            return Quadrature(np.zeros(1), np.ones(1))
         slab = Piece(max(piece.low, 0), piece.high)
         low, high = _ends(self.kind, slab)
         panels = int((high - low) * self.sparsity**-0.5 / spacing) + 1
         return self._with_zero(piece, _slab_rule(self.kind, slab, panels, graded=False))
 
-    def graded_rule(self, piece: Piece, panels: int) -> Rule:
+    def graded_rule(self, piece: Piece, panels: int) -> Quadrature:
         """The same on so many panels, which are narrowest near 0."""
         return self._with_zero(piece, _slab_rule(self.kind, SLAB, panels, graded=True))
 
     def _slab_probability(self, piece: Piece) -> float:
         return self.sparsity * (piece.high - max(piece.low, 0)) / LEVELS
 
-    def _with_zero(self, piece: Piece, slab: Rule) -> Rule:
+    def _with_zero(self, piece: Piece, slab: Quadrature) -> Quadrature:
         values, share = slab.values * self.sparsity**-0.5, self.support(piece)
         if piece.low >= 0:
-            return Rule(values, slab.weights)
-        return Rule(np.append(values, 0.0), np.append(share * slab.weights, 1 - share))
+            return Quadrature(values, slab.weights)
+        return Quadrature(np.append(values, 0.0), np.append(share * slab.weights, 1 - share))
 
 
 def _quantile(kind: str, levels: Floats) -> Floats:
@@ -108,10 +108,10 @@ def _ends(kind: str, piece: Piece) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=4096)
-def _slab_rule(kind: str, piece: Piece, panels: int, graded: bool) -> Rule:
+def _slab_rule(kind: str, piece: Piece, panels: int, graded: bool) -> Quadrature:
     if kind == "rademacher":
         values = np.unique(_table(kind)[0][[piece.low, piece.high - 1]])
-        return Rule(values, np.full(len(values), 1 / len(values)))
+        return Quadrature(values, np.full(len(values), 1 / len(values)))
     shape, (low, high) = SHAPES[kind], _ends(kind, piece)
     cuts = np.linspace(low, high, panels + 1)
     if graded:
@@ -121,4 +121,4 @@ def _slab_rule(kind: str, piece: Piece, panels: int, graded: bool) -> Rule:
         if piece[end] == level:
             cuts[end] = shape.quantile(np.array([1e-15, 1 - 1e-15]))[end]
     values, weights = gauss_rules(shape.density, cuts)
-    return Rule(values, weights / weights.sum())
+    return Quadrature(values, weights / weights.sum())

@@ -12,7 +12,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Rule
+from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Quadrature
 from meanfield_pde.model.rounding import second_moment, whitened_on_support
 
 Box = list[Piece]  # one for each entry
@@ -240,7 +240,7 @@ class MatrixRows:
         return Factor(columns, sums / counts[:, None], counts / len(rows))
 
 
-def _factor(column: int, rule: Rule) -> Factor:
+def _factor(column: int, rule: Quadrature) -> Factor:
     return Factor(np.array([column]), rule.values[:, None], rule.weights)
 
 

@@ -18,12 +18,12 @@ _LARGEST = 1.7e308
 _LEAST_GAP = 1e-100  # between knots, or a slope could overflow
 
 
-def wanted(name: str) -> str:
+def _allowed(name: str) -> str:
     """What one value of this key must be."""
     return "a finite number " + ("above 0" if _is_a_rate(name) else "of at least 0")
 
 
-def checked_level(name: str, value: Any) -> float | Floats:
+def checked_constant(name: str, value: Any) -> float | Floats:
     """One number, or one for each estimate."""
     table = "a table such as { times = [0, 60], values = [0.04, 0.004] }"
     if _is_a_list(value):
@@ -35,9 +35,9 @@ def checked_level(name: str, value: Any) -> float | Floats:
     if not isinstance(number, int | float) or not abs(number) <= _LARGEST:
         quotes = " and without quotes" if isinstance(value, str) else ""
         others = f"a list with one for each estimate, {table}, or in Python a function of t"
-        raise refusal(name, value, f"give {wanted(name)}{quotes}, {others}")
+        raise refusal(name, value, f"give {_allowed(name)}{quotes}, {others}")
     if _is_too_low(name, number):
-        raise refusal(name, value, f"give {wanted(name)}")
+        raise refusal(name, value, f"give {_allowed(name)}")
     return float(number)
 
 
@@ -71,7 +71,7 @@ def checked_values(name: str, value: Any) -> Floats:
     return _in_range(name, checks.finite_array(name, rows, 2))
 
 
-def require_a_path(name: str, table: Mapping[str, Any]) -> None:
+def require_valid_table(name: str, table: Mapping[str, Any]) -> None:
     times, values = table["times"], table["values"]
     if len(times) != len(values):
         raise InputError(
@@ -137,5 +137,5 @@ def _is_too_low(name: str, values: Any) -> Any:
 def _in_range(name: str, values: Floats) -> Floats:
     if (faults := _is_too_low(name, values)).any():
         index = tuple(np.argwhere(faults)[0])
-        raise refusal(".".join(map(str, [name, *index])), values[index], f"give {wanted(name)}")
+        raise refusal(".".join(map(str, [name, *index])), values[index], f"give {_allowed(name)}")
     return values

@@ -31,7 +31,7 @@ from meanfield_pde.model.scores import SCORES
 Keys = dict[str, Any]
 
 # Left out of the keys, so that a problem which does not use them is stored and seeded as in 0.1.
-_UNSAID = {"gradient": "euclidean", "variance": 1.0}
+_OMITTED_DEFAULTS = {"gradient": "euclidean", "variance": 1.0}
 
 
 def validated(keys: Mapping[str, Any]) -> Keys:
@@ -42,8 +42,8 @@ def validated(keys: Mapping[str, Any]) -> Keys:
 def rival_keys(table: str, key: str) -> set[str]:
     """The keys of a top-level `table` that cannot stand beside `key`."""
     forms = [set(form.model_fields) for form in _FORMS.get(table, ())]
-    friends = [form for form in forms if key in form]
-    return set[str]().union(*forms).difference(*friends) if friends else set()
+    own_forms = [form for form in forms if key in form]
+    return set[str]().union(*forms).difference(*own_forms) if own_forms else set()
 
 
 def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
@@ -60,11 +60,11 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
         table = form.model_validate(given, context=name)
     except ValidationError as error:
         raise _first_fault(name, form, given, error) from None
-    return {key: entry for key, entry in table if entry is not None and not _is_unsaid(key, entry)}
+    return {key: entry for key, entry in table if entry is not None and not _is_omitted(key, entry)}
 
 
-def _is_unsaid(key: str, entry: Any) -> bool:
-    return key in _UNSAID and entry == _UNSAID[key]
+def _is_omitted(key: str, entry: Any) -> bool:
+    return key in _OMITTED_DEFAULTS and entry == _OMITTED_DEFAULTS[key]
 
 
 def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
@@ -166,9 +166,9 @@ def _schedule(name: str, value: Any) -> Any:
     if isinstance(value, Schedule):
         value = schedule_forms.as_keys(value)
     if isinstance(value, Mapping):
-        schedule_forms.require_a_path(name, table := _table(name, value, _Schedule))
+        schedule_forms.require_valid_table(name, table := _table(name, value, _Schedule))
         return table
-    return value if callable(value) else schedule_forms.checked_level(name, value)
+    return value if callable(value) else schedule_forms.checked_constant(name, value)
 
 
 def _kinks(name: str, value: Any) -> list[float]:

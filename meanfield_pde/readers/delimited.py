@@ -8,7 +8,7 @@ from typing import NamedTuple
 from meanfield_pde.readers import numerals
 from meanfield_pde.readers.numerals import is_number
 
-SAMPLE = 1000  # the lines on which a file's style is judged
+SAMPLED_LINES = 1000  # the lines on which a file's style is judged
 
 _TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ", "\u200b")
 _HAS_NUMBER = re.compile(r"(?:^|[\s,;|])[-+]?\.?[0-9][-+.0-9eEdD]{0,40}(?:[\s,;|]|$)")
@@ -40,7 +40,7 @@ def _is_comment(line: str) -> bool:
 def _delimiter(lines: list[str], p: int) -> str:
     """Judged on the lines that hold a number, since titles and headers hold anything."""
     unquoted = ((i + 1, re.sub(r'"[^"]*"', _placeholder, line)) for i, line in enumerate(lines))
-    sample = dict(islice((pair for pair in unquoted if _HAS_NUMBER.search(pair[1])), SAMPLE))
+    sample = dict(islice((pair for pair in unquoted if _HAS_NUMBER.search(pair[1])), SAMPLED_LINES))
     data = list(sample.values())[len(sample) // 4 :]
     for delimiter in ";|":
         if 2 * sum(delimiter in line for line in data) > len(data):

@@ -30,7 +30,7 @@ def as_path(name: str, value: Any) -> Path:
 
 
 @contextmanager
-def reading(name: str, path: Path) -> Iterator[None]:
+def _reading(name: str, path: Path) -> Iterator[None]:
     """Turn the system's refusals to read `path` into ours."""
     try:
         yield
@@ -43,7 +43,7 @@ def reading(name: str, path: Path) -> Iterator[None]:
 
 def first_bytes(name: str, path: Path, most: float = float("inf")) -> bytes:
     """The start of a regular file of at most `most` bytes, which tells its format."""
-    with reading(name, path):
+    with _reading(name, path):
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{name} is a folder or a device: give a file.")
@@ -56,7 +56,7 @@ def first_bytes(name: str, path: Path, most: float = float("inf")) -> bytes:
 
 def read_text(name: str, path: Path, remedy: str) -> str:
     """The text of a file in UTF-8, 16 or 32 or in Windows-1252, with plain line ends."""
-    with reading(name, path):
+    with _reading(name, path):
         data = path.read_bytes()
     # The library's own measure is made for prose: it finds "−x³" odd, and prefers "âˆ’xÂ³".
     matches = charset_normalizer.from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=5)

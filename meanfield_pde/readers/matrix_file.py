@@ -15,7 +15,7 @@ from meanfield_pde.readers.files import as_path, first_bytes, read_text
 from meanfield_pde.readers.matrix_market import is_matrix_market, read_matrix_market
 from meanfield_pde.readers.matrix_text import parse_matrix
 from meanfield_pde.readers.octave_text import is_octave_text, read_octave_text
-from meanfield_pde.readers.signatures import is_mat, is_npy, refuse_foreign
+from meanfield_pde.readers.signatures import foreign_format, is_mat, is_npy
 
 _FORMATS = "save the matrix as CSV, TSV, plain text, .npy or .mat"
 _CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x11\x14-\x19\x1c-\x1f]")
@@ -31,7 +31,8 @@ def read_matrix(
         _refuse_variable(variable)
         # Mapped, so that its size is checked first.
         return _checked(name, ".npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False))
-    refuse_foreign(name, start)
+    if foreign := foreign_format(start):
+        raise InputError(f"{name} is {foreign.kind}: {foreign.remedy}.")
     if is_mat(start):
         from meanfield_pde.readers.matlab import read_mat  # h5py and SciPy are slow to load
 

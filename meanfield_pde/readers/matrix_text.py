@@ -15,7 +15,7 @@ from meanfield_pde._support.checks import shown
 from meanfield_pde._support.limits import check_entries, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers import numerals
-from meanfield_pde.readers.delimited import SAMPLE, LineError, Row, split_cells
+from meanfield_pde.readers.delimited import SAMPLED_LINES, LineError, Row, split_cells
 from meanfield_pde.readers.numbered_header import report_doubtful_row, without_pandas_header
 from meanfield_pde.readers.numerals import INTEGER, NUMERALS, is_meant_as_number, is_number
 
@@ -64,7 +64,9 @@ def _numeric_width(cells: list[str]) -> int:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(islice(filter(None, (_numeric_width(row.cells) for row in rows)), SAMPLE))
+    widths = Counter(
+        islice(filter(None, (_numeric_width(row.cells) for row in rows)), SAMPLED_LINES)
+    )
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
@@ -104,8 +106,7 @@ def _used_columns(header: Row | None, body: list[Row], width: int) -> tuple[Row 
     return header, body
 
 
-def _counts(cells: Sequence[str]) -> bool:
-    """Whether the cells are consecutive integers."""
+def _are_consecutive(cells: Sequence[str]) -> bool:
     return all(map(INTEGER.fullmatch, cells)) and all(
         int(b) - int(a) == 1 for a, b in pairwise(cells)
     )
@@ -130,14 +131,14 @@ def _without_index(header: Row | None, body: list[Row], p: int) -> list[Row]:
         if (
             is_named_index
             or not any(map(is_meant_as_number, column))
-            or (spare and _counts(column))
+            or (spare and _are_consecutive(column))
         ):
             for line, cells in body:
                 if _SUMMARY.fullmatch(cells[dropped]):
                     raise LineError(line, f"{cells[dropped]!r} is no row of the matrix; remove it")
             dropped += 1
             continue
-        if name is None and len(body) > 4 and column[0] in ("0", "1") and _counts(column):
+        if name is None and len(body) > 4 and column[0] in ("0", "1") and _are_consecutive(column):
             fault = "the first column counts the rows, like an index; if it is a component, name it"
             raise LineError(body[0].line, f"{fault} in a header, and else add the missing column")
         break

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers.files import first_bytes
-from meanfield_pde.readers.signatures import foreign_kind, is_mat, is_npy
+from meanfield_pde.readers.signatures import foreign_format, is_mat, is_npy
 
 _REMEDY = "write the samples with numpy.save, as one array of numbers with a sample in each row"
 
@@ -17,7 +17,9 @@ def map_samples(name: str, path: Path) -> NDArray[Any]:
     """The array in the file, read-only. Its first bytes tell its format, and its name does not."""
     start = first_bytes(name, path)
     if not is_npy(start):
-        kind = foreign_kind(start) or ("a MATLAB file" if is_mat(start) else "not a .npy file")
+        kind = "a MATLAB file" if is_mat(start) else "not a .npy file"
+        if foreign := foreign_format(start):
+            kind = foreign.kind
         raise InputError(f"{name} is {kind}: {_REMEDY}.")
     try:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

@@ -2,8 +2,7 @@
 
 import re
 import struct
-
-from meanfield_pde.errors import InputError
+from typing import NamedTuple
 
 _AS_CSV = "save the matrix as CSV"
 _UNPACK = "unpack it first"
@@ -45,16 +44,17 @@ _NOT_READ = [
 ]
 
 
-def refuse_foreign(name: str, start: bytes) -> None:
-    """Name the format of a file that is known and not read."""
+class ForeignFormat(NamedTuple):
+    kind: str
+    remedy: str
+
+
+def foreign_format(start: bytes) -> ForeignFormat | None:
+    """The format of a file that is known and not read."""
     for signature, kind, remedy in _NOT_READ:
         if re.match(signature, start, re.DOTALL):
-            raise InputError(f"{name} is {kind}: {remedy}.")
-
-
-def foreign_kind(start: bytes) -> str | None:
-    """The name of that format alone, for a reader with a remedy of its own."""
-    return next((kind for sign, kind, _ in _NOT_READ if re.match(sign, start, re.DOTALL)), None)
+            return ForeignFormat(kind, remedy)
+    return None
 
 
 def is_npy(start: bytes) -> bool:
