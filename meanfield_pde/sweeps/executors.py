@@ -29,7 +29,7 @@ def in_this_thread(job: Job, tasks: Tasks) -> Finished:
 def on_executor(
     job: Job, tasks: Tasks, executor: Executor, run: Callable[..., PointResult] = evaluate
 ) -> Finished:
-    """The outcomes as they finish. Closing the generator cancels the rest."""
+    """The points' results as they finish. Closing the generator cancels the rest."""
     pending: dict[Future[PointResult], Point] = {}
     done: SimpleQueue[Future[PointResult]] = SimpleQueue()
     try:

@@ -40,10 +40,10 @@ class Folder:
         self._path = as_path("folder", path)
         settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
         try:
-            prints = Fingerprints()
-            shared = prints.of((package_fingerprint(), job.call, settings, job.keep))
+            fingerprints = Fingerprints()
+            shared = fingerprints.of((package_fingerprint(), job.call, settings, job.keep))
             # All the names are fixed now, before a call can alter what it refers to.
-            self._names = {p: _names(prints, shared, own) for p, own in points.items()}
+            self._names = {p: _names(fingerprints, shared, own) for p, own in points.items()}
         except (TypeError, RecursionError) as error:
             raise InputError(
                 f"folder = {str(path)!r}: a function of yours uses an object whose changes cannot "
@@ -89,15 +89,15 @@ class Folder:
         return [self._path / f"{name}.npz" for name in self._names[point]]
 
 
-def _names(prints: Fingerprints, shared: Fingerprint, point: Any) -> list[str]:
+def _names(fingerprints: Fingerprints, shared: Fingerprint, point: Any) -> list[str]:
     """The names under which a point may be kept. It is written under the first.
 
     This process runs the code that it has loaded, and a new one the code on disk, so both count.
     But while the user's own files are as they were loaded, the loaded code says all, and a later
     edit elsewhere in them need not cost the point.
     """
-    own = prints.of(point)
-    files = prints.on_disk(shared.modules | own.modules)
+    own = fingerprints.of(point)
+    files = fingerprints.on_disk(shared.modules | own.modules)
     loose = fingerprint((shared.loaded, own.loaded, files.installed))[:32]
     exact = fingerprint((loose, files.own))[:32]
     return [exact] if files.own_edited else [loose, exact]

@@ -54,6 +54,9 @@ class SweepGrid:
     def changes(self, point: Point) -> dict[str, Any]:
         return {axis.key: axis.values[i] for axis, i in zip(self.axes, point, strict=True)}
 
+    def keywords(self, point: Point) -> dict[str, Any]:
+        return keys_and_keywords(self.changes(point))[1]
+
     def labels(self, point: Point) -> dict[str, float | str]:
         return {axis.key: axis.labels[i].item() for axis, i in zip(self.axes, point, strict=True)}
 
@@ -78,7 +81,7 @@ class SweepGrid:
         possible = np.ones(self.shape, bool)
         for point in self:
             try:
-                problems[point] = base.replace(apart(self.changes(point))[0])
+                problems[point] = base.replace(keys_and_keywords(self.changes(point))[0])
             except InputError as error:
                 reasons[point], possible[point] = str(error), False
         for point, reason in reasons.items():
@@ -87,7 +90,7 @@ class SweepGrid:
         return problems, reasons
 
 
-def apart(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def keys_and_keywords(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A point's keys of the problem, and its keywords of the call."""
     keys = dict(changes)
     return keys, {N: keys.pop(N)} if N in keys else {}

@@ -16,7 +16,7 @@ from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, RUN_KINDS, stored_settings
-from meanfield_pde.sweeps.grid import apart
+from meanfield_pde.sweeps.grid import keys_and_keywords
 
 # The sweep's own attributes stand for these.
 _PROVENANCE = (
@@ -103,7 +103,7 @@ def _unpack(packed: bytes) -> Job:
 
 def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
     """Run the call. It raises only for Ctrl-C, or for a mistake that every point would share."""
-    changes, own = apart(changes)
+    changes, own = keys_and_keywords(changes)
     keywords = job.keywords | own | ({} if seed is None else {"seed": seed})
     with collecting_warnings() as caught:
         try:

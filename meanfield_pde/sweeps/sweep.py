@@ -1,6 +1,5 @@
 """The call that checks a sweep, runs it and reports on it."""
 
-import inspect
 import multiprocessing
 import os
 import warnings
@@ -13,7 +12,7 @@ import cloudpickle
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.checks import refusal, suggestion, whole_number
+from meanfield_pde._support.checks import whole_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
 from meanfield_pde._support.progress import progress_bar
@@ -25,9 +24,10 @@ from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.stages import start_record
 from meanfield_pde.sweeps import executors
+from meanfield_pde.sweeps.arguments import call_name, checked_keep, checked_parameters
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
-from meanfield_pde.sweeps.grid import N, Point, SweepGrid, apart
+from meanfield_pde.sweeps.grid import N, Point, SweepGrid
 from meanfield_pde.sweeps.point import BY_METHOD, Changes, Job, PointResult
 from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.stacking import stack
@@ -82,8 +82,8 @@ def sweep(
     """
     problem, points = require_problem(problem), SweepGrid(grid)
     pool, cores = executors.checked_executor(executor), worker_count(workers)
-    parameters = _parameters(call, problem, keywords, sweeps_n=N in points.keys)
-    if _name(call) == "simulate" and keywords.get("data") is not None:
+    parameters = checked_parameters(call, problem, keywords, sweeps_n=N in points.keys)
+    if call_name(call) == "simulate" and keywords.get("data") is not None:
         keywords["data"] = as_samples(keywords["data"])  # so that a file counts by its contents
     seeds: dict[Point, int] = {}
     if "seed" in parameters or "seed" in keywords:
@@ -100,17 +100,17 @@ def sweep(
         edges = shared_edges(problems.values(), bins, always="over" in keywords)
         keywords |= {} if edges is None else {"bins": edges}
     optional = BY_METHOD if len({own.k for own in problems.values()}) > 1 else ()
-    job = Job(call, problem, dict(keywords), _names(keep), optional)
+    job = Job(call, problem, dict(keywords), checked_keep(keep), optional)
     settings = {
-        "call": _name(call),
+        "call": call_name(call),
         "grid": {axis.key: axis.values for axis in points.axes},
         "keep": job.keep,
         **{name: _recorded(value) for name, value in keywords.items()},
     }
-    kept = None
+    store = None
     if folder is not None:
-        given = {p: (own, apart(points.changes(p))[1], seeds.get(p)) for p, own in problems.items()}
-        kept = Folder(folder, job, given)
+        given = {p: (own, points.keywords(p), seeds.get(p)) for p, own in problems.items()}
+        store = Folder(folder, job, given)
         del given
     possible = list(problems)
     del problems
@@ -124,7 +124,7 @@ def sweep(
         return result
 
     for point in possible:
-        if kept and (outcome := kept.read(point)):
+        if store and (outcome := store.read(point)):
             outcomes[point] = outcome
     tasks = {p: (Changes(points.changes(p)), seeds.get(p)) for p in possible if p not in outcomes}
     finished = _start(job, tasks, parameters, pool, cores)
@@ -139,8 +139,8 @@ def sweep(
             for point, outcome in finished:
                 outcomes[point] = outcome
                 bar.update()
-                if kept and not outcome.failure:
-                    kept.write(point, outcome)
+                if store and not outcome.failure:
+                    store.write(point, outcome)
                 if not sized and outcome.nbytes:  # the first result tells what the rest will need
                     points.require_room(outcome.nbytes * (points.size - len(outcomes)))
                     sized = True
@@ -172,59 +172,11 @@ def sweep(
     return whole
 
 
-def _parameters(call: Any, problem: Problem, keywords: dict[str, Any], sweeps_n: bool) -> list[str]:
-    """The names of the call's parameters, once it is known to take the keywords."""
-    if not callable(call):
-        raise refusal("call", call, "give a function of the problem, such as mf.solve")
-    signature = inspect.signature(call)
-    supplied = dict.fromkeys({"seed", "workers", "progress"} & signature.parameters.keys())
-    if sweeps_n:
-        _require_open_n(call, keywords)
-        supplied[N] = None
-    try:
-        signature.bind(problem, **supplied | keywords)
-    except TypeError as error:
-        names = list(signature.parameters)[1:]
-        unknown = [name for name in keywords if name not in names]
-        remedy = f"; {suggestion(unknown[0], names)}" if unknown and names else ""
-        raise InputError(f"{_name(call)}(problem, ...): {error}{remedy}.") from None
-    return list(signature.parameters)
-
-
-def _require_open_n(call: Any, keywords: dict[str, Any]) -> None:
-    if N in keywords:
-        raise refusal(N, keywords[N], "the grid gives n too, so leave one of them out")
-    try:
-        inspect.signature(call).bind_partial(n=None)
-    except TypeError:
-        raise InputError(
-            f"The grid has n, and {_name(call)} takes none: sweep simulate, ensemble or "
-            "fluctuations over it."
-        ) from None
-
-
-def _name(call: Any) -> str:
-    """The public name of one of our calls, or a mark that the function is the user's."""
-    name = getattr(call, "__name__", type(call).__name__)
-    # Not by `__module__`, which a user's wrapper may copy from the call that it wraps.
-    ours = getattr(call, "__globals__", {}).get("__name__", "").startswith("meanfield_pde.")
-    return name if ours else f"<function {name}>"
-
-
 def _recorded(value: Any) -> Any:
     """An earlier result, given as `start`, is recorded by what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
         return start_record(value)
     return value.record() if isinstance(value, Samples) else value
-
-
-def _names(keep: Any) -> tuple[str, ...] | None:
-    if keep is None:
-        return None
-    names = [keep] if isinstance(keep, str) else keep
-    if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
-        raise refusal("keep", keep, "give the names of variables, as ['Q', 'R']")
-    return tuple(dict.fromkeys(names))
 
 
 def _start(
@@ -245,7 +197,7 @@ def _start(
             f"The call cannot be sent to other processes ({error}): "
             "give workers=1, or a ThreadPoolExecutor as the executor."
         ) from None
-    ours = _name(job.call).isidentifier() and not any(
+    ours = call_name(job.call).isidentifier() and not any(
         map(_holds_function, (job.problem.to_dict(), job.keywords, [*tasks.values()]))
     )
     return on_processes(job, tasks, at_once, reuse=ours)

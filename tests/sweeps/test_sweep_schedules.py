@@ -93,3 +93,14 @@ def test_lambdas_in_the_grid_reach_the_processes_of_any_executor(plain):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         sweep = overlaps(plain, grid, executor=pool)
     assert sweep.equals(overlaps(plain, grid))
+
+
+def test_the_points_of_optimize_share_their_bins_whatever_rates_they_find(make_problem):
+    problem = make_problem([0], [[0.6]], tau=0.04, regularizer={"kind": "l1", "strength": 0.1})
+    grid = {"initial.overlap": [[[0.3]], [[0.9]]]}
+    search = {"over": {"tau": (0.001, 0.1)}, "knots": 2, "times": [1], "tol": 0.05}
+    sweep = mf.sweep(mf.optimize, problem, grid, workers=1, **search)
+    assert sweep.tau_path[0].max() < 0.01 < sweep.tau_path[1].max()  # their defaults would differ
+    assert sweep.edge.dims == ("edge",)
+    far, near = mf.recovery(sweep).auc.values.ravel()
+    assert 0.5 < far < near
