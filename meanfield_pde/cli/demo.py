@@ -7,8 +7,13 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.init import TEMPLATE
-from meanfield_pde.cli.outputs import check_replaceable, make_folder, run_or_save_partial
-from meanfield_pde.cli.plot import finish, rendered, write_outputs
+from meanfield_pde.cli.outputs import (
+    check_replaceable,
+    make_folder,
+    run_or_save_partial,
+    write_outputs,
+)
+from meanfield_pde.cli.pictures import rendered, show_and_close
 from meanfield_pde.cli.summary import summary
 
 # The cost is runs × n² × t. The paper has n = 5000.
@@ -57,5 +62,5 @@ def demo(folder: Path, n: int, show: bool) -> None:
     pictures = rendered({folder / name: f for name, f in zip(_PICTURES, figures, strict=True)})
     write_outputs({folder / "sgd.nc": encoded(sgd), folder / "pde.nc": encoded(pde)} | pictures)
     click.echo(summary(comparison))
-    finish(others, show=False)
-    finish([first], show)
+    show_and_close(others, show=False)
+    show_and_close([first], show)

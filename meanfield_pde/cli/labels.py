@@ -1,13 +1,17 @@
-"""The labels along a dimension that `--at` names."""
+"""What `--at` names: labels along a dimension, and points of a sweep."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.cli.options import values_of
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.swept import open_keys
 from meanfield_pde.sweeps.labels import label
 
 _MOST_CHOICES = 12
@@ -46,3 +50,24 @@ def _listed(numbers: NDArray[Any]) -> str:
     if len(words) > _MOST_CHOICES:
         words[_MOST_CHOICES - 2 : -1] = ["..."]
     return ", ".join(words) or "none"
+
+
+def selected_points(results: dict[Path, xr.Dataset], at: dict[str, str]) -> dict[Path, xr.Dataset]:
+    """Each result at the chosen values of those keys that it has."""
+    keys = {file: open_keys(result) for file, result in results.items()}
+    known = list(dict.fromkeys(key for some in keys.values() for key in some))
+    for key in at:
+        if key not in known:
+            remedy = f"give one of the keys {', '.join(known)}" if known else "give a sweep's file"
+            raise InputError(f"--at {key}: {remedy}.")
+    return {
+        file: result.isel({key: _index(result[key], at[key]) for key in at if key in keys[file]})
+        for file, result in results.items()
+    }
+
+
+def _index(key: xr.DataArray, text: str) -> int:
+    (places,) = named_labels(key.values, str(key.name), text).nonzero()
+    if len(places) != 1:
+        raise InputError(f"--at {key.name}={text}: give one value.")
+    return int(places[0])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 import meanfield_pde as mf
-from meanfield_pde._support.atomic_write import Unwritable
+from meanfield_pde._support.atomic_write import Unwritable, write_together
 from meanfield_pde._support.endings import NETCDF, misleading_ending
 from meanfield_pde._support.interrupts import hold, noting_signals
 from meanfield_pde.errors import InputError, RunError
@@ -84,3 +84,9 @@ def _unused_name_beside(output: Path) -> Path:
     marks = itertools.chain(["partial"], (f"partial-{i}" for i in itertools.count(2)))
     names = (output.with_name(f"{output.stem}.{mark}{output.suffix}") for mark in marks)
     return next(name for name in names if not name.exists())
+
+
+def write_outputs(contents: dict[Path, memoryview]) -> None:
+    write_together(contents)
+    for file in contents:
+        click.echo(f"Wrote {file}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_ROWS, _MOST_OVERLAPS, _MOST_MOMENTS = 12, 9, 5
+_MOST_ROWS, _MOST_OVERLAPS, _MOST_TIMES = 12, 9, 5
 FEW_ESTIMATES = 4  # more do not get a column each
 
 # The dimension along the rows, and the variables to show if they are there.
@@ -97,7 +97,7 @@ def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
     """A row for each estimate, and a column for some of the times, the last among them."""
     Q, count = Q.mean("run") if "run" in Q.dims else Q, Q.sizes[along]
     columns = {"estimate": Q["estimate"].values.tolist()}
-    for i in range(count - 1, -1, -count // _MOST_MOMENTS)[::-1]:
+    for i in range(count - 1, -1, -count // _MOST_TIMES)[::-1]:
         rows, sources = Q.isel({along: i}).transpose("estimate", ...).values, Q["source"].values
         width = len(str(sources[-1])) + 2
         columns[f"{along} {_cell(Q[along][i].item())}"] = [
@@ -107,7 +107,7 @@ def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
     return aligned(columns)
 
 
-def overall(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
+def over_all_estimates(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
     """One number for many estimates, with its heading: of Q, the overlap of the worst."""
     rows = abs(matrix.round(6)).max(matrix.dims[-1:])
     if matrix.name == "Q":
@@ -133,7 +133,7 @@ def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
     if len(others) != 2:
         return {str(array.name): array.values}
     if array.sizes.get("estimate", 0) > FEW_ESTIMATES:
-        heading, values = overall(array)
+        heading, values = over_all_estimates(array)
         return {heading: values.values}
     array, (first, second) = array.round(6), others
     entries = [(i, j) for i in array[first].values for j in array[second].values]

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde.cli.padding import computed_masks
-from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, counted_runs, overall
+from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, counted_runs, over_all_estimates
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.swept import swept_keys
 
@@ -113,7 +113,7 @@ def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
 def _range(array: xr.DataArray) -> dict[str, Any]:
     """Over the estimates, which are too many for a column each."""
     if array.ndim == 2:
-        heading, value = overall(array)
+        heading, value = over_all_estimates(array)
         return {heading: value.item()}
     return {f"min {array.name}": array.min().item(), f"max {array.name}": array.max().item()}
 

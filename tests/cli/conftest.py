@@ -1,5 +1,9 @@
+from pathlib import Path
+
 import matplotlib.pyplot as plt
 import pytest
+
+from tests.cli.commands import UNDER_L1
 
 
 @pytest.fixture(autouse=True)
@@ -8,3 +12,8 @@ def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def _problem_file(_scratch_folder):
+    Path("p.toml").write_text(UNDER_L1)

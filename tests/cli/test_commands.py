@@ -1,7 +1,6 @@
 """The commands, run as a user would run them."""
 
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -10,34 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from click.testing import CliRunner
 from distributed import LocalCluster
 from PIL import Image
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
 from meanfield_pde.cli.options import values_of
+from tests.cli.commands import UNDER_L1, run
 
-PROBLEM = """
-tau = 0.04
-score = "-x^3"
-sources = [{ beta = 1.0 }]
-prior = { sparsity = [0.5] }
-regularizer = { kind = "l1", strength = 0.1 }
-initial = { overlap = [[0.6]] }
-output = { times = [1, 2] }
-"""
-
-
-@pytest.fixture(autouse=True)
-def _problem_file(_scratch_folder):
-    Path("p.toml").write_text(PROBLEM)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+pytestmark = pytest.mark.usefixtures("_problem_file")
 
 
 def test_help_imports_nothing_heavy():
@@ -53,7 +32,7 @@ def test_init_writes_the_setting_of_figure_1_and_never_overwrites():
     reference = mf.load_problem(Path(__file__).parents[1] / "data/reference/sparse-l1.toml")
     assert mf.load_problem("new.toml").replace(output=None) == reference.replace(output=None)
     assert "exists" in run("init p.toml", 2).stderr
-    assert Path("p.toml").read_text() == PROBLEM
+    assert Path("p.toml").read_text() == UNDER_L1
 
 
 def test_the_demo_writes_its_datasets_and_pictures_with_the_verdict():
@@ -199,7 +178,7 @@ def test_bad_input_exits_with_2_and_changes_no_file(line, words):
     assert words in run(line if " -o " in line else f"{line} -o out.nc", 2).stderr
     assert {file.name: file.read_text() for file in Path().iterdir()} == {
         "out.nc": "precious",
-        "p.toml": PROBLEM,
+        "p.toml": UNDER_L1,
     }
 
 

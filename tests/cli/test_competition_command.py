@@ -1,34 +1,10 @@
-from pathlib import Path
-
-import matplotlib.pyplot as plt
 import pytest
 import xarray as xr
-from click.testing import CliRunner
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
+from tests.cli.commands import run
 
-PROBLEM = """
-tau = 0.04
-score = "-x^3"
-sources = [{ beta = 1.0 }]
-prior = { sparsity = [0.5] }
-regularizer = { kind = "l1", strength = 0.1 }
-initial = { overlap = [[0.6]] }
-"""
-
-
-@pytest.fixture(autouse=True)
-def _problem_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("p.toml").write_text(PROBLEM)
-    plt.switch_backend("agg")
-
-
-def run(line):
-    outcome = CliRunner().invoke(main, line.split())
-    assert outcome.exit_code == 0, outcome.output
-    return outcome.stdout
+pytestmark = pytest.mark.usefixtures("_problem_file")
 
 
 @pytest.mark.parametrize(
@@ -42,10 +18,10 @@ def run(line):
     ],
 )
 def test_it_names_the_outcome_and_runs_again_from_its_file(options, words):
-    assert words in run(f"competition p.toml {options} -o out.nc")
+    assert words in run(f"competition p.toml {options} -o out.nc").stdout
     run("competition out.nc -o again.nc")
     xr.testing.assert_identical(mf.load("again.nc"), mf.load("out.nc"))
-    assert "out.png" in run("plot out.nc")
+    assert "out.png" in run("plot out.nc").stdout
 
 
 def test_a_sweep_stacks_the_odes_results_with_the_densitys():
@@ -60,4 +36,3 @@ def test_the_staircases_picture_stacks_the_runaways_on_the_recovered():
     lines = mf.plot.staircase(mf.staircase(problem, [0.04, 0.3], tol=0.05)).axes[0].lines
     assert lines[1].get_xydata().tolist() == [[0.04, 0], [0.3, 0]]
     assert lines[2].get_xydata().tolist() == [[0.04, 1]]
-    plt.close("all")

@@ -1,43 +1,26 @@
 """The commands on results of `ensemble`, `fluctuations` and `from_estimates`, and sweeps over n."""
 
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
-from click.testing import CliRunner
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
 from meanfield_pde.cli.summary import summary
-
-PROBLEM = """
-tau = 0.04
-score = "-x^3"
-sources = [{ beta = 1 }]
-prior = { sparsity = [0.5] }
-initial = { overlap = [[0.88]] }
-output = { times = [0, 2] }
-"""
+from tests.cli.commands import PLAIN, run
 
 
 @pytest.fixture(autouse=True)
 def _problem_file(_scratch_folder):
-    Path("p.toml").write_text(PROBLEM)
-
-
-def run(line, status=0):
-    outcome = CliRunner().invoke(main, shlex.split(line))
-    assert outcome.exit_code == status, outcome.output
-    return outcome.output
+    Path("p.toml").write_text(PLAIN.replace("0.6", "0.88").replace("[1, 2]", "[0, 2]"))
 
 
 def test_a_sweep_of_ensemble_over_n_is_summed_up_drawn_and_run_again():
     printed = run(
         "sweep p.toml -o a.nc --call ensemble --method reduced --over n=100:1000:3:log --runs 20 "
         "--recovery --keep probability --workers 1"
-    )
+    ).output
     swept = mf.load("a.nc")
     assert swept.n.values.tolist() == [100, 316, 1000]
     assert printed.splitlines()[-2].split() == [
@@ -48,14 +31,14 @@ def test_a_sweep_of_ensemble_over_n_is_summed_up_drawn_and_run_again():
     ]
     run("plot a.nc -o a.svg")
     assert "ensemble (theory)" in Path("a.svg").read_text()
-    assert len(run("table a.nc --value probability_low --at n=316").splitlines()) == 3
+    assert len(run("table a.nc --value probability_low --at n=316").output.splitlines()) == 3
     run("sweep a.nc -o b.nc --workers 1")
     xr.testing.assert_identical(mf.load("b.nc"), swept)
 
 
 def test_n_as_an_option_and_as_a_key_replace_each_other():
     run("sweep p.toml -o a.nc --call fluctuations -n 400 --over tau=0.02,0.04 --workers 1")
-    assert "Q_std[1,1]" in run("sweep a.nc -o b.nc --over n=100,400 --workers 1")
+    assert "Q_std[1,1]" in run("sweep a.nc -o b.nc --over n=100,400 --workers 1").output
     run("sweep b.nc -o c.nc -n 100 --workers 1")
     a, b, c = (mf.load(f"{name}.nc").Q_std for name in "abc")
     np.testing.assert_array_equal(b.sel(n=400), a)
@@ -72,7 +55,7 @@ def test_n_as_an_option_and_as_a_key_replace_each_other():
     ],
 )
 def test_refusals(options, message):
-    assert message in run(f"sweep p.toml -o a.nc {options}", status=2)
+    assert message in run(f"sweep p.toml -o a.nc {options}", status=2).output
     assert not Path("a.nc").exists()
 
 
@@ -97,4 +80,4 @@ def test_each_kind_is_summed_up_as_what_it_is_and_drawn_with_the_others():
     assert "your runs, mean of 3" in Path("band.svg").read_text()
     run("plot own.nc ensemble.nc -o pictures")
     assert {file.stem for file in Path("pictures").iterdir()} == {"overlaps", "probability"}
-    assert len(run("table band.nc --value Q_covariance").splitlines()) == 3
+    assert len(run("table band.nc --value Q_covariance").output.splitlines()) == 3

@@ -1,12 +1,12 @@
+import json
 import shutil
 import tomllib
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
+from tests.cli.commands import UNDER_L1, run
 
 
 @pytest.fixture(autouse=True)
@@ -14,15 +14,11 @@ def _problem_file(_scratch_folder, pytestconfig):
     shutil.copy(pytestconfig.rootpath / "examples/sparse-l1.toml", "p.toml")
 
 
-def run(line, status=0):
-    outcome = CliRunner().invoke(main, line.split())
-    assert outcome.exit_code == status, outcome.output
-    return outcome.output
-
-
 def test_it_prints_the_schedules_as_a_problem_file_takes_them():
     options = "--set regularizer=none --times 100 --knots 0,30,100"
-    printed = run(f"optimize p.toml {options} --over tau=[0.001,0.1],[0.001,0.05] -o best.nc")
+    printed = run(
+        f"optimize p.toml {options} --over tau=[0.001,0.1],[0.001,0.05] -o best.nc"
+    ).output
     best = mf.load("best.nc")
     constants, tables = (tomllib.loads(line) for line in printed.splitlines() if line[:3] == "tau")
     assert constants["tau"] == best.constant_tau.values.tolist()
@@ -41,11 +37,24 @@ def test_it_prints_the_schedules_as_a_problem_file_takes_them():
 
 def test_a_sweep_of_it_takes_bounds():
     options = "--set regularizer=none --times 50 --knots 2 --workers 1 --bounds tau=0.001,0.1"
-    printed = run(f"sweep p.toml --call optimize --over sources.1.beta=0,1 {options} -o s.nc")
+    printed = run(
+        f"sweep p.toml --call optimize --over sources.1.beta=0,1 {options} -o s.nc"
+    ).output
     swept = mf.load("s.nc")
     assert "constant_objective" in printed
     assert swept.objective[1] < swept.objective[0] < swept.constant_objective[0]
 
 
 def test_without_bounds_nothing_may_vary():
-    assert "--bounds tau=0.001,0.1" in run("optimize p.toml", status=2)
+    assert "--bounds tau=0.001,0.1" in run("optimize p.toml", status=2).output
+
+
+def test_solve_takes_the_method_and_tol_of_its_result():
+    Path("p.toml").write_text(UNDER_L1)
+    run("optimize p.toml --bounds tau=0.01,0.1 --knots 2 --method marginals --tol 0.05 -o best.nc")
+    assert "marginals, with tol = 0.05" in run("solve best.nc -o again.nc").stdout
+    assert mf.load("again.nc").Q.equals(mf.load("best.nc").Q)
+    run("solve best.nc --method joint -o joint.nc")
+    assert json.loads(mf.load("joint.nc").settings)["tol"] == 1e-3
+    run("sweep best.nc --call solve --over sources.0.beta=1 -o swept.nc")
+    assert mf.load("swept.nc").Q[0].values.tolist() == mf.load("best.nc").Q.values.tolist()

@@ -1,17 +1,15 @@
 """The options of `plot` reach the picture."""
 
-import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
 from meanfield_pde.cli import plot as command
+from tests.cli import commands
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +34,7 @@ def _beside_the_results(_scratch_folder, stored, monkeypatch):
 
 
 def run(line, status=0):
-    outcome = CliRunner().invoke(main, ["plot", *shlex.split(line)])
-    assert outcome.exit_code == status, outcome.output
-    return outcome
+    return commands.run(f"plot {line}", status)
 
 
 @pytest.fixture
@@ -53,6 +49,11 @@ def drawn(monkeypatch):
         return figure.axes
 
     return panels
+
+
+def test_every_plot_is_a_kind():
+    (kind,) = (option for option in command.plot.params if option.name == "kind")
+    assert [name.replace("-", "_") for name in kind.type.choices] == mf.plot.__all__
 
 
 def test_a_point_of_a_sweep_is_drawn_as_one_result(drawn):

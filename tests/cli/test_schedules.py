@@ -8,14 +8,11 @@ import pandas as pd
 import pytest
 
 import meanfield_pde as mf
-from tests.cli.test_commands import PROBLEM, run
+from tests.cli.commands import run
+
+pytestmark = pytest.mark.usefixtures("_problem_file")
 
 TABLE = "{times=[0,1],values=[0.04,0.01],interpolation=step}"
-
-
-@pytest.fixture(autouse=True)
-def _problem_file(_scratch_folder):
-    Path("p.toml").write_text(PROBLEM)
 
 
 def rates(arguments):

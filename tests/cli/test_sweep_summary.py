@@ -5,35 +5,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
-
-PROBLEM = """
-tau = 0.04
-score = "-x^3"
-sources = [{ beta = 1.0 }]
-prior = { sparsity = [0.5] }
-initial = { overlap = [[0.6]] }
-output = { times = [1, 2] }
-"""
+from tests.cli.commands import PLAIN, run
 
 
 @pytest.fixture
 def sweep():
     """The printed rows by their headings, the lines below them, and the result."""
-    Path("p.toml").write_text(PROBLEM)
+    Path("p.toml").write_text(PLAIN)
 
-    def run(options):
-        line = f"sweep p.toml -o a.nc --workers 1 {options}"
-        told = CliRunner().invoke(main, line, catch_exceptions=False)
-        assert told.exit_code == 0, told.output
+    def printed(options):
+        told = run(f"sweep p.toml -o a.nc --workers 1 {options}")
         header, *lines = (re.split(r"  +", line.strip()) for line in told.stdout.splitlines()[1:])
         rows = [dict(zip(header, cells, strict=True)) for cells in lines if len(cells) > 1]
         return rows, "\n".join(cells[0] for cells in lines if len(cells) == 1), mf.load("a.nc")
 
-    return run
+    return printed
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from click.testing import CliRunner
 
 import meanfield_pde as mf
-from meanfield_pde.cli import main
 from meanfield_pde.cli.csv_text import csv_pieces
 from meanfield_pde.cli.long_form import LongForm
+from tests.cli import commands
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 
@@ -48,9 +47,7 @@ def ragged(problem):
 
 def run(result, options, status=0):
     mf.save(result, "r.nc")
-    told = CliRunner().invoke(main, f"table r.nc {options}", catch_exceptions=False)
-    assert told.exit_code == status, told.output
-    return told
+    return commands.run(f"table r.nc {options}", status)
 
 
 def parsed(content):
