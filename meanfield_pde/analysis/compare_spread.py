@@ -31,6 +31,7 @@ _LARGEST_N = 4000  # beyond it the spread is scaled by 1/√n
 _LARGEST_SCALED = 0.1  # a spread above this has saturated, and does not scale
 _FARTHEST = 3.0  # no run lies further out, in the spread that is used
 _EXACT_START = 1e-5
+_FEW_STEPS = 20  # the sum of so few is far from normal, so a variance is widened there
 
 
 class Spread(NamedTuple):
@@ -52,6 +53,7 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
         raise InputError(f"pde is for n = {own} and sgd has n = {n}: give both the same n.")
     if "Q_std" in pde and not is_inexact:
         variance, freedom = pde["Q_std"].fillna(0) ** 2, (_RUNS - 1.0) * pde["is_linear"]
+        variance = variance * (1 + _FEW_STEPS / (n * pde["time"]).clip(min=0.5))
         return Spread(
             variance.to_numpy(), freedom.to_numpy(), "it is too large for a linear theory"
         )

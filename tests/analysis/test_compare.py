@@ -107,6 +107,39 @@ def test_one_run_has_rare_false_alarms_and_two_runs_are_sharp(make_problem):
     assert (two.Q_limit < 4).all()  # with their own spread alone it would be over 1,000
 
 
+def test_runs_are_judged_before_their_first_step_and_between_two(make_problem):
+    problem, n = make_problem([1, 0.6], [[0.8, 0.2], [0.1, 0.75]], tau=0.04), 400
+    times = np.array([0.4, 0.6, 1.45]) / n
+    sgd = mf.simulate(problem, times, n=n, runs=300, method="reduced")
+    ode, predicted = mf.solve_overlap(problem, times), mf.fluctuations(problem, times, n=n)
+    assert mf.compare(ode, sgd).agrees.all()  # at the first time all runs are alike, and behind
+    assert (mf.compare(ode, sgd.isel(run=0)).Q_std > 0).all()
+    # One step has heavy tails: by the plain variance, one run in twelve would be rejected.
+    one = mf.compare(predicted, sgd.isel(run=0))
+    alarms = (abs(sgd.Q - predicted.Q) > one.Q_limit * one.Q_std).any(predicted.Q.dims)
+    assert alarms.sum() <= stats.binom.isf(1e-3, 300, 0.01)
+    other = mf.solve_overlap(problem.replace({"initial.overlap": [[0.7, 0.2], [0.1, 0.75]]}), times)
+    assert not mf.compare(other, sgd.isel(run=0)).agrees.any()
+
+
+@pytest.mark.parametrize("times", [[0, 0.01], [0.01]])
+def test_a_users_inexact_start_is_allowed_for_even_by_fluctuations(make_problem, times):
+    problem, n, rng = (
+        make_problem([1], [[0.6]], prior={"sparsity": [1]}),
+        400,
+        np.random.default_rng(1),
+    )
+    u, z = np.ones(n), rng.standard_normal((1, n))
+    X = np.repeat((0.6 * u + 0.8 * z)[:, None, None], len(times), axis=1)
+    X[:, -1, 0, 0] += 1e-6  # or they would be named as copies
+    runs, predicted = mf.from_estimates(problem, X, u, times), mf.fluctuations(problem, times, n=n)
+    result = mf.compare(predicted, runs)
+    assert result.agrees.all()
+    assert abs(result.Q_difference[-1]) > 10 * predicted.Q_std[-1]
+    # To first order the start's overlap has the variance (1 − Q²)(1 − Q²/2)/n.
+    np.testing.assert_allclose(result.Q_std, (0.64 * 0.82 / n) ** 0.5, rtol=0.25)
+
+
 def test_without_a_prediction_one_run_leaves_Q_unjudged(problem):
     own = problem.replace(score=lambda v: -(v**3), regularizer=None)
     sgd = mf.simulate(own, [20], bins=EDGES, n=400, runs=1)

@@ -46,14 +46,36 @@ def test_an_estimate_without_overlap_is_an_ornstein_uhlenbeck_process(
 
 @pytest.mark.parametrize("q", [0.3, 0.8, 0.99])
 def test_the_covariance_of_a_step_has_its_heavy_tails(make_problem, q):
-    """Gauss's rules are exact here. Half of E c¹² lies beyond 9 standard deviations."""
-    (c, c_weights), (z, z_weights), tau = laggauss(10), hermegauss(10), 0.05
+    """Gauss's rules are exact for Δ. Half of E c¹² lies beyond 9 standard deviations."""
+    (c, c_weights), (z, z_weights), tau = laggauss(40), hermegauss(20), 0.05
     c, weights = c[:, None] / 2**0.5, np.outer(c_weights, z_weights / z_weights.sum())
     v = q * c + (1 - q * q) ** 0.5 * z
     step = tau * v**3 * c - (tau * v**4 + tau**2 * v**6 / 2) * q
     exact = (weights * step**2).sum() - (weights * step).sum() ** 2
     covariance = StepCovariance(make_problem([{"kind": "laplace"}], [[q]], score="x^3"))
-    assert covariance(np.array([[q]]), np.array([tau])).item() == pytest.approx(exact, rel=0.04)
+    ours, kept = covariance(np.array([[q]]), np.array([tau]), n := 20_000)
+    assert ours.item() == pytest.approx(exact, rel=0.04)
+    # The whole step at that n, which saturates, for a sample with |y|² = n.
+    h = tau * v**3 / n
+    whole = n * ((q + h * c) / np.sqrt(1 + 2 * h * v + n * h**2) - q)
+    variance = (weights * whole**2).sum() - (weights * whole).sum() ** 2
+    assert 1 - kept.item() == pytest.approx(1 - (variance / exact) ** 0.5, rel=0.25, abs=0.003)
+
+
+def test_it_warns_where_the_large_steps_of_heavy_tails_saturate(make_problem):
+    problem = make_problem([{"kind": "laplace"}], [[0.9]], tau=0.02, score="x^3")
+    with pytest.warns(mf.AccuracyWarning, match="heavy tails"):
+        predicted = mf.fluctuations(problem, [5], n=100)
+    assert misfit(predicted, mf.simulate(problem, [5], n=100, runs=100, method="reduced")) > 0.5
+    assert mf.fluctuations(problem, [5], n=30_000).is_linear.all()
+
+
+def test_in_its_first_steps_the_variance_grows_like_the_time(pair):
+    """Also before the first step of the runs that are sampled. A penalty has not acted yet."""
+    times, n = [1e-5, 7e-4, 0.02], 10**6
+    sampled = mf.fluctuations(pair.replace(regularizer=L1), times, n=n, runs=400, tol=1e-2)
+    assert sampled.is_linear.all()
+    np.testing.assert_allclose(sampled.Q_std, mf.fluctuations(pair, times, n=n).Q_std, rtol=0.2)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import threading
 import time
 import warnings
 
+import numpy as np
 import pytest
 import xarray as xr
 from scipy.special import erf
@@ -51,6 +52,17 @@ def test_the_notice_names_a_function_that_runs_in_python(make_problem, pace):
         mf.simulate(make_problem(score=lambda v: erf(v)), [1e8], n=100, runs=1)
     with pytest.raises(mf.InputWarning, match=r"the last time\. Ctrl-C"):
         mf.simulate(make_problem(score=lambda v: -(v**3)), [1e8], n=100, runs=1)
+
+
+def test_the_reduced_method_is_advised_only_for_drawn_samples(make_problem, pace):
+    pace(step=10)
+    plain, samples = make_problem(regularizer=None), np.random.default_rng(0).normal(size=(999, 9))
+    keywords = {"times": np.arange(1, 11) * 10, "n": 9, "runs": 1}
+    with pytest.raises(mf.InputWarning, match="'reduced'"):
+        mf.simulate(plain, **keywords)
+    with pytest.warns(mf.InputWarning) as notices:
+        mf.simulate(plain, **keywords, data=samples)
+    assert str(notices[-1].message).endswith("the last time. Ctrl-C stops it.")
 
 
 def test_the_notice_comes_once_and_the_work_goes_on(make_problem, pace):

@@ -102,8 +102,8 @@ def fluctuations(
     if not (is_linear := result["is_linear"].to_numpy()).all():
         warnings.warn(
             f"At n = {n:,} the spread is too large for a linear theory, as near a saddle or a "
-            f"basin's edge, so Q_std does not hold at t = {shown(times[~is_linear])}: see "
-            "is_linear. Use ensemble, or a larger n.",
+            "basin's edge, or under heavy tails, so Q_std does not hold at t = "
+            f"{shown(times[~is_linear])}: see is_linear. Use ensemble, or a larger n.",
             AccuracyWarning,
             stacklevel=2,
         )

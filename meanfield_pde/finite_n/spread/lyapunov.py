@@ -48,11 +48,11 @@ class _Point(NamedTuple):
 class _Path:
     """The overlap ODE's solution, and the linear process about it."""
 
-    def __init__(self, problem: Problem, end: float) -> None:
-        self.equation = OnlineICA(problem, end)
+    def __init__(self, problem: Problem, end: float, n: int) -> None:
+        self.equation, self._n = OnlineICA(problem, end), n
         self._step_covariance = StepCovariance(problem)
         self._segments = list(OverlapTrajectory(self.equation).advance(end))
-        self._last: tuple[_Point, Floats, Floats] | None = None
+        self._last: tuple[_Point, Floats, Floats, Floats] | None = None
 
     def at(self, time: float) -> _Point:
         Q = self.equation.initial_overlap
@@ -65,11 +65,11 @@ class _Path:
         Q = y.reshape(self.equation.initial_overlap.shape)
         return self.equation.overlap_velocity(time, Q).ravel()
 
-    def coefficients(self, point: _Point) -> tuple[Floats, Floats]:
-        """J and Cov(Δ)."""
+    def coefficients(self, point: _Point) -> tuple[Floats, Floats, Floats]:
+        """J, Cov(Δ), and the share of the noise that saturation leaves."""
         if self._last is None or point.distance(self._last[0]) > _NEGLIGIBLE:
             J = jacobian(self.velocity, point.time, point.Q.ravel())
-            self._last = point, J, self._step_covariance(point.Q, point.tau)
+            self._last = point, J, *self._step_covariance(point.Q, point.tau, self._n)
         return self._last[1:]
 
 
@@ -88,7 +88,7 @@ def lyapunov_prediction(
 
 def _steps(problem: Problem, times: Floats, n: int) -> Iterator[tuple[float, Floats, bool]]:
     """The time, Σ/n, and whether that holds: at t = 0, and after steps that end on `times`."""
-    path, size = _Path(problem, times[-1]), problem.k * problem.p
+    path, size = _Path(problem, times[-1], n), problem.k * problem.p
     stops = np.union1d(times, path.equation.breakpoints)
     time, dt = 0.0, _FIRST_STEP * path.equation.time_scale
     covariance, probes = np.zeros((size, size)), Probes(path.velocity, size)
@@ -101,16 +101,16 @@ def _steps(problem: Problem, times: Floats, n: int) -> Iterator[tuple[float, Flo
                 if end - time < _SHORTEST_STEP * end:  # a pulse of τ that its outline missed
                     break
                 end = time + (dt := (end - time) * 0.6)
-            J, N = path.coefficients(start)
+            J, N, kept = path.coefficients(start)
             with np.errstate(over="ignore", invalid="ignore"):
                 flow = Propagator.over((end - time) / 2, J, N / n)
-                later_J, N = path.coefficients(finish)
+                later_J, N, _ = path.coefficients(finish)
                 flow = flow.then(Propagator.over((end - time) / 2, later_J, N / n))
                 before, covariance = covariance, flow.covariance(covariance)
             if not covariance.diagonal().max() < _LARGEST_VARIANCE:
                 yield from ((t, before * np.nan, False) for t in times[times >= end])
                 return
-            probes.advance((time, finish.time), (start.Q.ravel(), finish.Q.ravel()), J, flow)
+            probes.advance((time, finish.time), (start.Q.ravel(), finish.Q.ravel()), J, flow, kept)
             yield end, (covariance + covariance.T) / 2, probes.are_linear()
             time, dt = end, min(1.5 * dt, _longest_step(end - time, before, covariance))
 

@@ -5,7 +5,8 @@ velocity V of the overlaps. That gives paths ε, with
 
     dε = (J ε + r) dt + noise        r = V(Q + ε) − V(Q) − J ε
 
-The theory holds while ε stays near δ, and has nearly its spread.
+Their noise is cut to the share that the saturation of large steps leaves at this n. The theory
+holds while ε stays near δ, and has nearly its spread.
 """
 
 import math
@@ -34,9 +35,14 @@ class Probes:
         self._steps_afar, self._is_lost = 0, False
 
     def advance(
-        self, times: tuple[float, float], Q: tuple[Floats, Floats], J: Floats, flow: Propagator
+        self,
+        times: tuple[float, float],
+        Q: tuple[Floats, Floats],
+        J: Floats,
+        flow: Propagator,
+        kept: Floats,
     ) -> None:
-        """Through one step. `times` and the flat `Q` are at its ends, and J is at its start."""
+        """Through one step, with `times` and the flat `Q` at its ends. `kept` is that share."""
         if self._is_lost:
             return
         is_far = abs(self._whole).max(axis=1) > _FAR
@@ -52,7 +58,7 @@ class Probes:
         root = (directions * np.sqrt(variances.clip(0))) @ directions.T
         kicks = _AMPLITUDE * self._rng.standard_normal((_PAIRS, len(root))) @ root
         self._linear = self._linear @ flow.transition.T + np.vstack([kicks, -kicks])
-        self._whole += np.vstack([kicks, -kicks])
+        self._whole += kept * np.vstack([kicks, -kicks])
         self._is_lost = not abs(self._whole).max() < 3
 
     def are_linear(self) -> bool:

@@ -117,8 +117,8 @@ class Sampling:
                 self._problem, times, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
             )
         # The rounding matters only in the first steps, where the variance grows like t.
-        Q, share = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
-        Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(share)[:, None]
+        Q, ratio = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
+        Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(ratio)[:, None]
         return _Level(n, Q, [message for _, message in caught])
 
 

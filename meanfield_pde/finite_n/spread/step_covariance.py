@@ -7,6 +7,10 @@ A step moves Q by Δ/n. With h = τ f(v), v = Q c + S z and S Sᵀ = I − Q Q�
 where T and T′ are those of `equations.online_ica`. For the cubic score Cov(Δ) holds E v¹², which
 comes from one sample in a thousand. So Sobol's points are drawn from a mixture: the law of (c, z)
 itself, and that law tilted by exp(±θ v_i) for each estimate i. Their weights undo the tilts.
+
+Δ is of first order in 1/n. The exact normalization saturates for a large step, which divides Δ by
+about 1 + (3|h|²/4 + 2|h·v|)/n. With heavy tails that cuts off the very samples that make Cov(Δ),
+even at an n of thousands.
 """
 
 from typing import NamedTuple
@@ -51,7 +55,8 @@ class StepCovariance:
         self._z = special.ndtri(uniform[: self._counts.sum(), :k])
         self._uniform = uniform[: self._counts.sum(), k:].T
 
-    def __call__(self, Q: Floats, tau: Floats) -> Floats:
+    def __call__(self, Q: Floats, tau: Floats, n: float) -> tuple[Floats, Floats]:
+        """Cov(Δ), and the share (k p,) of each entry's deviation that saturation leaves at n."""
         c, v, weights = self._sample(Q)
         h = tau * self._score(v.flatten()).reshape(v.shape)
         vh, hh = v[:, :, None] * h[:, None], h[:, :, None] * h[:, None]
@@ -60,7 +65,11 @@ class StepCovariance:
         steps -= (normalization.reshape(-1, len(Q)) @ Q).reshape(len(v), -1)
         steps -= weights @ steps
         steps *= np.sqrt(weights)[:, None]
-        return np.asarray(steps.T @ steps)
+        covariance = steps.T @ steps
+        divisor = 1 + (0.75 * (h * h).sum(1) + 2 * abs((h * v).sum(1))) / n
+        saturated, variance = divisor**-2 @ steps**2, covariance.diagonal()
+        kept = np.divide(saturated, variance, out=np.ones(Q.size), where=variance > 0)
+        return covariance, np.sqrt(kept)
 
     def _sample(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         """c (point, p), v (point, k), and weights with sum 1."""
