@@ -10,7 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from meanfield_pde.model.sources import Source
-from meanfield_pde.sgd.samples import Samples, Shares
+from meanfield_pde.sgd.samples import Samples, SampleSplit
 from meanfield_pde.sgd.whiteness import doubts_about
 
 SOURCES = Source(spread=1.0), Source(spread=1.0, shape="laplace").with_variance(3)
@@ -35,7 +35,7 @@ def sound(rng, n: int, count: int, noise: str = "normal", sources=SOURCES):
 
 
 def doubts(Y, U, sources=SOURCES) -> str | None:
-    return doubts_about(Shares(Samples(Y), 1, 0), range(len(Y)), U, sources)
+    return doubts_about(SampleSplit(Samples(Y), 1, 0), range(len(Y)), U, sources)
 
 
 def in_series(Y, correlation: float, axis: int):

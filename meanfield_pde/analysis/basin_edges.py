@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.bisection import Bracket, confirmed
-from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.density_ending import DensityEnding
 from meanfield_pde.analysis.ending import Ending
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import keys_of_estimates
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.model.problem import Problem
@@ -43,16 +44,16 @@ class Edges(NamedTuple):
 
 
 class Basins:
-    def __init__(self, problem: Problem, pair: list[int], aim: Aim) -> None:
+    def __init__(self, problem: Problem, pair: list[int], options: EndingOptions) -> None:
         first = {"initial.overlap": problem.initial.overlap[:1]}
         self._problem = problem.replace(first | keys_of_estimates(problem, np.arange(1)))
         self._pair = pair
-        self._aim = aim._replace(method="joint", level=np.inf)
+        self._options = options._replace(method="joint", level=np.inf)
         self._known: dict[tuple[int, int], Edges] = {}
         self._ending = cache(self._run)
 
     def edges(self, signs: tuple[int, int], report: Callable[[float], object]) -> Edges:
-        """Where the overlaps have these `signs`. `report` hears of each share that is done."""
+        """Where the overlaps have these `signs`. `report` gets each share that is done."""
         for other, edges in self._known.items():
             if self._is_symmetry(flips := np.multiply(signs, other)):
                 report(1)
@@ -77,7 +78,7 @@ class Basins:
             return start(_RIM * np.sin(angle), _RIM * np.cos(angle))
 
         # A start right on the axis stays there by symmetry, even if the other source attracts it.
-        if not self._is_inside(basin, on_the_rim, min(self._aim.tol, _OFF_THE_AXIS), 1):
+        if not self._is_inside(basin, on_the_rim, min(self._options.tol, _OFF_THE_AXIS), 1):
             return
         last = self._crossing(basin, on_the_rim, Bracket(0.0, np.pi / 2))
         owns: list[float] = []
@@ -93,7 +94,7 @@ class Basins:
         self, basin: int, line: _Line, known: Bracket, guess: float | None = None
     ) -> tuple[Floats, Ending, float]:
         inside = partial(self._is_inside, basin, line)
-        found, error = confirmed(inside, known, self._aim.tol, self._aim.rungs, guess)
+        found, error = confirmed(inside, known, self._options.tol, self._options.rungs, guess)
         middle = (found.good + found.bad) / 2
         # A gap that is narrower than the error cannot be told from none.
         beyond = middle + np.sign(found.bad - found.good) * error
@@ -106,7 +107,7 @@ class Basins:
         overlap = np.zeros((1, self._problem.p))
         overlap[0, self._pair] = first, second
         lone = self._problem.replace({"initial.overlap": overlap})
-        return DensityEnding(lone, self._aim, Team(1)).unchecked(rung)
+        return DensityEnding(lone, self._options, Team(1)).unchecked(rung)
 
     def _is_symmetry(self, flips: Floats) -> bool:
         """Whether these changes of sign take each run into another, with −x for x in some rows."""

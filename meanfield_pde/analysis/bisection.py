@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import copysign
 from typing import NamedTuple
 
-Trial = Callable[[float, int], bool]  # whether it succeeds there, by a run on that rung
+Predicate = Callable[[float, int], bool]  # whether it succeeds there, by a run on that rung
 
 
 class Bracket(NamedTuple):
@@ -16,14 +16,14 @@ class Bracket(NamedTuple):
         return abs(self.bad - self.good)
 
 
-def bisected(succeeds: Trial, bracket: Bracket, width: float, rung: int) -> Bracket:
+def bisected(succeeds: Predicate, bracket: Bracket, width: float, rung: int) -> Bracket:
     while bracket.width > width:
         middle = (bracket.good + bracket.bad) / 2
         bracket = bracket._replace(**{"good" if succeeds(middle, rung) else "bad": middle})
     return bracket
 
 
-def widened(succeeds: Trial, guess: Bracket, known: Bracket, rung: int) -> Bracket:
+def widened(succeeds: Predicate, guess: Bracket, known: Bracket, rung: int) -> Bracket:
     """`guess` if this rung bears it out; else one beside it, by doubling steps, within `known`."""
     toward_bad = 1 if known.bad > known.good else -1
     for end, limit, step, expected in (
@@ -40,7 +40,7 @@ def widened(succeeds: Trial, guess: Bracket, known: Bracket, rung: int) -> Brack
 
 
 def confirmed(
-    succeeds: Trial, known: Bracket, tol: float, rungs: int, guess: float | None = None
+    succeeds: Predicate, known: Bracket, tol: float, rungs: int, guess: float | None = None
 ) -> tuple[Bracket, float]:
     """A bracket within `known`, and the error of either end, which is within `tol` if it can be.
 

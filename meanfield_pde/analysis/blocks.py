@@ -13,10 +13,11 @@ from scipy.sparse.csgraph import connected_components
 
 from meanfield_pde._support.arrays import Integers
 from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.density_ending import Aim, DensityEnding
+from meanfield_pde.analysis.density_ending import DensityEnding
 from meanfield_pde.analysis.ending import Ending, held_sources
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import keys_of_estimates
-from meanfield_pde.analysis.rest import Rest
+from meanfield_pde.analysis.rest import RestKind
 from meanfield_pde.model.problem import Problem
 
 _ODD_SCORES = "x^3", "x", "tanh"
@@ -69,14 +70,14 @@ def _restricted(problem: Problem, estimates: Integers, sources: Integers) -> Pro
 class BlockEndings:
     """A problem's ending, block by block unless a method was named."""
 
-    def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
+    def __init__(self, problem: Problem, options: EndingOptions, team: Team) -> None:
         self._shape, whole = (problem.k, problem.p), np.arange(problem.p)
         self._blocks = [Block(whole[: problem.k], whole, problem)]
-        if aim.method == "auto":
+        if options.method == "auto":
             self._blocks = independent_blocks(problem)
-        self._parts = [DensityEnding(block.problem, aim, team) for block in self._blocks]
+        self._parts = [DensityEnding(block.problem, options, team) for block in self._blocks]
         self.closure_margin = max(part.closure_margin for part in self._parts)
-        self.most_runs = aim.rungs * len(self._parts)
+        self.most_runs = options.rungs * len(self._parts)
 
     def so_far(self) -> tuple[Ending, Integers] | None:
         """The best ending yet, and the estimates that it holds: those whose block has had a run."""
@@ -100,7 +101,7 @@ class BlockEndings:
             Q[np.ix_(estimates, sources)], peak[np.ix_(estimates, sources)] = end.Q, end.peak
             arrival[estimates], runaway[estimates] = end.arrival, end.runaway
         Q[runaway] = np.nan
-        worst = max(ends, key=lambda end: (end.rest is Rest.UNDECIDED, end.error))
+        worst = max(ends, key=lambda end: (end.rest is RestKind.UNDECIDED, end.error))
         return worst._replace(
             Q=Q,
             source=held_sources(Q),

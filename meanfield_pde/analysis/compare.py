@@ -1,4 +1,12 @@
-"""`compare`: whether SGD agrees with the theory, to within what chance explains."""
+"""`compare`: whether SGD agrees with the theory, to within what chance explains.
+
+Each entry of Q gets Student's test on its r runs, with the predicted and their own variance pooled:
+
+    t = (|mean Q − Q of the theory| − allowances) √r / spread
+
+The allowances are the theory's error, the O(1/n) bias, a user's U and the rounding to whole steps.
+The densities are judged in `compare_density`.
+"""
 
 import math
 
@@ -7,23 +15,18 @@ import xarray as xr
 from scipy import special
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import shown
-from meanfield_pde.analysis.compare_alignment import aligned
+from meanfield_pde.analysis.compare_alignment import comparable
 from meanfield_pde.analysis.compare_density import Distances
 from meanfield_pde.analysis.compare_sample import granted_in_Q
 from meanfield_pde.analysis.compare_spread import Spread, predicted_spread
+from meanfield_pde.analysis.compare_verdict import law_name, verdict
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
-from meanfield_pde.storage.record import json_table
 
-FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
+_FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
 
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
-_LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
-_LAX_Q_LIMIT = 20.0  # in standard errors, as a few runs give without a predicted spread
-_LAX_Q_GAP = 0.5
-_SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemble"}
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
 
 
@@ -53,8 +56,8 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         Without joint densities, `distance` and its companions are those of the marginal that is
         largest against its limit. The attribute `verdict` says it in words.
     """
-    pde, sgd = aligned(pde, sgd)
-    runs, times = sgd.sizes["run"], pde["time"].to_numpy()
+    pde, sgd = comparable(pde, sgd)
+    times = pde["time"].to_numpy()
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
     _require_accuracy(pde, error)
     predicted = predicted_spread(pde, sgd)
@@ -65,7 +68,7 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         variables = _densities(pde, sgd, error) | variables
         joint = variables["distance"][1] <= variables["distance_limit"][1]
         marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
-        law = _law_name(pde, ~marginals.all(0))
+        law = law_name(pde, ~marginals.all(0))
         fails[law] = ~(joint & marginals.all(1))
     elif not is_judged.any():
         raise InputError(
@@ -78,16 +81,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
     )
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    if agrees.all():
-        remarks = _blind_spots(pde, result) if "distance" in result else []
-    else:
-        remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
-    remarks = _blind_spots_in_Q(result, runs, predicted.lacking) + remarks
-    who = _SUBJECTS[sgd.attrs["kind"]]
-    verdict = _verdict(
-        who, times, {key: at for key, at in fails.items() if key != "Q" or is_judged.any()}
-    )
-    return result.assign_attrs(verdict=" ".join([verdict, *remarks]))
+    if not is_judged.any():
+        del fails["Q"]
+    return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking))
 
 
 def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
@@ -102,8 +98,8 @@ def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
 
 
 def _student(freedom: float, tests: int) -> float:
-    """The two-sided quantile that keeps `FALSE_ALARM` over so many tests."""
-    return -float(special.stdtrit(freedom, FALSE_ALARM / tests / 2)) if freedom else math.nan
+    """The two-sided quantile that keeps `_FALSE_ALARM` over so many tests."""
+    return -float(special.stdtrit(freedom, _FALSE_ALARM / tests / 2)) if freedom else math.nan
 
 
 def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
@@ -159,85 +155,3 @@ def _rounding(pde: xr.Dataset, n: int) -> Floats:
     steps = pde["time"].to_numpy() * n
     share = abs(steps - np.rint(steps)) / np.where(steps, steps, 1)
     return np.asarray(share[:, None, None] * abs(pde["Q"] - pde["Q_start"]).to_numpy())
-
-
-def _law_name(pde: xr.Dataset, named: np.ndarray) -> str:
-    """What was judged. Of marginals, those of the `named` estimates, unless that is all or none."""
-    if "density" in pde:
-        return "the density"
-    if named.all() or not named.any():
-        return "the marginals"
-    estimates = [str(estimate) for estimate in pde["estimate"].to_numpy()[named]]
-    plural = "s" * (len(estimates) > 1)
-    return f"the marginal{plural} of estimate{plural} {_listed(estimates)}"
-
-
-def _verdict(who: str, times: Floats, fails: dict[str, np.ndarray]) -> str:
-    if faults := [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]:
-        return f"{who} disagrees with the theory in {', and in '.join(faults)}."
-    return f"{who} agrees with the theory in {' and '.join(fails)}."
-
-
-def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
-    times, limit = result["time"].to_numpy(), result["Q_limit"].to_numpy()
-    if (at := np.isnan(limit)).any():
-        when = "" if at.all() else f" at t = {shown(times[at])}"
-        return [
-            f"Q is not judged{when}: one run has no spread, and none is predicted, as {lacking}."
-        ]
-    if not result["agrees"].all():
-        return []
-    if (limit > _LAX_Q_LIMIT).any():
-        return [f"With {runs} runs only a gross error in Q would show."]
-    if (at := limit * result["Q_std"].to_numpy().max((1, 2)) > _LAX_Q_GAP * math.sqrt(runs)).any():
-        return [
-            f"At t = {shown(times[at])} runs stray so far that only a gross error in Q would show."
-        ]
-    return []
-
-
-def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
-    """What may explain a disagreement. A function is known by its name alone."""
-    ours, theirs = ({"gradient": "euclidean"} | json_table(r.attrs, "problem") for r in (pde, sgd))
-    keys = (ours.keys() | theirs.keys()) - {"output"}
-    differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
-    return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
-
-
-def _opposite_signs(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
-    """`from_estimates` repairs flipped signs only where the snapshots alone prove them."""
-    along, size = (sgd["Q"] * pde["Q"]).sum("source"), (pde["Q"] ** 2).sum("source")
-    if sgd.attrs["kind"] != "from_estimates" or not ((along < -size / 2) & (size > 0.04)).any():
-        return []
-    return [
-        "Some estimates have the opposite sign to the theory's: see that your QR keeps R's "
-        "diagonal positive, and that U's columns have the signs that the start was made with."
-    ]
-
-
-def _listed(words: list[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
-    """Where the densities would agree even if the theory were wrong."""
-    times, remarks = result["time"].to_numpy(), []
-    joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
-    each = result["marginal_limit"].to_numpy() > _LAX_LIMIT
-    marginal = each.any(1)
-    lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
-    if "density" not in pde:
-        lax = {_law_name(pde, each.sum(0) > 0): marginal}
-    for what, at in lax.items():
-        if at.any():
-            remarks.append(
-                f"At t = {shown(times[at])} the test of {what} has little or no power: its limit "
-                f"is above {_LAX_LIMIT}, and no distance exceeds 2."
-            )
-    if remarks:
-        remarks.append("Use fewer bins or atoms, or a larger n or more runs.")
-    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])).mean(2).min(1)
-    if (at := inside < 0.5).any():
-        remarks.append(f"At t = {shown(times[at])} the bins miss most of the density: widen them.")
-    return remarks

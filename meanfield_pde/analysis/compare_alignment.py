@@ -11,7 +11,7 @@ from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_probl
 _ERRORS = ("error", "density_error", "closure_error")
 
 
-def aligned(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
     kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
     pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")

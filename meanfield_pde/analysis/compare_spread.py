@@ -41,7 +41,7 @@ class Spread(NamedTuple):
 
 
 def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
-    """For results that are `aligned`."""
+    """For results that are `comparable`."""
     n, times = stored_settings(sgd)["n"], pde["time"].to_numpy()
 
     def nothing(reason: str) -> Spread:

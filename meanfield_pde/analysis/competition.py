@@ -7,8 +7,8 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.blocks import BlockEndings
-from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
+from meanfield_pde.analysis.ending_options import DEFAULT_TOL, EndingOptions
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.layout import make_result
@@ -73,7 +73,7 @@ def competition(
     """
     problem = require_problem(problem)
     require_limit_start(problem, "competition")
-    aim, workers = Aim.checked(problem, method, tol, level), worker_count(workers)
+    options, workers = EndingOptions.checked(problem, method, tol, level), worker_count(workers)
 
     def result(end: Ending) -> xr.Dataset:
         variables = {
@@ -85,7 +85,7 @@ def competition(
             "recovered": ((), end.recovered),
         }
         variables |= {"error": ((), end.error)} if problem.regularizer else {}
-        return make_result("competition", problem, aim.settings(problem), variables, {})
+        return make_result("competition", problem, options.settings(problem), variables, {})
 
     def so_far() -> xr.Dataset | None:
         found = runs.so_far()
@@ -93,10 +93,10 @@ def competition(
 
     if problem.regularizer is None:
         with interruptible("competition"):
-            end = overlap_ending(OnlineICA(problem), aim.level)
+            end = overlap_ending(OnlineICA(problem), options.level)
     else:
         with Team(workers) as team:
-            runs = BlockEndings(problem, aim, team)
+            runs = BlockEndings(problem, options, team)
             with (
                 interruptible("competition", so_far),
                 progress_bar("competition", runs.most_runs, progress) as bar,

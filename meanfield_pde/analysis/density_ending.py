@@ -6,28 +6,23 @@ the arrival times. The densities themselves are not compared, since nothing is r
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.ending import Ending, Milestones, checked_share
+from meanfield_pde.analysis.ending import Ending, Milestones
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import last_rates
-from meanfield_pde.analysis.rest import Rest
-from meanfield_pde.analysis.settling import LostState, Settling
-from meanfield_pde.density.methods import chosen_method
+from meanfield_pde.analysis.rest import RestKind
+from meanfield_pde.analysis.settling import Settling, ZeroOverlap
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
-from meanfield_pde.density.solver import require_density
 from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 
-DEFAULT_TOL = 3e-3
-
-_OUTCOME_TOL = 2e-2
 _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the error by 8
-_SPARE_RUNGS = 2  # beyond those that `tol` ordinarily needs
 _NOISE = 4e-2  # in Q at rest, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
 _FADED = 1e-5  # an overlap whose further decay the steps' control does not see
@@ -44,43 +39,6 @@ _CLOSURE = {
 }
 
 
-class Aim(NamedTuple):
-    """The keywords that the analyses share."""
-
-    method: str
-    tol: float
-    level: float = np.inf  # at which nothing ever arrives
-
-    @classmethod
-    def checked(cls, problem: Problem, method: Any, tol: Any, level: Any = 0.9) -> "Aim":
-        chosen_method(method, problem)
-        aim = cls(
-            method,
-            checked_share("tol", tol, "give a number below 1, such as 3e-3"),
-            checked_share("level", level, "give an overlap between 0 and 1"),
-        )
-        if problem.regularizer:
-            require_density(problem)
-        return aim
-
-    def method_for(self, problem: Problem) -> str:
-        # The joint density of three estimates takes minutes to follow so far.
-        is_slow = self.method == "auto" and problem.k >= 3
-        return chosen_method("pairs" if is_slow else self.method, problem)
-
-    @property
-    def rungs(self) -> int:
-        return max(int(np.log2(1 / self.tol) / 3), 1) + 2 + _SPARE_RUNGS
-
-    def for_outcomes(self) -> "Aim":
-        """No more than it takes to know where each estimate ends."""
-        return Aim(self.method, max(self.tol, _OUTCOME_TOL))
-
-    def settings(self, problem: Problem) -> dict[str, Any]:
-        """What a result records. The ODE has no method and no tolerance to choose."""
-        return self._asdict() if problem.regularizer else {"level": self.level}
-
-
 class _Run(NamedTuple):
     ending: Ending
     path: Path
@@ -90,9 +48,9 @@ class _Run(NamedTuple):
 class DensityEnding:
     """`best` always holds the best answer so far, whatever stops the work."""
 
-    def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
-        self._problem, self._aim, self._method = problem, aim, aim.method_for(problem)
-        self._runs = OpenRuns(problem, self._method, aim.tol, team)
+    def __init__(self, problem: Problem, options: EndingOptions, team: Team) -> None:
+        self._problem, self._options, self._method = problem, options, options.method_for(problem)
+        self._runs = OpenRuns(problem, self._method, options.tol, team)
         self.best: Ending | None = None
 
     @property
@@ -101,10 +59,10 @@ class DensityEnding:
         return self._runs.closure_margin
 
     def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
-        """Within `tol`, or with a `shortfall` that says why not. `report` hears of each run."""
-        tol, runs, last_gap = self._aim.tol, list[_Run](), np.inf
+        """Within `tol`, or with a `shortfall` that says why not. `report` follows each run."""
+        tol, runs, last_gap = self._options.tol, list[_Run](), np.inf
         cause = "the finest resolution was reached, as happens beside a boundary between outcomes"
-        for rung in range(self._aim.rungs):
+        for rung in range(self._options.rungs):
             try:
                 runs = [*runs[-1:], self._run(rung)]
                 if len(runs) > 1 and all(run.ending.shortfall for run in runs):
@@ -135,7 +93,7 @@ class DensityEnding:
             try:
                 return self._run(rung, cruder).ending
             except Stopped as stop:
-                if isinstance(stop, OverBudget) or rung >= self._aim.rungs:
+                if isinstance(stop, OverBudget) or rung >= self._options.rungs:
                     raise self._failure(str(stop)) from None
                 rung += 1
 
@@ -144,7 +102,7 @@ class DensityEnding:
         error = 0.0
         for run in runs if self.closure_margin else ():
             error = self.closure_margin * _gap(run, self._run(run.rung, cruder=True))
-            if not self._aim.tol < error <= _BEYOND_THE_GRIDS * gap + self._aim.tol:
+            if not self._options.tol < error <= _BEYOND_THE_GRIDS * gap + self._options.tol:
                 break
         return error
 
@@ -152,8 +110,8 @@ class DensityEnding:
         return RunError(f"The density at {last_rates(self._problem)} stopped because {cause}.")
 
     @cached_property
-    def _lost(self) -> LostState:
-        return LostState.of(self._problem)
+    def _at_zero(self) -> ZeroOverlap:
+        return ZeroOverlap.of(self._problem)
 
     def _run(self, rung: int, cruder: bool = False) -> _Run:
         resolution, equation = _resolution(rung), self._runs.equation
@@ -163,16 +121,16 @@ class DensityEnding:
         while np.isinf(error):
             method = self._runs.method_at(resolution)
             method = (cruder and method.cruder()) or method
-            watch = Settling(method.equation, self._lost, noise, self._aim.tol, since)
+            watch = Settling(method.equation, self._at_zero, noise, self._options.tol, since)
             path, error = run_until(method, watch.is_settled, horizon), method.review()
-        steps, seen = path.times, Milestones(equation.initial_overlap, self._aim.level)
+        steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
-        rest = Rest.UNDECIDED if steps[-1] == horizon else Rest.STABLE
+        rest = RestKind.UNDECIDED if steps[-1] == horizon else RestKind.STABLE
         ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
         if since:
             is_free = ~np.isin(np.arange(self._problem.p) + 1, ending.source)
-            ending = seen.doubted(ending, _FADED, np.asarray(self._lost.repels @ is_free))
+            ending = seen.flag_if_faded(ending, _FADED, np.asarray(self._at_zero.repels @ is_free))
         return _Run(ending, path, rung)
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde.analysis.last_values import last_rates
-from meanfield_pde.analysis.rest import Rest, until_rest
+from meanfield_pde.analysis.rest import RestKind, until_rest
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import AccuracyWarning
@@ -33,7 +33,7 @@ class Ending(NamedTuple):
     runaway: Flags  # (k,)
     arrival: Floats  # (k,)
     peak: Floats  # (k, p)
-    rest: Rest
+    rest: RestKind
     time: float  # how far the run went
     change: float  # of Q, over the second half of that
     error: float = np.nan  # of a density's run: of the overlaps, and relative for the arrivals
@@ -46,7 +46,7 @@ class Ending(NamedTuple):
     def warn(self, problem: Problem, stacklevel: int = 2) -> None:
         """At the line that is `stacklevel` frames up from the caller's."""
         message = self.shortfall
-        if self.rest is Rest.UNDECIDED:
+        if self.rest is RestKind.UNDECIDED:
             message = (
                 f"the overlaps had not come to rest by t = {self.time:g}; "
                 "their values then stand for the final ones."
@@ -94,7 +94,7 @@ class Milestones:
             self._arrival[i, j] = brentq(excess, *around, args=(i, j)) if past else times[0]
 
     def ending(
-        self, rest: Rest, time: float, change: float, runaway: Flags, forgets: Flags
+        self, rest: RestKind, time: float, change: float, runaway: Flags, forgets: Flags
     ) -> Ending:
         """Those that run away or forget are still on their way."""
         Q = self._Q.copy()
@@ -103,7 +103,7 @@ class Milestones:
         arrival = np.where(source > 0, self._arrival[np.arange(len(Q)), source - 1], np.nan)
         return Ending(Q, source, runaway, arrival, self._peak, rest, time, change)
 
-    def doubted(self, end: Ending, floor: float, may_grow: Flags) -> Ending:
+    def flag_if_faded(self, end: Ending, floor: float, may_grow: Flags) -> Ending:
         """A schedule may take an estimate below the run's accuracy, `floor`, and then favour it."""
         grows = may_grow | (abs(end.Q).max(axis=1) > FORGOTTEN)
         if not (grows & (self._least < np.minimum(floor, self._first / 10))).any():
@@ -127,4 +127,4 @@ def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1
     rest = until_rest(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
     end = seen.ending(rest, trajectory.time, trajectory.change, none, none)
-    return seen.doubted(end, tolerance, none | (rest is Rest.SADDLE)) if since else end
+    return seen.flag_if_faded(end, tolerance, none | (rest is RestKind.SADDLE)) if since else end

@@ -10,8 +10,8 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.bisection import Bracket, bisected, confirmed, widened
 from meanfield_pde.analysis.blocks import BlockEndings
-from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, overlap_ending
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule
@@ -51,32 +51,34 @@ class OverlapRates:
 class DensityRates:
     """Likewise with a penalty."""
 
-    def __init__(self, problem: Problem, aim: Aim, team: Team) -> None:
-        self._problem, self._aim, self._team = problem, aim, team
+    def __init__(self, problem: Problem, options: EndingOptions, team: Team) -> None:
+        self._problem, self._options, self._team = problem, options, team
 
     def ending(self, tau: float) -> Ending:
-        return self._at(tau, self._aim).refined()
+        return self._at(tau, self._options).refined()
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
-        aim = self._aim._replace(level=np.inf)
+        options = self._options._replace(level=np.inf)
 
         def succeeds(x: float, rung: int, cruder: bool = False) -> bool:
-            return self._at(exp(x), aim).recovers_all(lambda b: b.unchecked(rung, cruder=cruder))
+            return self._at(exp(x), options).recovers_all(
+                lambda b: b.unchecked(rung, cruder=cruder)
+            )
 
         def surely_succeeds(x: float) -> bool:
-            return self._at(exp(x), aim.for_outcomes()).recovers_all(lambda b: b.refined())
+            return self._at(exp(x), options.for_outcomes()).recovers_all(lambda b: b.refined())
 
         known = _enclosed(surely_succeeds, np.log(rates), successes, _DENSITY_HALVINGS)
         if not np.isfinite(known.good):
             return exp(known.good), np.nan
-        found, error = confirmed(succeeds, known, aim.tol, aim.rungs)
-        if margin := self._at(exp(found.good), aim).closure_margin:
+        found, error = confirmed(succeeds, known, options.tol, options.rungs)
+        if margin := self._at(exp(found.good), options).closure_margin:
             other = widened(partial(succeeds, cruder=True), found, known, 1)
             error += margin * max(abs(other.good - found.good), abs(other.bad - found.bad))
         return _as_rate(found.good, error)
 
-    def _at(self, tau: float, aim: Aim) -> BlockEndings:
-        return BlockEndings(scaled(self._problem, tau), aim, self._team)
+    def _at(self, tau: float, options: EndingOptions) -> BlockEndings:
+        return BlockEndings(scaled(self._problem, tau), options, self._team)
 
 
 def scaled(problem: Problem, factor: float) -> Problem:

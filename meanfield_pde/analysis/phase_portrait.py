@@ -14,11 +14,11 @@ from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.analysis.basin_edges import Basins, Edges
-from meanfield_pde.analysis.density_ending import Aim
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.equations.online_ica import OnlineICA, symmetric_parts
 from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.overlap.basins import Quadrant
@@ -97,7 +97,7 @@ def phase_portrait(
     """
     problem = require_problem(problem)
     require_limit_start(problem, "phase_portrait")
-    pair, aim = _checked_pair(problem, sources), Aim.checked(problem, method, tol)
+    pair, options = _checked_pair(problem, sources), EndingOptions.checked(problem, method, tol)
     asked, points = output_times(problem, times), whole_number("points", points, 2)
     what = f"A field at {len(asked):,} times on points = {points:,}"
     require_memory(48.0 * len(asked) * problem.k * points**2, what, "ask for fewer of either")
@@ -117,8 +117,8 @@ def phase_portrait(
         if problem.regularizer is None:
             run = solve_overlap(problem, asked, progress=False)
         else:
-            settings |= {"method": aim.method, "tol": aim.tol}
-            run = _trajectory(problem, asked, aim, progress)
+            settings |= {"method": options.method, "tol": options.tol}
+            run = _trajectory(problem, asked, options, progress)
         coordinates |= {"time": asked, "path_time": run["path_time"].to_numpy()}
         variables |= {name: (run[name].dims, run[name].values[..., pair]) for name in _TRAJECTORY}
         variables |= {"error": run["error"].variable} if problem.regularizer else {}
@@ -127,15 +127,17 @@ def phase_portrait(
         if steady.regularizer is None:
             variables |= _ode_boundary(steady, pair)
         else:
-            variables |= _density_boundary(steady, pair, aim, progress)
+            variables |= _density_boundary(steady, pair, options, progress)
             coordinates["basin"] = chosen
         coordinates["quadrant"] = np.arange(1, 5)
         return result()
 
 
-def _trajectory(problem: Problem, times: Floats, aim: Aim, progress: bool) -> xr.Dataset:
-    method = aim.method_for(problem)
-    solver = Solver(problem, 1, aim.tol, progress=progress, method=method, pair_density=False)
+def _trajectory(
+    problem: Problem, times: Floats, options: EndingOptions, progress: bool
+) -> xr.Dataset:
+    method = options.method_for(problem)
+    solver = Solver(problem, 1, options.tol, progress=progress, method=method, pair_density=False)
     solution = solver.solve(times)
     solution.warn(stacklevel=3)
     return solution.dataset
@@ -165,8 +167,7 @@ def _field(
 
 
 def _first_moves_alone(problem: Problem) -> bool:
-    is_triangular = problem.orthogonalization != "lowdin" and problem.gradient != "tangent"
-    return is_triangular or problem.k == 1
+    return not any(symmetric_parts(problem)) or problem.k == 1
 
 
 def _boundary(slopes: Floats, curves: Floats) -> Variables:
@@ -184,14 +185,16 @@ def _ode_boundary(problem: Problem, pair: list[int]) -> Variables:
     return _boundary(slopes, curves)
 
 
-def _density_boundary(problem: Problem, pair: list[int], aim: Aim, progress: bool) -> Variables:
-    basins, quadrants = Basins(problem, pair, aim), [Edges.unknown()] * len(_QUADRANTS)
+def _density_boundary(
+    problem: Problem, pair: list[int], options: EndingOptions, progress: bool
+) -> Variables:
+    basins, quadrants = Basins(problem, pair, options), [Edges.unknown()] * len(_QUADRANTS)
     if _first_moves_alone(problem):
         with progress_bar("basins", len(_QUADRANTS), progress) as bar:
             quadrants = [basins.edges(signs, bar.update) for signs in _QUADRANTS]
     edges, touches, runaway, errors = map(np.array, zip(*quadrants, strict=True))
-    if errors.max() > aim.tol:
-        message = f"The basins' edges reached an error of {errors.max():.1e}, not {aim.tol:g}."
+    if errors.max() > options.tol:
+        message = f"The basins' edges reached an error of {errors.max():.1e}, not {options.tol:g}."
         warnings.warn(message, AccuracyWarning, stacklevel=3)
     curves = np.where(touches[:, 0, :, None], edges[:, 0], np.nan)
     return _boundary(curves[:, -1, 1] / curves[:, -1, 0], curves) | {

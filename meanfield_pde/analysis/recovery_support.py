@@ -26,7 +26,7 @@ class _Tail(NamedTuple):
 
     value: xr.DataArray
     bound: xr.DataArray  # on its error
-    doubt: xr.DataArray  # its likely error
+    likely_error: xr.DataArray
 
 
 def support_measures(
@@ -57,11 +57,14 @@ def support_measures(
     true, false = (tail(side, cuts) for side in sides)
     (inside, edges), (outside, _) = (side[-1] for side in sides)
     rates = [_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)]
-    auc, auc_bound, auc_doubt = _area(inside, outside, edges, rates)
-    doubts = {"mass_near_zero": far.doubt, "auc": auc_doubt}
+    auc, auc_bound, auc_likely_error = _area(inside, outside, edges, rates)
+    likely_errors = {"mass_near_zero": far.likely_error, "auc": auc_likely_error}
     if thresholds is not None:
-        doubts |= {"true_positive_rate": true.doubt, "false_positive_rate": false.doubt}
-    _warn(doubts)
+        likely_errors |= {
+            "true_positive_rate": true.likely_error,
+            "false_positive_rate": false.likely_error,
+        }
+    _warn(likely_errors)
     return {
         "mass_near_zero": 1 - far.value.squeeze("threshold", drop=True),
         "mass_error": far.bound.squeeze("threshold", drop=True),
@@ -110,11 +113,13 @@ def _sizes(edges: Floats) -> Floats:
 
 def _warn_of_mixed_classes(weight: xr.DataArray, share: xr.DataArray) -> None:
     """Each class counts as a whole, in the support or out of it."""
-    doubts = [
+    likely_errors = [
         (side * abs(share - share.round())).sum("atom") / side.sum("atom").clip(min=1e-300)
         for side in (weight * share.round(), weight * (1 - share.round()))
     ]
-    if (worst := max(doubt.to_numpy().max(initial=0) for doubt in doubts)) > _TOLERATED:
+    if (
+        worst := max(likely_error.to_numpy().max(initial=0) for likely_error in likely_errors)
+    ) > _TOLERATED:
         warnings.warn(
             "Some classes of the prior hold rows both in and out of the support, which may put off "
             f"the rates and auc by about {worst:.2g}. Raise prior.max_atoms.",
@@ -146,8 +151,8 @@ def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
         smooth = PchipInterpolator(edges, np.nan_to_num(F).round(30), axis=-1)(cuts).clip(low, high)
         unplaced = (1 - F[..., -1:]).clip(0) * ~enclosed
         bound = np.maximum(high - smooth, smooth - low).sum(-2) + unplaced
-        doubt = abs(smooth - linear).sum(-2) + unplaced
-        return (1 - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, doubt
+        likely_error = abs(smooth - linear).sum(-2) + unplaced
+        return (1 - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, likely_error
 
     parts = xr.apply_ufunc(
         tail, mass, input_core_dims=[["x"]], output_core_dims=[["threshold"]] * 3
@@ -223,8 +228,11 @@ def _area(
     return auc, bound, abs(auc - coarse) + lost / 2
 
 
-def _warn(doubts: dict[str, xr.DataArray]) -> None:
-    sizes = {name: doubt.fillna(0).to_numpy().max(initial=0) for name, doubt in doubts.items()}
+def _warn(likely_errors: dict[str, xr.DataArray]) -> None:
+    sizes = {
+        name: likely_error.fillna(0).to_numpy().max(initial=0)
+        for name, likely_error in likely_errors.items()
+    }
     if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > _TOLERATED]:
         warnings.warn(
             f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "

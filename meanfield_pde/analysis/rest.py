@@ -18,7 +18,7 @@ _E_FOLDS_OF_DECAY, _E_FOLDS_OF_GROWTH = 4, 12
 _NO_E_FOLDS, _NO_CHANGE = 0.1, 1e-7
 
 
-class Rest(Enum):
+class RestKind(Enum):
     STABLE = auto()
     SADDLE = auto()  # which a start with an exact symmetry can reach
     NEUTRAL = auto()  # on a continuum of rests, as where rotations leave the equation alone
@@ -33,7 +33,7 @@ def until_rest(
     tolerance: float,
     watch: Callable[[Segment], object] = lambda _: None,
     since: float = 0.0,
-) -> Rest:
+) -> RestKind:
     """Double the time from `first`, until its second half changes no more than `tolerance`.
 
     All times count from `since`, when the equation stops changing. `watch` sees each segment.
@@ -51,13 +51,13 @@ def until_rest(
         span, is_neutral = since + end - trajectory.time, False
         advance(since + end)
         if end > first and trajectory.running_away:
-            return Rest.RUNAWAY
+            return RestKind.RUNAWAY
         if trajectory.change <= tolerance:
             e_folds = trajectory.growth_rate() * span
             if e_folds <= -_E_FOLDS_OF_DECAY:
-                return Rest.STABLE
+                return RestKind.STABLE
             if e_folds >= _E_FOLDS_OF_GROWTH:
-                return Rest.SADDLE
+                return RestKind.SADDLE
             is_neutral = abs(e_folds) <= _NO_E_FOLDS and trajectory.change <= _NO_CHANGE
         end *= 2
-    return Rest.NEUTRAL if is_neutral else Rest.UNDECIDED
+    return RestKind.NEUTRAL if is_neutral else RestKind.UNDECIDED

@@ -13,8 +13,8 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.decoupled import decoupled_counts
-from meanfield_pde.analysis.density_ending import DEFAULT_TOL, Aim
 from meanfield_pde.analysis.ending import Ending
+from meanfield_pde.analysis.ending_options import DEFAULT_TOL, EndingOptions
 from meanfield_pde.analysis.largest_rate import DensityRates, OverlapRates, scaled
 from meanfield_pde.analysis.last_values import LastValues
 from meanfield_pde.analysis.learnability import critical_taus
@@ -74,7 +74,7 @@ def staircase(
     """
     problem = require_problem(problem)
     require_limit_start(problem, "staircase")
-    aim, workers = Aim.checked(problem, method, tol, level), worker_count(workers)
+    options, workers = EndingOptions.checked(problem, method, tol, level), worker_count(workers)
     given = None if taus is None else _checked_rates(taus)
     own = _own_rates(problem)
     ratios, constant = own / own.max(), problem.replace(tau=own)
@@ -102,7 +102,7 @@ def staircase(
             "tau_max": ((), tau_max),
             "tau_max_error": ((), error),
         }
-        settings = {"taus": rates, **aim.settings(problem)}
+        settings = {"taus": rates, **options.settings(problem)}
         stairs = make_result("staircase", problem, settings, variables, {"tau": done})
         return last._replace(given=problem).recorded(stairs)
 
@@ -112,7 +112,9 @@ def staircase(
         progress_bar("staircase", len(rates) + 1, progress) as bar,
     ):
         runs = (
-            DensityRates(unit, aim, team) if problem.regularizer else OverlapRates(unit, aim.level)
+            DensityRates(unit, options, team)
+            if problem.regularizer
+            else OverlapRates(unit, options.level)
         )
         try:
             for tau in rates[::-1]:  # the cheapest first
@@ -122,7 +124,7 @@ def staircase(
             tau_max, error = runs.largest(rates, [end.recovered == problem.k for end in ends])
         except RunError as stop:
             raise RunError(str(stop), result() if ends else None) from None
-    if problem.regularizer and error > aim.tol * tau_max:
+    if problem.regularizer and error > options.tol * tau_max:
         message = f"tau_max reached a relative error of {error / tau_max:.1e}, not tol = {tol:g}."
         warnings.warn(message, AccuracyWarning, stacklevel=2)
     return result(tau_max, error)

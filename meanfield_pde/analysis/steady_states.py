@@ -13,10 +13,10 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.blocks import BlockEndings
-from meanfield_pde.analysis.density_ending import Aim
 from meanfield_pde.analysis.ending import Ending, Flags, held_sources, overlap_ending
+from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import LastValues
-from meanfield_pde.analysis.rest import Rest, until_rest
+from meanfield_pde.analysis.rest import RestKind, until_rest
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.refinement import SAME_BASIN
 from meanfield_pde.density.runaway import runaway_message
@@ -111,7 +111,7 @@ def steady_states(
 
 
 class _Reached(NamedTuple):
-    rest: Rest
+    rest: RestKind
     time: float
     solution: Solution  # whose last output is the state
     change: float  # over the second half of that time
@@ -130,14 +130,14 @@ def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
 
 def _outcomes(problem: Problem, solver: Solver) -> Ending:
     """By the quickest way that is sure, unless a method other than the usual one was asked for."""
-    aim = Aim.checked(problem, solver.method, solver.tol).for_outcomes()
+    options = EndingOptions.checked(problem, solver.method, solver.tol).for_outcomes()
     with Team(worker_count(None)) as team:
         if solver.method == chosen_method("auto", problem):
-            quick = aim._replace(method="auto")
+            quick = options._replace(method="auto")
             end = BlockEndings(problem, quick, team).refined()
             if not end.shortfall or quick.method_for(problem) == solver.method:
                 return end
-        return BlockEndings(problem, aim, team).refined()
+        return BlockEndings(problem, options, team).refined()
 
 
 def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
@@ -146,29 +146,29 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     if end.runaway.any():
         end.warn(problem, stacklevel=3)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
-        return _Reached(Rest.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
+        return _Reached(RestKind.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
 
     trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
     # Earlier, an estimate that is pushed off a source may seem to run away.
-    first = slowest if end.rest is Rest.UNDECIDED else max(slowest, end.time / 2)
+    first = slowest if end.rest is RestKind.UNDECIDED else max(slowest, end.time / 2)
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
         rest = until_rest(trajectory, first, _HORIZON * slowest, solver.tol)
     stage = trajectory.last_stage
     assert stage is not None
-    runaway = stage.run.flags[-1] & (rest is Rest.RUNAWAY)
+    runaway = stage.run.flags[-1] & (rest is RestKind.RUNAWAY)
     source = held_sources(stage.run.Q[-1], solver.tol) * ~runaway
     return _Reached(rest, trajectory.time, stage, trajectory.change, source, runaway)
 
 
 def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
     _report(reached, settings["tol"])
-    run, count = reached.solution.dataset, int(reached.rest is not Rest.RUNAWAY)
+    run, count = reached.solution.dataset, int(reached.rest is not RestKind.RUNAWAY)
     last = run.isel(time=[-1][:count]).rename(time="branch")
     kept = last[[name for name in _KEPT if name in run]]
     errors = (name for name in ("error", "density_error") if name in run)
     variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
     variables |= {
-        "stable": ("branch", np.full(count, reached.rest is Rest.STABLE)),
+        "stable": ("branch", np.full(count, reached.rest is RestKind.STABLE)),
         **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
         "settling_time": ("branch", np.full(count, reached.time)),
         "runaway": ((), np.array(not count)),
@@ -185,23 +185,23 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
 def _report(reached: _Reached, tol: float) -> None:
     """Whatever keeps it from being a stable state within `tol`."""
     rest, time, solution, change, _, runaway = reached
-    if rest is Rest.RUNAWAY:
+    if rest is RestKind.RUNAWAY:
         for estimate in np.flatnonzero(runaway):
             warnings.warn(runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=4)
         return
-    if rest is Rest.UNDECIDED and change > tol:
+    if rest is RestKind.UNDECIDED and change > tol:
         message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
         raise RunError(f"No steady state was reached. {message}", solution.dataset)
     if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
     solution.warn(stacklevel=4)
-    if rest is Rest.NEUTRAL:
+    if rest is RestKind.NEUTRAL:
         message = (
             "The state is one of a continuum, as where rotations leave the equation unchanged. It "
             "depends on the start, SGD wanders along the continuum, and it is not marked stable."
         )
         warnings.warn(message, AccuracyWarning, stacklevel=4)
-    if rest is Rest.UNDECIDED:
+    if rest is RestKind.UNDECIDED:
         warnings.warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
             "be passing a fold or a saddle, and is not marked stable.",

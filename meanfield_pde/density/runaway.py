@@ -10,8 +10,16 @@ from meanfield_pde.density.method import State
 from meanfield_pde.equations.protocol import Equation, PenaltyGradient
 
 _FAR = 4.0  # beyond the largest entry of any atom
-_ESCAPED = 0.05  # the share of the norm out there that counts as an escape
-_LOST = 0.25  # an overlap this small no longer holds the density together
+ESCAPED = 0.05  # the share of the norm out there that counts as an escape
+WEAK_OVERLAP = 0.25  # an overlap this small no longer holds the density together
+
+
+def far_field(equation: Equation) -> tuple[float, float]:
+    """The |x| at which the tails begin, and the lesser of φ(x)/x at either end, far beyond it."""
+    far = float(abs(equation.atoms).max()) + _FAR
+    ends = 100 * far * np.array([-1.0, 1.0])
+    with np.errstate(all="ignore"):  # a user's φ may overflow so far out
+        return far, float(np.min(equation.phi(ends) / ends)) if equation.phi else 0.0
 
 
 def running_away(equation: Equation, state: State, step: Step[Any]) -> NDArray[np.bool_]:
@@ -23,14 +31,11 @@ def running_away(equation: Equation, state: State, step: Step[Any]) -> NDArray[n
         return flags
     overlaps = np.linalg.norm(state.moments.Q, axis=1)
     rising = overlaps > np.linalg.norm(step.before.moments.Q, axis=1) + 1e-9
-    far = abs(equation.atoms).max() + _FAR
-    walls = 100 * far * np.array([-1.0, 1.0])
-    with np.errstate(all="ignore"):  # a user's φ may overflow so far out
-        pull = np.outer(c, phi(walls) / walls)
+    far, slope = far_field(equation)
     for i in range(len(A)):
-        if (A[i, i] > pull[i]).any() and not (rising[i] and overlaps[i] > 1e-3):
-            flags[i] = (overlaps[i] < _LOST and _held_variance(phi, c[i] / D[i, i]) < 1) or (
-                equation.weights @ state.squares_beyond(far)[:, i] > _ESCAPED
+        if A[i, i] > float(c[i]) * slope and not (rising[i] and overlaps[i] > 1e-3):
+            flags[i] = (overlaps[i] < WEAK_OVERLAP and _held_variance(phi, c[i] / D[i, i]) < 1) or (
+                equation.weights @ state.squares_beyond(far)[:, i] > ESCAPED
             )
     return flags
 

@@ -36,8 +36,7 @@ class OnlineICA:
         self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
         self.phi = _at_unit_strength(penalty) if penalty else None
         self.score_moments = score_moments(problem.score, problem.sources, problem.noise)
-        self._identity, is_lowdin = np.eye(problem.k), problem.orthogonalization == "lowdin"
-        self._symmetric = is_lowdin, is_lowdin or problem.gradient == "tangent"  # T and T′
+        self._identity, self._symmetric = np.eye(problem.k), symmetric_parts(problem)
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -65,7 +64,7 @@ class OnlineICA:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         psi, C = self.score_moments(Q)
         psi = np.ascontiguousarray(psi.T)
-        return Coefficients(*assemble(Q, R, psi, C, *self._at(time), *self._symmetric))
+        return Coefficients(*assemble_coefficients(Q, R, psi, C, *self._at(time), *self._symmetric))
 
     def observed(self, time: float, moments: Moments) -> Moments:
         return Moments(moments.Q, moments.R * self.schedules.strength.at(time), moments.second)
@@ -91,6 +90,12 @@ class OnlineICA:
         return self._fixed or (self.schedules.tau.at(time), self.schedules.strength.at(time))
 
 
+def symmetric_parts(problem: Problem) -> tuple[bool, bool]:
+    """Whether T, and whether T′, takes the symmetric part."""
+    is_lowdin = problem.orthogonalization == "lowdin"
+    return is_lowdin, is_lowdin or problem.gradient == "tangent"
+
+
 def _at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
     if penalty.function is not None:  # it may change between calls, so it is not remembered
         return PenaltyGradient(penalty.function, penalty.kinks)
@@ -103,7 +108,7 @@ def _built_in(penalty: Regularizer) -> PenaltyGradient:
 
 
 @kernel
-def assemble(
+def assemble_coefficients(
     Q: Floats,
     R: Floats,
     psi: Floats,
@@ -148,9 +153,9 @@ def assemble(
 def _overlap_velocity(
     Q: Floats, psi: Floats, C: Floats, tau: Floats, symmetric_noise: bool, symmetric_drift: bool
 ) -> Floats:
-    """A Q + B at R = 0, from the arguments of `assemble`."""
+    """A Q + B at R = 0, from the arguments of `assemble_coefficients`."""
     k, p = Q.shape
-    A, velocity, _, _ = assemble(
+    A, velocity, _, _ = assemble_coefficients(
         Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric_noise, symmetric_drift
     )
     for i in range(k):

@@ -14,11 +14,11 @@ from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import SIZES
-from meanfield_pde.equilibrium.newton import RESIDUAL, SAME, jacobian, polished
+from meanfield_pde.equilibrium.newton import RESIDUAL, SAME, polished, residual_jacobian
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.errors import AccuracyWarning
 
-MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
+_MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
 _EXTRA_RAYS = 20
 _FLAT, _SMALL = 1e-8, 0.01  # an excess whose sign may be rounding's, at sizes up to the second
@@ -57,8 +57,8 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
         for source, side in product(range(p), (1, -1)):
             keep(Branch(family, source, side).crossings())
 
-    if p > MOST_MIXED_SOURCES:
-        _warn(f"Steady states that mix sources are sought only for p ≤ {MOST_MIXED_SOURCES}.")
+    if p > _MOST_MIXED_SOURCES:
+        _warn(f"Steady states that mix sources are sought only for p ≤ {_MOST_MIXED_SOURCES}.")
     elif p > 1:
         # A ray may have missed its pair, and a linear pull bends the mixtures away from all rays.
         if 1 < len(found) < 1 + 2 * len(directions) or LinearPull(family.problem)().any():
@@ -107,7 +107,7 @@ def _warn(message: str) -> None:
 def _mirrors(family: GibbsFamily) -> Floats:
     """The changes of sign (mirror, p) that G commutes with, as seen at a few points."""
     p = family.problem.p
-    flips = product((1.0, -1.0), repeat=p) if p <= MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
+    flips = product((1.0, -1.0), repeat=p) if p <= _MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
     pairs = [(Q, family(Q).overlap) for Q in _probes(p)]
     return np.array(
         [
@@ -124,7 +124,7 @@ def _directions(family: GibbsFamily) -> Iterator[Floats]:
     p = family.problem.p
     axes = np.vstack([np.eye(p), -np.eye(p)])
     yield from axes
-    if not 1 < p <= MOST_MIXED_SOURCES:
+    if not 1 < p <= _MOST_MIXED_SOURCES:
         return
     pull = np.array([[family.fields(r * axis)[0] @ axis / r for r in (0.3, 0.6)] for axis in axes])
     attracts = pull.max(axis=1) > 1e-8 * abs(pull).max()
@@ -173,4 +173,4 @@ def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
 
 
 def _index(family: GibbsFamily, Q: Floats) -> int:
-    return int(np.sign(np.linalg.det(-jacobian(family, Q))))
+    return int(np.sign(np.linalg.det(-residual_jacobian(family, Q))))

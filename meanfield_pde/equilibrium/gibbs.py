@@ -85,7 +85,8 @@ class GibbsFamily:
             rough, states = states, [self(Q) for Q in probes]
             pairs = zip(rough, states, strict=True)
             gap = max(
-                (abs(a.overlap - b.overlap).max() for a, b in pairs if _is_tame(b)), default=0
+                (abs(a.overlap - b.overlap).max() for a, b in pairs if _has_light_tails(b)),
+                default=0,
             )
             if gap <= _MARGIN * tol or self.atoms.spacing < _LEAST_SPACING:
                 break
@@ -133,6 +134,6 @@ def _unit_fields(moments: ScoreMoments, overlap: bytes) -> tuple[Floats, float]:
     return t * psi[:, 0], t
 
 
-def _is_tame(state: GibbsState) -> bool:
+def _has_light_tails(state: GibbsState) -> bool:
     """Whether the norm is held in the bulk, not by the few rows furthest out."""
     return not state.runaway and abs(state.a) > 1e-2

@@ -23,13 +23,13 @@ def polished(family: GibbsFamily, seed: Floats) -> Floats | None:
     if abs(residual(seed)).max() < RESIDUAL / 100:
         return seed
     with suppress(FloatingPointError):
-        result = root(residual, seed, jac=lambda Q: jacobian(family, Q), tol=1e-12)
+        result = root(residual, seed, jac=lambda Q: residual_jacobian(family, Q), tol=1e-12)
         if abs(result.fun).max() < RESIDUAL:
             return np.asarray(result.x)
     return None
 
 
-def jacobian(family: GibbsFamily, Q: Floats) -> Floats:
+def residual_jacobian(family: GibbsFamily, Q: Floats) -> Floats:
     """Of G(Q) − Q, by steps toward 0, which stay in the ball."""
     here, steps = family(Q).overlap, -np.copysign(1e-7, Q)
     slopes = np.column_stack([family(Q + step).overlap - here for step in np.diag(steps)]) / steps

@@ -14,7 +14,7 @@ from scipy.linalg import null_space, orth
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
 from meanfield_pde.equilibrium.gibbs_kernels import NO_FIELD
-from meanfield_pde.equilibrium.newton import jacobian
+from meanfield_pde.equilibrium.newton import residual_jacobian
 
 _DEGREE = 8
 _SLOW_MODES = 20
@@ -27,7 +27,7 @@ def is_stable(family: GibbsFamily, Q: Floats) -> bool:
     """Whether the fixed point Q attracts. Where the tails run away, only its overlap can."""
     state = family(Q)
     if state.runaway:
-        return bool(np.linalg.eigvals(jacobian(family, Q)).real.max() < 0)
+        return bool(np.linalg.eigvals(residual_jacobian(family, Q)).real.max() < 0)
     return growth_rate(family, Q, state) < 0
 
 

@@ -1,4 +1,9 @@
-"""The boundary between two sources' basins, for an estimate that no other one pushes."""
+"""The boundary between two sources' basins, for an estimate that no other one pushes.
+
+    dq/dt = τ (Ψ − q (q·Ψ + τ C/2))
+
+The sources are tied where Ψ₁/q₁ = Ψ₂/q₂, since q₂/q₁ stands still there.
+"""
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -9,7 +14,7 @@ from meanfield_pde._support.roots import highest_peak, roots
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.model.problem import Problem, schedules_of
 
-BOUNDARY_POINTS = 101
+_BOUNDARY_POINTS = 101
 _RADII = np.concatenate([[0.003, 0.01, 0.02], np.linspace(0.04, 1, 17)])
 _ANGLES = 1e-3, np.pi / 2 - 1e-3  # near each axis
 _NUDGE = 1e-6
@@ -29,7 +34,7 @@ class Quadrant:
         The curve is the stable manifold of the saddle that mixes them. Without a saddle the basins
         do not touch, and the slope is taken where a tied estimate comes closest to growing.
         """
-        curve = np.full((BOUNDARY_POINTS, 2), np.nan)
+        curve = np.full((_BOUNDARY_POINTS, 2), np.nan)
         try:
             radii = self._tied_radii()
             rests = [r for r in roots(self._growth, radii) if self._growth(min(r + _NUDGE, 1)) < 0]
@@ -43,7 +48,7 @@ class Quadrant:
             inward, outward = (self._backward(tie * (1 + nudge)) for nudge in (-_NUDGE, _NUDGE))
             points = np.vstack([inward[::-1], outward])
             length = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
-            even = np.linspace(0, length[-1], BOUNDARY_POINTS)
+            even = np.linspace(0, length[-1], _BOUNDARY_POINTS)
             curve = np.column_stack([np.interp(even, length, axis) for axis in points.T])
         return float(tie[1] / tie[0]), curve
 

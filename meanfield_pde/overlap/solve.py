@@ -1,4 +1,4 @@
-"""The overlaps over time, for any number of components."""
+"""`solve_overlap`: dQ/dt = A Q + τ Ψᵀ, for any number of components and no penalty."""
 
 import numpy as np
 import xarray as xr
@@ -49,7 +49,7 @@ def solve_overlap(
     numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
     equation = OnlineICA(problem, asked[-1])
-    outputs, path = _Samples(asked, problem), _Samples(path_times(0.0, asked[-1]), problem)
+    outputs, path = _Recorder(asked, problem), _Recorder(path_times(0.0, asked[-1]), problem)
     path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 
     def result() -> xr.Dataset:
@@ -78,7 +78,7 @@ def solve_overlap(
         return result()
 
 
-class _Samples:
+class _Recorder:
     """Q at some times, gathered as the segments pass."""
 
     def __init__(self, times: Floats, problem: Problem) -> None:

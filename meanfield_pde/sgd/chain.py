@@ -12,7 +12,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.rule import Algorithm, Log
 
-START, NOISE, BATCHES, COMPONENTS = range(4)  # a run's streams; all runs share the first's U
+START, NOISE, _BATCHES, COMPONENTS = range(4)  # a run's streams; all runs share the first's U
 
 _STEPS_A_BATCH = 16384
 _NUMBERS_A_BATCH = 2**17
@@ -38,7 +38,7 @@ class NotFinite(ArithmeticError):
         )
 
 
-class Run(Protocol):
+class Steppable(Protocol):
     """What `Runs` steps: a `Chain`, or a group of runs that take many of its steps at once."""
 
     problem: Problem
@@ -97,7 +97,7 @@ class Chain(ABC):
         batch, offset = divmod(step, self._batch_shape[0])
         if self._batch is None or self._batch[0] != batch:
             out = np.empty(self._batch_shape) if self._batch is None else self._batch[1]
-            self._draw(stream(self.seed, self.run, BATCHES, batch), out)
+            self._draw(stream(self.seed, self.run, _BATCHES, batch), out)
             self._batch = batch, out
         return self._batch[1][offset:]
 

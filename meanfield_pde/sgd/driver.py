@@ -53,7 +53,7 @@ def drive(
 
 
 def reporter(bar: Any, first: int) -> Callable[[float], None]:
-    """What hears the step that the runs have reached. It is also where Ctrl-C takes effect."""
+    """A callback for the step that the runs have reached. It is also where Ctrl-C takes effect."""
 
     def report(reached: float) -> None:
         poll()

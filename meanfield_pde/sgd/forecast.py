@@ -9,7 +9,7 @@ from time import perf_counter
 
 from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.sgd.chain import Chain, Run
+from meanfield_pde.sgd.chain import Chain, Steppable
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.sample_chain import SampleChain
 
@@ -22,7 +22,7 @@ class Forecast:
     """It warns from a thread that steps: a sweep holds back only its point's own thread's."""
 
     def __init__(
-        self, chains: Sequence[Run], stops: Sequence[int], workers: int, runs: int
+        self, chains: Sequence[Steppable], stops: Sequence[int], workers: int, runs: int
     ) -> None:
         """`stops` are the steps of the output times."""
         self._chains, self._workers, self._runs = chains, workers, runs
@@ -35,7 +35,7 @@ class Forecast:
         self._measured = 0.0
         self._made = False
 
-    def timing(self, strides: Iterator[int], chain: Run, last: int) -> Iterator[int]:
+    def timing(self, strides: Iterator[int], chain: Steppable, last: int) -> Iterator[int]:
         """The strides of `chain.advance` to step `last`, passed on."""
         began = perf_counter()
         for steps in strides:

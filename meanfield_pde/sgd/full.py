@@ -1,4 +1,9 @@
-"""The full chain: all n coordinates of the estimates."""
+"""The full chain: all n coordinates of the estimates.
+
+    X ← orthogonalize(X + (τ/√n) f(X y/√n) yᵀ − (τ/n) φ(X))        y = U c/√n + a
+
+c holds the sources, and a ~ N(0, I − U Uᵀ/n).
+"""
 
 from typing import Any, NamedTuple
 

@@ -34,7 +34,7 @@ from meanfield_pde.sgd.nonlinearities import (
 )
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.own_functions import apply_loop
-from meanfield_pde.sgd.rule import Log, Rule
+from meanfield_pde.sgd.rule import Log, UpdateRule
 from meanfield_pde.sgd.stepwise import at_step
 from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take
 
@@ -165,7 +165,7 @@ def _collect(state: ChainArrays, sums: Floats, n: int, G: Floats, k: int, p: int
 
 
 @inlined
-def _evaluate_own_phi(rule: Rule, state: ChainArrays, k: int) -> None:
+def _evaluate_own_phi(rule: UpdateRule, state: ChainArrays, k: int) -> None:
     phi = state.phi
     for tile in range(len(phi)):
         for i in range(k):
@@ -177,7 +177,9 @@ def _evaluate_own_phi(rule: Rule, state: ChainArrays, k: int) -> None:
 
 
 @inlined
-def _correlate(rule: Rule, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int) -> None:
+def _correlate(
+    rule: UpdateRule, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int
+) -> None:
     """R = X φ(X)ᵀ / n at unit strength. A built-in φ is left in `state.phi`, if that has room."""
     for tile in range(len(state.W)):
         for i in range(k):
@@ -216,7 +218,7 @@ def _remove_normal_part(
 
 @kernel
 def advance(
-    rule: Rule,
+    rule: UpdateRule,
     state: ChainArrays,
     key: Word | None,
     first: int,

@@ -14,7 +14,7 @@ from meanfield_pde._support.jit import inlined, kernel
 
 Singles = NDArray[np.float32]
 Word = np.uint64
-Keys = NDArray[Word]
+RandomKeys = NDArray[Word]
 
 _STRIDE = Word(0x9E3779B97F4A7C15)
 _MULTIPLIERS = Word(0xBF58476D1CE4E5B9), Word(0x94D049BB133111EB)
@@ -46,7 +46,7 @@ def _hash(z: Word) -> Word:
     return z ^ (z >> Word(31))
 
 
-def subkeys(keys: Keys, positions: Integers) -> Keys:
+def subkeys(keys: RandomKeys, positions: Integers) -> RandomKeys:
     """The bits at these positions, which may serve as the keys of other draws."""
     return _hash(keys + positions.astype(Word) * _STRIDE)  # type: ignore[arg-type, return-value]
 

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.functions import Function, as_given
-from meanfield_pde.sgd.snapshots import OPTIONS, compilable, snapshot
+from meanfield_pde.sgd.frozen_functions import OPTIONS, compilable, freeze
 
 Loop = Any  # numba's cfunc, which replaces so many numbers at a pointer by their function values
 
@@ -28,7 +28,7 @@ _ROUNDING = 1e-12
 def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | None:
     """The function as it is now. None if numba cannot compile it, or then gives other values."""
     with suppress(Exception):  # whatever is wrong with it, Python will meet it and say so
-        frozen, x = snapshot(as_given(function)), _probes(kinks)
+        frozen, x = freeze(as_given(function)), _probes(kinks)
         with np.errstate(all="ignore"):
             expected = function(x.copy())
         for loop in _loops(frozen):

@@ -39,7 +39,7 @@ class LoggedRuns(Protocol):
     R: Floats
 
     def advance(self, last: int, report: Callable[[float], object]) -> None:
-        """Take every run to step `last`. `report` hears the mean step now and then."""
+        """Take every run to step `last`. `report` gets the mean step now and then."""
 
     def estimates(self) -> Floats:
         """X (run, k, n) at that step, in a new array."""

@@ -20,7 +20,7 @@ from meanfield_pde.sgd.compilation import Size, constant, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
 from meanfield_pde.sgd.nonlinearities import evaluate_own_score, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
-from meanfield_pde.sgd.rule import Algorithm, Log, Rule
+from meanfield_pde.sgd.rule import Algorithm, Log, UpdateRule
 from meanfield_pde.sgd.stepwise import at_step
 from meanfield_pde.sgd.tiles import aligned_zeros
 
@@ -127,7 +127,7 @@ def _remove_normal_part(
 
 @kernel
 def _advance(
-    rule: Rule,
+    rule: UpdateRule,
     state: Floats,
     f: Floats,
     first: int,

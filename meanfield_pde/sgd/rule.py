@@ -22,7 +22,7 @@ class Log(NamedTuple):
         return Log(self.steps[entries], self.Q[entries], self.R[entries])
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     n: int
     score: int
     own_score: int  # the address of its compiled loop, if the score is OWN
@@ -43,7 +43,7 @@ class Algorithm:
         self.strengths = Stepwise(schedules.strength, n)
         self._forms = score, penalty = score_form(problem), penalty_form(problem)  # kept alive
         self.compiled = GIVEN not in (score.code, penalty.code)
-        self.rule = Rule(
+        self.rule = UpdateRule(
             n=n,
             score=score.code,
             own_score=score.address,

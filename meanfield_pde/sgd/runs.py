@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.sgd.chain import Run
+from meanfield_pde.sgd.chain import Steppable
 from meanfield_pde.sgd.forecast import Forecast
 from meanfield_pde.sgd.rule import Log
 
@@ -16,7 +16,7 @@ _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
-Each = TypeVar("Each", bound=Run)
+Each = TypeVar("Each", bound=Steppable)
 
 
 class Runs(Generic[Each]):
@@ -42,7 +42,7 @@ class Runs(Generic[Each]):
         self._forecast = Forecast(chains, stops, self._workers, runs)
 
     def advance(self, last: int, report: Callable[[float], object]) -> None:
-        """Take every run to step `last`. `report` hears the mean step now and then."""
+        """Take every run to step `last`. `report` gets the mean step now and then."""
         waiting, halt = list(range(len(self.chains)))[::-1], Event()
         with ThreadPoolExecutor(self._workers) as pool:
             try:

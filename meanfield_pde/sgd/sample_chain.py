@@ -10,14 +10,14 @@ from meanfield_pde._support.tiles import TILE
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.rule import Log
-from meanfield_pde.sgd.samples import Shares
+from meanfield_pde.sgd.samples import SampleSplit
 from meanfield_pde.sgd.tiles import aligned_zeros
 
 
 class SampleChain(FullChain):
-    def __init__(self, shares: Shares, *arguments: Any) -> None:
+    def __init__(self, split: SampleSplit, *arguments: Any) -> None:
         """The other `arguments` are those of `FullChain`."""
-        self._shares, self._last = shares, 0
+        self._split, self._last = split, 0
         super().__init__(*arguments)
 
     def _key_and_noise(self, tiles: int) -> tuple[None, Floats]:
@@ -27,15 +27,15 @@ class SampleChain(FullChain):
 
     def _samples(self, step: int, count: int) -> Floats:
         """At most `count`, from this step's on. The kernel looks ahead, so zeros end them."""
-        row = self._shares.row(self.run, step)
-        if len(rows := self._shares.samples.rows(row, row + count)):
+        row = self._split.row(self.run, step)
+        if len(rows := self._split.samples.rows(row, row + count)):
             return rows
         rows = np.zeros((1, self.n))
         rows.flags.writeable = False  # or the kernel would be compiled again
         return rows
 
     def draws(self, step: int) -> Floats:
-        most = self._shares.samples.rows_a_block if self.compiled else 1
+        most = self._split.samples.rows_a_block if self.compiled else 1
         return self._samples(step + 1, min(most, self._last - step))
 
     def advance(self, last: int, log: Log) -> Iterator[int]:
@@ -45,5 +45,5 @@ class SampleChain(FullChain):
                 finite_at = self.step
                 yield steps
         except NotFinite as error:
-            rows = (self._shares.row(self.run, step) for step in (finite_at, self.step))
-            raise NotFinite(self._shares.samples.first_fault(*rows) or str(error)) from None
+            rows = (self._split.row(self.run, step) for step in (finite_at, self.step))
+            raise NotFinite(self._split.samples.first_fault(*rows) or str(error)) from None

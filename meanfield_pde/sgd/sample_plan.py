@@ -7,15 +7,17 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.samples import Samples, Shares
+from meanfield_pde.sgd.samples import Samples, SampleSplit
 from meanfield_pde.sgd.whiteness import doubts_about
 from meanfield_pde.storage.stages import Stage, recorded_stages, same_samples
 
 _MOST_NUMBERS_TO_SEARCH = 2**26  # for a NaN. Larger data are read once, and the run finds it
 
 
-def on_samples(experiment: Experiment, samples: Samples | None) -> tuple[Experiment, Shares | None]:
-    """The experiment with a record of the samples among its settings, and each run's share."""
+def on_samples(
+    experiment: Experiment, samples: Samples | None
+) -> tuple[Experiment, SampleSplit | None]:
+    """The experiment with a record of the samples in its settings, and their split by run."""
     settings = experiment.settings
     stages = recorded_stages(settings.get("start"))
     if samples is None:
@@ -25,21 +27,21 @@ def on_samples(experiment: Experiment, samples: Samples | None) -> tuple[Experim
     if experiment.components is None:
         raise refusal("method", "reduced", "it follows Q alone and takes no data, so use 'full'")
     steps = range(experiment.first_step, round(settings["times"][-1] * samples.n))
-    shares = _shared_out(samples, settings["runs"], steps.start, stages)
-    _require_enough(shares, steps.stop)
-    if shares.runs * len(steps) * samples.n <= _MOST_NUMBERS_TO_SEARCH:
-        for run in range(shares.runs):
-            samples.require_finite(shares.row(run, steps.start), shares.row(run, steps.stop))
-    if doubt := doubts_about(shares, steps, experiment.components.U, experiment.problem.sources):
+    split = _shared_out(samples, settings["runs"], steps.start, stages)
+    _require_enough(split, steps.stop)
+    if split.runs * len(steps) * samples.n <= _MOST_NUMBERS_TO_SEARCH:
+        for run in range(split.runs):
+            samples.require_finite(split.row(run, steps.start), split.row(run, steps.stop))
+    if doubt := doubts_about(split, steps, experiment.components.U, experiment.problem.sources):
         _warn(doubt)
-    return replace(experiment, settings=settings | {"data": shares.record()}), shares
+    return replace(experiment, settings=settings | {"data": split.record()}), split
 
 
 def _warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=users_level())
 
 
-def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> Shares:
+def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> SampleSplit:
     """For runs that stand at `step`. Samples that an earlier stage began go on where it ended."""
     record = samples.record()
     for stage in reversed(stages):
@@ -51,15 +53,15 @@ def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> 
                     "continue all those runs on the same rows, or give new samples."
                 )
             taken = round(stage.settings["times"][-1] * samples.n) - used["origin"]
-            return Shares(samples, runs, step - taken)
-    return Shares(samples, runs, step)
+            return SampleSplit(samples, runs, step - taken)
+    return SampleSplit(samples, runs, step)
 
 
-def _require_enough(shares: Shares, step: int) -> None:
-    if step <= (end := shares.origin + shares.length):
+def _require_enough(split: SampleSplit, step: int) -> None:
+    if step <= (end := split.origin + split.length):
         return
-    (count, n), runs = shares.samples.Y.shape, shares.runs
-    each = f", or {shares.length:,} for each of {runs:,} runs," if runs > 1 else ","
+    (count, n), runs = split.samples.Y.shape, split.runs
+    each = f", or {split.length:,} for each of {runs:,} runs," if runs > 1 else ","
     remedy = "Stop earlier, or give more samples" + " or fewer runs" * (runs > 1)
     if count < n:
         remedy += ". If the samples are the columns, transpose data"

@@ -108,7 +108,7 @@ def _recorded(record: Mapping[str, Any]) -> Samples:
     return samples
 
 
-class Shares(NamedTuple):
+class SampleSplit(NamedTuple):
     """Each run has an equal stretch of the samples to itself, and takes them in order."""
 
     samples: Samples

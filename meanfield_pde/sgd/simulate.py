@@ -17,7 +17,7 @@ from meanfield_pde.sgd.rule import Algorithm
 from meanfield_pde.sgd.runs import Runs
 from meanfield_pde.sgd.sample_chain import SampleChain
 from meanfield_pde.sgd.sample_plan import on_samples
-from meanfield_pde.sgd.samples import Shares, as_samples
+from meanfield_pde.sgd.samples import SampleSplit, as_samples
 
 
 def simulate(
@@ -104,15 +104,15 @@ def simulate(
         workers=workers,
         data_shape=samples.Y.shape if samples else None,
     )
-    experiment, shares = on_samples(experiment, samples)
+    experiment, split = on_samples(experiment, samples)
 
     def begin(logged_steps: Integers, stops: list[int]) -> Runs[Chain]:
-        return Runs(_chains(experiment, shares), logged_steps, stops, experiment.workers)
+        return Runs(_chains(experiment, split), logged_steps, stops, experiment.workers)
 
     return drive(experiment, begin, progress)
 
 
-def _chains(experiment: Experiment, shares: Shares | None) -> list[Chain]:
+def _chains(experiment: Experiment, split: SampleSplit | None) -> list[Chain]:
     settings, step = experiment.settings, experiment.first_step
     seed, runs = settings["seed"], range(settings["runs"])
     algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
@@ -122,7 +122,7 @@ def _chains(experiment: Experiment, shares: Shares | None) -> list[Chain]:
         ]
     U = experiment.components.U
     tiles = TiledComponents.of(U)
-    chain = partial(SampleChain, shares) if shares else FullChain
+    chain = partial(SampleChain, split) if split else FullChain
     return [
         chain(algorithm, U, tiles, experiment.first_estimates(run), seed, run, step) for run in runs
     ]

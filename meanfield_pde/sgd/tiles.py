@@ -26,7 +26,7 @@ from meanfield_pde._support.tiles import (
 )
 
 LANES = 8  # a sum over tiles is kept as this many partial sums
-REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
+_REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
 
 _CACHE_LINE = 64
 
@@ -85,10 +85,10 @@ def take(_, sums, index):
 
 @intrinsic
 def registers(_):
-    """A pointer to `REGISTERS` zeros on the stack. Unlike an array, they can live in registers."""
+    """A pointer to `_REGISTERS` zeros on the stack. Unlike an array, they can live in registers."""
 
     def generate(context, builder, signature, arguments):
-        room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), REGISTERS), zfill=True)
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), _REGISTERS), zfill=True)
         room.align = _CACHE_LINE
         return builder.bitcast(room, ir.DoubleType().as_pointer())
 

@@ -16,7 +16,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.sources import Source
-from meanfield_pde.sgd.samples import Shares
+from meanfield_pde.sgd.samples import SampleSplit
 
 _MOST_NUMBERS = 2**22  # that a test reads
 _MOST_FOR_PAIRS, _MOST_FOR_SOURCES = 1024, 16384  # samples
@@ -30,17 +30,19 @@ _HARMLESS = 0.02  # in a variance, a correlation or a characteristic function
 _FREQUENCIES = np.array([0.5, 1, 2, 3])  # for variance 1
 
 
-def doubts_about(shares: Shares, steps: range, U: Floats, sources: Sequence[Source]) -> str | None:
+def doubts_about(
+    split: SampleSplit, steps: range, U: Floats, sources: Sequence[Source]
+) -> str | None:
     """Words for what is plainly wrong with the samples that these steps will take."""
-    if shares.runs * len(steps) < _FEWEST:
+    if split.runs * len(steps) < _FEWEST:
         return None
-    Y = _probe(shares, steps, _MOST_FOR_PAIRS)
-    if faults := _faults_of_whiteness(Y, U, len(shares.samples.Y)):
+    Y = _probe(split, steps, _MOST_FOR_PAIRS)
+    if faults := _faults_of_whiteness(Y, U, len(split.samples.Y)):
         return (
             f"data are not white: {'; '.join(faults)}. They are used as they are, but the theory "
             "assumes independent samples with mean 0, and with covariance I off the components."
         )
-    c = _probe(shares, steps, _MOST_FOR_SOURCES) @ U / math.sqrt(len(U))
+    c = _probe(split, steps, _MOST_FOR_SOURCES) @ U / math.sqrt(len(U))
     if fault := _fault_of_sources(c, sources):
         return (
             f"data do not hold the problem's sources along U: {fault}. Q is measured against U, "
@@ -49,15 +51,15 @@ def doubts_about(shares: Shares, steps: range, U: Floats, sources: Sequence[Sour
     return None
 
 
-def _probe(shares: Shares, steps: range, most: int) -> Floats:
+def _probe(split: SampleSplit, steps: range, most: int) -> Floats:
     """Short stretches of samples, spread evenly over all that the runs will take."""
-    samples, total = shares.samples, shares.runs * len(steps)
+    samples, total = split.samples, split.runs * len(steps)
     stretches = max(_FEWEST, min(most, _MOST_NUMBERS // samples.n)) // _STRETCH
     places = np.arange(min(total, stretches * _STRETCH))
     if len(places) < total:
         places += places // _STRETCH * ((total - len(places)) // (stretches - 1))
     runs, offsets = np.divmod(places, len(steps))
-    rows = shares.row(0, steps.start) + runs * shares.length + offsets
+    rows = split.row(0, steps.start) + runs * split.length + offsets
     Y = np.asarray(samples.Y[rows], float)
     for row in rows[~np.isfinite(Y).all(axis=1)]:
         samples.require_finite(row, row + 1)

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 import meanfield_pde as mf
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.analysis import basin_edges, density_ending
+from meanfield_pde.analysis import basin_edges, density_ending, ending_options
 from meanfield_pde.analysis.bisection import Bracket, confirmed
 from meanfield_pde.analysis.blocks import independent_blocks
 from meanfield_pde.analysis.start_velocity import StartVelocity
@@ -94,7 +94,7 @@ def test_a_bracket_covers_the_error_of_its_trials(bias, guess):
 
 
 def test_a_start_on_a_threshold_is_not_given_an_outcome_in_silence(l1, monkeypatch):
-    monkeypatch.setattr(density_ending, "_SPARE_RUNGS", 0)
+    monkeypatch.setattr(ending_options, "_SPARE_RUNGS", 0)
     # The threshold without a penalty, from the closed form.
     with pytest.warns(mf.AccuracyWarning, match="At tau = 0.01"):
         result = mf.competition(l1([0], [[0.258095]], 0.01, 1e-9), tol=0.02)

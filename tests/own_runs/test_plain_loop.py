@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.analysis.compare_alignment import aligned
+from meanfield_pde.analysis.compare_alignment import comparable
 from meanfield_pde.analysis.compare_sample import granted_in_Q
 
 N, RUNS, TIMES, BIN = 300, 8, [0, 5, 15], 0.2
@@ -66,5 +66,5 @@ def test_a_count_that_is_off_by_chance_is_granted_what_the_theory_says_it_does(t
     assert (plain.distance > plain.distance_limit).any()
     effect = (pde.weight * abs(exact.marginal - pde.marginal)).sum(["estimate", "atom", "x"]) * BIN
     assert np.allclose(granted.distance_limit - plain.distance_limit, effect, rtol=0.5)
-    in_Q = granted_in_Q(aligned(pde, runs)[1], runs.Q.std("run", ddof=1).values)
+    in_Q = granted_in_Q(comparable(pde, runs)[1], runs.Q.std("run", ddof=1).values)
     assert (abs(exact.Q - pde.Q) < in_Q).all()

@@ -43,7 +43,7 @@ class _Knotted(Schedule):
         return np.asarray(self.times[self.times > 0])
 
 
-class Control(NamedTuple):
+class ControlledKey(NamedTuple):
     """One key, with bounds (1,) for all estimates or (k,) for each."""
 
     key: str
@@ -132,7 +132,7 @@ def _rounded(values: Floats) -> Floats:
     return np.reshape([float(f"{value:.{_DIGITS}g}") for value in values.flat], values.shape)
 
 
-def _control(key: str, bounds: Any, k: int) -> Control:
+def _control(key: str, bounds: Any, k: int) -> ControlledKey:
     name = f"over[{key!r}]"
     pairs = checks.finite_array(name, bounds, 2)
     if pairs.shape not in ((1, 2), (k, 2)):
@@ -143,4 +143,4 @@ def _control(key: str, bounds: Any, k: int) -> Control:
         raise refusal(name, bounds, "give the lower bound first")
     if low.min() <= 0 if key == "tau" else low.min() < 0:
         raise refusal(name, bounds, f"give bounds {'above' if key == 'tau' else 'of at least'} 0")
-    return Control(key, low, high)
+    return ControlledKey(key, low, high)

@@ -51,7 +51,7 @@ class Nudged(NamedTuple):
     until: float
 
 
-class _Enough(Exception):
+class _Converged(Exception):
     pass
 
 
@@ -78,10 +78,10 @@ class Descent:
             self.iterations = len(costs)
             report(len(costs))
             if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < gain:
-                raise _Enough
+                raise _Converged
 
         if np.isfinite(self._cost(self._first)):
-            with suppress(_Enough):
+            with suppress(_Converged):
                 minimize(
                     self._value,
                     self._x,

@@ -9,7 +9,7 @@ from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.schedules import Schedule, Schedules
 
-MOST_KNOTS = 200
+_MOST_KNOTS = 200
 
 _PLAIN_TIME = 0.25  # its share in the measure that the knots divide evenly
 
@@ -17,8 +17,8 @@ _PLAIN_TIME = 0.25  # its share in the measure that the knots divide evenly
 def checked_knots(knots: Any, end: float) -> int | Floats:
     """A count, or the times themselves."""
     if not isinstance(knots, list | tuple | range) and not np.ndim(knots):
-        return checks.whole_number("knots", knots, 2, MOST_KNOTS)
-    times = checks.increasing_times("knots", checks.finite_array("knots", knots, 1, MOST_KNOTS))
+        return checks.whole_number("knots", knots, 2, _MOST_KNOTS)
+    times = checks.increasing_times("knots", checks.finite_array("knots", knots, 1, _MOST_KNOTS))
     if times[-1] > end:
         raise checks.refusal("knots", times, f"give none after the last time, {end:g}")
     return times

@@ -16,15 +16,15 @@ from meanfield_pde.model.functions import function_name
 from meanfield_pde.model.problem import Problem
 
 
-class Course(NamedTuple):
-    """Of one run."""
+class OverlapPath(NamedTuple):
+    """Q over one run."""
 
     steps: Floats  # their times, from 0 to the last
     Q: Callable[[Floats], Floats]  # from increasing times to (time, k, p)
     squares: Floats  # (k,): E[x²] at the last
 
     @classmethod
-    def of(cls, result: xr.Dataset) -> "Course":
+    def of(cls, result: xr.Dataset) -> "OverlapPath":
         times, squares = result["path_time"].to_numpy(), np.ones(result.sizes["estimate"])
         if "second_moment" in result:
             squares = result["second_moment"].to_numpy()[-1].diagonal()
@@ -43,10 +43,10 @@ class MeanSquaredError:
         return False
 
     def of_result(self, result: xr.Dataset) -> float:
-        return self.of_course(Course.of(result))
+        return self.of_path(OverlapPath.of(result))
 
-    def of_course(self, course: Course) -> float:
-        return float(np.mean(course.squares + 1 - 2 * _matched(course.Q(course.steps[-1:])[0])))
+    def of_path(self, path: OverlapPath) -> float:
+        return float(np.mean(path.squares + 1 - 2 * _matched(path.Q(path.steps[-1:])[0])))
 
 
 class TimeToOverlap(NamedTuple):
@@ -60,21 +60,21 @@ class TimeToOverlap(NamedTuple):
 
     def of_result(self, result: xr.Dataset) -> float:
         """Infinite if it never comes."""
-        course = Course.of(result)
-        return reported(self, self.of_course(course), course.steps[-1])
+        path = OverlapPath.of(result)
+        return reported(self, self.of_path(path), path.steps[-1])
 
-    def of_course(self, course: Course) -> float:
+    def of_path(self, path: OverlapPath) -> float:
         """A run that falls short is late in proportion, which leaves the search a slope."""
 
         def excess(time: float) -> float:
-            return float(_matched(course.Q(np.array([time]))[0]).min() - self.overlap)
+            return float(_matched(path.Q(np.array([time]))[0]).min() - self.overlap)
 
-        overlaps = course.Q(course.steps)
+        overlaps = path.Q(path.steps)
         for after in np.flatnonzero(abs(overlaps).max(axis=2).min(axis=1) >= self.overlap):
             if self.is_settled(overlaps[after]):
-                return float(brentq(excess, *course.steps[after - 1 : after + 1], xtol=1e-300))
+                return float(brentq(excess, *path.steps[after - 1 : after + 1], xtol=1e-300))
         shortfall = np.maximum(self.overlap - _matched(overlaps[-1]), 0).sum()
-        return float(course.steps[-1] * (1 + shortfall))
+        return float(path.steps[-1] * (1 + shortfall))
 
 
 class OwnObjective(NamedTuple):

@@ -18,7 +18,7 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.analysis.optimization.controls import Controls
 from meanfield_pde.analysis.optimization.knots import checked_knots
 from meanfield_pde.analysis.optimization.objectives import OwnObjective, chosen_objective, reported
-from meanfield_pde.analysis.optimization.result import Answer, as_dataset
+from meanfield_pde.analysis.optimization.result import Answer, optimization_result
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import (
     DensityTrials,
@@ -127,7 +127,7 @@ def optimize(
     def so_far() -> xr.Dataset | None:
         if search.best is None or search.constant is None:
             return None
-        return as_dataset(answer(search.best), answer(search.constant), settings)
+        return optimization_result(answer(search.best), answer(search.constant), settings)
 
     def solved(trial: Trial | None) -> tuple[Answer, Solution | None]:
         assert trial is not None
@@ -157,7 +157,7 @@ def optimize(
         of_best.warn(stacklevel=2)
     for doubt in _doubts(search, best.objective, of_constant, end):
         warnings.warn(doubt, AccuracyWarning, stacklevel=2)
-    return as_dataset(best, constant, settings)
+    return optimization_result(best, constant, settings)
 
 
 @contextmanager

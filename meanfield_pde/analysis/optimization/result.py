@@ -25,7 +25,7 @@ class Answer(NamedTuple):
     solved: xr.Dataset | None = None
 
 
-def as_dataset(best: Answer, constant: Answer, settings: Mapping[str, Any]) -> xr.Dataset:
+def optimization_result(best: Answer, constant: Answer, settings: Mapping[str, Any]) -> xr.Dataset:
     end = settings["times"][-1]
     schedules, constants = (schedules_of(answer.problem, end) for answer in (best, constant))
     variables: Variables = {

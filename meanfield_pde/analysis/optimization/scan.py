@@ -14,7 +14,7 @@ _NEAR = 0.34  # which takes in the neighbours along either key
 _MOST_VALLEYS = 3
 
 
-def spread(controls: Controls) -> Floats:
+def scan_points(controls: Controls) -> Floats:
     """A grid on which the estimates agree, and if they may differ, Halton's points."""
     widths = [len(control.low) for control in controls.each]
     axes = [np.linspace(0, 1, _ALONG[control.key]) for control in controls.each]

@@ -14,7 +14,7 @@ from meanfield_pde.analysis.optimization.descent import (
 )
 from meanfield_pde.analysis.optimization.knots import counts, own_knots, with_more
 from meanfield_pde.analysis.optimization.objectives import Objective, OwnObjective, TimeToOverlap
-from meanfield_pde.analysis.optimization.scan import spread, valleys
+from meanfield_pde.analysis.optimization.scan import scan_points, valleys
 from meanfield_pde.analysis.optimization.trials import Trial, Trials
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.schedules import Schedules
@@ -47,7 +47,7 @@ class Search:
         return float(np.log(objective)) if objective > 0 else np.inf
 
     def run(self, knots: int | Floats, report: Callable[[float], object]) -> None:
-        """`knots` is their count or their times. `report` hears the share of the work done."""
+        """`knots` is their count or their times. `report` gets the share of the work done."""
         descents = [self._descend(plan, _CONSTANT_GAIN) for plan in self._scan()]
         self.constant = constant = self._resolve(min(descents, key=self._cost_of), _CONSTANT_GAIN)
         trial = None
@@ -89,7 +89,9 @@ class Search:
         """The most promising of some constants across the bounds, and of the problem's own."""
         controls, start = self._controls, np.zeros(1)
         width, own = controls.upper - controls.lower, controls.plan(controls.own, start).levels
-        shares = np.vstack([(own - controls.lower) / np.where(width, width, 1), spread(controls)])
+        shares = np.vstack(
+            [(own - controls.lower) / np.where(width, width, 1), scan_points(controls)]
+        )
         plans = [Plan(start, controls.lower + row[None] * width) for row in shares]
         values = np.array([self._attempt(plan).objective for plan in plans])
         if self.best is None:

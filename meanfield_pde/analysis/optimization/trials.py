@@ -18,7 +18,7 @@ from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import (
     BuiltIn,
-    Course,
+    OverlapPath,
     OwnObjective,
 )
 from meanfield_pde.density.single_runs import SingleRun, SingleRuns
@@ -85,8 +85,8 @@ class OverlapTrials(Trials):
             holders = steps[1:].searchsorted(times)
             return np.concatenate([segments[i].Q(times[holders == i]) for i in np.unique(holders)])
 
-        course = Course(steps, Q, np.ones(len(trajectory.Q)))
-        return Trial(plan, self.objective.of_course(course), steps[-1])
+        path = OverlapPath(steps, Q, np.ones(len(trajectory.Q)))
+        return Trial(plan, self.objective.of_path(path), steps[-1])
 
 
 @dataclass
@@ -107,8 +107,8 @@ class DensityTrials(Trials):
         except Stopped:
             return Trial(plan, np.inf)
         (end, last), (Q, _) = run.moments[-1], run.path.interpolants()
-        course = Course(run.path.times, Q, last.second.diagonal())
-        return Trial(plan, self.objective.of_course(course), end, None if like else run)
+        path = OverlapPath(run.path.times, Q, last.second.diagonal())
+        return Trial(plan, self.objective.of_path(path), end, None if like else run)
 
     def map(
         self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]

@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.doubt import CRUDE_INTERACTION
+from meanfield_pde.density.closure.cruder import CRUDE_INTERACTION
 from meanfield_pde.density.closure.law import Pair, ReducedLaw, split
 from meanfield_pde.density.closure.lines import (
-    DAMPING,
     MEAN,
     OFFSET,
+    SHRINKAGE,
     SPREAD,
     fill_bands,
     line_rates,
@@ -18,7 +18,12 @@ from meanfield_pde.density.closure.lines import (
     solve_lines,
     tabulate,
 )
-from meanfield_pde.density.closure.pairs import PROFILES, closed_flow, pair_coefficients, read_pair
+from meanfield_pde.density.closure.pairs import (
+    PROFILE_ROWS,
+    closed_flow,
+    pair_coefficients,
+    read_pair,
+)
 from meanfield_pde.density.grid.fluxes import own_fluxes
 from meanfield_pde.density.grid.mesh import around
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
@@ -46,7 +51,7 @@ class _PairStep(PatchStep):
         """`size` is that of the atom's lines."""
         self._pair, grid = pair, patch.grid
         self._axes = grid.geometry, grid.stencils, grid.integrals
-        self._profiles, self._coefficients = np.empty((2, PROFILES, size)), np.empty((6, 2))
+        self._profiles, self._coefficients = np.empty((2, PROFILE_ROWS, size)), np.empty((6, 2))
         self._means, self._slopes = np.empty((2, 2, 2, size))
 
     def read(self, lines: Floats, spreads: Floats) -> None:
@@ -58,8 +63,8 @@ class _PairStep(PatchStep):
         flow, rate = np.empty(masses.shape), np.zeros(masses.size)
         for r in range(2 if len(of_atom[0]) > 2 else 0):
             closed_flow(r, self._profiles, self._means, self._slopes, masses, flow)
-            sizes = around(flow, r).shape[1:]
-            sweep(self._axes[1][r, DERIVATIVE], flow.ravel(), *sizes, 0, True, rate)
+            _, n, inner = around(flow, r).shape
+            sweep(self._axes[1][r, DERIVATIVE], flow.ravel(), n, inner, 0, True, rate)
         self.explicit_part(stage, own[:2], own[2], own[3:5], own[5])
         self.add_source(stage, rate)
         self.implicit_part(stage)
@@ -84,10 +89,10 @@ class AtomStep:
         self._steps = [split(stage, k) for stage in self._stages]
         self._linear, self._bands = np.empty((k, size)), np.empty((k, WIDTH, size))
         self._table, self._vectors = np.empty((k, 1 + 2 * k)), np.empty((4, k))
-        self._regressed, self._pressures = np.empty((2, k, k))
+        self._regressed, self._cross_diffusion = np.empty((2, k, k))
 
     def begin(self, law: ReducedLaw, mean: Floats, spread: Floats, dt: float) -> None:
-        self._law, self._s, self._felt = law, GAMMA * dt, law.felt()
+        self._law, self._s, self._bend_weights = law, GAMMA * dt, law.bend_weights()
         grid, (k, _, size) = law.grid, law.padded_lines.shape
         if self._stages.shape[1] != len(law.values):
             self._allocate(k, size)
@@ -109,18 +114,23 @@ class AtomStep:
         for step in self._pairs.values():
             step.read(values.views[0], self._spreads)
         tabulate(
-            grid.stencils, grid.integrals, self._felt, *values.views, self._linear, self._table
+            grid.stencils,
+            grid.integrals,
+            self._bend_weights,
+            *values.views,
+            self._linear,
+            self._table,
         )
 
     def advance(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> Floats:
         grid, stages = self._law.grid, self._stages
-        of_atom = A, b, D, c, self._table, self._felt, *self._views, self._spreads
+        of_atom = A, b, D, c, self._table, self._bend_weights, *self._views, self._spreads
         for step in self._pairs.values():
-            step.advance_pair(stage, of_atom, CRUDE_INTERACTION if self._law.doubt else 1.0)
+            step.advance_pair(stage, of_atom, CRUDE_INTERACTION if self._law.weakening else 1.0)
         self._find_rate(A, b, D, c)
         if stage == 0:
             fill_bands(self._own, self._s, self._bands)
-            forgetting = np.maximum(self._vectors[DAMPING] - A.diagonal(), 0)
+            forgetting = np.maximum(self._vectors[SHRINKAGE] - A.diagonal(), 0)
             self._decay = _OVERSTATED * self._s * forgetting
         combine_stages(self._s, self._rate.flat, FEEDBACK[stage], stages, stage, stages[stage])
         W = self._bands, self._workspace.strip(self._bands.shape[2]), self._decay, self._linear
@@ -132,11 +142,11 @@ class AtomStep:
     def _find_rate(self, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
         """Fill `_rate`, and `_own` with the stencils of L's flux."""
         integrals, tables, vectors = self._law.grid.integrals, self._tables, self._vectors
-        (of_lines, of_S), regressed, g = self._rate.views, self._regressed, self._pressures
+        (of_lines, of_S), regressed, g = self._rate.views, self._regressed, self._cross_diffusion
         regress(A, b, D, c, integrals, self._table, *self._views, regressed, vectors, g, of_S)
         own, centre = self._own, (vectors[MEAN], vectors[SPREAD])
         own_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, own)
-        rules = integrals, self._felt, self._evolves
+        rules = integrals, self._bend_weights, self._evolves
         line_rates(A, c, vectors, g, own, *tables, *rules, *self._views, self._linear, of_lines)
 
     def finish(self) -> tuple[ReducedLaw, Floats]:

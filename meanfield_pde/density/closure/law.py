@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.doubt import Doubt
+from meanfield_pde.density.closure.cruder import Weakening
 from meanfield_pde.density.closure.lines import tabulate
 from meanfield_pde.density.grid.mesh import FACE, Axis, Grid
 from meanfield_pde.density.grid.state import Patch, blended
@@ -28,7 +28,7 @@ class ReducedLaw(NamedTuple):
     grid: Grid
     values: Floats  # for `split`
     pairs: Mapping[Pair, Patch]
-    doubt: Doubt | None = None  # that of the cruder closure
+    weakening: Weakening | None = None  # that of the cruder closure
 
     @classmethod
     def of(
@@ -83,7 +83,9 @@ class ReducedLaw(NamedTuple):
         """`linear` and `table`, as `lines` names them."""
         grid, (k, _, size) = self.grid, self.padded_lines.shape
         out = np.empty((k, size)), np.empty((k, 1 + 2 * k))
-        tabulate(grid.stencils, grid.integrals, self.felt(), *split(self.values.copy(), k), *out)
+        tabulate(
+            grid.stencils, grid.integrals, self.bend_weights(), *split(self.values.copy(), k), *out
+        )
         return out
 
     def mirror_image(self) -> "ReducedLaw":
@@ -91,7 +93,7 @@ class ReducedLaw(NamedTuple):
         lines = [self.lines(i)[:, ::-1] * sign[:, None] for i, sign in enumerate(signs)]
         pairs = {pair: np.flip(patch.masses).copy() for pair, patch in self.pairs.items()}
         image = self.of(self.grid.mirror_image(), lines, self.covariance, pairs)
-        return image._replace(doubt=self.doubt)
+        return image._replace(weakening=self.weakening)
 
     def on_grid(self, grid: Grid) -> "ReducedLaw":
         pairs = {pair: patch.masses for pair, patch in self.pairs.items()}
@@ -129,12 +131,12 @@ class ReducedLaw(NamedTuple):
         values = self.of(grid, lines, self.covariance, {}).values
         return self._replace(grid=grid, values=values, pairs=kept).with_pairs(moved)
 
-    def felt(self) -> Floats:
-        """As `lines` takes it."""
-        felt = 1 - np.eye(len(self.grid.axes))
-        if self.doubt:
-            felt *= 1 - self.doubt.shares(self.correlation, self.has_no_grid())
-        return felt
+    def bend_weights(self) -> Floats:
+        """The share of each bend that acts on the rest, (i, l)."""
+        bend_weights = 1 - np.eye(len(self.grid.axes))
+        if self.weakening:
+            bend_weights *= 1 - self.weakening.shares(self.correlation, self.has_no_grid())
+        return bend_weights
 
     def has_no_grid(self) -> np.ndarray:
         """(i, l), and False on the diagonal."""

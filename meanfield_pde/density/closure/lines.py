@@ -20,8 +20,8 @@ The kernels share these arguments:
 
 lines : (i, l, cell)
     P_i for l = i, and else N_l along axis i. They are padded with zeros, as a `Grid`'s tables are.
-felt : (i, l)
-    The share of each bend that acts on the rest: 1, but for `doubt`. It is 0 for l = i.
+bend_weights : (i, l)
+    The share of each bend that acts on the rest: 1, but in the `cruder` closure. It is 0 for l = i.
 table : (k, 1 + 2k)
     The moments, as `atom_moments` lays them out.
 linear : (i, cell)
@@ -104,7 +104,7 @@ def _straighten(lines: Floats, i: int, integrals: Floats, linear: Floats) -> Non
 def tabulate(
     stencils: Floats,
     integrals: Floats,
-    felt: Floats,
+    bend_weights: Floats,
     lines: Floats,
     S: Floats,
     linear: Floats,
@@ -130,14 +130,14 @@ def tabulate(
             for cell in range(size):
                 bent += integrals[i, PHI, cell] * lines[i, j, cell]
             table[j, 1 + i] = (
-                table[j, 0] * own[0, i] + own[1, i] / S[i, i] * S[i, j] + felt[i, j] * bent
+                table[j, 0] * own[0, i] + own[1, i] / S[i, i] * S[i, j] + bend_weights[i, j] * bent
             )
             table[j, 1 + k + i] = table[j, 0] * table[i, 0] + S[i, j]
         table[i, 1 + k + i] = own[2, i]
 
 
 # The rows of what `regress` gives.
-OFFSET, MEAN, SPREAD, DAMPING = range(4)
+OFFSET, MEAN, SPREAD, SHRINKAGE = range(4)
 
 
 @kernel
@@ -152,7 +152,7 @@ def regress(
     S: Floats,
     regressed: Floats,
     vectors: Floats,
-    pressures: Floats,
+    cross_diffusion: Floats,
     S_rate: Floats,
 ) -> None:
     """All that has no cells. It fills the last four arguments.
@@ -163,7 +163,7 @@ def regress(
         A with (A β)_i on its diagonal, from which `own_fluxes` gives the flux of L.
     vectors : (4, k)
         The b that goes with it, m, √S_ii, and c γ.
-    pressures : (i, l)
+    cross_diffusion : (i, l)
         g.
     S_rate : (k, k)
         dS/dt off the diagonal.
@@ -178,15 +178,15 @@ def regress(
             for other in range(k):
                 moved += A[i, other] * S[other, j]
             pull = c[i] * (table[j, 1 + i] - table[j, 0] * phi)
-            regressed[i, j], pressures[i, j] = A[i, j], moved + 2 * D[i, j]
+            regressed[i, j], cross_diffusion[i, j] = A[i, j], moved + 2 * D[i, j]
             S_rate[i, j] = moved + D[i, j] - pull
             if j == i:
-                regressed[i, i], vectors[DAMPING, i] = moved / S[i, i], pull / S[i, i]
+                regressed[i, i], vectors[SHRINKAGE, i] = moved / S[i, i], pull / S[i, i]
         vectors[MEAN, i], vectors[SPREAD, i] = table[i, 0], np.sqrt(S[i, i])
         vectors[OFFSET, i] = b[i] + (A[i, i] - regressed[i, i]) * table[i, 0]
-        own = pressures[i, i] / S[i, i]
+        own = cross_diffusion[i, i] / S[i, i]
         for j in range(k):
-            pressures[i, j] -= own * S[i, j]
+            cross_diffusion[i, j] -= own * S[i, j]
     for i in range(k):
         for j in range(i + 1):
             S_rate[i, j] = S_rate[j, i] = (S_rate[i, j] + S_rate[j, i]) * (j != i)
@@ -213,13 +213,13 @@ def line_rates(
     A: Floats,
     c: Floats,
     vectors: Floats,
-    pressures: Floats,
+    cross_diffusion: Floats,
     own: Floats,
     shape: Integers,
     geometry: Floats,
     stencils: Floats,
     integrals: Floats,
-    felt: Floats,
+    bend_weights: Floats,
     evolves: np.ndarray,
     lines: Floats,
     S: Floats,
@@ -230,7 +230,7 @@ def line_rates(
 
     Parameters
     ----------
-    vectors, pressures
+    vectors, cross_diffusion
         From `regress`.
     own : (i, WIDTH, face)
         From `own_fluxes`.
@@ -246,7 +246,7 @@ def line_rates(
         for cell in range(size):
             padded[cell + REACH] = 0.0
         for j in range(k):
-            factor = felt[i, j] * A[i, j]
+            factor = bend_weights[i, j] * A[i, j]
             for cell in range(n):
                 padded[cell + REACH] += factor * lines[i, j, cell]
         apply_stencil(stencils[i, VALUE], padded, of_bends)
@@ -261,13 +261,13 @@ def line_rates(
                 padded[cell + REACH] = lines[i, j, cell]
             apply_stencil(stencil, padded, flux)
             beta, is_marginal = S[i, j] / S[i, i], j == i
-            by_P, by_pull = pressures[i, j], beta * c[i] * (not is_marginal)
+            by_P, by_pull = cross_diffusion[i, j], beta * c[i] * (not is_marginal)
             for face in range(n + 1):
                 flux[face] += by_P * of_P[face] + is_marginal * of_bends[face]
             for cell in range(n):
                 out[i, j, cell] = flux[cell] - flux[cell + 1] + by_pull * pull[cell]
             for other in range(0 if is_marginal else k):
-                factor = A[j, other] - beta * A[i, other] - (other == j) * vectors[DAMPING, j]
+                factor = A[j, other] - beta * A[i, other] - (other == j) * vectors[SHRINKAGE, j]
                 factor *= other != i
                 for cell in range(n):
                     out[i, j, cell] += factor * lines[i, other, cell]

@@ -16,15 +16,15 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.copula import Copulas
-from meanfield_pde.density.closure.doubt import MARGIN_WITHOUT_GRIDS, Doubt
+from meanfield_pde.density.closure.cruder import MARGIN_WITHOUT_GRIDS, Weakening
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
-from meanfield_pde.density.closure.selection import OF_A_PAIR, Costs, chosen_pairs
+from meanfield_pde.density.closure.selection import OF_A_PAIR, Costs, pairs_with_grids
 from meanfield_pde.density.closure.start import ReducedStart
 from meanfield_pde.density.closure.stepper import ClosureStepper
 from meanfield_pde.density.grid.binned_start import start_marginals
 from meanfield_pde.density.grid.grading import Grading
-from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over
+from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over, resumed
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Axis, around
 from meanfield_pde.density.grid.start import blur_left, blur_lengths, initial_coefficients
@@ -94,13 +94,8 @@ class ClosureMethod:
         return self._as_closed(state)
 
     def resume(self, state: ClosureState, same_resolution: bool) -> ClosureState:
-        # New grids cost accuracy, and a long chain of short runs would pay that at every link.
-        if same_resolution and (kept := state.under(self.equation)):
-            return self._as_closed(kept)
-        for _ in range(2):  # R is that of this equation's φ only once the grids are
-            coefficients = self.equation.coefficients(state.time, state.moments)
-            state = self._follow(state, coefficients, self._blur, afresh=True)
-        return self._as_closed(state)
+        regrid = partial(self._follow, finest=self._blur, afresh=True)
+        return self._as_closed(resumed(state, self.equation, same_resolution, regrid))
 
     def adapt(self, state: ClosureState, coefficients: Coefficients) -> ClosureState:
         finest = blur_left(self._blur, self.equation, coefficients, state)
@@ -153,8 +148,8 @@ class ClosureMethod:
 
     def _as_closed(self, state: ClosureState) -> ClosureState:
         closure, is_rough = self._closure, self.equation.initial.shape != "gaussian"
-        doubt = Doubt(closure.margin, is_rough) if closure.is_crude else None
-        laws = [law._replace(doubt=doubt) for law in state.patches]
+        weakening = Weakening(closure.margin, is_rough) if closure.is_crude else None
+        laws = [law._replace(weakening=weakening) for law in state.patches]
         return GridState.of(state.time, laws, self.equation)
 
     def _select(
@@ -169,7 +164,7 @@ class ClosureMethod:
         if np.isinf(self._allowance) and not any(law.pairs for law in state.patches):
             return state
         given = self.equation, state, coefficients, self._importance, self._allowance
-        chosen = chosen_pairs(*given, for_their_laws=self._closure.pair_edges is not None)
+        chosen = pairs_with_grids(*given, for_their_laws=self._closure.pair_edges is not None)
         laws, cells = list(state.patches), state.cells
         for atom, (law, pairs) in enumerate(zip(state.patches, chosen, strict=True)):
             kept = {} if anew else {pair: law.pairs[pair] for pair in law.pairs if pair in pairs}

@@ -36,7 +36,7 @@ _WIDEST = 3.0  # a conditional spread, against its root mean square
 # The rows of a pair's `profiles` (side, 5, cell). The law given a cell is taken to be GIVEN times
 # its row of masses plus REST times the other marginal: with little mass, independence takes over.
 _MARGINAL, _GIVEN, _REST, _MEAN, _CENTRE = range(5)
-PROFILES = 5
+PROFILE_ROWS = 5
 
 
 @kernel
@@ -104,7 +104,7 @@ def pair_coefficients(
     D: Floats,
     c: Floats,
     table: Floats,
-    felt: Floats,
+    bend_weights: Floats,
     lines: Floats,
     S: Floats,
     spreads: Floats,
@@ -148,7 +148,7 @@ def pair_coefficients(
                 ) * per_determinant
                 out[r, 1 - side] += coupling * slope
                 out[2, r] += coupling * (table[other, 0] / 2 - slope * table[partner, 0])
-                bent = coupling * felt[own, other]
+                bent = coupling * bend_weights[own, other]
                 tilted = 0.0 if other in pair else coupling * slope * interaction
                 for cell in range(means.shape[2]):
                     means[r, side, cell] += bent * lines[own, other, cell]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.doubt import doubtful_share
+from meanfield_pde.density.closure.cruder import uncertain_share
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.grid.stencils import PHI
@@ -53,7 +53,9 @@ class Costs:
         sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws]) / self._spread.mT
         R = [np.einsum("ilc,ic->li", law.padded_lines, law.grid.integrals[:, PHI]) for law in laws]
         in_R = abs(equation.observed(state.time, state.moments._replace(R=np.array(R))).R)
-        costs = (sizes * (self._coupling / 2 + _OWN_LAW) + in_R) * doubtful_share(self._correlation)
+        costs = (sizes * (self._coupling / 2 + _OWN_LAW) + in_R) * uncertain_share(
+            self._correlation
+        )
         costs += self.of_tails()
         return np.asarray((costs + costs.mT) * self._others)
 
@@ -68,7 +70,7 @@ def _least(costs: Floats, allowance: float) -> Floats:
     return np.asarray(np.where(ranked.cumsum(axis=0) > allowance, ranked, allowance).min(axis=0))
 
 
-def chosen_pairs(
+def pairs_with_grids(
     equation: Equation,
     state: GridState[ReducedLaw],
     coefficients: Coefficients,

@@ -7,6 +7,8 @@ The unknowns are the masses of the cells, and each changes by the flux F through
 moves the cells as the density moves.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
@@ -57,14 +59,11 @@ class JointMethod:
         return first_state(self._grading, coefficients, self._blur)
 
     def resume(self, state: GridState[Patch], same_resolution: bool) -> GridState[Patch]:
-        # New grids cost accuracy, and a long chain of short runs would pay that at every link.
-        if same_resolution and (kept := state.under(self.equation)):
-            return kept
-        for _ in range(2):  # R is that of this equation's φ only once the grids are
-            coefficients = self.equation.coefficients(state.time, state.moments)
+        def regrid(state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
             map_ = map_over(state, self._team)
-            state = self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
-        return state
+            return self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
+
+        return resumed(state, self.equation, same_resolution, regrid)
 
     def adapt(self, state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
         finest = blur_left(self._blur, self.equation, coefficients, state)
@@ -107,6 +106,21 @@ class JointMethod:
 
     def review(self) -> float:
         return 0.0
+
+
+def resumed(
+    state: GridState[Law],
+    equation: Equation,
+    same_resolution: bool,
+    regrid: Callable[[GridState[Law], Coefficients], GridState[Law]],
+) -> GridState[Law]:
+    """A state of an earlier run, on grids that suit this equation."""
+    # New grids cost accuracy, and a long chain of short runs would pay that at every link.
+    if same_resolution and (kept := state.under(equation)):
+        return kept
+    for _ in range(2):  # R is that of this equation's φ only once the grids are
+        state = regrid(state, equation.coefficients(state.time, state.moments))
+    return state
 
 
 def map_over(state: GridState[Law], team: Team) -> Map:

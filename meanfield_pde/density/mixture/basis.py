@@ -14,8 +14,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 
-DEPTH = 11
-END = 2**DEPTH  # places are the whole numbers between −END and END
+_DEPTH = 11
+END = 2**_DEPTH  # places are the whole numbers between −END and END
 FIRST = END // 2  # the place of level 1
 
 Node = tuple[tuple[int, int], ...]  # (axis, place) for each axis on which it is not 0
@@ -30,14 +30,14 @@ def stride(place: int) -> int:
 
 
 def level(place: int) -> int:
-    return DEPTH + 1 - stride(place).bit_length()
+    return _DEPTH + 1 - stride(place).bit_length()
 
 
 def basis(nodes: Sequence[Node], points: Floats) -> Floats:
     """(point, node), for `points` (point, axis) in the units of `POSITIONS`."""
     pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
     depths = np.zeros(points.shape[1], np.int64)
-    np.maximum.at(depths, pairs[:, 0], DEPTH - np.log2(pairs[:, 1] & -pairs[:, 1]).astype(int))
+    np.maximum.at(depths, pairs[:, 0], _DEPTH - np.log2(pairs[:, 1] & -pairs[:, 1]).astype(int))
     ends = np.cumsum([len(node) for node in nodes], dtype=np.int64)
     return _products(np.array(points, float, order="C"), POSITIONS, depths, pairs, ends)
 

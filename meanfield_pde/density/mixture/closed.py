@@ -20,7 +20,7 @@ from meanfield_pde.density.grid.stencils import X_SQUARED, X
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Interpolant
-from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
+from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
 
 _MOST_HELD = 2e7  # numbers that a run keeps, so as to mix its pairs only if they are wanted
 
@@ -50,7 +50,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         self,
         state: NodeState[ReducedLaw],
         interpolant: Interpolant,
-        new: Sequence[tuple[Points, Cells]],
+        new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[ReducedLaw]:
         """They have the marginals and the correlations, and grow their own bends."""
         nodes, k, laws = state.nodes, len(self._no_cusps), []

@@ -13,7 +13,7 @@ from meanfield_pde.density.grid.spacing import GROWTH, ONE_SIDED
 from meanfield_pde.density.grid.state import AtomLaw
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.nodes import Nodes
-from meanfield_pde.density.mixture.quantiles import Scores, add_joints, add_marginals
+from meanfield_pde.density.mixture.quantiles import NormalScores, add_joints, add_marginals
 from meanfield_pde.density.mixture.straightening import Cusp, straightened
 
 _CELL = 1.2  # in units of the narrowest law's width, at resolution 1
@@ -40,8 +40,8 @@ class Interpolant:
         """Any `cusps` (axis) give the same law in the limit, and the true ones do so soonest."""
         self._nodes, self._patches, self._resolution = nodes, patches, resolution
         tail = max(3e-3 * resolution**-6, 1e-9)
-        self._scores = Scores(min(14 * resolution**2, 1000), tail)
-        self.copula_scores = Scores(min(7 * resolution, 41), max(tail, 1e-5))
+        self._scores = NormalScores(min(14 * resolution**2, 1000), tail)
+        self.copula_scores = NormalScores(min(7 * resolution, 41), max(tail, 1e-5))
         self._heavy = abs(nodes.weights[nodes.atom]) > min(_HEAVY, 0.5 / len(nodes.weights))
         self._x = x = self._at_nodes(self._scores)  # (node, axis, score)
         # Where ringing makes quantiles meet, their density would be far above any on the grid.
@@ -57,7 +57,7 @@ class Interpolant:
     def _straight(self, quantiles: Floats) -> Floats:
         return np.stack([y(quantiles[:, i]) for i, y in enumerate(self._straighten)], axis=1)
 
-    def _at_nodes(self, scores: Scores) -> Floats:
+    def _at_nodes(self, scores: NormalScores) -> Floats:
         tables = np.array([scores.quantiles(patch) for patch in self._patches])[self._nodes.atom]
         tables[self._nodes.mirrored] = -tables[self._nodes.mirrored, :, ::-1]
         return tables

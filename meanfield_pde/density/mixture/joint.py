@@ -15,7 +15,7 @@ from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Copula, Interpolant
-from meanfield_pde.density.mixture.method import Cells, MixtureMethod, NodeState
+from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
 
 
 class JointMixture(MixtureMethod[Patch]):
@@ -25,7 +25,10 @@ class JointMixture(MixtureMethod[Patch]):
         return JointMethod(self.equation, self._budget, self._team, self.resolution, importance)
 
     def _new_laws(
-        self, state: NodeState[Patch], interpolant: Interpolant, new: Sequence[tuple[Points, Cells]]
+        self,
+        state: NodeState[Patch],
+        interpolant: Interpolant,
+        new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[Patch]:
         copula = _copula(state.grids.patches, interpolant)
         return [
@@ -54,7 +57,9 @@ class JointMixture(MixtureMethod[Patch]):
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
         joint, (k, classes, _), error = margins[0], margins.shape, 0.0
         if k > 1:
-            self._pay_for(points := self._joint_points(self._mixed, self._lengths(interpolant)))
+            self._charge_budget(
+                points := self._joint_points(self._mixed, self._lengths(interpolant))
+            )
             copula = _copula(laws, interpolant)
             joint = interpolant.joints(copula, points, [edges] * k, classes, rough=True)
             if len(self._at_origin):

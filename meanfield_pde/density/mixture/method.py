@@ -35,7 +35,7 @@ from meanfield_pde.equations.protocol import Coefficients, Equation, InitialLaw,
 from meanfield_pde.model.priors import Prior
 
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
-Cells = list[tuple[Floats, Integers]]  # the faces and the breaks of each axis
+CellsByAxis = list[tuple[Floats, Integers]]  # the faces and the breaks of each axis
 
 # At resolution 1, for a marginal and for the joint law: the fine rule's panels in units of the
 # law's own length, and the most Sobol points.
@@ -45,7 +45,7 @@ _JOINT_TAIL = 0.1
 # The weights of a node's part in Q or R, and of a correction that waves along several axes. Under a
 # smooth law both mostly cancel, but not over the rows of a matrix.
 _SMOOTH_WEIGHTS, _MATRIX_WEIGHTS = (0.6, 0.6), (3.0, 2.5)
-_STEPS_A_LOOK = 8
+_STEPS_A_CHECK = 8
 _START_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
 
 
@@ -116,7 +116,10 @@ class MixtureMethod(ABC, Generic[Law]):
 
     @abstractmethod
     def _new_laws(
-        self, state: NodeState[Law], interpolant: Interpolant, new: Sequence[tuple[Points, Cells]]
+        self,
+        state: NodeState[Law],
+        interpolant: Interpolant,
+        new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[Law]:
         """Those at some points between the nodes of `state`, on the given cells."""
 
@@ -156,7 +159,7 @@ class MixtureMethod(ABC, Generic[Law]):
         return self._new_laws(state, interpolant, new)
 
     def adapt(self, state: NodeState[Law], coefficients: Coefficients) -> NodeState[Law]:
-        if not self._steps % _STEPS_A_LOOK:
+        if not self._steps % _STEPS_A_CHECK:
             self._weigh_moments(state)
         self._steps += 1
         grids = self._grids.adapt(state.grids, coefficients)
@@ -240,7 +243,7 @@ class MixtureMethod(ABC, Generic[Law]):
         marginals = []
         for axis, own in enumerate(self._lengths(interpolant)):
             points = class_points(self._law, self._mixed, own, _PANEL / r, _MOST_POINTS * r**4)
-            self._pay_for(points)
+            self._charge_budget(points)
             faces, breaks = interpolant.cells(axis, points.u, phi.kinks if phi else ())
             masses = interpolant.marginals(axis, points, faces, len(weights))[self._mixed]
             mixed = Marginal(self._mixed, faces, breaks, masses)
@@ -259,6 +262,6 @@ class MixtureMethod(ABC, Generic[Law]):
         most, tail = _MOST_JOINT_POINTS * r**4, _JOINT_TAIL * r**-6
         return class_points(self._law, classes, lengths.min(axis=0), _JOINT_PANEL / r, most, tail)
 
-    def _pay_for(self, points: Points) -> None:
+    def _charge_budget(self, points: Points) -> None:
         poll()
         self._budget.charge(len(points.u) * 100)

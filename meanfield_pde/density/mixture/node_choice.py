@@ -89,12 +89,12 @@ class NodeChoice:
         if self._linear:
             return 0.0
         sizes = np.maximum(sizes - _NOISE * resolution**-6, sizes / 8).clip(max=_LARGEST_SIZE)
-        is_news = not self._sizes.keys() >= {*grid.orbits}
+        has_new_orbits = not self._sizes.keys() >= {*grid.orbits}
         self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
         self._fall = _FALL
         error = sum(cost for _, cost in self._candidates(self._sizes_of(grid.orbits)).values())
         is_short = error > max(_TOLERATED * self._target(resolution), self._tol)
-        if is_short and is_news and not self._is_capped:
+        if is_short and has_new_orbits and not self._is_capped:
             return np.inf
         self._resolutions.add(resolution)
         self._base, self._error = set(grid.orbits), error

@@ -20,7 +20,7 @@ _NO_MASS = 6.5  # a normal score beyond which none is placed
 _NO_JOINT_MASS = 4.8
 
 
-class Scores:
+class NormalScores:
     """An odd number of them, from −z to z, which leaves out `tail` at each end."""
 
     def __init__(self, count: float, tail: float) -> None:

@@ -23,10 +23,10 @@ from meanfield_pde.finite_n.long_steps.kernels.samples import (
     fill_gaussians,
     fill_uniforms,
     part_sums,
-    project,
+    score_arguments,
 )
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.generator import Keys, subkeys
+from meanfield_pde.sgd.generator import RandomKeys, subkeys
 from meanfield_pde.sgd.tiles import aligned_zeros
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
@@ -51,7 +51,7 @@ class Sampler:
             for source in problem.sources
         ]
 
-    def draw(self, field: Field, samples: Integers, keys: Keys) -> Batch:
+    def draw(self, field: Field, samples: Integers, keys: RandomKeys) -> Batch:
         """For steps of so many `samples`, with the overlaps of `field`."""
         k, p, drawn = self._problem.k, self._problem.p, np.minimum(samples, self._size)
         tiles, rows = tiles_for(drawn), self._rows[: len(keys)]
@@ -60,7 +60,7 @@ class Sampler:
             self._draw_source(rows, row, tiles, streams[2 * row], streams[2 * row + 1])
         fill_gaussians(rows, p, p + k, streams[-1], tiles)
         frame = np.concatenate([field.Q, outside_root(field.Q)[0]], axis=2)
-        v = project(rows, frame, tiles)
+        v = score_arguments(rows, frame, tiles)
         f = np.require(self._problem.score(v.ravel()), float, ["C", "W"]).reshape(v.shape)
         bounds = tiles[:, None] * np.arange(_PARTS + 1) // (_PARTS * STRIP) * STRIP
         sums = part_sums(rows, f, drawn, bounds).cumsum(1)
@@ -72,7 +72,7 @@ class Sampler:
         sums *= (np.sqrt(samples / drawn) / self._n)[:, None, None, None]
         return Batch(sums, counts / drawn[:, None], frame)
 
-    def _draw_source(self, rows: Floats, row: int, tiles: Integers, *keys: Keys) -> None:
+    def _draw_source(self, rows: Floats, row: int, tiles: Integers, *keys: RandomKeys) -> None:
         source = self._problem.sources[row]
         used = rows[:, row, : tiles.max()]
         if source.spread and source.shape == "gaussian":

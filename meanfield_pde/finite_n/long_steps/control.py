@@ -10,7 +10,8 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import AccuracyWarning
-from meanfield_pde.finite_n.long_steps.group import Diffusion, Group, Pilots
+from meanfield_pde.finite_n.long_steps.group import Diffusion, Group
+from meanfield_pde.finite_n.long_steps.pilots import Pilots
 from meanfield_pde.finite_n.long_steps.runs import PILOTS, LongRuns
 from meanfield_pde.finite_n.long_steps.step_error import checkpoints, order, step_errors
 from meanfield_pde.sgd.chain import NotFinite

@@ -12,7 +12,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.batch import Batch
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.step import Interval, Stepped
+from meanfield_pde.finite_n.long_steps.step import SampleRange, Stepped
 
 
 class Passed(NamedTuple):
@@ -23,7 +23,7 @@ class Passed(NamedTuple):
     share: Floats  # (entry, 1, 1)
 
     @classmethod
-    def of(cls, logged_steps: Integers, interval: Interval) -> "Passed":
+    def of(cls, logged_steps: Integers, interval: SampleRange) -> "Passed":
         first, samples, _ = interval
         low, high = logged_steps.searchsorted((first, first + samples), "right")
         run = np.arange(len(first)).repeat(high - low)

@@ -10,8 +10,9 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.equations.general_scores import GeneralScore
+from meanfield_pde.equations.online_ica import symmetric_parts
 from meanfield_pde.equations.score_moments import cumulants
-from meanfield_pde.finite_n.long_steps.kernels.matrices import assembled, closed_forms
+from meanfield_pde.finite_n.long_steps.kernels.matrices import closed_forms, stacked_coefficients
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.stepwise import Stepwise
@@ -43,16 +44,17 @@ class Dynamics:
         self._power, self._sign = _POWERS.get(problem.score.name, 0), float(problem.score.sign)
         self._kappa = cumulants(problem.sources)
         self.general = None if self._power else GeneralScore(problem.score, problem.sources, False)
-        is_lowdin = problem.orthogonalization == "lowdin"
         self._is_tangent = problem.gradient == "tangent"
-        self._symmetric = is_lowdin, is_lowdin or self._is_tangent
+        self._symmetric = symmetric_parts(problem)
 
     def field(self, Q: Floats, R: Floats, steps: Integers) -> Field:
         psi, C, slope = self._score_moments(Q)
         tau = self.tau.at(steps)
         if not self._is_tangent:  # the floor is met only far below the least n
             tau = tau / np.maximum(1 + tau * slope / self.n, 0.5)
-        coefficients = assembled(Q, R, psi, C, tau, self.strength.at(steps), *self._symmetric)
+        coefficients = stacked_coefficients(
+            Q, R, psi, C, tau, self.strength.at(steps), *self._symmetric
+        )
         return Field(Q, R, tau, psi, C, slope, *coefficients)
 
     def _score_moments(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
@@ -71,5 +73,5 @@ class Dynamics:
         """
         k, size = frame.shape[1:]
         psi, C = sums[..., :size].copy(), sums[..., size:].copy()
-        A, B, _, _ = assembled(frame, 0 * C, psi, C, tau, 0 * tau, *self._symmetric)
+        A, B, _, _ = stacked_coefficients(frame, 0 * C, psi, C, tau, 0 * tau, *self._symmetric)
         return np.asarray(A @ frame[..., :-k] + B[..., :-k])

@@ -1,4 +1,4 @@
-"""A group of runs that step together, and the pilots that measure their steps' error."""
+"""A group of runs that step together."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,16 +8,15 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.batch import Sampler
 from meanfield_pde.finite_n.long_steps.dense_output import Passed, overlaps_within
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
-from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
-from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise, given_noise
+from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise
 from meanfield_pde.finite_n.long_steps.pace import Pacer
 from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
-from meanfield_pde.finite_n.long_steps.step import Interval, drifted, long_step
+from meanfield_pde.finite_n.long_steps.step import SampleRange, drifted, long_step
 from meanfield_pde.finite_n.long_steps.tails import batch_size
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import NotFinite
-from meanfield_pde.sgd.generator import Keys, subkeys
+from meanfield_pde.sgd.generator import RandomKeys, subkeys
 from meanfield_pde.sgd.nonlinearities import GIVEN
 from meanfield_pde.sgd.rule import Log
 
@@ -52,7 +51,7 @@ class Group:
         diffusion: Diffusion,
         pace: float,
         runs: Integers,
-        keys: Keys,
+        keys: RandomKeys,
         step: int,
         start: Callable[[int], Floats],
         keep: bool,
@@ -86,7 +85,7 @@ class Group:
             samples = self._pacer.samples(self._active, first, last, *fields)
             samples = np.maximum(samples, self._STEPS_AT_ONCE)
             with np.errstate(all="ignore"):
-                fields = self._step(sampler, fields, Interval.of(first, samples, self.n))
+                fields = self._step(sampler, fields, SampleRange.of(first, samples, self.n))
             steps[self._active] = np.minimum(first + samples, last)
             self._require_finite(fields, steps)
             if len(going := np.flatnonzero(first + samples < last)) < len(first):
@@ -107,12 +106,12 @@ class Group:
             self._spans = [Span(self._diffusion.space, X) for _ in range(self._STEPS_AT_ONCE)]
         return [self._dynamics.field(*span.moments(), steps) for span in self._spans]
 
-    def _step(self, sampler: Sampler, fields: list[Field], interval: Interval) -> list[Field]:
+    def _step(self, sampler: Sampler, fields: list[Field], interval: SampleRange) -> list[Field]:
         self._spans[0].turn()
         return [self._move(sampler, fields[0], interval, 0)]
 
     def _move(
-        self, sampler: Sampler, here: Field, interval: Interval, steps_since_turn: int
+        self, sampler: Sampler, here: Field, interval: SampleRange, steps_since_turn: int
     ) -> Field:
         """Step and log the runs, and return their new field."""
         dynamics, span, active = self._dynamics, self._spans[0], self._active
@@ -139,41 +138,3 @@ class Group:
             if not np.isfinite(field.A).all():
                 run = self._active[np.isfinite(field.A).all((1, 2)).argmin()]
                 raise NotFinite.of(self.runs[run], steps[run] / self.n)
-
-
-class Pilots(Group):
-    """Each has a shadow, which takes one step for two of its own, with the sum of their noises.
-
-    So the two differ by the steps' error, and hardly by chance. `gaps` (step, run, k, p + k) has
-    the shadow's [Q, R] less the run's, at the steps of the log.
-    """
-
-    _STEPS_AT_ONCE = 2
-
-    def advance(self, last: int, log: Log) -> Iterator[int]:
-        self.gaps = np.concatenate([log.Q, log.R], axis=-1) * 0
-        return super().advance(last, log)
-
-    def _step(self, sampler: Sampler, fields: list[Field], interval: Interval) -> list[Field]:
-        (fine, coarse), shadow = fields, self._spans[1]
-        for span in self._spans:
-            span.turn()
-        first, samples, _ = interval
-        halves = (first, samples // 2), (first + samples // 2, samples - samples // 2)
-        for count, half in enumerate(halves):
-            fine = self._move(sampler, fine, Interval.of(*half, self.n), count)
-
-        halfway = drifted(self._dynamics, shadow, coarse, interval)
-        noise = given_noise(shadow, halfway, interval.dt)
-        after = [fine, long_step(self._dynamics, shadow, coarse, halfway, noise, interval).after]
-        passed = Passed.of(self._log.steps, interval)
-        self.gaps[passed.entry, self._active[passed.run]] = passed.line(_gap(*fields), _gap(*after))
-        return after
-
-    def _share(self, noise: Noise, field: Field, steps_since_turn: int) -> None:
-        white = cholesky(2 * field.D, 0.0)[1] @ noise.weights()
-        self._spans[1].take_noise(white, self._spans[0], is_added=steps_since_turn > 0)
-
-
-def _gap(fine: Field, coarse: Field) -> Floats:
-    return np.concatenate([coarse.Q - fine.Q, coarse.R - fine.R], axis=2)

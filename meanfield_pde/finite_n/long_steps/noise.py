@@ -23,7 +23,7 @@ from meanfield_pde.finite_n.long_steps.batch import Batch
 from meanfield_pde.finite_n.long_steps.factors import orthogonalizer
 from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
-from meanfield_pde.finite_n.long_steps.span import NOISE, Span
+from meanfield_pde.finite_n.long_steps.span import WHITE_NOISE, Span
 
 
 class Halfway(NamedTuple):
@@ -69,7 +69,7 @@ def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise
 
 def given_noise(span: Span, halfway: Halfway, dt: Floats) -> Noise:
     """In a span whose G sums the ξ of shorter steps, each over the root of its 2D."""
-    G, outside = span.space.weights[NOISE], _outside(span, halfway)[2]
+    G, outside = span.space.weights[WHITE_NOISE], _outside(span, halfway)[2]
     shared = cholesky(2 * halfway.field.D, 0.0)[0] @ (G - outside)
     return Noise(shared, outside / np.sqrt(dt), 2 * dt * halfway.field.D)
 
@@ -79,7 +79,7 @@ def _outside(span: Span, halfway: Halfway) -> tuple[Floats, Floats, Floats]:
     space, rest = span.space, halfway.X.copy()
     rest[..., : space.p] -= halfway.field.Q
     rest_gram = rest @ span.gram @ rest.mT
-    Z, with_G = cholesky(rest_gram, 1.0)[1] @ rest, span.gram[:, space.columns(NOISE)]
-    G = space.weights[NOISE] - with_G @ Z.mT @ Z
+    Z, with_G = cholesky(rest_gram, 1.0)[1] @ rest, span.gram[:, space.columns(WHITE_NOISE)]
+    G = space.weights[WHITE_NOISE] - with_G @ Z.mT @ Z
     G[..., : space.p] -= with_G[..., : space.p]
     return rest, rest_gram, G

@@ -10,7 +10,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.finite_n.long_steps.factors import outside_root
-from meanfield_pde.finite_n.long_steps.group import Diffusion, Group, Pilots
+from meanfield_pde.finite_n.long_steps.group import Diffusion, Group
+from meanfield_pde.finite_n.long_steps.pilots import Pilots
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.driver import reporter
 from meanfield_pde.sgd.experiment import Experiment

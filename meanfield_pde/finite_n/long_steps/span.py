@@ -19,13 +19,13 @@ from meanfield_pde.finite_n.long_steps.kernels.rows import (
     tiles_for,
 )
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.generator import Keys
+from meanfield_pde.sgd.generator import RandomKeys
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form
 from meanfield_pde.sgd.tiles import aligned_zeros
 
-ESTIMATES, PENALTY, NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
+ESTIMATES, PENALTY, WHITE_NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
 
-Moments = tuple[Floats, Floats]  # Q, and R with φ at unit strength
+QAndR = tuple[Floats, Floats]  # Q, and R with φ at unit strength
 
 _NOWHERE = -1
 
@@ -69,7 +69,7 @@ class Span:
         space, self._slots = self.space, np.arange(len(self._rows))
         size = space.p + self._rows.shape[1]
         self.gram = np.tile(np.eye(size), (len(self._slots), 1, 1))
-        self.settle(self.gram[:, space.columns(ESTIMATES)].copy())
+        self.move_to(self.gram[:, space.columns(ESTIMATES)].copy())
 
     def choose(self, among_chosen: Integers) -> None:
         self._slots, self.gram = self._slots[among_chosen], self.gram[among_chosen]
@@ -82,18 +82,18 @@ class Span:
         lowdin = self.space.problem.orthogonalization == "lowdin"
         return orthogonalizer(weights @ self.gram @ weights.mT, lowdin) @ weights
 
-    def predict(self, weights: Floats) -> Moments:
+    def predict(self, weights: Floats) -> QAndR:
         """Take X* = weights · V, of which only φ(X*) is stored."""
         if self.space.problem.regularizer:
             last = range(PREDICTED_PENALTY, len(BLOCKS))
             self._store(weights[..., : -self.space.k], _NOWHERE, PREDICTED_PENALTY, last)
         return self._moments(weights @ self.gram, PREDICTED_PENALTY)
 
-    def settle(self, weights: Floats) -> None:
+    def move_to(self, weights: Floats) -> None:
         """Take X = weights · V."""
-        self._store(weights, ESTIMATES, PENALTY, range(ESTIMATES, NOISE))
+        self._store(weights, ESTIMATES, PENALTY, range(ESTIMATES, WHITE_NOISE))
 
-    def moments(self) -> Moments:
+    def moments(self) -> QAndR:
         return self._moments(self.gram[:, self.space.columns(ESTIMATES)], PENALTY)
 
     def turn(self) -> None:
@@ -104,24 +104,24 @@ class Span:
             self._flat[:, ESTIMATES][self._slots] = 0
             self._flat[:, ESTIMATES][self._slots, :, : frame.shape[2]] = self.space.n**0.5 * frame
 
-    def draw_white(self, keys: Keys, steps_since_turn: int) -> None:
+    def draw_white(self, keys: RandomKeys, steps_since_turn: int) -> None:
         """Draw G. Among coordinates that are not kept, any new directions will do."""
-        space, k, G = self.space, self.space.k, self._flat[:, NOISE]
+        space, k, G = self.space, self.space.k, self._flat[:, WHITE_NOISE]
         if space.kept < space.n:
             used = space.p + k + steps_since_turn * k
             G[..., : space.kept] = math.sqrt(space.n) * np.eye(k, space.kept, used)
         else:
-            fill_white(self._rows, self._slots, keys, NOISE * k, (NOISE + 1) * k)
+            fill_white(self._rows, self._slots, keys, WHITE_NOISE * k, (WHITE_NOISE + 1) * k)
             G[..., space.kept :] = 0
-        self._measure(range(NOISE, NOISE + 1))
+        self._measure(range(WHITE_NOISE, WHITE_NOISE + 1))
 
     def take_noise(self, weights: Floats, other: "Span", is_added: bool) -> None:
         """Make G the sum that `weights` give in the `other` span, or add that to it."""
-        block = PREDICTED_PENALTY if is_added else NOISE  # which is free until the step
+        block = PREDICTED_PENALTY if is_added else WHITE_NOISE  # which is free until the step
         self._pass(weights[..., : -self.space.k], (block, _NOWHERE), range(0), other)
         if is_added:
-            self._flat[:, NOISE] += self._flat[:, block]
-            self._measure(range(NOISE, NOISE + 1))
+            self._flat[:, WHITE_NOISE] += self._flat[:, block]
+            self._measure(range(WHITE_NOISE, WHITE_NOISE + 1))
 
     def _store(self, weights: Floats, x_block: int, phi_block: int, measured: range) -> None:
         space, phi = self.space, self.space.problem.regularizer
@@ -155,5 +155,5 @@ class Span:
         rows, columns = slice(space.p + first, space.p + last), slice(space.p + last)
         self.gram[:, rows, columns], self.gram[:, columns, rows] = products, products.mT
 
-    def _moments(self, with_V: Floats, block: int) -> Moments:
+    def _moments(self, with_V: Floats, block: int) -> QAndR:
         return with_V[..., : self.space.p].copy(), with_V[..., self.space.columns(block)].copy()

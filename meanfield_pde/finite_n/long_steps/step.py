@@ -26,7 +26,7 @@ from meanfield_pde.finite_n.long_steps.span import (
 )
 
 
-class Interval(NamedTuple):
+class SampleRange(NamedTuple):
     """Each run's step: its first sample, how many it has, and their time (run, 1, 1)."""
 
     first: Integers
@@ -34,7 +34,7 @@ class Interval(NamedTuple):
     dt: Floats
 
     @classmethod
-    def of(cls, first: Integers, samples: Integers, n: int) -> "Interval":
+    def of(cls, first: Integers, samples: Integers, n: int) -> "SampleRange":
         return cls(first, samples, (samples / n)[:, None, None])
 
     @property
@@ -48,7 +48,7 @@ class Stepped(NamedTuple):
     slopes: Floats  # (run, k): |φ(X*) − φ(X)| / |X* − X|
 
 
-def drifted(dynamics: Dynamics, span: Span, here: Field, interval: Interval) -> Halfway:
+def drifted(dynamics: Dynamics, span: Span, here: Field, interval: SampleRange) -> Halfway:
     X, phi = (span.space.weights[block] for block in (ESTIMATES, PENALTY))
     X = X + interval.dt / 2 * _drift(here, X, phi)
     Q = X @ span.gram[..., : span.space.p]
@@ -56,7 +56,12 @@ def drifted(dynamics: Dynamics, span: Span, here: Field, interval: Interval) -> 
 
 
 def long_step(
-    dynamics: Dynamics, span: Span, here: Field, halfway: Halfway, noise: Noise, interval: Interval
+    dynamics: Dynamics,
+    span: Span,
+    here: Field,
+    halfway: Halfway,
+    noise: Noise,
+    interval: SampleRange,
 ) -> Stepped:
     """Move the span's X, whose field is `here`."""
     space, dt, end = span.space, interval.dt, interval.first + interval.samples
@@ -77,7 +82,7 @@ def long_step(
     moved = X + dt / 6 * (first + 4 * between + last) + xi
 
     slopes = _slopes(span, predicted_phi - phi, predictor - X)
-    span.settle(span.orthogonalized(moved))
+    span.move_to(span.orthogonalized(moved))
     return Stepped(dynamics.field(*span.moments(), end), Q_bend, slopes)
 
 

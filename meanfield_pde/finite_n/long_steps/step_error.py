@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.finite_n.long_steps.group import Pilots
+from meanfield_pde.finite_n.long_steps.pilots import Pilots
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.runs import Runs
 

@@ -76,7 +76,7 @@ class _Path:
 def lyapunov_prediction(
     problem: Problem, times: Floats, n: int, report: Callable[[float], object]
 ) -> Prediction:
-    """`report` hears the share of the time that is done."""
+    """`report` gets the share of the time that is done."""
     asked, nodes, covariances = set(times.tolist()), [], []
     for time, covariance, is_linear in _steps(problem, times, n):
         nodes.append((time, covariance.diagonal().copy(), is_linear))

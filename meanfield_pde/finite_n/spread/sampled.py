@@ -84,7 +84,7 @@ class Sampling:
     def prediction(
         self, limit: xr.Dataset, n: int, report: Callable[[float], object]
     ) -> Prediction:
-        """`limit` is the theory's result, and `report` hears the share of the work that is done."""
+        """`limit` is the theory's result, and `report` gets the share of the work that is done."""
         times = limit["time"].to_numpy()
         nodes = np.union1d(times, _nodes_along(limit["Q_path"]))
         asked = nodes.searchsorted(times)

@@ -22,8 +22,10 @@ from scipy.stats import qmc
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.quadrature import gauss_rules
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.equations.online_ica import symmetric_parts
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
+from meanfield_pde.model.start import Start
 
 _POINTS = 4096  # of the plain law, and about as many for all the tilts together
 _FEWEST_POINTS = 256  # of one tilt
@@ -45,8 +47,7 @@ class StepCovariance:
 
     def __init__(self, problem: Problem) -> None:
         self._score, k = problem.score, problem.k
-        is_lowdin = problem.orthogonalization == "lowdin"
-        self._T = _shares(k, is_lowdin), _shares(k, is_lowdin or problem.gradient == "tangent")
+        self._T = [_shares(k, symmetric) for symmetric in symmetric_parts(problem)]
         self._terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
         each = max(_POINTS >> (2 * k - 1).bit_length(), _FEWEST_POINTS)
         self._counts = np.array([_POINTS, *[each] * (2 * k)])
@@ -73,8 +74,7 @@ class StepCovariance:
 
     def _sample(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         """c (point, p), v (point, k), and weights with sum 1."""
-        variances, directions = np.linalg.eigh(np.eye(len(Q)) - Q @ Q.T)
-        S = (directions * np.sqrt(variances.clip(0))) @ directions.T
+        S = Start(Q.copy()).spread
         rays = np.vstack([np.eye(len(Q)), -np.eye(len(Q))])
         _, divergence = self._generating(_TILTS[:, None, None] * rays, Q, S)
         lengths = [np.interp(_DIVERGENCE, along, _TILTS) for along in divergence.T]

@@ -6,7 +6,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.equations.online_ica import assemble
+from meanfield_pde.equations.online_ica import assemble_coefficients
 from meanfield_pde.equations.polynomial_scores import cube_moments, linear_moments, square_moments
 
 _ROUNDING = 1e-12
@@ -58,7 +58,7 @@ def closed_forms(
 
 
 @kernel
-def assembled(
+def stacked_coefficients(
     Q: Floats,
     R: Floats,
     psi: Floats,
@@ -68,10 +68,10 @@ def assembled(
     symmetric_noise: bool,
     symmetric_drift: bool,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """`assemble` for each run."""
+    """`assemble_coefficients` for each run."""
     out = np.empty(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
     for r in range(len(Q)):
-        A, B, D, c = assemble(
+        A, B, D, c = assemble_coefficients(
             Q[r], R[r], psi[r], C[r], tau[r], strength[r], symmetric_noise, symmetric_drift
         )
         for i in range(len(A)):

@@ -11,7 +11,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde._support.tiles import TILE, load, store, zero
-from meanfield_pde.sgd.generator import Keys, Singles, Word, fill_normal
+from meanfield_pde.sgd.generator import RandomKeys, Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import penalty
 from meanfield_pde.sgd.tiles import LANES, add_dot, take
 
@@ -38,7 +38,7 @@ def add_weighted(sums: Floats, weights: Floats, rows: Floats, tile: int) -> None
 
 
 @inlined
-def add_products(
+def add_inner_products(
     out: Floats, left: Floats, right: Floats, first: int, last: int, lanes: Any
 ) -> None:
     """Add left · rightᵀ over the tiles from `first` to `last`. `lanes` (1, LANES) are zeros.
@@ -71,7 +71,7 @@ def fill_gaussian_rows(key: Word, rows: Floats, singles: Singles) -> None:
 
 
 @kernel
-def fill_white(rows: Floats, slots: Integers, keys: Keys, first: int, last: int) -> None:
+def fill_white(rows: Floats, slots: Integers, keys: RandomKeys, first: int, last: int) -> None:
     """Standard normals in the rows from `first` to `last`, even past the last coordinate."""
     singles = np.empty((rows.shape[2], TILE), np.float32)
     for run in range(len(slots)):
@@ -112,8 +112,8 @@ def combine_and_measure(
         _combine(U, rows[slots[run]], weights[run], own, sums, targets[0], targets[1], phi)
         for begin in range(0, tiles, _TILES_AT_ONCE):
             end = min(begin + _TILES_AT_ONCE, tiles)
-            add_products(products[run, :, :p], own[first:last], U, begin, end, lanes)
-            add_products(products[run, :, p:], own[first:last], own[:last], begin, end, lanes)
+            add_inner_products(products[run, :, :p], own[first:last], U, begin, end, lanes)
+            add_inner_products(products[run, :, p:], own[first:last], own[:last], begin, end, lanes)
     return products
 
 

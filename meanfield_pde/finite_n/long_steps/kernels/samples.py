@@ -7,25 +7,25 @@ from meanfield_pde._support.jit import kernel
 from meanfield_pde._support.tiles import TILE
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     STRIP,
-    add_products,
+    add_inner_products,
     add_weighted,
     fill_gaussian_rows,
 )
-from meanfield_pde.sgd.generator import Keys, fill_discrete, fill_uniform
+from meanfield_pde.sgd.generator import RandomKeys, fill_discrete, fill_uniform
 from meanfield_pde.sgd.tiles import LANES
 
 _FEW_VALUES = 16
 
 
 @kernel
-def fill_gaussians(rows: Floats, first: int, last: int, keys: Keys, tiles: Integers) -> None:
+def fill_gaussians(rows: Floats, first: int, last: int, keys: RandomKeys, tiles: Integers) -> None:
     singles = np.empty((rows.shape[2], TILE), np.float32)
     for run in range(len(rows)):
         fill_gaussian_rows(keys[run], rows[run, first:last], singles[: tiles[run]])
 
 
 @kernel
-def fill_uniforms(rows: Floats, row: int, keys: Keys, tiles: int) -> None:
+def fill_uniforms(rows: Floats, row: int, keys: RandomKeys, tiles: int) -> None:
     for run in range(len(rows)):
         fill_uniform(keys[run], rows[run, row, :tiles].ravel())
 
@@ -34,7 +34,7 @@ def fill_uniforms(rows: Floats, row: int, keys: Keys, tiles: int) -> None:
 def add_discrete(
     rows: Floats,
     row: int,
-    keys: Keys,
+    keys: RandomKeys,
     tiles: Integers,
     spread: float,
     values: Floats,
@@ -59,7 +59,7 @@ def add_discrete(
 
 
 @kernel
-def project(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
+def score_arguments(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
     """v = [Q, S] [c; z]."""
     v = np.zeros((len(rows), frame.shape[1], tiles.max(), TILE))
     for run in range(len(rows)):
@@ -80,6 +80,6 @@ def part_sums(rows: Floats, f: Floats, drawn: Integers, bounds: Integers) -> Flo
                 f[run, i, spare // TILE, spare % TILE] = 0.0
         for part in range(1, bounds.shape[1]):
             first, last = bounds[run, part - 1], bounds[run, part]
-            add_products(out[run, part, :, :size], f[run], rows[run], first, last, lanes)
-            add_products(out[run, part, :, size:], f[run], f[run], first, last, lanes)
+            add_inner_products(out[run, part, :, :size], f[run], rows[run], first, last, lanes)
+            add_inner_products(out[run, part, :, size:], f[run], f[run], first, last, lanes)
     return out

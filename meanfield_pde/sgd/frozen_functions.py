@@ -1,8 +1,8 @@
 """A Python function with all that it reads, as it is now.
 
-numba freezes globals and closures when it compiles. A snapshot holds their values, so compiled code
-can be kept under it: once one of them changes, the snapshot is another. The copy that is made from
-a snapshot also has its helper functions compiled, and NumPy's functions in their entrywise forms.
+numba fixes globals and closures when it compiles. A frozen function holds their values, so it is a
+key for compiled code: once one of them changes, the key is another. The copy that is made from it
+also has its helper functions compiled, and NumPy's functions in their entrywise forms.
 """
 
 import dis
@@ -52,21 +52,21 @@ class _Function:
     defaults: tuple[Hashable, ...]  # of the last arguments
 
 
-def snapshot(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) -> Hashable:
+def freeze(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) -> Hashable:
     """Of a module it holds only the attributes with these `names`."""
     if depth > _MAX_DEPTH:
         raise NotCompilable
     if _is_data(value):
         return _Data(pickle.dumps(value))
     if isinstance(value, list):
-        return snapshot(tuple(value), names, depth)
+        return freeze(tuple(value), names, depth)
     if isinstance(value, ModuleType):
         found = sorted(names & vars(value).keys())
-        return _Module(tuple((n, snapshot(vars(value)[n], names, depth + 1)) for n in found))
+        return _Module(tuple((n, freeze(vars(value)[n], names, depth + 1)) for n in found))
     if isinstance(value, partial):
         return _of_function(_spelled_out(value), depth)
     if isinstance(value, np.vectorize):
-        return snapshot(value.pyfunc, names, depth + 1)
+        return freeze(value.pyfunc, names, depth + 1)
     if is_jitted(value):
         return _of_function(value.py_func, depth)
     is_numpys = callable(value) and str(getattr(value, "__module__", "")).split(".")[0] == "numpy"
@@ -78,11 +78,11 @@ def snapshot(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) ->
 
 
 def compilable(frozen: Hashable) -> Any:
-    """What the snapshot was taken of, in a form for numba."""
+    """What was frozen, in a form for numba."""
     if isinstance(frozen, _Data):
         return pickle.loads(frozen.pickled)
     if isinstance(frozen, _Module):
-        module = ModuleType("snapshot")
+        module = ModuleType("frozen")
         vars(module).update({name: compilable(value) for name, value in frozen.attributes})
         return module
     if isinstance(frozen, _Function):
@@ -113,7 +113,7 @@ def _of_function(function: FunctionType, depth: int) -> _Function:
             raise NotCompilable
     read = {step.argval for step in instructions if step.opname == "LOAD_GLOBAL"}
     names = frozenset(s.argval for s in instructions if s.opname in ("LOAD_ATTR", "LOAD_METHOD"))
-    taken = partial(snapshot, names=names, depth=depth + 1)
+    taken = partial(freeze, names=names, depth=depth + 1)
     # numba knows no defaults of keyword-only arguments, so those become ordinary ones.
     arguments = code.co_argcount + code.co_kwonlyargcount
     keywords = code.co_varnames[code.co_argcount : arguments]

@@ -18,15 +18,17 @@ CRUDE_INTERACTION = -1.0
 MARGIN_WITHOUT_GRIDS = 2.5
 # A start that is not normal ties three estimates together in ways that the interaction does not
 # know. So the bends on grids are weakened too, by this times the pair's correlation with the rest.
-AFTER_A_ROUGH_START = 0.9
+_AFTER_A_ROUGH_START = 0.9
 
 
-def doubtful_share(correlation: Floats) -> Floats:
+def uncertain_share(correlation: Floats) -> Floats:
     """Of a bend that follows its own equation, which is exact to first order in the correlation."""
     return 0.6 + 6 * correlation**2
 
 
-class Doubt(NamedTuple):
+class Weakening(NamedTuple):
+    """Of the bends, in the cruder closure."""
+
     margin: float
     had_rough_start: bool
 
@@ -34,7 +36,7 @@ class Doubt(NamedTuple):
         """Those that are taken off the bends, (i, l)."""
         squares = correlation**2 - np.eye(len(correlation))
         with_others = np.sqrt(abs(squares.sum(axis=0) + squares.sum(axis=1)[:, None] - 2 * squares))
-        on_grids = self.had_rough_start * AFTER_A_ROUGH_START * with_others
-        return np.where(has_no_grid, doubtful_share(correlation) / self.margin, on_grids).clip(
+        on_grids = self.had_rough_start * _AFTER_A_ROUGH_START * with_others
+        return np.where(has_no_grid, uncertain_share(correlation) / self.margin, on_grids).clip(
             max=1
         )

@@ -1,0 +1,109 @@
+"""`compare`'s verdict in words: what failed, what may explain it, and what could not show."""
+
+import math
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import shown
+from meanfield_pde.storage.record import json_table
+
+_LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
+_LAX_Q_LIMIT = 20.0  # in standard errors, as a few runs give without a predicted spread
+_LAX_Q_GAP = 0.5
+_SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemble"}
+
+
+def verdict(
+    pde: xr.Dataset, sgd: xr.Dataset, result: xr.Dataset, fails: dict[str, np.ndarray], lacking: str
+) -> str:
+    """`fails` (time,) is by what was judged, and `lacking` says why a spread was not predicted."""
+    if result["agrees"].all():
+        remarks = _blind_spots(pde, result) if "distance" in result else []
+    else:
+        remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
+    headline = _headline(_SUBJECTS[sgd.attrs["kind"]], result["time"].to_numpy(), fails)
+    return " ".join([headline, *_blind_spots_in_Q(result, sgd.sizes["run"], lacking), *remarks])
+
+
+def law_name(pde: xr.Dataset, named: np.ndarray) -> str:
+    """What was judged. Of marginals, those of the `named` estimates, unless that is all or none."""
+    if "density" in pde:
+        return "the density"
+    if named.all() or not named.any():
+        return "the marginals"
+    estimates = [str(estimate) for estimate in pde["estimate"].to_numpy()[named]]
+    plural = "s" * (len(estimates) > 1)
+    return f"the marginal{plural} of estimate{plural} {_listed(estimates)}"
+
+
+def _headline(who: str, times: Floats, fails: dict[str, np.ndarray]) -> str:
+    if faults := [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]:
+        return f"{who} disagrees with the theory in {', and in '.join(faults)}."
+    return f"{who} agrees with the theory in {' and '.join(fails)}."
+
+
+def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
+    times, limit = result["time"].to_numpy(), result["Q_limit"].to_numpy()
+    if (at := np.isnan(limit)).any():
+        when = "" if at.all() else f" at t = {shown(times[at])}"
+        return [
+            f"Q is not judged{when}: one run has no spread, and none is predicted, as {lacking}."
+        ]
+    if not result["agrees"].all():
+        return []
+    if (limit > _LAX_Q_LIMIT).any():
+        return [f"With {runs} runs only a gross error in Q would show."]
+    if (at := limit * result["Q_std"].to_numpy().max((1, 2)) > _LAX_Q_GAP * math.sqrt(runs)).any():
+        return [
+            f"At t = {shown(times[at])} runs stray so far that only a gross error in Q would show."
+        ]
+    return []
+
+
+def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
+    """What may explain a disagreement. A function is known by its name alone."""
+    ours, theirs = ({"gradient": "euclidean"} | json_table(r.attrs, "problem") for r in (pde, sgd))
+    keys = (ours.keys() | theirs.keys()) - {"output"}
+    differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
+    return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
+
+
+def _opposite_signs(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
+    """`from_estimates` repairs flipped signs only where the snapshots alone prove them."""
+    along, size = (sgd["Q"] * pde["Q"]).sum("source"), (pde["Q"] ** 2).sum("source")
+    if sgd.attrs["kind"] != "from_estimates" or not ((along < -size / 2) & (size > 0.04)).any():
+        return []
+    return [
+        "Some estimates have the opposite sign to the theory's: see that your QR keeps R's "
+        "diagonal positive, and that U's columns have the signs that the start was made with."
+    ]
+
+
+def _listed(words: list[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
+    """Where the densities would agree even if the theory were wrong."""
+    times, remarks = result["time"].to_numpy(), []
+    joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
+    each = result["marginal_limit"].to_numpy() > _LAX_LIMIT
+    marginal = each.any(1)
+    lax = {"the joint density": joint & ~marginal, "the density, even of one estimate,": marginal}
+    if "density" not in pde:
+        lax = {law_name(pde, each.sum(0) > 0): marginal}
+    for what, at in lax.items():
+        if at.any():
+            remarks.append(
+                f"At t = {shown(times[at])} the test of {what} has little or no power: its limit "
+                f"is above {_LAX_LIMIT}, and no distance exceeds 2."
+            )
+    if remarks:
+        remarks.append("Use fewer bins or atoms, or a larger n or more runs.")
+    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])).mean(2).min(1)
+    if (at := inside < 0.5).any():
+        remarks.append(f"At t = {shown(times[at])} the bins miss most of the density: widen them.")
+    return remarks
