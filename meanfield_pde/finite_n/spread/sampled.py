@@ -84,7 +84,7 @@ class Sampling:
     def prediction(
         self, limit: xr.Dataset, n: int, report: Callable[[float], object]
     ) -> Prediction:
-        """`limit` is the theory's result, and `report` hears the share of the work that is done."""
+        """`limit` is the theory's result, and `report` gets the share of the work that is done."""
         times = limit["time"].to_numpy()
         nodes = np.union1d(times, _nodes_along(limit["Q_path"]))
         asked = nodes.searchsorted(times)
@@ -117,8 +117,8 @@ class Sampling:
                 self._problem, times, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
             )
         # The rounding matters only in the first steps, where the variance grows like t.
-        Q, share = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
-        Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(share)[:, None]
+        Q, ratio = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
+        Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(ratio)[:, None]
         return _Level(n, Q, [message for _, message in caught])
 
 
