@@ -6,6 +6,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.laguerre import laggauss
 
 import meanfield_pde as mf
+from meanfield_pde.finite_n.spread.sampled import _Level, _scales
 from meanfield_pde.finite_n.spread.step_covariance import StepCovariance
 
 RUNS = 400
@@ -122,6 +123,15 @@ def test_it_warns_by_a_threshold_until_n_is_large(make_problem, penalty):
     ends = mf.simulate(problem, [300], n=200, runs=40, bins=1).Q
     assert ends.min() < 0.3 < 0.9 < ends.max()
     assert mf.fluctuations(problem, [2, 300], n=10**6, runs=100).is_linear.all()
+
+
+def test_many_overlaps_raise_no_more_false_alarms_than_one():
+    rng, nodes = np.random.default_rng(0), 300
+    small, large = (_Level(n, rng.normal(0, n**-0.5, (200, nodes, 25)), []) for n in (500, 2000))
+    expected = 0.0027 * nodes  # by three standard errors
+    assert (~_scales(small, large, 500)).sum() <= expected + 4 * expected**0.5
+    small.Q[:, :, 7] *= 2
+    assert not _scales(small, large, 500).any()
 
 
 def test_on_a_saddle_the_spread_ends_as_nan(make_problem):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
@@ -132,7 +133,8 @@ def _nodes_along(path: xr.DataArray) -> Floats:
 def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
     """At each node, whether the correction to every spread is small, at n and in `large`."""
     gap = abs(np.log(small.scaled_spread / large.scaled_spread))
-    beyond_chance = gap - _CHANCE * np.sqrt(small.relative_variance + large.relative_variance)
+    chance = -ndtri(ndtr(-_CHANCE) / gap.shape[1])  # the entries share the risk of a false alarm
+    beyond_chance = gap - chance * np.sqrt(small.relative_variance + large.relative_variance)
     lever = 1 / min(n, large.n) / (1 / small.n - 1 / large.n)
     return np.asarray(((beyond_chance <= 0) | (gap * lever <= _TOLERANCE)).all(axis=1))
 
