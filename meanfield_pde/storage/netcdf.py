@@ -17,6 +17,7 @@ from meanfield_pde.readers.files import as_path, first_bytes
 from meanfield_pde.storage.layout import require_result, stored_settings
 
 _NETCDF4, _NETCDF3 = b"\x89HDF", (b"CDF\x01", b"CDF\x02")
+_MOSTLY_ZEROS = {"pair_density", "counts"}  # and very large
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -115,10 +116,10 @@ def encoded(result: xr.Dataset) -> memoryview:
         for name, variable in result.variables.items()
         if variable.dtype.kind in "fiub" and variable.ndim and variable.size
     }
-    if "pair_density" in encoding:  # it is very large, and mostly zeros
-        shape = result["pair_density"].shape
+    for name in encoding.keys() & _MOSTLY_ZEROS:
+        shape = result[name].shape
         planes = (*[1] * len(shape[:-2]), *shape[-2:])
-        encoding["pair_density"] |= {"zlib": True, "complevel": 1, "chunksizes": planes}
+        encoding[name] |= {"zlib": True, "complevel": 1, "chunksizes": planes}
     buffer = io.BytesIO()
     try:
         result.drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=encoding)

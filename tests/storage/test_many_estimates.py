@@ -18,6 +18,13 @@ def test_a_file_gives_back_the_pairs_by_their_names(four, tmp_path):
     np.testing.assert_array_equal(loaded.pair_density.sel(pair="x2_x4"), loaded.pair_density[:, 4])
 
 
+def test_the_runs_histograms_are_compressed(four, tmp_path):
+    mf.save(four.sgd, tmp_path / "sgd.nc")
+    assert mf.load(tmp_path / "sgd.nc").identical(four.sgd)
+    with h5py.File(tmp_path / "sgd.nc") as file:
+        assert file["counts"].id.get_storage_size() < 0.5 * four.sgd.counts.nbytes
+
+
 def test_coarser_bins_hold_the_same_points():
     points = np.random.default_rng(0).uniform(0, 7, (2, 500))
     edges = np.array([0, 1, 1.5, 3, 5, 7])
