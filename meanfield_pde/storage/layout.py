@@ -15,7 +15,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.record import json_table, problem_attributes, problem_from, to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RUN_KINDS = ("simulate", "ensemble", "from_estimates")  # their results hold runs at a finite n
 
