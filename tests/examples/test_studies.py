@@ -113,3 +113,21 @@ def test_chance_of_recovery(tmp_path):
     error = np.sqrt(2 * 0.25 / 60)  # of the difference of two shares, at most
     assert (abs(theory.chance - sgd.chance) < 3 * error).all()
     assert sgd.chance[0] > 3 * error  # so the limit's 0 would fail
+
+
+def test_five_slabs(tmp_path):
+    """Two of the five, for a short time, with a rate that falls early enough to slow them."""
+    script = example("five_slabs")
+    problem = script["PROBLEM"].replace(
+        {"tau.times": [0, 4], "prior.sparsity": [0.3, 0.3], "prior.max_atoms": 5},
+        sources=[{"beta": 1}] * 2,
+        initial={"overlap": [[0.7, 0], [0, 0.7]]},
+        output={"times": [4], "bins": 20},
+    )
+    table, verdict, figure = script["study"](problem, n=400, runs=16, method="marginals")
+    figure.savefig(tmp_path / "figure.png")
+
+    assert "agrees" in verdict
+    errors = 4 * table["ensemble s.d."] / 8**0.5
+    assert (abs(table["SGD"] - table["solve"]) < errors).all()
+    assert (table["solve"] - table["constant"] > errors).all()
