@@ -11,13 +11,7 @@ import meanfield_pde as mf
 SPARSE = mf.load_problem(Path(__file__).with_name("one-sparse-component.toml")).replace(
     {"initial.overlap": [[0.6]], "regularizer.strength": 0}
 )
-RIVALS = mf.Problem(  # Figure 2b
-    tau=0.001,
-    score="-x^3",
-    sources=[{"beta": 0.2}, {"beta": 1}],
-    prior={"sparsity": [0.5, 0.5]},
-    initial={"overlap": [[0.3, 0.3], [0.3, 0.3]]},
-)
+RIVALS = mf.load_problem(Path(__file__).with_name("two-rivals.toml"))
 RATES = (0.001, 0.1)
 
 

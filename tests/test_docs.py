@@ -1,11 +1,18 @@
-"""Every snippet in the manual runs, and the manual names what the package offers."""
+"""Every snippet in the manual runs, and the manual names what the package offers.
 
+The numbers in a comment on a `print` line are those that it prints, to the digits shown.
+"""
+
+import inspect
 import re
 import shlex
 import shutil
+from collections import defaultdict
+from decimal import Decimal
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -14,6 +21,7 @@ from meanfield_pde.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?")
 
 
 def blocks(page, language):
@@ -23,6 +31,26 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [shlex.split(line, True)[1:] for line in lines if line.startswith("meanfield-pde ")]
+
+
+def run(block, namespace):
+    """Execute a snippet, and check the numbers in its comments."""
+    printed = defaultdict(list)
+
+    def record(*values):
+        printed[inspect.currentframe().f_back.f_lineno] += values
+
+    namespace["print"] = record
+    exec(compile(block, "snippet", "exec"), namespace)
+    for number, line in enumerate(block.splitlines(), 1):
+        comment = line.partition("  # ")[2].replace("−", "-")
+        if number not in printed:
+            assert not re.search(r"^-?\d|\d\.\d", comment), f"Print these numbers: {line}"
+        elif shown := NUMBER.findall(comment):
+            values = np.concatenate([np.ravel(value) for value in printed[number]]).tolist()
+            assert len(values) == len(shown), f"{line} prints {values}"
+            for value, text in zip(values, map(Decimal, shown), strict=True):
+                assert Decimal(value).quantize(text) == text, f"{line} prints {values}"
 
 
 def pages(having):
@@ -42,11 +70,20 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("scratch")
 @pages(lambda page: blocks(page, "python"))
-def test_python_runs_without_an_error_or_a_warning(page):
+def test_python_runs_without_a_warning_and_prints_what_it_says(page):
     namespace = {"__name__": "__main__"}
     for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), namespace)
+        run(block, namespace)
     assert namespace["mf"] is mf
+
+
+@pytest.mark.parametrize(
+    "wrong", ["print(0.126)  # 0.12", "print(1, 2)  # 1", "print(-3)  # 3", "1 / 3  # about 0.33"]
+)
+def test_a_wrong_or_unprinted_number_is_noticed(wrong):
+    run("print(0.126, [-2, 30.4])  # 0.13, then −2 and 30", {})
+    with pytest.raises(AssertionError):
+        run(wrong, {})
 
 
 @pytest.mark.usefixtures("scratch")
