@@ -14,6 +14,7 @@ from meanfield_pde.readers.files import first_bytes, read_text
 # What word processors and web pages put in place of plain characters.
 _TYPOGRAPHY = str.maketrans("“”„‘’−–\u00a0\u202f", '"""\'\'--  ', "\u200b")
 _SLIPS = {
+    r"^\s*```": "remove the lines of the code fence",
     r"\\": "write a path with / or in single quotes",
     r"(?<!\d)\.\d|\d\.(?!\d)": "write a digit on both sides of a decimal point",
     r"=\s*-?\d+,\d+\s*(}|$)": "write a decimal point, not a comma",

@@ -53,6 +53,7 @@ def test_every_ordinary_form_gives_the_clean_problem(read, content):
     [
         ("0.01", ".01", "line 1.*both sides"),
         ("0.01", "0,01", "line 1.*decimal point"),
+        ("tau = 0.01", "```toml\ntau = 0.01", "line 1.*code fence"),
         ("0.3]", "1/3]", "line 5.*formula"),
         ('"lowdin"', "lowdin", "line 3.*in quotes"),
         ("score", "tau = 1\nscore", "line 2.*once"),
@@ -64,7 +65,7 @@ def test_every_ordinary_form_gives_the_clean_problem(read, content):
         ("tau", "self", "'self' is an unknown key"),
         ("-x^3", "-x^33", "score = "),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_file_is_named_with_its_fault(read, old, new, message):
     with pytest.raises(mf.InputError, match=rf"problem\.toml: .*{message}"):
