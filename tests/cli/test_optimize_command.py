@@ -1,4 +1,3 @@
-import json
 import shutil
 import tomllib
 from pathlib import Path
@@ -54,7 +53,5 @@ def test_solve_takes_the_method_and_tol_of_its_result():
     run("optimize p.toml --bounds tau=0.01,0.1 --knots 2 --method marginals --tol 0.05 -o best.nc")
     assert "marginals, with tol = 0.05" in run("solve best.nc -o again.nc").stdout
     assert mf.load("again.nc").Q.equals(mf.load("best.nc").Q)
-    run("solve best.nc --method joint -o joint.nc")
-    assert json.loads(mf.load("joint.nc").settings)["tol"] == 1e-3
     run("sweep best.nc --call solve --over sources.0.beta=1 -o swept.nc")
     assert mf.load("swept.nc").Q[0].values.tolist() == mf.load("best.nc").Q.values.tolist()

@@ -14,9 +14,11 @@ import xarray as xr
 import meanfield_pde as mf
 from meanfield_pde.cli.csv_text import csv_pieces
 from meanfield_pde.cli.long_form import LongForm
+from meanfield_pde.storage.netcdf import encoded
 from tests.cli import commands
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
+_SAVED = {}  # each result, which keeps its id in use, and its file's bytes
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +48,9 @@ def ragged(problem):
 
 
 def run(result, options, status=0):
-    mf.save(result, "r.nc")
+    if id(result) not in _SAVED:  # saving takes longer than the command
+        _SAVED[id(result)] = result, encoded(result)
+    Path("r.nc").write_bytes(_SAVED[id(result)][1])
     return commands.run(f"table r.nc {options}", status)
 
 

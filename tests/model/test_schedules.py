@@ -87,7 +87,8 @@ def test_a_bad_function_is_refused_before_any_work(problem, call, key, function,
         call(problem.replace({key: function}), [20])
 
 
-def test_a_random_function_is_refused(problem):
+def test_a_random_function_is_refused(problem, monkeypatch):
+    monkeypatch.setattr("meanfield_pde.model.schedules._MOST_SAMPLES", 100_000)
     rng = np.random.default_rng(0)
     with pytest.raises(mf.InputError, match="by chance"):
         mf.solve(problem.replace(tau=lambda t: 0.01 + rng.random()), [20])

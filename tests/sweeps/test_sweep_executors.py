@@ -15,6 +15,7 @@ import meanfield_pde as mf
 
 PROBLEM = mf.load_problem(Path(__file__).parents[1] / "data" / "reference" / "narrow-l1.toml")
 GRID = {"regularizer.strength": [0.0, 0.1], "tau": [0.01, 0.02]}
+WITH_A_LAMBDA = GRID | {"tau": [lambda t: 0.02 / (1 + t), 0.02]}
 SETTINGS = {"times": [1.0, 2.0], "n": 100, "runs": 2}
 
 
@@ -31,12 +32,12 @@ def dask_executor():
 
 @pytest.fixture(scope="module")
 def serial():
-    return mf.sweep(mf.simulate, PROBLEM, GRID, workers=1, **SETTINGS)
+    return mf.sweep(mf.simulate, PROBLEM, WITH_A_LAMBDA, workers=1, **SETTINGS)
 
 
 def test_a_point_is_the_call_itself(serial):
     changes = {"regularizer.strength": 0.1, "tau": 0.02}
-    point = serial.sel(changes)
+    point = serial.sel(changes | {"tau": "0.02"})
     direct = mf.simulate(PROBLEM.replace(changes), seed=int(point.seed), **SETTINGS)
     for name in "Q", "density", "x":
         np.testing.assert_array_equal(point[name], direct[name])
@@ -58,7 +59,9 @@ def test_every_executor_gives_the_serial_result(serial, executor):
         return mf.simulate(problem, **keywords)
 
     with executor() as pool:
-        result = mf.sweep(local_function, PROBLEM, GRID, pool, workers=2, seed=0, **SETTINGS)
+        result = mf.sweep(
+            local_function, PROBLEM, WITH_A_LAMBDA, pool, workers=2, seed=0, **SETTINGS
+        )
     xr.testing.assert_equal(result, serial)
 
 

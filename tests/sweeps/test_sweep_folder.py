@@ -100,7 +100,7 @@ def test_a_function_that_cannot_be_inspected_is_refused_a_folder(tmp_path):
         mf.sweep(lambda problem: lock, PROBLEM, TAUS, folder=tmp_path)
 
 
-# No `__main__` guard. While the file "stall" exists, the last points never finish.
+# No `__main__` guard. The points beyond the τ in `last` never finish.
 SCRIPT = """
 import os, sys, time
 import numpy as np, xarray as xr
@@ -109,47 +109,50 @@ import meanfield_pde as mf
 def draw(problem, seed):
     with open("started", "a") as log:
         print(problem.tau, file=log)
-    while problem.tau > 0.035 and os.path.exists("stall"):
+    while os.path.exists("last") and problem.tau > float(open("last").read()):
         time.sleep(0.05)
     return xr.Dataset({"value": ("i", problem.tau * np.random.default_rng(seed).random(3))})
 
 grid = {"tau": [0.01, 0.02, 0.03, 0.04, 0.05]}
 problem = mf.load_problem(sys.argv[1])
 try:
-    mf.save(mf.sweep(draw, problem, grid, folder="points", workers=2), "resumed.nc")
+    mf.sweep(draw, problem, grid, folder="points", workers=2)
 except mf.RunError as stop:
     mf.save(stop.partial, "partial.nc")
-    sys.exit(1)
-os.rename("started", "started-by-rerun")
+os.remove("last")
+mf.save(mf.sweep(draw, problem, grid, folder="points", workers=2), "resumed.nc")
+os.rename("started", "started-before")
 mf.save(mf.sweep(draw, problem, grid, workers=1), "unbroken.nc")
 """
 
 
-@pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-@pytest.mark.parametrize("blow", ["SIGKILL", "SIGINT"])
-def test_a_plain_script_that_is_killed_resumes_where_it_was(tmp_path, blow):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    (tmp_path / "stall").touch()
-    command = [sys.executable, "script.py", str(PROBLEM_FILE)]
+def run_until_stalled(folder, finished, number):
+    """Signal the script once that many points are kept, and the last one has begun."""
+    (folder / "last").write_text(str(finished / 100))
+    (log := folder / "started").write_text("")
     with subprocess.Popen(
-        command,
-        cwd=tmp_path,
+        [sys.executable, "script.py", str(PROBLEM_FILE)],
+        cwd=folder,
         stderr=subprocess.PIPE,
         # A shell's background job inherits an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as script:
         try:
-            while len(list(tmp_path.glob("points/*.npz"))) < 3:
+            while (
+                len(list(folder.glob("points/*.npz"))) < finished or "0.05" not in log.read_text()
+            ):
                 assert script.poll() is None, script.stderr.read()
                 time.sleep(0.02)
         finally:
-            script.send_signal(getattr(signal, blow))
+            script.send_signal(number)
         script.communicate(timeout=60)  # the pipe closes only when the workers have ended too
-    if blow == "SIGINT":
-        assert list(mf.load(tmp_path / "partial.nc").status) == 3 * ["ok"] + 2 * ["missing"]
-        return
-    (tmp_path / "stall").unlink()
-    (tmp_path / "started").unlink()
-    subprocess.run(command, cwd=tmp_path, check=True)
-    assert sorted((tmp_path / "started-by-rerun").read_text().split()) == ["0.04", "0.05"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+def test_a_plain_script_that_is_killed_and_then_interrupted_resumes_where_it_was(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    run_until_stalled(tmp_path, 3, signal.SIGKILL)
+    run_until_stalled(tmp_path, 4, signal.SIGINT)
+    assert list(mf.load(tmp_path / "partial.nc").status) == 4 * ["ok"] + ["missing"]
+    assert sorted((tmp_path / "started-before").read_text().split()) == ["0.04", "0.05", "0.05"]
     xr.testing.assert_identical(mf.load(tmp_path / "resumed.nc"), mf.load(tmp_path / "unbroken.nc"))

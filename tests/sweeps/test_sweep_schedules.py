@@ -1,8 +1,5 @@
 """Sweeps over τ and λ in all their forms."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
 import numpy as np
 import pytest
 
@@ -86,13 +83,6 @@ def test_an_edited_function_does_not_pass_for_the_kept_one(plain, tmp_path):
     assert swept(lambda t: 0.05 / (1 + t)) == swept(lambda t: 0.05 / (1 + t)) == {0.01}
     assert len(list(tmp_path.iterdir())) == 2
     assert swept(lambda t: 0.05 / (6 + t)) == {0.005}
-
-
-def test_lambdas_in_the_grid_reach_the_processes_of_any_executor(plain):
-    grid = {"tau": [lambda t: 0.05 / (1 + t), lambda t: 0.01 * (1 + t)]}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        sweep = overlaps(plain, grid, executor=pool)
-    assert sweep.equals(overlaps(plain, grid))
 
 
 def test_the_points_of_optimize_share_their_bins_whatever_rates_they_find(make_problem):
