@@ -126,16 +126,20 @@ def scalar(value: Any) -> Any:
     return None if isinstance(value, bool) else value
 
 
+def length(entries: Any) -> int:
+    """`len` fails on a very long range."""
+    if isinstance(entries, range) and entries:
+        return (entries[-1] - entries[0]) // entries.step + 1
+    return len(entries)
+
+
 def _entries(value: Any) -> int:
     """The size of an array, or of nested lists if they are even, without building it."""
     count = 1
     for _ in range(4):
         if not isinstance(value, list | tuple | range) or not value:
             break
-        length = (
-            (value[-1] - value[0]) // value.step + 1 if isinstance(value, range) else len(value)
-        )
-        count, value = count * length, value[0]
+        count, value = count * length(value), value[0]
     return count * int(math.prod(getattr(value, "shape", ())))
 
 

@@ -10,20 +10,20 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 
-_CLOSE, _ROUGH = 1e-7, 0.05
+_SAMPLING_TOL, _OUTLINE_TOL = 1e-7, 0.05
 _FLOOR = 1e-3  # of a component's largest value, which stands for its size where it is near 0
 _AN_OCTAVE = 256  # intervals at the least, and as many from 0 to 1
 _MOST_HALVINGS = 64
 _MOST_TURNS = 1000  # more are noise, which averages out
 
 
-class Samples(NamedTuple):
+class Polyline(NamedTuple):
     times: Floats
     values: Floats
     jumps: Floats  # among `times`, each the first with the new value
 
 
-def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Samples | None:
+def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Polyline | None:
     """Halve each interval until its chord will do. None if that takes over `most` samples.
 
     The first intervals do not depend on `end`, so a longer run begins with the same polyline.
@@ -39,7 +39,9 @@ def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Sampl
     for halvings in range(_MOST_HALVINGS + 1):
         middle = (left + right) / 2
         whole = (middle == left) | (middle == right) | (halvings == _MOST_HALVINGS)
-        is_steep = (abs(after - before) > _CLOSE * np.maximum(abs(before), floor)).any(axis=1)
+        is_steep = (abs(after - before) > _SAMPLING_TOL * np.maximum(abs(before), floor)).any(
+            axis=1
+        )
         jumps.append(right[whole & is_steep])
         if whole.all():
             break
@@ -47,7 +49,7 @@ def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Sampl
             return None
         between = function(middle)
         taken.append((middle[~whole], between[~whole]))
-        miss = abs(between - (before + after) / 2) > _CLOSE * np.maximum(abs(between), floor)
+        miss = abs(between - (before + after) / 2) > _SAMPLING_TOL * np.maximum(abs(between), floor)
         split = miss.any(axis=1) & ~whole
         left, right, before, after, floor = (
             np.concatenate([first[split], second[split]])
@@ -57,7 +59,7 @@ def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Sampl
         )  # fmt: skip
     times, values = map(np.concatenate, zip(*taken, strict=True))
     order = times.argsort()
-    return Samples(times[order], values[order], np.sort(np.concatenate(jumps)))
+    return Polyline(times[order], values[order], np.sort(np.concatenate(jumps)))
 
 
 def next_fixed_time(time: float) -> float:
@@ -80,7 +82,7 @@ def corners(times: Floats, values: Floats) -> Integers:
         inside = slice(first + 1, last)
         share = (times[inside, None] - times[first]) / (times[last] - times[first])
         gaps = abs(values[inside] - values[first] - share * (values[last] - values[first]))
-        gaps = np.where(gaps > _ROUGH * size[inside], gaps / size.max(axis=0), 0).max(axis=1)
+        gaps = np.where(gaps > _OUTLINE_TOL * size[inside], gaps / size.max(axis=0), 0).max(axis=1)
         if gaps.any():
             kept.add(corner := first + 1 + int(gaps.argmax()))
             stretches += [(first, corner), (corner, last)]
@@ -91,7 +93,7 @@ def _turns(values: Floats, size: Floats) -> set[int]:
     """The indices at which rises and falls begin and end, for the components that have both."""
     turns: set[int] = set()
     for changes in (np.diff(values, axis=0) / size[1:]).T:
-        moves = np.flatnonzero(abs(changes) > _CLOSE)
+        moves = np.flatnonzero(abs(changes) > _SAMPLING_TOL)
         if (last := np.flatnonzero(np.diff(changes[moves] > 0))).size:  # moves before a turn
             turns.update(moves[np.r_[0, last + 1]].tolist(), (moves[np.r_[last, -1]] + 1).tolist())
     return turns if len(turns) <= _MOST_TURNS else set()

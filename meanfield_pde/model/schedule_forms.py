@@ -27,7 +27,7 @@ def checked_constant(name: str, value: Any) -> float | Floats:
     """One number, or one for each estimate."""
     table = "a table such as { times = [0, 60], values = [0.04, 0.004] }"
     if _is_a_list(value):
-        check_entries(name, _length(value), MAX_SOURCES)
+        check_entries(name, checks.length(value), MAX_SOURCES)
         if any(_is_a_list(entry) or isinstance(entry, Mapping) for entry in value):
             raise refusal(name, value, f"give one number for each estimate, or {table}")
         return _in_range(name, checks.finite_array(name, value, 1))
@@ -53,11 +53,11 @@ def checked_values(name: str, value: Any) -> Floats:
     """They are (knot,), or (knot, k) if any is a list."""
     if not _is_a_list(value):
         value = [value]
-    check_entries(name, _length(value), MAX_KNOTS)
+    check_entries(name, checks.length(value), MAX_KNOTS)
     if not isinstance(value, list | tuple):
         ndim = 2 if getattr(value, "ndim", 1) == 2 else 1
         return _in_range(name, checks.finite_array(name, value, ndim))
-    lengths = {knot: _length(row) for knot, row in enumerate(value) if _is_a_list(row)}
+    lengths = {knot: checks.length(row) for knot, row in enumerate(value) if _is_a_list(row)}
     if not lengths:
         return _in_range(name, checks.finite_array(name, value, 1))
     first, k = next(iter(lengths.items()))
@@ -117,13 +117,6 @@ def make_schedule(name: str, entry: Any, k: int) -> float | Schedule:
 
 def _is_a_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
-
-
-def _length(entries: Any) -> int:
-    """`len` fails on a very long range."""
-    if isinstance(entries, range) and entries:
-        return (entries[-1] - entries[0]) // entries.step + 1
-    return len(entries)
 
 
 def _is_a_rate(name: str) -> bool:
