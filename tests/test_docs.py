@@ -63,6 +63,7 @@ def scratch(tmp_path, monkeypatch):
     for file in (ROOT / "examples").glob("*.toml"):
         shutil.copy(file, tmp_path)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # new processes cost more than these sweeps
     plt.switch_backend("agg")
     yield tmp_path
     plt.close("all")
