@@ -114,8 +114,8 @@ class _Source:
         else:
             state = self._holding.state(tau, strength)
             critical = self._holding.critical_tau(strength, tau if state else None)
-        mixed = partial(self._mixed, strength=strength)
-        return state or mixed(tau), last_held(mixed, critical, tau)
+        is_held = partial(self._is_held_off_axis, strength=strength)
+        return state or self._mixed(tau, strength), last_held(is_held, critical, tau)
 
     def row(self, tau: float, strength: float) -> dict[str, float | bool]:
         state, critical = self.fold(tau, strength)
@@ -127,9 +127,15 @@ class _Source:
         }
         if self._holding:
             limit = self._holding.critical_strength(tau, strength if state else None)
-            row["critical_strength"] = last_held(partial(self._mixed, tau), limit, strength)
+            is_held = partial(self._is_held_off_axis, tau)
+            row["critical_strength"] = last_held(is_held, limit, strength)
             row["runaway"] = bool(state and state.runaway)
         return row | {"learnable": state is not None}
+
+    def _is_held_off_axis(self, tau: float, strength: float) -> bool:
+        if self._holding and self._holding.on_an_atom(tau, strength) is not None:
+            return True
+        return self._mixed(tau, strength) is not None
 
     def _mixed(self, tau: float, strength: float) -> HeldState | None:
         # Where the penalty pushes the other overlaps off 0, `Holding` follows them.

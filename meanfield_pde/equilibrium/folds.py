@@ -34,6 +34,7 @@ _TIE = 1e-7
 _ON_THE_EDGE = 0.02  # relative
 _PRIOR_TOL = 1e-3
 _FOLD_SEARCH = {"xtol": 1e-9, "eps": 1e-10, "maxfev": 50, "factor": 0.1, "diag": [1, 1]}
+_SHARED_ATOMS, _ALONG_AN_ATOM = 8, 0.98  # how many are tried, and from what length of Q
 _BESIDE = 1e-6  # octaves from a critical value, at which it is checked
 
 
@@ -77,10 +78,33 @@ class Holding:
                 best, below = Q, crossing
             if self._family.is_odd:
                 break
-        if best is None:
+        if best is not None:
+            threshold = 0.0 if below is None else self._threshold(below, best)
+        elif (best := self.on_an_atom(tau, strength)) is not None:
+            threshold = self._basin_threshold(best)
+        else:
             return None
-        threshold = 0.0 if below is None else self._threshold(below, best)
         return HeldState(threshold, best[self._source], self._family(best).runaway)
+
+    def on_an_atom(self, tau: float, strength: float) -> Floats | None:
+        """A state that holds the source by the rows of one atom, which other sources share.
+
+        A strong penalty favours it. Its Q lies along that atom, where no `Branch` need come.
+        """
+        family, prior = self._family, self._family.problem.prior
+        if prior.law is not None or not strength:
+            return None
+        family.tau, family.strength = tau, strength
+        shares = prior.atoms * np.sqrt(prior.weights)[:, None]
+        own = abs(shares[:, self._source])
+        leads = (own >= abs(shares).max(1)) & (np.count_nonzero(shares, axis=1) > 1)
+        for share in shares[leads][np.argsort(-own[leads])[:_SHARED_ATOMS]]:
+            seed = _ALONG_AN_ATOM * np.sign(share[self._source]) * share / np.linalg.norm(share)
+            for branch in self._branches:
+                Q = polished(family, branch.side * seed)
+                if Q is not None and abs(Q).max() > SAME and self._holds(branch, Q):
+                    return Q
+        return None
 
     def critical_tau(self, strength: float, held_at: float | None) -> float:
         """The largest τ at which the source is held; 0 if there is none."""
@@ -169,7 +193,7 @@ class Holding:
         crossings = branch.crossings()
         while crossings:
             Q = polished(self._family, crossings.pop())
-            if Q is not None and self._lead(branch, Q) > 0 and is_stable(self._family, Q):
+            if Q is not None and self._holds(branch, Q):
                 return Q, crossings[-1] if crossings else None
         return None
 
@@ -178,7 +202,9 @@ class Holding:
         Q = polished(self._family, crossing)
         if Q is not None and abs(Q - crossing).max() < SAME:
             return float(Q[self._source])
-        # The branch jumps here, since another source takes over.
+        return self._basin_threshold(held)  # the branch jumps, since another source takes over
+
+    def _basin_threshold(self, held: Floats) -> float:
         if not (edge := basin_edge(self._family, held, self._source)):
             return 0.0
         Q = polished(self._family, edge * np.eye(len(held))[self._source])
@@ -191,6 +217,9 @@ class Holding:
             stacklevel=users_level(),
         )
         return edge
+
+    def _holds(self, branch: Branch, Q: Floats) -> bool:
+        return self._lead(branch, Q) > 0 and is_stable(self._family, Q)
 
     def _lead(self, branch: Branch, Q: Floats) -> float:
         """Positive if the source's overlap is the largest."""

@@ -242,3 +242,21 @@ def test_a_source_on_its_own_support_has_the_folds_that_it_has_alone(make_proble
         alone = mf.learnability(make_problem([beta], [[0.5]], prior={"sparsity": [rho]}, **keys))
         for name in "critical_tau", "critical_strength", "threshold_overlap", "stable_overlap":
             assert together[name][source] == pytest.approx(alone[name].item(), rel=1e-9)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:Other sources take over", "ignore::meanfield_pde.RunawayWarning"
+)
+def test_a_strong_penalty_holds_a_source_by_an_atom_that_another_shares(make_problem):
+    rows = 0.08**-0.5 * np.array([0.8, 0.6]), 0.16**-0.5 * np.array([0.6, -0.8]), [0, 0]
+    prior = {"atoms": np.array(rows), "weights": [0.08, 0.16, 0.76]}
+    problem = make_problem([0, 1], [[0.78, 0.58]], 0.02, prior=prior, regularizer=l1(1.8))
+    found = mf.learnability(problem).sel(source=1)
+
+    def held(strength):
+        states = mf.steady_states(problem.replace({"regularizer.strength": strength}), bins=4)
+        return [own for own, other in states.Q[states.stable, 0].values if own > abs(other)]
+
+    assert held(1.8) == [pytest.approx(found.stable_overlap.item())]
+    assert held(0.99 * found.critical_strength.item())
+    assert not held(1.01 * found.critical_strength.item())
