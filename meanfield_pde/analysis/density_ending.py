@@ -32,6 +32,7 @@ _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlap
 _OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
 # The error of an arrival time at the resolution 1, without and with a plateau before it.
 _USUAL_ERROR, _LINGERING_ERROR, _LINGERING = 0.2, 1.0, 30
+_ON_A_THRESHOLD, _CLOSER = 1000, 1.5  # an amplification, and its rise from one rung to the next
 _BEYOND_THE_GRIDS = 3  # times their gap: an error of the closure that they cannot have caused
 _CLOSURE = {
     "pairs": 'the closure is no more exact here; "joint" has none, for up to three estimates',
@@ -68,7 +69,7 @@ class DensityEnding:
                 if len(runs) > 1 and all(run.ending.shortfall for run in runs):
                     return runs[-1].ending  # no resolution recovers what was lost
                 gap = _gap(*runs) if len(runs) > 1 else np.inf
-                error, last_gap = _error(runs[-1], gap, last_gap), gap
+                error, last_gap = _error(runs, gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
                 report()
                 closure = self._closure_error(runs, gap) if error <= tol else 0.0
@@ -155,11 +156,16 @@ def _resolution(rung: int) -> float:
     return float(_COARSEST * _RATIO**rung)
 
 
-def _error(run: _Run, gap: float, last_gap: float) -> float:
+def _error(runs: list[_Run], gap: float, last_gap: float) -> float:
     """Two runs may agree by chance. So the gap before counts too, or else what is usual."""
+    run = runs[-1]
     if np.isfinite(last_gap):
         return max(_OF_THE_GAP * gap, _OF_THE_LAST_GAP * last_gap, run.ending.change)
-    usual = _LINGERING_ERROR if run.path.amplification() > _LINGERING else _USUAL_ERROR
+    before, amplification = runs[0].path.amplification(), run.path.amplification()
+    # If its own error is what takes a run off a threshold, a finer one comes closer to rest there.
+    if amplification > max(_ON_A_THRESHOLD, _CLOSER * before):
+        return np.inf
+    usual = _LINGERING_ERROR if amplification > _LINGERING else _USUAL_ERROR
     arrives = bool((run.ending.arrival > 0).any())
     return max(gap, arrives * usual * _resolution(run.rung) ** -6, run.ending.change)
 

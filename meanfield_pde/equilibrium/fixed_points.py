@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import combinations, product
 
 import numpy as np
@@ -156,6 +157,7 @@ def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
     def point(angle: float, size: float) -> Floats:
         return np.asarray(size * np.array([np.cos(angle), np.sin(angle)]) @ axes)
 
+    @cache  # on a circle of fixed points it is rounding, whose sign may change at a second look
     def turn(angle: float, size: float) -> float:
         return float(family(point(angle, size)).overlap @ point(angle + np.pi / 2, 1))
 

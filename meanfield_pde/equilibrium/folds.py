@@ -162,6 +162,7 @@ class Holding:
     ) -> float | None:
         """The octave between `low` and `high` at which e = ∂e/∂q = 0, sought from this summit."""
 
+        @cache  # a second look may round to the other sign
         def excess(x: float, y: float) -> float:
             if not (low - 1 < x < high + 1 and 0.01 < y < 8):
                 raise FloatingPointError
