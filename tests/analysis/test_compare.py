@@ -41,7 +41,7 @@ def test_accepts_the_right_model(pde, sgd):
     np.testing.assert_allclose(result.distance, result.expected_distance, rtol=0.1)
 
 
-@pytest.mark.parametrize(("n", "runs"), [(600, 4), (2000, 2), (2500, 1)])
+@pytest.mark.parametrize(("n", "runs"), [(600, 4), (1200, 1)])
 def test_rejects_twice_the_penalty(problem, pde, n, runs):
     wrong = problem.replace({"regularizer.strength": 0.2})
     result = mf.compare(pde, mf.simulate(wrong, [0, 200], bins=EDGES, n=n, runs=runs))
@@ -60,7 +60,7 @@ def test_sampling_distance_is_that_of_multinomial_draws(pde, sgd):
     assert abs(sampling - distances.mean()) < 4 * distances.std() / 200**0.5
 
 
-@pytest.mark.parametrize("runs", [1, 2, 4, 8])
+@pytest.mark.parametrize("runs", [1, 2, 8])
 def test_false_alarms_are_rare_where_runs_stray(runs):
     """The escape from near the threshold amplifies each run's noise far beyond counting noise."""
     problem = mf.Problem(

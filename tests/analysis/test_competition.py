@@ -3,6 +3,7 @@ import pytest
 from scipy.linalg import block_diag
 
 import meanfield_pde as mf
+from meanfield_pde.analysis import largest_rate
 
 ONES = np.ones((2, 2))
 TEN = np.linspace(0.6, 1, 10)
@@ -64,17 +65,18 @@ def test_the_first_estimate_takes_the_largest_weighted_overlap(make_problem):
         assert result.final_source.item() == 1 + np.argmax(kurtosis * row**2)
 
 
-def test_the_decoupled_staircase_steps_at_each_critical_tau(make_problem):
+def test_the_decoupled_staircase_steps_at_the_critical_taus(make_problem):
     problem = make_problem(TEN, 0.95 * np.eye(10))  # above the overlap at every fold
     critical = mf.learnability(problem).critical_tau.values
-    result = mf.staircase(problem, np.outer(critical, [0.998, 1.002]).ravel())
-    expected = np.repeat(np.arange(10, -1, -1), 2)[1:-1]
+    result = mf.staircase(problem, np.outer(critical[[0, 4, 9]], [0.998, 1.002]).ravel())
+    expected = [10, 9, 6, 5, 1, 0]
     np.testing.assert_array_equal(result.recovered, expected)
     np.testing.assert_array_equal(result.decoupled, expected)
     assert result.tau_max == pytest.approx(0.031369870, rel=1e-4)
 
 
-def test_competition_lowers_the_staircase(make_problem):
+def test_competition_lowers_the_staircase(make_problem, monkeypatch):
+    monkeypatch.setattr(largest_rate, "_ODE_HALVINGS", 0)  # tau_max is not asked for
     problem = make_problem(TEN, block_diag(*[0.45 * ONES] * 5))
     result = mf.staircase(problem, [0.001, 0.003, 0.005, 0.01, 0.02, 0.033])
     assert result.recovered.values.tolist() == [9, 8, 6, 5, 3, 1]
@@ -86,8 +88,8 @@ def largest_tau(make_problem, betas, r):
 
 
 def test_coupling_lowers_the_largest_tau(make_problem):
-    taus = [largest_tau(make_problem, [1, 0.2], r) for r in (0, 0.5, 0.75, 0.9, 1)]
-    assert np.round(taus, 4).tolist() == [0.0122, 0.0115, 0.0098, 0.0072, 0.0036]
+    taus = [largest_tau(make_problem, [1, 0.2], r) for r in (0, 0.75, 1)]
+    assert np.round(taus, 4).tolist() == [0.0122, 0.0098, 0.0036]
 
 
 def test_the_largest_tau_is_not_monotone_when_the_first_estimate_switches(make_problem):

@@ -46,9 +46,9 @@ def test_the_limits_allow_for_the_error_and_for_the_number_of_estimates(four):
     assert 4 * stats.norm.sf(margin) == pytest.approx(stats.norm.sf(4), rel=0.01)
 
 
-def test_one_run_is_judged_by_its_marginals(four):
+def test_one_run_is_judged_by_Q_and_its_marginals(four):
     verdict = mf.compare(four.pairs, mf.simulate(four.problem, n=400, runs=1)).verdict
-    assert verdict.startswith("SGD agrees with the theory in the marginals. One run")
+    assert verdict == "SGD agrees with the theory in Q and the marginals."
 
 
 def test_other_bins_and_a_closure_that_is_too_rough_are_refused(four):

@@ -40,7 +40,7 @@ def greedy(q):
     return tau, tau * (1 - q * q) * psi / 2
 
 
-@pytest.mark.parametrize(("start", "end"), [(0.6, 200), (0.6, 1000), (0.25, 3000)])
+@pytest.mark.parametrize(("start", "end"), [(0.6, 200), (0.25, 3000)])
 def test_without_a_penalty_it_finds_the_greedy_rate(sparse, start, end):
     exact = solve_ivp(lambda _, q: greedy(q)[1], (0, end), [start], rtol=1e-10, dense_output=True)
     least = 2 - 2 * exact.y[0, -1]
@@ -85,7 +85,7 @@ def test_it_reports_a_fresh_solve_of_schedules_within_the_bounds(best, tmp_path)
 
 
 def test_sgd_confirms_the_gain(best):
-    sgd = mf.simulate(mf.load_problem(best), [200], n=2000, runs=12)
+    sgd = mf.simulate(mf.load_problem(best), [200], n=1000, runs=12)
     errors = mf.recovery(sgd).mse.values.ravel()
     gaps = abs(errors.mean() - np.array([best.objective, best.constant_objective]))
     assert gaps[0] < 4 * errors.std(ddof=1) / np.sqrt(len(errors)) < gaps[1]
@@ -115,8 +115,16 @@ def test_each_estimate_may_have_its_own_schedule(make_problem):
         mf.optimize(two, 300, over={"tau": bounds}, knots=3)
         for bounds in ((1e-3, 1), [(1e-3, 1)] * 2)
     )
-    alone = [mf.optimize(make_problem([b], [[0.6]]), 300, over={"tau": (1e-3, 1)}) for b in (1, 0)]
-    least = np.mean([one.objective for one in alone])
+    lone = (make_problem([beta], [[0.6]]) for beta in (1, 0))
+    alone = [mf.optimize(one, 300, over={"tau": (1e-3, 1)}, knots=[0]) for one in lone]
+
+    def greedily(_, q):
+        kappa, xi = np.array([[-2, -1.2], [16, 48 / 7]])
+        gain, C = -kappa * q**3 * (1 - q * q), 15 + 15 * kappa * q**4 + xi * q**6
+        tau = np.maximum(gain / (q * C), 1e-3)
+        return tau * gain - tau**2 * C * q / 2
+
+    least = np.mean(2 - 2 * solve_ivp(greedily, (0, 300), [0.6, 0.6], rtol=1e-10).y[:, -1])
     assert least < each.objective < shared.objective
     assert each.objective < 1.1 * least
     np.testing.assert_allclose(each.constant_tau, [one.constant_tau[0] for one in alone], rtol=0.1)

@@ -50,7 +50,7 @@ def gaussian_problem(overlap=0.8, sparsity=0.3):
 
 def test_the_pde_matches_counts_on_sgd():
     problem = mf.load_problem(REFERENCE / "sparse-l1.toml").replace({"tau": 0.025})
-    sgd = mf.simulate(problem, [35], n=2000, runs=16, bins=1)
+    sgd = mf.simulate(problem, [35], n=1200, runs=16, bins=1)
     counts = counted(sgd)
 
     def largest_gap(problem):

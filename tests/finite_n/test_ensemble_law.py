@@ -9,10 +9,12 @@ import meanfield_pde as mf
 from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.long_steps import control, dense_output
 from meanfield_pde.finite_n.long_steps.batch import Sampler
+from meanfield_pde.sgd import chain
 from validation.ensemble import CONTESTS, literal, outcomes, predicted, standard_errors_apart
 
 RUNS = 250
-LIMIT = 3.5  # standard errors: over the 12 shares, a false alarm in 200
+SOME_CONTESTS = ["boundary, L1", "random"]  # `validation.ensemble` has all
+LIMIT = 3.3  # standard errors: over the 6 shares, a false alarm in 200
 
 
 @cache
@@ -27,13 +29,13 @@ def _gap_in_shares(name):
     return standard_errors_apart(_literal_shares(name), ours, RUNS)
 
 
-@pytest.mark.parametrize("name", CONTESTS)
+@pytest.mark.parametrize("name", SOME_CONTESTS)
 def test_the_shares_of_outcomes_are_those_of_sgd(name):
     assert (_literal_shares(name) > 0.05).sum() >= 2
     assert _gap_in_shares(name) < LIMIT
 
 
-@pytest.mark.parametrize("name", CONTESTS)
+@pytest.mark.parametrize("name", SOME_CONTESTS)
 def test_they_are_not_without_the_noise_that_all_coordinates_share(name, monkeypatch):
     draw = Sampler.draw
 
@@ -90,8 +92,9 @@ def test_the_mean_and_the_spread_are_those_of_sgd_also_within_a_step(make_proble
     assert max(_gaps(ours, theirs)) < 4  # over the 84 gaps, a false alarm in 200
 
 
-def test_the_drift_has_its_terms_of_order_one_over_n(make_problem):
+def test_the_drift_has_its_terms_of_order_one_over_n(make_problem, monkeypatch):
     """Were τ not divided by the mean stretch of a step, Q would be five standard errors high."""
+    monkeypatch.setattr(chain, "_STEPS_A_BATCH", 512)  # or most of the work is unused draws
     problem, times = make_problem([1], [[0.8]], tau=0.15), np.array([10.0])
     theirs = mf.simulate(problem, times, n=50, runs=3000, method="reduced").Q.values
     assert _gaps(overlap_runs(problem, times, n=50, runs=3000), theirs)[0] < 3

@@ -101,9 +101,9 @@ def test_without_a_penalty_the_covariance_is_that_of_sgd(pair, keys):
     assert misfit(mf.fluctuations(pair.replace(tau=0.03), TIMES, n=400), sgd) > 0.25
 
 
-@pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "lowdin"])
-def test_under_l1_the_spread_is_that_of_sgd(pair, orthogonalization):
-    plain = pair.replace(orthogonalization=orthogonalization)
+def test_under_l1_the_spread_is_that_of_sgd(pair):
+    """`validation.spread` has the other rules."""
+    plain = pair.replace(orthogonalization="lowdin")
     problem = plain.replace(regularizer=L1)
     predicted = mf.fluctuations(problem, TIMES, n=400, tol=1e-2)
     sgd = mf.simulate(problem, TIMES, n=400, runs=RUNS, bins=1)

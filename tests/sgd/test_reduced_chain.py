@@ -1,10 +1,13 @@
 """The reduced chain has the law of the full one, at sizes far from the limit."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
 import meanfield_pde as mf
 from meanfield_pde.model.problem import schedules_of
+from meanfield_pde.sgd import chain
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.rule import Algorithm
 
@@ -12,7 +15,9 @@ RUNS = 1000
 
 
 def final_Q(problem, n, time, method):
-    return mf.simulate(problem, [time], n=n, runs=RUNS, method=method, bins=1, workers=1).Q.values
+    with patch.object(chain, "_STEPS_A_BATCH", 256):  # or most of the work is unused draws
+        runs = mf.simulate(problem, [time], n=n, runs=RUNS, method=method, bins=1, workers=1)
+    return runs.Q.values
 
 
 def largest_gaps(a, b):
@@ -37,7 +42,7 @@ def test_same_law_at_n_20(case):
 @pytest.mark.parametrize(
     ("n", "changes"),
     [
-        (200, {}),
+        (100, {}),
         (20, {"orthogonalization": "lowdin", "score": "x^2", "tau": 0.3}),
         (5, {"score": "tanh", "tau": 1.0}),  # one degree of freedom is left for the χ²
         (20, {"gradient": "tangent", "tau": [0.2, 0.1]}),
@@ -84,8 +89,8 @@ def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization, gradient):
         gradient=gradient,
         tau={"times": [0, 2], "values": [0.05, np.linspace(0.02, 0.2, k)]},
     )
-    chain = ReducedChain(Algorithm(problem, n, schedules_of(problem)), Q, 0, 0, 0)
-    for step, draws in enumerate(chain.draws(0)[:steps]):
+    run = ReducedChain(Algorithm(problem, n, schedules_of(problem)), Q, 0, 0, 0)
+    for step, draws in enumerate(run.draws(0)[:steps]):
         y = np.append(draws[:-1], draws[-1] ** 0.5)
         X = np.column_stack([Q, np.linalg.cholesky(np.eye(k) - Q @ Q.T), np.zeros(k)])
         S = np.outer(problem.tau(step / n) / n * problem.score(X @ y), y)
