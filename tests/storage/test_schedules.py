@@ -1,5 +1,6 @@
 """Stored results with schedules: they come back bit for bit, and their stages join."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,15 @@ def test_R_jumps_between_stages_where_the_penalty_changes(one):
     second = mf.solve(one.replace({"regularizer.kind": "nonnegative"}), [2], start=first)
     third = mf.solve(one.replace({"regularizer.kind": "nonnegative"}), [3], start=second)
     joined = mf.join([first, mf.join([second, third])])
-    assert joined.identical(mf.join([mf.join([first, second]), third]))
+    other = mf.join([mf.join([first, second]), third])
+    # How a fine bin's mass is shared among its parts depends on the order of splitting it.
+    assert joined.drop_vars("fine_marginal").identical(other.drop_vars("fine_marginal"))
+    for whole, stage in product([joined, other], [first, second, third]):
+        masses = whole.fine_marginal.sel(time=stage.time) * np.diff(whole.fine_edge)
+        summed = masses.groupby_bins("fine_x", stage.fine_edge.values).sum()
+        np.testing.assert_allclose(
+            summed, stage.fine_marginal * np.diff(stage.fine_edge), rtol=0, atol=1e-12
+        )
     R = np.interp([1, 1 + 1e-7], joined.path_time, joined.R_path.squeeze())
     np.testing.assert_allclose(R, [first.R_path[-1].item(), second.R_path[0].item()], atol=1e-6)
     assert R[0] > 2 * R[1]
