@@ -29,12 +29,12 @@ def study(sparsities=SPARSITIES, strengths=STRENGTHS):
     return answer, mf.plot.learnability(result)
 
 
-def trial(tau=0.08, strengths=(0, 1)):
+def trial(tau=0.08, strengths=(0, 1), n=2000):
     """The overlap at the end, from the PDE and from SGD, at a τ too large for no penalty."""
     problem = mf.load_problem(PROBLEM).replace(tau=tau)
     grid = {"regularizer.strength": strengths}
     pde = mf.sweep(mf.solve, problem, grid, keep=["Q"])
-    sgd = mf.sweep(mf.simulate, problem, grid, keep=["Q"], n=2000, runs=8)
+    sgd = mf.sweep(mf.simulate, problem, grid, keep=["Q"], n=n, runs=8)
     pde, sgd = (result.Q.isel(time=-1, estimate=0, source=0, drop=True) for result in (pde, sgd))
     standard_error = sgd.std("run", ddof=1) / np.sqrt(sgd.sizes["run"])
     return xr.Dataset({"pde": pde, "sgd": sgd.mean("run"), "standard_error": standard_error})

@@ -13,7 +13,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(autouse=True)
-def _no_windows():
+def _no_windows_or_processes(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # new processes cost more than these sweeps
     plt.switch_backend("agg")
     yield
     plt.close("all")
@@ -50,7 +51,7 @@ def test_learning_range(tmp_path):
     assert dense == pytest.approx(0.059130167, abs=1e-9)  # the closed form, without a penalty
     assert answer.best_strength.values.tolist() == [1, 0]
     assert dense < 0.08 < sparse
-    trial = script["trial"](0.08)
+    trial = script["trial"](0.08, n=1000)
     assert trial.sgd[0] < 0.1 < 0.9 < trial.sgd[1]
     assert (abs(trial.sgd - trial.pde) < 4 * trial.standard_error).all()
 
