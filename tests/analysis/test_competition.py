@@ -92,9 +92,12 @@ def test_coupling_lowers_the_largest_tau(make_problem):
     assert np.round(taus, 4).tolist() == [0.0122, 0.0098, 0.0036]
 
 
-def test_the_largest_tau_is_not_monotone_when_the_first_estimate_switches(make_problem):
+def test_the_largest_tau_is_not_monotone_when_the_first_estimate_switches(
+    make_problem, monkeypatch
+):
+    monkeypatch.setattr(largest_rate, "_ODE_BRACKET", 0.02)
     weak, middle, full = (largest_tau(make_problem, [0.2, 1], r) for r in (0.5, 0.9, 1))
-    assert middle < min(weak, full)
+    assert 1.02 * middle < min(weak, full)
 
 
 def test_the_cubic_boundary_is_a_line(make_problem):

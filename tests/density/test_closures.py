@@ -76,6 +76,11 @@ def joint():
         return dict(file)
 
 
+@pytest.fixture(scope="module")
+def by_pairs(three):
+    return mf.solve(three, method="pairs")
+
+
 def gap_to(result, joint):
     mass = joint["mass"]
     marginals = np.stack([mass[:, 0].sum(-1), mass[:, 0].sum(-2), mass[:, 1].sum(-2)], axis=1)
@@ -83,8 +88,8 @@ def gap_to(result, joint):
     return Marginals.of(result).gaps(theirs, result.weight.values).max(1)
 
 
-def test_pairs_are_within_their_error_of_the_joint_density(three, joint):
-    result = mf.solve(three, method="pairs")
+def test_pairs_are_within_their_error_of_the_joint_density(by_pairs, joint):
+    result = by_pairs
     assert (gap_to(result, joint) < result.error / 2).all()
     assert (weighted_gap(pair_masses(result), joint["mass"], result) < result.density_error).all()
 
@@ -104,14 +109,13 @@ def test_a_tolerance_beyond_the_closure_warns_without_refining_in_vain(three, jo
     assert result.state_resolution < 5
 
 
-def test_the_interaction_brings_the_pairs_closer(three, joint, monkeypatch):
-    def gap():
-        result = mf.solve(three, method="pairs")
+def test_the_interaction_brings_the_pairs_closer(three, by_pairs, joint, monkeypatch):
+    def gap(result):
         return weighted_gap(pair_masses(result), joint["mass"], result)[-1]
 
-    with_it, advance = gap(), atom_step._PairStep.advance_pair
+    advance = atom_step._PairStep.advance_pair
     monkeypatch.setattr(atom_step._PairStep, "advance_pair", lambda *a: advance(*a[:-1], 0.0))
-    assert with_it < 0.75 * gap()
+    assert gap(by_pairs) < 0.75 * gap(mf.solve(three, method="pairs"))
 
 
 @pytest.mark.parametrize("name", ["four-l1", "ten-l1"])

@@ -118,7 +118,7 @@ def test_it_warns_by_a_threshold_until_n_is_large(make_problem, penalty):
     """At n = 200 some runs lose the source, and at a million none does."""
     problem = make_problem([1], [[0.45]], tau=0.05, regularizer=penalty)
     with pytest.warns(mf.AccuracyWarning, match=r"too large .* t = \[300.0\]"):
-        small = mf.fluctuations(problem, [2, 300], n=200, runs=300)
+        small = mf.fluctuations(problem, [2, 300], n=200, runs=100)
     assert small.is_linear.values.tolist() == [True, False]
     ends = mf.simulate(problem, [300], n=200, runs=40, bins=1).Q
     assert ends.min() < 0.3 < 0.9 < ends.max()

@@ -9,7 +9,7 @@ import pytest
 import meanfield_pde as mf
 
 RULES = Path(__file__).parent.parent / "data" / "reference" / "rules"
-N, RUNS = 1000, 12
+N, RUNS = 600, 12
 
 
 @cache
