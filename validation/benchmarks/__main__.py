@@ -9,6 +9,7 @@ from pathlib import Path
 PARTS = (
     "solver",
     "release",
+    "threads",
     "priors",
     "closures",
     "schedules",
@@ -18,6 +19,7 @@ PARTS = (
     "theory",
     "sweep",
     "commands",
+    "scale",
 )
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 

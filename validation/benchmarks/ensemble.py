@@ -10,14 +10,14 @@ import json
 import time
 
 import meanfield_pde as mf
-from validation.benchmarks.sgd import PROBLEM
+from validation.benchmarks.problems import SPARSE
 
 ROUNDS = 3
 
 
 def measure() -> dict[str, float]:
     """No time includes compiling. An `_ms` is for one run."""
-    problem = mf.load_problem(PROBLEM).replace({"tau": 0.02, "output.times": [260]})
+    problem = mf.Problem(**SPARSE).replace({"tau": 0.02, "output.times": [260]})
     plain = problem.replace(regularizer=None)
     keywords = {"workers": 1, "progress": False}
     calls = {

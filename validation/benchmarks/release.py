@@ -1,4 +1,4 @@
-"""The reference problems against release 0.1.0: python -m validation.benchmarks.release
+"""Side by side with release 0.1.0: python -m validation.benchmarks.release [WORK ...]
 
 The release comes from this clone's history, and runs in a process of its own. The two take
 turns on one core, since the cores of a shared machine differ in speed.
@@ -7,19 +7,38 @@ turns on one core, since the cores of a shared machine differ in speed.
 import io
 import json
 import os
+import resource
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import loky
 import numpy as np
 
-ROOT, COMMIT, ROUNDS = Path(__file__).parents[2], "3a0d0b2", 15
-PROBLEMS = sorted((ROOT / "tests" / "data" / "reference").glob("*.toml"))
-COMPARED = ("density", "marginal", "Q", "R", "second_moment")
+from validation.benchmarks.problems import ONE, SPARSE, TEN_SOURCES, THREE
+
+ROOT, COMMIT = Path(__file__).parents[2], "3a0d0b2"
+THOUSAND = np.linspace(0.2, 200, 1000)
+
+
+class Work(NamedTuple):
+    keys: dict[str, Any]
+    rounds: int
+    call: str = "solve"
+    compared: str = "Q"
+
+
+WORK = {
+    "sparse_l1": Work(SPARSE, 15),
+    "three_estimates": Work(THREE, 2),
+    "at_rest": Work(ONE | {"output": {"times": [1e7]}}, 2),
+    "many_times": Work(SPARSE | {"output": SPARSE["output"] | {"times": THOUSAND}}, 2),
+    "learnability": Work(TEN_SOURCES, 2, "learnability", "threshold_overlap"),
+}
 
 
 def release_folder() -> Path:
@@ -44,29 +63,49 @@ def on_one_core() -> None:
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
-def timed_solve(folder: Path, file: Path) -> tuple[float, dict[str, Any]]:
-    """CPU seconds and the result, by the package in `folder`."""
+def timed(folder: Path, work: Work) -> tuple[float, np.ndarray]:
+    """CPU seconds and what is compared, by the package in `folder`."""
     mf = package_in(folder)
-    problem, began = mf.load_problem(file), time.process_time()
-    result = mf.solve(problem, workers=1, progress=False)
-    return time.process_time() - began, {name: result[name].values for name in COMPARED}
+    keywords = {"workers": 1, "progress": False} if work.call == "solve" else {}
+    problem, began = mf.Problem(**work.keys), time.process_time()
+    result = getattr(mf, work.call)(problem, **keywords)
+    return time.process_time() - began, result[work.compared].values
 
 
-def measure() -> dict[str, float]:
+def first_solve(folder: Path) -> float:
+    """CPU seconds of a whole process that has no compiled kernel yet."""
+    script = f"import meanfield_pde as mf; mf.solve(mf.Problem(**{SPARSE}), workers=1)"
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": str(folder)}
+        subprocess.run([sys.executable, "-c", script], cwd=folder, env=environment, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def measure(names: list[str]) -> dict[str, float]:
+    """Each side keeps its best time. Only `first_solve` includes compiling."""
     on_one_core()
-    figures, folders = {}, (ROOT, release_folder())
+    figures, seconds, folders = {}, {}, (ROOT, release_folder())
+    if "first_solve" in names:
+        seconds["first_solve"] = [list(map(first_solve, folders)) for _ in range(2)]
     with loky.ProcessPoolExecutor(1) as ours, loky.ProcessPoolExecutor(1) as theirs:
-        sides = list(zip((ours, theirs), folders, strict=True))
-        for file in PROBLEMS:
-            rounds = [
-                [process.submit(timed_solve, folder, file).result() for process, folder in sides]
-                for _ in range(ROUNDS)
-            ]
+
+        def turn(work: Work) -> list[tuple[float, np.ndarray]]:
+            sides = zip((ours, theirs), folders, strict=True)
+            return [process.submit(timed, folder, work).result() for process, folder in sides]
+
+        turn(WORK["sparse_l1"])
+        for name in (name for name in WORK if name in names):
+            rounds = [turn(WORK[name]) for _ in range(WORK[name].rounds)]
+            seconds[name] = [[each for each, _ in sides] for sides in rounds]
             (_, new), (_, old) = rounds[-1]
-            figures[f"{file.stem}_time_ratio"] = np.median([a / b for (a, _), (b, _) in rounds])
-            figures[f"{file.stem}_largest_gap"] = max(abs(new[n] - old[n]).max() for n in COMPARED)
-    return figures
+            figures[f"{name}_largest_gap"] = np.nanmax(abs(new - old))
+    for name, rounds in seconds.items():
+        new, old = np.min(rounds, axis=0)
+        figures |= {f"{name}_seconds": new, f"{name}_against_release": old / new}
+    return dict(sorted(figures.items()))
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+    print(json.dumps(measure(sys.argv[1:] or ["first_solve", *WORK]), indent=2))

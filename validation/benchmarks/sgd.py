@@ -11,14 +11,13 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import meanfield_pde as mf
 from validation.benchmarks.peer_sgd import numba_loop, numpy_loop
+from validation.benchmarks.problems import SPARSE
 
-PROBLEM = Path(__file__).parents[2] / "tests" / "data" / "reference" / "sparse-l1.toml"
 ROUNDS = 5
 
 _TABLE = {"times": [0, 10, 20_000], "values": [0.01, 0.02, 0.002]}
@@ -43,7 +42,7 @@ Work = tuple[Callable[[], object], int]  # a call, and the steps that it takes
 
 def measure() -> dict[str, float]:
     """No time includes compiling. An `_ns` is for one step, and a `_cost` is a ratio of times."""
-    l1 = mf.load_problem(PROBLEM)
+    l1 = mf.Problem(**SPARSE)
     plain = l1.replace({"regularizer.strength": 0})
     ns = _nanoseconds(
         time.process_time,

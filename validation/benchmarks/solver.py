@@ -3,25 +3,17 @@
 import json
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 import meanfield_pde as mf
-from validation.benchmarks import peer_fipy, peer_pypde
+from validation.benchmarks import peer_fipy, peer_pypde, problems
 from validation.reference.solution import STORED, Solution, true_error
 
 OUTPUT = Path(__file__).parents[1] / "output"
-SPARSE = mf.load_problem(STORED / "sparse-l1.toml")
-THREE = SPARSE.replace(
-    {
-        "sources": [{"beta": 1}, {"beta": 0}, {"beta": 0.95}],
-        "prior.sparsity": [0.3, 0.3, 0.2],
-        "initial.overlap": [[0.6, 0.1, 0], [0.2, 0.6, 0.1], [0, 0.2, 0.6]],
-    }
-)
+SPARSE = mf.Problem(**problems.SPARSE)
 FIGURE_2B = SPARSE.replace(
     {
         "tau": 0.001,
@@ -48,12 +40,6 @@ def best_seconds(
     return min(seconds)
 
 
-def by_threads(problem: mf.Problem, tol: float) -> np.ndarray:
-    """The best wall time on one thread and on two, which take turns."""
-    timed = partial(best_seconds, problem, rounds=1, clock=time.perf_counter, tol=tol)
-    return np.min([[timed(workers=1), timed(workers=2)] for _ in range(4)], axis=0)
-
-
 def measure() -> dict[str, float]:
     """No time includes compiling."""
     mf.solve(SPARSE)
@@ -76,7 +62,6 @@ def measure() -> dict[str, float]:
     }
     draw(curves)
     wall = {"clock": time.perf_counter, "workers": 2}
-    three, two = by_threads(THREE, 1e-2), by_threads(SPARSE, 1e-5)
     return {
         "sparse_l1_seconds": ours,
         "sparse_l1_error": curves["meanfield_pde"][1][1],
@@ -93,9 +78,6 @@ def measure() -> dict[str, float]:
         "figure_2b_seconds": best_seconds(
             FIGURE_2B, rounds=1, times=[3640, 24_500, 30_000], **wall
         ),
-        "three_estimates_seconds": three[1],
-        "two_threads_three_estimates": three[0] / three[1],
-        "two_threads_two_estimates": two[0] / two[1],
     }
 
 

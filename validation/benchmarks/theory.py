@@ -1,4 +1,4 @@
-"""The overlap ODE, steady states and learnability: python -m validation.benchmarks.theory"""
+"""The overlap ODE and steady states: python -m validation.benchmarks.theory"""
 
 import json
 import time
@@ -9,16 +9,6 @@ import numpy as np
 
 import meanfield_pde as mf
 
-# No two sources, and no two sparsities, are alike.
-TEN_SOURCES = mf.Problem(
-    tau=0.01,
-    score="-x^3",
-    sources=[{"beta": beta} for beta in np.linspace(0.6, 1, 10)],
-    prior={"sparsity": np.linspace(0.05, 0.14, 10)},
-    regularizer={"kind": "l1", "strength": 0.1},
-    initial={"overlap": 0.5 * np.eye(1, 10)},
-)
-
 
 def measure() -> dict[str, float]:
     """On one core; no time includes compiling."""
@@ -26,7 +16,6 @@ def measure() -> dict[str, float]:
         "overlap_p10_seconds": _overlap(10),
         "overlap_p100_seconds": _overlap(100),
         "steady_20_by_20_seconds": _diagram(),
-        "learnability_p10_seconds": _learnability(),
     }
 
 
@@ -60,13 +49,6 @@ def _diagram() -> float:
         warnings.simplefilter("ignore", mf.RunawayWarning)
         for tau, strength in product(np.linspace(0.004, 0.08, 20), np.linspace(0, 1, 20)):
             mf.steady_states(problem.replace({"tau": tau, "regularizer.strength": strength}))
-    return time.perf_counter() - start
-
-
-def _learnability() -> float:
-    mf.learnability(TEN_SOURCES)
-    start = time.perf_counter()
-    mf.learnability(TEN_SOURCES)
     return time.perf_counter() - start
 
 

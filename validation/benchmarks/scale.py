@@ -1,0 +1,100 @@
+"""Time and memory at ten times the usual sizes: python -m validation.benchmarks.scale [CASE ...]
+
+Each call has a process of its own and one thread, and no time includes compiling.
+"""
+
+import json
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import loky
+import numpy as np
+
+import meanfield_pde as mf
+from validation.benchmarks.closures import like_ten
+from validation.benchmarks.problems import ONE
+
+QUIET = {"workers": 1, "progress": False}
+RATE = {"tau": (1e-3, 0.1)}
+
+Call = Callable[[], object]
+
+
+def fluctuations(k: int = 2, n: int = 5000, runs: int = 1000, **changes: object) -> Call:
+    return partial(mf.fluctuations, like_ten(k).replace(changes), n=n, runs=runs, **QUIET)
+
+
+def ensemble(k: int = 2, n: int = 5000, runs: int = 100) -> Call:
+    return partial(mf.ensemble, like_ten(k), n=n, runs=runs, **QUIET)
+
+
+def own_run(k: int = 2, n: int = 5000, runs: int = 10) -> Call:
+    """`from_estimates` on ten snapshots of each run."""
+    problem = like_ten(k)
+    start = mf.simulate(problem, [0], n=n, runs=runs, **QUIET)
+    X = start.state_estimates.values[:, None].repeat(10, axis=1)
+    return partial(mf.from_estimates, problem, X, start.state_components.values, np.arange(10))
+
+
+def optimize(knots: int, **changes: object) -> Call:
+    problem = mf.Problem(**ONE).replace(changes)
+    return partial(mf.optimize, problem, 200, over=RATE, knots=knots, **QUIET)
+
+
+def matrix(rows: int) -> Call:
+    """`solve` for one estimate of four dense components. Every row becomes a node."""
+    U = np.linalg.qr(np.random.default_rng(0).standard_normal((rows, 4)))[0] * rows**0.5
+    keys = {"sources": [{"beta": 1}] * 4, "initial": {"overlap": [[0.6, 0.3, 0.3, 0.3]]}}
+    return partial(mf.solve, mf.Problem(**ONE | keys | {"prior": {"matrix": U}}), **QUIET)
+
+
+# What makes the call, the size that grows, and its usual value.
+CASES = {
+    "fluctuations_k": (partial(fluctuations, regularizer=None), "k", 2),
+    "fluctuations_l1_k": (fluctuations, "k", 2),
+    "fluctuations_l1_n": (fluctuations, "n", 5000),
+    "fluctuations_l1_runs": (fluctuations, "runs", 1000),
+    "ensemble_k": (ensemble, "k", 2),
+    "ensemble_n": (ensemble, "n", 5000),
+    "ensemble_runs": (ensemble, "runs", 100),
+    "from_estimates_k": (own_run, "k", 2),
+    "from_estimates_n": (own_run, "n", 5000),
+    "from_estimates_runs": (own_run, "runs", 10),
+    "optimize_knots": (partial(optimize, regularizer=None), "knots", 9),
+    "optimize_l1_knots": (optimize, "knots", 9),
+    "solve_nodes": (matrix, "rows", 20),
+}
+
+
+def cost(make: Callable[..., Call], size: dict[str, int]) -> tuple[float, float]:
+    """CPU seconds, and the process's peak memory in MB."""
+    warnings.simplefilter("ignore", mf.AccuracyWarning)
+    for load_kernels in mf.solve, mf.ensemble:
+        load_kernels(mf.Problem(**ONE), [1], **QUIET)
+    call, began = make(**size), time.process_time()
+    call()
+    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(names: list[str]) -> dict[str, float]:
+    def alone(make: Callable[..., Call], **size: int) -> tuple[float, float]:
+        with loky.ProcessPoolExecutor(1) as process:
+            return process.submit(cost, make, size).result()
+
+    figures = {}
+    figures["fluctuations_p10_seconds"], _ = alone(CASES["fluctuations_k"][0], k=10)
+    for name in names:
+        make, size, usual = CASES[name]
+        for value in usual, 10 * usual:
+            seconds, megabytes = alone(make, **{size: value})
+            figures |= {f"{name}_{value}_seconds": seconds, f"{name}_{value}_MB": megabytes}
+            print(name, value, f"{seconds:.3g} s, {megabytes:.0f} MB", file=sys.stderr, flush=True)
+    return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1:] or list(CASES)), indent=2))
