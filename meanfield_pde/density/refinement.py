@@ -170,10 +170,8 @@ class Refinement(Generic[S]):
         method = self._method_at(best.resolution)
         with self._budget.unlimited():
             self._execute(run := Run(method, outputs), method, start)
-        known, gap = (
-            np.maximum(run.known_error, run.known_joint_error),
-            run.at(judged).distance(best, 1),
-        )
+        known = np.maximum(run.known_error, run.known_joint_error)
+        gap = run.at(judged).distance(best, 1)
         self.error = np.maximum(on_all_times(self.error + gap, judged), run.known_error)
         self.joint_error = np.maximum(on_all_times(self.joint_error + gap, judged), known)
         self.grid_error = on_all_times(self.grid_error, judged)

@@ -1,9 +1,13 @@
 """Solves to very late times, and to very many."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde.density.rest import Rest
+from meanfield_pde.equations.protocol import Moments
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.solution import true_error
 
@@ -12,7 +16,7 @@ def test_a_state_at_rest_is_held_and_is_the_gibbs_state(make_problem):
     problem = make_problem([1], [[0.7]], tau=0.03, regularizer={"kind": "l1", "strength": 0.3})
     result = mf.solve(problem, [1e3, 1e6, 1e9], tol=1e-4)
     states = mf.steady_states(problem, bins=result.edge)
-    learned = states.isel(branch=states.Q.squeeze().argmax("branch"))
+    learned = states.isel(branch=states.Q.values.argmax())
     assert result.steps < 1000
     assert abs(result.Q_path[-400:] - learned.Q).max() < 1e-4
     gaps = abs(result.marginal[1:] - learned.marginal) @ result.weight * np.diff(result.edge)
@@ -26,10 +30,13 @@ def test_a_schedule_that_changes_late_ends_the_rest(make_problem):
     assert abs(mf.solve(problem, [3999, 1e6]).Q - exact).max() < 1e-3 < 0.1 * np.ptp(exact.values)
 
 
-def test_a_faint_overlap_that_grows_slowly_is_not_taken_for_rest(make_problem):
-    problem = make_problem([{"beta": 0, "variance": 1.27}], [[1e-12]], tau=0.5, score="x")
-    exact = np.sqrt(0.02 / 0.27 / 1.25)  # of Oja's rule
-    assert mf.solve(problem, [1e7], tol=1e-2).Q.item() == pytest.approx(exact, abs=1e-2)
+@pytest.mark.parametrize(("rate", "rests"), [(1e-3, False), (0, True), (-1e-3, True)])
+def test_a_faint_overlap_that_grows_slowly_is_not_taken_for_rest(rate, rests):
+    rest, one = Rest(SimpleNamespace(settles_at=0, time_scale=10), 0, 1e4, 1e-3), np.ones((1, 1))
+    for time in range(0, 1000, 50):
+        moments = Moments(2e-12 * np.exp(rate * time) * one, one, one)
+        rest.watch(SimpleNamespace(time=time, moments=moments, squares_beyond=lambda _: one))
+    assert rest.is_reached == rests
 
 
 def test_a_shape_that_relaxes_under_fixed_moments_is_not_taken_for_rest(make_problem):

@@ -12,6 +12,8 @@ So under Gram–Schmidt, where A is lower triangular, half of the cross parts va
 Masses are flat, in C order. `shape`, `geometry` and `stencils` are those of the atom's `Grid`.
 """
 
+from typing import cast
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
@@ -30,6 +32,8 @@ from meanfield_pde.density.grid.stencils import (
 from meanfield_pde.density.grid.sweep import sweep
 
 _CELLS_IN_CACHE = 8192
+# As NumPy's scalars, since numba would compile `sweep` again for each of Python's constants.
+_TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, np.True_))
 
 
 @spliced
@@ -144,11 +148,11 @@ def add_rate(
         rates, middle = out[top * slab : (top + slabs) * slab], scratch[: len(block)]
         for i in range(k):
             # Only along the first axis does a stencil reach out of the block.
-            source, row_0 = (block, np.int64(0)) if i else (masses, top)
+            source, row_0 = (block, _TOP) if i else (masses, top)
             n, inner = shape[i], _stride(shape, i)
             length = n * inner if i else len(block)
             flux = scratch[: len(block) + len(block) // length * inner]
-            sweep(own[i], source, n, inner, row_0, np.bool_(False), flux)
+            sweep(own[i], source, n, inner, row_0, _REPLACES, flux)
             for o in range(len(block) // length):
                 for cell in range(0, length, TILE):
                     face = o * (length + inner) + cell
@@ -160,18 +164,9 @@ def add_rate(
                     diffusion = 0.0 if turn else 2 * D[i, j]
                     _cross_stencil(stencils[by], A[along, by], diffusion, mean[by], factor, cross)
                     slope = stencils[along, DERIVATIVE]
-                    sweep(
-                        slope if turn else cross, source, n, inner, row_0, np.bool_(False), middle
-                    )
-                    sweep(
-                        cross if turn else slope,
-                        middle,
-                        shape[j],
-                        _stride(shape, j),
-                        np.int64(0),
-                        np.bool_(True),
-                        rates,
-                    )
+                    on_i, on_j = (slope, cross) if turn else (cross, slope)
+                    sweep(on_i, source, n, inner, row_0, _REPLACES, middle)
+                    sweep(on_j, middle, shape[j], _stride(shape, j), _TOP, _ADDS, rates)
 
 
 @spliced

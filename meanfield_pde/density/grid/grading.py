@@ -77,9 +77,8 @@ def _has_drifted(
         return True
     needed = float(FEWEST_CELLS * (len(breaks) - 1))
     for cell in range(n):
-        excess = (
-            2 * resolution * (faces[cell + 1] - faces[cell]) / (spacing[cell] + spacing[cell + 1])
-        )
+        wanted = (spacing[cell] + spacing[cell + 1]) / (2 * resolution)
+        excess = (faces[cell + 1] - faces[cell]) / wanted
         matters = first <= cell < last
         for piece in range(1, len(breaks) - 1):
             matters |= breaks[piece] - 1 <= cell <= breaks[piece]

@@ -82,11 +82,8 @@ def solve_along(
                     d - a * load(strip, (pivot, 2)),
                     e - a * load(strip, (pivot, 3)),
                 )
-            e, scale, place = (
-                band[8, row] + derivative[8, row] * speed,
-                1.0 / (1.0 + a),
-                row + REACH,
-            )
+            e = band[8, row] + derivative[8, row] * speed
+            scale, place = 1.0 / (1.0 + a), row + REACH
             store(strip, (place, 0), scale * b)
             store(strip, (place, 1), scale * c)
             store(strip, (place, 2), scale * d)

@@ -11,10 +11,7 @@ from meanfield_pde._support.threads import Relay, Team, in_turn
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import GridState, Patch
-from meanfield_pde.density.grid.tableau import (
-    STAGE_TIMES,
-    STAGES,
-)
+from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 _EXPLICIT_SHARE = 0.55  # of a stage's time

@@ -56,9 +56,8 @@ def blur_left(
     diffused = 2 * state.time * coefficients.D.diagonal()
     if not (diffused < blur * blur).any():
         return np.zeros(len(blur))
-    narrowing = state.mean_and_spread()[1].min(axis=0) / np.linalg.norm(
-        equation.initial.spread, axis=1
-    )
+    widths = np.linalg.norm(equation.initial.spread, axis=1)
+    narrowing = state.mean_and_spread()[1].min(axis=0) / widths
     blur = blur * np.minimum(narrowing, 1)
     return np.asarray(blur * (diffused < blur**2))
 
