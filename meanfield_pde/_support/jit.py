@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted, overload
 
 from meanfield_pde._support.kernel_cache import KernelCache
@@ -20,20 +21,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 # A callee that is not inlined rounds differently when it is fresh and when it is cached.
 _OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
+_LEAN = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}  # so it has no fast math
 _IN_EVERY_KERNEL = Path(__file__), Path(__file__).with_name("tiles.py")
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and cache it where a folder is writable."""
-    return _compiled(function, allocates=True)
+    return _compiled(function, _OPTIONS, optimization=3)
 
 
 def lean_kernel(function: Function) -> Function:
     """One that makes no array. It counts no references, so it compiles and starts faster.
 
-    Other kernels call it without inlining, so it should then do its arithmetic on tiles.
+    Its loops are neither unrolled nor vectorized, so a hot one should do its arithmetic on tiles.
     """
-    return _compiled(function, allocates=False)
+    return _compiled(function, _LEAN, optimization=1)
 
 
 def inlined(function: Function) -> Function:
@@ -49,7 +51,7 @@ def spliced(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def _compiled(function: Function, allocates: bool) -> Function:
+def _compiled(function: Function, options: dict[str, Any], optimization: int) -> Function:
     """numba's cache misses an edit to a callee in another file. But it goes by the kernel's name,
     so the name carries a digest of the whole folder, and of those that it imports kernels from."""
     if not compiling():
@@ -60,24 +62,27 @@ def _compiled(function: Function, allocates: bool) -> Function:
     imported += [x for x in names if isinstance(x, FunctionType) and hasattr(x, "is_inlined")]
     folders = {Path(own.__code__.co_filename).parent for own in (function, *imported)}
     function.__qualname__ += "".join(f"_{_digest(folder)}" for folder in sorted(folders))
-    options = _OPTIONS | {"_nrt": allocates, "forceinline": allocates}
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
-    compiled.compile = _without_collections()(compiled.compile)
+    compiled.compile = _settings(optimization)(compiled.compile)
     with suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = KernelCache(cast(FunctionType, function))  # noqa: SLF001 (no public way)
     return cast(Function, compiled)
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes many objects, and the garbage collector's passes take a fifth of its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+def _settings(optimization: int) -> Iterator[None]:
+    """While one kernel compiles: LLVM's level, which numba has only as a global, and no garbage
+    collection, whose passes would take a fifth of the time."""
+    with global_compiler_lock:
+        level, collects = numba.config.OPT, gc.isenabled()
+        numba.config.OPT = type(level)(min(level, optimization))
+        gc.disable()
+        try:
+            yield
+        finally:
+            numba.config.OPT = level
+            if collects:
+                gc.enable()
 
 
 def compiling() -> bool:

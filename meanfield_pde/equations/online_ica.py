@@ -17,7 +17,7 @@ from functools import lru_cache
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import kernel, lean_kernel
 from meanfield_pde.equations.protocol import Coefficients, InitialLaw, Moments, PenaltyGradient
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.errors import InputError
@@ -63,8 +63,10 @@ class OnlineICA:
         # Fresh copies have one layout and are writable, so that the kernel compiles once.
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         psi, C = self.score_moments(Q)
-        psi = np.ascontiguousarray(psi.T)
-        return Coefficients(*assemble_coefficients(Q, R, psi, C, *self._at(time), *self._symmetric))
+        psi, k = np.ascontiguousarray(psi.T), len(Q)
+        out = Coefficients(np.zeros(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(k))
+        assemble_coefficients(Q, R, psi, C, *self._at(time), *self._symmetric, *out)
+        return out
 
     def observed(self, time: float, moments: Moments) -> Moments:
         return Moments(moments.Q, moments.R * self.schedules.strength.at(time), moments.second)
@@ -107,7 +109,7 @@ def _built_in(penalty: Regularizer) -> PenaltyGradient:
     return PenaltyGradient(penalty, penalty.kinks)
 
 
-@kernel
+@lean_kernel
 def assemble_coefficients(
     Q: Floats,
     R: Floats,
@@ -117,8 +119,12 @@ def assemble_coefficients(
     strength: Floats,
     symmetric_noise: bool,
     symmetric_drift: bool,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """A, B, D and c, by the formulas above.
+    A: Floats,
+    B: Floats,
+    D: Floats,
+    c: Floats,
+) -> None:
+    """Fill in A, which must hold zeros, and B, D and c, by the formulas above.
 
     Parameters
     ----------
@@ -130,7 +136,6 @@ def assemble_coefficients(
         Whether T, and whether T′, takes the symmetric part.
     """
     k, p = Q.shape
-    A, B, D, c = np.zeros((k, k)), np.empty((k, p)), np.empty((k, k)), np.empty(k)
     for j in range(k):
         c[j] = tau[j] * strength[j]
         for m in range(p):
@@ -140,13 +145,10 @@ def assemble_coefficients(
             E = -R[i, j] * c[j]
             for m in range(p):
                 E += Q[i, m] * B[j, m]
-            for entry, symmetric in (D[i, j], symmetric_noise), (E, symmetric_drift):
-                if symmetric:
-                    A[i, j] -= entry / 2
-                    A[j, i] -= entry / 2
-                else:
-                    A[max(i, j), min(i, j)] -= entry
-    return A, B, D, c
+            halved = symmetric_noise * D[i, j] + symmetric_drift * E
+            A[i, j] -= halved / 2
+            A[j, i] -= halved / 2
+            A[max(i, j), min(i, j)] -= (1 - symmetric_noise) * D[i, j] + (1 - symmetric_drift) * E
 
 
 @kernel
@@ -155,8 +157,10 @@ def _overlap_velocity(
 ) -> Floats:
     """A Q + B at R = 0, from the arguments of `assemble_coefficients`."""
     k, p = Q.shape
-    A, velocity, _, _ = assemble_coefficients(
-        Q, np.zeros((k, k)), psi, C, tau, np.zeros(k), symmetric_noise, symmetric_drift
+    A, D, R, velocity = np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, p))
+    strength, c = np.zeros(k), np.zeros(k)
+    assemble_coefficients(
+        Q, R, psi, C, tau, strength, symmetric_noise, symmetric_drift, A, velocity, D, c
     )
     for i in range(k):
         for j in range(k):

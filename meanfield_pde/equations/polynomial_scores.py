@@ -4,79 +4,77 @@
 cumulant of a copies of v_i and b copies of v_j. With the sources' variances 1 + ω, the covariance
 of v is S = I + Q diag(ω) Qᵀ. If the noise g has `independent` entries, as in the paper, S has
 (QQᵀ)_ij more off the diagonal.
+
+Each function fills in `psi` (k, p) with Ψᵀ, and `C` (k, k).
 """
 
-import numpy as np
-
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import lean_kernel
 
 
-@kernel
-def _covariance(Q: Floats, kappa: Floats, independent: bool) -> Floats:
-    k, p = Q.shape
-    S = np.empty((k, k))
-    for i in range(k):
-        for j in range(i + 1):
-            entry, removed = 1.0 if i == j else 0.0, 0.0 if independent and i != j else 1.0
-            for m in range(p):
-                entry += (kappa[2, m] - removed) * Q[i, m] * Q[j, m]
-            S[i, j] = S[j, i] = entry
-    return S
+@lean_kernel
+def _covariance(Q: Floats, kappa: Floats, independent: bool, i: int, j: int) -> float:
+    entry, removed = 1.0 * (i == j), 0.0 if independent and i != j else 1.0
+    for m in range(Q.shape[1]):
+        entry += (kappa[2, m] - removed) * Q[i, m] * Q[j, m]
+    return entry
 
 
-@kernel
+@lean_kernel
 def linear_moments(
-    Q: Floats, sign: float, kappa: Floats, independent: bool
-) -> tuple[Floats, Floats]:
+    Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
+) -> None:
     k, p = Q.shape
-    psi = np.empty((k, p))
     for i in range(k):
         for m in range(p):
             psi[i, m] = sign * (kappa[2, m] - 1) * Q[i, m]
-    return psi.T, _covariance(Q, kappa, independent)
+        for j in range(i + 1):
+            C[i, j] = C[j, i] = _covariance(Q, kappa, independent, i, j)
 
 
-@kernel
+@lean_kernel
 def square_moments(
-    Q: Floats, sign: float, kappa: Floats, independent: bool
-) -> tuple[Floats, Floats]:
+    Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
+) -> None:
     k, p = Q.shape
-    psi, C, S = np.empty((k, p)), np.empty((k, k)), _covariance(Q, kappa, independent)
     for i in range(k):
+        S_ii = _covariance(Q, kappa, independent, i, i)
         for m in range(p):
             psi[i, m] = sign * kappa[3, m] * Q[i, m] ** 2
         for j in range(i + 1):
             K22 = 0.0
             for m in range(p):
                 K22 += kappa[4, m] * (Q[i, m] * Q[j, m]) ** 2
-            C[i, j] = C[j, i] = S[i, i] * S[j, j] + 2 * S[i, j] ** 2 + K22
-    return psi.T, C
+            S_jj = _covariance(Q, kappa, independent, j, j)
+            S_ij = _covariance(Q, kappa, independent, i, j)
+            C[i, j] = C[j, i] = S_ii * S_jj + 2 * S_ij**2 + K22
 
 
-@kernel
-def cube_moments(Q: Floats, sign: float, kappa: Floats, independent: bool) -> tuple[Floats, Floats]:
+@lean_kernel
+def cube_moments(
+    Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
+) -> None:
     k, p = Q.shape
-    psi, C, S = np.empty((k, p)), np.empty((k, k)), _covariance(Q, kappa, independent)
     for i in range(k):
+        S_ii = _covariance(Q, kappa, independent, i, i)
         for m in range(p):
             q = Q[i, m]
-            psi[i, m] = sign * (kappa[4, m] * q**3 + 3 * S[i, i] * (kappa[2, m] - 1) * q)
+            psi[i, m] = sign * q * (kappa[4, m] * q * q + 3 * S_ii * (kappa[2, m] - 1))
         for j in range(i + 1):
             K30 = K03 = K21 = K12 = K22 = K31 = K13 = K33 = 0.0
             for m in range(p):
                 a, b = Q[i, m], Q[j, m]
-                ab = a * b
-                K30 += kappa[3, m] * a * a * a
-                K03 += kappa[3, m] * b * b * b
-                K21 += kappa[3, m] * ab * a
-                K12 += kappa[3, m] * ab * b
-                K22 += kappa[4, m] * ab * ab
-                K31 += kappa[4, m] * ab * a * a
-                K13 += kappa[4, m] * ab * b * b
+                ab, third, fourth = a * b, kappa[3, m], kappa[4, m]
+                K30 += third * a * a * a
+                K03 += third * b * b * b
+                K21 += third * ab * a
+                K12 += third * ab * b
+                K22 += fourth * ab * ab
+                K31 += fourth * ab * a * a
+                K13 += fourth * ab * b * b
                 K33 += kappa[6, m] * ab * ab * ab
-            r = S[i, j]
-            gaussian = 9 * S[i, i] * S[j, j] * r + 6 * r**3
-            fourth = 3 * (K31 * S[j, j] + K13 * S[i, i]) + 9 * r * K22
-            C[i, j] = C[j, i] = gaussian + fourth + K33 + K30 * K03 + 9 * K21 * K12
-    return psi.T, C
+            S_jj = _covariance(Q, kappa, independent, j, j)
+            S_ij = _covariance(Q, kappa, independent, i, j)
+            gaussian = S_ij * (9 * S_ii * S_jj + 6 * S_ij * S_ij)
+            mixed = 3 * (K31 * S_jj + K13 * S_ii) + 9 * S_ij * K22
+            C[i, j] = C[j, i] = gaussian + mixed + K33 + K30 * K03 + 9 * K21 * K12

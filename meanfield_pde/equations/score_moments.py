@@ -34,5 +34,12 @@ def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact
         return GeneralScore(score, sources, independent)
     closed_form, sign = _CLOSED_FORMS[score.name], float(score.sign)
     kappa = cumulants(sources)
-    # A fresh copy has one layout and is writable, so that the kernel compiles once.
-    return lambda Q: closed_form(np.array(Q, float, order="C"), sign, kappa, independent)
+
+    def moments(Q: Floats) -> tuple[Floats, Floats]:
+        # A fresh copy has one layout and is writable, so that the kernel compiles once.
+        Q = np.array(Q, float, order="C")
+        psi, C = np.empty(Q.shape), np.empty((len(Q), len(Q)))
+        closed_form(Q, sign, kappa, independent, psi, C)
+        return psi.T, C
+
+    return moments

@@ -141,7 +141,7 @@ def add_rate(
     cross, scratch : (WIDTH, face), (2 · cell,)
         Overwritten.
     """
-    k, slab = len(shape), _stride(shape, 0)
+    k, slab = len(shape), len(masses) // shape[0]
     slabs = _CELLS_IN_CACHE // slab + 1
     for top in range(0, shape[0], slabs):  # a block of the first axis at a time
         block = masses[top * slab : (top + slabs) * slab]

@@ -2,16 +2,19 @@
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import lean_kernel
+from meanfield_pde._support.tiles import TILE, add, read, zero
 
-_ROWS_IN_CACHE = 16
+_MODES_IN_CACHE = 64
 
 
 @lean_kernel
 def add_products(left: Floats, right: Floats, out: Floats) -> None:
     """out (row, column) += leftᵀ right, for left (mode, row) and right (mode, column)."""
-    for first in range(0, len(out), _ROWS_IN_CACHE):
-        for mode in range(len(left)):
-            for row in range(first, min(first + _ROWS_IN_CACHE, len(out))):
-                factor = left[mode, row]
-                for column in range(out.shape[1]):
-                    out[row, column] += factor * right[mode, column]
+    rows, columns = out.shape
+    for first in range(0, len(left), _MODES_IN_CACHE):
+        for row in range(rows):
+            for column in range(0, columns, TILE):
+                sums = zero()
+                for mode in range(first, min(first + _MODES_IN_CACHE, len(left))):
+                    sums += left[mode, row] * read(right, mode * columns + column)
+                add(out, row * columns + column, columns - column, sums)

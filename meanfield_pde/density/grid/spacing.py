@@ -89,7 +89,8 @@ def occupied(faces: Floats, profile: Floats, weight: float, tail: float) -> tupl
 @inlined
 def _counted(faces: Floats, profile: Floats, weight: float, cell: int) -> float:
     mass = profile[_MARGINAL, cell] * (faces[cell + 1] - faces[cell])
-    return float(abs(mass) * (1 + weight * ((faces[cell] + faces[cell + 1]) / 2) ** 2))
+    x = (faces[cell] + faces[cell + 1]) / 2
+    return float(abs(mass) * (1 + weight * x * x))
 
 
 @spliced
@@ -118,8 +119,8 @@ def wanted_spacing(
         by_slope = np.arcsinh(h * profile[_SLOPE, cell] / size)
         by_bend = 2 * np.arcsinh(h / 2 * np.sqrt(profile[_BEND, cell] / size))
         steepness = max(by_slope, by_bend, h / widest)  # h/ℓ
-        counted = size * (1 + weight * (faces[cell] + h / 2) ** 2)
-        error = h * max(counted * steepness**7, _ROUGHNESS * profile[_ROUGH, cell])
+        counted = size * (1 + weight * (faces[cell] + h / 2) ** 2.0)
+        error = h * max(counted * steepness**7.0, _ROUGHNESS * profile[_ROUGH, cell])
         wanted = min(max(h / np.sqrt(np.sqrt(np.sqrt(error))), finest), widest)
         spacing[cell], spacing[cell + 1] = min(spacing[cell], wanted), wanted
 

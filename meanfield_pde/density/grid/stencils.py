@@ -109,7 +109,7 @@ def _fill_stencils(
         integrals[X, cell] += middle
         integrals[PHI, cell] += mean_phi
         integrals[X_PHI, cell] += middle * mean_phi
-        integrals[X_SQUARED, cell] += middle**2
+        integrals[X_SQUARED, cell] += middle * middle
         stencils[TIMES_X, REACH, cell] = middle
         for node in range(len(GAUSS_NODES)):
             x = middle + half * GAUSS_NODES[node]
@@ -121,7 +121,7 @@ def _fill_stencils(
                 integrals[X, other] += weight * (x - middle)
                 integrals[PHI, other] += weight * (phi[cell, node] - mean_phi)
                 integrals[X_PHI, other] += weight * (x * phi[cell, node] - middle * mean_phi)
-                integrals[X_SQUARED, other] += weight * (x**2 - middle**2)
+                integrals[X_SQUARED, other] += weight * (x - middle) * (x + middle)
         for m in range(WIDTH - 1):
             stencils[DERIVATIVE, m, cell] -= stencils[VALUE, m, cell]
             stencils[DERIVATIVE, m + 1, cell] += stencils[VALUE, m, cell + 1]

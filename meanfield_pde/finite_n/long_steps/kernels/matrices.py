@@ -41,20 +41,15 @@ def closed_forms(
 ) -> tuple[Floats, Floats]:
     """Ψᵀ and C of the score sign · v^power."""
     runs, k, p = Q.shape
-    all_psi, all_C = np.empty((runs, k, p)), np.empty((runs, k, k))
+    psi, C = np.empty((runs, k, p)), np.empty((runs, k, k))
     for run in range(runs):
         if power == 3:
-            psi, C = cube_moments(Q[run], sign, kappa, independent)
+            cube_moments(Q[run], sign, kappa, independent, psi[run], C[run])
         elif power == 2:
-            psi, C = square_moments(Q[run], sign, kappa, independent)
+            square_moments(Q[run], sign, kappa, independent, psi[run], C[run])
         else:
-            psi, C = linear_moments(Q[run], sign, kappa, independent)
-        for i in range(k):
-            for j in range(p):
-                all_psi[run, i, j] = psi[j, i]
-                if j < k:
-                    all_C[run, i, j] = C[i, j]
-    return all_psi, all_C
+            linear_moments(Q[run], sign, kappa, independent, psi[run], C[run])
+    return psi, C
 
 
 @kernel
@@ -69,15 +64,10 @@ def stacked_coefficients(
     symmetric_drift: bool,
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """`assemble_coefficients` for each run."""
-    out = np.empty(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
+    A, B, D, c = np.zeros(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
     for r in range(len(Q)):
-        A, B, D, c = assemble_coefficients(
-            Q[r], R[r], psi[r], C[r], tau[r], strength[r], symmetric_noise, symmetric_drift
-        )
-        for i in range(len(A)):
-            out[3][r, i] = c[i]
-            for j in range(B.shape[1]):
-                out[1][r, i, j] = B[i, j]
-                if j < len(A):
-                    out[0][r, i, j], out[2][r, i, j] = A[i, j], D[i, j]
-    return out
+        assemble_coefficients(
+            Q[r], R[r], psi[r], C[r], tau[r], strength[r], symmetric_noise, symmetric_drift,
+            A[r], B[r], D[r], c[r],
+        )  # fmt: skip
+    return A, B, D, c
