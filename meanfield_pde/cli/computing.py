@@ -20,8 +20,6 @@ def _compute(
 
     check_output(output, file, given.get("start"), given.get("data"))
     request, call = Request.read(file, changes), getattr(mf, name)
-    if (request.kind, name) == ("optimize", "solve"):  # it is a solve, with that method and tol
-        request.kind = name
     result = run_and_save(lambda: request.run(call, given), output)
     click.echo(summary(result))
 

@@ -28,9 +28,9 @@ class DensityTrajectory:
             self._at_limit = stage.shortfall is not None
         self.last_stage, self.time, self.change = stage, end, stage.run.change()
         self.running_away = bool(stage.run.flags[-1].any())
-        Q, R = stage.run.path.interpolants()
+        Q, _ = stage.run.path.interpolants()
         for step in pairwise(np.union1d(times, stage.run.path.times.clip(*times))):
-            yield Segment(*step, Q, R)
+            yield Segment(*step, Q)
 
     def growth_rate(self) -> float:
         assert self.last_stage is not None

@@ -1,4 +1,4 @@
-"""What an analysis reads from a solver: Q and R over time, whichever way they were found."""
+"""What an analysis reads from a solver: Q over time, whichever way it was found."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -16,7 +16,6 @@ class Segment(NamedTuple):
     start: float
     end: float
     Q: Callable[[Floats], Floats]  # from times within it to (time, k, p)
-    R: Callable[[Floats], Floats]  # likewise, to (time, k, k)
 
 
 def linear_spacing(

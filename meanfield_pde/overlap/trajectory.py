@@ -106,9 +106,4 @@ def _slope(velocity: _Velocity, time: float, y: Floats, direction: Floats) -> Fl
 
 
 def _segment(curve: Any, shape: tuple[int, ...]) -> Segment:
-    return Segment(
-        curve.t_old,
-        curve.t,
-        lambda times: curve(times).T.reshape(-1, *shape),
-        lambda times: np.zeros((len(times), shape[0], shape[0])),
-    )
+    return Segment(curve.t_old, curve.t, lambda times: curve(times).T.reshape(-1, *shape))

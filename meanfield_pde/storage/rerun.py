@@ -74,10 +74,11 @@ class Request:
         for key in [*given, *(["bins"] if limits is not None else [])]:
             if key not in takes:
                 raise InputError(f"{name} takes no {key}: leave that option out.")
+        is_same = self.kind == name or (self.kind, name) == ("optimize", "solve")  # it ends in one
         stored = {
             key: value
             for key, value in self.settings.items()
-            if key in takes and value is not None and (self.kind == name or key in _PORTABLE)
+            if key in takes and value is not None and (is_same or key in _PORTABLE)
         }
         if "method" in given and self._resolved_method not in (None, given["method"].lower()):
             stored.pop("tol", None)  # each method has a default of its own

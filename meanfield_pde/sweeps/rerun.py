@@ -67,8 +67,6 @@ def sweep_keywords(
                 f"give other values with --over {key}=LIST, or sweep again in Python."
             )
     call = _CALLS.get(name or request.kind or "", solve)
-    if request.kind == "optimize" and call is solve:  # it is a solve, with that method and tol
-        request.kind = "solve"
     takes = inspect.signature(call).parameters
     if typed_n and N not in takes:
         raise InputError(
