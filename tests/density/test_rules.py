@@ -59,7 +59,7 @@ def test_the_marginals_alone_know_how_far_off_they_are(name):
         ("joint", {}, 1e-4),
         ("pairs", {}, 1e-3),
         ("marginals", {}, 5e-2),
-        ("joint", {"prior": {"kind": "uniform", "sparsity": [0.5, 0.3]}}, 1e-2),
+        ("marginals", {"prior": {"kind": "uniform", "sparsity": [0.5, 0.3]}}, 5e-2),
     ],
 )
 def test_a_step_schedule_equals_the_chained_calls(method, prior, tol):
