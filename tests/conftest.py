@@ -1,9 +1,12 @@
+import gc
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import meanfield_pde as mf
+
+gc.set_threshold(100_000)  # numba and matplotlib leave so many objects that each pass is slow
 
 
 @pytest.fixture(scope="session")

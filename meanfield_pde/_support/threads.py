@@ -3,11 +3,53 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import lru_cache
+from itertools import islice, permutations
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 Part = Callable[[int], None]
 Relay = Callable[[Part, Part, int], None]  # does both parts, in order, for each of so many items
+
+
+_MOST_ORDERS = 24
+
+
+class _Task(NamedTuple):
+    item: int
+    begins: bool  # whether it includes the item's first part
+    ends: bool  # and its second
+
+
+@lru_cache(maxsize=1)
+def _most_even_shares(
+    sizes: tuple[int, ...], first_share: float, workers: int
+) -> list[list[_Task]]:
+    def load(share: list[_Task]) -> float:
+        return sum(sizes[i] * (a * first_share + b * (1 - first_share)) for i, a, b in share)
+
+    orders = islice(permutations(range(len(sizes))), _MOST_ORDERS)
+    plans = (_wrapped_around(order, sizes, first_share, workers) for order in orders)
+    return min(plans, key=lambda shares: max(map(load, shares)))
+
+
+def _wrapped_around(
+    order: Sequence[int], sizes: Sequence[int], first_share: float, workers: int
+) -> list[list[_Task]]:
+    """By McNaughton's (1959) rule each thread is filled in turn. An item that overflows one ends
+    there, after its first part has begun the next."""
+    target, load = sum(sizes) / workers, 0.0
+    shares: list[list[_Task]] = [[]]
+    for item in order:
+        size, room = sizes[item], target * len(shares) - load
+        taken = min((size, size * (1 - first_share), 0), key=lambda part: abs(room - part))
+        if len(shares) == workers or taken == size:
+            shares[-1].append(_Task(item, True, True))
+        else:
+            shares[-1] += [_Task(item, False, True)] * bool(taken)
+            shares.append([_Task(item, True, not taken)])
+        load += size
+    return shares
 
 
 def in_turn(first: Part, second: Part, count: int) -> None:
@@ -46,27 +88,13 @@ class Team(ExitStack):
         return shared_map
 
     def relay_for(self, sizes: Sequence[int], first_share: float) -> Relay:
-        """For work in two parts, so that two threads can share three items evenly.
-
-        By McNaughton's (1959) rule each thread is filled in turn. An item that overflows one ends
-        there, after its first part has begun the next.
-        """
-        target, load = sum(sizes) / self.workers, 0.0
-        shares: list[list[tuple[int, bool, bool]]] = [[]]  # an item, and which parts
-        for item, size in enumerate(sizes):
-            room, last = target * len(shares) - load, len(shares) == self.workers
-            taken = min((size, size * (1 - first_share), 0), key=lambda part: abs(room - part))
-            if last or taken == size:
-                shares[-1].append((item, True, True))
-            else:
-                shares[-1] += [(item, False, True)] * bool(taken)
-                shares.append([(item, True, not taken)])
-            load += size
+        """For work in two parts, so that two threads can share three items evenly."""
+        shares = _most_even_shares(tuple(sizes), first_share, self.workers)
 
         def relay(first: Part, second: Part, _: int) -> None:
             handed = {item: Event() for share in shares for item, begins, _ in share if not begins}
 
-            def work(share: list[tuple[int, bool, bool]]) -> None:
+            def work(share: list[_Task]) -> None:
                 for item, begins, ends in share:
                     try:
                         first(item) if begins else handed[item].wait()

@@ -4,12 +4,13 @@ A tile is an LLVM vector, so its arithmetic is SIMD on any processor. A loop ove
 scalar remainder and no test for aliasing, so it compiles far faster than one that numba must
 vectorize, and runs faster on short rows. Tiles take abs, and +, −, × and ÷ with tiles and floats.
 
-Each function below is stated in NumPy, where a tile is an array, and then in LLVM's instructions.
+Each operation below is stated in NumPy, where a tile is an array, and then in LLVM's instructions.
 """
 
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 
 import operator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from meanfield_pde._support.jit import inlined
 
 TILE = 16
+CACHE_LINE = 64  # in bytes
 VECTOR = ir.VectorType(ir.DoubleType(), TILE)
 
 Tile = Any
@@ -44,6 +46,13 @@ TILE_TYPE = _TileType()
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager, numba_type):
         super().__init__(manager, numba_type, VECTOR)
+
+
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros on cache lines of their own: no tile straddles two, and no two threads share one."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def zero() -> Tile:

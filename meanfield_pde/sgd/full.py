@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde._support.tiles import TILE
+from meanfield_pde._support.tiles import TILE, aligned_zeros
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import Word
 from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN
 from meanfield_pde.sgd.rule import Algorithm, Log
-from meanfield_pde.sgd.tiles import LANES, aligned, aligned_zeros, tiled, untiled
+from meanfield_pde.sgd.tiles import LANES, aligned, tiled, untiled
 
 _project = kernel(full_kernel.project)
 

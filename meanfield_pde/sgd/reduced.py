@@ -15,6 +15,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import inlined, kernel
+from meanfield_pde._support.tiles import aligned_zeros
 from meanfield_pde.sgd.chain import Chain, new_key
 from meanfield_pde.sgd.compilation import Size, constant, unrolled
 from meanfield_pde.sgd.generator import fill_chi_square, fill_normal
@@ -22,7 +23,6 @@ from meanfield_pde.sgd.nonlinearities import evaluate_own_score, score
 from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
 from meanfield_pde.sgd.rule import Algorithm, Log, UpdateRule
 from meanfield_pde.sgd.stepwise import at_step
-from meanfield_pde.sgd.tiles import aligned_zeros
 
 _ROUNDING = 1e-14
 

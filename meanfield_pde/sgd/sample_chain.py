@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.tiles import TILE
+from meanfield_pde._support.tiles import TILE, aligned_zeros
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.rule import Log
 from meanfield_pde.sgd.samples import SampleSplit
-from meanfield_pde.sgd.tiles import aligned_zeros
 
 
 class SampleChain(FullChain):

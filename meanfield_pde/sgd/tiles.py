@@ -5,7 +5,6 @@ Numba vectorizes a loop only if it knows how many sums the loop keeps, and ours 
 
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from meanfield_pde._support.tiles import (
+    CACHE_LINE,
     TILE,
     TILE_TYPE,
     VECTOR,
     address,
+    aligned_zeros,
     broadcast,
     shuffle,
     sum_of_lanes,
@@ -27,15 +28,6 @@ from meanfield_pde._support.tiles import (
 
 LANES = 8  # a sum over tiles is kept as this many partial sums
 _REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
-
-_CACHE_LINE = 64
-
-
-def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros on cache lines of their own: no tile straddles two, and no two threads share one."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def tiled(rows: NDArray[Any]) -> NDArray[Any]:
@@ -89,7 +81,7 @@ def registers(_):
 
     def generate(context, builder, signature, arguments):
         room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), _REGISTERS), zfill=True)
-        room.align = _CACHE_LINE
+        room.align = CACHE_LINE
         return builder.bitcast(room, ir.DoubleType().as_pointer())
 
     return types.CPointer(types.float64)(), generate

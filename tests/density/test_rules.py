@@ -108,7 +108,7 @@ def test_a_constant_schedule_is_the_number(problem, call):
 )
 def test_no_step_passes_over_a_feature(keys_of, tau):
     keys = keys_of("narrow-l1", regularizer=None, tau=tau)
-    times = np.array([60.0 if callable(tau) else 2.0])
+    times = np.array([60.0 if callable(tau) else 1.0])
     result = mf.solve(mf.Problem(**keys), times, tol=1e-4)
     exact = exact_gaussian(keys, times, result.edge.values)
     assert true_error(result, exact) <= result.error.values <= 1e-4

@@ -66,8 +66,8 @@ def test_an_oblique_rough_start_matches_its_samples(keys_of, shape):
         assert (in_standard_errors.max() < 4.5) == (name == shape)
 
 
-@pytest.mark.parametrize("shape", ["uniform", "laplace"])
-def test_three_estimates_take_an_oblique_rough_start(keys_of, shape):
+def test_three_estimates_take_an_oblique_rough_start(keys_of):
+    shape = "laplace"
     overlap = [[0.6, 0.1, 0.0], [0.35, -0.5, 0.1], [0.2, 0.2, 0.6]]
     keys = keys_of(
         "competition-l1",

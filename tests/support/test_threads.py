@@ -25,8 +25,12 @@ def test_a_relay_does_each_part_once_and_in_order(workers, sizes):
         assert [part for each, part, _ in done if each == item] == [0, 1]
 
 
-def test_two_threads_share_three_items_evenly():
-    assert list(Counter(thread for *_, thread in parts_done(2, [5, 5, 5])).values()) == [3, 3]
+@pytest.mark.parametrize("sizes", [[5, 5, 5], [8, 4, 4], [6, 4, 4], [4, 4, 6]])
+def test_two_threads_share_three_items_evenly(sizes):
+    loads = Counter()
+    for item, _, thread in parts_done(2, sizes):
+        loads[thread] += sizes[item] / 2
+    assert list(loads.values()) == [sum(sizes) / 2] * 2
 
 
 @pytest.mark.parametrize("failing", range(3))

@@ -6,11 +6,9 @@ side, a tile of lines at a time. That costs less than fetching stored LU factors
 There is no pivoting: diffusion and upwinding keep the matrices close to positive definite.
 """
 
-import numpy as np
-
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import spliced
-from meanfield_pde._support.tiles import TILE, load, read, store, write, zero
+from meanfield_pde._support.tiles import TILE, aligned_zeros, load, read, store, write, zero
 from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.stencils import REACH
 
@@ -19,7 +17,7 @@ _KNOWN = REACH  # in a row of the strip, after the entries to the right of the d
 
 def new_strip(cells: int) -> Floats:
     """Room for `solve_along` on an axis of up to so many cells."""
-    return np.zeros((cells + REACH, REACH + 1, TILE))
+    return aligned_zeros(cells + REACH, REACH + 1, TILE)
 
 
 @spliced

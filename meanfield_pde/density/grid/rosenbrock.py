@@ -14,7 +14,7 @@ from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
-_EXPLICIT_SHARE = 0.55  # of a stage's time
+_EXPLICIT_SHARE = 0.3, 0.42, 0.53  # of a stage's time, with one, two and three axes
 
 
 def through_stages(
@@ -58,11 +58,9 @@ class Stepper:
         means, spreads = state.mean_and_spread()
         for atom, patch in enumerate(self._patches):
             patch.begin(state.patches[atom], means[atom], spreads[atom], dt)
-        cells = [patch.cells for patch in state.patches]
+        cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
         map_, relay = (
-            (team.map_for(cells), team.relay_for(cells, _EXPLICIT_SHARE))
-            if team
-            else (map, in_turn)
+            (team.map_for(cells), team.relay_for(cells, share)) if team else (map, in_turn)
         )
         stage = partial(self._stage, relay=relay)
         if (reached := through_stages(equation, state.time, time, coefficients, stage)) is None:

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.tiles import TILE
+from meanfield_pde._support.tiles import TILE, aligned_zeros
 from meanfield_pde.finite_n.long_steps.factors import orthogonalizer, outside_root
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     combine_and_measure,
@@ -21,7 +21,6 @@ from meanfield_pde.finite_n.long_steps.kernels.rows import (
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import RandomKeys
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form
-from meanfield_pde.sgd.tiles import aligned_zeros
 
 ESTIMATES, PENALTY, WHITE_NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
 
