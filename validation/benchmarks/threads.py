@@ -8,11 +8,10 @@ import numpy as np
 import meanfield_pde as mf
 from validation.benchmarks.problems import SPARSE, THREE
 
-ROUNDS = 3
+ROUNDS = 4
 WORK = {
     "two_estimates_three_atoms": (SPARSE, 1e-6),
     "three_estimates_three_atoms": (THREE | {"prior": {"sparsity": [0.4, 0.35, 0.25]}}, 1e-3),
-    "three_estimates_four_atoms": (THREE, 1e-3),
 }
 
 
