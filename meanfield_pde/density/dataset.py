@@ -12,6 +12,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.checkpoint import checkpoint_variables
 from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins, weighted_distance
+from meanfield_pde.density.joint_record import JointRecord
 from meanfield_pde.density.method import Marginal
 from meanfield_pde.density.methods import AnyState
 from meanfield_pde.density.refinement import Refinement
@@ -46,8 +47,8 @@ def as_dataset(
     if run is None or run.state is None:
         return None
     reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
-    if run.masses.size:
-        variables, coordinates = _joint_density(run, problem)
+    if run.joint:
+        variables, coordinates = _joint_density(run, run.joint, problem)
         variables["density_error"] = "time", joint_error
     else:
         variables, coordinates = _marginals_alone(run, problem)
@@ -94,17 +95,17 @@ def as_dataset(
     return make_result("solve", problem, settings, variables, coordinates)
 
 
-def _joint_density(run: Run[AnyState], problem: Problem) -> tuple[Variables, Variables]:
-    k, masses = problem.k, run.masses[: run.reached]
-    joint, axes = masses[:, :, *[slice(1, -1)] * k], tuple(range(2, 2 + k))
-    rim = np.pad(np.zeros(joint.shape[2:], bool), 1, constant_values=True)
-    if run.has_loose_joint:
-        marginal = _on_bins(run, run.outputs.edges)
-    else:
-        marginal = np.stack([masses.sum(axes[:i] + axes[i + 1 :]) for i in range(k)], axis=1)
-    edges, outside = run.outputs.edges[1:-1], masses[:, :, rim].sum(-1)
+def _joint_density(
+    run: Run[AnyState], joint: JointRecord, problem: Problem
+) -> tuple[Variables, Variables]:
+    reached, edges = slice(run.reached), run.outputs.edges
+    marginal = _on_bins(run, edges) if run.has_loose_joint else joint.marginal[reached]
     return density_variables(
-        problem, edges, joint=joint, marginal=marginal[..., 1:-1], outside=outside
+        problem,
+        edges[1:-1],
+        density=joint.density[reached],
+        marginal=marginal[..., 1:-1],
+        outside=joint.beyond[reached].sum(-1),
     )
 
 
@@ -112,7 +113,7 @@ def _marginals_alone(run: Run[AnyState], problem: Problem) -> tuple[Variables, V
     edges, marginal = run.outputs.edges[1:-1], _on_bins(run, run.outputs.edges)
     outside = np.minimum(marginal[..., [0, -1]].sum(axis=(1, 3)), 1)  # at most
     return density_variables(
-        problem, edges, joint=None, marginal=marginal[..., 1:-1], outside=outside
+        problem, edges, density=None, marginal=marginal[..., 1:-1], outside=outside
     )
 
 

@@ -1,7 +1,7 @@
 """Output times that lie far closer than the steps do.
 
 Error control then runs on a few of them, and one more run gives the rest. Its states within a step
-come from the cubic through four, and it shows the error of that at the times that were judged.
+come from the parabola through three, and it shows the error of that at the times that were judged.
 """
 
 from collections.abc import Sequence

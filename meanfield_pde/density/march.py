@@ -17,7 +17,7 @@ _MOST_INVARIANT_ERROR = 0.2
 _DAMPED = 1.5  # rate · dt. The feedback is explicit, and longer steps ring about a state at rest
 _ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
 _SLOW, _STEADY = 0.1, 1.3
-_NODES = np.linspace(0, 1, 4)
+_NODES = np.linspace(0, 1, 3)  # a parabola errs by the order of the step's own error estimate
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Step(Generic[S]):
     before: S
     coefficients: Coefficients  # those of `before`
     after: S
-    is_smooth: bool = True  # whether a cubic in time follows it
+    is_smooth: bool = True  # whether a parabola in time follows it
     is_at_rest: bool = False
 
 
@@ -72,7 +72,7 @@ class March(Generic[S]):
     def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
         """The states at some times of an accepted step. They leave the march as it was.
 
-        Each takes a shorter step, unless this `interpolates` and a cubic through two such will do.
+        Each takes a shorter step, unless this `interpolates` and a parabola through one such will do.
         """
         if not (interpolates and accepted.is_smooth and len(times) > len(_NODES) - 2):
             yield from (self._side_step(accepted, time) for time in times.tolist())

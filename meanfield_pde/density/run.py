@@ -13,8 +13,8 @@ from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
     marginal_distance,
-    weighted_distance,
 )
+from meanfield_pde.density.joint_record import JointRecord
 from meanfield_pde.density.march import March, Step
 from meanfield_pde.density.method import Binned, DensityMethod, PairLaws, S, State
 from meanfield_pde.density.path import Path
@@ -43,8 +43,8 @@ class Run(Generic[S]):
     def __init__(self, method: DensityMethod[S], outputs: Outputs) -> None:
         self.equation, self.resolution, self.outputs = method.equation, method.resolution, outputs
         count, (_, k) = len(outputs.times), self.equation.initial.means.shape
-        self.masses = np.zeros(0)  # (time, atom, bin, ...), once the first are known
-        self.weights = np.zeros(0)  # of those atoms
+        self.joint: JointRecord | None = None  # if the method gives it
+        self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
         self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
@@ -77,7 +77,7 @@ class Run(Generic[S]):
     def at(self, rows: Integers) -> "Run[S]":
         """At some of its output times, to compare with a run that had only those."""
         part = copy(self)
-        part.masses, part.Q, part.R = self.masses[rows], self.Q[rows], self.R[rows]
+        part.joint, part.Q, part.R = self.joint and self.joint.at(rows), self.Q[rows], self.R[rows]
         part.marginals = [self.marginals[row] for row in rows]
         return part
 
@@ -94,15 +94,17 @@ class Run(Generic[S]):
         return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
 
     def joint_distance(self, other: "Run[S]") -> Floats:
-        masses, times = self.masses, range(len(self.Q))
-        return np.array(
-            [weighted_distance(masses[i], other.masses[i], self.weights) for i in times]
-        )
+        return np.array([self._joint_gap(row, other, row) for row in range(len(self.Q))])
+
+    def _joint_gap(self, row: int, other: "Run[S]", its_row: int) -> float:
+        if self.joint is None or other.joint is None:
+            return 0.0
+        return float(self.weights @ self.joint.gaps(row, other.joint, its_row))
 
     def change(self) -> float:
         """That distance, from the first output time to the last."""
         first, last, weights = self.marginals[0], self.marginals[-1], self.weights
-        joint = weighted_distance(self.masses[0], self.masses[-1], weights)
+        joint = self._joint_gap(0, self, -1)
         moments = [abs(values[-1] - values[0]).max() for values in (self.Q, self.R)]
         return float(
             max(joint, binned_distance(first, last, weights, self.outputs.edges), *moments)
@@ -116,9 +118,13 @@ class Run(Generic[S]):
     def _record(self, state: S, binned: Binned) -> None:
         row, equation = self.reached, self.equation
         if not row:
-            self.masses = np.zeros((len(self.Q), *binned.masses.shape))
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
-        self.masses[row], self.known_joint_error[row] = binned.masses, binned.joint_error or 0.0
+            if binned.masses.size:
+                sizes = len(self.Q), len(self.weights), self.Q.shape[1]
+                self.joint = JointRecord(*sizes, self.outputs.edges)
+        if self.joint:
+            self.joint.put(row, binned.masses)
+        self.known_joint_error[row] = binned.joint_error or 0.0
         self.known_closure_error[row] = binned.closure_error
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)

@@ -40,8 +40,9 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     )
     fine, fine_coordinates = fine_variables(fine_axis, fine_mass[:, None, :, 1:-1], "branch")
     inside, outside = mass[..., 1:-1], mass[..., 0] + mass[..., -1]
+    joint = inside / np.diff(edges)
     density, coordinates = density_variables(
-        problem, edges, joint=inside, marginal=inside[:, None], outside=outside, along="branch"
+        problem, edges, density=joint, marginal=inside[:, None], outside=outside, along="branch"
     )
     rates = _growth_rates(family, steady)
     held = np.reshape([Q for Q, _ in steady], (len(steady), 1, problem.p))

@@ -4,7 +4,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.layout import Variables, density_variables
+from meanfield_pde.storage.layout import Variables, bin_volumes, density_variables
 
 MAX_JOINT_ESTIMATES = 3
 
@@ -55,12 +55,14 @@ class Histograms:
         """The variables and the coordinates, for the first so many times."""
         marginal, joint = self._marginal[:, :times], self._joint
         samples = np.where(self._all_rows, self._all_rows, np.nan)  # a class may be empty
+        density = None
+        if joint is not None:
+            volumes = bin_volumes(self._edges, joint.ndim - 2)
+            density = joint[:times] / np.multiply.outer(samples, volumes)
         variables, coordinates = density_variables(
             self._problem,
             self._edges,
-            joint=None
-            if joint is None
-            else joint[:times] / samples.reshape(-1, *[1] * (joint.ndim - 2)),
+            density=density,
             marginal=marginal.sum(0) / samples[:, None],
             outside=self._outside[:times] / samples,
         )

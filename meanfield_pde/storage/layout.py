@@ -31,7 +31,7 @@ def density_variables(
     problem: Problem,
     edges: Floats,
     *,
-    joint: Floats | None,
+    density: Floats | None,
     marginal: Floats,
     outside: Floats,
     along: str = "time",
@@ -40,12 +40,12 @@ def density_variables(
 
     Parameters
     ----------
-    joint : (along, atom, bin, ...) or None
-        The probability of each bin, given the atom.
+    density : (along, atom, bin, ...) or None
+        The joint one, given the atom. It is not copied.
     marginal : (along, estimate, atom, bin)
-        The same for one coordinate, wherever the others lie.
+        The probability of each bin of one coordinate, wherever the others lie.
     outside : (along, atom)
-        The probability that `joint` misses.
+        The probability that `density` misses.
     """
     widths, centres = np.diff(edges), (edges[1:] + edges[:-1]) / 2
     variables: Variables = {
@@ -57,10 +57,9 @@ def density_variables(
         "support": (("atom", "source"), problem.prior.support.copy()),
     }
     coordinates: Variables = {"x": centres, "edge": edges}
-    if joint is not None:
-        axes = [f"x{i + 1}" for i in range(joint.ndim - 2)]
-        volumes = np.prod(np.meshgrid(*[widths] * len(axes), indexing="ij"), axis=0)
-        variables = {"density": ((along, "atom", *axes), joint / volumes), **variables}
+    if density is not None:
+        axes = [f"x{i + 1}" for i in range(density.ndim - 2)]
+        variables = {"density": ((along, "atom", *axes), density), **variables}
         coordinates |= dict.fromkeys(axes, centres)
     return variables, coordinates
 

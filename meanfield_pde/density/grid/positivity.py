@@ -4,6 +4,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
+from meanfield_pde._support.tiles import TILE, read, total, zero
 
 
 @lean_kernel
@@ -13,10 +14,10 @@ def _pass_negative_mass(masses: Floats, n: int, inner: int, peaks: Integers, mov
     `peaks` has a bin for each outer index, and `moved` gets the negative mass that each had.
     """
     for o in range(len(peaks)):
-        own, negative = masses[o * n * inner : (o + 1) * n * inner], 0.0
-        for cell in range(len(own)):
-            negative -= own[cell] * (own[cell] < 0)
-        moved[o] = negative
+        own, doubled = masses[o * n * inner : (o + 1) * n * inner], zero()
+        for cell in range(0, len(own), TILE):
+            doubled += abs(read(own, cell)) - read(own, cell)
+        moved[o] = negative = total(doubled) / 2
         for turn in range(n - 1 if negative else 0):
             row = turn if turn < peaks[o] else n - 1 - turn + peaks[o]
             inward = inner if turn < peaks[o] else -inner
