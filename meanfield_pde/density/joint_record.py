@@ -1,11 +1,11 @@
 """A run's joint law on the output bins. It is the bulk of a result, and so is held only once."""
 
 from copy import copy
+from functools import reduce
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.storage.layout import bin_volumes
 
 
 class JointRecord:
@@ -23,7 +23,7 @@ class JointRecord:
 
     def __init__(self, times: int, atoms: int, k: int, edges: Floats) -> None:
         self._inner = (slice(None), *[slice(1, -1)] * k)
-        self._volumes = bin_volumes(edges[1:-1], k)
+        self._volumes = reduce(np.multiply.outer, [np.diff(edges[1:-1])] * k)
         self._rim = np.pad(np.zeros(self._volumes.shape, bool), 1, constant_values=True)
         self.density = np.zeros((times, atoms, *self._volumes.shape))
         self.beyond = np.zeros((times, atoms, self._rim.size - self._volumes.size))

@@ -72,7 +72,7 @@ class March(Generic[S]):
     def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
         """The states at some times of an accepted step. They leave the march as it was.
 
-        Each takes a shorter step, unless this `interpolates` and a parabola through one such will do.
+        Each takes a shorter step, unless this `interpolates` and a parabola through one will do.
         """
         if not (interpolates and accepted.is_smooth and len(times) > len(_NODES) - 2):
             yield from (self._side_step(accepted, time) for time in times.tolist())

@@ -1,10 +1,12 @@
 """The coordinates of the runs, counted into the output bins."""
 
+from functools import reduce
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.layout import Variables, bin_volumes, density_variables
+from meanfield_pde.storage.layout import Variables, density_variables
 
 MAX_JOINT_ESTIMATES = 3
 
@@ -57,8 +59,8 @@ class Histograms:
         samples = np.where(self._all_rows, self._all_rows, np.nan)  # a class may be empty
         density = None
         if joint is not None:
-            volumes = bin_volumes(self._edges, joint.ndim - 2)
-            density = joint[:times] / np.multiply.outer(samples, volumes)
+            widths = [np.diff(self._edges)] * (joint.ndim - 2)
+            density = joint[:times] / reduce(np.multiply.outer, widths, samples)
         variables, coordinates = density_variables(
             self._problem,
             self._edges,

@@ -2,13 +2,15 @@
 
 import json
 import time
+from functools import partial
 
+import loky
 import numpy as np
 
 import meanfield_pde as mf
 from validation.benchmarks.problems import SPARSE, THREE
 
-ROUNDS = 4
+ROUNDS = 3
 WORK = {
     "two_estimates_three_atoms": (SPARSE, 1e-6),
     "three_estimates_three_atoms": (THREE | {"prior": {"sparsity": [0.4, 0.35, 0.25]}}, 1e-3),
@@ -22,13 +24,18 @@ def wall_seconds(keys: dict, tol: float, workers: int) -> float:
 
 
 def measure() -> dict[str, float]:
-    """The two take turns, and each keeps its best wall time."""
+    """They take turns, and each keeps its best wall time.
+
+    The `limit` is the gain from two processes that each do a whole solve and share nothing.
+    """
     figures = {}
-    wall_seconds(SPARSE, 1e-2, 1)
-    for name, work in WORK.items():
-        rounds = [[wall_seconds(*work, workers) for workers in (1, 2)] for _ in range(ROUNDS)]
-        one, two = np.min(rounds, axis=0)
-        figures |= {f"{name}_seconds": two, f"{name}_speed_up": one / two}
+    with loky.ProcessPoolExecutor(2, initializer=wall_seconds, initargs=(SPARSE, 1e-2, 1)) as pool:
+        wall_seconds(SPARSE, 1e-2, 1)
+        for name, work in WORK.items():
+            timed = partial(wall_seconds, *work)
+            rounds = [[timed(1), timed(2), max(pool.map(timed, [1, 1]))] for _ in range(ROUNDS)]
+            one, two, apart = np.min(rounds, axis=0)
+            figures |= {f"{name}_speed_up": one / two, f"{name}_limit": 2 * one / apart}
     return figures
 
 
