@@ -8,16 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-REFERENCE = Path(__file__).parents[2] / "tests" / "data" / "reference"
-THREE = """
-tau = 0.01
-score = "-x^3"
-sources = [{ beta = 1 }, { beta = 0 }, { beta = 0.95 }]
-prior = { sparsity = [0.3, 0.3, 0.2] }
-regularizer = { kind = "l1", strength = 0.1 }
-initial = { overlap = [[0.6, 0.1, 0], [0.2, 0.6, 0.1], [0, 0.2, 0.6]] }
-output = { times = [100, 200] }
-"""
+from validation.benchmarks.problems import REFERENCE
 
 
 def run(cache: Path, *arguments: object) -> tuple[float, float]:
@@ -37,13 +28,11 @@ def measure() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cache, output = folder / "cache", ("-o", folder / "result.nc")
-        (folder / "three.toml").write_text(THREE)
         runs = {
             "solve_cold": run(cache, "solve", REFERENCE / "sparse-l1.toml", *output),
             "solve_warm": min(
                 run(cache, "solve", REFERENCE / "sparse-l1.toml", *output) for _ in range(3)
             ),
-            "solve_three": run(cache, "solve", folder / "three.toml", "--tol", 1e-2, *output),
             "help": min(run(cache, "--help") for _ in range(3)),
             "demo_cold": run(folder / "empty", "demo", "-o", folder / "demo"),
         }

@@ -4,13 +4,11 @@ import json
 import time
 import tracemalloc
 import warnings
-from pathlib import Path
 
 import numpy as np
 
 import meanfield_pde as mf
-
-REFERENCE = Path(__file__).parents[2] / "tests" / "data" / "reference"
+from validation.benchmarks.problems import REFERENCE
 
 
 def measure() -> dict[str, float]:
