@@ -17,7 +17,7 @@ from functools import lru_cache
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import kernel, lean_kernel
+from meanfield_pde._support.jit import kernel
 from meanfield_pde.equations.protocol import Coefficients, InitialLaw, Moments, PenaltyGradient
 from meanfield_pde.equations.score_moments import score_moments
 from meanfield_pde.errors import InputError
@@ -109,7 +109,7 @@ def _built_in(penalty: Regularizer) -> PenaltyGradient:
     return PenaltyGradient(penalty, penalty.kinks)
 
 
-@lean_kernel
+@kernel
 def assemble_coefficients(
     Q: Floats,
     R: Floats,

@@ -9,10 +9,10 @@ Each function fills in `psi` (k, p) with Ψᵀ, and `C` (k, k).
 """
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.jit import lean_kernel
+from meanfield_pde._support.jit import inlined, kernel
 
 
-@lean_kernel
+@inlined
 def _covariance(Q: Floats, kappa: Floats, independent: bool, i: int, j: int) -> float:
     entry, removed = 1.0 * (i == j), 0.0 if independent and i != j else 1.0
     for m in range(Q.shape[1]):
@@ -20,7 +20,7 @@ def _covariance(Q: Floats, kappa: Floats, independent: bool, i: int, j: int) -> 
     return entry
 
 
-@lean_kernel
+@kernel
 def linear_moments(
     Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
 ) -> None:
@@ -32,7 +32,7 @@ def linear_moments(
             C[i, j] = C[j, i] = _covariance(Q, kappa, independent, i, j)
 
 
-@lean_kernel
+@kernel
 def square_moments(
     Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
 ) -> None:
@@ -50,7 +50,7 @@ def square_moments(
             C[i, j] = C[j, i] = S_ii * S_jj + 2 * S_ij**2 + K22
 
 
-@lean_kernel
+@kernel
 def cube_moments(
     Q: Floats, sign: float, kappa: Floats, independent: bool, psi: Floats, C: Floats
 ) -> None:
