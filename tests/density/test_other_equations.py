@@ -72,7 +72,8 @@ def test_the_density_is_the_exact_gaussian(tol):
         [gaussian_masses(mean, covariance, [EDGES] * 2) for mean in means]
         for means, covariance in zip(*exact(equation, TIMES), strict=True)
     ]
-    gap = abs(refinement.best.masses[..., 1:-1, 1:-1] - expected).sum((2, 3)) @ equation.weights
+    masses = refinement.best.joint.density * np.outer(np.diff(EDGES), np.diff(EDGES))
+    gap = abs(masses - expected).sum((2, 3)) @ equation.weights
     assert (gap <= refinement.error).all()
     assert refinement.error.max() <= tol
 
