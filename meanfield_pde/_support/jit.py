@@ -52,11 +52,11 @@ def spliced(function: Function) -> Function:
 
 
 def _compiled(function: Function, options: dict[str, Any], optimization: int) -> Function:
-    """numba's cache misses an edit to a callee in another file. But it goes by the kernel's name,
-    so the name carries a digest of the whole folder, and of those that it imports kernels from."""
     if not compiling():
         return function
     function = getattr(function, "py_func", function)  # a spliced piece, for callers in Python
+    # numba's cache misses an edit to a callee in another file. But it goes by the kernel's name,
+    # so the name carries a digest of the whole folder, and of those that it imports kernels from.
     names = function.__globals__.values()
     imported = [value.py_func for value in names if is_jitted(value)]
     imported += [x for x in names if isinstance(x, FunctionType) and hasattr(x, "is_inlined")]

@@ -22,13 +22,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
-from meanfield_pde.storage.layout import (
-    Variables,
-    counting_labels,
-    density_variables,
-    make_result,
-    pair_variables,
-)
+from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 # The least error of a pair's law, in units of `closure_error` and of `error`.
@@ -90,8 +84,6 @@ def as_dataset(
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
-    sizes = {"atom": len(run.weights), "estimate": problem.k, "partner": problem.k}
-    coordinates |= counting_labels(sizes | {"source": problem.p})
     return make_result("solve", problem, settings, variables, coordinates)
 
 

@@ -17,7 +17,6 @@ _MOST_INVARIANT_ERROR = 0.2
 _DAMPED = 1.5  # rate · dt. The feedback is explicit, and longer steps ring about a state at rest
 _ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
 _SLOW, _STEADY = 0.1, 1.3
-_NODES = np.linspace(0, 1, 3)  # a parabola errs by the order of the step's own error estimate
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,10 @@ class Step(Generic[S]):
     after: S
     is_smooth: bool = True  # whether a parabola in time follows it
     is_at_rest: bool = False
+
+
+def _held(state: S, time: float) -> S:
+    return state.blend(time, [], np.zeros(0))
 
 
 class March(Generic[S]):
@@ -51,7 +54,7 @@ class March(Generic[S]):
             while state.time < stop:
                 coefficients = self._coefficients(state)
                 if rest.is_reached:  # doubling the steps keeps the path's cubics well posed
-                    after = state.blend(min(state.time + dt, stop), [], np.zeros(0))
+                    after = _held(state, min(state.time + dt, stop))
                     yield Step(state, coefficients, after, is_at_rest=True)
                     state, dt = after, 2 * dt
                     continue
@@ -72,26 +75,24 @@ class March(Generic[S]):
     def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
         """The states at some times of an accepted step. They leave the march as it was.
 
-        Each takes a shorter step, unless this `interpolates` and a parabola through one will do.
+        Each takes a shorter step, unless this `interpolates`: by the parabola through the step's
+        middle, which errs by the order of the step's own error estimate.
         """
-        if not (interpolates and accepted.is_smooth and len(times) > len(_NODES) - 2):
+        if not (interpolates and accepted.is_smooth and len(times) > 1):
             yield from (self._side_step(accepted, time) for time in times.tolist())
             return
-        first, dt = accepted.before.time, accepted.after.time - accepted.before.time
-        others = [
-            *(self._side_step(accepted, first + dt * x) for x in _NODES[1:-1]),
-            accepted.after,
-        ]
-        weights = np.vander((times - first) / dt, len(_NODES)) @ np.linalg.inv(np.vander(_NODES))
-        for time, own in zip(times.tolist(), weights[:, 1:], strict=True):
-            is_last = time == accepted.after.time
-            yield accepted.after if is_last else accepted.before.blend(time, others, own)
+        before, after = accepted.before, accepted.after
+        middle = self._side_step(accepted, (before.time + after.time) / 2)
+        for time in times.tolist():
+            s = (time - before.time) / (after.time - before.time)
+            weights = np.array([4 * s * (1 - s), s * (2 * s - 1)])
+            yield after if time == after.time else before.blend(time, [middle, after], weights)
 
     def _side_step(self, accepted: Step[S], time: float) -> S:
         if time == accepted.after.time:
             return accepted.after
         if accepted.is_at_rest:
-            return accepted.before.blend(time, [], np.zeros(0))
+            return _held(accepted.before, time)
         state, error = self._method.step(accepted.before, accepted.coefficients, time)
         if not np.isfinite(error):
             raise Unresolved(f"the step to t = {time:g} overflowed")

@@ -19,7 +19,9 @@ _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
 _SHORT_RATIO = 2 ** (1 / 3)  # which divides it by 4, at little over half the cost
 _LIKELY, _SAFETY = 0.7, 1.15
-_LEAST_FALL = 0.3  # of the error from one run to the next, which is 1/8 at the scheme's order
+# For each run that may be confirmed: the ratio of its resolution to the one before, and the most
+# that may be left of that one's error. At 0.6, the distances still to come add up to `error`.
+_CONFIRMATIONS = (_RATIO, 0.3), (_SHORT_RATIO, 0.6)
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 _SLOWEST_OF_A_CLOSURE = 0.6  # the same, where a rough run then checks the result once more
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
@@ -231,23 +233,30 @@ class Refinement(Generic[S]):
 
         It is tried where `run` itself probably does, as an eighth of its `last` distance suggests.
         The error that is given is then still that of `run`, which is four times the new one's.
+        If that is too large even for a whole step, the new run is confirmed in its turn.
         """
-        expected = last.by_time / _RATIO**6
-        if last.grows_late or max(expected.max() / _LIKELY, run.known_error.max()) > tol:
-            return False
-        self._budget.require_work(_SHORT_RATIO ** run.Q.shape[1] * work)
-        try:
-            finer = self._run(run.resolution * _SHORT_RATIO, None)
-        except Unresolved:
-            return False
-        distance = self._distance(finer, run)
-        of_run = _SAFETY * distance.by_time / (1 - _SHORT_RATIO**-6)
-        error = np.max([of_run, expected, finer.known_error], axis=0)
-        converges = of_run.max() <= _LEAST_FALL * last.by_time.max() and not distance.grows_late
-        if not (converges and error.max() <= tol):
-            return False
-        self.best, self.error, self.joint_error, self._coarse = finer, error, error, run.state
-        return True
+        before = last.by_time
+        for ratio, least_fall in _CONFIRMATIONS:
+            expected = before / ratio**6
+            if last.grows_late or max(expected.max() / _LIKELY, run.known_error.max()) > tol:
+                break
+            self._budget.require_work(work := _SHORT_RATIO ** run.Q.shape[1] * work)
+            try:
+                finer = self._run(run.resolution * _SHORT_RATIO, None)
+            except Unresolved:
+                break
+            last = self._distance(finer, run)
+            of_run = _SAFETY * last.by_time / (1 - _SHORT_RATIO**-6)
+            error = np.max([of_run, expected, finer.known_error], axis=0)
+            converges = of_run.max() <= least_fall * before.max() and not last.grows_late
+            if converges and error.max() <= tol:
+                self.best, self._coarse = finer, run.state
+                self.error = self.joint_error = error
+                return True
+            if of_run.max() / _SAFETY * (1 - _RATIO**-6) <= tol:  # the distance of a whole step
+                break
+            run, before = finer, of_run
+        return False
 
     def _judge_by_rough_run(
         self, own_joint: Floats, tol: float, start: Checkpoint[S] | None

@@ -24,7 +24,7 @@ PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to re
 Variables = dict[str, Any]  # name -> (dimensions, values)
 
 _OF_THE_PROBLEM = ("problem", "prior", "notes")
-_COUNTED_FROM_ONE = ("estimate", "partner", "source")
+_COUNTED = {"atom": 0, "estimate": 1, "partner": 1, "source": 1}
 
 
 def density_variables(
@@ -72,9 +72,10 @@ def pair_variables(k: int, edges: Floats, density: Floats) -> tuple[Variables, V
     return variables, {"pair": names, **centres, "pair_edge": edges}
 
 
-def counting_labels(sizes: Mapping[str, int]) -> Variables:
+def _counting_labels(variables: Mapping[str, xr.Variable]) -> Variables:
     """Atoms count from 0, and estimates and sources from 1."""
-    return {name: np.arange(sizes[name]) + (name != "atom") for name in sorted(sizes)}
+    sizes = {dim: size for each in variables.values() for dim, size in each.sizes.items()}
+    return {dim: first + np.arange(sizes[dim]) for dim, first in _COUNTED.items() if dim in sizes}
 
 
 def make_result(
@@ -85,10 +86,8 @@ def make_result(
     coordinates: Variables,
 ) -> xr.Dataset:
     """A dataset that records how it was made: `kind` is the call, `settings` its keywords."""
-    result = xr.Dataset(variables, coordinates)
-    unlabelled = {*_COUNTED_FROM_ONE, "atom"}.intersection(result.dims).difference(result.coords)
-    if unlabelled:  # this costs as much as the dataset itself
-        result = result.assign_coords(counting_labels({x: result.sizes[x] for x in unlabelled}))
+    arrays = {name: xr.as_variable(each) for name, each in variables.items()}
+    result = xr.Dataset(arrays, _counting_labels(arrays) | coordinates)
     if problem.prior.reduction_error is not None and "reduction_error" not in result:
         result["reduction_error"] = problem.prior.reduction_error
     result.attrs = {
