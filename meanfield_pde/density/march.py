@@ -48,6 +48,7 @@ class March(Generic[S]):
         span = end - state.time if span is None else span
         # Finer runs take more steps, however short the span, or their error in time would not show.
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
+        period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
         rest = Rest(equation, state.time, end, self._step_tolerance)
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
             dt, last, count = 0.01 * equation.time_scale / fineness, 0.0, 0
@@ -58,9 +59,9 @@ class March(Generic[S]):
                     yield Step(state, coefficients, after, is_at_rest=True)
                     state, dt = after, 2 * dt
                     continue
-                # The density changes little in two short steps, once their length has settled.
+                # The density changes little in a few short steps, once their length has settled.
                 is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
-                adapts = count % 2 == 0 or count < _ROUGH_STEPS or not is_slow or fineness < 4
+                adapts = count % period == 0 or count < _ROUGH_STEPS or not is_slow
                 adapted = self._method.adapt(state, coefficients) if adapts else state
                 if adapted is not state:
                     state, coefficients = adapted, self._coefficients(adapted)

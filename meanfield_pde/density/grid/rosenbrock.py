@@ -45,6 +45,9 @@ class Stepper:
         self._equation, workspace = equation, Workspace()
         self._importance = equation.weights if importance is None else importance
         self._patches = [PatchStep(workspace) for _ in equation.weights]
+        self._finished: dict[int, tuple[Patch, float]] = {}
+        atoms, k = equation.initial.means.shape
+        self._defects = np.empty((atoms, k, 1 + 2 * k))  # the moments of each atom's error
 
     def step(
         self,
@@ -59,16 +62,12 @@ class Stepper:
         for atom, patch in enumerate(self._patches):
             patch.begin(state.patches[atom], means[atom], spreads[atom], dt)
         cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
-        map_, relay = (
-            (team.map_for(cells), team.relay_for(cells, share)) if team else (map, in_turn)
-        )
+        relay = team.relay_for(cells, share) if team else in_turn
         stage = partial(self._stage, relay=relay)
         if (reached := through_stages(equation, state.time, time, coefficients, stage)) is None:
             return state, np.inf
-        defects = np.empty_like(state.by_atom)
-        finished = map_(lambda atom: self._patches[atom].finish(defects[atom]), range(len(means)))
-        patches, sizes = zip(*finished, strict=True)
-        error = max(self._importance @ sizes, abs(pooled(equation, defects).second).max())
+        patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
+        error = max(self._importance @ sizes, abs(pooled(equation, self._defects).second).max())
         return GridState(time, patches, *reached), error
 
     def _stage(self, stage: int, coefficients: Coefficients, relay: Relay) -> Floats:
@@ -82,6 +81,8 @@ class Stepper:
         def implicit(atom: int) -> None:
             patches[atom].implicit_part(stage)
             patches[atom].moments(by_atom[atom])
+            if stage == STAGES - 1:  # while its stages are in this thread's cache
+                self._finished[atom] = patches[atom].finish(self._defects[atom])
 
         relay(explicit, implicit, len(b))
         return by_atom
