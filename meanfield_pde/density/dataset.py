@@ -41,11 +41,12 @@ def as_dataset(
     if run is None or run.state is None:
         return None
     reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
+    marginals = _over_time(run)
     if run.joint:
-        variables, coordinates = _joint_density(run, run.joint, problem)
+        variables, coordinates = _joint_density(run, run.joint, marginals, problem)
         variables["density_error"] = "time", joint_error
     else:
-        variables, coordinates = _marginals_alone(run, problem)
+        variables, coordinates = _marginals_alone(run, marginals, problem)
         variables["closure_error"] = "time", refinement.closure_error[reached]
         variables["pair_grids"] = run.most_pair_grids
     if pair_edges is not None:
@@ -58,7 +59,7 @@ def as_dataset(
             _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
         )
         variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
-    fine, fine_axis = _fine_marginal(run)
+    fine, fine_axis = _fine_marginal(run, marginals)
     variables, coordinates = variables | fine, coordinates | fine_axis
     Q, R = run.path.interpolants()
     steps = np.unique(run.path.times.clip(max=run.state.time))
@@ -88,10 +89,10 @@ def as_dataset(
 
 
 def _joint_density(
-    run: Run[AnyState], joint: JointRecord, problem: Problem
+    run: Run[AnyState], joint: JointRecord, marginals: Marginals, problem: Problem
 ) -> tuple[Variables, Variables]:
     reached, edges = slice(run.reached), run.outputs.edges
-    marginal = _on_bins(run, edges) if run.has_loose_joint else joint.marginal[reached]
+    marginal = _on_bins(run, marginals, edges) if run.has_loose_joint else joint.marginal[reached]
     return density_variables(
         problem,
         edges[1:-1],
@@ -101,8 +102,10 @@ def _joint_density(
     )
 
 
-def _marginals_alone(run: Run[AnyState], problem: Problem) -> tuple[Variables, Variables]:
-    edges, marginal = run.outputs.edges[1:-1], _on_bins(run, run.outputs.edges)
+def _marginals_alone(
+    run: Run[AnyState], marginals: Marginals, problem: Problem
+) -> tuple[Variables, Variables]:
+    edges, marginal = run.outputs.edges[1:-1], _on_bins(run, marginals, run.outputs.edges)
     outside = np.minimum(marginal[..., [0, -1]].sum(axis=(1, 3)), 1)  # at most
     return density_variables(
         problem, edges, density=None, marginal=marginal[..., 1:-1], outside=outside
@@ -127,20 +130,20 @@ def _pair_density(
     return density, errors.max(axis=1)
 
 
-def _fine_marginal(run: Run[AnyState]) -> tuple[Variables, Variables]:
+def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables, Variables]:
     edges = fine_edges(
         Cells(faces, masses, finest=faces[1] - faces[0])
         if breaks is None
         else Cells(faces, masses, breaks[1:-1].tolist())
-        for _, faces, breaks, masses in chain(*_over_time(run))
+        for _, faces, breaks, masses in chain(*marginals)
     )
-    masses = _on_bins(run, np.concatenate([[-np.inf], edges, [np.inf]]))
+    masses = _on_bins(run, marginals, np.concatenate([[-np.inf], edges, [np.inf]]))
     return fine_variables(edges, masses[..., 1:-1], "time")
 
 
-def _on_bins(run: Run[AnyState], edges: Floats) -> Floats:
-    """The marginals' masses, (time, estimate, atom, bin)."""
-    masses, _ = marginals_on_bins(_over_time(run), edges, np.tile(run.weights, run.reached))
+def _on_bins(run: Run[AnyState], marginals: Marginals, edges: Floats) -> Floats:
+    """The masses (time, estimate, atom, bin) of the `marginals` that `_over_time` gives."""
+    masses, _ = marginals_on_bins(marginals, edges, np.tile(run.weights, run.reached))
     return masses.reshape(len(masses), run.reached, len(run.weights), -1).swapaxes(0, 1)
 
 
