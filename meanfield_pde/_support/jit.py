@@ -40,7 +40,7 @@ def lean_kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A piece that is compiled for its constant arguments, and inlined. It may make no array."""
-    options = _OPTIONS | {"_nrt": False}
+    options = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
     overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
     function.is_inlined = True  # type: ignore[attr-defined]
     return function

@@ -4,6 +4,7 @@ The release comes from this clone's history, and runs in a process of its own. T
 turns on one core, since the cores of a shared machine differ in speed.
 """
 
+import compileall
 import io
 import json
 import os
@@ -74,6 +75,7 @@ def timed(folder: Path, work: Work) -> tuple[float, np.ndarray]:
 
 def first_solve(folder: Path) -> float:
     """CPU seconds of a whole process that has no compiled kernel yet."""
+    compileall.compile_dir(folder / "meanfield_pde", quiet=1)  # as pip does
     script = f"import meanfield_pde as mf; mf.solve(mf.Problem(**{SPARSE}), workers=1)"
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     with tempfile.TemporaryDirectory() as cache:

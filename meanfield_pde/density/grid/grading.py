@@ -32,37 +32,6 @@ _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singula
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
 
 
-@lean_kernel
-def _cusps(
-    A: Floats,
-    b: Floats,
-    D: Floats,
-    c: Floats,
-    mean: Floats,
-    spread: Floats,
-    kinks: Floats,
-    phi: Floats,
-    widest: Floats,
-    out: Floats,
-) -> None:
-    """Into `out` (atom, axis, kink): a multiple of D / |drift|, and at most `widest` (kink,).
-
-    b = B u, `mean` and `spread` are (atom, k), and `phi` (2, kink) is φ on either side.
-    """
-    atoms, k = b.shape
-    for a in range(atoms):
-        for i in range(k):
-            offset, cross_speed = b[a, i], 1e-100
-            for j in range(k):
-                if j != i:
-                    offset += A[i, j] * mean[a, j]
-                    cross_speed += abs(A[i, j]) * spread[a, j]
-            for m in range(len(kinks)):
-                linear = offset + A[i, i] * kinks[m]
-                speed = max(abs(linear - c[i] * phi[0, m]), abs(linear - c[i] * phi[1, m]))
-                out[a, i, m] = min(_CUSP_SPACING * D[i, i] / (speed + cross_speed), widest[m])
-
-
 @spliced
 def _has_drifted(
     faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
@@ -167,12 +136,17 @@ class Grading:
         self.budget.require_memory(cells * BYTES_PER_CELL)
 
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
-        """The spacing (atom, axis, kink) that resolves the boundary layer at each kink."""
+        """The spacing (atom, axis, kink) that resolves the boundary layer at each kink.
+
+        It is a multiple of D / |drift|. `mean` and `spread` are (atom, k).
+        """
         A, B, D, c = coefficients
-        b = self.equation.atoms @ B.T
-        out = np.empty((*b.shape, len(self._kinks)))
-        _cusps(A, b, D, c, mean, spread, self._kinks, self._phi_at_kinks, self._between, out)
-        return out
+        cross = A - np.diag(own := A.diagonal())
+        offset = self.equation.atoms @ B.T + np.einsum("aj,ij->ai", mean, cross)
+        cross_speed = np.einsum("aj,ij->ai", spread, abs(cross)) + 1e-100
+        on_sides = own[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
+        speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
+        return np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._between)
 
     def features(self, coefficients: Coefficients) -> list[Features]:
         """For each axis, the narrow features of φ with the spacing that resolves them."""
