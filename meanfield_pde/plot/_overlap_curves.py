@@ -56,8 +56,9 @@ def _draw_theory(
         _shade(panel, time, band, colour, trusted.tolist())
     if bands and not trusted.all():
         untrusted = with_neighbours(~trusted)
-        low, high = bands[0]
+        (low, high), limits = bands[0], panel.dataLim.frozen()
         panel.fill_between(time, low, high, untrusted.tolist(), ec=colour, alpha=0.4, **HATCHED)
+        panel.dataLim.set(limits)  # a band that means nothing should not squeeze the curves
         # The band may be thinner than the line, and hatching it alone would not show.
         marker = "x" if len(time) == 1 else ""
         panel.plot(time, np.where(untrusted, centre, np.nan), color=colour, marker=marker, **DOTTED)

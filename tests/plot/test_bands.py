@@ -56,6 +56,14 @@ def test_the_band_is_hatched_where_the_linear_theory_fails(predicted):
     assert legend(panel)[-1].startswith("not to be trusted")
 
 
+def test_a_band_that_is_not_trusted_does_not_set_the_limits(predicted):
+    one, early = predicted.sel(estimate=1, source=1), predicted.path_time <= 0
+    wide = one.assign(is_linear_path=early, Q_std_path=one.Q_std_path.where(early, 0.5))
+    low, high = plot.overlaps(wide).axes[0].get_ylim()
+    assert one.Q_path.min() - 0.1 < low <= one.Q_path.min()
+    assert one.Q_path.max() <= high < one.Q_path.max() + 0.1
+
+
 def drawn_x(line):
     return line.get_xdata()[np.isfinite(line.get_ydata())].tolist()
 

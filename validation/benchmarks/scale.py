@@ -37,6 +37,7 @@ def own_run(k: int = 2, n: int = 5000, runs: int = 10) -> Call:
     problem = like_ten(k)
     start = mf.simulate(problem, [0], n=n, runs=runs, **QUIET)
     X = start.state_estimates.values[:, None].repeat(10, axis=1)
+    X[:, -1] = np.roll(X[:, -1], 1, axis=0)  # or it warns that X never changed
     return partial(mf.from_estimates, problem, X, start.state_components.values, np.arange(10))
 
 
@@ -55,7 +56,7 @@ def matrix(rows: int) -> Call:
 # What makes the call, the size that grows, and its usual value.
 CASES = {
     "fluctuations_k": (partial(fluctuations, regularizer=None), "k", 2),
-    "fluctuations_l1_k": (fluctuations, "k", 2),
+    "fluctuations_l1_k": (partial(fluctuations, runs=100), "k", 2),
     "fluctuations_l1_n": (fluctuations, "n", 5000),
     "fluctuations_l1_runs": (fluctuations, "runs", 1000),
     "ensemble_k": (ensemble, "k", 2),
