@@ -16,7 +16,7 @@ import numpy as np
 
 import meanfield_pde as mf
 from validation.benchmarks.closures import like_ten
-from validation.benchmarks.problems import ONE
+from validation.benchmarks.problems import ONE, THREE_COMPETING
 
 QUIET = {"workers": 1, "progress": False}
 RATE = {"tau": (1e-3, 0.1)}
@@ -51,6 +51,10 @@ def matrix(rows: int) -> Call:
     U = np.linalg.qr(np.random.default_rng(0).standard_normal((rows, 4)))[0] * rows**0.5
     keys = {"sources": [{"beta": 1}] * 4, "initial": {"overlap": [[0.6, 0.3, 0.3, 0.3]]}}
     return partial(mf.solve, mf.Problem(**ONE | keys | {"prior": {"matrix": U}}), **QUIET)
+
+
+def three_competing() -> Call:
+    return partial(mf.solve, mf.Problem(**THREE_COMPETING), **QUIET)
 
 
 # What makes the call, the size that grows, and its usual value.
@@ -88,6 +92,7 @@ def measure(names: list[str]) -> dict[str, float]:
 
     figures = {}
     figures["fluctuations_p10_seconds"], _ = alone(CASES["fluctuations_k"][0], k=10)
+    figures["three_competing_seconds"], figures["three_competing_MB"] = alone(three_competing)
     for name in names:
         make, size, usual = CASES[name]
         for value in usual, 10 * usual:
