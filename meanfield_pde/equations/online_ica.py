@@ -145,7 +145,7 @@ def assemble_coefficients(
             E = -R[i, j] * c[j]
             for m in range(p):
                 E += Q[i, m] * B[j, m]
-            # Each is split across the diagonal, or folded below it. A branch is slow to compile.
+            # D and E are each split across the diagonal, or else folded below it.
             halved = symmetric_noise * D[i, j] + symmetric_drift * E
             A[i, j] -= halved / 2
             A[j, i] -= halved / 2
