@@ -126,10 +126,9 @@ def test_two_runs_that_agree_by_chance_do_not_hide_the_error():
 
 
 def test_a_run_that_just_misses_tol_is_confirmed_by_a_second_short_step():
-    family = "one, one-sided φ"
-    keys, times = random_problems.draw(np.random.default_rng([77, 25]), family)
-    result = mf.solve(mf.Problem(**keys), times, bins=random_problems.EDGES, tol=1.8e-3)
+    keys, times = random_problems.draw(np.random.default_rng([77, 1]), "one")
+    result = mf.solve(mf.Problem(**keys), times, bins=random_problems.EDGES, tol=6.6e-4)
     assert result.state_resolution == pytest.approx(1.5 * 2 ** (1 / 2 + 1 / 3 + 1 / 3))
-    exact, _ = random_problems.reference(keys, times, family)
+    exact, _ = random_problems.reference(keys, times, "one")
     assert (true_error(result, exact) <= result.error).all()
-    assert result.error.max() <= 1.8e-3
+    assert result.error.max() <= 6.6e-4

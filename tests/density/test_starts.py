@@ -76,7 +76,7 @@ def test_three_estimates_take_an_oblique_rough_start(keys_of):
         prior={"sparsity": [0.3, 0.3, 0.4]},
         initial={"overlap": overlap, "shape": shape},
     )
-    problem, output = mf.Problem(**keys), {"times": [0, 5], "bins": np.linspace(-3, 3, 9)}
+    problem, output = mf.Problem(**keys), {"times": [0, 12], "bins": np.linspace(-3, 3, 9)}
     pde = mf.solve(problem, tol=3e-2, **output)
     for start, agrees in (shape, True), ("gaussian", False):
         sgd = mf.simulate(problem.replace({"initial.shape": start}), n=2000, **output)
