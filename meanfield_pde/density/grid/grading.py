@@ -146,7 +146,7 @@ class Grading:
         cross_speed = np.einsum("aj,ij->ai", spread, abs(cross)) + 1e-100
         on_sides = own[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
-        return np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._between)
+        return np.asarray(np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._between))
 
     def features(self, coefficients: Coefficients) -> list[Features]:
         """For each axis, the narrow features of φ with the spacing that resolves them."""
