@@ -40,12 +40,12 @@ def remove_undershoot(masses: Floats) -> float:
 
     A bin that the scheme's ringing left negative is filled from the next bins towards the peak.
     """
-    assert masses.flags.c_contiguous
     flat, outer, undershoots = masses.reshape(-1), 1, []
-    peak = int(flat.argmax())
-    for n in masses.shape:
-        inner = len(flat) // (outer * n)
+    assert masses.flags.c_contiguous
+    for n, peak in zip(masses.shape, np.unravel_index(flat.argmax(), masses.shape), strict=True):
         undershoots.append(np.empty(outer))
-        _pass_negative_mass(flat, n, inner, np.full(outer, peak // inner % n), undershoots[-1])
+        _pass_negative_mass(
+            flat, n, len(flat) // (outer * n), np.full(outer, peak), undershoots[-1]
+        )
         outer *= n
     return float(undershoots[0][0])
