@@ -91,9 +91,10 @@ def measure(names: list[str]) -> dict[str, float]:
             return process.submit(cost, make, size).result()
 
     figures = {}
-    figures["fluctuations_p10_seconds"], _ = alone(CASES["fluctuations_k"][0], k=10)
-    figures["three_competing_seconds"], figures["three_competing_MB"] = alone(three_competing)
-    for name in names:
+    if not names:
+        figures["fluctuations_p10_seconds"], _ = alone(CASES["fluctuations_k"][0], k=10)
+        figures["three_competing_seconds"], figures["three_competing_MB"] = alone(three_competing)
+    for name in names or CASES:
         make, size, usual = CASES[name]
         for value in usual, 10 * usual:
             seconds, megabytes = alone(make, **{size: value})
@@ -103,4 +104,4 @@ def measure(names: list[str]) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1:] or list(CASES)), indent=2))
+    print(json.dumps(measure(sys.argv[1:]), indent=2))
