@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, as_array
 from meanfield_pde._support.limits import MAX_ENTRIES, MAX_TIMES, check_entries
 from meanfield_pde.errors import InputError
 
@@ -75,7 +75,7 @@ def finite_array(name: str, value: Any, ndim: int, most: int = MAX_ENTRIES) -> F
     form = "a list of numbers" if ndim == 1 else "a list of rows of numbers"
     check_entries(name, _entries(value), most)
     try:
-        array = np.asarray(value)
+        array = as_array(value)
     except (ValueError, TypeError):
         even = "" if ndim == 1 else ", all of one length"
         raise refusal(name, value, f"give {form}{even}") from None

@@ -28,6 +28,8 @@ from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import Start, make_start
+from meanfield_pde.readers.files import as_path
+from meanfield_pde.readers.problem_file import read_keys
 
 
 class Problem:
@@ -86,6 +88,7 @@ class Problem:
     p: int
     _keys: Keys
     _notes: Notes
+    _files: tuple[Path, ...]  # never stored, pickled or compared: they are this machine's
 
     def __init__(self, /, **keys: Any) -> None:
         vars(self).update(vars(assemble(validated(keys))))
@@ -113,10 +116,7 @@ class Problem:
         """
         if not isinstance(changes, Mapping | None):
             raise refusal("changes", changes, 'give a dict such as {"tau": 0.02}')
-        new = self._keys
-        for path, value in {**(changes or {}), **keys}.items():
-            new = with_change(new, path, value)
-        new = validated(new)
+        new = _changed(self._keys, {**(changes or {}), **keys})
 
         def kept(path: str) -> bool:
             return same(entry_at(new, path), entry_at(self._keys, path))
@@ -124,7 +124,8 @@ class Problem:
         notes = {path: note for path, note in self._notes.items() if kept(path)}
         keeps_prior = kept("prior") and len(new["sources"]) == self.p
         moved = self.prior.moved if kept("prior.matrix") else 0.0
-        problem = assemble(new, self.prior if keeps_prior else None, notes, moved=moved)
+        prior = self.prior if keeps_prior else None
+        problem = assemble(new, prior, notes, moved=moved, files=self._files)
         announce([note for note in problem.notes if note not in notes.values()], stacklevel=2)
         return problem
 
@@ -155,10 +156,11 @@ def assemble(
     *,
     folder: Path = Path(),
     moved: float = 0.0,
+    files: tuple[Path, ...] = (),
 ) -> Problem:
     """A problem from validated keys, which it takes over and adjusts, without any warning.
 
-    `prior`, `notes` and `moved` are what is already known from an earlier problem.
+    `prior`, `notes`, `moved` and `files` are what is already known from an earlier problem.
     """
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     parts = {
@@ -171,6 +173,8 @@ def assemble(
         "tau": make_schedule("tau", keys["tau"], k),
         "regularizer": _regularizer(keys.get("regularizer"), k),
     }
+    if "file" in keys["prior"]:
+        files += ((folder / as_path("prior.file", keys["prior"]["file"])).absolute(),)
     prior = prior or make_prior(keys["prior"], p, folder, notes)
     if prior.matrix is not None:
         keys["prior"]["matrix"] = prior.matrix  # one copy serves both
@@ -185,8 +189,37 @@ def assemble(
         p=p,
         _keys=keys,
         _notes=notes,
+        _files=files,
     )
     return problem
+
+
+def read_problem(path: Path, changes: Mapping[str, Any] | None = None) -> Problem:
+    """Return the problem of a TOML file, with `changes` made before its prior's file is read.
+
+    That file is looked for beside the problem file, unless the changes name another.
+    """
+    keys = read_keys(path)
+    try:
+        keys = validated(keys)
+        if not changes:
+            return assemble(keys, folder=path.parent, files=(path.absolute(),))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    files = [path.absolute()]
+    if "file" in keys["prior"]:
+        keys["prior"]["file"] = path.parent / as_path("prior.file", keys["prior"]["file"])
+        files.append(keys["prior"]["file"].absolute())
+    keys = _changed(keys, changes)
+    try:
+        return assemble(keys, files=tuple(files))
+    except InputError as error:
+        raise InputError(f"{path} with its changes: {error}") from None
+
+
+def files_of(problem: Problem) -> tuple[Path, ...]:
+    """Return the absolute paths of the files that it, or a problem it was changed from, read."""
+    return tuple(dict.fromkeys(problem._files))
 
 
 def require_problem(value: Any) -> Problem:
@@ -249,6 +282,12 @@ def announce(notes: Iterable[str], stacklevel: int) -> None:
     """Warn of each note, at the line that is `stacklevel` frames up from the caller's."""
     for note in notes:
         warnings.warn(note, InputWarning, stacklevel=stacklevel + 1)
+
+
+def _changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
+    for path, value in changes.items():
+        keys = with_change(keys, path, value)
+    return validated(keys)
 
 
 def _score(score: Any) -> Score:

@@ -289,7 +289,7 @@ class _Output(_Table):
 
 
 class _Problem(_Table):
-    tau: _Scheduled = Field(description="the learning rate, a finite number above 0")
+    tau: _Scheduled = Field(description="the learning rate, a number or a schedule")
     score: Annotated[Any, _by(_score)] = Field(
         description='"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
     )

@@ -41,12 +41,17 @@ def read_keys(path: Path) -> dict[str, Any]:
         raise InputError(f"{name}: {error}") from None
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    """Return the tables of TOML text. Bad text raises a ValueError or a RecursionError."""
+    return tomllib.loads(text)
+
+
 def _parse(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        return tomllib.loads(text)
+        return parse_toml(text)
     text = text.translate(_TYPOGRAPHY)
     try:
-        return tomllib.loads(text)
+        return parse_toml(text)
     except (ValueError, RecursionError) as error:
         fault = str(error)[:200]
     remedy = "correct the TOML there"
