@@ -14,6 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted, overload
 
 from meanfield_pde._support.kernel_cache import KernelCache
+from meanfield_pde._support.source_files import code_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +23,7 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 # A callee that is not inlined rounds differently when it is fresh and when it is cached.
 _OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
 _LEAN = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}  # so it has no fast math
-_IN_EVERY_KERNEL = Path(__file__), Path(__file__).with_name("tiles.py")
+_IN_EVERY_KERNEL = Path(__file__), Path(__file__).with_stem("tiles")
 
 
 def kernel(function: Function) -> Function:
@@ -60,7 +61,7 @@ def _compiled(function: Function, options: dict[str, Any], optimization: int) ->
     names = function.__globals__.values()
     imported = [value.py_func for value in names if is_jitted(value)]
     imported += [x for x in names if isinstance(x, FunctionType) and hasattr(x, "is_inlined")]
-    folders = {Path(own.__code__.co_filename).parent for own in (function, *imported)}
+    folders = {Path(each.__globals__["__file__"]).parent for each in (function, *imported)}
     function.__qualname__ += "".join(f"_{_digest(folder)}" for folder in sorted(folders))
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     compiled.compile = _settings(optimization)(compiled.compile)
@@ -92,6 +93,5 @@ def compiling() -> bool:
 
 @cache
 def _digest(folder: Path) -> str:
-    files = [*sorted(folder.glob("*.py")), *_IN_EVERY_KERNEL]
-    sources = b"".join(path.read_bytes() for path in files)
+    sources = b"".join(code for path in (folder, *_IN_EVERY_KERNEL) for code in code_in(path))
     return hashlib.sha256(sources).hexdigest()[:8]

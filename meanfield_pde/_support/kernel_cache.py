@@ -19,6 +19,7 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.source_files import on_disk
 
 _CHECKSUM_BYTES = 4
 _COMPILER = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.__version__
@@ -28,7 +29,10 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     """numba still chooses the folder, and says what a key and an entry hold."""
 
     def __init__(self, function: FunctionType) -> None:
-        super().__init__(function)
+        # numba chooses by the source file, so it is shown the archive in place of a file within.
+        source = on_disk(Path(function.__globals__["__file__"]))
+        code = function.__code__.replace(co_filename=str(source))
+        super().__init__(FunctionType(code, function.__globals__, closure=function.__closure__))
         self._cache_file = _Entries(Path(self.cache_path), function)
 
     def load_overload(self, *arguments: Any) -> Any:
