@@ -8,6 +8,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from meanfield_pde._support.streams import LossyStream
+
 _LONG_SECONDS = 1
 _NOTEBOOK_COLUMNS = 70
 
@@ -17,7 +19,10 @@ def progress_bar(label: str, total: float, wanted: bool) -> "Iterator[tqdm[Any]]
     """A bar on standard error that shows on a terminal or in a notebook, once the work is long."""
     # A kernel's stream is no terminal, but it redraws a line as one does, so no widget is needed.
     notebook = type(sys.stderr).__module__.startswith("ipykernel.")
+    # After a write that raises, tqdm would keep its lock, and the next update would wait for ever.
+    stream: Any = LossyStream(sys.stderr)
     with tqdm(
+        file=stream,
         desc=label,
         total=total,
         disable=True if not wanted else False if notebook else None,
@@ -26,6 +31,7 @@ def progress_bar(label: str, total: float, wanted: bool) -> "Iterator[tqdm[Any]]
         smoothing=0,
         leave=False,
         ncols=_NOTEBOOK_COLUMNS if notebook else None,  # not those of the server's terminal
+        dynamic_ncols=not notebook,
         bar_format="{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
     ) as bar:
         if bar.disable:

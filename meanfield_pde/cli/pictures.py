@@ -33,7 +33,7 @@ def rendered(figures: dict[Path, Figure]) -> dict[Path, memoryview]:
         if (ending := file.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
             raise InputError(f"-o = {file}: only an animation can be a .{ending}; give a .png.")
         figure.savefig(buffer := io.BytesIO(), format=ending, dpi=200)
-        contents[file] = buffer.getbuffer()
+        contents[file] = memoryview(buffer.getvalue())  # a view of the buffer would outlive it
     return contents
 
 
@@ -42,7 +42,7 @@ def show_and_close(figures: list[Figure], show: bool) -> None:
     import matplotlib.pyplot as plt
 
     if show and figures[0].canvas.required_interactive_framework:
-        click.echo("Close the window to show_and_close.")
+        click.echo("Close the window to finish.")
         plt.show()
     for figure in figures:
         plt.close(figure)
