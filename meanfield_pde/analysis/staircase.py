@@ -24,6 +24,7 @@ from meanfield_pde.model.schedules import FunctionSchedule, as_schedule
 from meanfield_pde.storage.layout import Variables, make_result
 
 _ODE_RATES, _DENSITY_RATES = 40, 12
+_ANY_RATE = 0.01
 
 
 def staircase(
@@ -138,11 +139,11 @@ def _checked_rates(taus: ArrayLike) -> Floats:
 
 
 def _own_rates(problem: Problem) -> Floats:
-    """The last ones. A function has none, but one that gives a single number needs none."""
+    """Return the last rates, or the largest if those are 0. One for all needs no last value."""
     tau = as_schedule(problem.tau, problem.k)
     if isinstance(tau, FunctionSchedule) and np.size(tau.function(0.0)) == 1:
-        return tau.at(0.0)
-    return tau.last
+        return np.full(problem.k, tau.at(0.0)[0] or _ANY_RATE)
+    return tau.last if tau.last.all() else np.asarray(tau.values.max(axis=0))
 
 
 def _default_rates(problem: Problem, limits: Floats, own: float) -> Floats:

@@ -296,6 +296,7 @@ class Refinement(Generic[S]):
         assert run.state is not None
         first, times = run.path.times[0], self._outputs.times
         D = run.equation.coefficients(run.state.time, run.state.moments).D.diagonal().max()
+        D = max(D, 1e-300)  # τ may end at 0
         *gaps, early = run.path.distance(other.path, np.append(times, first + _EARLY / D))
         by_time = np.maximum(
             run.distance(other, fine_weight), self._outputs.path_weight * np.array(gaps)

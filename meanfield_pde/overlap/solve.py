@@ -87,7 +87,8 @@ class _Recorder:
 
     def add_times(self, times: Floats) -> None:
         if len(times):
-            self._coming = np.union1d(self._coming, times)
+            head = self._coming.searchsorted(times.max(), "right")  # sorting all would be quadratic
+            self._coming = np.append(np.union1d(self._coming[:head], times), self._coming[head:])
 
     def take(self, segment: Segment) -> None:
         if count := self._coming.searchsorted(segment.end, "right"):

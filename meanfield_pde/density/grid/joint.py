@@ -70,12 +70,16 @@ class JointMethod:
         return self._grading.follow(state, coefficients, finest, map_over(state, self._team))
 
     def step(
-        self, state: GridState[Patch], coefficients: Coefficients, time: float
+        self,
+        state: GridState[Patch],
+        coefficients: Coefficients,
+        time: float,
+        trend: Coefficients | None = None,
     ) -> tuple[GridState[Patch], float]:
         self._grading.admit(cells := state.cells)
         self._budget.charge(STAGES * (cells + OVERHEAD * len(state.patches)))
         team = self._team if _pays(self._team, state) else None
-        return self._stepper.step(state, coefficients, time, team)
+        return self._stepper.step(state, coefficients, time, trend, team)
 
     def on_bins(self, state: GridState[Patch], edges: Floats) -> Binned:
         masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))

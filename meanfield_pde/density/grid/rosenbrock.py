@@ -11,7 +11,7 @@ from meanfield_pde._support.threads import Relay, Team, in_turn
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import GridState, Patch
-from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES
+from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES, TREND_TIMES
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 _EXPLICIT_SHARE = 0.3, 0.42, 0.53  # of a stage's time, with one, two and three axes
@@ -23,13 +23,19 @@ def through_stages(
     end: float,
     coefficients: Coefficients,
     advance: Callable[[int, Coefficients], Floats],
+    trend: Coefficients | None = None,
 ) -> tuple[Moments, Floats] | None:
     """The pooled moments and each atom's after a step, or None if it blew up.
 
-    `advance` does one stage for all atoms, and returns their moments.
+    `advance` does one stage for all atoms, and returns their moments. The rate is linear in the
+    coefficients, so adding their `trend` to them gives a Rosenbrock method's term in ∂f/∂t.
     """
     last = nextafter(end, -np.inf)  # at a breakpoint, the coefficients are the next step's
     for stage in range(STAGES):
+        if trend is not None:
+            lead = TREND_TIMES[stage] * (end - start)
+            pairs = zip(coefficients, trend, strict=True)
+            coefficients = Coefficients(*(value + lead * slope for value, slope in pairs))
         moments = pooled(equation, by_atom := advance(stage, coefficients))
         if not (isfinite(moments.second[0, 0]) and equation.invariant_error(moments) < 1):
             return None
@@ -54,6 +60,7 @@ class Stepper:
         state: GridState[Patch],
         coefficients: Coefficients,
         time: float,
+        trend: Coefficients | None = None,
         team: Team | None = None,
     ) -> tuple[GridState[Patch], float]:
         """As `DensityMethod.step`, on the threads of a `team`."""
@@ -64,7 +71,8 @@ class Stepper:
         cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
         relay = team.relay_for(cells, share) if team else in_turn
         stage = partial(self._stage, relay=relay)
-        if (reached := through_stages(equation, state.time, time, coefficients, stage)) is None:
+        reached = through_stages(equation, state.time, time, coefficients, stage, trend)
+        if reached is None:
             return state, np.inf
         patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
         error = max(self._importance @ sizes, abs(pooled(equation, self._defects).second).max())

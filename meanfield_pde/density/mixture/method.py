@@ -166,9 +166,13 @@ class MixtureMethod(ABC, Generic[Law]):
         return state if grids is state.grids else NodeState(self._nodes, grids)
 
     def step(
-        self, state: NodeState[Law], coefficients: Coefficients, time: float
+        self,
+        state: NodeState[Law],
+        coefficients: Coefficients,
+        time: float,
+        trend: Coefficients | None = None,
     ) -> tuple[NodeState[Law], float]:
-        grids, error = self._grids.step(state.grids, coefficients, time)
+        grids, error = self._grids.step(state.grids, coefficients, time, trend)
         return NodeState(self._nodes, grids), error
 
     def review(self) -> float:
