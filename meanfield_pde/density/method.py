@@ -30,6 +30,9 @@ class State(Protocol):
     def blend(self, time: float, others: Sequence[Self], weights: Floats) -> Self:
         """As a state at `time`: this one, plus so much of the way to each on the same cells."""
 
+    def like(self, model: Self, equation: Equation) -> Self:
+        """Return this state on the cells of `model`, a nearly equal state that was adapted."""
+
 
 S = TypeVar("S", bound=State)
 
@@ -78,10 +81,13 @@ class DensityMethod(Protocol[S]):
     def adapt(self, state: S, coefficients: Coefficients) -> S:
         """The same law, discretized as suits it now; `state` itself if nothing need change."""
 
-    def step(self, state: S, coefficients: Coefficients, time: float) -> tuple[S, float]:
+    def step(
+        self, state: S, coefficients: Coefficients, time: float, trend: Coefficients | None = None
+    ) -> tuple[S, float]:
         """The state at `time`, by one step, and its error, which is infinite if it blew up.
 
         `coefficients` are those of `state`. The error grows like the cube of the step's length.
+        Their `trend`, a guess of their rate of change, lets a long step follow a slow drift.
         """
 
     def on_bins(self, state: S, edges: Floats) -> Binned: ...

@@ -41,6 +41,9 @@ class AtomLaw(Protocol):
     def blend(self, others: Sequence[Self], weights: Floats) -> Self:
         """As `State.blend`."""
 
+    def like(self, model: Self) -> Self:
+        """Return this law on the cells of `model`."""
+
 
 Law = TypeVar("Law", bound=AtomLaw)
 
@@ -90,6 +93,12 @@ class Patch(NamedTuple):
     def on_grid(self, grid: Grid) -> "Patch":
         return Patch(grid, self.masses)
 
+    def like(self, model: "Patch") -> "Patch":
+        masses = self.masses
+        for i, (old, new) in enumerate(zip(self.grid.axes, model.grid.axes, strict=True)):
+            masses = masses if new is old else old.rebin(masses, i, new.faces)
+        return Patch(model.grid, masses)
+
     def blend(self, others: Sequence["Patch"], weights: Floats) -> "Patch":
         return Patch(self.grid, blended(self.masses, [each.masses for each in others], weights))
 
@@ -127,6 +136,10 @@ class GridState(NamedTuple, Generic[Law]):
         tables = zip(*((*each.moments, each.by_atom) for each in (self, *others)), strict=True)
         Q, R, second, by_atom = (blended(own, rest, weights) for own, *rest in tables)
         return GridState(time, patches, Moments(Q, R, second), by_atom)
+
+    def like(self, model: "GridState[Law]", equation: Equation) -> "GridState[Law]":
+        pairs = zip(self.patches, model.patches, strict=True)
+        return self.of(self.time, [law.like(other) for law, other in pairs], equation)
 
     @property
     def cells(self) -> int:
