@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Complexes = NDArray[np.complex128]
+Booleans = NDArray[np.bool_]
 
 _DEEPEST_LIST = 8  # no argument has more axes, and a list may hold itself
 

@@ -1,5 +1,7 @@
 """`recovery`: how well the estimates have found the components, and their supports."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
@@ -8,9 +10,11 @@ from scipy.optimize import linear_sum_assignment
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde.analysis.recovery_chance import arrival_quantiles, best_overlap, probabilities
+from meanfield_pde.analysis.recovery_laws import support_laws
 from meanfield_pde.analysis.recovery_support import support_measures
 from meanfield_pde.analysis.recovery_times import first_crossing, warn_if_rough
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.priors import SMALLEST_ENTRY
 from meanfield_pde.storage.layout import derived_result, recipe, require_result
 from meanfield_pde.storage.swept import runs_from
 
@@ -24,7 +28,7 @@ def recovery(
     thresholds: ArrayLike | None = None,
     near_zero: float = 0.1,
     overlap: float = OVERLAP,
-    support: float = 0.01,
+    support: float = SMALLEST_ENTRY,
 ) -> xr.Dataset:
     """Measure each estimate against the source that it matches, and count the runs that succeed.
 
@@ -64,8 +68,8 @@ def recovery(
     Warns
     -----
     AccuracyWarning
-        If the bins, or the prior's classes, are too coarse to give a measure to about 0.02, or
-        the path is too coarse to give a time.
+        If the bins, or for another `support` the prior's classes, are too coarse to give a measure
+        to about 0.02, or the path is too coarse to give a time.
     """
     result = require_result(result, None, "result")
     if result.attrs["kind"] in ("compare", "recovery") or not (
@@ -103,8 +107,8 @@ def recovery(
             measures["arrival_time"] = arrival_quantiles(crossings["arrival_time"].time)
         warn_if_rough(crossings, has_given_times=runs_from(result) == "from_estimates")
     if "marginal" in result or "fine_marginal" in result:
-        share = _select(_share_in_support(result, support), matched)
-        measures |= support_measures(result, share, thresholds, near_zero)
+        laws = support_laws(result, partial(_select, matched=matched), support)
+        measures |= support_measures(laws, thresholds, near_zero)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,
@@ -155,19 +159,6 @@ def _assignment(sizes: Floats) -> Floats:
 
 def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
     return (matched * values).where(matched != 0, 0).sum("source", skipna=False)
-
-
-def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
-    """Of each atom's rows, for each source. Within a class, |u| is taken to be evenly spread."""
-    if "support" not in result and "u_spread" not in result:  # a result of release 0.1
-        return abs(result["u"]) > least
-    if "support" not in result or "u_spread" not in result:
-        raise InputError("result lacks support or u_spread: keep both beside its density.")
-    radius = 3**0.5 * result["u_spread"] + 1e-300
-    below = ((least - result["u"]) / radius).clip(-1, 1) + ((least + result["u"]) / radius).clip(
-        -1, 1
-    )
-    return result["support"] * (1 - below / 2)
 
 
 def _mean_square(result: xr.Dataset) -> xr.DataArray | float:

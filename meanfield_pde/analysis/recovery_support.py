@@ -6,6 +6,7 @@ the bins lies beyond every threshold that the bins enclose, and adds to the boun
 """
 
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ import xarray as xr
 from scipy.interpolate import PchipInterpolator
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde._support.callers import users_level
+from meanfield_pde.analysis.recovery_laws import TOLERATED, SupportLaws
+from meanfield_pde.errors import AccuracyWarning
 
-_TOLERATED = 0.02
 _DIGITS = 12  # edges of one size on either side of 0 differ by rounding
 _PIECES_A_BIN = 4  # for the area under the curve
 _FALSE_RATES = np.append(np.logspace(-5, -1, 40, endpoint=False), np.arange(5, 51) / 50)
@@ -30,32 +32,14 @@ class _Tail(NamedTuple):
 
 
 def support_measures(
-    result: xr.Dataset, share: xr.DataArray, thresholds: Floats | None, near_zero: float
+    laws: list[SupportLaws], thresholds: Floats | None, near_zero: float
 ) -> dict[str, xr.DataArray]:
-    """`share` is that of each atom's rows which lie in the support of an estimate's source."""
-    axes = _masses(result)
-    weight = result["weight"].fillna(0)  # a sweep pads the atoms of its points with NaN
-    if "rows" in result:
-        weight = weight.where(result["rows"] > 0, 0)
-    _warn_of_mixed_classes(weight, share)
-
-    def laws(part: xr.DataArray | float) -> list[tuple[xr.DataArray, Floats]]:
-        own = (weight * part).where(weight > 0, 0)
-        return [(_mixture(mass.where(weight > 0, 0), own), edges) for edges, mass in axes]
-
-    def tail(laws: list[tuple[xr.DataArray, Floats]], thresholds: Floats) -> _Tail:
-        """By the axis that knows it best: the bins are exact at their own edges."""
-        first, *others = (_tail(*law, thresholds) for law in laws)
-        for other in others:
-            kept = first.bound <= other.bound
-            first = _Tail(*(a.where(kept, b) for a, b in zip(first, other, strict=True)))
-        return first
-
-    sides = laws(share.round()), laws(1 - share.round())
-    far = tail(laws(1), np.array([near_zero]))
-    cuts = _sizes(axes[0][0]) if thresholds is None else thresholds
-    true, false = (tail(side, cuts) for side in sides)
-    (inside, edges), (outside, _) = (side[-1] for side in sides)
+    """Return the measures, from the laws on each axis of a result. The finest axis comes last."""
+    far = _best(_tail(law.pooled, law.edges, np.array([near_zero])) for law in laws)
+    cuts = _sizes(laws[0].edges) if thresholds is None else thresholds
+    true = _best(_tail(law.inside, law.edges, cuts) for law in laws)
+    false = _best(_tail(law.outside, law.edges, cuts) for law in laws)
+    edges, _, inside, outside = laws[-1]
     rates = [_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)]
     auc, auc_bound, auc_likely_error = _area(inside, outside, edges, rates)
     likely_errors = {"mass_near_zero": far.likely_error, "auc": auc_likely_error}
@@ -77,62 +61,17 @@ def support_measures(
     }
 
 
-def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:
-    """The edges, and each bin's probability given the atom: on the bins, then on the fine axis.
-
-    A simulation's are run by run.
-    """
-    prefixes = [""] * ("marginal" in result) + ["fine_"] * _has_fine_marginal(result)
-    edges = [result[f"{prefix}edge"].to_numpy() for prefix in prefixes]
-    if (
-        not prefixes
-        or edges[0].shape != (result.sizes.get(f"{prefixes[0]}x", 0) + 1,)
-        or "atom" not in result.dims
-        or (abs(result["weight"].sum("atom", min_count=1) - 1) > 1e-6).any()
-    ):
-        raise InputError("result holds only a part of its density: give all of its bins and atoms.")
-    if "counts" in result:
-        return [(edges[0], result["counts"] / result["rows"])]
-    densities = (result[f"{p}marginal"].drop_vars(f"{p}x").rename({f"{p}x": "x"}) for p in prefixes)
-    pairs = zip(edges, densities, strict=True)
-    return [(own, density * xr.DataArray(np.diff(own), dims="x")) for own, density in pairs]
-
-
-def _has_fine_marginal(result: xr.Dataset) -> bool:
-    """A whole one, which it is not in results of different axes that xarray has put together."""
-    if not all(name in result.variables for name in ("fine_marginal", "fine_x", "fine_edge")):
-        return False
-    edges, centres = result["fine_edge"].to_numpy(), result["fine_x"].to_numpy()
-    fits = edges.shape == (centres.size + 1,)
-    return fits and np.allclose(edges[1:] + edges[:-1], 2 * centres, rtol=0, atol=1e-11)
+def _best(tails: Iterable[_Tail]) -> _Tail:
+    """Return each value from the axis that knows it best: bins are exact at their own edges."""
+    best, *others = tails
+    for other in others:
+        kept = best.bound <= other.bound
+        best = _Tail(*(a.where(kept, b) for a, b in zip(best, other, strict=True)))
+    return best
 
 
 def _sizes(edges: Floats) -> Floats:
     return np.unique(np.append(0, abs(edges)).round(_DIGITS))
-
-
-def _warn_of_mixed_classes(weight: xr.DataArray, share: xr.DataArray) -> None:
-    """Each class counts as a whole, in the support or out of it."""
-    likely_errors = [
-        (side * abs(share - share.round())).sum("atom") / side.sum("atom").clip(min=1e-300)
-        for side in (weight * share.round(), weight * (1 - share.round()))
-    ]
-    if (
-        worst := max(likely_error.to_numpy().max(initial=0) for likely_error in likely_errors)
-    ) > _TOLERATED:
-        warnings.warn(
-            "Some classes of the prior hold rows both in and out of the support, which may put off "
-            f"the rates and auc by about {worst:.2g}. Raise prior.max_atoms.",
-            AccuracyWarning,
-            stacklevel=4,
-        )
-
-
-def _mixture(mass: xr.DataArray, weight: xr.DataArray) -> xr.DataArray:
-    """NaN where no atom has weight: a dense component has no false positives to count."""
-    total = weight.sum("atom", skipna=False)
-    mixture: xr.DataArray = xr.dot(mass, weight / total.where(total > 0), dim="atom")
-    return mixture
 
 
 def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
@@ -233,10 +172,10 @@ def _warn(likely_errors: dict[str, xr.DataArray]) -> None:
         name: likely_error.fillna(0).to_numpy().max(initial=0)
         for name, likely_error in likely_errors.items()
     }
-    if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > _TOLERATED]:
+    if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > TOLERATED]:
         warnings.warn(
             f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "
             "bins, with edges at ±near_zero and at ± each threshold.",
             AccuracyWarning,
-            stacklevel=4,
+            stacklevel=users_level(),
         )

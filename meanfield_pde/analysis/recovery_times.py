@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.interpolate import PchipInterpolator
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import AccuracyWarning
 
 _LONGEST_RISE = 0.1  # of |Q| between two points, for the cubic to be trusted
@@ -79,7 +80,7 @@ def warn_if_rough(crossings: Mapping[str, Crossing], has_given_times: bool) -> N
             f"{' and '.join(names)} {'are' if names[1:] else 'is'} rough: |Q| rises by "
             f"{max(rises.values()):.2g} between two points of Q_path. {remedy}",
             AccuracyWarning,
-            stacklevel=3,
+            stacklevel=users_level(),
         )
 
 

@@ -52,30 +52,30 @@ def _split(points: Floats, mass: Floats, groups: Integers, count: int) -> Intege
     """Halve the cell with the largest squared error along its long axis, up to `count` cells."""
     heap: list[tuple[float, int, Integers]] = []
 
-    def centred(members: Integers) -> Floats:
-        offsets: Floats = points[members] - np.average(points[members], 0, mass[members])
+    def centred(part: Integers) -> Floats:
+        offsets: Floats = points[part] - np.average(points[part], 0, mass[part])
         return offsets
 
-    def push(members: Integers) -> None:
-        error = mass[members] @ (centred(members) ** 2).sum(axis=1) if len(members) > 1 else 0
-        heapq.heappush(heap, (-error, members[0], members))
+    def push(part: Integers) -> None:
+        error = mass[part] @ (centred(part) ** 2).sum(axis=1) if len(part) > 1 else 0
+        heapq.heappush(heap, (-error, part[0], part))
 
-    for members in _members(groups):
-        push(members)
+    for part in members(groups):
+        push(part)
     while len(heap) < count:
-        members = heapq.heappop(heap)[2]
-        offsets = centred(members)
+        part = heapq.heappop(heap)[2]
+        offsets = centred(part)
         axis = offsets[(offsets**2).sum(axis=1).argmax()]
         for _ in range(8):  # the power method
-            axis = (mass[members] * (offsets @ axis)) @ offsets
+            axis = (mass[part] * (offsets @ axis)) @ offsets
             axis /= abs(axis).max()
         along = offsets @ axis
-        beyond = along > 0 if along.min() < 0 < along.max() else members == members[0]
-        push(members[beyond])
-        push(members[~beyond])
+        beyond = along > 0 if along.min() < 0 < along.max() else part == part[0]
+        push(part[beyond])
+        push(part[~beyond])
     cells = np.empty(len(points), np.int64)
-    for cell, (*_, members) in enumerate(heap):
-        cells[members] = cell
+    for cell, (*_, part) in enumerate(heap):
+        cells[part] = cell
     return cells
 
 
@@ -85,20 +85,21 @@ def _lloyd(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> I
 
     rounds = int(np.clip(3e6 / len(points), 4, 200))
     refined, used = np.empty_like(cells), 0
-    for members in _members(groups):
-        x, w, nearest, error = points[members], mass[members], cells[members], np.inf
+    for part in members(groups):
+        x, w, nearest, error = points[part], mass[part], cells[part], np.inf
         for _ in range(rounds):
             nearest = np.unique(nearest, return_inverse=True)[1]
             distance, nearest = KDTree(centroids(x, w, nearest)).query(x)
             error, before = w @ distance**2, error
             if error >= (1 - 1e-4) * before:
                 break
-        refined[members] = used + np.unique(nearest, return_inverse=True)[1]
-        used = refined[members].max() + 1
+        refined[part] = used + np.unique(nearest, return_inverse=True)[1]
+        used = refined[part].max() + 1
     return refined
 
 
-def _members(groups: Integers) -> list[Integers]:
+def members(groups: Integers) -> list[Integers]:
+    """Return the indices of the rows in each group."""
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
 
 

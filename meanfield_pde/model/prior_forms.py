@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.limits import check_entries
 from meanfield_pde.errors import InputError
@@ -12,7 +12,7 @@ from meanfield_pde.model.boxes import in_classes
 from meanfield_pde.model.clusters import centroids, clusters
 from meanfield_pde.model.component_matrix import given_support, take_matrix
 from meanfield_pde.model.entries import Entry, Piece
-from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.priors import SMALLEST_ENTRY, Prior
 from meanfield_pde.model.rounding import (
     EXACT,
     Notes,
@@ -27,6 +27,9 @@ from meanfield_pde.model.schema import Keys
 
 _NO_SPREAD = 1e-7
 _MOST_PATTERNS = 128  # of zeros, for which the default makes room
+# Shares of a column's non-zero entries that are below SMALLEST_ENTRY. Chance gives about 0.01.
+_FEW_SMALL = 0.02  # so many move the area under a ROC curve by 0.01 at most
+_STILL_DENSE = 0.05  # up to which a column without zeros has no rows outside its support
 
 
 def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
@@ -75,10 +78,20 @@ def prior_of_rows(keys: Keys, labels: Integers, moved: float) -> Prior:
     U, each = keys["matrix"], np.ones(len(labels))
     weights, means = np.bincount(labels) / len(U), centroids(U, each, labels)
     variances = centroids((U - means[labels]) ** 2, each, labels)
-    support = centroids(given_support(keys).astype(float), each, labels)
+    support = centroids((non_zero := given_support(keys)).astype(float), each, labels)
     atoms, spread, error = _stretched(means, variances, weights, support)
-    law = MatrixRows(U, labels) if spread.any() else None
+    law = MatrixRows(U, labels, _in_support(U, non_zero, support)) if spread.any() else None
     return Prior(atoms, weights, support, spread, law, U, labels, moved, error)
+
+
+def _in_support(U: Floats, non_zero: Booleans, class_shares: Floats) -> Booleans | None:
+    """Return where U lies in the support, or None if the classes tell it well enough."""
+    small = non_zero & (abs(U) <= SMALLEST_ENTRY)
+    small &= ~(non_zero.all(axis=0) & (small.mean(axis=0) < _STILL_DENSE))
+    mixes_zeros = ((class_shares > 0) & (class_shares < 1)).any()
+    if mixes_zeros or (small.sum(axis=0) > _FEW_SMALL * non_zero.sum(axis=0)).any():
+        return non_zero & ~small
+    return None
 
 
 def _stretched(

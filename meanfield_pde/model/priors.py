@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.model.row_laws import RowLaw
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
+from meanfield_pde.model.row_laws import MatrixRows, RowLaw
+
+SMALLEST_ENTRY = 0.01  # of a support, in a column of mean square 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,16 @@ class Prior:
     @classmethod
     def of_atoms(cls, atoms: Floats, weights: Floats) -> "Prior":
         return cls(atoms, weights, (atoms != 0).astype(float), np.zeros(atoms.shape))
+
+    @property
+    def mixes_support(self) -> bool:
+        """Whether some class has rows both in and out of a source's support."""
+        return self.law is not None and self.law.mixes_support
+
+    @property
+    def in_support(self) -> Booleans | None:
+        """Where the entries of `matrix` lie in the support, unless their classes tell it."""
+        return self.law.in_support if isinstance(self.law, MatrixRows) else None
 
     @property
     def reach(self) -> float:

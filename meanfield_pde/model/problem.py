@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from meanfield_pde._support.boundary import public
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.model.dotted import entry_at, estimate_count, plain, same, with_change
@@ -90,9 +92,10 @@ class Problem:
     _notes: Notes
     _files: tuple[Path, ...]  # never stored, pickled or compared: they are this machine's
 
+    @public
     def __init__(self, /, **keys: Any) -> None:
         vars(self).update(vars(assemble(validated(keys))))
-        announce(self.notes, stacklevel=2)
+        announce(self.notes, stacklevel=users_level())
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -103,6 +106,7 @@ class Problem:
         """The keys that make this problem again: adjusted, in plain lists, and naming no file."""
         return dict(plain(self._keys))
 
+    @public
     def replace(self, changes: Mapping[str, Any] | None = None, /, **keys: Any) -> "Problem":
         """A copy with some keys changed.
 
@@ -126,7 +130,7 @@ class Problem:
         moved = self.prior.moved if kept("prior.matrix") else 0.0
         prior = self.prior if keeps_prior else None
         problem = assemble(new, prior, notes, moved=moved, files=self._files)
-        announce([note for note in problem.notes if note not in notes.values()], stacklevel=2)
+        announce([note for note in problem.notes if note not in notes.values()], users_level())
         return problem
 
     def __eq__(self, other: object) -> bool:
@@ -266,6 +270,11 @@ def schedules_of(problem: Problem, end: float = np.inf) -> Schedules:
 def table_of(problem: Problem, key: str) -> Mapping[str, Any]:
     """One of its top-level tables, or an empty one. Unlike `to_dict`, this copies no matrix."""
     return MappingProxyType(problem._keys.get(key, {}))
+
+
+def keys_of(problem: Problem) -> Mapping[str, Any]:
+    """Return its adjusted keys. Unlike `to_dict`, this copies no matrix."""
+    return MappingProxyType(problem._keys)
 
 
 def notes_of(problem: Problem) -> Mapping[str, str]:

@@ -8,10 +8,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputWarning
+from meanfield_pde.model.clusters import members
 from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Quadrature
 from meanfield_pde.model.rounding import second_moment, whitened_on_support
 
@@ -40,7 +41,22 @@ class Term(NamedTuple):
     factors: list[Factor]
 
 
+class Components(NamedTuple):
+    """The n rows of U, with what a result needs to sort the coordinates of x."""
+
+    U: Floats  # (row, source), with UᵀU = nI
+    atom: Integers  # (row,): its atom, or its class
+    in_support: Booleans | None = None  # (row, source), unless the class tells it
+
+
 class RowLaw(Protocol):
+    @property
+    def mixes_support(self) -> bool:
+        """Whether some class has rows both in and out of a source's support.
+
+        A result then holds the law of x in each support too, since the classes cannot give it.
+        """
+
     @property
     def reach(self) -> float:
         """A size that an entry rarely exceeds."""
@@ -51,14 +67,15 @@ class RowLaw(Protocol):
     def terms(self, panels: int) -> list[Term]:
         """The whole law, with about so many panels of quadrature for a continuous entry."""
 
-    def classes(self, lengths: Floats, share: float) -> list[Term]:
+    def classes(self, lengths: Floats, share: float, *, marked: bool = False) -> list[Term]:
         """The law of each class, for a function of u that varies on the `lengths` (source,).
 
-        The error falls like the sixth power of `share`, and is about 1e-5 at 1.
+        The error falls like the sixth power of `share`, and is about 1e-5 at 1. If `marked`, which
+        needs `mixes_support`, column p + j is the share of a point that lies in source j's support.
         """
 
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
-        """A stratified sample U with UᵀU = nI, and the class of each row."""
+    def draw(self, n: int, rng: np.random.Generator) -> Components:
+        """A stratified sample of n rows."""
 
 
 def product_rule(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
@@ -89,6 +106,10 @@ class IndependentEntries:
     @cached_property
     def weights(self) -> Floats:
         return np.array([self.probability(box) for box in self.boxes])
+
+    @cached_property
+    def mixes_support(self) -> bool:
+        return any(piece.low < 0 < piece.high for box in self.boxes for piece in box)
 
     def probability(self, box: Box) -> float:
         pairs = list(zip(self.entries, box, strict=True))
@@ -132,17 +153,21 @@ class IndependentEntries:
         ]
         return [*slabs, Term(self._rest, [])]
 
-    def classes(self, lengths: Floats, share: float) -> list[Term]:
-        def factors(box: Box) -> list[Factor]:
-            return [
-                _factor(column, self.entries[column].even_rule(piece, share * lengths[column]))
-                for column, piece in enumerate(box)
-                if piece.high
-            ]
+    def classes(self, lengths: Floats, share: float, *, marked: bool = False) -> list[Term]:
+        def factor(column: int, piece: Piece) -> Factor:
+            values, weights = self.entries[column].even_rule(piece, share * lengths[column])
+            if not marked:
+                return Factor(np.array([column]), values[:, None], weights)
+            marks = np.ones(len(values))
+            marks[-1] = piece.low >= 0  # the zero comes last, and a Gauss point may be 0 too
+            return Factor(column + np.array([0, len(lengths)]), np.c_[values, marks], weights)
 
-        return list(map(Term, self.weights, map(factors, self.boxes)))
+        return [
+            Term(weight, [factor(column, piece) for column, piece in enumerate(box) if piece.high])
+            for weight, box in zip(self.weights, self.boxes, strict=True)
+        ]
 
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+    def draw(self, n: int, rng: np.random.Generator) -> Components:
         rarest = min(entry.sparsity for entry in self.entries)
         if n < (least := math.ceil(2 / rarest - 1e-6)):
             remedy = (
@@ -154,7 +179,8 @@ class IndependentEntries:
             middles = (np.arange(len(rows)) + 0.5) / len(rows)
             U[rows, column] = self.entries[column].quantile(middles)
             levels[column, rows] = LEVELS * middles
-        return _orthogonal(U), self.classes_of(levels)
+        in_support = levels.T >= 0 if self.mixes_support else None
+        return Components(_orthogonal(U), self.classes_of(levels), in_support)
 
     def classes_of(self, levels: Integers) -> Integers:
         """The class of each row, from its entries' `levels` (source, row); −1 if it has none."""
@@ -192,11 +218,16 @@ class MatrixRows:
 
     matrix: Floats
     labels: Integers
+    in_support: Booleans | None = None  # (row, source), unless the labels tell it
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, MatrixRows) and (
             np.array_equal(self.matrix, other.matrix) and np.array_equal(self.labels, other.labels)
         )
+
+    @property
+    def mixes_support(self) -> bool:
+        return self.in_support is not None
 
     @cached_property
     def reach(self) -> float:
@@ -211,21 +242,24 @@ class MatrixRows:
     def terms(self, panels: int) -> list[Term]:
         return [Term(1.0, [self._merged(self.matrix, None)])]
 
-    def classes(self, lengths: Floats, share: float) -> list[Term]:
+    def classes(self, lengths: Floats, share: float, *, marked: bool = False) -> list[Term]:
         cell = _MERGED_CELL * share**3 * lengths if len(self.matrix) > _FEW_ROWS else None
+        table = self.matrix
+        if marked and self.in_support is not None:
+            table = np.hstack([table, self.in_support])
         return [
-            Term(len(rows) / len(self.matrix), [self._merged(rows, cell)]) for rows in self._rows
+            Term(len(rows) / len(table), [self._merged(table[rows], cell)]) for rows in self._rows
         ]
 
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Floats, Integers]:
+    def draw(self, n: int, rng: np.random.Generator) -> Components:
         rows = np.lexsort([self.matrix[:, 0], self.labels])
         rows = rows[((np.arange(n) + rng.random()) * len(rows) / n).astype(np.int64)]
-        return _orthogonal(self.matrix[rows]), self.labels[rows]
+        in_support = None if self.in_support is None else self.in_support[rows]
+        return Components(_orthogonal(self.matrix[rows]), self.labels[rows], in_support)
 
     @cached_property
-    def _rows(self) -> list[Floats]:
-        in_order = self.matrix[np.argsort(self.labels, kind="stable")]
-        return np.split(in_order, np.cumsum(np.bincount(self.labels))[:-1])
+    def _rows(self) -> list[Integers]:
+        return members(self.labels)
 
     @staticmethod
     def _merged(rows: Floats, cell: Floats | None) -> Factor:
@@ -233,9 +267,8 @@ class MatrixRows:
         columns = np.arange(rows.shape[1])
         if cell is None:
             return Factor(columns, rows, np.full(len(rows), 1 / len(rows)))
-        _, cells, counts = np.unique(
-            np.rint(rows / cell) + 0.0, axis=0, return_inverse=True, return_counts=True
-        )
+        places = np.rint(rows[:, : len(cell)] / cell) + 0.0
+        _, cells, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
         sums = np.column_stack([np.bincount(cells.ravel(), column) for column in rows.T])
         return Factor(columns, sums / counts[:, None], counts / len(rows))
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.clusters import centroids
 from meanfield_pde.model.entries import LEVELS, Entry
-from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.priors import SMALLEST_ENTRY, Prior
 from meanfield_pde.model.rounding import second_moment, whitened
 from meanfield_pde.model.row_laws import IndependentEntries
 from meanfield_pde.own_runs import evidence
@@ -23,6 +23,7 @@ _SAME_ROW = 1e-3
 _NEAR_ATOM = 0.05  # times 1 + the atom's length
 _SCALES = np.geomspace(1 / 4, 4, 401)  # by which chance in the counts may stretch a column
 _QUANTILES = 512
+_MOST_ZEROS = 0.9  # of those expected: a column with fewer has had some filled in
 
 
 class Assignment(NamedTuple):
@@ -30,6 +31,7 @@ class Assignment(NamedTuple):
     atom: Integers  # (row,)
     signs: Floats  # (source,): what the given columns were multiplied by
     offset: Floats  # (atom, source): the mean of an atom's rows, less the prior's
+    in_support: Booleans | None  # (row, source), unless the atoms tell it
 
 
 def assignment(U: Floats, prior: Prior) -> Assignment:
@@ -59,22 +61,40 @@ def _as_the_priors_matrix(U: Floats, prior: Prior) -> Assignment | None:
     rows = _nearest_rows(U * signs, prior.matrix)
     if abs(U * signs - prior.matrix[rows]).max() > _SAME_ROW:
         return None
-    return Assignment(prior.matrix[rows], prior.labels[rows], signs, 0 * prior.atoms)
+    in_support = None if prior.in_support is None else prior.in_support[rows]
+    return Assignment(prior.matrix[rows], prior.labels[rows], signs, 0 * prior.atoms, in_support)
 
 
 def _as_a_sample(U: Floats, signs: Floats, prior: Prior) -> Assignment:
-    U = U * signs + 0.0
+    U, in_support = U * signs + 0.0, None
     if isinstance(prior.law, IndependentEntries):
-        atom, means = _in_boxes(U, prior, prior.law), prior.law.summary()[0]
+        restored = with_zeros_restored(U, np.array([each.sparsity for each in prior.law.entries]))
+        atom, means = _in_boxes(restored, prior, prior.law), prior.law.summary()[0]
+        if prior.mixes_support:
+            in_support = (restored != 0) | [each.sparsity == 1 for each in prior.law.entries]
     elif prior.law and prior.matrix is not None and prior.labels is not None:
-        atom = prior.labels[_at_nearest_rows(U, prior, prior.matrix)]
+        atom = prior.labels[rows := _at_nearest_rows(U, prior, prior.matrix)]
+        if prior.in_support is not None:
+            in_support = _support_of_sample(U, prior.in_support[rows])
         means = centroids(prior.matrix, np.ones(len(prior.labels)), prior.labels)
     else:
         atom, means = _at_atoms(U, prior), prior.atoms
     evidence.check_cosines(U)
     offset = np.zeros(means.shape)
     np.add.at(offset, atom, (U - means[atom]) / np.bincount(atom)[atom, None])
-    return Assignment(U, atom, signs, offset)
+    return Assignment(U, atom, signs, offset, in_support)
+
+
+def _support_of_sample(U: Floats, nearest: Booleans) -> Booleans:
+    """Return the support that each column shows, or else that of the matrix's `nearest` rows."""
+    expected = (~nearest).sum(axis=0)
+
+    def shows_zeros(matrix: Floats) -> Booleans:
+        return np.asarray((abs(matrix) <= SMALLEST_ENTRY).sum(axis=0) > _MOST_ZEROS * expected)
+
+    # A column that has exact zeros is given as dense here, and so is left alone.
+    restored = with_zeros_restored(U, np.where((U == 0).any(axis=0), 1, nearest.mean(axis=0)))
+    return np.where(shows_zeros(restored) & (expected > 0), abs(restored) > SMALLEST_ENTRY, nearest)
 
 
 def _better_signs(U: Floats, prior: Prior) -> Floats:
@@ -119,7 +139,6 @@ def _scale(column: Floats, values: Floats) -> float:
 
 
 def _in_boxes(U: Floats, prior: Prior, law: IndependentEntries) -> Integers:
-    U = with_zeros_restored(U, np.array([entry.sparsity for entry in law.entries]))
     evidence.check_support(U != 0, prior)
     for j, (entry, column) in enumerate(zip(law.entries, U.T, strict=True)):
         what = f"the {'non-zero ' * (entry.sparsity < 1)}entries of column {j + 1}"

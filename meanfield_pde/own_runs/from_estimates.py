@@ -5,6 +5,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce, require_problem, schedules_of
@@ -72,7 +73,7 @@ def from_estimates(
     Q = estimates @ rows.U[..., None, :, :] / n
     snapshots.require_runs_first(Q, problem.initial.overlap, times, n)
     signs, flips = continuous_signs(problem, estimates, Q, times)
-    announce([*notes, *snapshots.repetitions(estimates, times), *flips], stacklevel=2)
+    announce([*notes, *snapshots.repetitions(estimates, times), *flips], stacklevel=users_level())
     estimates *= signs[..., None]
 
     histograms = Histograms(problem, edges, rows.atom, len(times), runs)
@@ -106,7 +107,10 @@ def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:
                 "columns in the order of the sources, and the prior that they were drawn from, or "
                 'take U itself with problem.replace(prior={"matrix": U}).'
             ) from None
-    rows = Assignment(*map(np.array, zip(*each, strict=True))) if U.ndim == 3 else each[0]
+    rows = each[0]
+    if U.ndim == 3:
+        stacked = Assignment(*map(np.array, zip(*each, strict=True)))
+        rows = stacked if problem.prior.mixes_support else stacked._replace(in_support=None)
     if not len(negated := np.unique(np.nonzero(rows.signs < 0)[-1]) + 1):
         return rows, []
     fault = f"U fits the prior only with column {' and '.join(map(str, negated))} negated"

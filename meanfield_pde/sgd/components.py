@@ -1,29 +1,24 @@
 """U and X₀ at finite n, both exactly orthogonal, and the first Q of a chain that holds neither."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.row_laws import Components as Components
 from meanfield_pde.model.row_laws import apportioned
 from meanfield_pde.model.start import Start
-
-
-class Components(NamedTuple):
-    U: Floats  # (row, source), with UᵀU = nI
-    atom: Integers  # (row,): its atom, or its class
 
 
 def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
     """The prior's own matrix if it has n rows, or a sample of its law, or each atom n w times."""
     if prior.matrix is not None and prior.labels is not None and len(prior.matrix) == n:
-        return Components(prior.matrix, prior.labels)
+        return Components(prior.matrix, prior.labels, prior.in_support)
     if prior.law:
-        return Components(*prior.law.draw(n, rng))
+        return prior.law.draw(n, rng)
     rarest = prior.weights.min()
     if n < (least := math.ceil(1 / rarest - 1e-6)):
         remedy = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"

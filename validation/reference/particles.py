@@ -87,7 +87,7 @@ class Cloud:
         self.sizes, self.weights = LANES * blocks, weights
         features = np.ones((blocks.sum(), 1, LANES))
         if prior.law:
-            u, labels = prior.law.draw(int(self.sizes[0]), self.rng)
+            u, labels, _ = prior.law.draw(int(self.sizes[0]), self.rng)
             features = np.concatenate([u.reshape(-1, LANES, problem.p).mT, features], axis=1)
             self.to_u = np.eye(problem.p, problem.p + 1)[None]
         else:

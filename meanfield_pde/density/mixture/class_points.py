@@ -17,17 +17,26 @@ class Points(NamedTuple):
     u: Floats  # (point, p)
     weights: Floats  # (point,), with sum 1 in each class
     labels: Integers
+    in_support: Floats  # (point, p or 0): its share of all the rows, in each source's support
 
 
 def class_points(
-    law: RowLaw, classes: Integers, lengths: Floats, share: float, most: float, tail: float = 0.0
+    law: RowLaw,
+    classes: Integers,
+    lengths: Floats,
+    share: float,
+    most: float,
+    tail: float = 0.0,
+    *,
+    marked: bool = False,
 ) -> Points:
     """A product rule for each of the `classes`, or Sobol points where that would pass `most`.
 
-    `lengths` and `share` are as for `RowLaw.classes`. The lightest points of a class are left out,
-    up to the share `tail` of all rows.
+    `lengths`, `share` and `marked` are as for `RowLaw.classes`. The lightest points of a class are
+    left out, up to the share `tail` of all rows.
     """
-    terms, parts = law.classes(lengths, share), []
+    terms, parts, p = law.classes(lengths, share, marked=marked), [], len(lengths)
+    lengths = np.append(lengths, np.full(p * marked, np.inf))  # no law depends on a mark
     for label in classes:
         weight, factors = terms[label]
         factors = [_collapsed(factor, lengths, share) for factor in factors]
@@ -42,7 +51,8 @@ def class_points(
             order = np.argsort(weights, kind="stable")
             kept = order[np.cumsum(weights[order]) > min(tail / (weight * len(terms)), 0.1)]
             u, weights = u[kept], weights[kept] / weights[kept].sum()
-        parts.append((u, weights, np.full(len(u), label)))
+        in_support = weight * weights[:, None] * u[:, p:]
+        parts.append((u[:, :p], weights, np.full(len(u), label), in_support))
     return Points(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -82,11 +82,14 @@ class Interpolant:
         return np.vstack([values for _, values in self._nodes.evaluate(coefficients, points)])
 
     def marginals(self, axis: int, points: Points, faces: Floats, classes: int) -> Floats:
-        """(class, cell)."""
-        out, (u, weights, labels) = np.zeros((classes, len(faces) - 1)), points
-        edges = self._straighten[axis](faces)
+        """Return the masses (class, cell), followed by those in each support that is marked."""
+        u, weights, labels, in_support = points
+        out = np.zeros((classes + in_support.shape[1], len(faces) - 1))
+        edges, step = self._straighten[axis](faces), self._scores.step
         for some, quantiles in self._nodes.evaluate(self._surpluses[:, axis], u):
-            add_marginals(quantiles, self._scores.step, weights[some], labels[some], edges, out)
+            add_marginals(
+                quantiles, step, weights[some], labels[some], in_support[some], edges, out
+            )
         return out
 
     def joints(
@@ -106,7 +109,7 @@ class Interpolant:
         bins = np.array([len(own) - 1 for own in edges])
         edges = [self._straighten[i](own) for i, own in zip(copula.axes, edges, strict=True)]
         padded = np.array([np.pad(own, (0, bins.max() + 1 - len(own))) for own in edges])
-        out, (u, weights, labels) = np.zeros((classes, bins.prod())), points
+        out, (u, weights, labels, _) = np.zeros((classes, bins.prod())), points
         for some, values in self._nodes.evaluate(tables, u):
             add_joints(values, counts, steps, weights[some], labels[some], padded, bins, out)
         return out.reshape(classes, *bins)

@@ -155,7 +155,7 @@ class MixtureMethod(ABC, Generic[Law]):
         kinks = [axis.faces[axis.breaks[1:-1]].tolist() for axis in laws[0].grid.axes]
         for u in atoms[:, None]:
             cells = [interpolant.cells(i, u, own) for i, own in enumerate(kinks)]
-            new.append((Points(u, np.ones(1), np.zeros(1, np.int64)), cells))
+            new.append((Points(u, np.ones(1), np.zeros(1, np.int64), np.zeros((1, 0))), cells))
         return self._new_laws(state, interpolant, new)
 
     def adapt(self, state: NodeState[Law], coefficients: Coefficients) -> NodeState[Law]:
@@ -244,16 +244,20 @@ class MixtureMethod(ABC, Generic[Law]):
     ) -> Binned:
         """The class of the zero row needs no mixing, and has the sharpest cusp to keep."""
         weights, phi, r = self._prior.weights, self.equation.phi, self.resolution
-        marginals = []
+        marginals, in_support = [], []
+        rule, marked = (_PANEL / r, _MOST_POINTS * r**4), self._law.mixes_support
         for axis, own in enumerate(self._lengths(interpolant)):
-            points = class_points(self._law, self._mixed, own, _PANEL / r, _MOST_POINTS * r**4)
+            points = class_points(self._law, self._mixed, own, *rule, marked=marked)
             self._charge_budget(points)
             faces, breaks = interpolant.cells(axis, points.u, phi.kinks if phi else ())
-            masses = interpolant.marginals(axis, points, faces, len(weights))[self._mixed]
-            mixed = Marginal(self._mixed, faces, breaks, masses)
+            masses = interpolant.marginals(axis, points, faces, len(weights))
+            mixed = Marginal(self._mixed, faces, breaks, masses[self._mixed])
+            if marked:
+                in_support.append(Marginal(np.arange(len(own)), faces, breaks, masses[-len(own) :]))
             marginals.append([mixed, at_origin[axis]] if len(self._at_origin) else [mixed])
         _, undershoot = marginals_on_bins(marginals, edges, weights)
-        return Binned(np.zeros((len(weights), 0)), marginals, weights, undershoot, joint_error=0.0)
+        no_joint = np.zeros((len(weights), 0))
+        return Binned(no_joint, marginals, weights, undershoot, 0.0)
 
     def _lengths(self, interpolant: Interpolant) -> Floats:
         if isinstance(self._nodes, SparseGrid):

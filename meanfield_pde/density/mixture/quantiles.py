@@ -142,21 +142,33 @@ def _scores_at(
 
 @kernel
 def add_marginals(
-    quantiles: Floats, step: float, weights: Floats, labels: Integers, edges: Floats, out: Floats
+    quantiles: Floats,
+    step: float,
+    weights: Floats,
+    labels: Integers,
+    in_support: Floats,
+    edges: Floats,
+    out: Floats,
 ) -> None:
     """Add the law of each point, (point, score), to its class in `out` (class, bin).
 
-    The first and the last bin take all that lies beyond them.
+    It is added to the last rows of `out` too, with the weights `in_support` (point, source). The
+    first and the last bin take all that lies beyond them.
     """
-    slopes, z = np.empty(quantiles.shape[1]), np.empty(len(edges))
+    slopes, z, law = np.empty(quantiles.shape[1]), np.empty(len(edges)), np.empty(len(edges))
+    sources = in_support.shape[1]
     for point in range(len(weights)):
         first, last = _scores_at(quantiles[point], step, edges, _NO_MASS, slopes, z)
         masses, before = out[labels[point]], 0.0
-        for edge in range(first + 1, last):
-            below = math.erfc(-z[edge] / math.sqrt(2)) / 2
-            masses[edge - 1] += weights[point] * (below - before)
+        for edge in range(first + 1, last + 1):
+            below = 1.0 if edge == last else math.erfc(-z[edge] / math.sqrt(2)) / 2
+            law[edge - 1] = below - before
+            masses[edge - 1] += weights[point] * law[edge - 1]
             before = below
-        masses[last - 1] += weights[point] * (1 - before)
+        for source in range(sources):
+            masses, weight = out[len(out) - sources + source], in_support[point, source]
+            for cell in range(first, last if weight else first):
+                masses[cell] += weight * law[cell]
 
 
 @kernel
