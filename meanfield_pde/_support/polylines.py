@@ -1,99 +1,108 @@
-"""A function of time as a polyline: samples that follow it closely, and the few that shape it.
+"""The few knots that shape a polyline: its turns, its sharp corners and a rough outline.
 
-Values are (time, component). A distance is relative to the size of each component there.
+Values are (time, component). Everything here takes a time that is linear in the knots.
 """
-
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 
-_SAMPLING_TOL, _OUTLINE_TOL = 1e-7, 0.05
-_FLOOR = 1e-3  # of a component's largest value, which stands for its size where it is near 0
-_AN_OCTAVE = 256  # intervals at the least, and as many from 0 to 1
-_MOST_HALVINGS = 64
-_MOST_TURNS = 1000  # more are noise, which averages out
+_OUTLINE_TOL = 0.05  # of a component's size
+_FLOOR = 1e-3  # of its largest value, which stands for its size where it is near 0
+# Some roundings of single precision. A difference such as 1 + cos(t) errs relative to its terms.
+_NOISE, _NOISE_OF_LARGEST = 1e-5, 1e-6
+_SHARP = 0.5  # the change of slope at a sharp corner, over the steeper side's slope
+_PLATEAU = 0.05  # the least duration of one, over that of the longer rise or fall beside it
 
 
-class Polyline(NamedTuple):
-    times: Floats
-    values: Floats
-    jumps: Floats  # among `times`, each the first with the new value
+def sizes(values: Floats, largest: Floats, floor: float = _FLOOR) -> Floats:
+    """Return the magnitudes that relative distances refer to, which are above 0."""
+    return np.asarray(np.maximum(abs(values), floor * largest) + 1e-300)
 
 
-def sample(function: Callable[[Floats], Floats], end: float, most: int) -> Polyline | None:
-    """Halve each interval until its chord will do. None if that takes over `most` samples.
+def noise(values: Floats, largest: Floats) -> Floats:
+    """Return the largest change of each value that may be nothing but rounding."""
+    return np.asarray(_NOISE * abs(values) + _NOISE_OF_LARGEST * largest)
 
-    The first intervals do not depend on `end`, so a longer run begins with the same polyline.
+
+def bends(times: Floats, values: Floats) -> Floats:
+    """Return the distance of each inner knot from the chord between its neighbours."""
+    share = ((times[1:-1] - times[:-2]) / (times[2:] - times[:-2]))[:, None]
+    return np.asarray(abs(values[1:-1] - values[:-2] - share * (values[2:] - values[:-2])))
+
+
+def interpolated(wanted: Floats, times: Floats, values: Floats) -> Floats:
+    return np.transpose([np.interp(wanted, times, column) for column in values.T])
+
+
+def sharp_corners(times: Floats, values: Floats) -> Integers:
+    """Return the indices of the knots that do not lie on a smooth curve."""
+    slopes = np.diff(values, axis=0) / np.diff(times)[:, None]
+    is_sharp = abs(np.diff(slopes, axis=0)) > _SHARP * np.maximum(abs(slopes[1:]), abs(slopes[:-1]))
+    is_sharp &= bends(times, values) > noise(values[1:-1], abs(values).max(axis=0))
+    return np.flatnonzero(is_sharp.any(axis=1)) + 1
+
+
+def turns(times: Floats, values: Floats) -> Integers:
+    """Return the indices at which rises and falls begin and end, where a component has both."""
+    columns = {column.tobytes(): column for column in values.T}.values()
+    return np.unique(np.concatenate([_turns_of_one(times, column) for column in columns]))
+
+
+def _turns_of_one(times: Floats, values: Floats) -> Integers:
+    slack = noise(values, abs(values).max())
+    peaks = _extremes(values, slack)
+    if len(peaks) < 3:
+        return peaks[:0]
+    # A leg runs from one extreme to the next, and may stand still at either end.
+    index = np.arange(peaks[0], peaks[-1])
+    first, last = (np.repeat(ends, np.diff(peaks)) for ends in (peaks[:-1], peaks[1:]))
+    is_at_first = abs(values[index] - values[first]) <= slack[first]
+    is_at_last = abs(values[index + 1] - values[last]) <= slack[last]
+    legs = peaks[:-1] - peaks[0]
+    starts = np.maximum.reduceat(np.where(is_at_first, index, first), legs)
+    ends = np.minimum.reduceat(np.where(is_at_last, index + 1, last), legs)
+    # A smooth peak stands still within the noise for a moment, and needs one index only.
+    durations = np.pad(times[ends] - times[starts], 1)
+    least = _PLATEAU * np.maximum(durations[:-1], durations[1:])
+    starts = np.where(times[starts] - times[peaks[:-1]] > least[:-1], starts, peaks[:-1])
+    ends = np.where(times[peaks[1:]] - times[ends] > least[1:], ends, peaks[1:])
+    return np.concatenate([starts, ends])
+
+
+def _extremes(values: Floats, slack: Floats) -> Integers:
+    """Return the indices of the highs and lows in turn, which differ by more than the slack."""
+    changes = np.diff(values)
+    moves = np.flatnonzero(changes)
+    local = np.r_[0, moves[1:][np.diff(changes[moves] > 0)], len(values) - 1]
+    levels, slacks = values[local].tolist(), slack[local].tolist()
+    kept, direction = [0], 0.0
+    for j, level in enumerate(levels):
+        change = level - levels[kept[-1]]
+        if change * direction > 0:
+            kept[-1] = j
+        elif abs(change) > slacks[j] + slacks[kept[-1]]:
+            kept.append(j)
+            direction = 1.0 if change > 0 else -1.0
+    return np.asarray(local[kept])
+
+
+def outline(times: Floats, values: Floats, given: Integers) -> Integers:
+    """Return the indices of a rough outline, by Ramer, Douglas and Peucker's method.
+
+    It has both ends, the `given` indices and every turn, since a step could pass over a low pulse
+    and never see it. No stretch between turns has many corners, which bounds the passes.
     """
-    octaves = 2.0 ** np.arange(np.ceil(np.log2(max(end, 1))))
-    even = np.arange(_AN_OCTAVE) / _AN_OCTAVE
-    times = np.append(even, np.outer(octaves, 1 + even))
-    times = np.append(times[times < end], end)
-    values = function(times)
-    floor = _FLOOR * np.maximum.accumulate(abs(values))[1:]
-    left, right, before, after = times[:-1], times[1:], values[:-1], values[1:]
-    taken, jumps, count = [(times, values)], [], len(times)
-    for halvings in range(_MOST_HALVINGS + 1):
-        middle = (left + right) / 2
-        whole = (middle == left) | (middle == right) | (halvings == _MOST_HALVINGS)
-        is_steep = (abs(after - before) > _SAMPLING_TOL * np.maximum(abs(before), floor)).any(
-            axis=1
-        )
-        jumps.append(right[whole & is_steep])
-        if whole.all():
-            break
-        if (count := count + len(middle)) > most:
-            return None
-        between = function(middle)
-        taken.append((middle[~whole], between[~whole]))
-        miss = abs(between - (before + after) / 2) > _SAMPLING_TOL * np.maximum(abs(between), floor)
-        split = miss.any(axis=1) & ~whole
-        left, right, before, after, floor = (
-            np.concatenate([first[split], second[split]])
-            for first, second in [
-                (left, middle), (middle, right), (before, between), (between, after), (floor, floor)
-            ]
-        )  # fmt: skip
-    times, values = map(np.concatenate, zip(*taken, strict=True))
-    order = times.argsort()
-    return Polyline(times[order], values[order], np.sort(np.concatenate(jumps)))
-
-
-def next_fixed_time(time: float) -> float:
-    """The first time from this one on that ends one of `sample`'s first intervals."""
-    width = 2.0 ** np.floor(np.log2(max(time, 1))) / _AN_OCTAVE
-    return float(np.ceil(time / width) * width)
-
-
-def corners(times: Floats, values: Floats) -> Integers:
-    """The indices of a rough outline, ends included, by Ramer, Douglas and Peucker's method.
-
-    It has every peak and trough too, since a step could pass over a low pulse and never see it.
-    """
-    size = np.maximum(abs(values), _FLOOR * abs(values).max(axis=0)) + 1e-300
-    kept, stretches = {0, *_turns(values, size), len(times) - 1}, [(0, len(times) - 1)]
-    while stretches:
-        first, last = stretches.pop()
-        if last - first < 2:
-            continue
-        inside = slice(first + 1, last)
-        share = (times[inside, None] - times[first]) / (times[last] - times[first])
-        gaps = abs(values[inside] - values[first] - share * (values[last] - values[first]))
-        gaps = np.where(gaps > _OUTLINE_TOL * size[inside], gaps / size.max(axis=0), 0).max(axis=1)
-        if gaps.any():
-            kept.add(corner := first + 1 + int(gaps.argmax()))
-            stretches += [(first, corner), (corner, last)]
-    return np.array(sorted(kept))
-
-
-def _turns(values: Floats, size: Floats) -> set[int]:
-    """The indices at which rises and falls begin and end, for the components that have both."""
-    turns: set[int] = set()
-    for changes in (np.diff(values, axis=0) / size[1:]).T:
-        moves = np.flatnonzero(abs(changes) > _SAMPLING_TOL)
-        if (last := np.flatnonzero(np.diff(changes[moves] > 0))).size:  # moves before a turn
-            turns.update(moves[np.r_[0, last + 1]].tolist(), (moves[np.r_[last, -1]] + 1).tolist())
-    return turns if len(turns) <= _MOST_TURNS else set()
+    largest = abs(values).max(axis=0)
+    allowed = _OUTLINE_TOL * sizes(values, largest)
+    is_kept = np.zeros(len(times), bool)
+    is_kept[[0, -1]] = is_kept[given] = is_kept[turns(times, values)] = True
+    while True:
+        kept = np.flatnonzero(is_kept)
+        gaps = abs(values - interpolated(times, times[kept], values[kept]))
+        gaps = np.where(gaps > allowed, gaps / (largest + 1e-300), 0).max(axis=1)
+        if not gaps.any():
+            return kept
+        stretch = is_kept.cumsum() - 1
+        worst = np.flatnonzero((gaps > 0) & (gaps == np.maximum.reduceat(gaps, kept)[stretch]))
+        is_kept[worst[np.unique(stretch[worst], return_index=True)[1]]] = True

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
@@ -22,7 +23,9 @@ class LastValues(NamedTuple):
 
     @classmethod
     def of(cls, given: Problem) -> "LastValues":
-        pairs = zip(SCHEDULED_KEYS, schedules_of(given), strict=True)
+        schedules = schedules_of(given)
+        schedules.require_learning()
+        pairs = zip(SCHEDULED_KEYS, schedules, strict=True)
         changes = {key: as_entry(schedule.last) for key, schedule in pairs if schedule.varies}
         return cls(given, given.replace(changes) if changes else given, changes)
 
@@ -31,7 +34,7 @@ class LastValues(NamedTuple):
         if self.changes:
             values = " and ".join(f"{key} = {written(v)}" for key, v in self.changes.items())
             message = f"{subject} uses the last values of the schedules: {values}."
-            warnings.warn(message, InputWarning, stacklevel=3)
+            warnings.warn(message, InputWarning, stacklevel=users_level())
 
     def recorded(self, result: xr.Dataset) -> xr.Dataset:
         """The result with the problem as it was given, and with what was used."""

@@ -43,7 +43,7 @@ class OnlineICA:
         self.schedules = schedules
         self.breakpoints: Sequence[float] = schedules.breakpoints.tolist()
         self.settles_at = max(schedule.settles_at for schedule in schedules)
-        self.time_scale = float(1 / schedules.tau.values.max())
+        self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
 
     def with_schedules(self, schedules: Schedules) -> "OnlineICA":
@@ -83,6 +83,7 @@ class OnlineICA:
 
     def forgetting_rate(self) -> float:
         """The last D at Q = 0, at which a small overlap decays: the slowest rate of all."""
+        self.schedules.require_learning()
         _, C = self.score_moments(np.zeros((1, self.atoms.shape[1])))
         if not C[0, 0] > 0:
             raise InputError("score is zero everywhere, so nothing moves: give another.")

@@ -35,6 +35,12 @@ class Coefficients(NamedTuple):
     D: Floats  # (k, k)
     penalty_weight: Floats  # (k,): c
 
+    @property
+    def stiffness(self) -> Floats:
+        """c/D along each axis, the slope of log P for a unit of φ. It is 0 without diffusion."""
+        D = self.D.diagonal()
+        return np.divide(self.penalty_weight, D, np.zeros(len(D)), where=D > 0)
+
 
 @dataclass(frozen=True)
 class PenaltyGradient:

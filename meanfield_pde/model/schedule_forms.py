@@ -20,7 +20,7 @@ _LEAST_GAP = 1e-100  # between knots, or a slope could overflow
 
 def _allowed(name: str) -> str:
     """What one value of this key must be."""
-    return "a finite number " + ("above 0" if _is_a_rate(name) else "of at least 0")
+    return "a finite number " + ("above 0" if _is_a_constant_rate(name) else "of at least 0")
 
 
 def checked_constant(name: str, value: Any) -> float | Floats:
@@ -78,6 +78,8 @@ def require_valid_table(name: str, table: Mapping[str, Any]) -> None:
             f"{name}.times has length {len(times)} and {name}.values has length {len(values)}: "
             "give one value for each time, which may be a list with one for each estimate."
         )
+    if name == "tau" and not values.any(axis=0).all():
+        raise refusal("tau.values", values, "give each estimate a value above 0 at some time")
     if table["interpolation"] == "geometric" and not values.all():
         remedy = 'a geometric path cannot pass through 0; give values above 0, or "linear"'
         raise refusal(f"{name}.values", values, remedy)
@@ -119,12 +121,13 @@ def _is_a_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
-def _is_a_rate(name: str) -> bool:
-    return name.split(".")[0] == "tau"
+def _is_a_constant_rate(name: str) -> bool:
+    """A schedule of τ may reach 0, but a constant of 0 would never learn."""
+    return name == "tau"
 
 
 def _is_too_low(name: str, values: Any) -> Any:
-    return values <= 0 if _is_a_rate(name) else values < 0
+    return values <= 0 if _is_a_constant_rate(name) else values < 0
 
 
 def _in_range(name: str, values: Floats) -> Floats:

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
-from meanfield_pde._support.polylines import corners, sample
-from meanfield_pde.errors import InputError, MeanFieldError
+from meanfield_pde._support.polylines import outline, sharp_corners
+from meanfield_pde._support.sampling import Polyline, TooIntricate, sample
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.functions import NotStored, function_name
+from meanfield_pde.model.schedule_functions import ScheduleFunction
 
 INTERPOLATIONS = ("linear", "geometric", "step")
 
@@ -58,7 +60,7 @@ class Schedule:
         if self.interpolation == "step" or not 0 <= knot < len(knots) - 1:
             return value
         change: Floats = (time - knots[knot]) * self._slopes[knot]
-        return value + change if self.interpolation == "linear" else value * np.exp(change)
+        return self._moved(value, change)
 
     def from_table(self, times: Floats) -> Floats:
         knots = np.maximum(self.times.searchsorted(times, "right") - 1, 0)
@@ -66,7 +68,12 @@ class Schedule:
         if self.interpolation == "step":
             return values.copy()
         change = np.maximum(times - self.times[knots], 0)[..., None] * self._slopes[knots]
-        return values + change if self.interpolation == "linear" else values * np.exp(change)
+        return self._moved(values, change)
+
+    def _moved(self, values: Floats, change: Floats) -> Floats:
+        if self.interpolation == "geometric":
+            return values * np.exp(change)
+        return np.maximum(values + change, 0)  # rounding may overshoot a fall to 0
 
     def until(self, end: float) -> "Schedule":
         """The same, with a table and breakpoints that reach `end`, which may be infinite."""
@@ -99,7 +106,7 @@ class Schedule:
             return self.jumps
         if len(self.times) <= _FEW_KNOTS:
             return np.asarray(self.times[(self.times > 0) & (self.times <= self.settles_at)])
-        times = self.times[corners(self.times, self.values)]
+        times = self.times[outline(self.times, self.values, sharp_corners(self.times, self.values))]
         return np.asarray(times[times > 0])
 
     @cached_property
@@ -120,36 +127,39 @@ class Schedule:
 
 
 class FunctionSchedule(Schedule):
-    """The user's function of t. Its table samples it, to 1e-7 of its size, from 0 to `end`."""
+    """The user's function of t, from 0 to `end`. Its table samples it, for the theory's use."""
 
     def __init__(self, key: str, function: Callable[[float], Any], k: int, end: float = 0) -> None:
-        self.key, self.function, self._k = key, function, k
-        if isinstance(function, NotStored) and not end:
-            times, values, self._jumps = np.zeros(1), np.full((1, k), np.nan), np.zeros(0)
-        elif (samples := sample(self._checked, end, _MOST_SAMPLES // k)) is None:
-            raise self._refusal(
-                f"it changes too often, or by chance, up to t = {end:g}",
-                "give a function of t alone, with fewer jumps and turns",
-            )
-        else:
-            times, values, self._jumps = samples
-        super().__init__(times, values)
+        self.function, self.end, self.checked = function, end, ScheduleFunction(key, function, k)
+        self._samples = times, values, _ = self._sampled()
+        super().__init__(times, np.broadcast_to(values, (len(times), k)))
+
+    def _sampled(self) -> Polyline:
+        if not self.end:
+            times, is_lost = np.zeros(1), isinstance(self.function, NotStored)
+            values = np.full((1, 1), np.nan) if is_lost else self.checked(times)
+            return Polyline(times, values, np.zeros(0))
+        try:
+            return sample(self.checked, self.end, _MOST_SAMPLES)
+        except TooIntricate:
+            raise self.checked.refusal(
+                f"it changes too often, too briefly or by chance, up to t = {self.end:g}",
+                "give a function of t alone, with fewer jumps and turns, or a table",
+            ) from None
 
     def __call__(self, times: ArrayLike) -> Floats:
         times = np.asarray(times, float)
-        return self._checked(times.ravel()).reshape(*times.shape, self._k)
+        values = self.checked(times.ravel()) * np.ones(self.checked.k)
+        return values.reshape(*times.shape, self.checked.k)
 
     def __repr__(self) -> str:
         return f"<schedule {function_name(self.function)}>"
 
     def _identity(self) -> tuple[Any, ...]:
-        return self.function, self._k
+        return self.function, self.checked.k
 
     def at(self, time: float) -> Floats:
-        with np.errstate(all="ignore"):
-            value = self._value(float(time))
-        is_plain = isinstance(value, float) and 0 < value < np.inf
-        return np.full(self._k, value) if is_plain else self(time)
+        return self.checked.at(time)
 
     def from_table(self, times: Floats) -> Floats:
         assert times.max(initial=0) <= self.times[-1], "the table is too short: see `until`"
@@ -158,7 +168,7 @@ class FunctionSchedule(Schedule):
     def until(self, end: float) -> Schedule:
         if np.isinf(end):
             raise self._endless()
-        return FunctionSchedule(self.key, self.function, self._k, end)
+        return FunctionSchedule(self.checked.key, self.function, self.checked.k, end)
 
     @cached_property
     def settles_at(self) -> float:
@@ -170,58 +180,20 @@ class FunctionSchedule(Schedule):
 
     @cached_property
     def jumps(self) -> Floats:
-        return self._jumps
+        return self._samples.jumps
 
     @cached_property
     def breakpoints(self) -> Floats:
-        # From jump to jump, so that the sample just before one is no corner.
-        pieces = np.split(np.arange(len(self.times)), self.times.searchsorted(self.jumps))
-        inner = (at[corners(self.times[at], self.values[at])][1:-1] for at in pieces)
-        return np.union1d(self.jumps, self.times[np.concatenate([*inner])])
-
-    def _checked(self, times: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            given = list(map(self._value, times.tolist()))
-        if set(map(type, given)) <= {float, np.float64}:
-            values = np.outer(given, np.ones(self._k))
-        else:
-            values = np.reshape([np.full(self._k, each, float) for each in given], (-1, self._k))
-        allowed = np.isfinite(values) & (values > 0 if self.key == "tau" else values >= 0)
-        if not allowed.all():
-            row, column = np.argwhere(~allowed)[0]
-            bound = "above 0" if self.key == "tau" else "at least 0"
-            raise self._refusal(
-                f"it gives {values[row, column]:g} at t = {times[row]:g}",
-                f"make it finite and {bound} from t = 0 to the last time",
-            )
-        return values
-
-    def _value(self, time: float) -> Any:
-        try:
-            value = self.function(time)
-            if isinstance(value, float):
-                return value
-            array = np.array(value)
-        except MeanFieldError:
-            raise
-        except Exception as error:  # the user's code may raise anything
-            fault = f"it fails at t = {time:g} with {type(error).__name__} ({error})"
-            raise self._refusal(fault, "give a function of one time t ≥ 0") from error
-        if array.dtype.kind not in "iuf" or array.shape not in ((), (self._k,)):
-            raise self._refusal(
-                f"it gives {shown(value)} at t = {time:g}",
-                f"return a real number, or a list of {self._k}, one for each estimate",
-            )
-        return array
+        times, values, jumps = self._samples
+        at = times.searchsorted(jumps)
+        corners = np.setdiff1d(outline(times, values, np.r_[at - 1, at])[1:-1], at - 1)
+        return np.union1d(jumps, times[corners])
 
     def _endless(self) -> InputError:
-        return self._refusal(
+        return self.checked.refusal(
             "a function has no last value, and this call has no last time",
             "give a number, or a table of times and values",
         )
-
-    def _refusal(self, fault: str, remedy: str) -> InputError:
-        return InputError(f"{self.key} = {function_name(self.function)}: {fault}; {remedy}.")
 
 
 class Schedules(NamedTuple):
@@ -237,6 +209,19 @@ class Schedules(NamedTuple):
     @property
     def settles_at(self) -> float:
         return max(self.tau.settles_at, self.strength.settles_at)
+
+    @property
+    def time_scale(self) -> float:
+        """The shortest 1/τ. If τ stays at 0 nothing moves, and any time will do."""
+        return 1 / (float(self.tau.values.max()) or 1.0)
+
+    def require_learning(self) -> None:
+        """Refuse a question about the long run if an estimate's τ ends at 0."""
+        if not self.tau.last.all():
+            raise InputError(
+                "tau ends at 0, so the estimates stop where they are and reach no steady state: "
+                "give a last value above 0, or use solve up to the time at which tau ends."
+            )
 
     @property
     def jumps(self) -> Floats:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.model.schedules import FunctionSchedule, Schedule, Schedules
+from meanfield_pde.sgd.function_steps import FunctionSteps
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form, score_form
 from meanfield_pde.sgd.stepwise import Stepwise
 
@@ -39,8 +40,8 @@ class Algorithm:
 
     def __init__(self, problem: Problem, n: int, schedules: Schedules) -> None:
         self.problem, self.n = problem, n
-        self.rates = Stepwise(schedules.tau, n, divisor=n)
-        self.strengths = Stepwise(schedules.strength, n)
+        self.rates = _by_step(schedules.tau, n, divisor=n)
+        self.strengths = _by_step(schedules.strength, n)
         self._forms = score, penalty = score_form(problem), penalty_form(problem)  # kept alive
         self.compiled = GIVEN not in (score.code, penalty.code)
         self.rule = UpdateRule(
@@ -54,3 +55,9 @@ class Algorithm:
             tangent=problem.gradient == "tangent",
             lowdin=problem.orthogonalization == "lowdin",
         )
+
+
+def _by_step(schedule: Schedule, n: int, divisor: int = 1) -> Stepwise | FunctionSteps:
+    if isinstance(schedule, FunctionSchedule):
+        return FunctionSteps(schedule.checked, schedule.end, n, divisor)
+    return Stepwise(schedule, n, divisor)

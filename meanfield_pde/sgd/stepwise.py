@@ -1,18 +1,14 @@
-"""A schedule, step by step: the step from s to s + 1 takes its values at t = s/n.
+"""A table of τ or λ, step by step: the step from s to s + 1 takes its values at t = s/n.
 
-A jump comes at the nearest step, as an output time does, so a run can be stopped there and
-continued under the new value. No value depends on where a call to the kernel begins or ends.
+No value depends on where a call to the kernel begins or ends.
 """
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
-from meanfield_pde._support.polylines import next_fixed_time
-from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule, Schedules
 
@@ -24,28 +20,25 @@ def nearest_steps(times: Floats, n: int) -> Integers:
     return np.rint(times * n).astype(np.int64)
 
 
+def first_steps(times: Floats, n: int) -> Integers:
+    """Return the first step s that has s/n at or after each time."""
+    steps = nearest_steps(times, n)
+    return np.asarray(steps + (steps / n < times))
+
+
 def schedules_until(problem: Problem, end: float) -> Schedules:
-    """A function's table runs a little past `end` if it can, so that `end` shapes none of it."""
-    with suppress(InputError):
-        return schedules_of(problem, next_fixed_time(end))
     return schedules_of(problem, end)
 
 
 class Stepwise:
-    """A schedule over `divisor`, as pieces of steps on which it is linear or geometric."""
+    """A schedule's table over `divisor`, as pieces of steps on which it is linear or geometric."""
 
     def __init__(self, schedule: Schedule, n: int, divisor: int = 1) -> None:
-        knots, jumps = (times[times < _NEVER / n] for times in (schedule.times, schedule.jumps))
-        jump_steps = nearest_steps(jumps, n)
-
         def values_at(steps: Integers) -> Floats:
-            latest_jump = np.append(0, jumps)[jump_steps.searchsorted(steps, "right")]
-            times = np.clip(steps / n, latest_jump, schedule.times[-1])
-            return schedule.from_table(times) / divisor
+            return schedule.from_table(np.minimum(steps / n, schedule.times[-1])) / divisor
 
-        # The step nearest to a knot is a piece of its own, whichever side of the knot it is on.
-        nearest = nearest_steps(knots, n)
-        self._bounds = np.unique(np.concatenate([[0, int(_NEVER) + 2], nearest, nearest + 1]))
+        knots = first_steps(schedule.times[schedule.times < _NEVER / n], n)
+        self._bounds = np.union1d([0, int(_NEVER) + 2], knots)
         firsts, lasts = self._bounds[:-1], self._bounds[1:] - 1
         self._values, ends = values_at(firsts), values_at(lasts)
         self._geometric = schedule.interpolation == "geometric"
@@ -62,7 +55,8 @@ class Stepwise:
             self._values[piece],
             self._slopes[piece] * (steps - self._bounds[piece])[:, None],
         )
-        return np.asarray(values * np.exp(change) if self._geometric else values + change)
+        # Rounding may overshoot a fall to 0.
+        return values * np.exp(change) if self._geometric else np.maximum(values + change, 0)
 
     def during(self, first: int, steps: int) -> Floats:
         """The values (k, steps) from step `first` on, or (k, 1) for a constant. See `at_step`."""

@@ -21,6 +21,7 @@ _MOST_PAIR_NUMBERS = 3e7
 # All but about 1e-5 of the start's noise lies within so many standard deviations.
 _TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
 _SHARE_OF_GIVEN_ENTRIES = 0.99
+_RATE_AFTER_A_WARM_UP = 0.01  # a usual one, for a function that begins at 0
 
 
 def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
@@ -99,8 +100,12 @@ def check_result_size(problem: Problem, *, times: int, bins: int, joint: bool = 
 
 
 def least_rate(problem: Problem) -> float:
-    """The τ that makes the narrowest peaks. A function counts at t = 0, where it surely holds."""
-    return float(schedules_of(problem, 0.0).tau.values.min())
+    """Return the τ that makes the narrowest peaks, which is the least above 0.
+
+    A function counts at t = 0, where it surely holds.
+    """
+    rates = schedules_of(problem, 0.0).tau.values
+    return float(rates[rates > 0].min()) if rates.any() else _RATE_AFTER_A_WARM_UP
 
 
 def _reach(problem: Problem) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde._support.sampling import Polyline
 from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.sgd.stepwise import Stepwise
 
@@ -36,15 +37,16 @@ def test_a_step_takes_the_values_at_its_start(interpolation):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("form", ["table", "function"])
-@pytest.mark.parametrize("jump", [0.07, 0.29, 1.234, 1.236])  # n t is off a step, up or down
-def test_a_jump_equals_chained_calls(simulate, method, form, jump):
+# In floating point 100 · 0.07 is above 7, and 100 · 0.29 below 29.
+@pytest.mark.parametrize(("jump", "step"), [(0.07, 7), (0.29, 29), (1.234, 124), (1.236, 124)])
+def test_a_jump_equals_chained_calls(simulate, method, form, jump, step):
     def stepping(before, after):
         if form == "function":
-            return lambda t: before if t <= jump else after
+            return lambda t: before if t < jump else after
         return {"times": [0, jump], "values": [before, after], "interpolation": "step"}
 
     whole = simulate(method, stepping(0.05, [0.2, 0.1]), stepping(0.0, 0.4), [3])
-    first = simulate(method, 0.05, 0.0, [jump])
+    first = simulate(method, 0.05, 0.0, [step / 100])
     chained = simulate(method, [0.2, 0.1], 0.4, [3], start=first)
     for name in "Q", "R":
         np.testing.assert_allclose(whole[name], chained[name], rtol=0, atol=1e-12)
@@ -77,6 +79,28 @@ def test_neither_times_nor_workers_nor_stops_change_a_run(simulate, method, tau)
     assert first.Q.equals(whole.Q[:, :1])
     continued = simulate(*arguments, [200], start=first)
     np.testing.assert_allclose(continued.Q, whole.Q[:, 1:], rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("takes_arrays", [True, False])
+def test_a_function_is_called_at_each_step_whatever_the_theory_samples(
+    simulate, method, takes_arrays, monkeypatch
+):
+    def tau(t):
+        return 0.02 * (1 + np.sin(1e3 * (t if takes_arrays else float(t))) ** 2)
+
+    def strength(t):
+        return 3.0 * (t % 20 >= 19.985)
+
+    times = np.arange(17_000) / 100
+    tables = (
+        {"times": times, "values": list(map(function, times)), "interpolation": "step"}
+        for function in (tau, strength)
+    )
+    expected = simulate(method, *tables, [170])
+    blind = Polyline(np.array([0, 170.0]), np.ones((2, 1)), np.zeros(0))
+    monkeypatch.setattr("meanfield_pde.model.schedules.sample", lambda *_: blind)
+    np.testing.assert_allclose(simulate(method, tau, strength, [170]).Q, expected.Q, atol=1e-9)
 
 
 def test_a_function_need_not_exist_past_the_last_time(simulate):

@@ -32,6 +32,8 @@ from meanfield_pde.density.grid.stencils import (
 from meanfield_pde.density.grid.sweep import sweep
 
 _CELLS_IN_CACHE = 8192
+_MOST_PECLET = 0.8  # at a kink, over the cell Péclet number at which its flux is singular
+_LEAST_DIFFUSION = 1e-100  # keeps 0/0 out of that flux where nothing moves
 # As NumPy's scalars, since numba would compile `sweep` again for each of Python's constants.
 _TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, np.True_))
 
@@ -52,6 +54,9 @@ def _join_at_kink(
     for step in range(1, REACH + 1):
         bend_below += 2 / (faces[face] - faces[face - step])
         bend_above += 2 / (faces[face] - faces[face + step])
+    # As D nears 0 the layer at a kink grows thinner than any cell, and the join turns singular.
+    speed = max(abs(below), abs(above))
+    D = max(D, 2 * speed / (_MOST_PECLET * (bend_below - bend_above)), _LEAST_DIFFUSION)
     gain_below, gain_above = below - D * bend_below, above - D * bend_above
     for m in range(WIDTH):
         bend, gain = (bend_below, -gain_above) if m < REACH else (bend_above, gain_below)

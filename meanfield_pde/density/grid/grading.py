@@ -6,6 +6,7 @@ from math import prod
 from operator import is_
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
@@ -30,6 +31,7 @@ from meanfield_pde.equations.protocol import Coefficients, Equation
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
+_STILL = 100  # the motion in a time scale that counts as none, over the tail that is cut off
 
 
 @spliced
@@ -146,14 +148,26 @@ class Grading:
         cross_speed = np.einsum("aj,ij->ai", spread, abs(cross)) + 1e-100
         on_sides = own[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
-        return np.asarray(np.minimum(_CUSP_SPACING * D.diagonal()[:, None] / speed, self._between))
+        spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed
+        spacing[:, self._stands_still(coefficients)] = np.inf
+        return np.asarray(np.minimum(spacing, self._between))
+
+    def _stands_still(self, coefficients: Coefficients) -> NDArray[np.bool_]:
+        """Return for each axis whether too little happens along it for φ to shape the density.
+
+        The layers that φ makes are ever thinner as the motion dies away, but hold ever less mass.
+        """
+        rates = np.maximum(np.sqrt(coefficients.D.diagonal()), abs(coefficients.penalty_weight))
+        return np.asarray(rates * self.equation.time_scale < _STILL * self.tail)
 
     def features(self, coefficients: Coefficients) -> list[Features]:
         """For each axis, the narrow features of φ with the spacing that resolves them."""
         places, lengths = self._features
         if not len(places):
             return [self._features] * len(coefficients.D)
-        stiffness = abs(coefficients.penalty_weight) / coefficients.D.diagonal() + 1e-100
+        stiffness = (
+            np.where(self._stands_still(coefficients), 0, abs(coefficients.stiffness)) + 1e-100
+        )
         return [Features(places, _FEATURE_SPACING * lengths / s**0.25) for s in stiffness]
 
     def follow(

@@ -56,6 +56,8 @@ def blur_left(
     diffused = 2 * state.time * coefficients.D.diagonal()
     if not (diffused < blur * blur).any():
         return np.zeros(len(blur))
+    # What diffusion has wiped out does not come back as the diffusion dies away.
+    diffused = np.maximum(diffused, 2 * state.time * initial_coefficients(equation).D.diagonal())
     widths = np.linalg.norm(equation.initial.spread, axis=1)
     narrowing = state.mean_and_spread()[1].min(axis=0) / widths
     blur = blur * np.minimum(narrowing, 1)

@@ -23,9 +23,8 @@ def cusps(phi: PenaltyGradient | None, coefficients: Coefficients) -> list[list[
     """Those along each axis."""
     kinks = np.array(phi.kinks if phi else (), float)
     jumps = np.diff(phi_beside(phi, kinks), axis=0)[0] if phi and len(kinks) else kinks
-    stiffness = coefficients.penalty_weight / coefficients.D.diagonal()
     pairs = [(x, jump) for x, jump in zip(kinks, jumps, strict=True) if abs(jump) > 1e-6]
-    return [[Cusp(x, own * jump / 2) for x, jump in pairs] for own in stiffness]
+    return [[Cusp(x, own * jump / 2) for x, jump in pairs] for own in coefficients.stiffness]
 
 
 def straightened(cusps: Sequence[Cusp], width: float, x: Floats) -> Floats:
