@@ -1,21 +1,21 @@
 """Take the runs of an experiment through its output times, and keep what they reach."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import xarray as xr
 
 from meanfield_pde._support.arrays import Integers
-from meanfield_pde._support.interrupts import interruptible, poll
+from meanfield_pde._support.interrupts import hold, interruptible, poll
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.recording import LoggedRuns
+from meanfield_pde.sgd.runs import Runs
 from meanfield_pde.sgd.stepwise import nearest_steps
 
-Together = TypeVar("Together", bound=LoggedRuns)
+Together = TypeVar("Together", bound=Runs[Any])
 
 
 def drive(
@@ -26,17 +26,23 @@ def drive(
 ) -> xr.Dataset:
     """`begin` makes the runs, from the steps that they must log and those at which they stop.
 
-    A NaN or Ctrl-C raises a `RunError` with the times that every run had passed. `finish` adds to
-    the result, and to such a part of one.
+    A NaN or Ctrl-C raises a `RunError` with the output times that every run had passed, and the
+    time that they had reached. `finish` adds to the result, and to such a part of one.
     """
     recording, first = experiment.recording(), experiment.first_step
     stops = nearest_steps(experiment.settings["times"], experiment.settings["n"]).tolist()
     together: Together | None = None
 
-    def so_far() -> xr.Dataset | None:
+    def recorded() -> xr.Dataset | None:
         if together is None or (result := recording.result(together)) is None:
             return None
         return finish(result, together)
+
+    def so_far() -> xr.Dataset | None:
+        with suppress(Exception, KeyboardInterrupt):  # which must not cost the output times
+            if together and (states := together.latest_states()):
+                recording.end_early(together, states)
+        return recorded()
 
     with interruptible(experiment.kind, so_far):
         together = begin(recording.logged_steps, stops)
@@ -44,10 +50,13 @@ def drive(
             failing_with(so_far),
             progress_bar(experiment.kind, stops[-1] - first, progress) as bar,
         ):
+            report = reporter(bar, first)
+            hold()  # from here on a signal waits for a report
             for step in stops:
-                together.advance(step, reporter(bar, first))
+                together.advance(step, report)
                 recording.enter(together)
-        result = so_far()
+                report(step)
+        result = recorded()
     assert result is not None
     return result
 

@@ -30,6 +30,7 @@ class Histograms:
         """Enter the estimates X (run, k, n) at the output time with this index."""
         runs, _, k, atoms, bins = self._marginal.shape
         cells = np.empty(self._atom.shape, np.int64)  # of the joint histogram
+        self._outside[time] = 0  # an interrupt may have left a part of a count
         for run, (estimates, atom) in enumerate(zip(X, self._atom, strict=True)):
             index = self._edges.searchsorted(estimates, "right") - 1
             inside = (index >= 0) & (index < bins)

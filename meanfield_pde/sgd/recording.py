@@ -1,7 +1,6 @@
 """From the runs to the dataset."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,6 +10,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.components import Components
 from meanfield_pde.sgd.histograms import Histograms
+from meanfield_pde.sgd.runs import Runs, RunStates
 from meanfield_pde.sgd.stepwise import nearest_steps
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
@@ -30,19 +30,6 @@ def path_axis(problem: Problem, schedules: Schedules, first: float, last: float)
     finer = finer_path_times(first, last, first + starts, first + ends, spacings)
     corners = schedule_times(schedules, first, last)
     return np.unique(np.concatenate([path_times(first, last), finer, corners]))
-
-
-class LoggedRuns(Protocol):
-    """Runs that fill `Q` and `R` (run, logged step, k, ·) on their way, with φ at unit strength."""
-
-    Q: Floats
-    R: Floats
-
-    def advance(self, last: int, report: Callable[[float], object]) -> None:
-        """Take every run to step `last`. `report` gets the mean step now and then."""
-
-    def estimates(self) -> Floats:
-        """X (run, k, n) at that step, in a new array."""
 
 
 class Recording:
@@ -69,16 +56,32 @@ class Recording:
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
         self._reached: tuple[int, Floats | None] = 0, None
 
-    def enter(self, together: LoggedRuns) -> None:
+    def enter(self, together: Runs[Any]) -> None:
         """Record the next output time, at which the runs now stand."""
-        time, X = self._reached[0], None
-        if self._histograms:
-            X = together.estimates()
+        self._enter(together.estimates() if self._histograms else None)
+
+    def end_early(self, together: Runs[Any], states: RunStates) -> None:
+        """Record the step at which the runs were stopped, in place of all the times to come."""
+        count, step, time = self._reached[0], states.step, states.step / self._n
+        passed = nearest_steps(np.append(self._path[0], self._times[:count]), self._n)
+        if step <= passed.max():
+            return
+        entry = self.logged_steps.searchsorted(step)
+        together.Q[:, entry], together.R[:, entry] = states.Q, states.R
+        self.logged_steps = np.append(self.logged_steps[:entry], step)
+        if step < nearest_steps(self._times, self._n)[count]:
+            self._times = np.append(self._times[:count], time)
+        self._path = np.union1d(self._path, self._times[count])
+        self._enter(states.X if self._histograms else None)
+
+    def _enter(self, X: Floats | None) -> None:
+        time = self._reached[0]
+        if self._histograms and X is not None:
             self._second_moment[:, time] = X @ X.swapaxes(1, 2) / self._n
             self._histograms.count(time, X)
         self._reached = time + 1, X
 
-    def result(self, together: LoggedRuns) -> xr.Dataset | None:
+    def result(self, together: Runs[Any]) -> xr.Dataset | None:
         """None if no output time was reached."""
         count, X = self._reached
         if not count:

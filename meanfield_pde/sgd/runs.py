@@ -1,26 +1,46 @@
-"""The runs together: stepped side by side on threads, and recorded at the output times."""
+"""The runs together: stepped side by side on threads, in legs at whose ends they all meet.
 
-from collections.abc import Callable, Sequence
+So no run is ever far ahead of another, and a stop between two output times loses little. Where a
+leg ends goes by the clock, and changes no number: a leg never cuts one of a chain's strides short.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
-from typing import Generic, TypeVar
+from time import perf_counter
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.sgd.chain import Steppable
+from meanfield_pde.sgd.chain import Chain, Steppable
 from meanfield_pde.sgd.forecast import Forecast
+from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.rule import Log
 
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
 _SECONDS_BETWEEN_REPORTS = 0.1
-
+_SECONDS_A_LEG = 0.5
+_LEG_GROWTH = 4  # the first leg is one stride, since a step's cost is not known yet
 
 Each = TypeVar("Each", bound=Steppable)
+Report = Callable[[float], object]  # gets the runs' mean step now and then
 
 
-class Runs(Generic[Each]):
+class RunStates(NamedTuple):
+    """All the runs at one step."""
+
+    step: int
+    Q: Floats  # (run, k, p)
+    R: Floats  # (run, k, k), with φ at unit strength
+    X: Floats  # (run, k, n), for the method "full"
+
+
+class Runs(ABC, Generic[Each]):
     """`Q` and `R` have the shape (run, step, k, ·), and fill as the runs pass the `steps`."""
+
+    _LEAST_SECONDS_A_CHAIN: float  # in a leg, so that taking it up again costs next to nothing
 
     def __init__(
         self,
@@ -38,40 +58,70 @@ class Runs(Generic[Each]):
         self.R: Floats = np.zeros((runs, len(steps), k, k))
         # Single steps hold the GIL, and a user's function need not be safe on threads.
         self._workers = min(workers, len(chains)) if chains[0].compiled else 1
-        self._logged = -1
         self._forecast = Forecast(chains, stops, self._workers, runs)
+        self._leg_steps = 1.0
+        self._is_between_strides = True  # or a chain failed, or may still be at work
 
-    def advance(self, last: int, report: Callable[[float], object]) -> None:
-        """Take every run to step `last`. `report` gets the mean step now and then."""
-        waiting, halt = list(range(len(self.chains)))[::-1], Event()
-        with ThreadPoolExecutor(self._workers) as pool:
-            try:
-                jobs = [pool.submit(self._work, waiting, last, halt) for _ in range(self._workers)]
-                while wait(jobs, _SECONDS_BETWEEN_REPORTS).not_done:
-                    report(sum(chain.step for chain in self.chains) / len(self.chains))
-            finally:
-                halt.set()
+    @abstractmethod
+    def estimates(self) -> Floats:
+        """Return X (run, k, n) at the end of a leg, in a new array."""
+
+    @abstractmethod
+    def latest_states(self) -> RunStates | None:
+        """Return the runs at the latest step that all can share, once they have been stopped."""
+
+    @abstractmethod
+    def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
+        """Take a chain on its way to step `last`, and pause once it has passed step `until`."""
+
+    def advance(self, last: int, report: Report) -> None:
+        """Take every run to step `last`."""
+        while not self.take_leg(last, report):
+            report(self._mean_step())
+
+    def take_leg(self, last: int, report: Report) -> bool:
+        """Take every run some way towards step `last`, and return whether all have arrived."""
+        first, began = self._least_step(), perf_counter()
+        self._take_past(until := min(last, first + max(1, int(self._leg_steps))), last, report)
+        least = self._LEAST_SECONDS_A_CHAIN * len(self.chains) / self._workers
+        room = max(_SECONDS_A_LEG, least) / max(perf_counter() - began, 1e-9)
+        if until < last or room < 1:  # an output time may have cut it short
+            self._leg_steps = (self._least_step() - first) * min(room, _LEG_GROWTH)
+        return self._least_step() == last
+
+    def _least_step(self) -> int:
+        return min(chain.step for chain in self.chains)
+
+    def _mean_step(self) -> float:
+        return sum(chain.step for chain in self.chains) / len(self.chains)
+
+    def _take_past(self, until: int, last: int, report: Report) -> None:
+        waiting, halt, jobs = list(range(len(self.chains)))[::-1], Event(), []
+        self._is_between_strides = False
+        try:
+            with ThreadPoolExecutor(self._workers) as pool:
+                try:
+                    for _ in range(self._workers):
+                        jobs.append(pool.submit(self._work, waiting, until, last, halt))
+                    while wait(jobs, _SECONDS_BETWEEN_REPORTS).not_done:
+                        report(self._mean_step())
+                finally:
+                    halt.set()
+        finally:
+            ended_well = sum(job.done() and not job.exception() for job in jobs)
+            self._is_between_strides = ended_well == self._workers
         for job in jobs:
             job.result()
-        self._logged = last
-        report(last)
 
-    def estimates(self) -> Floats:
-        return np.array([c.estimates() for c in self.chains if hasattr(c, "estimates")])
-
-    def _log(self, chain: int) -> Log:
-        return Log(self.steps, self.Q[chain], self.R[chain])
-
-    def _work(self, waiting: list[int], last: int, halt: Event) -> None:
+    def _work(self, waiting: list[int], until: int, last: int, halt: Event) -> None:
         while not halt.is_set():
             try:
-                run = waiting.pop()
+                index = waiting.pop()
             except IndexError:
                 return
-            chain, log = self.chains[run], self._log(run)
+            chain = self.chains[index]
             try:
-                strides = chain.advance(last, log.part(self._logged, last))
-                for _ in self._forecast.timing(strides, chain, last):
+                for _ in self._forecast.timing(self._strides(index, until, last), chain, last):
                     if halt.is_set():
                         return
             except BaseException:
@@ -79,3 +129,32 @@ class Runs(Generic[Each]):
                 raise
             if len(self.chains) > _MAX_RUNS_THAT_KEEP_DRAWS:
                 chain.drop_draws()
+
+
+class ChainRuns(Runs[Chain]):
+    """Runs of SGD. Their strides are alike, so a leg leaves all at one step, which is kept."""
+
+    _LEAST_SECONDS_A_CHAIN = 0.01
+    _logged = -1  # the step up to which the log is filled
+    _latest: RunStates | None = None
+
+    def estimates(self) -> Floats:
+        return np.array([c.estimates() for c in self.chains if isinstance(c, FullChain)])
+
+    def latest_states(self) -> RunStates | None:
+        return self._latest
+
+    def take_leg(self, last: int, report: Report) -> bool:
+        has_arrived = super().take_leg(last, report)
+        self._logged = self.chains[0].step
+        if not has_arrived:
+            Q, R = map(np.array, zip(*(chain.moments() for chain in self.chains), strict=True))
+            self._latest = RunStates(self._logged, Q, R, self.estimates())
+        return has_arrived
+
+    def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
+        log = Log(self.steps, self.Q[chain], self.R[chain]).part(self._logged, last)
+        for steps in self.chains[chain].advance(last, log):
+            yield steps
+            if self.chains[chain].step >= until:
+                return

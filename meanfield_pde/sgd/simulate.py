@@ -14,7 +14,7 @@ from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.rule import Algorithm
-from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.runs import ChainRuns
 from meanfield_pde.sgd.sample_chain import SampleChain
 from meanfield_pde.sgd.sample_plan import on_samples
 from meanfield_pde.sgd.samples import SampleSplit, as_samples
@@ -82,7 +82,8 @@ def simulate(
     InputError
         Before any work, also if `data` would run out.
     RunError
-        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
+        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed, and last the
+        time that they had reached. It can be continued from there.
 
     Warns
     -----
@@ -106,8 +107,8 @@ def simulate(
     )
     experiment, split = on_samples(experiment, samples)
 
-    def begin(logged_steps: Integers, stops: list[int]) -> Runs[Chain]:
-        return Runs(_chains(experiment, split), logged_steps, stops, experiment.workers)
+    def begin(logged_steps: Integers, stops: list[int]) -> ChainRuns:
+        return ChainRuns(_chains(experiment, split), logged_steps, stops, experiment.workers)
 
     return drive(experiment, begin, progress)
 

@@ -62,22 +62,36 @@ def test_stages_join_and_the_command_runs_them_again(problem, runs, tmp_path):
         mf.simulate(problem, [30], start=runs)
 
 
-def test_ctrl_c_keeps_the_times_that_were_passed(problem, runs, monkeypatch):
+@pytest.mark.parametrize("method", ["full", "reduced"])
+def test_the_legs_change_no_number(problem, method, monkeypatch):
+    problem = problem.replace(regularizer=None) if method == "reduced" else problem
+    usual = mf.ensemble(problem, [0, 10, 20], method=method, **SMALL)
+    monkeypatch.setattr("meanfield_pde.sgd.runs._LEG_GROWTH", 0)
+    xr.testing.assert_identical(mf.ensemble(problem, [0, 10, 20], method=method, **SMALL), usual)
+
+
+def test_ctrl_c_keeps_the_time_that_was_reached(problem, runs, monkeypatch):
     step = Group._step
 
     def interrupted(self, *arguments):
-        if self.step >= 1000 and not sent:
+        if self.step > 1000 and not sent:
             sent.append(signal.raise_signal(signal.SIGINT))
         return step(self, *arguments)
 
     sent = []
     monkeypatch.setattr(Group, "_step", interrupted)
+    monkeypatch.setattr("meanfield_pde.sgd.runs._LEG_GROWTH", 0)
     with pytest.raises(mf.RunError, match="ensemble was interrupted") as caught:
-        mf.ensemble(problem, [0, 10, 20], **SMALL)
-    partial = caught.value.partial
-    xr.testing.assert_equal(partial.Q, runs.Q.sel(time=[0, 10]))
+        mf.ensemble(problem, [0, 10, 60], **SMALL)
     monkeypatch.undo()
-    assert mf.join([partial, mf.ensemble(problem, [20], start=partial)]).sizes["time"] == 3
+    partial = caught.value.partial
+    xr.testing.assert_equal(partial.Q[:, :2], runs.Q.sel(time=[0, 10]))
+    assert 10 < partial.time[2] == partial.state_time == partial.path_time[-1] < 60
+    X, U = partial.state_estimates.values, partial.state_components.values
+    np.testing.assert_allclose(partial.Q[:, -1], X @ U / 100, atol=1e-12)
+    np.testing.assert_allclose(partial.R_path[:, -1], 0.1 * X @ np.sign(X).mT / 100, atol=1e-12)
+    assert (partial.Q_path != 0).any("estimate").all()  # every run has come that far
+    assert mf.join([partial, mf.ensemble(problem, [60], start=partial)]).sizes["time"] == 4
 
 
 def test_a_penalty_that_gives_a_nan_stops_the_runs(problem):

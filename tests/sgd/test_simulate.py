@@ -164,8 +164,8 @@ def test_a_failure_keeps_the_work(make_problem, method, misbehaves, message):
     with pytest.raises(mf.RunError, match=message) as failure:
         mf.simulate(problem, [0, 1, 2, 3], **settings)
     partial, sound = failure.value.partial, make_problem(regularizer=None)
-    assert partial.time.values.tolist() == [0, 1, 2]
-    assert partial.path_time.max() <= 2
+    assert partial.time.values.tolist()[:3] == [0, 1, 2]
+    assert partial.path_time.max() <= partial.time[-1] <= 2.5
     continued = mf.simulate(sound, [3], start=partial, **settings)
     np.testing.assert_allclose(continued.Q, mf.simulate(sound, [3], **settings).Q, atol=1e-11)
 
@@ -198,7 +198,28 @@ def test_ctrl_c_keeps_the_work(make_problem, monkeypatch):
             mf.simulate(make_problem(), [0, 1, 1e9], n=1000, runs=3, workers=2, progress=False)
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert interrupt.value.partial.time.values.tolist() == [0, 1]
+    monkeypatch.undo()
+    partial, settings = interrupt.value.partial, {"n": 1000, "runs": 3, "workers": 1}
+    *asked, reached = partial.time.values.tolist()
+    assert (asked, partial.path_time[-1], partial.state_time) == ([0, 1], reached, reached)
+    assert reached > 2
+    whole = mf.simulate(make_problem(), [0, 1, reached, reached + 1], **settings)
+    for name in "Q", "R", "counts", "density", "second_moment":
+        np.testing.assert_allclose(partial[name], whole[name].isel(time=[0, 1, 2]), atol=1e-11)
+    np.testing.assert_array_equal(partial.Q_path[:, -1], partial.Q[:, -1])
+    later = mf.simulate(make_problem(), [reached + 1], start=partial, **settings)
+    np.testing.assert_allclose(mf.join([partial, later]).Q, whole.Q, atol=1e-11)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_legs_change_no_number(make_problem, monkeypatch, method):
+    problem = make_problem(regularizer=None) if method == "reduced" else make_problem()
+    results = []
+    for seconds in 0, 1e9:
+        monkeypatch.setattr("meanfield_pde.sgd.runs._SECONDS_A_LEG", seconds)
+        monkeypatch.setattr("meanfield_pde.sgd.runs.ChainRuns._LEAST_SECONDS_A_CHAIN", 0)
+        results.append(mf.simulate(problem, [0, 3000], n=50, runs=2, method=method))
+    assert results[0].identical(results[1])
 
 
 @pytest.mark.parametrize(

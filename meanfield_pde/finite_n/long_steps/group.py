@@ -1,5 +1,6 @@
 """A group of runs that step together."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from meanfield_pde.finite_n.long_steps.dense_output import Passed, overlaps_with
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
 from meanfield_pde.finite_n.long_steps.noise import Noise, drawn_noise
 from meanfield_pde.finite_n.long_steps.pace import Pacer
-from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
+from meanfield_pde.finite_n.long_steps.span import BLOCKS, QAndR, Space, Span
 from meanfield_pde.finite_n.long_steps.step import SampleRange, drifted, long_step
 from meanfield_pde.finite_n.long_steps.tails import batch_size
 from meanfield_pde.model.problem import Problem
@@ -62,25 +63,35 @@ class Group:
         self.problem, self.n = diffusion.space.problem, diffusion.space.n
         self.compiled = diffusion.is_built_in
         self.taken = np.zeros(len(runs), int)  # long steps
+        self.reached = np.full(len(runs), step)  # each run's samples
+        self.pause = math.inf  # a run waits once it has passed this sample
         self._pacer = Pacer(self._dynamics, pace * self._STEPS_AT_ONCE, len(runs), self.problem.k)
         self._spans: list[Span] = []  # the runs', and a pilot's shadows'
 
     def estimates(self) -> Floats:
         return self._spans[0].estimates()
 
+    def moments(self) -> QAndR:
+        self._spans[0].choose_all()
+        return self._spans[0].moments()
+
     def drop_draws(self) -> None:
         """It keeps none between its stops."""
 
     def advance(self, last: int, log: Log) -> Iterator[int]:
-        """Go to sample `last`, filling a log (step, run, …). Yields the samples of each step."""
+        """Go towards sample `last`, filling a log (step, run, …). Yields each step's samples."""
         self._log, self._active = log, np.arange(len(self.runs))
-        steps = np.full(len(self.runs), self.step)
+        steps, until, is_new = self.reached, min(self.pause, last), not self._spans
+        if self.step == last and self.taken.any():
+            return
         fields = self._begin(steps)
-        if len(log.steps) and log.steps[0] == self.step:
+        if is_new and log.steps[0] == self.step:
             log.Q[0], log.R[0] = fields[0].Q, fields[0].R
         size = self._diffusion.batch_size
         sampler = Sampler(self.problem, self.n, size, len(self.runs))
-        while self.step < last:
+        while (going := steps[self._active] < until).any():
+            if not going.all():
+                fields = self._choose(np.flatnonzero(going), fields)
             first = steps[self._active]
             samples = self._pacer.samples(self._active, first, last, *fields)
             samples = np.maximum(samples, self._STEPS_AT_ONCE)
@@ -88,15 +99,17 @@ class Group:
                 fields = self._step(sampler, fields, SampleRange.of(first, samples, self.n))
             steps[self._active] = np.minimum(first + samples, last)
             self._require_finite(fields, steps)
-            if len(going := np.flatnonzero(first + samples < last)) < len(first):
-                self._active = self._active[going]
-                fields = [Field(*(values[going] for values in field)) for field in fields]
-                for span in self._spans:
-                    span.choose(going)
             before, self.step = self.step, int(steps.sum()) // len(steps)
             yield self.step - before
-        if not self._keep:
+        if not self._keep and self.step == last:
             self._spans.clear()
+
+    def _choose(self, going: Integers, fields: list[Field]) -> list[Field]:
+        """Go on with only these of the active runs, and return their fields."""
+        self._active = self._active[going]
+        for span in self._spans:
+            span.choose(going)
+        return [Field(*(values[going] for values in field)) for field in fields]
 
     def _begin(self, steps: Integers) -> list[Field]:
         for span in self._spans:

@@ -1,13 +1,14 @@
 """The runs of an experiment in groups, which threads step side by side."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.finite_n.long_steps.factors import outside_root
 from meanfield_pde.finite_n.long_steps.group import Diffusion, Group
@@ -16,7 +17,7 @@ from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.driver import reporter
 from meanfield_pde.sgd.experiment import Experiment
 from meanfield_pde.sgd.rule import Log
-from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.runs import Runs, RunStates
 
 PILOTS = 16
 
@@ -25,6 +26,8 @@ Kind = TypeVar("Kind", bound=Group)
 
 class LongRuns(Runs[Kind]):
     """The experiment's own runs, or its pilots, which depend on neither `runs` nor `workers`."""
+
+    _LEAST_SECONDS_A_CHAIN = 0.1  # each leg measures a group's estimates afresh
 
     def __init__(
         self,
@@ -51,21 +54,31 @@ class LongRuns(Runs[Kind]):
     def estimates(self) -> Floats:
         return np.concatenate([group.estimates() for group in self.chains])
 
+    def latest_states(self) -> RunStates | None:
+        """Each run has steps of its own length, so the others catch up with the foremost."""
+        if not self._is_between_strides:
+            return None
+        step = max(int(group.reached.max()) for group in self.chains)
+        self._take_past(step, step, lambda _: None)
+        Q, R = map(np.concatenate, zip(*(group.moments() for group in self.chains), strict=True))
+        return RunStates(step, Q, R, self.estimates())
+
     def taken(self) -> Integers:
         """The long steps of each run."""
         return np.concatenate([group.taken for group in self.chains])
 
     def run_through(self, label: str, progress: bool) -> None:
-        """Go to the last step of the log."""
+        """Go to the last step of the log in one leg, so that few groups are in memory at once."""
         first, last = self.chains[0].step, int(self.steps[-1])
+        poll()
         with progress_bar(label, last - first, progress) as bar:
-            self.advance(last, reporter(bar, first))
+            self._take_past(last, last, reporter(bar, first))
 
-    def _log(self, chain: int) -> Log:
-        runs = self.chains[chain].runs
-        return Log(
-            self.steps, *(M[runs[0] : runs[-1] + 1].swapaxes(0, 1) for M in (self.Q, self.R))
-        )
+    def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
+        group = self.chains[chain]
+        rows, group.pause = slice(group.runs[0], group.runs[-1] + 1), until
+        log = Log(self.steps, *(M[rows].swapaxes(0, 1) for M in (self.Q, self.R)))
+        return group.advance(last, log)
 
 
 def _first_estimates(experiment: Experiment, run: int) -> Floats:
