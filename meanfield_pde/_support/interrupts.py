@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, taken at a moment when nothing is half done.
+"""Ctrl-C, SIGTERM and SIGHUP, taken at a moment when nothing is half done.
 
 Python raises KeyboardInterrupt wherever it happens to be. Inside a call into numba it comes out as
 SystemError, inside a finalizer it is dropped, and between two assignments it parts them. So once
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # and batch systems signal both a process and its group.
 _ECHO_SECONDS = 1.0
 
+# A batch system sends the first, and a lost terminal the second, which Windows lacks.
+TERMINATIONS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+
 
 class _Signals(threading.local):
     """Only the main thread receives any."""
@@ -35,10 +38,12 @@ class _Signals(threading.local):
 _signals = _Signals()
 
 
-def _note(*_: Any) -> None:
+def _note(number: int, _: Any) -> None:
     if _signals.received is None:
         _signals.received = monotonic()
-    if not _signals.waiting or monotonic() - _signals.received > _ECHO_SECONDS:
+    # A hangup comes from the shell and again from the system, and never from an impatient user.
+    insists = signal.Signals(number).name != "SIGHUP"
+    if not _signals.waiting or (insists and monotonic() - _signals.received > _ECHO_SECONDS):
         hold()
         raise KeyboardInterrupt
 
@@ -62,7 +67,7 @@ def noting_signals() -> Iterator[None]:
     try:
         _signals.depth += 1
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGINT, signal.SIGTERM:
+            for number in signal.SIGINT, *TERMINATIONS:
                 if signal.getsignal(number) is signal.default_int_handler:
                     replaced.append(number)
                     signal.signal(number, _note)

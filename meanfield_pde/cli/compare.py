@@ -21,4 +21,4 @@ def compare(pde: Path, sgd: Path, output: Path | None) -> None:
     verdict.
     """
     check_output(output, pde, sgd)
-    click.echo(summary(run_and_save(lambda: mf.compare(mf.load(pde), mf.load(sgd)), output)))
+    run_and_save(lambda: mf.compare(mf.load(pde), mf.load(sgd)), output, summary)

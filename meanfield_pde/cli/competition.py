@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,8 @@ import click
 
 import meanfield_pde as mf
 from meanfield_pde.cli import options
-from meanfield_pde.cli.computing import FILE_HELP
-from meanfield_pde.cli.outputs import check_output, run_and_save
+from meanfield_pde.cli.computing import FILE_HELP, checked_request
+from meanfield_pde.cli.outputs import run_and_save
 from meanfield_pde.cli.summary import aligned
 
 if TYPE_CHECKING:
@@ -30,14 +31,10 @@ if TYPE_CHECKING:
 @options.together(options.tol, options.problem, options.workers)
 def competition(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
     """Find where each estimate ends, and when it arrives."""
-    from meanfield_pde.storage.rerun import Request
-
-    check_output(output, file)
-    request = Request.read(file, changes)
+    request = checked_request(file, changes, output)
     is_staircase = given["taus"] is not None or request.kind == "staircase"
-    call = mf.staircase if is_staircase else mf.competition
-    result = run_and_save(lambda: request.run(call, given), output)
-    click.echo("\n".join(_by_rate(result) if is_staircase else _by_estimate(result)))
+    call, lines = (mf.staircase, _by_rate) if is_staircase else (mf.competition, _by_estimate)
+    run_and_save(lambda: request.run(call, given), output, lambda result: "\n".join(lines(result)))
 
 
 def _by_estimate(result: xr.Dataset) -> list[str]:
@@ -70,7 +67,11 @@ def _by_rate(result: xr.Dataset) -> list[str]:
         table["error"] = [f"{error:.1e}" for error in result["error"].values]
     tau_max, error = result["tau_max"].item(), result["tau_max_error"].item()
     verdict = f"tau_max = {tau_max:.6g}" + (f" +/- {error:.1g}" if error > 0 else "")
-    if tau_max != tau_max:
+    has_every_rate = result.sizes["tau"] == len(json.loads(result.attrs["settings"])["taus"])
+    some_recover = (result["recovered"] == result.sizes["estimate"]).any()
+    if tau_max != tau_max and (some_recover or not has_every_rate):
+        verdict = "tau_max is not known yet."
+    elif tau_max != tau_max:
         verdict = "No rate that was tried gives every estimate a source of its own."
     lines = aligned(table)
     if "tau_ratio" in result:

@@ -1,7 +1,9 @@
 """The commands that run one call on one problem."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,18 +12,29 @@ from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
 from meanfield_pde.cli.summary import summary
 
+if TYPE_CHECKING:
+    from meanfield_pde.storage.rerun import Request
+
 FILE_HELP = "FILE is a problem file, or a stored result to run again with its own settings."
+
+
+def checked_request(
+    file: Path, changes: dict[str, Any], output: Path | None, *inputs: Path | None
+) -> Request:
+    """Return what FILE and --set ask for, if `output` replaces none of the files that they read."""
+    from meanfield_pde.model.problem import files_of
+    from meanfield_pde.storage.rerun import Request
+
+    request = Request.read(file, changes)
+    check_output(output, file, *files_of(request.problem), *inputs)
+    return request
 
 
 def _compute(
     name: str, file: Path, changes: dict[str, Any], output: Path | None, **given: Any
 ) -> None:
-    from meanfield_pde.storage.rerun import Request
-
-    check_output(output, file, given.get("start"), given.get("data"))
-    request, call = Request.read(file, changes), getattr(mf, name)
-    result = run_and_save(lambda: request.run(call, given), output)
-    click.echo(summary(result))
+    request = checked_request(file, changes, output, given.get("start"), given.get("data"))
+    run_and_save(lambda: request.run(getattr(mf, name), given), output, summary)
 
 
 @click.command(epilog=FILE_HELP)
@@ -36,8 +49,7 @@ def solve(**given: Any) -> None:
 @click.command(epilog=FILE_HELP)
 @options.output(required=True)
 @options.together(options.sgd, options.chain, options.times, options.bins)
-@options.together(options.problem, options.start, options.workers)
-@click.option("--data", type=options.PATH, metavar="FILE.npy", help="Your samples, one a row.")
+@options.together(options.problem, options.start, options.workers, options.data)
 def simulate(**given: Any) -> None:
     """Run the SGD that the equation describes."""
     _compute("simulate", **given)

@@ -1,5 +1,7 @@
 """The paper's Figure 1, from start to end."""
 
+import json
+from importlib import resources
 from pathlib import Path
 
 import click
@@ -15,9 +17,15 @@ from meanfield_pde.cli.outputs import (
 )
 from meanfield_pde.cli.pictures import rendered, show_and_close
 from meanfield_pde.cli.summary import summary
+from meanfield_pde.errors import InputError
 
 # The cost is runs × n² × t. The paper has n = 5000.
 N, RUNS = 3000, 8
+_TOL, _SEED = 1e-3, 0
+_RESULTS = {
+    "pde.nc": {"tol": _TOL, "method": "joint"},
+    "sgd.nc": {"runs": RUNS, "seed": _SEED, "method": "full"},
+}
 _BINS = {"limits": [-4.0, 4.0], "bins": 160}
 _PICTURES = {"figure-1.png": "joint", "marginals.png": "marginals", "overlaps.png": "overlaps"}
 
@@ -38,17 +46,19 @@ def demo(folder: Path, n: int, show: bool) -> None:
     """Solve, simulate, compare and draw the paper's Figure 1."""
     from meanfield_pde.storage.netcdf import encoded
 
+    with resources.as_file(TEMPLATE) as template:
+        problem = mf.load_problem(template).replace({f"output.{k}": v for k, v in _BINS.items()})
     make_folder(folder)
-    for name in "pde.nc", "sgd.nc", *_PICTURES:
-        check_replaceable(folder / name)
-    problem = mf.load_problem(TEMPLATE).replace({f"output.{k}": v for k, v in _BINS.items()})
+    _check_folder(folder, problem)
 
     click.echo("Two sparse components under an L1 penalty. The first run compiles the kernels.")
     click.echo(f"Simulating {RUNS} runs of SGD with n = {n} ...")
-    sgd = run_or_save_partial(lambda: mf.simulate(problem, n=n, runs=RUNS), folder / "sgd.nc")
+    sgd = run_or_save_partial(
+        lambda: mf.simulate(problem, n=n, runs=RUNS, seed=_SEED), folder / "sgd.nc"
+    )
     click.echo("Solving the Fokker-Planck equation ...")
     try:
-        pde = run_or_save_partial(lambda: mf.solve(problem), folder / "pde.nc")
+        pde = run_or_save_partial(lambda: mf.solve(problem, tol=_TOL), folder / "pde.nc")
     except (click.ClickException, KeyboardInterrupt):
         write_outputs({folder / "sgd.nc": encoded(sgd)})
         raise
@@ -64,3 +74,37 @@ def demo(folder: Path, n: int, show: bool) -> None:
     click.echo(summary(comparison))
     show_and_close(others, show=False)
     show_and_close([first], show)
+
+
+def _check_folder(folder: Path, problem: "mf.Problem") -> None:
+    """The user did not choose these names, so only an earlier demo's files are replaced."""
+    for name in *_RESULTS, *_PICTURES:
+        check_replaceable(folder / name, kind="result" if name in _RESULTS else "picture")
+    earlier = [name for name in _RESULTS if _is_of_a_demo(folder / name, problem)]
+    for name in *_RESULTS, *(() if earlier else _PICTURES):
+        if name not in earlier and (folder / name).exists():
+            raise InputError(
+                f"{folder / name} is not from an earlier demo, so it is not replaced: "
+                "give another folder with -o, or remove it first."
+            )
+
+
+def _is_of_a_demo(file: Path, problem: "mf.Problem") -> bool:
+    """Return whether the file has the demo's problem and settings, at any n."""
+    from meanfield_pde.storage.layout import stored_problem
+
+    try:
+        result = mf.load(file)
+        if stored_problem(result) != problem:
+            return False
+    except InputError:
+        return False
+    settings, usual = json.loads(result.attrs["settings"]), _RESULTS[file.name]
+    times = list(problem.to_dict()["output"]["times"])
+    return (
+        result.attrs["kind"] in ("solve", "simulate")
+        and not settings.keys() & {"start", "data"}
+        and len(settings.get("bins", ())) - 1 == _BINS["bins"]
+        and all(settings.get(key, value) == value for key, value in usual.items())
+        and settings.get("times") == times
+    )

@@ -8,11 +8,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
+from meanfield_pde._support.interrupts import TERMINATIONS
+from meanfield_pde.cli.repeats import taking_repeats
 from meanfield_pde.errors import InputError, InputWarning, MeanFieldError
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -25,6 +27,20 @@ class BadInput(click.ClickException):
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use, not of the alphabet
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command = super().get_command(ctx, cmd_name)
+        return command and taking_repeats(command)
+
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return super().main(*arguments, **keywords)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            sys.exit(1)  # the terminal is gone, and with it the last message
+        finally:
+            _drop_unwritten_output()
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in sys.stdout, sys.stderr:  # a terminal may lack τ and λ
@@ -39,7 +55,6 @@ class Commands(click.Group):
             raise
         except (MeanFieldError, OSError) as error:
             if isinstance(error, OSError) and error.errno in _NO_ROOM:  # a table sent to a file
-                _drop_unwritten_output()
                 raise BadInput(f"The output cannot be written ({error.strerror}).") from None
             raise click.ClickException(str(error)) from None
         except MemoryError:
@@ -48,10 +63,11 @@ class Commands(click.Group):
 
 def _drop_unwritten_output() -> None:
     """Or Python would fail on it again as it ends, and exit with 120."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -62,7 +78,8 @@ def _plain_warnings() -> Iterator[None]:
         prefix = "Note" if issubclass(category, InputWarning) else "Warning"
         if (line := f"{prefix}: {' '.join(str(message).split())}") not in told:
             told.add(line)
-            click.echo(line, err=True)
+            with suppress(OSError):  # a lost terminal must not end the work
+                click.echo(line, err=True)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
@@ -73,12 +90,15 @@ def _plain_warnings() -> Iterator[None]:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """A batch system ends a job with SIGTERM, and the results so far are worth as much then."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """The results so far are worth as much then. What is ignored, as under nohup, stays so."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in TERMINATIONS
+        if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)

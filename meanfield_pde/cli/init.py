@@ -1,5 +1,6 @@
 """A problem file to start from."""
 
+from importlib import resources
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ from meanfield_pde._support.endings import misleading_ending
 from meanfield_pde.cli.options import PATH
 from meanfield_pde.errors import InputError
 
-TEMPLATE = Path(__file__).with_name("template.toml")
+TEMPLATE = resources.files("meanfield_pde.cli") / "template.toml"
 _ENDINGS = frozenset({"toml", "txt", "text"})
 
 

@@ -10,7 +10,8 @@ import click
 
 import meanfield_pde as mf
 from meanfield_pde.cli import options
-from meanfield_pde.cli.outputs import check_output, run_and_save
+from meanfield_pde.cli.computing import checked_request
+from meanfield_pde.cli.outputs import run_and_save
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,15 +23,12 @@ if TYPE_CHECKING:
 @options.together(options.problem, options.workers)
 def optimize(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
     """Find the best schedules of tau and the penalty's strength."""
-    from meanfield_pde.storage.rerun import Request
-
-    check_output(output, file)
-    request = Request.read(file, changes)
-    click.echo("\n".join(_lines(run_and_save(lambda: request.run(mf.optimize, given), output))))
+    request = checked_request(file, changes, output)
+    run_and_save(lambda: request.run(mf.optimize, given), output, _as_keys)
 
 
-def _lines(best: xr.Dataset) -> list[str]:
-    """Each key as a problem file or --set takes it."""
+def _as_keys(best: xr.Dataset) -> str:
+    """Return the best values, with each key as a problem file or --set takes it."""
     keys, settings = json.loads(best.attrs["problem"]), json.loads(best.attrs["settings"])
     name = settings["objective"]
     constants = [f"The best constants give {name} = {best['constant_objective'].item():.6g}:"]
@@ -40,7 +38,7 @@ def _lines(best: xr.Dataset) -> list[str]:
         values, entry = best[f"constant_{last}"].values.tolist(), keys[table[0]] if table else keys
         constants.append(f"{key} = {_toml(values if len(set(values)) > 1 else values[0])}")
         schedules.append(f"{key} = {_toml(entry[last])}")
-    return [*constants, "", *schedules, "", best.attrs["note"]]
+    return "\n".join([*constants, "", *schedules, "", best.attrs["note"]])
 
 
 def _toml(value: Any) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,13 +19,15 @@ _BARE_WORD = re.compile(r"(?<==)\s*([^\W\d][\w-]*)\s*(?=[,}])")  # a value in a 
 
 def value_of(text: str) -> Any:
     """A value as a problem file has it, except that a word needs no quotes."""
+    from meanfield_pde.readers.problem_file import parse_toml
+
     with suppress(ValueError, RecursionError):
-        return tomllib.loads(f"value = {text}")["value"]
+        return parse_toml(f"value = {text}")["value"]
     with suppress(ValueError):
         return float(text)  # TOML has no .5 or 5.
     if text.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            return tomllib.loads("value = " + _BARE_WORD.sub(r'"\1"', text))["value"]
+            return parse_toml("value = " + _BARE_WORD.sub(r'"\1"', text))["value"]
         raise click.BadParameter(
             f"{text!r} is not a TOML array or table, such as [0.05,0.02] or "
             '{times=[0,60],values=[0.04,0.004],interpolation="step"}. '
@@ -159,4 +160,5 @@ def search(*names: str) -> Callable[[Command], Command]:
 start = click.option(
     "--start", type=PATH, metavar="EARLIER.nc", help="Continue from this result's last time."
 )
+data = click.option("--data", type=PATH, metavar="FILE.npy", help="Your samples, one a row.")
 workers = click.option("--workers", type=int, metavar="N", help="The cores to use [default: all].")

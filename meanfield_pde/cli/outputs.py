@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,28 +20,27 @@ from meanfield_pde.errors import InputError, RunError
 if TYPE_CHECKING:
     import xarray as xr
 
+    from meanfield_pde.storage.output_files import Kind
+
+    Describe = Callable[[xr.Dataset], str]
+
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Refuse a name that will not do for a result."""
     if output is None:
         return
-    check_replaceable(output, *inputs)
+    check_replaceable(output, *inputs, kind="result")
     if ending := misleading_ending(output, NETCDF):
         raise InputError(
             f"-o = {output}: a result is a netCDF file, not {ending}; give a name that ends in .nc."
         )
 
 
-def check_replaceable(output: Path, *inputs: Path | None) -> None:
-    from meanfield_pde.storage.netcdf import check_writable
+def check_replaceable(output: Path, *inputs: Path | None, kind: Kind = "picture") -> Path:
+    """Return the file, unless it is unwritable, one of the inputs, or of another kind."""
+    from meanfield_pde.storage.output_files import check_writable
 
-    file = check_writable(output)
-    for other in filter(None, inputs):
-        same = False
-        with suppress(OSError):
-            same = file.samefile(other)
-        if same:
-            raise InputError(f"{output} is an input as well: give the output another name.")
+    return check_writable(output, kind, filter(None, inputs))
 
 
 def make_folder(folder: Path) -> None:
@@ -52,38 +52,48 @@ def make_folder(folder: Path) -> None:
         ) from None
 
 
-def run_and_save(work: Callable[[], xr.Dataset], output: Path | None) -> xr.Dataset:
+def run_and_save(
+    work: Callable[[], xr.Dataset], output: Path | None, describe: Describe | None = None
+) -> xr.Dataset:
+    """Return the result, once it is saved and described. One that stops early is kept too."""
     with noting_signals():
-        result = run_or_save_partial(work, output)
+        result = run_or_save_partial(work, output, describe)
         hold()  # the work is done, so an interrupt could only lose it
         if output is not None:
             mf.save(result, output)
             click.echo(f"Wrote {output}")
+    if describe:
+        click.echo(describe(result))
     return result
 
 
-def run_or_save_partial(work: Callable[[], xr.Dataset], output: Path | None) -> xr.Dataset:
-    try:
-        return work()
-    except RunError as error:
-        hold()
-        message = str(error)
-        if output is not None and error.partial is not None:
-            beside = _unused_name_beside(output)
-            try:
-                mf.save(error.partial, beside)
-            except InputError as refusal:
-                raise InputError(f"{message}\n{refusal}") from None
-            message += f"\nThe results so far are in {beside}."
-        if isinstance(error.__cause__, Unwritable):  # a sweep's folder
-            raise InputError(message) from None
-        raise click.ClickException(message) from None
+def run_or_save_partial(
+    work: Callable[[], xr.Dataset], output: Path | None, describe: Describe | None = None
+) -> xr.Dataset:
+    """Return the result. If the work stops early, save what it has beside `output` and print it."""
+    with noting_signals():
+        try:
+            return work()
+        except RunError as error:
+            hold()
+            message, is_unwritable = str(error), isinstance(error.__cause__, Unwritable)
+            if output is not None and error.partial is not None:
+                beside = _unused_name_beside(output)
+                try:
+                    mf.save(error.partial, beside)
+                    message += f"\nThe results so far are in {beside}."
+                except InputError as refusal:
+                    message, is_unwritable = f"{message}\n{refusal}", True
+            if describe and error.partial is not None:
+                with suppress(OSError):  # the terminal may be gone
+                    click.echo(f"So far:\n{describe(error.partial)}")
+            raise (InputError if is_unwritable else click.ClickException)(message) from None
 
 
 def _unused_name_beside(output: Path) -> Path:
     marks = itertools.chain(["partial"], (f"partial-{i}" for i in itertools.count(2)))
     names = (output.with_name(f"{output.stem}.{mark}{output.suffix}") for mark in marks)
-    return next(name for name in names if not name.exists())
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def write_outputs(contents: dict[Path, memoryview]) -> None:

@@ -37,7 +37,7 @@ def table(file: Path, value: str, output: Path | None, at: dict[str, str], poole
     from meanfield_pde.cli.long_form import LongForm
 
     if output is not None:
-        check_replaceable(output, file)
+        output = check_replaceable(output, file, kind="table")
         if ending := misleading_ending(output, _CSV):
             raise InputError(
                 f"-o = {output}: a table is CSV, not {ending}; give a name that ends in .csv."

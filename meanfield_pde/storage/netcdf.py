@@ -2,21 +2,21 @@
 
 import io
 import os
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from meanfield_pde._support.atomic_write import Unwritable, unwritable, write_together
+from meanfield_pde._support.atomic_write import Unwritable, write_together
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.endings import NETCDF, misleading_ending
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path, first_bytes
 from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.output_files import NETCDF3, NETCDF4, check_writable
 
-_NETCDF4, _NETCDF3 = b"\x89HDF", (b"CDF\x01", b"CDF\x02")
 _MOSTLY_ZEROS = {"pair_density", "counts"}  # and very large
 
 
@@ -31,16 +31,21 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         From any computing call.
     path : str or path
         A file in an existing folder. An ending of another format, such as .csv, gives a warning.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written, or holds something other than a result.
     """
     require_result(result, None, "result")
-    file = check_writable(path)
+    file = check_writable(path, "result")
     try:
         write_together({file: encoded(result)})
     except Unwritable as error:  # under the name that users know
         raise InputError(str(error)) from None
     if ending := misleading_ending(file, NETCDF):  # a refusal now could cost a script its result
         message = f"{path} was written as netCDF, not as {ending}: give a name that ends in .nc."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warnings.warn(message, InputWarning, stacklevel=users_level())
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -58,10 +63,10 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """
     file, name = as_path("path", path), str(path)
     start = first_bytes(name, file)
-    if not start.startswith((_NETCDF4, *_NETCDF3)):
+    if not start.startswith((NETCDF4, *NETCDF3)):
         raise InputError(f"{name} is not a netCDF file: give a result that was saved as one.")
     try:
-        is_hdf5 = start.startswith(_NETCDF4)
+        is_hdf5 = start.startswith(NETCDF4)
         size = _self_contained_size(name, file) if is_hdf5 else file.stat().st_size
         require_memory(2 * size, f"Loading {name}", "open it lazily with xarray.open_dataset")
         options: dict[str, Any] = {"phony_dims": "sort"} if is_hdf5 else {}
@@ -87,25 +92,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
 def names_a_result(file: Path) -> bool:
     """Whether the file is meant as a stored result, as opposed to a problem file."""
     start = first_bytes(str(file), file)
-    return file.suffix.lower() == ".nc" or start.startswith((_NETCDF4, *_NETCDF3))
-
-
-def check_writable(path: str | os.PathLike[str]) -> Path:
-    """Refuse a path to which `save` could not write. Nothing there is changed."""
-    file = as_path("path", path)
-    try:
-        target = file.resolve()
-        if not target.parent.is_dir():
-            raise InputError(f"{path}: there is no folder {target.parent}; create it first.")
-        if str(path).endswith(("/", os.sep)) or (target.exists() and not target.is_file()):
-            raise InputError(f"{path} is a folder or a device: give the name of a file.")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise InputError(f"{path} is read-only: choose another name, or allow writing.")
-        with tempfile.TemporaryFile(dir=target.parent) as probe:
-            probe.write(b"?")  # a full disk still takes an empty file
-    except (OSError, RuntimeError) as error:  # the latter is a loop of links
-        raise unwritable(path, error) from None
-    return file
+    return file.suffix.lower() == ".nc" or start.startswith((NETCDF4, *NETCDF3))
 
 
 def encoded(result: xr.Dataset) -> memoryview:
@@ -126,7 +113,7 @@ def encoded(result: xr.Dataset) -> memoryview:
     except (TypeError, ValueError, NotImplementedError) as error:
         remedy = "keep only numbers and text in its variables and attributes"
         raise InputError(f"result cannot be stored as netCDF ({error}): {remedy}.") from None
-    return buffer.getbuffer()
+    return memoryview(buffer.getvalue())
 
 
 def _self_contained_size(name: str, file: Path) -> int:

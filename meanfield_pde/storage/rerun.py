@@ -10,12 +10,12 @@ from typing import Any
 import xarray as xr
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, announce, missing_functions
+from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
 from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
-from meanfield_pde.storage.problems import load_problem, unapplied_keys
+from meanfield_pde.storage.problems import unapplied_keys
 from meanfield_pde.storage.record import problem_from
 from meanfield_pde.storage.stages import changes_its_problem, recorded_stages, same_samples
 
@@ -48,10 +48,11 @@ class Request:
             kind, settings = result.attrs["kind"], stored_settings(result)
             request = cls(stored_problem(result), kind, settings, changes_its_problem(result))
             announce(unapplied_keys(result), stacklevel=1)
+            if changes:
+                request.problem = request.problem.replace(changes)
         else:
-            request = cls(load_problem(file))
-        if changes:
-            request.problem = request.problem.replace(changes)
+            request = cls(read_problem(file, changes))
+            announce(request.problem.notes, stacklevel=1)
         for lost in missing_functions(request.problem):
             key = lost.key.removesuffix(".function")
             raise InputError(f"{lost.remedy} In a command, give another with --set {key}=VALUE.")

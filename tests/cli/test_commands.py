@@ -45,6 +45,7 @@ def test_the_demo_writes_its_datasets_and_pictures_with_the_verdict():
         with Image.open(f"a/b/{name}.png") as picture:
             assert np.asarray(picture).std() > 10
         assert f"{name}.png" in output
+    assert "n = 0" in run("demo -o a/b -n 0", 2).stderr  # it would replace its own files
 
 
 def test_solve_simulate_compare_and_plot():

@@ -3,16 +3,21 @@
 import errno
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
 from meanfield_pde.cli.outputs import check_output
+from meanfield_pde.storage.output_files import check_writable
+from tests.cli.commands import PLAIN, run
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 SOLVED = shlex.quote(str(STORED / "solve.nc"))
@@ -48,6 +53,70 @@ def test_save_keeps_the_result_and_warns_of_a_misleading_name():
     with pytest.warns(mf.InputWarning, match=r"as netCDF, not as \.csv"):
         mf.save(mf.load(STORED / "solve.nc"), "pde.csv")
     assert mf.load("pde.csv").attrs["kind"] == "solve"
+
+
+@pytest.fixture
+def _users_files():
+    U = 2 * np.eye(4)[:, :1]
+    Path("p.toml").write_text(PLAIN.replace("sparsity = [0.5]", 'file = "U.csv"'))
+    for name in "U.csv", "U", "text.nc":
+        np.savetxt(name, U)
+    np.savetxt("wide.csv", np.eye(2), delimiter=",", header="a,b", comments="")
+    np.save("Y.npy", np.ones((8, 4)))
+    shutil.copy("Y.npy", "array.nc")
+    with h5py.File("foreign.nc", "w") as file:
+        file["U"] = U
+    shutil.copy(STORED / "solve.nc", "pde.nc")
+    shutil.copy(STORED / "solve.nc", "result.png")
+    Path("link.nc").symlink_to("U")
+    Path("link.png").symlink_to("p.toml")
+    Path("hard.nc").hardlink_to("U.csv")
+    Path("mine").mkdir()
+    Path("mine/overlaps.png").write_bytes(b"\x89PNG")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.usefixtures("_users_files")
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("solve p.toml -o hard.nc", "is an input"),
+        ("competition p.toml --set prior.file=U -o mine/../U", "is an input"),
+        ("optimize p.toml --over tau=0.01,0.1 --set prior.file=U -o link.nc", "is an input"),
+        ("simulate p.toml --data array.nc -o ./array.nc", "is an input"),
+        *((f"overlap pde.nc -o {name}.nc", "is no result") for name in ("text", "foreign", "link")),
+        *((f"table pde.nc --value Q -o {name}", "is no table") for name in ("U.csv", "wide.csv")),
+        *((f"plot pde.nc -o {name}.png", "is no picture") for name in ("link", "result")),
+        ("demo -o .", "pde.nc is not from an earlier demo"),
+        ("demo -o mine", "overlaps.png is not from an earlier demo"),
+    ],
+)
+def test_no_output_replaces_an_input_or_a_file_of_another_kind(line, words):
+    before = files()
+    assert words in run(line, 2).stderr
+    assert files() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.usefixtures("_users_files")
+def test_save_replaces_only_a_result():
+    result, before = mf.load("pde.nc"), files()
+    for name in "p.toml", "Y.npy", "U", "U.csv", "array.nc", "foreign.nc", "link.nc":
+        with pytest.raises(mf.InputError, match="is no result"):
+            mf.save(result, name)
+    assert files() == before
+    Path("empty").touch()
+    Path("stump.nc").write_bytes(before["pde.nc"][:300])
+    for name in "empty", "empty", "stump.nc":
+        mf.save(result, name)
+        assert mf.load(name).identical(result)
+
+
+def test_every_table_of_a_result_can_be_written_again():
+    for file in (STORED.parent / "format-2").glob("*.nc"):
+        for name, variable in mf.load(file).variables.items():
+            Path("table.txt").write_text(",".join([*variable.dims, name]) + "\n1\n")
+            check_writable("table.txt", "table")
 
 
 def test_init_refuses_the_name_of_another_format():

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
@@ -154,9 +155,9 @@ def optimize(
                 search.run(knots, lambda done: bar.update(done - bar.n))
             (best, of_best), (constant, of_constant) = solved(search.best), solved(search.constant)
     if of_best:
-        of_best.warn(stacklevel=2)
+        of_best.warn(stacklevel=users_level())
     for doubt in _doubts(search, best.objective, of_constant, end):
-        warnings.warn(doubt, AccuracyWarning, stacklevel=2)
+        warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
     return optimization_result(best, constant, settings)
 
 
