@@ -85,7 +85,7 @@ def _names(result: xr.Dataset) -> list[str]:
 
 
 def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
-    if point["status"] == "failed":
+    if point["status"].item() in ("failed", "missing"):
         return {}
     row: dict[str, Any] = {}
     for name in names:

@@ -7,7 +7,7 @@ from typing import Any
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sweeps.grid import N
+from meanfield_pde.storage.swept_values import N
 
 
 def checked_parameters(

@@ -1,92 +1,61 @@
-"""A digest of everything that a result depends on, users' functions included.
+"""A digest of a value that is the same in every process.
 
-A pickle will not do: it names most functions instead of describing them, so an edited function
-would pass for the old one.
+It covers what a pickle would hold, and the source file of each function. The pickle's own bytes
+will not do: they differ between processes in a set's order and in a notebook's file names.
+
+No digest sees all that a function depends on, so a sweep also computes a kept point again.
 """
 
 import copyreg
 import dis
 import hashlib
 import inspect
-import random
 import sys
-from collections.abc import Iterator, Mapping
+import sysconfig
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import resolve_name
-from types import CodeType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.sweeps.module_files import (
-    PACKAGE,
-    Origin,
-    is_followed,
-    on_disk,
-    origin,
-    unfollowed_digest,
-)
+from meanfield_pde.model.problem import Problem, keys_of
+
+PACKAGE = Path(__file__).parents[1]
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+# SciPy's laws hold it, and its state differs in each process.
+_GLOBAL_GENERATOR = vars(np.random.mtrand)["_rand"]
+_SITE_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def fingerprint(value: Any) -> str:
-    """A hexadecimal digest, equal in every process. Raises TypeError for an opaque object."""
-    return Fingerprints().of(value).loaded
+    """Return a hexadecimal digest. What cannot be pickled, such as a lock, counts by its type."""
+    return Fingerprints().of(value)
 
 
-def package_fingerprint() -> str:
-    """A digest of the package's source, which can change while its version does not."""
-    return unfollowed_digest(PACKAGE)
-
-
-class Fingerprint(NamedTuple):
-    loaded: str  # the digest of the value as this process has it
-    modules: frozenset[str]  # those that its code comes from
+def is_installed(file: Path) -> bool:
+    """Return whether the file belongs to Python, to a library or to this package."""
+    is_in_a_library = not _SITE_FOLDERS.isdisjoint(file.parts)
+    return is_in_a_library or any(map(file.is_relative_to, (_STANDARD_LIBRARY, PACKAGE)))
 
 
 class Fingerprints:
-    """Takes many at one moment, and reads the code and the files that they share only once."""
+    """Digests that are taken at one moment, so that what the values share is read only once."""
 
     def __init__(self) -> None:
-        self._installed: dict[int, tuple[bytes, _Walk, Any]] = {}
-        self.on_disk = cache(on_disk)
-
-    def of(self, value: Any) -> Fingerprint:
-        walk = _Walk(strict=True)
-        digest, modules, waiting = walk.digest(value), walk.modules, walk.installed
-        contents: dict[int, bytes] = {}
-        while waiting:  # not by recursion, since a library's calls go too deep for it
-            code = waiting.pop()
-            if id(code) in contents:
-                continue
-            if id(code) not in self._installed:
-                inner = _Walk(strict=False)
-                self._installed[id(code)] = inner.digest(_contents(code)), inner, code
-            contents[id(code)], inner, _ = self._installed[id(code)]
-            modules |= inner.modules
-            waiting += inner.installed
-        if contents:
-            digest = hashlib.sha256(digest + b"".join(sorted(contents.values()))).digest()
-        return Fingerprint(digest.hex(), frozenset(modules))
-
-
-class _Walk:
-    """Goes through a value as far as installed code, which it names and lists in `installed`.
-
-    Installed code may hold opaque objects, such as locks. Its files stand in for those, so a walk
-    that is not `strict` passes over them.
-    """
-
-    def __init__(self, *, strict: bool) -> None:
-        self.modules: set[str] = set()
-        self.installed: list[Any] = []
-        self._strict = strict
         # This ends cycles. It holds each object as well, so that no id is used twice.
         self._seen: dict[int, tuple[Any, bytes]] = {}
+        self._source = cache(_source_digest)
 
-    def digest(self, value: Any) -> bytes:
+    def of(self, value: Any) -> str:
+        return self._digest(value).hex()
+
+    def _digest(self, value: Any) -> bytes:
         digest = hashlib.sha256(type(value).__name__.encode())
         if type(value) is bytes:
             digest.update(value)
@@ -95,84 +64,50 @@ class _Walk:
         elif id(value) in self._seen:
             return self._seen[id(value)][1]
         else:
-            self._seen[id(value)] = value, str(len(self._seen)).encode()
-            try:
-                parts = [self.digest(part) for part in self._parts(value)]
-            except Exception:
-                if self._strict:
-                    raise
-                parts = []
+            self._seen[id(value)] = value, b"itself"
+            parts = []
+            with suppress(Exception):  # a user's object may raise anything as it is taken apart
+                is_code = isinstance(value, FunctionType | ModuleType | type)
+                parts = [*map(self._digest, self._code(value) if is_code else _data(value))]
             digest.update(b"".join(sorted(parts) if isinstance(value, set | frozenset) else parts))
             self._seen[id(value)] = value, digest.digest()
         return digest.digest()
 
-    def _parts(self, value: Any) -> list[Any]:
-        match value:
-            case FunctionType():
-                module = value.__globals__.get("__name__", "")
-                named = [value.__qualname__, value.__code__, _closure(value)]
-            case ModuleType():
-                module, named = value.__name__, []
-            case type():
-                module, named = str(value.__module__), [value.__qualname__]
-            case random.Random() | np.random.Generator() | np.random.RandomState() if (
-                not self._strict
-            ):
-                return []  # its state differs in each process
-            case _:
-                if callable(value) and isinstance(home := getattr(value, "__module__", None), str):
-                    self.modules.add(home)  # of a compiled function, only its file tells
-                if origin(type(value).__module__) is Origin.INSTALLED and _wraps(value):
-                    self.installed.append(value)  # for the decorator's own settings
-                return _data_parts(value)
-        self.modules.add(module)
-        if (kind := origin(module)) is Origin.OWN:
-            return _contents(value)
-        if kind is Origin.INSTALLED:
-            self.installed.append(value)
-        version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", "")
-        return [module, str(version), named]
+    def _code(self, value: FunctionType | ModuleType | type) -> list[Any]:
+        """Return the parts of a function, class or module. A library's is not looked into."""
+        if isinstance(value, FunctionType):
+            module = value.__globals__.get("__name__", "")
+            own = [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value)]
+        else:
+            module, own = value.__name__ if isinstance(value, ModuleType) else value.__module__, []
+        parts = [module, value.__name__, self._source(module), own]
+        if _is_a_library(module):
+            return parts
+        if isinstance(value, FunctionType):
+            used = _operands(value.__code__, "LOAD_GLOBAL", "LOAD_NAME")
+            imported = [*map(self._source, _operands(value.__code__, "IMPORT_NAME"))]
+            return [parts, [value.__globals__.get(name) for name in used], imported, vars(value)]
+        members = {
+            name: member
+            for name, member in sorted(vars(value).items())
+            if inspect.isfunction(member) or not name.startswith(("__", "_abc_"))
+        }
+        return [parts, getattr(value, "__bases__", ()), members]
 
 
-def _data_parts(value: Any) -> list[Any]:
-    """What a value is made of that is no function, class or module."""
-    match value:
-        case _ if type(value) in (list, tuple, set, frozenset):
-            return list(value)
-        case _ if type(value) is dict:
-            return sorted(value.items(), key=lambda item: repr(item[0]))
-        case np.ndarray() if type(value) is np.ndarray and not value.dtype.hasobject:
-            return [str(value.dtype), value.shape, value.tobytes()]
-        case xr.Dataset() | xr.DataArray():
-            return [value.to_dict(data="array")]
-        case CodeType():
-            return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
-        case property():
-            return [value.fget]
-        case cached_property():
-            return [value.func]
-        case _ if inspect.ismethod(value):
-            return [value.__func__, value.__self__]
-        case _ if inspect.ismemberdescriptor(value):
-            return [value.__name__]
-        case _ if origin(type(value).__module__) is not Origin.OWN and _wraps(value):
-            return [type(value), value.__wrapped__]  # compiled, cached or vectorized
-    return [type(value), _pickled_parts(value)]
+def _is_a_library(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names
+    return module != "__main__" and (is_installed(Path(file)) if file else is_standard)
 
 
-def _wraps(value: Any) -> bool:
-    return hasattr(value, "__wrapped__")
-
-
-def _contents(code: Any) -> list[Any]:
-    match code:
-        case FunctionType():
-            return _function_parts(code)
-        case type():
-            return [code.__qualname__, code.__bases__, _members(code)]
-        case ModuleType():
-            return [_members(code)]
-    return [getattr(code, "__dict__", None)]
+def _source_digest(module: str) -> str | None:
+    """A script has none: its functions are sent as they are, and its grid may be edited."""
+    with suppress(ImportError, OSError, ValueError):
+        spec = None if module == "__main__" else find_spec(module)
+        if spec and spec.origin and spec.origin.endswith(".py"):
+            return hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()
+    return None
 
 
 def _closure(function: FunctionType) -> list[Any]:
@@ -183,59 +118,40 @@ def _closure(function: FunctionType) -> list[Any]:
     return closure
 
 
-def _function_parts(function: FunctionType) -> list[Any]:
-    used = {}
-    instructions = list(_instructions(function.__code__))
-    for position, instruction in enumerate(instructions):
-        name = instruction.argval
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME") and name in function.__globals__:
-            used[name] = function.__globals__[name]
-        elif instruction.opname == "IMPORT_NAME":
-            level, members = (before.argval for before in instructions[position - 2 : position])
-            used |= _imported(function, "." * level + name, members or ())
-    defaults = function.__defaults__, function.__kwdefaults__
-    return [function.__code__, defaults, _closure(function), used, vars(function)]
-
-
-def _imported(function: FunctionType, name: str, members: tuple[str, ...]) -> dict[str, Any]:
-    """The modules that an import inside the function would give it."""
-    modules = {}
-    with suppress(Exception):  # it may be optional, or meant for another system
-        name = resolve_name(name, function.__globals__.get("__package__"))
-        if origin(function.__globals__.get("__name__", "")) is not Origin.OWN and not is_followed(
-            name
-        ):
-            return {}  # a library's optional extra may take long to load
-        modules[f"import {name}"] = module = import_module(name)
-        for member in members:
-            if not hasattr(module, member):
-                import_module(f"{name}.{member}")  # which makes it a member
-    return modules
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+def _operands(code: CodeType, *operations: str) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from _operands(constant, *operations)
 
 
-def _members(owner: type | ModuleType) -> dict[str, Any]:
-    return {
-        name: member
-        for name, member in vars(owner).items()
-        if inspect.isfunction(member) or not name.startswith(("__", "_abc_"))
-    }
-
-
-def _pickled_parts(value: Any) -> Any:
+def _data(value: Any) -> list[Any]:
+    """Return the parts of a value that is no function, class or module."""
+    match value:
+        case _ if type(value) in (list, tuple, set, frozenset):
+            return list(value)
+        case _ if type(value) in (dict, MappingProxyType):
+            return list(value.items())
+        case np.ndarray() if type(value) is np.ndarray and not value.dtype.hasobject:
+            return [str(value.dtype), value.shape, value.tobytes()]
+        case Problem():  # its other members fill caches as they are used
+            return [keys_of(value), value.prior.atoms, value.prior.weights]
+        case xr.Dataset() | xr.DataArray():
+            return [value.to_dict(data="array")]
+        case np.random.RandomState() if value is _GLOBAL_GENERATOR:
+            return []
+        case CodeType():
+            return [value.co_code, value.co_consts, value.co_names, value.co_varnames]
+        case property():
+            return [value.fget]
+        case cached_property():
+            return [value.func]
+        case _ if inspect.ismethod(value):
+            return [value.__func__, value.__self__]
+        case _ if _is_a_library(type(value).__module__) and hasattr(value, "__wrapped__"):
+            return [type(value), value.__wrapped__]  # compiled, cached or vectorized
     reducer = copyreg.dispatch_table.get(type(value))
-    try:
-        recipe = reducer(value) if reducer else value.__reduce_ex__(4)
-    except TypeError:
-        if isinstance(value, Mapping):
-            return dict(value)
-        raise
+    recipe = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(recipe, str):
-        return getattr(value, "__module__", None), recipe
-    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        return [getattr(value, "__module__", None), recipe]
+    return [type(value), *(list(part) if isinstance(part, Iterator) else part for part in recipe)]

@@ -1,103 +1,130 @@
-"""Finished points on disk, each in a file named after everything that it depends on."""
+"""Finished points on disk. None is deleted, so one that went stale serves again after an undo.
+
+A point's file is NAME.BATCH.VARIANT.npz. The points of a batch are known to agree: one sweep
+computed them, or checked the earlier ones before it added its own. The variant stands for the code
+of the problem's functions and the contents of the files that the call read.
+"""
 
 import json
 import os
-from collections.abc import Mapping
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
 from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.netcdf import check_writable
-from meanfield_pde.sweeps.fingerprint import (
-    Fingerprint,
-    Fingerprints,
-    fingerprint,
-    package_fingerprint,
-)
+from meanfield_pde.sweeps.fingerprint import fingerprint
 from meanfield_pde.sweeps.grid import Point
-from meanfield_pde.sweeps.point import Array, Job, PointResult
+from meanfield_pde.sweeps.point import Array, PointResult
+from meanfield_pde.sweeps.point_names import PointName
+from meanfield_pde.sweeps.read_files import digest_of, stamp_of
 
-_ONLY_HOW_IT_RUNS = ("workers", "progress")
+_DAMAGE = OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error
+_DIGITS = 12  # of a batch and of a variant
+
+
+class Batch(NamedTuple):
+    """Kept points for which the check of one can vouch."""
+
+    name: str
+    files: dict[Point, Path]
+    is_same_code: bool  # whether their problems' functions are those of this sweep
 
 
 class Folder:
     """The points of one sweep. Other sweeps may share the folder, even at the same time."""
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        job: Job,
-        points: Mapping[Point, tuple[Problem, dict[str, Any], int | None]],
-    ) -> None:
-        """`points` gives each one's problem, own keywords and seed."""
-        self._path = as_path("folder", path)
-        settings = {k: v for k, v in job.keywords.items() if k not in _ONLY_HOW_IT_RUNS}
-        try:
-            fingerprints = Fingerprints()
-            shared = fingerprints.of((package_fingerprint(), job.call, settings, job.keep))
-            # All the names are fixed now, before a call can alter what it refers to.
-            self._names = {p: _names(fingerprints, shared, own) for p, own in points.items()}
-        except (TypeError, RecursionError) as error:
-            raise InputError(
-                f"folder = {str(path)!r}: a function of yours uses an object whose changes cannot "
-                f"be seen ({error}), so a kept point could be stale. Do without it, or the folder."
-            ) from None
+    def __init__(self, path: str | os.PathLike[str], names: Mapping[Point, PointName]) -> None:
+        self._path, self._names = as_path("folder", path), names
         try:
             self._path.mkdir(parents=True, exist_ok=True)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             raise refusal("folder", str(path), f"{reason}; choose another folder") from None
         check_writable(self._path / "point.npz")
+        self._batch, self._has_joined = uuid.uuid4().hex[:_DIGITS], False
+        self._written: list[Path] = []
+        self._inputs: dict[str, str | None] = {}  # the digest of each file that a point has read
+        self._digest = cache(digest_of)
 
-    def read(self, point: Point) -> PointResult | None:
-        """The kept outcome; None if there is none or its file is damaged."""
-        return next(filter(None, map(self._read, self._files(point))), None)
+    def batches(self) -> list[Batch]:
+        """Return the kept points whose inputs are unchanged, with the likeliest batch first."""
+        found: dict[tuple[str, str, str], dict[Point, Path]] = {}
+        for point, file, code in self._unchanged():
+            now = self._names[point].code
+            rewrite = ("", "") if code == now else (code, now)
+            found.setdefault((file.name.split(".")[1], *rewrite), {})[point] = file
+        batches = [Batch(name, files, not old) for (name, old, _), files in found.items()]
+        return sorted(batches, key=lambda batch: not batch.is_same_code)
 
-    def _read(self, path: Path) -> PointResult | None:
-        try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                index = json.loads(arrays["index"].item())
-                variables, coordinates = (
-                    {
-                        name: Array(tuple(dims), arrays[f"{group}{i}"], attrs)
-                        for i, (name, dims, attrs) in enumerate(index[group])
-                    }
-                    for group in ("variables", "coordinates")
-                )
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-            return None
-        return PointResult(variables, coordinates, index["attrs"], [*map(tuple, index["warnings"])])
+    def join(self, batch: Batch) -> None:
+        """Add this sweep's points to the first batch that passes its check, to save later ones."""
+        if self._has_joined:
+            return
+        for file in self._written:
+            with suppress(OSError):
+                file.replace(file.with_name(file.name.replace(self._batch, batch.name)))
+        self._batch, self._has_joined = batch.name, True
+
+    def note_inputs(self, outcome: PointResult) -> None:
+        """Count the files that a point read for all later ones too, since a call may cache them."""
+        for name, stamp in outcome.files.items():
+            now = stamp_of(name)  # None also for a file that only a cluster's workers see
+            digest = self._digest(name, now) if now in (stamp, None) else "changed as it ran"
+            self._inputs.setdefault(name, digest)
 
     def write(self, point: Point, outcome: PointResult) -> None:
-        index: dict[str, Any] = {"attrs": outcome.attrs, "warnings": outcome.warnings}
+        name, code = self._names[point]
+        index: dict[str, Any] = {"code": code, "inputs": self._inputs}
+        variant = fingerprint(index)[:_DIGITS]
+        index |= {"attrs": outcome.attrs, "warnings": outcome.warnings}
         arrays: dict[str, Any] = {}
         for group, named in ("variables", outcome.variables), ("coordinates", outcome.coordinates):
             index[group] = [(name, array.dims, array.attrs) for name, array in named.items()]
             arrays |= {f"{group}{i}": array.values for i, array in enumerate(named.values())}
         save = np.savez_compressed if "pair_density" in outcome.variables else np.savez
-        with replacing(self._files(point)[0]) as file:
-            save(file, index=json.dumps(index), **arrays)
+        with replacing(file := self._path / f"{name}.{self._batch}.{variant}.npz") as stream:
+            save(stream, index=json.dumps(index), **arrays)
+        self._written.append(file)
 
-    def _files(self, point: Point) -> list[Path]:
-        return [self._path / f"{name}.npz" for name in self._names[point]]
+    def _unchanged(self) -> Iterator[tuple[Point, Path, str]]:
+        """Yield each file whose inputs are as they were, with its point and code, newest first."""
+        points: dict[str, list[Point]] = {}  # two values of a key may make the same problem
+        for point, name in self._names.items():
+            points.setdefault(name.inputs, []).append(point)
+        files = [file for file in self._path.glob("*.*.*.npz") if file.name.split(".")[0] in points]
+        digest = cache(lambda name: self._digest(name, stamp_of(name)))
+        for file in sorted(files, key=lambda file: (stamp_of(str(file)) or ())[::-1], reverse=True):
+            try:
+                with file.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+                    index = json.loads(arrays["index"].item())
+            except _DAMAGE:
+                continue
+            if all(digest(name) == then for name, then in index["inputs"].items()):
+                yield from ((own, file, index["code"]) for own in points[file.name.split(".")[0]])
 
 
-def _names(fingerprints: Fingerprints, shared: Fingerprint, point: Any) -> list[str]:
-    """The names under which a point may be kept. It is written under the first.
-
-    This process runs the code that it has loaded, and a new one the code on disk, so both count.
-    But while the user's own files are as they were loaded, the loaded code says all, and a later
-    edit elsewhere in them need not cost the point.
-    """
-    own = fingerprints.of(point)
-    files = fingerprints.on_disk(shared.modules | own.modules)
-    loose = fingerprint((shared.loaded, own.loaded, files.installed))[:32]
-    exact = fingerprint((loose, files.own))[:32]
-    return [exact] if files.own_edited else [loose, exact]
+def read_point(file: Path) -> PointResult | None:
+    """Return the kept outcome, or None if its file is damaged."""
+    try:
+        with file.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+            index = json.loads(arrays["index"].item())
+            variables, coordinates = (
+                {
+                    name: Array(tuple(dims), arrays[f"{group}{i}"], attrs)
+                    for i, (name, dims, attrs) in enumerate(index[group])
+                }
+                for group in ("variables", "coordinates")
+            )
+    except _DAMAGE:
+        return None
+    return PointResult(variables, coordinates, index["attrs"], [*map(tuple, index["warnings"])])

@@ -2,25 +2,28 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from meanfield_pde._support.arrays import as_array
 from meanfield_pde._support.checks import refusal, whole_number
-from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.limits import MAX_KNOTS, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedule_forms import as_keys
 from meanfield_pde.model.schedules import Schedule
+from meanfield_pde.storage import swept_values
+from meanfield_pde.storage.sweep_labels import labels_of, text_of
+from meanfield_pde.storage.swept_values import N, bare, file_named, has_priors
 from meanfield_pde.sweeps.fingerprint import fingerprint
-from meanfield_pde.sweeps.labels import labels_of, text_of
 
 Point = tuple[int, ...]  # a position along each axis
-
-N = "n"  # the one key that is a keyword of the call, and not a key of the problem
 
 _LEAST_BYTES_A_POINT = 4_000  # its future and its record, whatever the call returns
 
@@ -28,7 +31,8 @@ _LEAST_BYTES_A_POINT = 4_000  # its future and its record, whatever the call ret
 @dataclass(frozen=True)
 class SweptKey:
     key: str
-    values: list[Any]
+    given: list[Any]
+    values: list[Any]  # as the result records them: with a file's matrix, and without its folder
     labels: NDArray[Any]  # the coordinate: numbers, or else text
 
 
@@ -45,17 +49,25 @@ class SweepGrid:
         for outer, inner in itertools.combinations(listed, 2):
             if outer.startswith(f"{inner}."):
                 raise refusal("grid", list(listed), f"put {inner!r} first, or it undoes {outer!r}")
-        self.axes = [_axis(key, [_plain(v) for v in values]) for key, values in listed.items()]
+        self.axes = [_axis(key, [*map(_plain, values)]) for key, values in listed.items()]
         self.keys = tuple(listed)
 
     def __iter__(self) -> Iterator[Point]:
         return iter(np.ndindex(*self.shape))
 
-    def changes(self, point: Point) -> dict[str, Any]:
+    def values(self, point: Point) -> dict[str, Any]:
         return {axis.key: axis.values[i] for axis, i in zip(self.axes, point, strict=True)}
 
+    def changes(self, point: Point) -> dict[str, Any]:
+        """Return the point's keys of the problem, and its n if that is swept."""
+        return swept_values.problem_changes(self.values(point)) | self.keywords(point)
+
     def keywords(self, point: Point) -> dict[str, Any]:
-        return keys_and_keywords(self.changes(point))[1]
+        return keys_and_keywords(self.values(point))[1]
+
+    def note(self, point: Point) -> str | None:
+        """Return what was adjusted in the prior's file that the point read."""
+        return (swept_values.recorded_prior(self.values(point)) or {}).get("note")
 
     def labels(self, point: Point) -> dict[str, float | str]:
         return {axis.key: axis.labels[i].item() for axis, i in zip(self.axes, point, strict=True)}
@@ -65,7 +77,7 @@ class SweepGrid:
 
     def seed(self, point: Point, base: int) -> int:
         """A seed from the point's own values, whatever their order and the rest of the grid."""
-        values = {key: text_of(value) for key, value in self.changes(point).items()}
+        values = {key: text_of(bare(value)) for key, value in sorted(self.values(point).items())}
         return int(fingerprint((base, values))[:13], 16)  # 52 bits: exact as a float too
 
     def require_room(self, n_bytes: float) -> None:
@@ -81,13 +93,28 @@ class SweepGrid:
         possible = np.ones(self.shape, bool)
         for point in self:
             try:
-                problems[point] = base.replace(keys_and_keywords(self.changes(point))[0])
+                self._read_prior(base, point)
+                problems[point] = base.replace(swept_values.problem_changes(self.values(point)))
             except InputError as error:
                 reasons[point], possible[point] = str(error), False
         for point, reason in reasons.items():
             if not all(possible.take(i, axis).any() for axis, i in enumerate(point)):
                 raise InputError(f"In the grid: {reason}")
         return problems, reasons
+
+    def _read_prior(self, base: Problem, point: Point) -> None:
+        """Read each file once and here, so that all points and the record have the same matrix."""
+        if (key := swept_values.file_key(self.keys)) is None:
+            return
+        given = {axis.key: axis.given[i] for axis, i in zip(self.axes, point, strict=True)}
+        if has_priors(given[key]) or (key.lower() == "prior" and not file_named(key, given[key])):
+            return
+        values, i = self.axes[at := self.keys.index(key)].values, point[at]
+        if not has_priors(values[i]):
+            values[i] = {"value": values[i], "priors": {}}
+        if (reading := swept_values.reading_of(self.values(point))) not in values[i]["priors"]:
+            problem = base.replace({name: bare(given[name]) for name in given if name != N})
+            values[i]["priors"][reading] = swept_values.prior_record(problem)
 
 
 def keys_and_keywords(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -100,7 +127,7 @@ def _values(key: Any, values: Any) -> Any:
     if not isinstance(key, str) or not key or "/" in key:
         raise refusal("grid key", key, "give a key of the problem, as 'regularizer.strength'")
     if hasattr(values, "__array__"):
-        values = np.asarray(values)
+        values = as_array(values)
     ordered = values.ndim > 0 if isinstance(values, np.ndarray) else isinstance(values, Sequence)
     if not ordered or isinstance(values, str | bytes) or len(values) == 0:
         raise refusal(f"grid[{key!r}]", values, "give a list of at least one value")
@@ -110,11 +137,29 @@ def _values(key: Any, values: Any) -> Any:
 def _axis(key: str, values: list[Any]) -> SweptKey:
     if key == N:
         values = [_dimension(value) for value in values]
-    labels = labels_of(values)
+    recorded = _without_folders(key, values)
+    labels = labels_of([*map(bare, recorded)])
     distinct, counts = np.unique(labels, return_counts=True, equal_nan=False)
     if counts.max() > 1:
         raise refusal(f"grid[{key!r}]", values, f"give {distinct[counts.argmax()]} only once")
-    return SweptKey(key, values, labels)
+    return SweptKey(key, values, recorded, labels)
+
+
+def _without_folders(key: str, values: list[Any]) -> list[Any]:
+    """Return the values with each absolute path cut to the shortest end that tells it apart."""
+    names = [file_named(key, value) for value in values]
+    paths = {Path(name) for name in names if isinstance(name, str)}
+    recorded = list(values)
+    for i, name in enumerate(names):
+        if isinstance(name, str) and (path := Path(name)).is_absolute():
+            ends = [path.parts[start:] for start in range(len(path.parts) - 1, 0, -1)]
+            others = [other.parts for other in paths - {path}]
+            free = (end for end in ends if all(other[-len(end) :] != end for other in others))
+            short = "/".join(next(free, path.parts[1:]))
+            recorded[i] = short
+            if isinstance(table := values[i], dict):
+                recorded[i] = {part: short if v is name else v for part, v in table.items()}
+    return recorded
 
 
 def _dimension(value: Any) -> int:
@@ -126,11 +171,17 @@ def _dimension(value: Any) -> int:
 
 
 def _plain(value: Any) -> Any:
-    """The value with lists for arrays and tuples, and its keys for another problem's `tau`."""
+    """Return the value as it will come back from a stored result, but with its functions."""
+    if has_priors(value):
+        return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, Schedule):
         return _plain(as_keys(value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    if isinstance(value, range) and not value[MAX_KNOTS:]:  # a longer one is refused later
+        return list(value)
+    if hasattr(value, "__array__"):
+        return as_array(value).tolist()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):

@@ -1,22 +1,24 @@
 """The work at one point, in whichever thread or process it is given to."""
 
-import pickle
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.interrupts import is_interrupt
+from meanfield_pde._support.private_paths import without_folders
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, RUN_KINDS, stored_settings
+from meanfield_pde.storage.swept import BEST_KEYS, best_keys
 from meanfield_pde.sweeps.grid import keys_and_keywords
+from meanfield_pde.sweeps.read_files import Stamp, noting_reads
 
 # The sweep's own attributes stand for these.
 _PROVENANCE = (
@@ -60,6 +62,7 @@ class PointResult:
     attrs: dict[str, Any] = field(default_factory=dict)
     warnings: Caught = field(default_factory=list)
     failure: tuple[str, str] | None = None  # the error's class and message
+    files: dict[str, Stamp] = field(default_factory=dict)  # those that the call read
 
     @property
     def status(self) -> str:
@@ -68,7 +71,7 @@ class PointResult:
     @property
     def message(self) -> str:
         reasons = [self.failure, *self.warnings] if self.failure else self.warnings
-        return "\n".join(f"{kind}: {text}" for kind, text in reasons)
+        return without_folders("\n".join(f"{kind}: {text}" for kind, text in reasons))
 
     @property
     def nbytes(self) -> int:
@@ -84,34 +87,24 @@ class Job:
     keywords: dict[str, Any]
     keep: tuple[str, ...] | None
     optional: tuple[str, ...] = ()  # the names to keep that a point may lack
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Lambdas and a script's own functions then reach the workers of any executor."""
-        return _unpack, (cloudpickle.dumps(vars(self)),)
-
-
-class Changes(dict[str, Any]):
-    """One point's keys. Their values may be lambdas too."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (cloudpickle.dumps(dict(self)),)
-
-
-def _unpack(packed: bytes) -> Job:
-    return Job(**pickle.loads(packed))
+    notes_reads: bool = False  # whether a point is to tell which files it read
 
 
 def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
     """Run the call. It raises only for Ctrl-C, or for a mistake that every point would share."""
     changes, own = keys_and_keywords(changes)
     keywords = job.keywords | own | ({} if seed is None else {"seed": seed})
-    with collecting_warnings() as caught:
+    files: dict[str, Stamp] = {}
+    with collecting_warnings() as caught, ExitStack() as watch:
+        if job.notes_reads:
+            files = watch.enter_context(noting_reads())
         try:
             result = job.call(job.problem.replace(changes), **keywords)
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
-            return PointResult(warnings=caught, failure=(type(error).__name__, str(error)))
+            failure = type(error).__name__, str(error)
+            return PointResult(warnings=caught, failure=failure, files=files)
     if not isinstance(result, xr.Dataset):
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
     result = result[_kept(result, job.keep, job.optional)]
@@ -119,6 +112,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     is_solved = result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs
     if is_solved and "tol" in stored_settings(result):  # or else optimize used the ODE
         attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
+    if result.attrs.get("kind") == "optimize" and "settings" in result.attrs:
+        attrs[BEST_KEYS] = np.asarray(best_keys(result))
     if result.attrs.get("kind") in RUN_KINDS:
         attrs["runs_from"] = np.asarray(result.attrs["kind"])
     return PointResult(
@@ -126,6 +121,7 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
         {str(name): _bare(array) for name, array in result.coords.items()},
         {name: v.item() for name, v in attrs.items() if v.ndim == 0 and v.dtype.kind in "iufU"},
         caught,
+        files=files,
     )
 
 

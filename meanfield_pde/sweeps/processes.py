@@ -5,6 +5,7 @@ loky's processes do not import the main script, which therefore needs no `__main
 
 import os
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -18,11 +19,10 @@ import loky
 from tqdm import tqdm
 
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.sweeps.executors import Finished, Tasks, on_executor
-from meanfield_pde.sweeps.point import Job, PointResult, evaluate
+from meanfield_pde.sweeps.executors import LONGEST_WAIT_SECONDS, Finished, Task, Tasks, on_executor
+from meanfield_pde.sweeps.point import Job, PointResult
 
 _IDLE_SECONDS = 30
-_SECONDS_BETWEEN_NOTICES = 0.2
 _ONE_THREAD = {
     f"{library}_THREADS": "1"
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "NUMBA_NUM", "VECLIB_MAXIMUM")
@@ -42,7 +42,8 @@ class _Process:
             timeout=_IDLE_SECONDS,
             initializer=_follow,
             initargs=(os.getpid(), self._sender),
-            env=_ONE_THREAD,
+            # loky's faulthandler refuses a worker that has no stderr, as under pythonw.
+            env=_ONE_THREAD | ({} if sys.__stderr__ else {"PYTHONFAULTHANDLER": ""}),
         )
 
 
@@ -52,21 +53,21 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
     processes: dict[int, _Process] = {}
     lock, stopped = threading.Lock(), threading.Event()
 
-    def submit(thread: int, *task: Any) -> Any:
+    def submit(thread: int, task: Task) -> Any:
         with suppress(IndexError, BrokenExecutor):  # there is no spare one, or it has died
             processes[thread] = processes.get(thread) or spare.pop()
-            return processes[thread].executor.submit(evaluate, *task)
+            return processes[thread].executor.submit(task)
         processes[thread] = _Process()
-        return processes[thread].executor.submit(evaluate, *task)
+        return processes[thread].executor.submit(task)
 
-    def in_own_process(*task: Any) -> PointResult:
+    def in_own_process(task: Task) -> PointResult:
         with lock:
             if stopped.is_set():
                 return PointResult()
-            future: Future[PointResult] = submit(threading.get_ident(), *task)
+            future: Future[PointResult] = submit(threading.get_ident(), task)
         notices, running = processes[threading.get_ident()].notices, True
         while running:
-            running = bool(wait([future], _SECONDS_BETWEEN_NOTICES).not_done)
+            running = bool(wait([future], LONGEST_WAIT_SECONDS).not_done)
             while notices.poll():
                 notice = f"At one point of the sweep: {notices.recv()}"
                 warnings.warn(notice, InputWarning, stacklevel=1)
@@ -77,7 +78,7 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
 
     with ThreadPoolExecutor(workers) as threads:
         try:
-            yield from on_executor(job, tasks, threads, in_own_process)
+            yield from on_executor(job, tasks, lambda task: threads.submit(in_own_process, task))
         except BaseException:
             with lock:
                 stopped.set()
@@ -87,11 +88,11 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
     spare.extend(processes.values())
     if not reuse:
         for process in spare:
-            process.executor.shutdown()
+            process.executor.shutdown(wait=False)
 
 
 def _follow(parent: int, notices: Any) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+    """Leave Ctrl-C and a closed terminal to the parent, and end with it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
     show = warnings.showwarning
@@ -110,4 +111,5 @@ def _follow(parent: int, notices: Any) -> None:
         os._exit(1)
 
     if os.name == "posix":
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         threading.Thread(target=watch, daemon=True).start()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.storage.layout import Variables
 from meanfield_pde.sweeps.grid import Point, SweepGrid
 from meanfield_pde.sweeps.point import Array, PointResult
@@ -53,7 +54,7 @@ def stack(
             arrays = {point: _for_each_estimate(a, dims, sizes) for point, a in arrays.items()}
             if any(array.dims != dims for array in arrays.values()):
                 message = f"The sweep leaves out {name}: its dimensions differ between points."
-                warnings.warn(message, RuntimeWarning, stacklevel=5)
+                warnings.warn(message, RuntimeWarning, stacklevel=users_level())
                 continue
             shape, dims = tuple(sizes[dim] for dim in dims), tuple(map(free, dims))
             if share and (common := _common(arrays, shape)) is not None:

@@ -1,35 +1,43 @@
 """The call that checks a sweep, runs it and reports on it."""
 
+import json
 import multiprocessing
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import whole_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
+from meanfield_pde._support.private_paths import without_folders
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import WARNINGS, InputError, InputWarning, Interrupted, RunError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, announce, keys_of, require_problem
 from meanfield_pde.sgd.samples import Samples, as_samples
 from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import start_record
+from meanfield_pde.storage.swept_values import N
 from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.arguments import call_name, checked_keep, checked_parameters
 from meanfield_pde.sweeps.bins import shared_edges
 from meanfield_pde.sweeps.folder import Folder
-from meanfield_pde.sweeps.grid import N, Point, SweepGrid
-from meanfield_pde.sweeps.point import BY_METHOD, Changes, Job, PointResult
+from meanfield_pde.sweeps.grid import Point, SweepGrid
+from meanfield_pde.sweeps.point import BY_METHOD, Job, PointResult
+from meanfield_pde.sweeps.point_names import point_names
 from meanfield_pde.sweeps.processes import on_processes
+from meanfield_pde.sweeps.resumption import Resumption
 from meanfield_pde.sweeps.stacking import stack
 
 
@@ -59,7 +67,8 @@ def sweep(
     executor
         A `concurrent.futures.Executor` or a dask client. The default is `workers` processes.
     folder
-        Where each finished point is kept at once. A rerun computes only the missing points.
+        Where each finished point is kept at once. A rerun computes the missing points, and
+        with a function of yours one kept point, to see that the others still hold.
     keep
         The names of the variables to keep; all by default.
     workers
@@ -83,7 +92,8 @@ def sweep(
     problem, points = require_problem(problem), SweepGrid(grid)
     pool, cores = executors.checked_executor(executor), worker_count(workers)
     parameters = checked_parameters(call, problem, keywords, sweeps_n=N in points.keys)
-    if call_name(call) == "simulate" and keywords.get("data") is not None:
+    is_simulation = call_name(call) == "simulate" or keywords.get("measured") == "simulate"
+    if is_simulation and keywords.get("data") is not None:
         keywords["data"] = as_samples(keywords["data"])  # so that a file counts by its contents
     seeds: dict[Point, int] = {}
     if "seed" in parameters or "seed" in keywords:
@@ -100,19 +110,30 @@ def sweep(
         edges = shared_edges(problems.values(), bins, always="over" in keywords)
         keywords |= {} if edges is None else {"bins": edges}
     optional = BY_METHOD if len({own.k for own in problems.values()}) > 1 else ()
-    job = Job(call, problem, dict(keywords), checked_keep(keep), optional)
+    runs_users_code = not call_name(call).isidentifier() or _holds_function(
+        [dict(keys_of(problem)), keywords, [axis.values for axis in points.axes]]
+    )
+    is_checked = runs_users_code and folder is not None
+    job = Job(call, problem, dict(keywords), checked_keep(keep), optional, is_checked)
     settings = {
         "call": call_name(call),
         "grid": {axis.key: axis.values for axis in points.axes},
         "keep": job.keep,
         **{name: _recorded(value) for name, value in keywords.items()},
     }
-    store = None
-    if folder is not None:
-        given = {p: (own, points.keywords(p), seeds.get(p)) for p, own in problems.items()}
-        store = Folder(folder, job, given)
-        del given
-    possible = list(problems)
+
+    def compute(wanted: list[Point]) -> executors.Finished:
+        tasks = {point: (points.changes(point), seeds.get(point)) for point in wanted}
+        return _start(job, tasks, parameters, pool, cores, reuse=not runs_users_code)
+
+    possible, notes = list(problems), list[str]()
+    if folder is None:
+        finished = compute(possible)
+    else:
+        own = {p: (each, (points.keywords(p), seeds.get(p))) for p, each in problems.items()}
+        resumption = Resumption(Folder(folder, point_names(_shared_inputs(job), own)), compute)
+        finished, notes = resumption.run(possible, check=is_checked), resumption.notes
+        del own
     del problems
 
     def gathered() -> xr.Dataset:
@@ -123,24 +144,19 @@ def sweep(
         result.attrs = attrs | result.attrs
         return result
 
-    for point in possible:
-        if store and (outcome := store.read(point)):
-            outcomes[point] = outcome
-    tasks = {p: (Changes(points.changes(p)), seeds.get(p)) for p in possible if p not in outcomes}
-    finished = _start(job, tasks, parameters, pool, cores)
     sized = False
     try:
         # Collecting throughout keeps the interception in place between the threads' points.
         with (
             collecting_warnings(),
-            progress_bar("sweep", len(tasks), progress) as bar,
+            progress_bar("sweep", len(possible), progress) as bar,
             closing(finished),
         ):
             for point, outcome in finished:
                 outcomes[point] = outcome
+                if note := points.note(point):
+                    outcome.warnings.insert(0, (InputWarning.__name__, note))
                 bar.update()
-                if store and not outcome.failure:
-                    store.write(point, outcome)
                 if not sized and outcome.nbytes:  # the first result tells what the rest will need
                     points.require_room(outcome.nbytes * (points.size - len(outcomes)))
                     sized = True
@@ -151,7 +167,8 @@ def sweep(
             partial = gathered() if outcomes else None
         if isinstance(error, KeyboardInterrupt):
             raise Interrupted(f"The sweep was interrupted after {done}.", partial) from None
-        raise RunError(f"The sweep stopped after {done}: {error!r}", partial) from error
+        reason = str(error) or type(error).__name__
+        raise RunError(f"The sweep stopped after {done}: {reason}", partial) from error
 
     if all(outcome.failure for outcome in outcomes.values()):
         kind, reason = outcomes[possible[0]].failure or ("", "")
@@ -163,8 +180,8 @@ def sweep(
     _report(points, outcomes)
     for name in job.keep or ():
         if name in optional and not any(name in own.variables for own in outcomes.values()):
-            message = f"keep names {name}, which the method of no point gives."
-            warnings.warn(message, InputWarning, stacklevel=2)
+            notes.append(f"keep names {name}, which the method of no point gives.")
+    announce(dict.fromkeys(notes), stacklevel=users_level())
     whole: xr.Dataset | None = None
     with interruptible("The sweep", lambda: whole):
         hold()  # stacking empties the points' own results
@@ -173,21 +190,48 @@ def sweep(
 
 
 def _recorded(value: Any) -> Any:
-    """An earlier result, given as `start`, is recorded by what made it."""
+    """Return a keyword as the result records it. An earlier result stands as what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
         return start_record(value)
-    return value.record() if isinstance(value, Samples) else value
+    return value.record() if isinstance(value, Samples) else _shareable(value)
+
+
+def _shareable(value: Any) -> Any:
+    """Return the value in JSON's types, and without the folders that it may name."""
+    if isinstance(value, Mapping):
+        return {_shareable(str(key)): _shareable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_shareable, value)]
+    if isinstance(value, str):
+        return Path(value).name if Path(value).is_absolute() else without_folders(value)
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    if is_numbers or isinstance(value, int | float | None):
+        return value
+    return _shareable(json.loads(to_json(value)))
+
+
+def _shared_inputs(job: Job) -> Any:
+    """Return what every point's result depends on. Only a user's call can see keywords' order."""
+    keywords = {k: v.record() if isinstance(v, Samples) else v for k, v in job.keywords.items()}
+    is_ours = call_name(job.call).isidentifier()
+    return job.call, sorted(keywords.items()) if is_ours else keywords, job.keep
 
 
 def _start(
-    job: Job, tasks: executors.Tasks, parameters: list[str], pool: Executor | None, cores: int
+    job: Job,
+    tasks: executors.Tasks,
+    parameters: list[str],
+    pool: Executor | None,
+    cores: int,
+    *,
+    reuse: bool,
 ) -> executors.Finished:
     """Share the cores among the points first, so that a point's own threads only take the rest."""
     at_once = max(1, min(cores, len(tasks)))
     quiet = {"progress": False, "workers": 1 if pool else cores // at_once}
     job.keywords.update({name: value for name, value in quiet.items() if name in parameters})
     if pool:
-        return executors.on_executor(job, tasks, pool)
+        return executors.on_executor(job, tasks, pool.submit)
     if at_once == 1 or multiprocessing.current_process().daemon:  # which may start no process
         return executors.in_this_thread(job, tasks)
     try:
@@ -197,10 +241,7 @@ def _start(
             f"The call cannot be sent to other processes ({error}): "
             "give workers=1, or a ThreadPoolExecutor as the executor."
         ) from None
-    ours = call_name(job.call).isidentifier() and not any(
-        map(_holds_function, (job.problem.to_dict(), job.keywords, [*tasks.values()]))
-    )
-    return on_processes(job, tasks, at_once, reuse=ours)
+    return on_processes(job, tasks, at_once, reuse=reuse)
 
 
 def _holds_function(value: Any) -> bool:
@@ -226,5 +267,5 @@ def _report(grid: SweepGrid, outcomes: Mapping[Point, PointResult]) -> None:
             f"{len(texts)} of {grid.size} points {'warned' if category else 'failed'} (see the "
             f"result's status and message). At {grid.describe(point)}: {text}",
             WARNINGS.get(category or "", RuntimeWarning),
-            stacklevel=3,
+            stacklevel=users_level(),
         )

@@ -1,17 +1,25 @@
 """The same numbers wherever the points run."""
 
+import _thread
 import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, Worker
 
 import meanfield_pde as mf
+from meanfield_pde.errors import Interrupted
+from meanfield_pde.sweeps.point import PointResult
 
 PROBLEM = mf.load_problem(Path(__file__).parents[1] / "data" / "reference" / "narrow-l1.toml")
 GRID = {"regularizer.strength": [0.0, 0.1], "tau": [0.01, 0.02]}
@@ -19,15 +27,39 @@ WITH_A_LAMBDA = GRID | {"tau": [lambda t: 0.02 / (1 + t), 0.02]}
 SETTINGS = {"times": [1.0, 2.0], "n": 100, "runs": 2}
 
 
+SCHEDULER = """
+import asyncio, sys
+sys.modules["meanfield_pde"] = None  # so that importing it fails
+from distributed import Scheduler
+
+async def serve():
+    async with Scheduler(host="127.0.0.1", port=0, dashboard_address="127.0.0.1:0") as scheduler:
+        print(scheduler.address, flush=True)
+        await scheduler.finished()
+
+asyncio.run(serve())
+"""
+
+
 @contextmanager
 def dask_executor():
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client.get_executor()
+    """A cluster whose scheduler lacks the package. Its worker is in this process."""
+    with subprocess.Popen([sys.executable, "-c", SCHEDULER], stdout=subprocess.PIPE) as scheduler:
+        try:
+            address = scheduler.stdout.readline().decode().strip()
+            with Client(address, set_as_default=False) as client:
+
+                async def start_worker():
+                    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+                    return await Worker(address, nthreads=2, **local)
+
+                worker = client.sync(start_worker)
+                try:
+                    yield client.get_executor()
+                finally:
+                    client.sync(worker.close)
+        finally:
+            scheduler.kill()
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +95,39 @@ def test_every_executor_gives_the_serial_result(serial, executor):
             local_function, PROBLEM, WITH_A_LAMBDA, pool, workers=2, seed=0, **SETTINGS
         )
     xr.testing.assert_equal(result, serial)
+
+
+def test_a_worker_that_lacks_a_module_is_named_as_the_cause():
+    def submit(_):
+        (future := Future()).set_exception(ModuleNotFoundError("No module named 'meanfield_pde'"))
+        return future
+
+    with pytest.raises(mf.RunError, match=r"install meanfield-pde.*on every worker"):
+        mf.sweep(mf.simulate, PROBLEM, GRID, SimpleNamespace(submit=submit), **SETTINGS)
+
+
+def test_the_wait_takes_a_ctrl_c_that_wakes_no_lock_as_on_windows():
+    finished, endless = Future(), Future()
+    finished.set_result(PointResult())
+    unused = [endless, finished]
+    ctrl_c = threading.Timer(0.1, _thread.interrupt_main)  # sets Python's flag, with no signal
+    rescue = threading.Timer(60, endless.set_result, [PointResult()])
+
+    def submit(_):
+        if len(unused) == 1:
+            ctrl_c.start()
+            rescue.start()
+        return unused.pop()
+
+    executor = SimpleNamespace(submit=submit)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(Interrupted, match="1 of 2"):
+            mf.sweep(mf.simulate, PROBLEM, {"tau": [0.01, 0.02]}, executor, **SETTINGS)
+    finally:
+        signal.signal(signal.SIGINT, before)
+        rescue.cancel()
+    assert endless.cancelled()
 
 
 def test_a_crashed_process_costs_only_its_point():
