@@ -38,7 +38,9 @@ BY_METHOD = ("density", "density_error", "pair_density", "closure_error", "pair_
 _NEEDED_TO_READ = {
     "density": ("edge", *PRIOR_VARIABLES),
     "marginal": ("edge", *PRIOR_VARIABLES),
-    "fine_marginal": ("fine_edge", *PRIOR_VARIABLES),
+    "fine_marginal": ("fine_edge", "support_marginal", *PRIOR_VARIABLES),
+    "support_marginal": ("fine_edge",),
+    "counts": ("rows", "support_counts", "support_rows"),
     "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "outside_mass": ("weight",),
     "probability": ("probability_low", "probability_high"),

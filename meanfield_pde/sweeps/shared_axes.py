@@ -45,17 +45,20 @@ def share_path_time(results: Sequence[PointResult]) -> None:
 
 def share_fine_axis(results: Sequence[PointResult]) -> None:
     """Put the fine marginals on the union of their edges."""
-    fine = [r for r in results if "fine_marginal" in r.variables and "fine_edge" in r.coordinates]
-    pairs = [(r.variables["fine_marginal"], r.coordinates["fine_edge"].values) for r in fine]
-    if not pairs or any(
+    fine = [
+        (result, name, result.variables[name], result.coordinates["fine_edge"].values)
+        for result in results
+        for name in ("fine_marginal", "support_marginal")
+        if name in result.variables and "fine_edge" in result.coordinates
+    ]
+    if not fine or any(
         array.dims[-1:] != ("fine_x",) or array.values.shape[-1] + 1 != own.size
-        for array, own in pairs
+        for *_, array, own in fine
     ):
         return
-    edges = all_edges([own for _, own in pairs])
-    for result, (array, own) in zip(fine, pairs, strict=True):
-        values = on_finer_bins(array.values, own, edges)
-        result.variables["fine_marginal"] = array._replace(values=values)
+    edges = all_edges([own for *_, own in fine])
+    for result, variable, array, own in fine:
+        result.variables[variable] = array._replace(values=on_finer_bins(array.values, own, edges))
         for name, axis in fine_coordinates(edges).items():
             result.coordinates[name] = Array((name,), axis, {})
 
