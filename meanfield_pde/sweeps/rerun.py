@@ -21,7 +21,6 @@ from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
-from meanfield_pde.storage.swept import as_sweep
 from meanfield_pde.storage.swept_values import N
 
 _MEASURABLE: tuple[Call, ...] = (
@@ -50,7 +49,7 @@ def sweep_keywords(
 
     `name` is the call's, `options` are its keywords, and `measure` adds `recovery` at each point.
     """
-    request = Request.read(file, changes, as_sweep)
+    request = Request.read(file, changes)
     typed_n = N in grid
     if typed_n and options.get(N) is not None:
         raise InputError("Both -n and --over give n: leave one of them out.")

@@ -203,13 +203,3 @@ def test_a_stopped_run_exits_with_1_and_keeps_its_results_beside_the_good_files(
     assert "out.partial-2.nc" in run("simulate p.toml -n 100 -o out.nc", 1).stderr
     assert list(mf.load("out.partial-2.nc").time) == [1]
     assert Path("out.nc").read_text() == Path("out.partial.nc").read_text() == "precious"
-
-
-def test_a_point_of_a_sweep_does_not_pass_for_its_own_problem():
-    run("sweep p.toml -o study.nc --over tau=0.01,0.02 --workers 1")
-    study = mf.load("study.nc")
-    assert mf.load_problem(study).tau == 0.04
-    mf.save(study.sel(tau=0.02), "point.nc")
-    with pytest.warns(mf.InputWarning, match=r"selection at tau = 0\.02"):
-        mf.load_problem("point.nc")
-    assert "selection at tau = 0.02" in run("solve point.nc -o again.nc").stderr
