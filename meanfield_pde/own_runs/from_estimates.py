@@ -76,7 +76,7 @@ def from_estimates(
     announce([*notes, *snapshots.repetitions(estimates, times), *flips], stacklevel=users_level())
     estimates *= signs[..., None]
 
-    histograms = Histograms(problem, edges, rows.atom, len(times), runs)
+    histograms = Histograms(problem, edges, rows.atom, len(times), runs, rows.in_support)
     for time in range(len(times)):
         histograms.count(time, estimates[:, time])
     variables, coordinates = histograms.variables(len(times))

@@ -33,6 +33,7 @@ def read_earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: st
     else:
         require_state(start, problem, ("state_estimates", "state_components", "state_atom"))
         X = start.state_estimates.to_numpy()
-        components = Components(start.state_components.to_numpy(), start.state_atom.to_numpy())
+        names = "state_components", "state_atom", "state_support"
+        components = Components(*(start[name].to_numpy() for name in names if name in start))
     time, n, Q = float(start.time[-1]), stored_settings(start)["n"], start.Q.to_numpy()[:, -1]
     return EarlierRuns(time, n, Q, X, components, start_record(start))

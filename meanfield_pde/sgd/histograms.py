@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.layout import Variables, density_variables
 
@@ -12,16 +12,29 @@ MAX_JOINT_ESTIMATES = 3
 
 
 class Histograms:
-    """`atom` is that of each row: (row,), or (run, row) if each run has a U of its own."""
+    """The counts for each atom, and for each source's support if the atoms do not tell that.
 
-    def __init__(self, problem: Problem, edges: Floats, atom: Integers, times: int, runs: int):
-        self._problem, self._edges = problem, edges
+    `atom` (row,) and `in_support` (row, source) begin with a run axis if each run has its own U.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        edges: Floats,
+        atom: Integers,
+        times: int,
+        runs: int,
+        in_support: Booleans | None = None,
+    ) -> None:
+        self._problem, self._edges, self._in_support = problem, edges, in_support
         atoms, k, bins = len(problem.prior.weights), problem.k, len(edges) - 1
         self._given_rows = np.apply_along_axis(np.bincount, -1, atom, minlength=atoms)
         self._atom = np.broadcast_to(atom, (runs, atom.shape[-1]))
         self._rows = np.broadcast_to(self._given_rows, (runs, atoms))
         self._all_rows = self._rows.sum(0)
         self._marginal = np.zeros((runs, times, k, atoms, bins), np.int32)
+        sources = 0 if in_support is None else problem.p
+        self._support_counts = np.zeros((runs, times, k, sources, bins), np.int32)
         self._outside = np.zeros((times, atoms))
         self._joint = np.zeros((times, atoms, *[bins] * k)) if k <= MAX_JOINT_ESTIMATES else None
         self._run_distance = np.zeros((runs, times))
@@ -37,6 +50,12 @@ class Histograms:
             flat = (np.arange(k)[:, None] * atoms + atom) * bins + index
             counts = np.bincount(flat[inside], minlength=k * atoms * bins)
             self._marginal[run, time] = counts.reshape(k, atoms, bins)
+            if self._in_support is not None:
+                marks = self._in_support[run] if self._in_support.ndim == 3 else self._in_support
+                for source, rows in enumerate(marks.T):
+                    flat = (np.arange(k)[:, None] * bins + index[:, rows])[inside[:, rows]]
+                    counts = np.bincount(flat, minlength=k * bins)
+                    self._support_counts[run, time, :, source] = counts.reshape(k, bins)
             inside = inside.all(0)
             self._outside[time] += np.bincount(atom[~inside], minlength=atoms)
             if self._joint is not None:
@@ -71,6 +90,11 @@ class Histograms:
         )
         variables["rows"] = (("run", "atom")[-self._given_rows.ndim :], self._given_rows)
         variables["counts"] = (("run", "time", "estimate", "atom", "x"), marginal)
+        if (marks := self._in_support) is not None:
+            run, counts = ("run",) * (marks.ndim == 3), self._support_counts[:, :times]
+            variables["support_counts"] = ("run", "time", "estimate", "source", "x"), counts
+            variables["support_rows"] = (*run, "source"), marks.sum(axis=-2)
+            variables["state_support"] = (*run, "row", "source"), marks.copy()
         if joint is not None:
             variables["run_distance"] = (("run", "time"), self._run_distance[:, :times])
         return variables, coordinates

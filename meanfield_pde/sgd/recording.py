@@ -51,7 +51,12 @@ class Recording:
         self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
         self._second_moment = np.tile(np.eye(problem.k), (runs, len(self._times), 1, 1))
         self._histograms = components and Histograms(
-            problem, settings["bins"], components.atom, len(self._times), runs
+            problem,
+            settings["bins"],
+            components.atom,
+            len(self._times),
+            runs,
+            components.in_support,
         )
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
         self._reached: tuple[int, Floats | None] = 0, None

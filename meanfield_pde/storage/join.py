@@ -25,7 +25,8 @@ _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
 _NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
 _OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has none
-_OPTIONAL = (*_NEWER, *SCHEDULE_PATHS, *_OF_PAIRS)
+_OF_SUPPORTS = ("support_marginal", "support_counts", "support_rows")  # and one from 0.2
+_OPTIONAL = (*_NEWER, *_OF_SUPPORTS, *SCHEDULE_PATHS, *_OF_PAIRS)
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -104,10 +105,11 @@ def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
 
 
 def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
-    own = result["fine_marginal"].transpose(..., "fine_x")
-    finer = own.dims, on_finer_bins(own.to_numpy(), result["fine_edge"].to_numpy(), edges)
     rest = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
-    return rest.assign(fine_marginal=finer)
+    for name in filter(result.__contains__, ("fine_marginal", "support_marginal")):
+        own = result[name].transpose(..., "fine_x")
+        rest[name] = own.dims, on_finer_bins(own.to_numpy(), result["fine_edge"].to_numpy(), edges)
+    return rest
 
 
 def _on_the_same_pair_edges(parts: list[xr.Dataset]) -> list[xr.Dataset]:
