@@ -14,9 +14,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import Canvas, hull
 from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
@@ -53,6 +55,7 @@ class AnimationPath(_SystemPath):
         return _PLAYERS[self.suffix.lower()].format(base64.b64encode(self.read_bytes()).decode())
 
 
+@public_plot
 def animation(
     pde: xr.Dataset | None = None,
     sgd: xr.Dataset | None = None,
@@ -133,7 +136,7 @@ def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
             "density at every time, so a marginal is drawn. For a pair, give only a result of "
             'solve with method="pairs".',
             InputWarning,
-            stacklevel=3,
+            stacklevel=users_level(),
         )
     return None
 

@@ -9,15 +9,18 @@ from matplotlib.figure import Figure
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._names import entry_name, label_markup, listed
 from meanfield_pde.plot._results import require_variable
+from meanfield_pde.plot._style import paper, styled
 from meanfield_pde.plot._sweep_axes import cell_edges, lay_along, with_keys
 from meanfield_pde.plot._sweep_values import runaway, runaway_label
 
 _LARGEST_GAP = 0.4  # in Q, between neighbouring states of one branch
 
 
+@public_plot
 def bifurcation(
     result: xr.Dataset,
     *,
@@ -42,7 +45,7 @@ def bifurcation(
     for kind, chosen, colour in ("stable", stable, palette[0]), ("unstable", ~stable, palette[1]):
         style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 3, "linewidth": 1.3}
         if kind == "unstable":
-            style |= {"linestyle": "--", "markerfacecolor": "white"}
+            style |= {"linestyle": "--", "markerfacecolor": paper()}
         for branch in _joined([q[c & ~np.isnan(q[:, 0])] for q, c in zip(Q, chosen, strict=True)]):
             heights = [overlaps[sources.index(source)] for overlaps in branch.values()]
             (lines[listed(own, kind)],) = canvas.ax.plot(x[list(branch)], heights, **style)
@@ -52,7 +55,7 @@ def bifurcation(
     ):
         if runs_away:
             shaded[runaway_label(result)] = canvas.ax.axvspan(
-                left, right, color="0.92", lw=0, zorder=0
+                left, right, color=styled("0.92"), lw=0, zorder=0
             )
     canvas.ax.set_ylabel(f"steady overlap {entry_name(1, source)}")
     canvas.legend(lines, shaded)

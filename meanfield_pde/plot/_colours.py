@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
+from meanfield_pde.plot._style import styled, styled_map
+
 # Okabe and Ito's colours, which stay apart under colour blindness, without their pale yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
-INK = "#222222"
 SHADE = "#A9CCE8"
 
 _SPARE = ("#8C510A", "#6A3D9A", "#A50F15", "#7F9A00", "#E7298A", "#00555A", "#1A1AE6", "#00C000")
@@ -21,10 +21,10 @@ _ALIKE = 0.25  # the distance in RGB below which two thin lines are mistaken for
 
 def colours(count: int, taken: Sequence[Any] = (), *, ordered: bool = False) -> list[Any]:
     """Distinct colours; a ramp if they stand for numbers, or if there are too many."""
-    free = [colour for colour in (*COLOURS, *_SPARE) if distance([colour], taken) > _ALIKE]
+    free = [each for each in map(styled, COLOURS + _SPARE) if distance([each], taken) > _ALIKE]
     if count <= min(len(free), _MOST_DISTINCT) and not (ordered and count > 1):
         return free[:count]
-    ramps = [list(colormaps[name](np.linspace(*ends, count))) for name, ends in _RAMPS.items()]
+    ramps = [list(styled_map(name)(np.linspace(*ends, count))) for name, ends in _RAMPS.items()]
     return max(ramps, key=lambda ramp: distance(ramp, taken))
 
 

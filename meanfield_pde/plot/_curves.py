@@ -11,12 +11,13 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._markers import DOTTED, UNTRUSTED, with_neighbours
 from meanfield_pde.plot._names import are_numbers, label_markup, label_text, listed, name_of
 from meanfield_pde.plot._origin import name_unless_sgd
+from meanfield_pde.plot._style import ink
 from meanfield_pde.plot._sweep_axes import lay_along, with_keys
 from meanfield_pde.plot._sweep_marks import (
     ABOVE,
@@ -29,6 +30,7 @@ from meanfield_pde.plot._sweep_values import Value, best_place, swept_value
 from meanfield_pde.plot._text import write
 
 
+@public_plot
 def curves(
     result: xr.Dataset,
     value: Value = None,
@@ -77,7 +79,7 @@ def curves(
             draw_star(canvas.ax, x[at], y[at], colour)
             styles[OPTIMUM_NAMES[best]] = legend_marker("*", 10)
     if untrusted.any():
-        styles[UNTRUSTED] = Line2D([], [], color=INK, marker="x", **DOTTED)
+        styles[UNTRUSTED] = Line2D([], [], color=ink(), marker="x", **DOTTED)
     write(canvas.ax.yaxis.label, name)
     canvas.legend(thinned(lines), styles, heading)
     return canvas.finished()

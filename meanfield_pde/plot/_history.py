@@ -7,13 +7,19 @@ from matplotlib.figure import Figure
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._bins import bin_edges, mass_interval, pooled
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas, hull
 from meanfield_pde.plot._names import TIME, listed
 from meanfield_pde.plot._origin import name_unless_sgd
 from meanfield_pde.plot._results import checked_result
 from meanfield_pde.plot._selection import chosen_estimate
+from meanfield_pde.plot._style import styled_map
+
+# Of a lower density the colour could underflow when it is drawn, under the user's `np.seterr`.
+_BLANK = 1e-100
 
 
+@public_plot
 def history(
     result: xr.Dataset, *, estimate: int = 1, title: str | None = None, ax: AxesLike = None
 ) -> Figure:
@@ -28,8 +34,8 @@ def history(
     mesh = canvas.ax.pcolormesh(
         np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]]),
         edges,
-        values.T,
-        cmap="Blues",
+        np.where(values < _BLANK, 0, values).T,
+        cmap=styled_map("Blues"),
         norm=PowerNorm(0.5, vmin=0),  # the broad start then shows beside the narrow end
         rasterized=True,
     )

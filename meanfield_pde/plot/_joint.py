@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
 from meanfield_pde.plot._bins import bin_edges, mass_interval, pooled
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull
 from meanfield_pde.plot._colours import distance
 from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
@@ -25,13 +26,15 @@ from meanfield_pde.plot._origin import density_styles
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
 from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import shared_times
+from meanfield_pde.plot._style import paper, styled_map
 
 _CALLS = "solve or simulate"
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
-_BLUES = list(colormaps["Blues"](np.linspace(0.12, 1, 8)))
+_BLUES = np.linspace(0.12, 1, 8)  # places in that colour map
 _MOST_LEVELS = 100
 
 
+@public_plot
 def joint(
     pde: xr.Dataset | None = None,
     sgd: xr.Dataset | None = None,
@@ -221,7 +224,8 @@ def _levels(levels: ArrayLike | None, floor: float, top: float) -> Floats:
 def _colour_map(cmap: Colormap | str | None, histogram: bool) -> Colormap:
     """In a histogram only an empty bin is blank. The solver's zeros are just low densities."""
     if cmap is None:
-        cmap = LinearSegmentedColormap.from_list("density", ["white"] * (not histogram) + _BLUES)
+        blues = list(styled_map("Blues")(_BLUES))
+        cmap = LinearSegmentedColormap.from_list("density", [paper()] * (not histogram) + blues)
     elif isinstance(cmap, str) and cmap in colormaps:
         cmap = colormaps[cmap]
     if not isinstance(cmap, Colormap):

@@ -11,12 +11,15 @@ from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde.analysis.cubic_region import largest_sixth_moment
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedules import as_schedule
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import INK, colours
+from meanfield_pde.plot._colours import colours
 from meanfield_pde.plot._results import checked_result
+from meanfield_pde.plot._style import ink, styled
 from meanfield_pde.storage.layout import stored_problem
 
 
+@public_plot
 def learnable_region(
     result: xr.Dataset,
     *,
@@ -58,9 +61,11 @@ def learnable_region(
         edge = np.clip(largest_sixth_moment(fourth, problem.score.sign, tau), -top, 2 * top)
         (entries[rf"$\tau$ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
         canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
-    canvas.ax.fill_between(fourth, 0, fourth**2, color="0.92", zorder=2.5, linewidth=0)
-    canvas.ax.text(0.97, 0.04, "no law", transform=canvas.ax.transAxes, ha="right", color="0.4")
-    canvas.ax.plot(m4, m6, "o", color=INK, markersize=4, zorder=3, clip_on=False)
+    canvas.ax.fill_between(fourth, 0, fourth**2, color=styled("0.92"), zorder=2.5, linewidth=0)
+    canvas.ax.text(
+        0.97, 0.04, "no law", transform=canvas.ax.transAxes, ha="right", color=styled("0.4")
+    )
+    canvas.ax.plot(m4, m6, "o", color=ink(), markersize=4, zorder=3, clip_on=False)
     places, named = np.stack([m4 / (right - 1), m6 / top], axis=1), list[int]()
     for i, place in enumerate(places):
         if all(np.hypot(*(place - places[other])) > 0.05 for other in named):

@@ -15,12 +15,14 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._bins import bin_edges, mass_interval
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, hull, widen_view
-from meanfield_pde.plot._colours import INK, SHADE
+from meanfield_pde.plot._colours import SHADE
 from meanfield_pde.plot._names import label_markup, listed
 from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import FEW_ESTIMATES, chosen_estimates, snapshot_name, snapshots
 from meanfield_pde.plot._shares import ByAtom, BySupport, Grouping
+from meanfield_pde.plot._style import ink, styled
 
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
@@ -29,6 +31,7 @@ _DECADES = 5  # on a logarithmic axis
 _TINT = 0.3  # the opacity of a histogram in its curve's colour
 
 
+@public_plot
 def marginals(
     pde: xr.Dataset | None = None,
     sgd: xr.Dataset | None = None,
@@ -93,7 +96,7 @@ def marginals(
     else:
         drawn = canvas.ax.patches if pde is None else canvas.ax.lines
         curves = dict(zip(names, drawn[-len(names) :], strict=True))
-        canvas.legend(curves, _styles(given, "0.8"), shares.heading)
+        canvas.legend(curves, _styles(given, styled("0.8")), shares.heading)
     return canvas.finished()
 
 
@@ -123,7 +126,7 @@ def draw_marginal(
             continue
         edges = bin_edges(result)
         densities = shares.densities(result.sel(snapshot), where["estimate"])
-        colours = palette or [SHADE if result is sgd else INK]
+        colours = palette or [styled(SHADE) if result is sgd else ink()]
         for density, colour in zip(densities, colours, strict=True):
             if result is sgd:
                 panel.stairs(density, edges, fill=True, color=colour, alpha=_TINT if palette else 1)
@@ -135,11 +138,11 @@ def draw_marginal(
 
 
 def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
-    canvas.legend(styles=_styles(given, SHADE))
+    canvas.legend(styles=_styles(given, styled(SHADE)))
 
 
 def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
-    line, patch = Line2D([], [], color=INK, linewidth=1.1), Patch(color=shade)
+    line, patch = Line2D([], [], color=ink(), linewidth=1.1), Patch(color=shade)
     return origin.density_styles(given, line, patch)
 
 

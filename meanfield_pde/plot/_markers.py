@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.plot._style import paper
 
-DOTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markerfacecolor": "white"}
 HATCHED: dict[str, Any] = {"facecolor": "none", "hatch": "////", "linewidth": 0}
 DOTTED: dict[str, Any] = {"linestyle": (0, (1, 1.2)), "linewidth": 1.3}
 UNTRUSTED = "not to be trusted:\nthe linear theory fails"
 
 _MARKERS = 20
+
+
+def hollow_dots() -> dict[str, Any]:
+    return {"marker": "o", "markersize": 3.5, "markerfacecolor": paper()}
 
 
 def marker_indices(time: Floats) -> list[int]:

@@ -9,8 +9,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.plot._markers import DOTS, DOTTED, HATCHED, marker_indices, with_neighbours
+from meanfield_pde.plot._markers import (
+    DOTTED,
+    HATCHED,
+    hollow_dots,
+    marker_indices,
+    with_neighbours,
+)
 from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks, theory_spread
+from meanfield_pde.plot._style import paper
 
 _MOST_LINES = 100  # more runs are drawn as one image, or a PDF would take long to open
 
@@ -28,11 +35,11 @@ def draw_entry(
         opacity = float(np.clip(2 / np.sqrt(runs.runs), 0.03, 0.5))
         _draw_runs(panel, runs, entry, color=colour, linewidth=0.6, alpha=opacity, zorder=1.9)
         if line and runs.runs > _MOST_LINES:  # or it would be lost among them
-            line.set_path_effects([withStroke(linewidth=3, foreground="white")])
+            line.set_path_effects([withStroke(linewidth=3, foreground=paper())])
         return line or Line2D([], [], color=colour)
     (centre, bands), at = runs.summary(entry, spread), marker_indices(time)
     (dots,) = panel.plot(
-        time, centre, color=colour, markevery=at, linewidth=0 if line else 1.0, **DOTS
+        time, centre, color=colour, markevery=at, linewidth=0 if line else 1.0, **hollow_dots()
     )
     for band, width in zip(bands, (0.8, 2.2), strict=False):
         if theory and theory.has_band:  # a second band could not be told from the first

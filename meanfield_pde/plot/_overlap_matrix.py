@@ -11,16 +11,18 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.plot import _origin as origin
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import snapshot_name, snapshots
+from meanfield_pde.plot._style import ink, paper, styled, styled_map
 
 _CALLS = "solve, solve_overlap, simulate or steady_states"
 _MOST_TICKS, _MOST_WRITTEN = 12, 6  # along a side
 _LONGEST_NAME = 28  # of a row, in characters to a line
 
 
+@public_plot
 def overlap_matrix(
     theory: xr.Dataset | None = None,
     sgd: xr.Dataset | None = None,
@@ -44,7 +46,7 @@ def overlap_matrix(
     given = [result for result in (theory, sgd) if result is not None]
     columns = snapshots(given, "Q", times, 4)
     rows = {_row_name(result): [_matrix(result, at) for at in columns] for result in given}
-    overlaps = ScalarMappable(Normalize(-1, 1), "RdBu_r")
+    overlaps = ScalarMappable(Normalize(-1, 1), styled_map("RdBu_r"))
     scales = [overlaps] * len(rows)
     if sgd is not None and theory is not None:
         gaps = [runs - predicted for predicted, runs in zip(*rows.values(), strict=True)]
@@ -52,7 +54,7 @@ def overlap_matrix(
         reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
         is_theory = origin.is_ensemble(sgd)
         rows["difference" if is_theory else f"{origin.runs_name(sgd)} $-$ theory"] = gaps
-        scales.append(ScalarMappable(Normalize(-reach, reach), "PuOr_r"))
+        scales.append(ScalarMappable(Normalize(-reach, reach), styled_map("PuOr_r")))
 
     count = len(rows) * len(columns)
     size = (2.6, 2.5) if count > 1 else (4.6, 3.8)
@@ -97,9 +99,9 @@ def _draw(panel: Axes, matrix: xr.DataArray, scale: ScalarMappable, write: bool)
         places = np.arange(step - 1, len(labels), step)
         axis.set_ticks(places, map(str, labels[places]))
     panel.tick_params(length=0, labelsize="small")
-    panel.spines[:].set(visible=True, color="0.7")
+    panel.spines[:].set(visible=True, color=styled("0.7"))
     if write and max(k, p) <= _MOST_WRITTEN:
         for (i, j), value in np.ndenumerate(matrix.values):
             text = f"${round(value, 2) + 0:.2f}$"
-            ink = "white" if abs(value) > 0.6 else INK
-            panel.text(j, i, text, color=ink, ha="center", va="center", fontsize="x-small")
+            colour = paper() if abs(value) > 0.6 else ink()
+            panel.text(j, i, text, color=colour, ha="center", va="center", fontsize="x-small")

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from meanfield_pde._support.checks import one_of, refusal
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, entry_name, label_markup, listed
@@ -24,6 +25,7 @@ _CALLS = "solve, solve_overlap, fluctuations, simulate, ensemble or from_estimat
 _MOST_NAMED, _MOST_PANELS = 9, 16
 
 
+@public_plot
 def overlaps(
     theory: Family | None = None,
     sgd: Family | None = None,

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._bins import bin_edges, pooled
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._marginals import frame_marginals
@@ -15,6 +16,7 @@ from meanfield_pde.plot._selection import at_time, best_branch, chosen_estimate
 _CALLS = "solve, simulate or steady_states"
 
 
+@public_plot
 def overlay(
     results: Family,
     *,

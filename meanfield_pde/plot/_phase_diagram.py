@@ -11,10 +11,12 @@ from matplotlib.patches import Patch, Rectangle
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._markers import UNTRUSTED
 from meanfield_pde.plot._names import label_text, name_of
 from meanfield_pde.plot._origin import name_unless_sgd
+from meanfield_pde.plot._style import paper, styled
 from meanfield_pde.plot._sweep_axes import cell_edges, lay_along, with_keys
 from meanfield_pde.plot._sweep_marks import (
     ABOVE,
@@ -40,6 +42,7 @@ class _Hatching(NamedTuple):
     fill: Any = None
 
 
+@public_plot
 def phase_diagram(
     result: xr.Dataset,
     value: Value = None,
@@ -101,10 +104,10 @@ def phase_diagram(
         label: _hatch(canvas.ax, x, y, mark) for label, mark in marks.items() if mark.cells.any()
     }
     if (np.isnan(values) & ~np.any([mark.cells for mark in marks.values()], axis=0)).any():
-        styles["no value"] = Patch(facecolor=canvas.ax.get_facecolor(), edgecolor="0.6")
+        styles["no value"] = Patch(facecolor=canvas.ax.get_facecolor(), edgecolor=styled("0.6"))
     if (cell := best_place(values, best)) is not None:
         row, column = cell
-        draw_star(canvas.ax, along_x[0][column], along_y[0][row], "white")
+        draw_star(canvas.ax, along_x[0][column], along_y[0][row], paper())
         at = f"{label_text(result[across][column].item())}, {label_text(result[up][row].item())}"
         styles[f"{OPTIMUM_NAMES[best]}, {values[cell]:.3g} at ({at})"] = legend_marker("*", 10)
     canvas.legend(styles=styles, below=True)
@@ -113,7 +116,7 @@ def phase_diagram(
 
 def _hatch(panel: Axes, x: Floats, y: Floats, mark: _Hatching) -> Patch:
     """`x` and `y` are the cells' edges. Returns the patch for the legend."""
-    style: dict[str, Any] = {"hatch": mark.pattern, "edgecolor": "0.6", "linewidth": 0}
+    style: dict[str, Any] = {"hatch": mark.pattern, "edgecolor": styled("0.6"), "linewidth": 0}
     style |= {"fill": False} if mark.fill is None else {"facecolor": mark.fill}
     for j, i in np.argwhere(mark.cells):
         panel.add_patch(Rectangle((x[i], y[j]), x[i + 1] - x[i], y[j + 1] - y[j], **style))

@@ -12,12 +12,14 @@ from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import COLOURS, INK
+from meanfield_pde.plot._colours import COLOURS
 from meanfield_pde.plot._names import entry_name, listed
 from meanfield_pde.plot._overlap_tracks import overlap_path
 from meanfield_pde.plot._results import checked_result
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
+from meanfield_pde.plot._style import ink, styled
 
 _MOST_ESTIMATES = 3
 # A marker's outline. One made of text would need LaTeX to be there under usetex.
@@ -26,6 +28,7 @@ _LAST = "last values"
 _BASINS, _RUNAWAY = ("#DCEBF6", "#DDF1E9"), "#F8DFD0"
 
 
+@public_plot
 def phase_portrait(
     result: xr.Dataset,
     *,
@@ -68,34 +71,37 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
     trajectory = overlap_path(result).transpose("source", "time").values
     u, v = now.velocity.transpose("source", "q2", "q1").values
     angle = np.linspace(0, 2 * np.pi, 361)
-    panel.plot(np.cos(angle), np.sin(angle), color="0.6", linewidth=0.6)
+    panel.plot(np.cos(angle), np.sin(angle), color=styled("0.6"), linewidth=0.6)
     # Only the directions: the speeds span orders of magnitude.
     speed = np.nan_to_num(np.hypot(u, v))
     speed = np.ma.masked_less_equal(speed, 1e-9 * speed.max())  # rounding has no direction
-    shade = np.where(now.feasible.transpose("q2", "q1").values.ravel(), "0.35", "0.8").tolist()
+    feasible = now.feasible.transpose("q2", "q1").values.ravel()
+    shade = np.where(feasible, styled("0.35"), styled("0.8")).tolist()
     spacing = float(result.q1[1] - result.q1[0])
     panel.quiver(
         result.q1, result.q2, u / speed, v / speed, color=shade, pivot="mid", angles="xy",
         scale_units="xy", scale=1.4 / spacing, width=0.006, headwidth=4,
     )  # fmt: skip
     entries = {
-        "trajectory": panel.plot(*trajectory, color=COLOURS[0], linewidth=1.6)[0],
-        "state at that time": panel.plot(*now.Q.values, "o", color=INK, markersize=5)[0],
+        "trajectory": panel.plot(*trajectory, color=styled(COLOURS[0]), linewidth=1.6)[0],
+        "state at that time": panel.plot(*now.Q.values, "o", color=ink(), markersize=5)[0],
     }
     if (~now.feasible & now.velocity.notnull()).any():
         label = "out of reach"  # no estimate there is orthogonal to the others
-        entries[label] = Line2D([], [], color="0.8", marker=_ARROW, ms=10, linewidth=0)
+        entries[label] = Line2D([], [], color=styled("0.8"), marker=_ARROW, ms=10, linewidth=0)
     used = json.loads(result.attrs.get("last_values", "{}"))
     has_penalty = "error" in now and now.error.notnull() and used.get("regularizer.strength") != 0
     if has_penalty or used:
         label = listed("first move of a start" if has_penalty else "field", _LAST if used else "")
-        entries[label] = Line2D([], [], color="0.35", marker=_ARROW, ms=10, linewidth=0)
+        entries[label] = Line2D([], [], color=styled("0.35"), marker=_ARROW, ms=10, linewidth=0)
     if has_penalty and estimate == 1 and "basin_edge" in now:
         entries |= _basins(panel, now)
     if estimate == 1 and "boundary" in now:
         for curve in now.boundary.transpose("quadrant", "source", "point").values:
             if np.isfinite(curve).any():
-                (entries["basin boundary"],) = panel.plot(*curve, "--", color=COLOURS[1], lw=1.2)
+                (entries["basin boundary"],) = panel.plot(
+                    *curve, "--", color=styled(COLOURS[1]), lw=1.2
+                )
     first, second = (entry_name(estimate, int(source)) for source in result.source)
     limits = (-1.05 if trajectory.min() < -0.15 else -0.15, 1.05)
     panel.set(xlim=limits, ylim=limits, aspect="equal", xlabel=first, ylabel=second)
@@ -113,7 +119,7 @@ def _basins(panel: Axes, result: xr.Dataset) -> dict[str, Any]:
             if len(edge := edge[np.isfinite(edge[:, 0])]):
                 outline = np.vstack([edge, _arc(edge[-1], edge[0])])
                 (entries[f"starts that end on {source}"],) = panel.fill(
-                    *outline.T, color=colour, linewidth=0, zorder=0.5
+                    *outline.T, color=styled(colour), linewidth=0, zorder=0.5
                 )
         if runaway.any():
             # A sector out to the farthest such start, over which the basins are drawn.
@@ -121,7 +127,7 @@ def _basins(panel: Axes, result: xr.Dataset) -> dict[str, Any]:
             radius = np.hypot(*pair[runaway].T).max()
             sector = np.vstack([[0, 0], _arc(radius * corners[0], corners[1])])
             (entries["starts that run away"],) = panel.fill(
-                *sector.T, color=_RUNAWAY, linewidth=0, zorder=0.4
+                *sector.T, color=styled(_RUNAWAY), linewidth=0, zorder=0.4
             )
     return entries
 

@@ -15,18 +15,20 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.recovery_chance import CONFIDENCE
 from meanfield_pde.plot import _origin as origin
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._markers import DOTS, marker_indices
+from meanfield_pde.plot._markers import hollow_dots, marker_indices
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, label_text, listed, name_of
 from meanfield_pde.plot._probability_tables import ProbabilityTable, probability_tables
+from meanfield_pde.plot._style import ink, styled
 from meanfield_pde.plot._sweep_axes import lay_along
 from meanfield_pde.plot._text import write
 
 Place = tuple[Any, ...]  # a line's label along each dimension that is not the axis
 
 
+@public_plot
 def probability(
     theory: xr.Dataset | None = None,
     sgd: xr.Dataset | None = None,
@@ -76,7 +78,7 @@ def probability(
         x = axis.values if along == "time" else lay_along(canvas.ax, canvas.ax.xaxis, axis)[0]
         is_text, is_theory = axis.dtype.kind == "U", origin.is_ensemble(each.result)
         is_curve = not is_text and len(x) > 1 and order == 0
-        dots = DOTS | {"linewidth": 1.0 * is_curve, "marker": "s" if is_theory else "o"}
+        dots = hollow_dots() | {"linewidth": 1.0 * is_curve, "marker": "s" if is_theory else "o"}
         shown = marker_indices(x) if along == "time" else list(range(len(x)))
         for at, rows in some.items():
             if is_curve and is_theory:
@@ -135,6 +137,9 @@ def _styles(runs: ProbabilityTable, dots: dict[str, Any] | None) -> dict[str, An
     name, interval = origin.runs_name(runs.result), f"{CONFIDENCE:.0%} interval"
     name = origin.with_run_count(name, "", runs.run_count) if runs.run_count else name
     if dots is None:
-        return {name: Line2D([], [], color=INK, linewidth=1.3), interval: Patch(color="0.85")}
-    bar = Line2D([], [], color=INK, linewidth=0, marker="|", markersize=10, mew=0.9)
-    return {name: Line2D([], [], color=INK, **dots), f"{interval} of a dot": bar}
+        return {
+            name: Line2D([], [], color=ink(), linewidth=1.3),
+            interval: Patch(color=styled("0.85")),
+        }
+    bar = Line2D([], [], color=ink(), linewidth=0, marker="|", markersize=10, mew=0.9)
+    return {name: Line2D([], [], color=ink(), **dots), f"{interval} of a dot": bar}

@@ -6,15 +6,18 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._names import are_numbers, label_markup, listed
 from meanfield_pde.plot._origin import legend_names
 from meanfield_pde.plot._results import Family, named_results
 from meanfield_pde.plot._selection import at_time, best_branch, chosen_estimate
+from meanfield_pde.plot._style import styled
 
 _LEAST_RATE = 1e-4
 
 
+@public_plot
 def roc(
     results: Family,
     *,
@@ -45,7 +48,7 @@ def roc(
     }
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
     chance = np.geomspace(_LEAST_RATE, 1)
-    canvas.ax.plot(chance, chance, ":", color="0.6", linewidth=0.8)
+    canvas.ax.plot(chance, chance, ":", color=styled("0.6"), linewidth=0.8)
     palette = canvas.colours(len(members), ordered=are_numbers(members))
     for (name, state), colour in zip(states.items(), palette, strict=True):
         (lines[f"{name}{': ' if name else ''}area {float(state.auc):.3f}"],) = canvas.ax.plot(

@@ -11,12 +11,13 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes
-from meanfield_pde.plot._colours import INK
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
 from meanfield_pde.plot._results import Family, named_results
 from meanfield_pde.plot._selection import chosen_estimates
+from meanfield_pde.plot._style import ink, paper
 from meanfield_pde.plot._sweep_axes import label_finely
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.layout import stored_settings
@@ -31,9 +32,10 @@ _VARIABLES = {
 }
 _WIDE_RANGE = 10
 _DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0}
-_KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4, "mfc": "white"}
+_KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4}
 
 
+@public_plot
 def schedule(
     result: Family,
     *,
@@ -71,11 +73,11 @@ def schedule(
             line = _draw(panels[key], member.sel(estimate=estimate), key, palette[name, who])
             curves[listed(own, name, who)] = line
         if "constant_objective" in member:
-            colour = palette.get((name, ""), INK)
+            colour = palette.get((name, ""), ink())
             styles |= _objectives(member, listed(own, name), colour)
             curves.pop(listed(own, name), None)  # the objective's entry names it
     if any("knot_time" in member for member in members.values()):
-        styles["knots"] = Line2D([], [], color=INK, **_KNOTS)
+        styles["knots"] = Line2D([], [], color=ink(), mfc=paper(), **_KNOTS)
     for key, panel in panels.items():
         _finish(panel, key, log if key == "tau" else False)
     canvas.legend(thinned(curves) if ordered else curves, styles, swept, below=bool(styles))
@@ -128,7 +130,7 @@ def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
         panel.plot(time[[0, -1]], [result[constant].item()] * 2, color=colour, **_DASHED)
         knots = np.ravel(result.get("knot_time", []))
         knots = knots[(time[0] <= knots) & (knots <= time[-1])]
-        panel.plot(knots, np.interp(knots, time, values), color=colour, **_KNOTS)
+        panel.plot(knots, np.interp(knots, time, values), color=colour, mfc=paper(), **_KNOTS)
     return line
 
 

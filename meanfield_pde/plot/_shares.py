@@ -7,6 +7,7 @@ import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.plot._bins import pooled
 from meanfield_pde.plot._colours import COLOURS
@@ -62,7 +63,7 @@ class BySupport(Grouping):
                 "The split by support is not exact: some classes of rows mix zero and non-zero "
                 "entries, and each is divided in proportion. Read the pooled marginal instead.",
                 AccuracyWarning,
-                stacklevel=3,
+                stacklevel=users_level(),
             )
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:

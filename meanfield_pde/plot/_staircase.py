@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from meanfield_pde.analysis.decoupled import decoupled_counts
+from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas
 from meanfield_pde.plot._names import label_markup, listed, name_of
 from meanfield_pde.plot._results import checked_result
 
 
+@public_plot
 def staircase(
     result: xr.Dataset, *, label: str | None = None, title: str | None = None, ax: AxesLike = None
 ) -> Figure:

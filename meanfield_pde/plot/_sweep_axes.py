@@ -47,9 +47,9 @@ def lay_along(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]
         return _place_texts(axis, key.values.tolist(), axis is panel.xaxis), False
     if log := key.name == "n" or _spans_decades(key.values):
         (panel.set_xscale if axis is panel.xaxis else panel.set_yscale)("log")
-    if key.name == "n":
         drawn = np.array(axis.get_data_interval())
-        shown = np.append(key.values, drawn[np.isfinite(drawn) & (drawn > 0)])
+        shown = np.append(key.values, drawn)
+        shown = shown[np.isfinite(shown) & (shown > 0)]
         label_finely(axis, shown.max() / shown.min())
     return key.values, log
 

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.plot._colours import INK
+from meanfield_pde.plot._style import ink, paper
 
 OPTIMUM_NAMES = {"min": "minimum", "max": "maximum"}
 ABOVE = r"$+\infty$"
@@ -21,8 +21,8 @@ def off_scale(values: Floats, log: bool) -> dict[str, NDArray[np.bool_]]:
 
 
 def draw_star(panel: Axes, x: float, y: float, colour: Any) -> None:
-    panel.scatter(x, y, 130, color=colour, marker="*", edgecolor=INK, linewidth=0.6, zorder=3)
+    panel.scatter(x, y, 130, color=colour, marker="*", edgecolor=ink(), linewidth=0.6, zorder=3)
 
 
 def legend_marker(marker: str, size: float) -> Line2D:
-    return Line2D([], [], color=INK, marker=marker, ms=size, mfc="white", mew=0.6, linewidth=0)
+    return Line2D([], [], color=ink(), marker=marker, ms=size, mfc=paper(), mew=0.6, linewidth=0)

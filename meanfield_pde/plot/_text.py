@@ -11,6 +11,7 @@ from matplotlib import rcParams
 from matplotlib.text import Text
 
 _MATHEMATICS = re.compile(r"(?<!\\)(\$[^$]+\$)")
+_SURROGATES = re.compile("[\ud800-\udfff]+")
 
 _GREEK = {
     "α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "varepsilon", "ζ": "zeta",
@@ -39,7 +40,18 @@ _IN_LATEX = {
 
 def quoted(text: object) -> str:
     """The markup that shows `text` as it is."""
-    return str(text).replace("$", r"\$")
+    return _SURROGATES.sub(_decoded, str(text)).replace("$", r"\$")
+
+
+def _decoded(surrogates: re.Match[str]) -> str:
+    r"""Return the bytes that the locale could not decode as UTF-8, or else escaped, as \xe9.
+
+    Python holds them as surrogates, which no font has and no file format takes.
+    """
+    try:
+        return surrogates[0].encode(errors="surrogateescape").decode(errors="backslashreplace")
+    except UnicodeEncodeError:  # they stand for no bytes
+        return surrogates[0].encode(errors="backslashreplace").decode()
 
 
 def typeset(markup: str) -> dict[str, Any]:

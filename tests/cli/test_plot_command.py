@@ -1,5 +1,7 @@
 """The options of `plot` reach the picture."""
 
+import shutil
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -123,3 +125,12 @@ def test_an_mp4_is_an_animation_and_needs_ffmpeg():
 def test_a_bad_option_is_refused_with_the_remedy(line, words):
     assert words in run(f"{line} -o refused.png", 2).stderr
     assert not Path("refused.png").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name is not just any bytes")
+def test_names_and_a_title_that_the_locale_cannot_decode(tmp_path):
+    first, second = (shutil.copy("pde.nc", tmp_path / f"caf{c}.nc") for c in "\udce9\udce8")
+    with plt.rc_context({"svg.fonttype": "none"}):
+        run(f"{first} {second} --kind overlay --title \udcff -o {tmp_path}/\udce9.svg")
+    picture = (tmp_path / "\udce9.svg").read_text("utf-8")
+    assert all(f">{text}<" in picture for text in (r"caf\xe9", r"caf\xe8", r"\xff"))

@@ -4,6 +4,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import to_rgb, to_rgba_array
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
 from PIL import Image
 
 import meanfield_pde as mf
@@ -11,14 +15,73 @@ from meanfield_pde import plot
 from tests.plot.figures import AWKWARD, PLOTS, mesh, pooled, texts
 
 
+def _marks(figure):
+    """The numbers that a figure draws, and the lightness of its colours, from 0 for black to 1."""
+    numbers, colours = [], []
+    for panel in figure.axes:
+        for line in panel.lines:
+            numbers.append(line.get_xydata())
+            colours += [line.get_color(), line.get_markerfacecolor()]
+        for patch in panel.patches:
+            numbers.append(patch.get_path().vertices)
+            colours += [patch.get_facecolor()] * patch.get_fill()
+        numbers += [c.get_array().filled(0) for c in panel.collections if isinstance(c, QuadMesh)]
+        colours += [text.get_color() for text in panel.texts]
+    for legend in figure.findobj(Legend):
+        colours += [h.get_color() for h in legend.legend_handles if isinstance(h, Line2D)]
+    rgb = to_rgba_array([colour for colour in colours if str(colour) != "none"])[:, :3]
+    return numbers, (rgb.max(axis=1) + rgb.min(axis=1)) / 2
+
+
 @pytest.mark.parametrize("name", PLOTS)
-def test_a_plot_fills_the_given_axes_and_shows_its_title_as_text(results, name):
+def test_a_plot_fills_the_given_axes_alike_from_dask_and_on_a_dark_background(results, name):
     arguments, count = PLOTS[name]
-    figure, axes = plt.subplots(1, count, squeeze=False)
-    assert getattr(plot, name)(*arguments(results), ax=axes, title=AWKWARD) is figure
-    assert all(panel.has_data() for panel in axes.flat)
-    assert AWKWARD in texts(figure)
-    assert plt.get_fignums() == [figure.number]
+    undecodable = (b"caf\xe9 " + "τ".encode()).decode("ascii", "surrogateescape") + " \ud800"
+
+    def drawn(given):
+        figure, axes = plt.subplots(1, count, squeeze=False)
+        assert getattr(plot, name)(*given, ax=axes, title=AWKWARD + undecodable) is figure
+        assert all(panel.has_data() for panel in axes.flat)
+        return figure
+
+    given = arguments(results)
+    lazy = [result.chunk() for result in given]
+    light = drawn(given)
+    with plt.style.context("dark_background"), np.errstate(all="raise"):
+        dark = drawn(lazy)
+        (numbers, on_white), (same_numbers, on_black) = _marks(light), _marks(dark)
+        assert AWKWARD + r"caf\xe9 τ \ud800" in texts(dark)
+    assert plt.get_fignums() == [light.number, dark.number]
+    np.testing.assert_equal(same_numbers, numbers)
+    assert all(array.chunks for result in lazy for array in result.values() if array.ndim)
+    shows_on_both = (on_black == on_white) & (abs(on_white - 0.5) < 0.1)
+    assert (np.isclose(on_black, 1 - on_white, rtol=0, atol=0.01) | shows_on_both).all()
+
+
+@pytest.mark.parametrize(
+    ("style", "panel_colour", "lightness"),
+    [
+        ("dark_background", "black", 0.87),
+        ("dark_background", "none", 0.87),
+        ("default", "black", 0.87),
+        ("default", "none", 0.13),
+    ],
+)
+def test_the_ink_suits_a_panel_that_was_made_in_another_style(
+    results, style, panel_colour, lightness
+):
+    with plt.style.context(style):
+        panel = plt.axes(facecolor=panel_colour)
+    plot.marginals(results.pde1, times=0, ax=panel)
+    np.testing.assert_allclose(to_rgb(panel.lines[0].get_color()), lightness, atol=0.01)
+
+
+def test_a_heat_map_is_blank_in_the_far_tails_under_any_style_and_seterr(results):
+    tails = results.pde1.fine_marginal.where(lambda density: density > 1e-4, 3e-310)
+    with plt.style.context("dark_background"), np.errstate(all="raise"):
+        figure = plot.history(results.pde1.assign(fine_marginal=tails))
+        figure.draw_without_rendering()
+    assert figure.axes[0].collections[0].get_facecolor()[0, :3].max() < 0.05
 
 
 @pytest.mark.parametrize("name", PLOTS)
