@@ -1,5 +1,6 @@
 """Standard streams that are missing, as under pythonw, or closed or broken."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -7,7 +8,8 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from typing import Any
 
 # What None, a broken pipe and a closed file raise.
-STREAM_FAULTS = AttributeError, OSError, ValueError
+_FAULTS = AttributeError, OSError, ValueError
+_STDERR_DESCRIPTOR = 2
 
 _lock = threading.Lock()
 _callers = 0  # in all threads; the first replaces the streams, and the last puts them back
@@ -24,16 +26,16 @@ class LossyStream:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        with suppress(*STREAM_FAULTS):
+        with suppress(*_FAULTS):
             self._stream.write(text)
         return len(text)
 
     def flush(self) -> None:
-        with suppress(*STREAM_FAULTS):
+        with suppress(*_FAULTS):
             self._stream.flush()
 
     def isatty(self) -> bool:
-        with suppress(*STREAM_FAULTS):
+        with suppress(*_FAULTS):
             return bool(self._stream.isatty())
         return False
 
@@ -44,6 +46,7 @@ def writable_streams() -> Iterator[None]:
     global _callers
     with _lock:
         if not _callers:
+            _fill_closed_descriptors()
             _replace_failing_streams()
         _callers += 1
     try:
@@ -55,10 +58,18 @@ def writable_streams() -> Iterator[None]:
                 _replacements.close()
 
 
+def _fill_closed_descriptors() -> None:
+    """Or a pipe to a worker process would take the number, and be read or closed as a stream."""
+    with suppress(OSError):
+        while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _STDERR_DESCRIPTOR:
+            os.set_inheritable(descriptor, True)
+        os.close(descriptor)
+
+
 def _replace_failing_streams() -> None:
     for stream, redirect in (sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr):
         try:
             stream.flush()
-        except STREAM_FAULTS:
+        except _FAULTS:
             stand_in: Any = LossyStream(stream)
             _replacements.enter_context(redirect(stand_in))

@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import sys
+import zipfile
+import zipimport
 from importlib.util import module_from_spec, spec_from_file_location
 
 import numba
@@ -112,3 +114,24 @@ def test_an_edit_to_a_callee_in_another_folder_expires_the_caller(tmp_path, monk
         jit._digest.cache_clear()  # as in a new process
         callee = load("callee", SOURCE.replace("3", str(factor)))
         assert load("caller", caller, triple=callee.triple).twice(1) == 2 * factor
+
+
+@pytest.mark.parametrize("name", ["code.zip", "code.whl", "code.zipped.pyz"])
+def test_a_kernel_in_an_archive_is_cached_until_its_code_changes(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    caller = SOURCE.replace("3 * x", "FACTOR * x")
+    for factor, hits in (3, 0), (3, 1), (40, 0):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr("inner/tiny.py", caller)
+            archive.writestr("inner/constants.py", f"FACTOR = {factor}")
+        jit._digest.cache_clear()  # as in a new process
+        importer = zipimport.zipimporter(str(tmp_path / name / "inner"))
+        importer.invalidate_caches()
+        monkeypatch.setitem(
+            sys.modules, "tiny", module := module_from_spec(importer.find_spec("tiny"))
+        )
+        module.FACTOR = factor
+        importer.exec_module(module)
+        assert module.triple(1) == factor
+        assert module.triple.stats.cache_hits.total() == hits
+    assert len(cached_files(tmp_path)) == 2
