@@ -23,6 +23,9 @@ _SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
 _DIMENSIONS = {  # those of them that each variable has
     **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
     **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
+    **dict.fromkeys(
+        ("support_marginal", "support_counts"), ("time", "branch", "estimate", "source")
+    ),
     "weight": ("atom",),
     **dict.fromkeys(("Q", "Q_std"), ("time", "branch", "estimate", "source")),
     **dict.fromkeys(("Q_path", "Q_std_path"), ("estimate", "source")),

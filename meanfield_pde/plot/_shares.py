@@ -57,18 +57,24 @@ class BySupport(Grouping):
         for result in given:
             if "u" not in result or ("Q" not in result and result.sizes["source"] > 1):
                 raise InputError("by_support needs the variables u and Q: keep them in the result.")
-        shares = [_support(result).where(result.weight > 0) for result in given]
+        shares = [_support(r).where(r.weight > 0) for r in given if not _holds_supports(r)]
         if any((abs(share - share.round()) > 1e-9).any() for share in shares):
             warnings.warn(
                 "The split by support is not exact: some classes of rows mix zero and non-zero "
-                "entries, and each is divided in proportion. Read the pooled marginal instead.",
+                "entries, and each is divided in proportion. Compute the result again and keep it "
+                "whole, with its support_marginal or support_counts.",
                 AccuracyWarning,
                 stacklevel=users_level(),
             )
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         shares = _weighted(state, estimate)
-        inside = _support(state).fillna(0).isel(source=_matched_source(state, estimate))
+        source = _matched_source(state, estimate)
+        if _holds_supports(state):
+            total = shares.sum(axis=0)
+            part = _density_in_support(state.sel(estimate=estimate).isel(source=source), total)
+            return np.array([part, (total - part).clip(0)])
+        inside = _support(state).fillna(0).isel(source=source)
         if "run" in inside.dims and "counts" in state:  # the runs may find different sources
             counts = state["counts"].sel(estimate=estimate)
             inside = (inside * counts).sum("run") / counts.sum("run").clip(min=1)
@@ -82,6 +88,24 @@ def _weighted(state: xr.Dataset, estimate: int) -> Floats:
     """w_a P_a, which is 0 for a class that has no rows."""
     shares = state.weight * state.marginal.sel(estimate=estimate)
     return np.array(shares.fillna(0).transpose("atom", "x"))
+
+
+def _holds_supports(result: xr.Dataset) -> bool:
+    """Whether it has the law of x in each support. At a sweep's other points that is NaN."""
+    names = ["support_marginal", *["support_counts"] * ("counts" in result)]
+    held = (result[name] for name in names if name in result)
+    return any("x" in each.dims and bool(each.notnull().any()) for each in held)
+
+
+def _density_in_support(state: xr.Dataset, total: Floats) -> Floats:
+    """Return the part of the `total` density that lies in the support of one source."""
+    if "support_marginal" in state:
+        return np.array(state["support_marginal"])
+    inside, every = (
+        state[name].sum([dim for dim in ("run", "atom") if dim in state[name].dims]).to_numpy()
+        for name in ("support_counts", "counts")
+    )
+    return np.asarray(total * inside / every.clip(1))
 
 
 def _support(result: xr.Dataset) -> xr.DataArray:
