@@ -88,11 +88,17 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module(f"{__name__}.plot")
-    if name not in _HOMES:
+    if name != "plot" and name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from meanfield_pde._support.boundary import public
+
+    if name == "plot":
+        return public(import_module)(f"{__name__}.plot")
+    value = getattr(public(import_module)(f"{__name__}.{_HOMES[name]}"), name)
+    if not isinstance(value, type):
+        value = public(value)
+        value.__module__ = __name__  # where pickle will look for it
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

@@ -43,8 +43,7 @@ class Ending(NamedTuple):
     def recovered(self) -> int:
         return len(set(self.source) - {0})
 
-    def warn(self, problem: Problem, stacklevel: int = 2) -> None:
-        """At the line that is `stacklevel` frames up from the caller's."""
+    def warn(self, problem: Problem) -> None:
         message = self.shortfall
         if self.rest is RestKind.UNDECIDED:
             message = (
@@ -53,7 +52,7 @@ class Ending(NamedTuple):
             )
         if message:
             message = f"At {last_rates(problem)} {message}"
-            warnings.warn(message, AccuracyWarning, stacklevel=stacklevel + 1)
+            warnings.warn(message, AccuracyWarning, stacklevel=2)
 
 
 def checked_share(name: str, value: Any, remedy: str) -> float:

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, refusal, whole_number
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
@@ -139,7 +140,7 @@ def _trajectory(
     method = options.method_for(problem)
     solver = Solver(problem, 1, options.tol, progress=progress, method=method, pair_density=False)
     solution = solver.solve(times)
-    solution.warn(stacklevel=3)
+    solution.warn(stacklevel=users_level())
     return solution.dataset
 
 
@@ -195,7 +196,7 @@ def _density_boundary(
     edges, touches, runaway, errors = map(np.array, zip(*quadrants, strict=True))
     if errors.max() > options.tol:
         message = f"The basins' edges reached an error of {errors.max():.1e}, not {options.tol:g}."
-        warnings.warn(message, AccuracyWarning, stacklevel=3)
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
     curves = np.where(touches[:, 0, :, None], edges[:, 0], np.nan)
     return _boundary(curves[:, -1, 1] / curves[:, -1, 0], curves) | {
         "basin_edge": (("quadrant", "basin", "point", "source"), edges),

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
@@ -83,7 +84,7 @@ def staircase(
     if as_schedule(problem.tau, problem.k).varies:
         kept = ", in the ratios of its last values" if np.ptp(ratios) else ""
         message = f"staircase replaces the schedule of tau by constant rates{kept}."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warnings.warn(message, InputWarning, stacklevel=users_level())
     last.announce("For critical_tau and decoupled, staircase")
     with interruptible("staircase"):
         critical = critical_taus(last.problem)
@@ -127,7 +128,7 @@ def staircase(
             raise RunError(str(stop), result() if ends else None) from None
     if problem.regularizer and error > options.tol * tau_max:
         message = f"tau_max reached a relative error of {error / tau_max:.1e}, not tol = {tol:g}."
-        warnings.warn(message, AccuracyWarning, stacklevel=2)
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
     return result(tau_max, error)
 
 

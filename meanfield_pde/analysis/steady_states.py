@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Integers
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
@@ -144,7 +145,7 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
     end = _outcomes(problem, solver)
     if end.runaway.any():
-        end.warn(problem, stacklevel=3)
+        end.warn(problem)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
         return _Reached(RestKind.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
 
@@ -187,24 +188,26 @@ def _report(reached: _Reached, tol: float) -> None:
     rest, time, solution, change, _, runaway = reached
     if rest is RestKind.RUNAWAY:
         for estimate in np.flatnonzero(runaway):
-            warnings.warn(runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=4)
+            warnings.warn(
+                runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=users_level()
+            )
         return
     if rest is RestKind.UNDECIDED and change > tol:
         message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
         raise RunError(f"No steady state was reached. {message}", solution.dataset)
     if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
-    solution.warn(stacklevel=4)
+    solution.warn(stacklevel=users_level())
     if rest is RestKind.NEUTRAL:
         message = (
             "The state is one of a continuum, as where rotations leave the equation unchanged. It "
             "depends on the start, SGD wanders along the continuum, and it is not marked stable."
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=4)
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
     if rest is RestKind.UNDECIDED:
         warnings.warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
             "be passing a fold or a saddle, and is not marked stable.",
             AccuracyWarning,
-            stacklevel=4,
+            stacklevel=users_level(),
         )

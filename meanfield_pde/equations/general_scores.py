@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Complexes, Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.equations.fourier_series import MODES, TAPER, fourier_series, soft_step
 from meanfield_pde.errors import AccuracyWarning, InputError
@@ -126,7 +127,7 @@ class GeneralScore:
                 f"The score's expectations may be wrong by {error:.0e} of their size: {cause}. "
                 "A smoother or bounded score avoids this, and simulate does not need them.",
                 AccuracyWarning,
-                stacklevel=2,
+                stacklevel=users_level(),
             )
 
 
