@@ -53,7 +53,7 @@ def _grid(context: click.Context, option: click.Parameter, texts: tuple[str, ...
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
 @options.together(options.workers, options.problem, options.tol, options.times, options.bins)
 @click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of runs: full or reduced.")
-@options.together(options.sgd, options.search("--bounds"))
+@options.together(options.sgd, options.data, options.search("--bounds"))
 def sweep(
     file: Path,
     changes: dict[str, Any],
@@ -69,14 +69,13 @@ def sweep(
 ) -> None:
     """Run a call at every point of a grid of the problem's keys, and of n."""
     from meanfield_pde.cli.sweep_summary import sweep_summary
-    from meanfield_pde.sweeps.rerun import sweep_keywords
+    from meanfield_pde.sweeps.rerun import files_read, sweep_keywords
 
-    check_output(output, file)
     keywords = sweep_keywords(file, changes, grid, _CALLS.get(call or ""), recovery, keep, given)
+    check_output(output, file, given["data"], *files_read(keywords["problem"], keywords["grid"]))
     with _cluster(scheduler) as executor:
         keywords |= {"executor": executor, "folder": folder, "workers": workers}
-        result = run_and_save(lambda: mf.sweep(**keywords), output)
-    click.echo(sweep_summary(result))
+        run_and_save(lambda: mf.sweep(**keywords), output, sweep_summary)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import xarray as xr
 from meanfield_pde._support.callers import users_level
 from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
 from meanfield_pde.readers.files import as_path
-from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
+from meanfield_pde.storage.layout import require_result, stored_problem
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.swept import as_point
 
@@ -38,16 +38,3 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
     missing = [function.remedy for function in missing_functions(problem)]
     announce(missing, stacklevel=users_level())
     return problem
-
-
-def unapplied_keys(result: xr.Dataset) -> list[str]:
-    """A note for each key that was selected from a sweep, whose stored problem knows none of it."""
-    settings = stored_settings(result) if result.attrs["kind"] == "sweep" else {}
-    is_optimized = settings.get("measured", settings.get("call")) == "optimize"
-    schedules = ", and the best schedules from tau_path and strength_path" * is_optimized
-    return [
-        f"This result is a sweep's selection at {key} = {result[key].item()}, but its problem is "
-        f"the one that the sweep began with: set {key} again{schedules}."
-        for key in settings.get("grid", ())
-        if key in result.coords and result[key].ndim == 0
-    ]

@@ -15,9 +15,9 @@ from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
-from meanfield_pde.storage.problems import unapplied_keys
 from meanfield_pde.storage.record import problem_from
 from meanfield_pde.storage.stages import changes_its_problem, recorded_stages, same_samples
+from meanfield_pde.storage.swept import as_point
 
 Call = Callable[..., xr.Dataset]
 
@@ -42,12 +42,12 @@ class Request:
     _before: list[xr.Dataset] = field(default_factory=list)  # the last of those, once run again
 
     @classmethod
-    def read(cls, file: Path, changes: dict[str, Any]) -> "Request":
+    def read(cls, file: Path, changes: dict[str, Any], select: Call = as_point) -> "Request":
+        """`select` says what a selection from a sweep stands for."""
         if names_a_result(file):
-            result = load(file)
+            result = select(load(file))
             kind, settings = result.attrs["kind"], stored_settings(result)
             request = cls(stored_problem(result), kind, settings, changes_its_problem(result))
-            announce(unapplied_keys(result), stacklevel=1)
             if changes:
                 request.problem = request.problem.replace(changes)
         else:

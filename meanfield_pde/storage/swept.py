@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import entry_at
 from meanfield_pde.model.functions import NotStored
@@ -72,7 +73,8 @@ def as_point(result: xr.Dataset) -> xr.Dataset:
         )
     point = result.squeeze([key for key in open_keys(result) if result.sizes[key] == 1])
     changes = problem_changes({key: _with_stand_ins(key, one) for key, (one,) in values.items()})
-    problem = stored_problem(result).replace(changes)
+    with collecting_warnings():  # the sweep has told what it adjusted
+        problem = stored_problem(result).replace(changes)
     if "over" in _sweep_settings(result) and _call_of(result) == "optimize":
         problem = problem.replace(_best_schedules(point))
     attrs = {name: value for name, value in point.attrs.items() if name not in ("prior", "notes")}

@@ -16,12 +16,14 @@ from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
 from meanfield_pde.finite_n.ensemble import ensemble
 from meanfield_pde.finite_n.spread.fluctuations import fluctuations
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, files_of
 from meanfield_pde.overlap.solve import solve_overlap
+from meanfield_pde.readers.files import as_path
 from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
-from meanfield_pde.storage.swept_values import N
+from meanfield_pde.storage.swept import as_sweep
+from meanfield_pde.storage.swept_values import N, bare, file_named, has_priors, recorded_prior
 
 _MEASURABLE: tuple[Call, ...] = (
     solve,
@@ -49,7 +51,7 @@ def sweep_keywords(
 
     `name` is the call's, `options` are its keywords, and `measure` adds `recovery` at each point.
     """
-    request = Request.read(file, changes)
+    request = Request.read(file, changes, as_sweep)
     typed_n = N in grid
     if typed_n and options.get(N) is not None:
         raise InputError("Both -n and --over give n: leave one of them out.")
@@ -60,12 +62,10 @@ def sweep_keywords(
             measure, keep = measure or "measured" in stored, keep or stored["keep"]
             if request.kind not in _CALLS:
                 raise InputError(f"{file} is a sweep of {request.kind}: choose one with --call.")
-        grid = {key: values for key, values in stored["grid"].items() if key not in changes} | grid
-        for key in (key for key, values in grid.items() if names_a_function(values)):
-            raise InputError(
-                f"{file} is a sweep over Python functions as {key}, which a result cannot store: "
-                f"give other values with --over {key}=LIST, or sweep again in Python."
-            )
+        kept = {key: values for key, values in stored["grid"].items() if key not in changes}
+        for key in kept.keys() - grid.keys():
+            _require_stored(file, key, kept[key])
+        grid = kept | grid
     call = _CALLS.get(name or request.kind or "", solve)
     takes = inspect.signature(call).parameters
     if typed_n and N not in takes:
@@ -89,6 +89,24 @@ def sweep_keywords(
             keywords.setdefault("seed", 0)
         call, keywords = with_recovery, keywords | {"measured": call.__name__}
     return {"call": call, "problem": request.problem, "grid": grid, "keep": keep, **keywords}
+
+
+def _require_stored(file: Path, key: str, values: list[Any]) -> None:
+    if names_a_function(values):
+        raise InputError(
+            f"{file} is a sweep over Python functions as {key}, which a result cannot store: "
+            f"give other values with --over {key}=LIST, or sweep again in Python."
+        )
+    for value in values:
+        if not has_priors(value):  # up to release 0.2 a prior's file was stored by its name alone
+            recorded_prior({key: value})
+
+
+def files_read(problem: Problem, grid: dict[str, Any]) -> list[Path]:
+    """Return the files of the problem, and the priors' files that the grid names."""
+    names = [file_named(key, bare(value)) for key, values in grid.items() for value in values]
+    swept = [as_path("prior.file", name) for name in names if isinstance(name, str)]
+    return [*files_of(problem), *swept]
 
 
 def with_recovery(

@@ -1,6 +1,7 @@
 """A stored sweep gives back each point's own problem, and none of the user's folders."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import xarray as xr
 
 import meanfield_pde as mf
 from meanfield_pde._support.private_paths import without_folders
+from tests.cli.commands import PLAIN, run
 
 PROBLEM = mf.Problem(
     tau=0.04,
@@ -101,6 +103,17 @@ def test_a_point_of_optimize_has_its_best_schedule():
     assert len({*rates, PROBLEM.tau}) == 3
 
 
+def test_the_commands_run_a_point_or_a_part_again_with_its_seed_and_n():
+    grid = {"tau": [0.01, 0.02], "n": [20, 30]}
+    study = mf.sweep(mf.simulate, PROBLEM, grid, workers=1, times=[1], runs=2, keep="Q")
+    mf.save(point := study.sel(tau=0.02, n=30), "point.nc")
+    mf.save(part := study.sel(n=[30]), "part.nc")
+    run("simulate point.nc -o a.nc --workers 1")
+    np.testing.assert_array_equal(mf.load("a.nc").Q, point.Q)
+    run("sweep part.nc -o b.nc --workers 1")
+    xr.testing.assert_equal(mf.load("b.nc"), part)
+
+
 @pytest.mark.parametrize("key", ["prior.file", "prior"])
 def test_a_sweep_holds_the_matrices_of_its_files_and_not_their_folder(tmp_path, key):
     files = [tmp_path / name for name in ("a/u.txt", "b/u.txt", "v.txt")]
@@ -121,6 +134,25 @@ def test_a_sweep_holds_the_matrices_of_its_files_and_not_their_folder(tmp_path, 
         assert point.largest == problem.prior.atoms.max()
     again = study_of(json.loads(study.attrs["settings"])["grid"], seed=1)
     xr.testing.assert_equal(again, study)
+
+
+def test_the_command_runs_again_on_the_stored_matrices_or_says_which_it_lacks():
+    Path("p.toml").write_text(PLAIN)
+    np.savetxt("u.txt", [1.5, 0, 0.5, 0])
+    line = "--call simulate -n 4 --runs 1 --keep u --workers 1 --folder points"
+    table = """'prior={file="u.txt"}'"""
+    for given in "--over prior.file=u.txt", f"--over {table}", "--set prior.file=u.txt":
+        assert "an input" in run(f"sweep p.toml {given} --over tau=0.1 {line} -o u.txt", 2).stderr
+    run(f"sweep p.toml --over prior.file=u.txt {line} -o a.nc")
+    np.savetxt("u.txt", [1, 1, 1, 0])
+    run("sweep a.nc --workers 1 -o b.nc")
+    xr.testing.assert_identical(mf.load("b.nc"), first := mf.load("a.nc"))
+    run(f"sweep a.nc --over prior.file=u.txt {line} -o c.nc")
+    assert mf.load("c.nc").u.max() == pytest.approx((4 / 3) ** 0.5)
+    as_released = json.loads(first.attrs["settings"]) | {"grid": {"prior.file": ["u.txt"]}}
+    mf.save(first.assign_attrs(settings=json.dumps(as_released)), "old.nc")
+    for command in "sweep", "solve":
+        assert "prior.file = u.txt" in run(f"{command} old.nc -o d.nc", 2).stderr
 
 
 def test_the_message_of_a_failed_point_names_no_folder(tmp_path):
