@@ -200,15 +200,30 @@ def test_a_runaway_estimate_is_flagged_among_others(make_problem):
     assert result.pair_grids == 0
 
 
-def test_the_error_covers_the_tails_that_one_estimate_lends_another(make_problem):
-    """The bends stay small here, though the marginal of the driven estimate is far off."""
-    penalty, overlap = {"kind": "l1", "strength": 0.038}, [[0.17, 0.18], [-0.67, 0.51]]
-    problem = make_problem([1, 0.95], overlap, 0.087, "tanh", regularizer=penalty)
+SPARSE_PCA = {
+    "tau": 0.16,
+    "score": "x",
+    "sources": [{"kind": "gaussian", "variance": variance} for variance in (1.6, 2.6)],
+    "prior": {"sparsity": [0.34, 0.47]},
+    "gradient": "tangent",
+    "regularizer": {"kind": "l1", "strength": 0.2},
+    "initial": {"overlap": [[-0.52, -0.26], [0.02, 0.37]]},
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "most"),
+    [({}, 3.5e-3), ({"regularizer.strength": 1e-4, "initial.shape": "laplace"}, 1e-2)],
+    ids=["from a penalty", "from the start"],
+)
+def test_one_estimate_passes_its_skewness_and_tails_on_to_another(changes, most):
+    """Bends that take the other estimate to be normal are off by over twice `most`."""
+    problem = mf.Problem(**SPARSE_PCA).replace(changes)
     with warnings.catch_warnings(action="ignore"):
         joint, closed = (
-            mf.solve(problem, [390], method=m, tol=0.05) for m in ("joint", "marginals")
+            mf.solve(problem, [6, 12, 24], method=m, tol=0.05) for m in ("joint", "marginals")
         )
-    assert 3e-3 < marginal_gap(closed, joint) < closed.error
+    assert (marginal_gap(closed, joint) < np.minimum(closed.error, most)).all()
 
 
 def test_the_error_covers_what_a_rough_start_ties_together(make_problem):

@@ -6,6 +6,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.closure.cruder import CRUDE_INTERACTION
+from meanfield_pde.density.closure.cumulants import vary_cross_diffusion
 from meanfield_pde.density.closure.law import Pair, ReducedLaw, split
 from meanfield_pde.density.closure.lines import (
     MEAN,
@@ -90,6 +91,7 @@ class AtomStep:
         self._linear, self._bands = np.empty((k, size)), np.empty((k, WIDTH, size))
         self._table, self._vectors = np.empty((k, 1 + 2 * k)), np.empty((4, k))
         self._regressed, self._cross_diffusion = np.empty((2, k, k))
+        self._at_faces = np.empty((k, k, size))  # the cross-diffusion, as it varies
 
     def begin(self, law: ReducedLaw, mean: Floats, spread: Floats, dt: float) -> None:
         self._law, self._s, self._bend_weights = law, GAMMA * dt, law.bend_weights()
@@ -146,7 +148,8 @@ class AtomStep:
         regress(A, b, D, c, integrals, self._table, *self._views, regressed, vectors, g, of_S)
         own, centre = self._own, (vectors[MEAN], vectors[SPREAD])
         own_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, own)
-        rules = integrals, self._bend_weights, self._evolves
+        vary_cross_diffusion(A, c, *centre, g, *tables, integrals, *self._views, self._at_faces)
+        g, rules = self._at_faces, (integrals, self._bend_weights, self._evolves)
         line_rates(A, c, vectors, g, own, *tables, *rules, *self._views, self._linear, of_lines)
 
     def finish(self) -> tuple[ReducedLaw, Floats]:

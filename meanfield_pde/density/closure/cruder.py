@@ -22,18 +22,18 @@ _AFTER_A_ROUGH_START = 0.9
 
 
 def uncertain_share(correlation: Floats) -> Floats:
-    """Of a bend that follows its own equation, which is exact to first order in the correlation."""
+    """Return the share by which a bend that follows its own equation may be wrong."""
     return 0.6 + 6 * correlation**2
 
 
 class Weakening(NamedTuple):
-    """Of the bends, in the cruder closure."""
+    """The weakening of the bends in the cruder closure."""
 
     margin: float
     had_rough_start: bool
 
     def shares(self, correlation: Floats, has_no_grid: np.ndarray) -> Floats:
-        """Those that are taken off the bends, (i, l)."""
+        """Return the share that is taken off each bend, (i, l)."""
         squares = correlation**2 - np.eye(len(correlation))
         with_others = np.sqrt(abs(squares.sum(axis=0) + squares.sum(axis=1)[:, None] - 2 * squares))
         on_grids = self.had_rough_start * _AFTER_A_ROUGH_START * with_others

@@ -107,6 +107,13 @@ class ReducedLaw(NamedTuple):
         values = blended(self.values, [each.values for each in others], weights)
         return self._replace(values=values, pairs=pairs)
 
+    def like(self, model: "ReducedLaw") -> "ReducedLaw":
+        """Return this law on the cells of `model`. It borrows the pairs that only `model` has."""
+        axes = zip(self.grid.axes, model.grid.axes, strict=True)
+        law = self.on_axes({i: new for i, (old, new) in enumerate(axes) if new is not old})
+        pairs = {pair: law.pairs.get(pair, theirs) for pair, theirs in model.pairs.items()}
+        return law._replace(pairs=pairs)
+
     def with_pairs(self, masses: Mapping[Pair, Floats]) -> "ReducedLaw":
         """With grids for these pairs too."""
         axes = self.grid.axes

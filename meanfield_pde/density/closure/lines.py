@@ -12,9 +12,10 @@ is what linear regression misses. Given the bends, the marginal and the covarian
 A pair with a grid reads its bends from there. For the others, take φ(x_l) to be its regression
 γ_l x_l on x_l, and the covariance V of the other coordinates given x_i to be constant. Then
 
-    ∂N_l/∂t = L N_l + Σ_j (A_lj − β_l A_ij) N_j − c_l γ_l N_l − g_l ∂P_i + β_l c_i (φ − E φ) P_i
+    ∂N_l/∂t = L N_l + Σ_j (A_lj − β_l A_ij) N_j − c_l γ_l N_l − ∂(g_l P_i) + β_l c_i (φ − E φ) P_i
 
 less the multiple of ξ P_i that keeps ∫ ξ N_l at 0, with g_l = (A V)_il + 2 (D_il − β_l D_ii).
+To mend both assumptions, `cumulants` lets g_l vary with x_i.
 
 The kernels share these arguments:
 
@@ -164,7 +165,7 @@ def regress(
     vectors : (4, k)
         The b that goes with it, m, √S_ii, and c γ.
     cross_diffusion : (i, l)
-        g.
+        The constant part of g.
     S_rate : (k, k)
         dS/dt off the diagonal.
     """
@@ -230,8 +231,10 @@ def line_rates(
 
     Parameters
     ----------
-    vectors, cross_diffusion
+    vectors
         From `regress`.
+    cross_diffusion : (i, l, face)
+        From `vary_cross_diffusion`.
     own : (i, WIDTH, face)
         From `own_fluxes`.
     evolves : (i, l)
@@ -263,7 +266,7 @@ def line_rates(
             beta, is_marginal = S[i, j] / S[i, i], j == i
             by_P, by_pull = cross_diffusion[i, j], beta * c[i] * (not is_marginal)
             for face in range(n + 1):
-                flux[face] += by_P * of_P[face] + is_marginal * of_bends[face]
+                flux[face] += by_P[face] * of_P[face] + is_marginal * of_bends[face]
             for cell in range(n):
                 out[i, j, cell] = flux[cell] - flux[cell + 1] + by_pull * pull[cell]
             for other in range(0 if is_marginal else k):

@@ -19,7 +19,7 @@ from meanfield_pde.density.closure.copula import Copulas
 from meanfield_pde.density.closure.cruder import MARGIN_WITHOUT_GRIDS, Weakening
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
-from meanfield_pde.density.closure.selection import OF_A_PAIR, Costs, pairs_with_grids
+from meanfield_pde.density.closure.selection import OF_A_PAIR, pairs_with_grids
 from meanfield_pde.density.closure.start import ReducedStart
 from meanfield_pde.density.closure.stepper import ClosureStepper
 from meanfield_pde.density.grid.binned_start import start_marginals
@@ -103,12 +103,16 @@ class ClosureMethod:
         return self._follow(state, coefficients, finest)
 
     def step(
-        self, state: ClosureState, coefficients: Coefficients, time: float
+        self,
+        state: ClosureState,
+        coefficients: Coefficients,
+        time: float,
+        trend: Coefficients | None = None,
     ) -> tuple[ClosureState, float]:
         self._grading.admit(cells := state.cells)
         grids = sum(len(law.pairs) + len(self._blur) for law in state.patches)
         self._budget.charge(STAGES * (cells + OVERHEAD * grids))
-        return self._stepper.step(state, coefficients, time, map_over(state, self._team))
+        return self._stepper.step(state, coefficients, time, map_over(state, self._team), trend)
 
     def on_bins(self, state: ClosureState, edges: Floats) -> Binned:
         weights, pairs = self.equation.weights, None
@@ -120,15 +124,7 @@ class ClosureMethod:
         if (pair_edges := self._closure.pair_edges) is not None:
             atoms = [Dependence.of(law, pair_edges, self.copula_error) for law in state.patches]
             pairs = partial(pair_laws, atoms, marginals, weights, pair_edges)
-        unknown, missed = np.zeros((len(weights), 0)), self.gridless_error(state)
-        return Binned(unknown, marginals, weights, undershoot, 0.0, pairs, missed)
-
-    def gridless_error(self, state: ClosureState) -> float:
-        """As much of the closure's as the cruder one does not show."""
-        coefficients = self.equation.coefficients(state.time, state.moments)
-        errors = Costs(state.patches, coefficients).of_tails()
-        errors *= [law.has_no_grid() for law in state.patches]
-        return float(np.einsum("a,ail->i", self._importance, errors).max())
+        return Binned(np.zeros((len(weights), 0)), marginals, weights, undershoot, 0.0, pairs)
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         start, weights, pairs = self.equation.initial, self.equation.weights, None

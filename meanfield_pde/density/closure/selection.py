@@ -36,19 +36,20 @@ class Costs:
         drive = abs(A) * self._others * spread.mT / spread
         forgetting = np.maximum(D.diagonal()[:, None] / spread**2, -A.diagonal()[:, None])
         # By how many standard deviations one of x_l moves x_i, before that forgets.
-        self._coupling = drive / np.maximum(forgetting, drive)
+        self._coupling = drive / (np.maximum(forgetting, drive) + 1e-300)  # τ may be 0
 
-    def of_tails(self) -> Floats:
-        """An L1 error of the marginal of x_i that the bends do not show.
+    def _of_tails(self) -> Floats:
+        """Return by how much the tails of x_l will move the marginal of x_i, in L1.
 
-        Their equation takes the part of x_i that x_l drives to be normal. It has the kurtosis of
-        x_l, which counts as in Edgeworth's series, until all of that part lies in the tails.
+        The bends show that only once it has happened, which is late for a grid. The part of x_i
+        that x_l drives has its kurtosis, which counts as in Edgeworth's series, until all of that
+        part lies in the tails.
         """
         driven = self._correlation * np.minimum(self._correlation, self._coupling)
         return np.asarray(_IN_THE_TAILS * driven * np.minimum(self._kurtosis * driven / 3, 1))
 
     def of_marginals(self, equation: Equation, state: GridState[ReducedLaw]) -> Floats:
-        """And of R, for both estimates together."""
+        """Return how far the pair's bends and tails move its two marginals, and R."""
         laws = self._laws
         sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws]) / self._spread.mT
         R = [np.einsum("ilc,ic->li", law.padded_lines, law.grid.integrals[:, PHI]) for law in laws]
@@ -56,7 +57,7 @@ class Costs:
         costs = (sizes * (self._coupling / 2 + _OWN_LAW) + in_R) * uncertain_share(
             self._correlation
         )
-        costs += self.of_tails()
+        costs += self._of_tails()
         return np.asarray((costs + costs.mT) * self._others)
 
     def of_copulas(self) -> Floats:

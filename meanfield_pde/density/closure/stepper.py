@@ -18,7 +18,12 @@ class ClosureStepper:
         self._atoms = [AtomStep(workspace) for _ in importance]
 
     def step(
-        self, state: GridState[ReducedLaw], coefficients: Coefficients, time: float, map_: Map
+        self,
+        state: GridState[ReducedLaw],
+        coefficients: Coefficients,
+        time: float,
+        map_: Map,
+        trend: Coefficients | None = None,
     ) -> tuple[GridState[ReducedLaw], float]:
         """As `DensityMethod.step`."""
 
@@ -32,7 +37,8 @@ class ClosureStepper:
         means, spreads = state.mean_and_spread()
         for a, law in enumerate(state.patches):
             atoms[a].begin(law, means[a], spreads[a], time - state.time)
-        if (reached := through_stages(equation, state.time, time, coefficients, advance)) is None:
+        reached = through_stages(equation, state.time, time, coefficients, advance, trend)
+        if reached is None:
             return state, np.inf
         laws, tables = zip(*map_(AtomStep.finish, atoms), strict=True)
         sizes = np.array(tables)

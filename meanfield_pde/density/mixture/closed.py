@@ -35,10 +35,6 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         self._importance, self._closed = importance, ClosureMethod(self._closure, *given)
         return self._closed
 
-    def on_bins(self, state: NodeState[ReducedLaw], edges: Floats) -> Binned:
-        missed = self._closed.gridless_error(state.grids)
-        return super().on_bins(state, edges)._replace(closure_error=missed)
-
     def cruder(self) -> Self | None:
         if len(self._no_cusps) == 1:
             return None
