@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 import meanfield_pde as mf
 from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde.density.solver import Solver
 from validation.coupled_problems import SCORES
 from validation.reference.particles import particles
 from validation.reference.solution import Array, Marginals
@@ -47,18 +49,34 @@ def by_particles(problem: mf.Problem, cache: Path = CACHE) -> Reference:
 
 
 def by_joint(problem: mf.Problem, tol: float, cache: Path = CACHE) -> Reference:
-    """Of three estimates. Adds `error`, and `pair_mass` (time, pair, atom, bin, bin)."""
+    """Return the joint method's solution at this `tol`."""
 
     def compute() -> Reference:
         with warnings.catch_warnings(action="ignore"):  # `error` says what was reached
-            result = mf.solve(problem, tol=tol, workers=1, progress=False)
-        mass = result.density.values * np.diff(result.edge)[0] ** 3
-        # Without the mass that lies beyond the bins along the third axis.
-        pairs = [mass.sum(5 - i - j) for i, j in combinations(range(3), 2)]
-        added = {"error": result.error.values, "pair_mass": np.stack(pairs, 1).astype("f4")}
-        return Marginals.of(result)._asdict() | added | {"outside": result.outside_mass.values}
+            return _of_joint(mf.solve(problem, tol=tol, workers=1, progress=False))
 
     return cached(cache, "joint", problem, {"tol": tol}, compute)
+
+
+def by_one_joint_run(problem: mf.Problem, resolution: float, cache: Path = CACHE) -> Reference:
+    """Return one run of the joint method. Its cost is foreseeable, and its `error` infinite."""
+
+    def compute() -> Reference:
+        times, edges = axes(problem)
+        solver = Solver(problem, edges, None, workers=1, progress=False, end=times[-1])
+        return _of_joint(solver.run_once(times, resolution, solver.equation.schedules))
+
+    return cached(cache, "joint", problem, {"resolution": resolution}, compute)
+
+
+def _of_joint(result: xr.Dataset) -> Reference:
+    """Return its `Marginals`, `error`, `outside`, and `pair_mass` (time, pair, atom, bin, bin)."""
+    mass = result.density.values * np.diff(result.edge)[0] ** result.sizes["estimate"]
+    along = set(range(2, mass.ndim))
+    # Without the mass that lies beyond the bins along a third axis.
+    pairs = [mass.sum(tuple(along - set(pair))) for pair in combinations(sorted(along), 2)]
+    added = {"error": result.error.values, "pair_mass": np.stack(pairs, 1).astype("f4")}
+    return Marginals.of(result)._asdict() | added | {"outside": result.outside_mass.values}
 
 
 def cached(

@@ -1,10 +1,11 @@
 """The closures on problems that they were not tuned on: python -m validation.closures
 
-Three estimates are judged by the joint density, and more by particles. A miss is a true error
+The group "features" has two or three estimates, and the `hard_features`. Up to three
+estimates are judged by the joint density, and more by particles. A miss is a true error
 above `error`, or for "pairs" a gap to the particles above 3e-3 in Q or R, beyond what the particles
 themselves may be off by. So against particles, "True / `error`" is a lower bound, and often 0.
 
-The command fails if a miss has no warning, or if "pairs" warns on more than 1 in 5 of a group.
+The command fails on any miss, or if "pairs" warns on more than 1 in 5 of a group.
 The references take about half an hour, and are kept for the next time.
 """
 
@@ -20,16 +21,25 @@ import numpy as np
 import xarray as xr
 
 import meanfield_pde as mf
-from validation.closure_references import CACHE, Reference, by_joint, by_particles, marginals_of
+from validation.closure_references import (
+    CACHE,
+    Reference,
+    by_joint,
+    by_one_joint_run,
+    by_particles,
+    marginals_of,
+)
 from validation.coupled_problems import Case, case
 from validation.reference.solution import STORED, Array, Marginals
 
 METHODS = ("pairs", "marginals")
-COUNTS = {"three": 20, "stored": 2, "many": 16, "hard": 6}
-SEEDS = {"three": 1225, "many": 2026}
+COUNTS = {"features": 200, "three": 20, "stored": 2, "many": 16, "hard": 6}
+SEEDS = {"features": 3071, "three": 1225, "many": 2026}
 TOO_SLOW = {("three", 1225, 18)}  # its joint density had not finished after a quarter of an hour
 MOMENTS = 3e-3
-JOINT_TOL = 2e-2  # its true error is a tenth of that or less
+# For each reference and a better one: the `tol` of two estimates, and the resolution of three.
+JOINT_TOLS, JOINT_RESOLUTIONS = (1e-3, 1e-4), (2.12, 3.0)
+CLOSE_CALL = 0.7  # a true error / `error` from which the better reference decides
 
 
 class Verdict(NamedTuple):
@@ -45,9 +55,8 @@ class Row(NamedTuple):
     warned: bool
     seconds: float
 
-    @property
-    def silent(self) -> bool:
-        return self.verdict.missed and not self.warned
+
+Groups = dict[str, dict[str, list[Row]]]  # by the group's label, and the method
 
 
 def against_joint(result: xr.Dataset, reference: Reference) -> Verdict:
@@ -76,6 +85,12 @@ def against_particles(result: xr.Dataset, reference: Reference, moments: float) 
     return Verdict(gaps.max(0), error.max(), ratio, missed, remark)
 
 
+def joint_reference(problem: mf.Problem, cache: Path, *, better: bool) -> Reference:
+    if problem.k == 2:
+        return by_joint(problem, JOINT_TOLS[better], cache)
+    return by_one_joint_run(problem, JOINT_RESOLUTIONS[better], cache)
+
+
 def cases(group: str, seed: int, count: int, cache: Path) -> Iterator[tuple[Case, Reference]]:
     if group == "stored":
         for path in sorted((STORED / "many").glob("*.toml"))[:count]:
@@ -85,8 +100,8 @@ def cases(group: str, seed: int, count: int, cache: Path) -> Iterator[tuple[Case
         return
     indices = [i for i in range(count + len(TOO_SLOW)) if (group, seed, i) not in TOO_SLOW][:count]
     for own in (case(group, seed, index) for index in indices):
-        if group == "three":
-            yield own, by_joint(own.problem, JOINT_TOL, cache)
+        if own.problem.k <= 3:
+            yield own, joint_reference(own.problem, cache, better=False)
         else:
             reference = by_particles(own.problem, cache)
             uncertainty = reference["sampling"] + reference["stepping"]
@@ -101,10 +116,8 @@ def judge(problem: mf.Problem, method: str, reference: Reference, cache: Path) -
     seconds = time.process_time() - began
     if problem.k > 3:
         verdict = against_particles(result, reference, MOMENTS if method == "pairs" else np.inf)
-    elif (verdict := against_joint(result, reference)).missed:
-        # The fault may be the reference's, so a better one decides.
-        tighter = float(f"{reference['error'].max() / 4:.1e}")
-        verdict = against_joint(result, by_joint(problem, tighter, cache))
+    elif (verdict := against_joint(result, reference)).missed or verdict.ratio > CLOSE_CALL:
+        verdict = against_joint(result, joint_reference(problem, cache, better=True))
     return Row(verdict, any(w.category is mf.AccuracyWarning for w in caught), seconds)
 
 
@@ -118,44 +131,45 @@ def print_head(*names: str) -> None:
     print("|---" * len(names) + "|")
 
 
-def judge_group(group: str, options: argparse.Namespace) -> dict[str, list[Row]]:
+def judge_group(group: str, options: argparse.Namespace) -> Groups:
+    """Return its rows. Those of "features" are split by the number of estimates."""
     laws, remark = ("CDFs", "The particles' own")
-    if group == "three":
+    if group in ("features", "three"):
         laws, remark = ("Marginals", "`pair_density` (`density_error`)")
     print_head("Problem", "Method", "Q", "R", laws, remark, "`error`", "True / `error`", "s", "")
-    rows: dict[str, list[Row]] = {method: [] for method in options.methods}
+    groups: Groups = {}
     count = options.count or COUNTS[group]
     seed = SEEDS.get(group, 7) if options.seed is None else options.seed
     for (name, problem), reference in cases(group, seed, count, options.cache):
+        label = f"{group}, k = {problem.k}" if group == "features" else group
+        rows = groups.setdefault(label, {method: [] for method in options.methods})
         for method, own in rows.items():
             own.append(row := judge(problem, method, reference, options.cache))
             gaps, error, ratio, missed, remark = row.verdict
-            flags = ["warned"] * row.warned + ["SILENT MISS" if row.silent else "miss"] * int(
-                missed
-            )
+            flags = ["warned"] * row.warned + ["MISS"] * int(missed)
             figures = *(f"{gap:.1e}" for gap in gaps), remark, f"{error:.1e}", f"{ratio:.2f}"
             print_row(name, method, *figures, f"{row.seconds:.1f}", ", ".join(flags))
-    return rows
+    return groups
 
 
-def summarize(groups: dict[str, dict[str, list[Row]]]) -> list[str]:
+def summarize(groups: Groups) -> list[str]:
     """Print the totals, and return the failures."""
     failures = []
     print_head(
-        *("Group", "Method", "Problems", "Warned", "Misses", "Silent", "Worst Q", "Worst R"),
-        *("Worst true / `error`", "Median s"),
+        *("Group", "Method", "Problems", "Warned", "Misses", "Worst Q", "Worst R"),
+        *("Worst marginal", "Worst true / `error`", "Median s"),
     )
     for group, methods in groups.items():
         for method, rows in methods.items():
-            warned, silent = sum(row.warned for row in rows), sum(row.silent for row in rows)
+            warned = sum(row.warned for row in rows)
             gaps, _, ratios, missed, _ = zip(*(row.verdict for row in rows), strict=True)
             print_row(
-                *(group, method, len(rows), warned, sum(missed), silent),
-                *(f"{gap:.1e}" for gap in np.max(gaps, axis=0)[:2]),
+                *(group, method, len(rows), warned, sum(missed)),
+                *(f"{gap:.1e}" for gap in np.max(gaps, axis=0)),
                 *(f"{max(ratios):.2f}", f"{np.median([row.seconds for row in rows]):.1f}"),
             )
-            if silent:
-                failures.append(f"{group}, {method}: silent misses on {silent} of {len(rows)}.")
+            if any(missed):
+                failures.append(f"{group}, {method}: misses on {sum(missed)} of {len(rows)}.")
             if method == "pairs" and group != "hard" and 5 * warned > len(rows):
                 failures.append(f"{group}, {method}: warnings on {warned} of {len(rows)}.")
     return failures
@@ -164,7 +178,7 @@ def summarize(groups: dict[str, dict[str, list[Row]]]) -> list[str]:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m validation.closures", description=__doc__)
     parser.add_argument("--seed", type=int, help="by default, that of the docs' table")
-    parser.add_argument("--only", nargs="+", choices=COUNTS, default=["three", "stored", "many"])
+    parser.add_argument("--only", nargs="+", choices=COUNTS, default=list(COUNTS)[:-1])
     parser.add_argument("--count", type=int, help="problems in each group")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--cache", type=Path, default=CACHE, help="the references' folder")
@@ -172,7 +186,10 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings(action="ignore"):
         for method in options.methods:  # compiles
             mf.solve(mf.load_problem(STORED / "many" / "four-l1.toml"), [1], method=method)
-    if failures := summarize({group: judge_group(group, options) for group in options.only}):
+    groups: Groups = {}
+    for group in options.only:
+        groups |= judge_group(group, options)
+    if failures := summarize(groups):
         sys.exit("\n".join(failures))
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import expm
 from scipy.stats import ortho_group
 
 import meanfield_pde as mf
-from validation.random_problems import log_uniform
+from validation.hard_features import draw_features, log_uniform, with_features
 
 HARD = ("undecided", "strong penalty", "strongly coupled")
 THREE = (*HARD, "leaning", "shared source", "k < p", "strongly coupled")
@@ -28,7 +28,9 @@ class Case(NamedTuple):
 
 
 def case(group: str, seed: int, index: int) -> Case:
-    """A problem of the group "three", "many" (k from 4 to 10) or "hard" (k from 4 to 8)."""
+    """Return a problem of "features", "three", "many" (k = 4 to 10) or "hard" (k = 4 to 8)."""
+    if group == "features":
+        return featured_case(seed, index)
     families, sizes = {
         "three": (THREE, [3]),
         "many": (MANY, range(4, 11)),
@@ -41,6 +43,31 @@ def case(group: str, seed: int, index: int) -> Case:
     penalty = keys["regularizer"]
     name = f"{family}, k = {k}, {keys['score']}, {penalty['kind']} {penalty['strength']:g}"
     return Case(name, mf.Problem(**keys))
+
+
+def featured_case(seed: int, index: int) -> Case:
+    """Return a problem with some of the `hard_features`. One in four has k = 3, the rest k = 2."""
+    rng, k = np.random.default_rng([seed, index]), 3 if index % 4 == 3 else 2
+    keys, names = draw(rng, str(rng.choice(THREE)), k), draw_features(rng)
+    keys, end = with_features(rng, keys, keys["output"]["times"][-1], names)
+    if k == 3:
+        keys = affordable(keys, keeps_sparsity="sparse sources" in names)
+        end *= 1 if "fading overlap" in names else 0.5
+    times = [round(share * end, 2) for share in (0.1, 0.25, 0.5, 1)]
+    keys["output"] = {"times": times, "limits": [-8, 8], "bins": 48 if k == 3 else 160}
+    return Case(f"k = {k}, {keys['score']}, {', '.join(names)}", mf.Problem(**keys))
+
+
+def affordable(keys: dict[str, Any], keeps_sparsity: bool) -> dict[str, Any]:
+    """Return keys whose joint density in three dimensions takes seconds, and not minutes.
+
+    The start is smooth and lies on no thin ridge, and as a rule no row of U is zero.
+    """
+    overlap, sparsity = np.array(keys["initial"]["overlap"]), np.array(keys["prior"]["sparsity"])
+    overlap *= min(1, 0.8 / np.linalg.norm(overlap, 2))
+    if not keeps_sparsity:
+        sparsity /= sparsity.sum()
+    return keys | {"initial": {"overlap": overlap.tolist()}, "prior": {"sparsity": sparsity}}
 
 
 def draw(rng: np.random.Generator, family: str, k: int) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_what_counts_as_a_miss(error, faults, by_particles, by_joint):
     assert closures.against_joint(result, reference).missed == by_joint
 
 
-def test_silent_misses_and_many_warnings_fail():
+def test_misses_and_many_warnings_fail():
     def failures(*outcomes):
         rows = [
             closures.Row(closures.Verdict(np.zeros(3), 1e-2, 0.5, missed, ""), warned, 1.0)
@@ -51,8 +51,8 @@ def test_silent_misses_and_many_warnings_fail():
         ]
         return closures.summarize({"many": {"pairs": rows}})
 
-    assert failures((True, True)) == []
-    assert failures((True, False)) == ["many, pairs: silent misses on 1 of 5."]
+    assert failures((False, True)) == []
+    assert failures((True, True)) == ["many, pairs: misses on 1 of 5."]
     assert failures((False, True), (False, True)) == ["many, pairs: warnings on 2 of 6."]
 
 
