@@ -9,7 +9,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.components import Components
 from meanfield_pde.storage.continuation import require_same_shape, require_state
-from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.stages import start_record
 
 
@@ -24,7 +24,6 @@ class EarlierRuns(NamedTuple):
 
 def read_earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -> EarlierRuns:
     """Refuses a result that this call, problem and method cannot continue."""
-    start = require_result(start, kind, "start")
     if "Q" not in start or start.Q.dims != ("run", "time", "estimate", "source"):
         raise InputError(f"start is only a part of a result: give it as {kind} returned it.")
     X = components = None

@@ -15,14 +15,13 @@ from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
 from meanfield_pde.sgd.recording import Recording, path_axis
-from meanfield_pde.sgd.stepwise import schedules_until
 from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
 from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
 from meanfield_pde.storage.layout import require_result
@@ -114,8 +113,9 @@ def checked_experiment(
             "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
         )
         raise refusal("method", method, remedy)
-    if start is not None and method == "full":
-        problem = as_started(problem, require_result(start, kind, "start"))
+    if start is not None:
+        start = require_result(start, kind, "start")
+        problem = as_started(problem, start) if method == "full" else problem
     earlier = None if start is None else read_earlier_runs(start, kind, problem, method)
     n, runs = _sizes(problem, n, runs, earlier, data_shape)
     settings: dict[str, Any] = {
@@ -132,7 +132,7 @@ def checked_experiment(
         settings["start"] = earlier.record
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     _check_times(settings["times"], first, n)
-    schedules = schedules_until(problem, settings["times"][-1])
+    schedules = schedules_of(problem, settings["times"][-1])
     _check_memory(problem, schedules, settings, first)
     return Experiment(kind, problem, schedules, settings, earlier, workers)
 

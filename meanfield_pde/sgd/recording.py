@@ -25,7 +25,7 @@ def path_axis(problem: Problem, schedules: Schedules, first: float, last: float)
     """
     variance = max(1, *(source.variance for source in problem.sources))
     ends = (last - first) * 2.0 ** np.arange(-60, 1)
-    spacings = np.maximum(0.1 / schedules.tau.values.max() / variance / variance, ends / 100)
+    spacings = np.maximum(0.1 * schedules.time_scale / variance / variance, ends / 100)
     starts = np.append(0, ends[:-1])
     finer = finer_path_times(first, last, first + starts, first + ends, spacings)
     corners = schedule_times(schedules, first, last)

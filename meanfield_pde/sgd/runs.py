@@ -22,6 +22,7 @@ from meanfield_pde.sgd.rule import Log
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
 _SECONDS_BETWEEN_REPORTS = 0.1
 _SECONDS_A_LEG = 0.5
+_MOST_VALUES_A_LEG = 2**22  # of a schedule that is a function: the runs share its latest values
 _LEG_GROWTH = 4  # the first leg is one stride, since a step's cost is not known yet
 
 Each = TypeVar("Each", bound=Steppable)
@@ -82,12 +83,16 @@ class Runs(ABC, Generic[Each]):
     def take_leg(self, last: int, report: Report) -> bool:
         """Take every run some way towards step `last`, and return whether all have arrived."""
         first, began = self._least_step(), perf_counter()
-        self._take_past(until := min(last, first + max(1, int(self._leg_steps))), last, report)
+        steps = max(1, int(min(self._leg_steps, self._longest_leg())))
+        self._take_past(until := min(last, first + steps), last, report)
         least = self._LEAST_SECONDS_A_CHAIN * len(self.chains) / self._workers
         room = max(_SECONDS_A_LEG, least) / max(perf_counter() - began, 1e-9)
         if until < last or room < 1:  # an output time may have cut it short
             self._leg_steps = (self._least_step() - first) * min(room, _LEG_GROWTH)
         return self._least_step() == last
+
+    def _longest_leg(self) -> float:
+        return np.inf
 
     def _least_step(self) -> int:
         return min(chain.step for chain in self.chains)
@@ -151,6 +156,9 @@ class ChainRuns(Runs[Chain]):
             Q, R = map(np.array, zip(*(chain.moments() for chain in self.chains), strict=True))
             self._latest = RunStates(self._logged, Q, R, self.estimates())
         return has_arrived
+
+    def _longest_leg(self) -> float:
+        return _MOST_VALUES_A_LEG / self.chains[0].problem.k
 
     def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
         log = Log(self.steps, self.Q[chain], self.R[chain]).part(self._logged, last)

@@ -17,6 +17,7 @@ class SampleChain(FullChain):
     def __init__(self, split: SampleSplit, *arguments: Any) -> None:
         """The other `arguments` are those of `FullChain`."""
         self._split, self._last = split, 0
+        self.checksum = 0  # of the rows that it has taken
         super().__init__(*arguments)
 
     def _key_and_noise(self, tiles: int) -> tuple[None, Floats]:
@@ -38,11 +39,15 @@ class SampleChain(FullChain):
         return self._samples(step + 1, min(most, self._last - step))
 
     def advance(self, last: int, log: Log) -> Iterator[int]:
-        self._last, finite_at = last, self.step
+        self._last, finite_at, samples = last, self.step, self._split.samples
         try:
             for steps in super().advance(last, log):
+                self.checksum = samples.checksum(*self._rows_since(finite_at), self.checksum)
                 finite_at = self.step
                 yield steps
         except NotFinite as error:
-            rows = (self._split.row(self.run, step) for step in (finite_at, self.step))
-            raise NotFinite(self._split.samples.first_fault(*rows) or str(error)) from None
+            fault = samples.first_fault(*self._rows_since(finite_at))
+            raise NotFinite(fault or str(error)) from None
+
+    def _rows_since(self, step: int) -> tuple[int, int]:
+        return self._split.row(self.run, step), self._split.row(self.run, self.step)

@@ -1,29 +1,26 @@
 """Before any work on given samples: where the runs begin in them, and whether they will do."""
 
 import warnings
-from dataclasses import replace
 
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.samples import Samples, SampleSplit
+from meanfield_pde.sgd.samples import ASK, Samples, SampleSplit
 from meanfield_pde.sgd.whiteness import doubts_about
 from meanfield_pde.storage.stages import Stage, recorded_stages, same_samples
 
 _MOST_NUMBERS_TO_SEARCH = 2**26  # for a NaN. Larger data are read once, and the run finds it
 
 
-def on_samples(
-    experiment: Experiment, samples: Samples | None
-) -> tuple[Experiment, SampleSplit | None]:
-    """The experiment with a record of the samples in its settings, and their split by run."""
+def split_samples(experiment: Experiment, samples: Samples | None) -> SampleSplit | None:
+    """Return the rows that each run takes, or None if the samples are drawn."""
     settings = experiment.settings
     stages = recorded_stages(settings.get("start"))
     if samples is None:
         if stages and "data" in stages[-1].settings:
-            _warn("start ran on given samples, and this goes on with drawn ones: give data again.")
-        return experiment, None
+            raise InputError(f"start ran on your own samples, which it does not hold: {ASK}.")
+        return None
     if experiment.components is None:
         raise refusal("method", "reduced", "it follows Q alone and takes no data, so use 'full'")
     steps = range(experiment.first_step, round(settings["times"][-1] * samples.n))
@@ -33,17 +30,13 @@ def on_samples(
         for run in range(split.runs):
             samples.require_finite(split.row(run, steps.start), split.row(run, steps.stop))
     if doubt := doubts_about(split, steps, experiment.components.U, experiment.problem.sources):
-        _warn(doubt)
-    return replace(experiment, settings=settings | {"data": split.record()}), split
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=users_level())
+        warnings.warn(doubt, InputWarning, stacklevel=users_level())
+    return split
 
 
 def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> SampleSplit:
     """For runs that stand at `step`. Samples that an earlier stage began go on where it ended."""
-    record = samples.record()
+    record = samples.outline()
     for stage in reversed(stages):
         if same_samples(used := stage.settings.get("data", {}), record):
             if runs != stage.settings["runs"] or (runs > 1 and used["rows"] != record["rows"]):
@@ -51,6 +44,11 @@ def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> 
                     f"start shared {used['rows']:,} of these samples among "
                     f"{stage.settings['runs']:,} run(s), and another split would use some twice: "
                     "continue all those runs on the same rows, or give new samples."
+                )
+            if not samples.have_the_rows_of(used):
+                raise InputError(
+                    "data are the samples that start ran on, but rows that it took have changed "
+                    "or are missing: give them as they were, or only the rows to come."
                 )
             taken = round(stage.settings["times"][-1] * samples.n) - used["origin"]
             return SampleSplit(samples, runs, step - taken)

@@ -1,22 +1,33 @@
-"""The user's own samples: the forms that they come in, and the rows that each run takes."""
+"""The user's own samples: the forms that they come in, and the rows that each run takes.
 
+A result's record of them holds no name and no sample. Its `marks` are checksums of rows 0, 1, 3,
+7, …, which know the samples again after an edit or with more rows. Its `checksum` tells an edit: it
+covers the rows `taken` (from, to) in each of `runs` equal stretches.
+"""
+
+import operator
 import os
+import warnings
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, as_array
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.errors import InputError
+from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.readers.sample_file import map_samples
+from meanfield_pde.storage.stages import SamplesAgain, same_samples
 
 _FORM = "give an array of real numbers with a sample in each row, or the name of its .npy file"
+ASK = "give them as data, or in a command with --data FILE.npy"
 _NUMBERS_A_BLOCK = 2**18  # read at a time; they stay in the cache until the kernel has used them
 
 
@@ -41,11 +52,35 @@ class Samples:
         block.flags.writeable = False
         return block
 
-    def record(self) -> dict[str, Any]:
-        """What a result keeps. `marks` are checksums of rows 0, 1, 3, 7, …, to know them again."""
+    def checksum(self, first: int, last: int, so_far: int = 0) -> int:
+        """Return the CRC of these rows, going on from that of the rows before them."""
+        for start in range(first, last, self.rows_a_block):
+            so_far = zlib.crc32(self.rows(start, min(start + self.rows_a_block, last)).data, so_far)
+        return so_far
+
+    def outline(self) -> dict[str, Any]:
+        """Return the part of a record that is quick to make."""
         ends = [2**power for power in range(len(self.Y).bit_length())]
-        marks = [zlib.crc32(self.rows(end - 1, end).data) for end in ends]
-        return {"file": self.file and str(self.file), "rows": len(self.Y), "marks": marks}
+        return {"rows": len(self.Y), "marks": [self.checksum(end - 1, end) for end in ends]}
+
+    def record(self) -> dict[str, Any]:
+        """Return the record of all the rows."""
+        return self.outline() | rows_taken(0, len(self.Y), [self._whole_checksum])
+
+    @cached_property
+    def _whole_checksum(self) -> int:
+        return self.checksum(0, len(self.Y))
+
+    def have_the_rows_of(self, record: Mapping[str, Any]) -> bool:
+        """Return whether they hold, in the same places, every row that the record covers."""
+        if "checksum" not in record:  # release 0.2 kept only the marks
+            return all(map(operator.eq, self.outline()["marks"], record["marks"]))
+        (first, last), runs = record["taken"], record["runs"]
+        if last > len(self.Y) // runs or (runs > 1 and record["rows"] != len(self.Y)):
+            return False
+        starts = (run * (len(self.Y) // runs) for run in range(runs))
+        checksums = [self.checksum(start + first, start + last) for start in starts]
+        return bool(rows_taken(first, last, checksums)["checksum"] == record["checksum"])
 
     def first_fault(self, first: int, last: int) -> str | None:
         """Words for the first entry in these rows that is not finite."""
@@ -67,15 +102,29 @@ class Samples:
         """Another process maps the file for itself. Its date tells a sweep's folder of any edit."""
         if self.file is None:
             return Samples, (self.Y,)
-        return as_samples, (self.record() | {"modified": self.file.stat().st_mtime_ns},)
+        return _mapped_again, (str(self.file), self.outline(), self.file.stat().st_mtime_ns)
+
+
+def _mapped_again(file: str, outline: dict[str, Any], _modified: int) -> Samples:
+    if (samples := as_samples(file)).outline() != outline:
+        raise InputError(f"{file} has changed during the work: run it again.")
+    return samples
+
+
+def rows_taken(first: int, last: int, checksums: Sequence[int]) -> dict[str, Any]:
+    """Return the part of a record for these rows of each run's stretch, with their `checksums`."""
+    checksum = zlib.crc32(np.array(checksums, "<u4").data)
+    return {"taken": [first, last], "runs": len(checksums), "checksum": checksum}
 
 
 def as_samples(data: Any) -> Samples:
-    """From an array, the name of a file, or the record of one in a result's settings."""
+    """Return the samples in an array, or in the file of this name."""
     if isinstance(data, Samples):
         return data
+    if isinstance(data, SamplesAgain):
+        return _checked_against(as_samples(data.data), data.record)
     if isinstance(data, Mapping) and "marks" in data:
-        return _recorded(data)
+        raise InputError(f"This result ran on your own samples, which it does not hold: {ASK}.")
     if isinstance(data, str | os.PathLike):
         name, path = f"data = {str(data)!r}", as_path("data", data)
         return Samples(_checked(name, map_samples(name, path)), path.absolute())
@@ -84,7 +133,7 @@ def as_samples(data: Any) -> Samples:
     if isinstance(data, Mapping) or hasattr(data, "toarray"):
         raise InputError(f"data is of type {type(data).__name__}: {_FORM}.")
     try:
-        Y = np.asarray(data)
+        Y = as_array(data)
     except (ValueError, TypeError):
         raise refusal("data", data, _FORM) from None
     return Samples(_checked("data", Y))
@@ -96,15 +145,16 @@ def _checked(name: str, Y: NDArray[Any]) -> NDArray[Any]:
     return Y
 
 
-def _recorded(record: Mapping[str, Any]) -> Samples:
-    remedy = "give the samples as data, or in a command with --data FILE.npy"
-    if not (file := record.get("file")):
-        raise InputError(f"This result ran on an array of samples, which it lacks: {remedy}.")
-    if not os.path.isfile(file := str(file)):  # noqa: PTH113 (Path's raises for some names)
-        raise InputError(f"This result ran on the samples in {file}, which is gone: {remedy}.")
-    samples = as_samples(file)
-    if any(samples.record()[key] != record.get(key) for key in ("rows", "marks")):
-        raise InputError(f"This result ran on {file}, which has changed since: {remedy}.")
+def _checked_against(samples: Samples, record: Mapping[str, Any]) -> Samples:
+    """Other samples override the stored ones, as any option does. An edit of those is a slip."""
+    if not same_samples(samples.outline(), record):
+        message = "These are not the samples that this result ran on, so the new one will differ."
+        warnings.warn(message, InputWarning, stacklevel=users_level())
+    elif not samples.have_the_rows_of(record):
+        raise InputError(
+            "The samples have changed since this result ran on them: give them as they were, or "
+            "run the problem file on the new ones."
+        )
     return samples
 
 
@@ -123,5 +173,7 @@ class SampleSplit(NamedTuple):
         """The sample that takes this run from `step` to the next."""
         return run * self.length + step - self.origin
 
-    def record(self) -> dict[str, Any]:
-        return self.samples.record() | {"origin": self.origin}
+    def record(self, first: int, last: int, checksums: Sequence[int]) -> dict[str, Any]:
+        """Return the record for the steps `first` to `last`, with each run's checksum of them."""
+        taken = rows_taken(self.row(0, first), self.row(0, last), checksums)
+        return self.samples.outline() | taken | {"origin": self.origin}

@@ -1,14 +1,15 @@
 """`simulate`: the literal algorithm, as a chain for each run."""
 
 import os
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Integers
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.chain import Chain
 from meanfield_pde.sgd.driver import drive
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.full import FullChain, TiledComponents
@@ -16,8 +17,11 @@ from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.rule import Algorithm
 from meanfield_pde.sgd.runs import ChainRuns
 from meanfield_pde.sgd.sample_chain import SampleChain
-from meanfield_pde.sgd.sample_plan import on_samples
-from meanfield_pde.sgd.samples import SampleSplit, as_samples
+from meanfield_pde.sgd.sample_plan import split_samples
+from meanfield_pde.sgd.sample_runs import SampleRuns
+from meanfield_pde.sgd.samples import as_samples
+
+Full = TypeVar("Full", bound=FullChain)
 
 
 def simulate(
@@ -61,8 +65,9 @@ def simulate(
         absolute, n and `runs` are its own, and so are the bins by default.
     data : (sample, n) array_like or path, optional
         Samples to take in order, in place of drawn ones. A .npy file is mapped, and never read
-        whole. Each run has an equal stretch of them. If `start` ran on the same samples, they go on
-        where it stopped. Q is measured against U, so give their components as the prior's matrix.
+        whole. Each run has an equal stretch of them. If `start` ran on samples, they must be
+        given again, and go on where it stopped. Q is measured against U, so give their components
+        as the prior's matrix.
     workers : int, optional
         Threads, over the runs. By default one for each core.
     progress : bool
@@ -105,25 +110,38 @@ def simulate(
         workers=workers,
         data_shape=samples.Y.shape if samples else None,
     )
-    experiment, split = on_samples(experiment, samples)
+    split, workers = split_samples(experiment, samples), experiment.workers
 
-    def begin(logged_steps: Integers, stops: list[int]) -> ChainRuns:
-        return ChainRuns(_chains(experiment, split), logged_steps, stops, experiment.workers)
+    def on_drawn(logged_steps: Integers, stops: list[int]) -> ChainRuns:
+        is_full = experiment.components is not None
+        chains = _full_chains(experiment, FullChain) if is_full else _reduced_chains(experiment)
+        return ChainRuns(chains, logged_steps, stops, workers)
 
-    return drive(experiment, begin, progress)
+    if split is None:
+        return drive(experiment, on_drawn, progress)
+
+    def on_given(logged_steps: Integers, stops: list[int]) -> SampleRuns:
+        chains = _full_chains(experiment, partial(SampleChain, split))
+        return SampleRuns(split, chains, logged_steps, stops, workers)
+
+    return drive(experiment, on_given, progress, lambda result, runs: runs.with_record(result))
 
 
-def _chains(experiment: Experiment, split: SampleSplit | None) -> list[Chain]:
+def _reduced_chains(experiment: Experiment) -> list[ReducedChain]:
     settings, step = experiment.settings, experiment.first_step
-    seed, runs = settings["seed"], range(settings["runs"])
     algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
-    if experiment.components is None:
-        return [
-            ReducedChain(algorithm, experiment.first_overlap(run), seed, run, step) for run in runs
-        ]
-    U = experiment.components.U
-    tiles = TiledComponents.of(U)
-    chain = partial(SampleChain, split) if split else FullChain
     return [
-        chain(algorithm, U, tiles, experiment.first_estimates(run), seed, run, step) for run in runs
+        ReducedChain(algorithm, experiment.first_overlap(run), settings["seed"], run, step)
+        for run in range(settings["runs"])
+    ]
+
+
+def _full_chains(experiment: Experiment, chain: Callable[..., Full]) -> list[Full]:
+    assert experiment.components is not None
+    settings, step, U = experiment.settings, experiment.first_step, experiment.components.U
+    algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
+    tiles = TiledComponents.of(U)
+    return [
+        chain(algorithm, U, tiles, experiment.first_estimates(run), settings["seed"], run, step)
+        for run in range(settings["runs"])
     ]

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.record import json_table, problem_attributes, problem_from, to_json
@@ -120,7 +121,7 @@ def derived_result(
 
 def recipe(result: xr.Dataset) -> dict[str, Any]:
     """How a later result records this one among its settings, so that both can be run again."""
-    stored = {name: json_table(result.attrs, name) for name in ("problem", "settings")}
+    stored = {"problem": json_table(result.attrs, "problem"), "settings": stored_settings(result)}
     return {"kind": result.attrs["kind"], **stored}
 
 
@@ -131,11 +132,29 @@ def stored_problem(result: xr.Dataset) -> Problem:
 
 def stored_settings(result: xr.Dataset) -> dict[str, Any]:
     """The keywords that give this result again."""
-    return json_table(result.attrs, "settings")
+    return json_table(result.attrs, "settings", _without_path)
 
 
-def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -> xr.Dataset:
-    """The argument `name`, if it is a result of one of the calls `kinds` (None: of any)."""
+def _without_path(table: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.2 recorded the name of the samples' file, which must not pass to new results."""
+    return {key: value for key, value in table.items() if key != "file" or "marks" not in table}
+
+
+def in_memory(result: xr.Dataset) -> xr.Dataset:
+    """Return the result with NumPy's arrays in place of dask's. The caller's stays lazy."""
+    if all(variable.chunks is None for variable in result.variables.values()):
+        return result
+    require_memory(result.nbytes, "The result, which dask holds,", "select a part of it first")
+    return result.compute()
+
+
+def require_result(
+    value: Any, kinds: str | Collection[str] | None, name: str, *, lazy: bool = False
+) -> xr.Dataset:
+    """Return the argument `name`, if it is a result of one of the calls `kinds` (None: of any).
+
+    It is `in_memory`, unless the caller can take it `lazy`.
+    """
     kinds = [kinds] if isinstance(kinds, str) else kinds
     wanted = f"a result of {' or '.join(kinds) if kinds else 'meanfield_pde'}"
     if not isinstance(value, xr.Dataset):
@@ -153,7 +172,7 @@ def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -
         if kind == "optimize" and "solve" in kinds:
             wanted += ", such as mf.solve(mf.load_problem(best), times) for its best schedules"
         raise InputError(f"{name} is a result of {kind}: give {wanted}.")
-    return value
+    return value if lazy else in_memory(value)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -64,10 +64,12 @@ def problem_from(attributes: Mapping[str, Any]) -> Problem:
         raise InputError(f"The result's problem is damaged: {error}") from None
 
 
-def json_table(attributes: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """The table that the attribute `name` holds."""
+def json_table(
+    attributes: Mapping[str, Any], name: str, each: Callable[[Keys], Keys] | None = None
+) -> dict[str, Any]:
+    """Return the table that the attribute `name` holds, with `each` applied to every one in it."""
     try:
-        table = json.loads(attributes[name])
+        table = json.loads(attributes[name], object_hook=each)
     except (KeyError, TypeError, ValueError, RecursionError):
         table = None
     if not isinstance(table, dict):

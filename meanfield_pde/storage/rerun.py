@@ -16,7 +16,12 @@ from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.record import problem_from
-from meanfield_pde.storage.stages import changes_its_problem, recorded_stages, same_samples
+from meanfield_pde.storage.stages import (
+    SamplesAgain,
+    changes_its_problem,
+    recorded_stages,
+    same_samples,
+)
 from meanfield_pde.storage.swept import as_point
 
 Call = Callable[..., xr.Dataset]
@@ -88,6 +93,8 @@ class Request:
             raise InputError(
                 "Nothing may vary: give a key and its bounds, as --bounds tau=0.001,0.1."
             )
+        if "data" in given and "data" in stored and "start" not in given:
+            keywords["data"] = SamplesAgain(given["data"], stored["data"])
         if limits is not None:
             self.problem = self.problem.replace({"output.limits": limits})
             if "bins" in stored and "bins" not in given:

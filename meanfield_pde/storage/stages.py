@@ -66,11 +66,19 @@ def start_record(result: xr.Dataset) -> dict[str, Any]:
     return {"kind": result.attrs["kind"], "problem": problem, "settings": settings}
 
 
+class SamplesAgain(NamedTuple):
+    """The `data` that are given to run a result again, and its `record` of those that it ran on."""
+
+    data: Any
+    record: Mapping[str, Any]
+
+
 def same_samples(one: Mapping[str, Any] | None, other: Mapping[str, Any] | None) -> bool:
-    """Whether two `data` settings record the same samples, be it with fewer or more rows."""
+    """Return whether two `data` settings record the same samples, be they cut, grown or edited."""
     if not (one and other):
         return False
-    return all(a == b for a, b in zip(one["marks"], other["marks"], strict=False))
+    agree = [a == b for a, b in zip(one["marks"], other["marks"], strict=False)]
+    return 2 * sum(agree) > len(agree)
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:

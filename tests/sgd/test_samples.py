@@ -147,12 +147,28 @@ def test_continued_runs_use_each_sample_once(given, pieces):
     np.testing.assert_allclose(ends(mf.join(stages[1:]))[0], by_hand(Y[:150])[-1], **CLOSE)
 
 
-def test_drawn_samples_after_given_ones_are_announced(given):
+def test_a_run_on_samples_goes_on_with_the_right_ones_or_not_at_all(given):
+    first, taken, coming = mf.simulate(given, [1], data=Y), Y.copy(), Y.copy()
+    with pytest.raises(mf.InputError, match="start ran on your own samples"):
+        mf.simulate(given, [2], start=first)
+    with pytest.raises(mf.InputError, match="run out at t = 4, before t = 6"):
+        mf.simulate(given, [6], data=Y, start=first)
+    taken[20, 3] += 1e-12
+    with pytest.raises(mf.InputError, match="rows that it took have changed"):
+        mf.simulate(given, [2], data=taken, start=first)
+    coming[63] = Y[150]  # as when a NaN is filled in. Row 63 is a mark
+    later = mf.simulate(given, [2], data=coming, start=first)
+    np.testing.assert_allclose(ends(later)[0], by_hand(coming[:100])[-1], **CLOSE)
+
+
+def test_a_result_of_release_0_2_goes_on_without_its_path(given):
     first = mf.simulate(given, [1], data=Y)
-    with pytest.warns(mf.InputWarning, match="goes on with drawn ones"):
-        drawn = mf.simulate(given, [2], start=first)
-    with pytest.raises(mf.InputError, match="run out at t = 5, before t = 6"):
-        mf.simulate(given, [6], data=Y, start=drawn)
+    settings = json.loads(first.settings)
+    kept = {key: settings["data"][key] for key in ("rows", "marks", "origin")}
+    first.attrs["settings"] = json.dumps(settings | {"data": kept | {"file": "/private/y.npy"}})
+    later = mf.simulate(given, [2], data=Y, start=first)
+    np.testing.assert_allclose(ends(later)[0], by_hand(Y[:100])[-1], **CLOSE)
+    assert "private" not in str([later.attrs, mf.join([first, later]).attrs])
 
 
 @pytest.mark.parametrize(
@@ -205,7 +221,9 @@ def test_a_nan_is_named_with_its_row(given, monkeypatch, row, value):
     monkeypatch.setattr(sample_plan, "doubts_about", lambda *_: None)
     with pytest.raises(mf.RunError, match=words) as caught:
         mf.simulate(given, [2, 4], data=data)
-    np.testing.assert_allclose(ends(caught.value.partial)[0], by_hand(Y[:100])[-1], **CLOSE)
+    assert 100 <= caught.value.partial.time[-1] * N <= row + 1e-9
+    later = mf.simulate(given, [4], data=Y, start=caught.value.partial)
+    np.testing.assert_allclose(ends(later)[0], by_hand(Y)[-1], **CLOSE)
 
 
 def command(*arguments):
@@ -219,13 +237,13 @@ def test_a_stored_result_runs_again_on_its_own_samples_only(given, tmp_path):
     mf.save(result, stored)
     assert "--data FILE.npy" in command(stored, "-o", again).output
     assert "an input as well" in command(stored, "--data", file, "-o", file).output
-    for arguments in (stored, "--data", file, "-o", again), (again, "-o", stored):
-        assert command(*arguments).exit_code == 0
-        np.testing.assert_allclose(ends(mf.load(arguments[-1])), ends(result), **CLOSE)
-    np.save(file, -Y)
-    assert "has changed since" in command(stored, "-o", again).output
-    file.unlink()
-    assert "is gone" in command(stored, "-o", again).output
+    assert command(stored, "--data", file, "-o", again).exit_code == 0
+    np.testing.assert_allclose(ends(mf.load(again)), ends(result), **CLOSE)
+    assert not any(name.encode() in again.read_bytes() for name in (tmp_path.name, file.name))
+    np.save(file, np.vstack([Y[:20], -Y[20], Y[21:]]))
+    assert "have changed since" in command(again, "--data", file, "-o", stored).stderr
+    np.save(file, Y[::-1])
+    assert "not the samples that" in command(again, "--data", file, "-o", stored).stderr
 
 
 def test_a_sweep_keeps_its_points_by_the_samples_themselves(given, tmp_path):
