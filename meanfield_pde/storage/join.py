@@ -21,6 +21,7 @@ from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.schedule_paths import JUMP_WIDTH, SCHEDULE_PATHS, with_schedule_paths
 from meanfield_pde.storage.stages import stages_of
 
+_KINDS = ("solve", "simulate", "ensemble")
 _TIME_AXES = ("time", "path_time")
 # What a stage from release 0.1 lacks.
 _NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
@@ -51,6 +52,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
         raise InputError("results is no list: give the stages in order, as [first, second].")
     if not (parts := list(results)):
         raise InputError("results is empty: give the stages in order, as [first, second].")
+    parts = [require_result(part, _KINDS, f"results[{i}]") for i, part in enumerate(parts)]
     _require_a_chain(parts)
     parts = [with_schedule_paths(part) for part in parts]
     lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
@@ -132,9 +134,8 @@ def _has_whole_pairs(part: xr.Dataset, first: xr.Dataset) -> bool:
 
 
 def _require_a_chain(parts: list[xr.Dataset]) -> None:
-    kind = require_result(parts[0], ("solve", "simulate", "ensemble"), "results[0]").attrs["kind"]
     for i, part in enumerate(parts):
-        require_result(part, kind, f"results[{i}]")
+        require_result(part, parts[0].attrs["kind"], f"results[{i}]")
         if not all(part.sizes.get(axis) for axis in _TIME_AXES):
             raise InputError(f"results[{i}] lacks its times: give it as the call returned it.")
     for i, ((before, earlier), (after, later)) in enumerate(

@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.atomic_write import Unwritable, write_together
@@ -37,7 +38,7 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     InputError
         If the file cannot be written, or holds something other than a result.
     """
-    require_result(result, None, "result")
+    result = require_result(result, None, "result")
     file = check_writable(path, "result")
     try:
         write_together({file: encoded(result)})
@@ -61,13 +62,15 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     InputError
         If the file is missing, damaged, foreign, of a newer format, or too large for the memory.
     """
+    from meanfield_pde.storage.declared_size import declared_size  # h5py is slow to import
+
     file, name = as_path("path", path), str(path)
     start = first_bytes(name, file)
     if not start.startswith((NETCDF4, *NETCDF3)):
         raise InputError(f"{name} is not a netCDF file: give a result that was saved as one.")
     try:
         is_hdf5 = start.startswith(NETCDF4)
-        size = _self_contained_size(name, file) if is_hdf5 else file.stat().st_size
+        size = declared_size(name, file) if is_hdf5 else file.stat().st_size
         require_memory(2 * size, f"Loading {name}", "open it lazily with xarray.open_dataset")
         options: dict[str, Any] = {"phony_dims": "sort"} if is_hdf5 else {}
         with file.open("rb") as stream:
@@ -109,25 +112,23 @@ def encoded(result: xr.Dataset) -> memoryview:
         encoding[name] |= {"zlib": True, "complevel": 1, "chunksizes": planes}
     buffer = io.BytesIO()
     try:
-        result.drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
+        _in_unicode(result).drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
     except (TypeError, ValueError, NotImplementedError) as error:
         remedy = "keep only numbers and text in its variables and attributes"
         raise InputError(f"result cannot be stored as netCDF ({error}): {remedy}.") from None
     return memoryview(buffer.getvalue())
 
 
-def _self_contained_size(name: str, file: Path) -> int:
-    """The bytes of a file's variables. HDF5 can point into other files, and that is refused."""
-    import h5py
+def _in_unicode(result: xr.Dataset) -> xr.Dataset:
+    """Return it with escapes for what a file's name holds that the locale could not decode."""
 
-    size = 0
-    with file.open("rb") as stream, h5py.File(stream, "r") as root:
-        for key in root:
-            entry = root[key] if isinstance(root.get(key, getlink=True), h5py.HardLink) else None
-            if not isinstance(entry, h5py.Dataset) or entry.external or entry.is_virtual:
-                raise InputError(
-                    f"{name} holds {key!r}, a group or a link to another file: "
-                    "give a result of meanfield_pde."
-                )
-            size += entry.nbytes
-    return size
+    def escaped(value: Any) -> Any:
+        return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+    texts = {}
+    for name, variable in result.variables.items():
+        old = variable.values.ravel().tolist() if variable.dtype.kind in "OU" else []
+        if any(isinstance(entry, str) and escaped(entry) != entry for entry in old):
+            new = np.array([escaped(entry) for entry in old], object).reshape(variable.shape)
+            texts[name] = xr.Variable(variable.dims, new, variable.attrs)
+    return result.assign(texts).assign_attrs({k: escaped(v) for k, v in result.attrs.items()})

@@ -99,6 +99,56 @@ def test_a_variable_kept_in_another_file_is_not_read(saved, way):
         mf.load(saved)
 
 
+def padded_by_its_dimensions(file):
+    for name in "ab":
+        file.create_dataset(name, (10**5,), "f4", maxshape=(None,)).make_scale(name)
+    wide = file.create_dataset("wide", (1, 1), float, maxshape=(None, None))
+    for axis, name in zip(wide.dims, "ab", strict=True):
+        axis.attach_scale(file[name])
+
+
+TEXT = h5py.string_dtype()
+DECLARATIONS = {
+    "texts": lambda file: file.create_dataset("a", (10**8,), TEXT),
+    "characters": lambda file: file.create_dataset("a", (10**8,), "S1"),
+    "wide texts": lambda file: file.create_dataset("a", (10**3,), "S1000000"),
+    "one long text": lambda file: file.create_dataset(
+        "a", data=["x" * 10**5] + [""] * 10**4, dtype=TEXT
+    ),
+    "a long filler": lambda file: file.create_dataset("a", (10**5,), TEXT, fillvalue="x" * 10**4),
+    "ragged": lambda file: file.create_dataset("a", (10**8,), h5py.vlen_dtype(float)),
+    "numbers": lambda file: file.create_dataset("a", (10**8,), float),
+    "a dimension": lambda file: file.create_dataset("a", (10**8,), "f4").make_scale("a"),
+    "an empty array's axis": lambda file: file.create_dataset("a", (0, 10**9), float),
+    "a chunk": lambda file: file.create_dataset("a", (1,), float, maxshape=(None,), chunks=10**8),
+    "padding": padded_by_its_dimensions,
+    "an attribute": lambda file: file.attrs.create("a", [""] * 1000, dtype=TEXT),
+}
+
+
+@pytest.mark.parametrize("what", DECLARATIONS)
+def test_a_file_that_declares_more_than_it_holds_is_refused_unread(saved, monkeypatch, what):
+    with h5py.File(saved, "a") as file:
+        DECLARATIONS[what](file)
+    monkeypatch.delattr(xr, "load_dataset")
+    with pytest.raises(mf.InputError, match=r"declares|neither numbers nor text"):
+        mf.load(saved)
+
+
+def test_an_array_that_compresses_well_is_loaded(problem, tmp_path):
+    result = result_of(problem).assign(counts=(("run", "x"), np.zeros((2000, 4000))))
+    mf.save(result, tmp_path / "zeros.nc")
+    assert mf.load(tmp_path / "zeros.nc").identical(result)
+
+
+def test_a_name_that_the_locale_cannot_decode_is_stored_with_escapes(problem, tmp_path):
+    name = "U\udce9.csv"
+    result = result_of(problem).assign(message=("key", [name])).assign_coords(key=[name])
+    mf.save(result.assign_attrs(note=name), tmp_path / "names.nc")
+    again = mf.load(tmp_path / "names.nc")
+    assert again.note == again.message.item() == again.indexes["key"][0] == r"U\udce9.csv"
+
+
 def flip_a_bit_of_q(content):
     at = content.index(np.linspace(0.5, 1, 999)[5:9].tobytes())
     return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
