@@ -35,8 +35,8 @@ def sweep_summary(result: xr.Dataset) -> str:
     keys, names = swept_keys(result), _names(result)
     status = result["status"].values.ravel()
     failed = np.flatnonzero(status == "failed")[:_MOST_FAILURES]
-    shown = np.arange(status.size)
-    if status.size > _MOST_ROWS:
+    shown = np.flatnonzero(status != "missing")
+    if shown.size > _MOST_ROWS:
         others = np.setdiff1d(shown, failed)
         spread = np.linspace(0, len(others) - 1, _MOST_ROWS - len(failed)).round().astype(int)
         shown = np.union1d(others[spread], failed)
@@ -85,7 +85,7 @@ def _names(result: xr.Dataset) -> list[str]:
 
 
 def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
-    if point["status"].item() in ("failed", "missing"):
+    if point["status"] == "failed":
         return {}
     row: dict[str, Any] = {}
     for name in names:

@@ -76,7 +76,7 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
         except BrokenExecutor as error:
             return PointResult(failure=(type(error).__name__, " ".join(str(error).split())))
 
-    with ThreadPoolExecutor(workers) as threads:
+    with ThreadPoolExecutor(workers, initializer=_block_hangups) as threads:
         try:
             yield from on_executor(job, tasks, lambda task: threads.submit(in_own_process, task))
         except BaseException:
@@ -91,8 +91,14 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
             process.executor.shutdown(wait=False)
 
 
+def _block_hangups() -> None:
+    """Leave a lost terminal to the parent: what this thread starts inherits the mask."""
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+
+
 def _follow(parent: int, notices: Any) -> None:
-    """Leave Ctrl-C and a closed terminal to the parent, and end with it even if it is killed."""
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leak
     show = warnings.showwarning
@@ -111,5 +117,4 @@ def _follow(parent: int, notices: Any) -> None:
         os._exit(1)
 
     if os.name == "posix":
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         threading.Thread(target=watch, daemon=True).start()

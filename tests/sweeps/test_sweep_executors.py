@@ -130,10 +130,12 @@ def test_the_wait_takes_a_ctrl_c_that_wakes_no_lock_as_on_windows():
     assert endless.cancelled()
 
 
-def test_a_crashed_process_costs_only_its_point():
+def test_a_crashed_process_costs_only_its_point_and_a_hangup_none():
     def fragile(problem):
         if problem.tau == 0.01:
             os._exit(1)
+        if hasattr(signal, "SIGHUP"):  # a lost terminal is for the parent to handle
+            os.kill(os.getpid(), signal.SIGHUP)
         return xr.Dataset({"threads": int(os.environ["OPENBLAS_NUM_THREADS"])})
 
     with pytest.warns(RuntimeWarning, match="1 of 3 points failed"):
