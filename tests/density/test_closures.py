@@ -98,7 +98,8 @@ def test_marginals_warn_and_say_how_far_off_they_are(three, joint):
     with pytest.warns(mf.AccuracyWarning, match=r'reached an error of .* give method = "pairs"'):
         result = mf.solve(three, method="marginals")
     assert (gap_to(result, joint) < result.error).all()
-    assert gap_to(result, joint).max() > 3e-3  # so the cells alone would not have shown it
+    assert gap_to(result, joint).max() < 2e-3  # over 3e-3 with the others taken to be normal
+    assert result.closure_error.max() > 1e-2  # so the warning is not that of the cells
     assert "density_error" not in result
 
 
