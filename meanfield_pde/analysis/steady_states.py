@@ -32,7 +32,7 @@ from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
 _HORIZON = 1024  # in units of the slowest time scale
 _MOMENTS = "Q", "R", "second_moment"
 _LAWS = "density", "pair_density", "marginal", "fine_marginal", "outside_mass"
-_KEPT = *_MOMENTS, *_LAWS, "closure_error", "pair_grids", *PRIOR_VARIABLES
+_KEPT = *_MOMENTS, *_LAWS, "support_marginal", "closure_error", "pair_grids", *PRIOR_VARIABLES
 _EDGES = "edge", "fine_edge", "pair_edge"
 _ANY_TOL = 0.5  # of a run that is there only for its axes
 

@@ -137,8 +137,14 @@ def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables,
         else Cells(faces, masses, breaks[1:-1].tolist())
         for _, faces, breaks, masses in chain(*marginals)
     )
-    masses = _on_bins(run, marginals, np.concatenate([[-np.inf], edges, [np.inf]]))
-    return fine_variables(edges, masses[..., 1:-1], "time")
+    all_bins = np.concatenate([[-np.inf], edges, [np.inf]])
+    masses = _on_bins(run, marginals, all_bins)
+    variables, coordinates = fine_variables(edges, masses[..., 1:-1], "time")
+    if parts := [[part] for parts in run.in_support[: run.reached] for part in parts]:
+        masses, _ = marginals_on_bins(parts, all_bins, np.ones(run.Q.shape[2]))
+        density = masses[..., 1:-1].reshape(run.reached, *run.Q.shape[1:], -1) / np.diff(edges)
+        variables["support_marginal"] = ("time", "estimate", "source", "fine_x"), density
+    return variables, coordinates
 
 
 def _on_bins(run: Run[AnyState], marginals: Marginals, edges: Floats) -> Floats:

@@ -61,6 +61,8 @@ class Binned(NamedTuple):
     joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
     pairs: PairLaws | None = None  # they cost much, and few runs' are wanted
     closure_error: float = 0.0  # as much of it as shows without a cruder closure
+    # For each axis, its masses in each source's support, if the prior's classes do not tell them.
+    in_support: Sequence[Marginal] = ()
 
 
 class DensityMethod(Protocol[S]):

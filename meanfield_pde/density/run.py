@@ -1,6 +1,6 @@
 """What one run, at one resolution, records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, Generic, NamedTuple
 
@@ -16,7 +16,7 @@ from meanfield_pde.density.grid.marginals import (
 )
 from meanfield_pde.density.joint_record import JointRecord
 from meanfield_pde.density.march import March, Step
-from meanfield_pde.density.method import Binned, DensityMethod, PairLaws, S, State
+from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
 from meanfield_pde.density.path import Path
 from meanfield_pde.equations.protocol import Equation
 
@@ -46,6 +46,7 @@ class Run(Generic[S]):
         self.joint: JointRecord | None = None  # if the method gives it
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
+        self.in_support: list[Sequence[Marginal]] = []
         self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
@@ -127,6 +128,7 @@ class Run(Generic[S]):
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.known_closure_error[row] = binned.closure_error
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
+        self.in_support[row:] = [binned.in_support]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
         self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))
         self.state, self.reached = state, row + 1

@@ -39,6 +39,11 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         for axis in (edges, fine_axis)
     )
     fine, fine_coordinates = fine_variables(fine_axis, fine_mass[:, None, :, 1:-1], "branch")
+    if problem.prior.mixes_support:
+        shape = len(laws), 1, problem.p, len(fine_axis) + 1
+        masses = np.reshape([law.in_support(fine_axis) for law in laws], shape)[..., 1:-1].clip(0)
+        dims = "branch", "estimate", "source", "fine_x"
+        fine["support_marginal"] = dims, masses / np.diff(fine_axis)
     inside, outside = mass[..., 1:-1], mass[..., 0] + mass[..., -1]
     joint = inside / np.diff(edges)
     density, coordinates = density_variables(

@@ -25,7 +25,9 @@ class ClassDensities:
     def __init__(self, family: GibbsFamily, state: GibbsState) -> None:
         self._potential, self._state = family.potential, state
         atoms, self._weights, self._labels = _class_atoms(family, state)
-        self._fields = atoms @ state.b
+        self._fields = atoms[:, : len(state.b)] @ state.b
+        shares = family.problem.prior.weights[self._labels] * self._weights
+        self._in_support = shares * atoms[:, len(state.b) :].T  # (source, atom), if it is marked
         outermost = np.array([self._fields.min(), self._fields.max()])
         x = np.concatenate([x for x, _, _ in family.rules(state, outermost)])
         cuts, penalty = self._potential.cuts, family.problem.regularizer
@@ -44,14 +46,22 @@ class ClassDensities:
 
     def on_bins(self, edges: Floats) -> Floats:
         """(atom, bin + 2): the first and the last take what lies outside the bins."""
+        return self._mixed(edges, self._weights, self._labels)
+
+    def in_support(self, edges: Floats) -> Floats:
+        """Return the masses (source, bin + 2) in each support, where the classes mix those."""
+        as_one = np.zeros_like(self._labels)
+        return np.vstack([self._mixed(edges, weights, as_one) for weights in self._in_support])
+
+    def _mixed(self, edges: Floats, weights: Floats, labels: Integers) -> Floats:
         poll()
         panels = np.union1d(self._panels, edges.clip(self._panels[0], self._panels[-1]))
         radii = np.diff(panels)[:, None] / 2
         x = (panels[:-1, None] + radii * (1 + _NODES)).ravel()
         exponent = self._state.a / 2 * x**2 - self._state.t * self._potential(x)
-        masses = np.zeros((self._labels[-1] + 1, len(edges) + 1))
+        masses = np.zeros((labels[-1] + 1, len(edges) + 1))
         nodes = x, (radii * _WEIGHTS).ravel(), exponent, edges.searchsorted(x)
-        _add_densities(*nodes, self._fields, self._weights, self._labels, masses)
+        _add_densities(*nodes, self._fields, weights, labels, masses)
         return masses
 
 
@@ -65,9 +75,10 @@ def _class_atoms(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats
     step = (
         max(float(np.cov(x, aweights=w, ddof=0)) for (x, w, _), own in rules if own > 1e-6) ** -0.5
     )
+    b = np.pad(state.b, (0, len(state.b) * prior.mixes_support))  # the marks add no field
     classes = [
-        projected([term._replace(weight=1.0)], state.b, partial(_even_cuts, step))
-        for term in prior.law.classes(step / (abs(state.b) + 1e-12), 1.0)
+        projected([term._replace(weight=1.0)], b, partial(_even_cuts, step))
+        for term in prior.law.classes(step / (abs(state.b) + 1e-12), 1, marked=prior.mixes_support)
     ]
     labels = np.repeat(np.arange(len(classes)), [len(each.weights) for each in classes])
     return np.vstack([c.u for c in classes]), np.concatenate([c.weights for c in classes]), labels

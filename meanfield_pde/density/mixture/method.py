@@ -257,7 +257,7 @@ class MixtureMethod(ABC, Generic[Law]):
             marginals.append([mixed, at_origin[axis]] if len(self._at_origin) else [mixed])
         _, undershoot = marginals_on_bins(marginals, edges, weights)
         no_joint = np.zeros((len(weights), 0))
-        return Binned(no_joint, marginals, weights, undershoot, 0.0)
+        return Binned(no_joint, marginals, weights, undershoot, 0.0, in_support=in_support)
 
     def _lengths(self, interpolant: Interpolant) -> Floats:
         if isinstance(self._nodes, SparseGrid):
