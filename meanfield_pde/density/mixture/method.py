@@ -78,6 +78,9 @@ class NodeState(NamedTuple, Generic[Law]):
         grids = self.grids.blend(time, [each.grids for each in others], weights)
         return NodeState(self.nodes, grids)
 
+    def like(self, model: "NodeState[Law]", equation: Equation) -> "NodeState[Law]":
+        return NodeState(self.nodes, self.grids.like(model.grids, equation))
+
 
 class MixtureMethod(ABC, Generic[Law]):
     """It mixes the marginals. A subclass says what a node holds, and mixes its joint laws."""
