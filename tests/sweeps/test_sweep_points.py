@@ -175,3 +175,21 @@ def test_the_message_of_a_failed_point_names_no_folder(tmp_path):
 )
 def test_only_absolute_paths_are_cut(text, expected):
     assert without_folders(text) == expected
+
+
+def test_a_sweep_on_samples_stores_no_path_and_runs_again_only_on_them(tmp_path):
+    Path("p.toml").write_text(PLAIN)
+    rng = np.random.default_rng(0)
+    np.save(file := tmp_path / "y.npy", samples := rng.normal(size=(8, 4)))
+    np.savetxt("u.txt", [2, 0, 0, 0])
+    line = f"--workers 1 --data {file.as_posix()}"
+    first = "--set prior.file=u.txt --over tau=0.01 --call simulate --runs 1 --keep Q"
+    assert "an input" in run(f"sweep p.toml {first} {line} -o y.npy", 2).stderr
+    run(f"sweep p.toml {first} {line} -o a.nc")
+    assert tmp_path.name not in str(mf.load("a.nc").attrs)
+    assert "--data" in run("sweep a.nc -o b.nc", 2).stderr
+    run(f"sweep a.nc {line} -o b.nc")
+    xr.testing.assert_identical(mf.load("b.nc"), mf.load("a.nc"))
+    samples[5, 0] += 1
+    np.save(file, samples)
+    assert "changed" in run(f"sweep a.nc {line} -o c.nc", 2).stderr
