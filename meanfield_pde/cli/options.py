@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,12 +79,21 @@ def keyed(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
         table = {}
         for text in texts:
             key, equals, value = (part.strip() for part in text.partition("="))
-            if not equals or key in table:
+            if not equals or key.lower() in map(str.lower, table):
                 raise click.BadParameter(f"{text!r}: give KEY=VALUE, and each key once.")
             table[key] = parse(value)
         return table
 
     return callback
+
+
+def _changes(*given: Any) -> dict[str, Any]:
+    """Return the changes of --set, which are made in order, unless one would undo another."""
+    changes = keyed(value_of)(*given)
+    for earlier, later in combinations(changes, 2):
+        if earlier.lower().startswith(f"{later.lower()}."):
+            raise click.BadParameter(f"{later} would undo {earlier}: give {later} first.")
+    return changes
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -107,7 +117,7 @@ problem = together(
         "changes",
         metavar="KEY=VALUE",
         multiple=True,
-        callback=keyed(value_of),
+        callback=_changes,
         help="Change a key of the problem, as regularizer.strength=0.2 or 'tau=[0.05,0.02]'.",
     ),
 )

@@ -25,6 +25,11 @@ def test_no_option_drops_a_value(name):
                 option.process_value(context, given)
 
 
+@pytest.mark.parametrize("earlier", ["TAU=0.1", "tau.0=0.1"])
+def test_no_change_is_undone_by_a_later_one(earlier):
+    assert "'--set'" in run(f"overlap p.toml --set {earlier} --set tau=0.2", 2).stderr
+
+
 def test_lists_add_up_and_one_value_may_be_said_twice():
     Path("p.toml").write_text(PLAIN)
     run("overlap p.toml --times 0,1 --times 1:3:3 -o a.nc --output a.nc")
