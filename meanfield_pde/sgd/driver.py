@@ -12,7 +12,7 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.runs import Runs, StartedOver
 from meanfield_pde.sgd.stepwise import nearest_steps
 
 Together = TypeVar("Together", bound=Runs[Any])
@@ -52,10 +52,14 @@ def drive(
         ):
             report = reporter(bar, first)
             hold()  # from here on a signal waits for a report
-            for step in stops:
-                together.advance(step, report)
-                recording.enter(together)
-                report(step)
+            while recording.count < len(stops):
+                try:
+                    together.advance(step := stops[recording.count], report)
+                except StartedOver:
+                    recording = experiment.recording()
+                else:
+                    recording.enter(together)
+                    report(step)
         result = recorded()
     assert result is not None
     return result

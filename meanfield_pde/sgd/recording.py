@@ -61,6 +61,11 @@ class Recording:
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
         self._reached: tuple[int, Floats | None] = 0, None
 
+    @property
+    def count(self) -> int:
+        """The number of times that have been recorded."""
+        return self._reached[0]
+
     def enter(self, together: Runs[Any]) -> None:
         """Record the next output time, at which the runs now stand."""
         self._enter(together.estimates() if self._histograms else None)

@@ -29,6 +29,10 @@ Each = TypeVar("Each", bound=Steppable)
 Report = Callable[[float], object]  # gets the runs' mean step now and then
 
 
+class StartedOver(Exception):
+    """The runs are back at their start, and what they have reached so far is void."""
+
+
 class RunStates(NamedTuple):
     """All the runs at one step."""
 
