@@ -76,7 +76,7 @@ def keyed(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
     """The callback of a repeated option KEY=VALUE."""
 
     def callback(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-        table = {}
+        table: dict[str, Any] = {}
         for text in texts:
             key, equals, value = (part.strip() for part in text.partition("="))
             if not equals or key.lower() in map(str.lower, table):
