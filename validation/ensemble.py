@@ -4,14 +4,15 @@ Run as `python -m validation.ensemble [PART …]`, with the parts shares, small_
 marginals.
 """
 
+import math
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 import meanfield_pde as mf
+from meanfield_pde.finite_n.ensemble import DEFAULT_TOL
 from meanfield_pde.finite_n.long_steps.tails import least_n
 from meanfield_pde.model.problem import schedules_of
 
@@ -37,6 +38,12 @@ CONTESTS = {
 }
 
 
+def sparse(size: float, **keys) -> dict:
+    """Return the source that is ±size or 0, with variance 1 unless `keys` scale it."""
+    rare = 0.5 / size**2
+    return {"values": [-size, 0, size], "probabilities": [rare, 1 - 2 * rare, rare], **keys}
+
+
 def _alone(tau: float, score: str, source: dict, overlap: float, **keys) -> mf.Problem:
     start, prior = {"overlap": [[overlap]]}, {"sparsity": [0.5]}
     return mf.Problem(tau=tau, score=score, sources=[source], prior=prior, initial=start, **keys)
@@ -51,6 +58,9 @@ SMALL_N = {
     "x², exponential": (_alone(0.05, "x^2", {"kind": "exponential"}, 0.3), [10, 30, 60]),
     "x³, Laplace": (_alone(0.003, "x^3", {"kind": "laplace"}, 0.5), [30, 60, 120]),
     "Oja, τ = 0.5": (_alone(0.5, "x", {"kind": "gaussian", "variance": 2}, 0.3), [2, 8, 20]),
+    "Oja, sparse": (_alone(0.2, "x", sparse(10, variance=2), 0.5), [3, 10, 25]),
+    "Oja, sparse, L1": (_alone(0.04, "x", sparse(10, variance=2), 0.5, **_L1), [10, 30, 90]),
+    "x³, sparse": (_alone(0.004, "x^3", sparse(5), 0.5), [8, 25, 60]),
 }
 
 
@@ -74,7 +84,8 @@ def predicted(problem: mf.Problem, times: list[float], n: int, runs: int) -> xr.
 
 
 def literal(problem: mf.Problem, times: list[float], n: int, runs: int) -> xr.Dataset:
-    return mf.simulate(problem, times, n=n, runs=runs, bins=2, **QUIET)
+    method = "full" if problem.regularizer else "reduced"
+    return mf.simulate(problem, times, n=n, runs=runs, method=method, bins=2, **QUIET)
 
 
 def shares(runs: int = 3000) -> None:
@@ -86,22 +97,20 @@ def shares(runs: int = 3000) -> None:
 
 
 def small_n(runs: int = 2000) -> None:
-    """At n = 10, and at the least n that draws no warning.
+    """At n = 10, by single samples, and at the least n at which they are a diffusion.
 
     The spread is the range of the middle 68% of the runs, which rare jumps do not sway.
     """
     print(f"|Q| over {runs} runs at three times: the gap in the mean over SGD's standard deviation")
     print(f"(SE {(2 / runs) ** 0.5:.3f}), and the ratio of the spreads")
     for name, (problem, times) in SMALL_N.items():
-        least = least_n(problem, schedules_of(problem))
+        least = math.ceil(least_n(problem, schedules_of(problem), DEFAULT_TOL))
         for n in 10, least:
-            with warnings.catch_warnings(record=True) as said:
-                warnings.simplefilter("always")
-                calls = literal, predicted
-                sgd, ours = (abs(c(problem, times, n, runs).Q.values[..., 0, 0]) for c in calls)
+            calls = literal, predicted
+            sgd, ours = (abs(c(problem, times, n, runs).Q.values[..., 0, 0]) for c in calls)
             gap = (ours.mean(0) - sgd.mean(0)) / sgd.std(0)
             ranges = [np.diff(np.quantile(Q, [0.16, 0.84], axis=0), axis=0)[0] for Q in (ours, sgd)]
-            row = gap.round(2), (ranges[0] / ranges[1]).round(2), "warned" if said else ""
+            row = gap.round(2), (ranges[0] / ranges[1]).round(2)
             print(f"{name:16} n = {n:<4}", *row, flush=True)
 
 

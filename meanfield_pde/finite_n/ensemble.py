@@ -12,21 +12,20 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.errors import AccuracyWarning, InputWarning
+from meanfield_pde.errors import InputWarning
 from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns
-from meanfield_pde.finite_n.long_steps.tails import least_n
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.sgd.driver import drive, failing_with
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
-from meanfield_pde.sgd.stepwise import nearest_steps, schedules_until
+from meanfield_pde.sgd.stepwise import nearest_steps
 
 DEFAULT_RUNS, DEFAULT_TOL = 200, 0.05
 
 _LEAST_TOL = 1e-3
 _LABEL = (
-    "These runs are theory, not SGD: they follow the diffusion that approximates SGD at this n, "
-    "many samples to a step."
+    "These runs are theory, not SGD: they take many samples to a step, as a diffusion where those "
+    "are small, and else one by one in a few dimensions."
 )
 
 
@@ -44,9 +43,10 @@ def ensemble(
     workers: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Predict SGD's runs in dimension n, by a diffusion that takes many samples to a step.
+    """Predict SGD's runs in dimension n, by steps that take many samples each.
 
-    A unit of time costs about n, where `simulate` pays n².
+    They follow a diffusion, or where single samples move the estimates far, take those one by one
+    in a few dimensions. Either way a unit of time costs about n, where `simulate` pays n².
 
     Parameters
     ----------
@@ -76,12 +76,13 @@ def ensemble(
     InputError
         Before any work.
     RunError
-        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed.
+        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed, and after
+        Ctrl-C also the time that they had reached.
 
     Warns
     -----
     AccuracyWarning
-        If `tol` is not met, or if n is too small for a diffusion to stand for SGD.
+        If `tol` is not met.
     InputWarning
         If the work will take over half an hour, or if the problem has `noise = "paper"`.
     """
@@ -104,30 +105,17 @@ def ensemble(
             "tol", tol, f"it is a share of one run's spread, so give {_LEAST_TOL} or more"
         )
     experiment = replace(experiment, settings=experiment.settings | {"tol": tol})
-    _warn_of_limits(experiment)
-
-    def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:
-        return ControlledRuns(experiment, logged_steps, stops, progress)
-
-    return drive(experiment, begin, progress, _labelled)
-
-
-def _warn_of_limits(experiment: Experiment) -> None:
     if experiment.problem.noise == "paper":
         warnings.warn(
             "noise = 'paper' has no meaning at finite n, so ensemble uses the exact covariance.",
             InputWarning,
             stacklevel=users_level(),
         )
-    if (n := experiment.settings["n"]) < (
-        least := least_n(experiment.problem, experiment.schedules)
-    ):
-        warnings.warn(
-            f"At n = {n} a single sample moves the estimates far, and the spread may be off by "
-            f"over 10%. For this problem ensemble holds from n = {least:,} on: use simulate.",
-            AccuracyWarning,
-            stacklevel=users_level(),
-        )
+
+    def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:
+        return ControlledRuns(experiment, logged_steps, stops, progress)
+
+    return drive(experiment, begin, progress, _labelled)
 
 
 def _labelled(result: xr.Dataset, together: ControlledRuns) -> xr.Dataset:
@@ -155,7 +143,7 @@ def overlap_runs(
     """
     method = "full" if problem.regularizer else "reduced"
     settings = {"n": n, "runs": runs, "seed": seed, "method": method, "tol": tol}
-    schedules = schedules_until(problem, times[-1])
+    schedules = schedules_of(problem, times[-1])
     kind = InexactStart if inexact_start else Experiment
     experiment = kind("ensemble", problem, schedules, settings, None, worker_count(workers))
     logged, entries = np.unique(nearest_steps(times, n), return_inverse=True)

@@ -10,7 +10,8 @@ from click.testing import CliRunner
 import meanfield_pde as mf
 from meanfield_pde.cli import main
 from meanfield_pde.finite_n.long_steps import control
-from meanfield_pde.finite_n.long_steps.group import Diffusion, Group
+from meanfield_pde.finite_n.long_steps.group import Group
+from meanfield_pde.finite_n.long_steps.plan import StepPlan
 
 SMALL = {"n": 100, "runs": 5, "bins": 10}
 
@@ -33,10 +34,10 @@ def test_it_has_the_layout_and_the_starts_of_simulate_and_says_that_it_is_theory
     np.testing.assert_allclose(runs.R[:, -1], 0.1 * X @ np.sign(X).mT / 100, atol=1e-12)
 
 
-@pytest.mark.parametrize("method", ["full", "reduced"])
-def test_a_seed_fixes_each_run_whatever_the_workers_and_the_runs(problem, method, monkeypatch):
-    problem = problem.replace(regularizer=None) if method == "reduced" else problem
-    monkeypatch.setattr(Diffusion, "is_worth_threads", lambda *_: True)
+@pytest.mark.parametrize(("method", "tau"), [("full", 0.01), ("reduced", 0.01), ("full", 0.1)])
+def test_a_seed_fixes_each_run_whatever_the_workers_and_the_runs(problem, method, tau, monkeypatch):
+    problem = problem.replace(regularizer=None) if method == "reduced" else problem.replace(tau=tau)
+    monkeypatch.setattr(StepPlan, "is_worth_threads", lambda *_: True)
 
     def paths(**keywords):
         return mf.ensemble(problem, [30], n=100, method=method, **keywords).Q_path.values
@@ -62,9 +63,9 @@ def test_stages_join_and_the_command_runs_them_again(problem, runs, tmp_path):
         mf.simulate(problem, [30], start=runs)
 
 
-@pytest.mark.parametrize("method", ["full", "reduced"])
-def test_the_legs_change_no_number(problem, method, monkeypatch):
-    problem = problem.replace(regularizer=None) if method == "reduced" else problem
+@pytest.mark.parametrize(("method", "tau"), [("full", 0.01), ("reduced", 0.01), ("full", 0.1)])
+def test_the_legs_change_no_number(problem, method, tau, monkeypatch):
+    problem = problem.replace(regularizer=None) if method == "reduced" else problem.replace(tau=tau)
     usual = mf.ensemble(problem, [0, 10, 20], method=method, **SMALL)
     monkeypatch.setattr("meanfield_pde.sgd.runs._LEG_GROWTH", 0)
     xr.testing.assert_identical(mf.ensemble(problem, [0, 10, 20], method=method, **SMALL), usual)
@@ -101,10 +102,7 @@ def test_a_penalty_that_gives_a_nan_stops_the_runs(problem):
     broken = False
     own = problem.replace(regularizer={"function": phi, "kinks": [0], "strength": 0.1})
     broken = True
-    with (
-        pytest.warns(mf.AccuracyWarning, match="not known"),
-        pytest.raises(mf.RunError, match="met a NaN"),
-    ):
+    with pytest.raises(mf.RunError, match="met a NaN"):
         mf.ensemble(own, [10], **SMALL)
 
 
@@ -124,13 +122,10 @@ def test_an_error_that_cannot_be_met_is_reported(problem, monkeypatch):
     assert result.step_error[1] > 0.05
 
 
-@pytest.mark.parametrize(
-    ("changes", "n", "least"),
-    [({}, 19, 20), ({"tau": 0.15}, 100, 169), ({"regularizer.strength": 1}, 50, 100)],
-)
-def test_too_small_an_n_draws_a_warning(problem, changes, n, least):
-    with pytest.warns(mf.AccuracyWarning, match=f"from n = {least} "):
-        mf.ensemble(problem.replace(changes), [0], n=n, runs=1)
+def test_a_user_defined_score_takes_the_single_samples_of_the_built_in_one(problem):
+    built_in = problem.replace(tau=0.1)
+    given = built_in.replace(score=lambda v: -(v**3))
+    xr.testing.assert_allclose(*(mf.ensemble(p, [3], **SMALL).Q_path for p in (built_in, given)))
 
 
 def test_the_papers_noise_is_named_and_not_used(problem, runs):

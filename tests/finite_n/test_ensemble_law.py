@@ -10,11 +10,24 @@ from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.long_steps import control, dense_output
 from meanfield_pde.finite_n.long_steps.batch import Sampler
 from meanfield_pde.sgd import chain
-from validation.ensemble import CONTESTS, literal, outcomes, predicted, standard_errors_apart
+from validation.ensemble import (
+    CONTESTS,
+    literal,
+    outcomes,
+    predicted,
+    sparse,
+    standard_errors_apart,
+)
 
 RUNS = 250
 SOME_CONTESTS = ["boundary, L1", "random"]  # `validation.ensemble` has all
 LIMIT = 3.3  # standard errors: over the 6 shares, a false alarm in 200
+
+
+@pytest.fixture
+def diffusion(monkeypatch):
+    """So small an n as SGD can afford here would often take single samples."""
+    monkeypatch.setattr(control, "least_n", lambda *_: 0)
 
 
 @cache
@@ -30,21 +43,21 @@ def _gap_in_shares(name):
 
 
 @pytest.mark.parametrize("name", SOME_CONTESTS)
-def test_the_shares_of_outcomes_are_those_of_sgd(name):
+def test_the_shares_of_outcomes_are_those_of_sgd(name, diffusion):
     assert (_literal_shares(name) > 0.05).sum() >= 2
     assert _gap_in_shares(name) < LIMIT
 
 
 @pytest.mark.parametrize("name", SOME_CONTESTS)
-def test_they_are_not_without_the_noise_that_all_coordinates_share(name, monkeypatch):
-    draw = Sampler.draw
+def test_they_are_not_without_the_noise_that_all_coordinates_share(name, diffusion, monkeypatch):
+    draw = Sampler.batch
 
     def without_shared_noise(*arguments):
         batch = draw(*arguments)
         batch.excess[..., : batch.frame.shape[2]] = 0
         return batch
 
-    monkeypatch.setattr(Sampler, "draw", without_shared_noise)
+    monkeypatch.setattr(Sampler, "batch", without_shared_noise)
     assert _gap_in_shares(name) > LIMIT
 
 
@@ -84,7 +97,7 @@ RULES = {
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_the_mean_and_the_spread_are_those_of_sgd_also_within_a_step(make_problem, name):
+def test_the_mean_and_the_spread_are_those_of_sgd_also_within_a_step(make_problem, diffusion, name):
     sources, overlap, keys = RULES[name]
     problem, times = make_problem(sources, overlap, **keys), np.array([0.1, 2, 6])
     theirs = mf.simulate(problem, times, n=200, runs=200, bins=1).Q.values
@@ -92,7 +105,41 @@ def test_the_mean_and_the_spread_are_those_of_sgd_also_within_a_step(make_proble
     assert max(_gaps(ours, theirs)) < 4  # over the 84 gaps, a false alarm in 200
 
 
-def test_the_drift_has_its_terms_of_order_one_over_n(make_problem, monkeypatch):
+SPARSE = sparse(10, variance=2)
+
+
+def test_the_large_values_of_a_sparse_source_are_no_diffusion(make_problem, monkeypatch):
+    problem = make_problem([SPARSE], [[0.5]], tau=0.2, score="x")
+    keywords = {"times": [3, 60], "n": 100, "runs": 400, "method": "reduced"}
+    theirs, ours = (call(problem, **keywords).Q.values for call in (mf.simulate, mf.ensemble))
+    assert max(_gaps(ours, theirs)) < 3
+    assert ours[:, -1].mean() == pytest.approx(0.83, abs=3 * ours[:, -1].std() / 400**0.5)
+    monkeypatch.setattr(control, "least_n", lambda *_: 0)
+    assert max(_gaps(mf.ensemble(problem, **keywords).Q.values, theirs)) > 3
+
+
+_L1 = {"kind": "l1", "strength": 0.5}
+LARGE_SAMPLES = {
+    "tangent, L1": (60, {"score": "x", "tau": 0.2, "gradient": "tangent", "regularizer": _L1}),
+    "Löwdin, x³, a jump": (60, {"score": "x^3", "tau": _STEPS, "orthogonalization": "lowdin"}),
+    "no room for new directions": (5, {"tau": 0.05, "regularizer": _L1}),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_SAMPLES)
+def test_single_samples_give_the_overlaps_and_the_coordinates_of_sgd(make_problem, name):
+    n, keys = LARGE_SAMPLES[name]
+    problem = make_problem([SPARSE, 1], _TWO[1], **keys)
+    keywords = {"times": [1, 6], "n": n, "runs": 200, "bins": [-9, -0.3, 0.3, 9]}
+    theirs, ours = mf.simulate(problem, **keywords), mf.ensemble(problem, **keywords)
+    assert max(_gaps(ours.Q.values, theirs.Q.values)) < 4
+    near_zero = (result.counts.isel(x=1).sum("atom").values for result in (ours, theirs))
+    assert _gaps(*near_zero)[0] < 4
+    within = {"path_time": 0.6, "method": "nearest"}
+    assert max(_gaps(ours.Q_path.sel(**within).values, theirs.Q_path.sel(**within).values)) < 4
+
+
+def test_the_drift_has_its_terms_of_order_one_over_n(make_problem, diffusion, monkeypatch):
     """Were τ not divided by the mean stretch of a step, Q would be five standard errors high."""
     monkeypatch.setattr(chain, "_STEPS_A_BATCH", 512)  # or most of the work is unused draws
     problem, times = make_problem([1], [[0.8]], tau=0.15), np.array([10.0])

@@ -50,14 +50,20 @@ class Sampler:
             for source in problem.sources
         ]
 
-    def draw(self, field: Field, samples: Integers, keys: RandomKeys) -> Batch:
-        """For steps of so many `samples`, with the overlaps of `field`."""
-        k, p, drawn = self._problem.k, self._problem.p, np.minimum(samples, self._size)
-        tiles, rows = tiles_for(drawn), self._rows[: len(keys)]
+    def rows(self, count: Integers, keys: RandomKeys) -> Floats:
+        """Draw c and z for so many samples of each run. The next draw overwrites them."""
+        k, p = self._problem.k, self._problem.p
+        tiles, rows = tiles_for(count), self._rows[: len(keys)]
         streams = subkeys(keys, np.arange(2 * p + 1)[:, None])
         for row in range(p):
             self._draw_source(rows, row, tiles, streams[2 * row], streams[2 * row + 1])
         fill_gaussians(rows, p, p + k, streams[-1], tiles)
+        return rows
+
+    def batch(self, field: Field, samples: Integers, keys: RandomKeys) -> Batch:
+        """Draw the batches of steps of so many `samples`, with the overlaps of `field`."""
+        p, drawn = self._problem.p, np.minimum(samples, self._size)
+        tiles, rows = tiles_for(drawn), self.rows(drawn, keys)
         frame = np.concatenate([field.Q, outside_root(field.Q)[0]], axis=2)
         v = score_arguments(rows, frame, tiles)
         f = np.require(self._problem.score(v.ravel()), float, ["C", "W"]).reshape(v.shape)

@@ -36,12 +36,15 @@ class Field(NamedTuple):
 
 
 class Dynamics:
-    """The fields of one problem in dimension n."""
+    """The fields of one problem in dimension n. Without the samples' share, f counts as 0."""
 
-    def __init__(self, problem: Problem, schedules: Schedules, n: int) -> None:
+    def __init__(
+        self, problem: Problem, schedules: Schedules, n: int, has_samples: bool = True
+    ) -> None:
         self.n, self.schedules = n, schedules
         self.tau, self.strength = (Stepwise(schedule, n) for schedule in schedules)
-        self._power, self._sign = _POWERS.get(problem.score.name, 0), float(problem.score.sign)
+        self._power = _POWERS.get(problem.score.name, 0) if has_samples else 1
+        self._sign = float(problem.score.sign) * has_samples
         self._kappa = cumulants(problem.sources)
         self.general = None if self._power else GeneralScore(problem.score, problem.sources, False)
         self._is_tangent = problem.gradient == "tangent"
@@ -50,7 +53,7 @@ class Dynamics:
     def field(self, Q: Floats, R: Floats, steps: Integers) -> Field:
         psi, C, slope = self._score_moments(Q)
         tau = self.tau.at(steps)
-        if not self._is_tangent:  # the floor is met only far below the least n
+        if not self._is_tangent:  # the floor is met only where single samples are large
             tau = tau / np.maximum(1 + tau * slope / self.n, 0.5)
         coefficients = stacked_coefficients(
             Q, R, psi, C, tau, self.strength.at(steps), *self._symmetric
@@ -58,6 +61,8 @@ class Dynamics:
         return Field(Q, R, tau, psi, C, slope, *coefficients)
 
     def _score_moments(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
+        if not self._sign:
+            return np.zeros(Q.shape), np.zeros((*Q.shape[:2], Q.shape[1])), np.zeros(Q.shape[:2])
         if self.general:
             psi, C, slopes = zip(*map(self.general.with_slope, np.nan_to_num(Q)), strict=True)
             return np.array(psi).mT.copy(), np.array(C), np.array(slopes)

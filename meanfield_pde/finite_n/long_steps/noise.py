@@ -58,7 +58,7 @@ def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise
     M = orthogonalizer(moved @ moved.mT + scatter, space.problem.orthogonalization == "lowdin")
     kick = M @ moved - batch.frame
 
-    rest, rest_gram, G = _outside(span, halfway)
+    rest, rest_gram, G = outside_parts(span, halfway.X, halfway.field.Q)
     G = cholesky(G @ span.gram @ G.mT, 1.0)[1] @ G
     along_X = kick[..., p:] @ cholesky(rest_gram + mean / 2, 1.0)[1]
     shared = along_X @ rest
@@ -69,15 +69,15 @@ def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise
 
 def given_noise(span: Span, halfway: Halfway, dt: Floats) -> Noise:
     """In a span whose G sums the ξ of shorter steps, each over the root of its 2D."""
-    G, outside = span.space.weights[WHITE_NOISE], _outside(span, halfway)[2]
+    G, outside = span.space.weights[WHITE_NOISE], outside_parts(span, halfway.X, halfway.field.Q)[2]
     shared = cholesky(2 * halfway.field.D, 0.0)[0] @ (G - outside)
     return Noise(shared, outside / np.sqrt(dt), 2 * dt * halfway.field.D)
 
 
-def _outside(span: Span, halfway: Halfway) -> tuple[Floats, Floats, Floats]:
-    """The part of X outside U, its Gram matrix, and the part of G outside both."""
-    space, rest = span.space, halfway.X.copy()
-    rest[..., : space.p] -= halfway.field.Q
+def outside_parts(span: Span, X: Floats, Q: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the part of X outside U, its Gram matrix, and the part of G outside both."""
+    space, rest = span.space, X.copy()
+    rest[..., : space.p] -= Q
     rest_gram = rest @ span.gram @ rest.mT
     Z, with_G = cholesky(rest_gram, 1.0)[1] @ rest, span.gram[:, space.columns(WHITE_NOISE)]
     G = space.weights[WHITE_NOISE] - with_G @ Z.mT @ Z

@@ -8,7 +8,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
 from meanfield_pde.sgd.experiment import MAX_STEPS
-from meanfield_pde.sgd.stepwise import nearest_steps
+from meanfield_pde.sgd.stepwise import first_steps
 
 _FIRST_SHARE = 1 / 16  # of the usual length, since φ's slope is not known yet
 _MEMORY = 0.9  # of that slope, which few coordinates near a kink show only now and then
@@ -18,10 +18,11 @@ _SMALL_OVERLAP = 1e-6
 class Pacer:
     """For a group of runs, of which each call concerns those in `runs`."""
 
-    def __init__(self, dynamics: Dynamics, pace: float, size: int, k: int) -> None:
-        self._dynamics, self._pace, n = dynamics, pace, dynamics.n
+    def __init__(self, dynamics: Dynamics, pace: float, longest: float, size: int, k: int) -> None:
+        """No step has over `longest` samples."""
+        self._dynamics, self._pace, self._longest, n = dynamics, pace, longest, dynamics.n
         corners = dynamics.schedules.breakpoints
-        self._breaks = np.append(nearest_steps(corners[corners < MAX_STEPS / n], n), 2 * MAX_STEPS)
+        self._breaks = np.append(first_steps(corners[corners < MAX_STEPS / n], n), 2 * MAX_STEPS)
         self._largest_strength = dynamics.schedules.strength.values.max()
         self._wanted, self._slopes = np.zeros(size), np.ones((size, k))
 
@@ -32,9 +33,10 @@ class Pacer:
     def samples(self, runs: Integers, first: Integers, last: int, *fields: Field) -> Integers:
         """In the step from the sample `first`. It suits all the `fields`, and ends by `last`."""
         rate = np.max([_fastest_rate(field, self._slopes[runs]) for field in fields], axis=0)
-        wanted, before = self._pace * self._dynamics.n / rate, self._wanted[runs]
+        with np.errstate(divide="ignore", over="ignore"):  # nothing moves while τ = 0
+            wanted, before = self._pace * self._dynamics.n / rate, self._wanted[runs]
         wanted = np.fmin(wanted, np.where(before, 2 * before, _FIRST_SHARE * wanted))
-        self._wanted[runs] = wanted = np.fmax(np.fmin(wanted, MAX_STEPS), 1)
+        self._wanted[runs] = wanted = np.fmax(np.fmin(wanted, self._longest), 1)
         left = np.minimum(self._breaks[self._breaks.searchsorted(first, "right")], last) - first
         while True:
             samples = -(-left // np.ceil(left / wanted).astype(np.int64))  # even steps to the end
@@ -47,7 +49,7 @@ class Pacer:
     def _changes(self, first: Integers, last: Integers) -> Floats:
         """Whether τ or λ changes by more than the pace."""
         tau, strength = self._dynamics.tau.at, self._dynamics.strength.at
-        in_tau = abs(tau(last) / tau(first) - 1) > self._pace
+        in_tau = abs(tau(last) - tau(first)) > self._pace * tau(first)
         in_strength = abs(strength(last) - strength(first)) > self._pace * self._largest_strength
         return np.asarray((in_tau | in_strength).any(1))
 

@@ -11,8 +11,9 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.finite_n.long_steps.factors import outside_root
-from meanfield_pde.finite_n.long_steps.group import Diffusion, Group
+from meanfield_pde.finite_n.long_steps.group import Group
 from meanfield_pde.finite_n.long_steps.pilots import Pilots
+from meanfield_pde.finite_n.long_steps.plan import StepPlan
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.driver import reporter
 from meanfield_pde.sgd.experiment import Experiment
@@ -33,7 +34,7 @@ class LongRuns(Runs[Kind]):
         self,
         kind: type[Kind],
         experiment: Experiment,
-        diffusion: Diffusion,
+        plan: StepPlan,
         pace: float,
         steps: Integers,
         stops: Sequence[int],
@@ -42,11 +43,11 @@ class LongRuns(Runs[Kind]):
         are_pilots, seed = kind is Pilots, experiment.settings["seed"]
         count = PILOTS if are_pilots else experiment.settings["runs"]
         keys = np.array([new_key(stream(seed, run, NOISE, 1 + are_pilots)) for run in range(count)])
-        workers = experiment.workers if diffusion.is_worth_threads(count) else 1
-        rounds = math.ceil(count * (1 + are_pilots) / diffusion.group_size / workers)
+        workers = experiment.workers if plan.is_worth_threads(count) else 1
+        rounds = math.ceil(count * (1 + are_pilots) / plan.group_size / workers)
         start, step = partial(_first_estimates, experiment), experiment.first_step
         groups = [
-            kind(diffusion, pace, runs, keys[runs], step, start, keep)
+            kind(plan, pace, runs, keys[runs], step, start, keep)
             for runs in np.array_split(np.arange(count), min(count, rounds * workers))
         ]
         super().__init__(groups, steps, stops, workers, count)

@@ -50,7 +50,7 @@ class Stepped(NamedTuple):
 
 def drifted(dynamics: Dynamics, span: Span, here: Field, interval: SampleRange) -> Halfway:
     X, phi = (span.space.weights[block] for block in (ESTIMATES, PENALTY))
-    X = X + interval.dt / 2 * _drift(here, X, phi)
+    X = X + interval.dt / 2 * drift(here, X, phi)
     Q = X @ span.gram[..., : span.space.p]
     return Halfway(X, dynamics.field(Q, here.R, interval.middle))
 
@@ -66,27 +66,28 @@ def long_step(
     """Move the span's X, whose field is `here`."""
     space, dt, end = span.space, interval.dt, interval.first + interval.samples
     X, phi, predicted_phi = (space.weights[b] for b in (ESTIMATES, PENALTY, PREDICTED_PENALTY))
-    first, xi = _drift(here, X, phi), noise.weights()
-    predictor = X + xi + dt * _drift(halfway.field, halfway.X + xi / 2, phi)
+    first, xi = drift(here, X, phi), noise.weights()
+    predictor = X + xi + dt * drift(halfway.field, halfway.X + xi / 2, phi)
     predictor = span.orthogonalized(predictor)
     there = dynamics.field(*span.predict(predictor), end - 1)
-    last = _drift(there, predictor, predicted_phi)
+    last = drift(there, predictor, predicted_phi)
 
     bend = dt / 8 * (first - last)
     Q_bend = bend @ span.gram[..., : space.p]
     middle = dynamics.field(
         (here.Q + there.Q) / 2 + Q_bend, (here.R + there.R) / 2, interval.middle
     )
-    between = _drift(middle, (X + predictor) / 2 + bend, (phi + predicted_phi) / 2)
+    between = drift(middle, (X + predictor) / 2 + bend, (phi + predicted_phi) / 2)
     xi = noise.weights(2 * dt * (_effective_diffusion(here, middle, there, dt) - halfway.field.D))
     moved = X + dt / 6 * (first + 4 * between + last) + xi
 
-    slopes = _slopes(span, predicted_phi - phi, predictor - X)
+    slopes = penalty_slopes(span, predicted_phi - phi, predictor - X)
     span.move_to(span.orthogonalized(moved))
     return Stepped(dynamics.field(*span.moments(), end), Q_bend, slopes)
 
 
-def _drift(field: Field, X: Floats, phi: Floats) -> Floats:
+def drift(field: Field, X: Floats, phi: Floats) -> Floats:
+    """Return the weights of b, from those of X and φ(X)."""
     b = field.A @ X - field.c[..., None] * phi
     b[..., : field.B.shape[2]] += field.B
     return np.asarray(b)
@@ -103,7 +104,8 @@ def _effective_diffusion(here: Field, middle: Field, there: Field, dt: Floats) -
     return np.asarray((here.D + 4 * middle.D + there.D) / 6 + (skew + skew.mT) / 12)
 
 
-def _slopes(span: Span, rise: Floats, run: Floats) -> Floats:
+def penalty_slopes(span: Span, rise: Floats, run: Floats) -> Floats:
+    """Return |rise| / |run| for each estimate, from the weights of the changes in φ and in X."""
     if not span.space.problem.regularizer:
         return np.zeros(run.shape[:2])
     rise, run = (((gap @ span.gram) * gap).sum(2) for gap in (rise, run))

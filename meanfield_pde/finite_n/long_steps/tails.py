@@ -1,9 +1,11 @@
-"""What the score's tails ask of a batch, and of n.
+"""What the tails of the score and of the sources ask of a batch, and of n.
 
 They are judged for a Gaussian v, as at Q = 0, and for each source alone, as at the end.
 """
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,40 +15,73 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.sources import Source
 
-_LEAST_BATCH, _MOST_BATCH = 512, 2**16
+_LEAST_BATCH, _MOST_BATCH = 512, 2**16  # for the tail of f²
+_LARGE_VALUES_A_BATCH, _MOST_FOR_THOSE = 8, 2**20  # the sum of so many is nearly normal
 _LEAST_N = 20
-_SAMPLES_TO_FORGET, _SAMPLES_ACROSS_A_PEAK = 500, 100
+_SAMPLES_ACROSS_A_PEAK = 100
+_SMALL_SAMPLE = 0.05  # up to here the spread was measured to be right, and the bias below this
+
+
+def large_values(problem: Problem) -> Floats:
+    """Return the size √(E c⁴/E c²) of the values that make each source's variance."""
+    return np.sqrt([source.moment(4) / source.variance for source in problem.sources])
+
+
+def rarity(problem: Problem) -> float:
+    """Return the largest kurtosis of a source: one of so many samples has a large value."""
+    return max(source.moment(4) / source.variance**2 for source in problem.sources)
 
 
 def batch_size(problem: Problem, coordinates: int) -> int:
-    """The most samples that a step draws: enough for a few steps to meet the tail of f².
+    """Return the most samples that a step of the diffusion draws.
 
-    That takes about as many as its kurtosis, which is 2900 for the cube of a Gaussian.
+    A few steps should meet the tail of f². That takes about as many samples as its kurtosis, which
+    is 2900 for the cube of a Gaussian. Each step should meet the large values of every source.
     """
     with np.errstate(all="ignore"):
-        kurtosis = np.nan_to_num(_moments(problem, 8) / _moments(problem, 4) ** 2).max()
-    return int(min(max(kurtosis / 3, coordinates / 8, _LEAST_BATCH), _MOST_BATCH))
+        kurtosis = np.nan_to_num([w @ f**8 / (w @ f**4) ** 2 for _, f, w in _laws(problem)]).max()
+    usual = min(max(kurtosis / 3, coordinates / 8, _LEAST_BATCH), _MOST_BATCH)
+    return int(max(usual, _LARGE_VALUES_A_BATCH * rarity(problem)))
 
 
-def least_n(problem: Problem, schedules: Schedules) -> int:
-    """From which one sample is a small step, and `validation.ensemble` finds SGD's law.
+def least_n(problem: Problem, schedules: Schedules, tol: float) -> float:
+    """Return the dimension from which the diffusion stands for SGD.
 
-    An estimate forgets in n/(τ² C) samples, and crosses a peak of L1 in n C/λ².
+    A sample changes an estimate's squared length by up to s/n, with s = h² + 2|h v| and h = τ f(v).
+    That must be small for the samples that make the mean change, whose s is E s²/E s. Where f is
+    small, a large value still multiplies the usual h of the other sources. A coordinate crosses a
+    peak of L1 in n C/λ² samples, which must be many.
     """
-    C, (tau, strength) = _moments(problem, 2), (each.values.max() for each in schedules)
-    peak = strength**2 / C[C > 0].min(initial=np.inf)
-    least = max(_LEAST_N, _SAMPLES_TO_FORGET * tau**2 * C.max(), _SAMPLES_ACROSS_A_PEAK * peak)
-    return math.ceil(min(least, 1e18) - 1e-6)
+    if _LARGE_VALUES_A_BATCH * rarity(problem) > _MOST_FOR_THOSE:
+        return math.inf
+    tau, strength = (float(each.values.max()) for each in schedules)
+    least, laws = float(_LEAST_N), list(_laws(problem))
+    with np.errstate(over="ignore"):
+        usual = math.sqrt(laws[0].weights @ laws[0].f ** 2)
+        for v, f, weights in laws:
+            s = (tau * f) ** 2 + 2 * tau * np.maximum(abs(f), usual) * abs(v)
+            if (C := weights @ f**2) > 0:
+                least = max(least, _SAMPLES_ACROSS_A_PEAK * strength**2 / C)
+            if (mean := weights @ s) > 0:
+                least = max(least, weights @ s**2 / mean / min(tol, _SMALL_SAMPLE))
+    return least
 
 
-def _moments(problem: Problem, order: int) -> Floats:
-    """E f(v)^order for each law of v, to a few digits."""
-    moments = []
-    for source in {Source(spread=1.0, shape="gaussian"), *problem.sources}:
+class _Law(NamedTuple):
+    """A rule for expectations over v, good to a few digits."""
+
+    v: Floats
+    f: Floats
+    weights: Floats
+
+
+def _laws(problem: Problem) -> Iterator[_Law]:
+    """Yield the law of a Gaussian v, and then that of each source."""
+    for source in dict.fromkeys([Source(spread=1.0, shape="gaussian"), *problem.sources]):
         shape = SHAPES[source.shape]
         z = shape.reach * np.linspace(-1, 1, 401) if source.spread else np.zeros(1)
         weights = np.outer(source.probabilities, shape.density(z)).ravel()
+        v = np.add.outer(source.values, source.spread * z).ravel()
         with np.errstate(all="ignore"):
-            f = problem.score(np.add.outer(source.values, source.spread * z).ravel())
-            moments.append(np.nansum(weights * f**order) / weights.sum())
-    return np.array(moments)
+            f = np.nan_to_num(problem.score(v.copy()))
+        yield _Law(v, f, weights / weights.sum())
