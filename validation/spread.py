@@ -7,6 +7,7 @@ import sys
 import warnings
 
 import meanfield_pde as mf
+from validation.ensemble import sparse
 from validation.reference.solution import STORED
 
 SPARSE = mf.load_problem(STORED / "sparse-l1.toml").replace(output=None)
@@ -29,6 +30,22 @@ CASES = {
         prior={"kind": "gaussian", "sparsity": [0.3, 0.3], "supports": "independent"}
     ),
     "tanh, λ = 0": COUPLED.replace(score="tanh", tau=0.2, regularizer=None),
+    **{
+        f"a sparse source, {score}, λ = {strength}": COUPLED.replace(
+            {
+                "score": score,
+                "tau": tau,
+                "sources": sources,
+                "initial.overlap": overlap,
+                "regularizer.strength": strength,
+            }
+        )
+        for score, tau, sources, overlap in (
+            ("-x^3", 0.02, [{"beta": 1}, sparse(10)], [[0.7, 0]]),
+            ("x", 0.03, [sparse(7, variance=3), sparse(5, variance=2)], [[0.65, 0.2], [0.1, 0.7]]),
+        )
+        for strength in (0, 0.1)
+    },
 }
 TIMES, N = [10, 40, 100], 600
 

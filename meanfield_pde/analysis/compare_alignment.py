@@ -7,6 +7,7 @@ from meanfield_pde._support.checks import shown
 from meanfield_pde.analysis.compare_sample import with_allowances
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
+from meanfield_pde.storage.swept import as_point
 
 _ERRORS = ("error", "density_error", "closure_error")
 
@@ -14,7 +15,10 @@ _ERRORS = ("error", "density_error", "closure_error")
 def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """The theory and the simulation at their shared times."""
     kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
-    pde, sgd = require_result(pde, kinds, "pde"), require_result(sgd, kinds, "sgd")
+    pde, sgd = (
+        require_result(as_point(require_result(result, None, name)), kinds, name)
+        for name, result in (("pde", pde), ("sgd", sgd))
+    )
     if pde.attrs["kind"] in RUN_KINDS:
         pde, sgd = sgd, pde
     if pde.attrs["kind"] in RUN_KINDS or sgd.attrs["kind"] not in RUN_KINDS:

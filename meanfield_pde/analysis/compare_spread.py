@@ -15,23 +15,26 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import InputError, MeanFieldError
 from meanfield_pde.finite_n.ensemble import overlap_runs
+from meanfield_pde.finite_n.long_steps.tails import least_n, rarity
 from meanfield_pde.finite_n.spread.sampled import (
     LARGEST_REFERENCE,
     STEP_TOL,
     least_dimension,
     whole_steps,
 )
-from meanfield_pde.model.problem import Problem, missing_functions
+from meanfield_pde.model.problem import Problem, missing_functions, schedules_of
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.stages import changes_its_problem
 
 _ENOUGH_RUNS = 30  # their own spread is then nearly as sharp
 _RUNS, _SEED = 100, 2**70  # no simulation that is judged has their starts
 _LARGEST_N = 4000  # beyond it the spread is scaled by 1/√n
+_LARGEST_FOR_LARGE_SAMPLES = 32_000  # where all the runs cost as much as one of SGD
 _LARGEST_SCALED = 0.1  # a spread above this has saturated, and does not scale
 _FARTHEST = 3.0  # no run lies further out, in the spread that is used
 _EXACT_START = 1e-5
 _FEW_STEPS = 20  # the sum of so few is far from normal, so a variance is widened there
+_GAUSSIAN_KURTOSIS = 3  # rarer large values make as many times more steps count as few
 
 
 class Spread(NamedTuple):
@@ -53,7 +56,8 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
         raise InputError(f"pde is for n = {own} and sgd has n = {n}: give both the same n.")
     if "Q_std" in pde and not is_inexact:
         variance, freedom = pde["Q_std"].fillna(0) ** 2, (_RUNS - 1.0) * pde["is_linear"]
-        variance = variance * (1 + _FEW_STEPS / (n * pde["time"]).clip(min=0.5))
+        few = _FEW_STEPS * max(1, rarity(stored_problem(pde)) / _GAUSSIAN_KURTOSIS)
+        variance = variance * (1 + few / (n * pde["time"]).clip(min=0.5))
         return Spread(
             variance.to_numpy(), freedom.to_numpy(), "it is too large for a linear theory"
         )
@@ -65,7 +69,10 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
     if missing_functions(problem):
         needed = " and runs that show exactly Q₀ at t = 0" * is_inexact
         return nothing(f"with your own function that takes a result of fluctuations{needed}")
-    dimension = min(n, max(_LARGEST_N, least_dimension(problem)))
+    # Large samples saturate, so their spread scales only from where they are small.
+    small_from = least_n(problem, schedules_of(problem, times.max()), STEP_TOL)
+    usual = math.ceil(np.clip(small_from, _LARGEST_N, _LARGEST_FOR_LARGE_SAMPLES))
+    dimension = min(n, max(usual, least_dimension(problem)))
     if dimension > LARGEST_REFERENCE:
         return nothing("the prior has too rare rows")
     Q = _reference_runs(problem, tuple(times.tolist()), dimension, is_inexact)

@@ -8,6 +8,7 @@ from numpy.polynomial.laguerre import laggauss
 import meanfield_pde as mf
 from meanfield_pde.finite_n.spread.sampled import _Level, _scales
 from meanfield_pde.finite_n.spread.step_covariance import StepCovariance
+from validation.ensemble import sparse
 
 RUNS = 400
 TIMES = [4, 20]
@@ -53,14 +54,89 @@ def test_the_covariance_of_a_step_has_its_heavy_tails(make_problem, q):
     v = q * c + (1 - q * q) ** 0.5 * z
     step = tau * v**3 * c - (tau * v**4 + tau**2 * v**6 / 2) * q
     exact = (weights * step**2).sum() - (weights * step).sum() ** 2
-    covariance = StepCovariance(make_problem([{"kind": "laplace"}], [[q]], score="x^3"))
-    ours, kept = covariance(np.array([[q]]), np.array([tau]), n := 20_000)
+    problem, n = make_problem([{"kind": "laplace"}], [[q]], score="x^3"), 20_000
+    covariance = StepCovariance(problem, n)
+    ours, kept = covariance(np.array([[q]]), np.array([tau]), np.zeros((1, 1)))
     assert ours.item() == pytest.approx(exact, rel=0.04)
     # The whole step at that n, which saturates, for a sample with |y|² = n.
     h = tau * v**3 / n
     whole = n * ((q + h * c) / np.sqrt(1 + 2 * h * v + n * h**2) - q)
     variance = (weights * whole**2).sum() - (weights * whole).sum() ** 2
     assert 1 - kept.item() == pytest.approx(1 - (variance / exact) ** 0.5, rel=0.25, abs=0.003)
+
+
+@pytest.mark.parametrize("score", ["-x^3", "tanh"])
+def test_along_a_source_without_overlap_only_its_variance_counts(make_problem, score):
+    rare, gaussian = (
+        mf.fluctuations(make_problem([1, law], [[0.7, 0]], tau=0.02, score=score), [5], n=10**5)
+        for law in (sparse(100), {"kind": "gaussian"})
+    )
+    np.testing.assert_allclose(rare.Q_std, gaussian.Q_std, rtol=0.02)
+    assert rare.is_linear.all()
+
+
+@pytest.mark.parametrize("q", [(0.5, 0), (0.02, 0.01), (0.3, 0.6)])
+def test_the_covariance_of_a_step_has_the_coincidences_of_rare_values(make_problem, q):
+    problem, q, tau = make_problem([sparse(30), sparse(100)], [q]), np.array(q), 0.02
+    (z, z_weights), (first, second) = hermegauss(20), problem.sources
+    c = np.stack(np.meshgrid(first.values, second.values, indexing="ij"), -1).reshape(-1, 1, 2)
+    weights = np.outer(np.outer(first.probabilities, second.probabilities), z_weights).ravel()
+    v = (c @ q + (1 - q @ q) ** 0.5 * z)[..., None]
+    steps = (-tau * v**3 * c + (tau * v**4 - tau**2 * v**6 / 2) * q).reshape(-1, 2)
+    exact = np.cov(steps.T, aweights=weights, ddof=0).diagonal()
+    ours, _ = StepCovariance(problem, 1e9)(q[None], np.array([tau]), np.zeros((1, 2)))
+    np.testing.assert_allclose(ours.diagonal(), exact, rtol=0.04)
+
+
+SKEWED = {"values": [2, -0.5], "probabilities": [0.2, 0.8]}
+# Sources, Q₀, other keys, times before and after many escapes, and an n with them and one without.
+BARRIERS = {
+    "from 0": ([SKEWED], [[0]], {"tau": 0.3, "score": "x^2"}, [3, 1500], 200, 1000),
+    "a learned source is lost": (
+        [SKEWED],
+        [[0.8]],
+        {"tau": 0.36, "score": "x^2"},
+        [1, 1500],
+        200,
+        2000,
+    ),
+    "the second estimate": (
+        [SKEWED, SKEWED],
+        [[0.95, 0], [0, 0]],
+        {"tau": 0.3, "score": "x^2"},
+        [3, 600],
+        200,
+        1000,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BARRIERS)
+def test_it_is_not_linear_once_runs_have_escaped_over_a_barrier(make_problem, name):
+    sources, overlap, keys, times, n, large_n = BARRIERS[name]
+    problem = make_problem(sources, overlap, **keys)
+    with pytest.warns(mf.AccuracyWarning, match="barrier"):
+        predicted = mf.fluctuations(problem, times, n=n)
+    assert predicted.is_linear.values.tolist() == [True, False]
+    sgd = mf.simulate(problem, times, n=n, runs=16, method="reduced")
+    has_left = abs(sgd.Q - predicted.Q).max(("estimate", "source")) > 0.4
+    assert has_left.any("run").values.tolist() == [False, True]
+    assert mf.fluctuations(problem, times, n=large_n).is_linear.all()
+
+
+def test_it_is_linear_again_when_the_runs_that_escaped_come_back(make_problem):
+    tau = {"times": [0, 300], "values": [0.3, 0.6], "interpolation": "step"}
+    with pytest.warns(mf.AccuracyWarning):
+        result = mf.fluctuations(make_problem([SKEWED], [[0]], tau, "x^2"), [300, 400], n=300)
+    assert result.is_linear.values.tolist() == [False, True]
+
+
+def test_under_a_penalty_escapes_count_at_the_n_that_is_asked(make_problem):
+    """In a reference dimension of 250, hardly a run would leave so soon."""
+    problem = make_problem([SKEWED], [[0]], 0.35, "x^2", regularizer=L1 | {"strength": 0.02})
+    with pytest.warns(mf.AccuracyWarning, match="barrier"):
+        assert not mf.fluctuations(problem, [60], n=80, runs=100, tol=1e-2).is_linear.any()
+    assert (mf.simulate(problem, [60], n=80, runs=100, bins=1).Q > 0.55).sum() >= 3
 
 
 def test_it_warns_where_the_large_steps_of_heavy_tails_saturate(make_problem):

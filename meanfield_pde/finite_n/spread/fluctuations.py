@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import PchipInterpolator
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import shown, whole_number
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
@@ -69,10 +70,16 @@ def fluctuations(
         False where they do not hold. `Q_path`, `Q_std_path`, `is_linear_path`, `tau_path` and
         `strength_path` lie along a dense `path_time`. Under a penalty, `error` (time) is Q's.
 
+    Raises
+    ------
+    RunError
+        On Ctrl-C. Its `partial` is the result of `solve` or `solve_overlap` that gives Q.
+
     Warns
     -----
     AccuracyWarning
-        If the spread is too large for a linear theory at one of the `times`, as near a saddle.
+        If the spread is too large for a linear theory at one of the `times`: near a saddle, under
+        heavy tails, or once 1 run in 300 has escaped over a barrier.
     """
     problem = require_problem(problem)
     require_limit_start(problem, "fluctuations")
@@ -88,7 +95,10 @@ def fluctuations(
         limit = solve(problem, times, bins=_FEW_BINS, tol=tol, workers=workers, progress=progress)
     else:
         limit = solve_overlap(problem, times, progress=progress)
-    with interruptible("fluctuations"), progress_bar("fluctuations", 1, progress) as bar:
+    with (
+        interruptible("fluctuations", lambda: limit),
+        progress_bar("fluctuations", 1, progress) as bar,
+    ):
 
         def report(done: float) -> None:
             bar.update(done - bar.n)
@@ -101,11 +111,11 @@ def fluctuations(
     result = _dataset(problem, settings, limit, prediction)
     if not (is_linear := result["is_linear"].to_numpy()).all():
         warnings.warn(
-            f"At n = {n:,} the spread is too large for a linear theory, as near a saddle or a "
-            "basin's edge, or under heavy tails, so Q_std does not hold at t = "
+            f"At n = {n:,} the spread is too large for a linear theory, as near a saddle, once "
+            "runs escape over a barrier, or under heavy tails, so Q_std does not hold at t = "
             f"{shown(times[~is_linear])}: see is_linear. Use ensemble, or a larger n.",
             AccuracyWarning,
-            stacklevel=2,
+            stacklevel=users_level(),
         )
     return result
 

@@ -5,8 +5,8 @@ velocity V of the overlaps. That gives paths ε, with
 
     dε = (J ε + r) dt + noise        r = V(Q + ε) − V(Q) − J ε
 
-Their noise is cut to the share that the saturation of large steps leaves at this n. The theory
-holds while ε stays near δ, and has nearly its spread.
+Their noise is scaled to that of SGD's whole steps at this n, where the runs are. The theory holds
+while ε stays near δ, and has nearly its spread. Rare escapes are left to `escape`.
 """
 
 import math
@@ -32,7 +32,7 @@ class Probes:
     def __init__(self, velocity: Callable[[float, Floats], Floats], size: int) -> None:
         self._velocity, self._rng = velocity, np.random.default_rng(0)
         self._linear, self._whole = np.zeros((2, 2 * _PAIRS, size))
-        self._steps_afar, self._is_lost = 0, False
+        self._steps_afar, self.is_lost = 0, False
 
     def advance(
         self,
@@ -42,8 +42,8 @@ class Probes:
         flow: Propagator,
         kept: Floats,
     ) -> None:
-        """Through one step, with `times` and the flat `Q` at its ends. `kept` is that share."""
-        if self._is_lost:
+        """Through one step, with `times` and the flat `Q` at its ends. `kept` is that scale."""
+        if self.is_lost:
             return
         is_far = abs(self._whole).max(axis=1) > _FAR
         near, far = self._whole[~is_far], self._whole[is_far]
@@ -59,10 +59,10 @@ class Probes:
         kicks = _AMPLITUDE * self._rng.standard_normal((_PAIRS, len(root))) @ root
         self._linear = self._linear @ flow.transition.T + np.vstack([kicks, -kicks])
         self._whole += kept * np.vstack([kicks, -kicks])
-        self._is_lost = not abs(self._whole).max() < 3
+        self.is_lost = not abs(self._whole).max() < 3
 
     def are_linear(self) -> bool:
-        if self._is_lost:
+        if self.is_lost:
             return False
         linear, whole = self._linear.std(0), self._whole.std(0)
         scale = linear.clip(_FAINT * linear.max())

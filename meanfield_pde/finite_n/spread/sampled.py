@@ -20,7 +20,7 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.finite_n.ensemble import overlap_runs
-from meanfield_pde.finite_n.spread.prediction import Prediction
+from meanfield_pde.finite_n.spread.prediction import MOST_ESCAPED, Prediction
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.stepwise import nearest_steps
 
@@ -32,19 +32,23 @@ _RATIO, _REFINEMENTS = 4, 2  # of the two dimensions, and how often both may gro
 _SHARE_OF_RUNS = 0.4  # in the smaller one
 _TOLERANCE, _CHANCE = 0.1, 3.0  # a correction above this, and so many standard errors, fails
 _ASTRAY = 3.0  # spreads, from the runs' mean to the limit
+_ESCAPED_SPREADS, _ESCAPED_GAP = 5.0, 0.3  # a run beyond both is in no tail of the linear law
 _NODES = 30  # evenly in time, and as many evenly along the path
 _FAINT = 1e-10  # a spread of rounding
 
 
 def least_dimension(problem: Problem) -> int:
-    """One in which U stands for the prior."""
-    least, prior = max(_LEAST_N, 20 * (problem.k + problem.p)), problem.prior
+    """Return a dimension in which U stands for the prior, and the spread scales like 1/√n."""
+    return max(_LEAST_N, 20 * (problem.k + problem.p), _rows_for_the_prior(problem))
+
+
+def _rows_for_the_prior(problem: Problem) -> int:
+    """Return how many rows U needs to show all the prior. Without a penalty Q does not feel it."""
     if problem.regularizer is None:
-        return least
+        return 0
+    prior = problem.prior
     rarest = 1.0 if prior.law else prior.weights.min()
-    return math.ceil(
-        max(least, 2 / rarest, _ROWS_A_COMPONENT / (prior.weights @ prior.support).min())
-    )
+    return math.ceil(max(2 / rarest, _ROWS_A_COMPONENT / (prior.weights @ prior.support).min()))
 
 
 def whole_steps(times: Floats, n: int) -> Integers:
@@ -92,11 +96,15 @@ class Sampling:
         Q = limit["Q_path"].interp(path_time=nodes) if times[-1] else limit["Q"]
         error = float(limit["error"].max()) if "error" in limit else 0.0
         # The smaller dimension is n itself if that is small, as far as the prior allows.
-        small = self._level(nodes, max(min(n, self._least), self._least // 2), _SHARE_OF_RUNS)
+        # Escapes over a barrier are far rarer in a larger one.
+        fewest = _rows_for_the_prior(self._problem) // 2
+        small = self._level(nodes, max(min(n, self._least), fewest), _SHARE_OF_RUNS)
         report(0.1)
         large = self._level(nodes, self._least * _RATIO, 1)
         for left in range(_REFINEMENTS, -1, -1):
-            is_linear = _scales(small, large, n) & _is_centred(large, Q.to_numpy(), error)
+            is_linear = _scales(small, large, n)
+            for level in small, large:
+                is_linear &= _stays_near(level, large, Q.to_numpy(), error)
             finer = large.n * _RATIO
             if is_linear[asked].all() or not left or small.n >= n or finer > LARGEST_REFERENCE:
                 break
@@ -139,7 +147,14 @@ def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
     return np.asarray(((beyond_chance <= 0) | (gap * lever <= _TOLERANCE)).all(axis=1))
 
 
-def _is_centred(level: _Level, Q: Floats, error: float) -> NDArray[np.bool_]:
-    """Runs that all leave the limit's basin may scale as they should, about another path."""
-    gap = abs(level.Q.mean(0) - Q.reshape(len(Q), -1)) - error - 1e-3
-    return np.asarray((gap <= _ASTRAY * level.Q.std(0)).all(axis=1))
+def _stays_near(level: _Level, large: _Level, Q: Floats, error: float) -> NDArray[np.bool_]:
+    """At each node, whether the runs are centred on the limit Q, and hardly any has escaped.
+
+    Runs that all leave the limit's basin may scale as they should, about another path. A few that
+    leave may not widen the spread beyond its chance.
+    """
+    gaps = level.Q - Q.reshape(len(Q), -1)
+    is_centred = abs(gaps.mean(0)) - error - 1e-3 <= _ASTRAY * level.Q.std(0)
+    far = np.maximum(_ESCAPED_SPREADS * large.scaled_spread / math.sqrt(level.n), _ESCAPED_GAP)
+    escaped = (abs(gaps) > far).any(axis=2).mean(0)
+    return np.asarray(is_centred.all(axis=1) & (escaped <= MOST_ESCAPED))

@@ -6,11 +6,13 @@ A step moves Q by Δ/n. With h = τ f(v), v = Q c + S z and S Sᵀ = I − Q Q�
 
 where T and T′ are those of `equations.online_ica`. For the cubic score Cov(Δ) holds E v¹², which
 comes from one sample in a thousand. So Sobol's points are drawn from a mixture: the law of (c, z)
-itself, and that law tilted by exp(±θ v_i) for each estimate i. Their weights undo the tilts.
+itself, and that law tilted by exp(±θ v_i) for each estimate i. A tilt misses the rare large values
+of a source that v hardly overlaps, so those are made common first. The weights undo both. The
+points double in number until the two halves of them agree.
 
-Δ is of first order in 1/n. The exact normalization saturates for a large step, which divides Δ by
-about 1 + (3|h|²/4 + 2|h·v|)/n. With heavy tails that cuts off the very samples that make Cov(Δ),
-even at an n of thousands.
+Δ is of first order in 1/n. The whole step divides each row by its new length, so it saturates for a
+large sample. With heavy tails that cuts off the very samples that make Cov(Δ), even at an n of
+thousands.
 """
 
 from typing import NamedTuple
@@ -27,11 +29,17 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import Start
 
-_POINTS = 4096  # of the plain law, and about as many for all the tilts together
+_POINTS = 4096  # of the plain law at first, and about as many for all the tilts together
 _FEWEST_POINTS = 256  # of one tilt
+_MOST_POINTS, _MOST_NUMBERS = 2**17, 2**22  # the latter over all the points' Δ
+_HALVES_APART = 0.08  # in a variance. The spread from both is then right to about 2%
+_FAINT = 1e-4  # of the largest variance
 _TILTS = np.geomspace(0.1, 4, 16)
 _DIVERGENCE = 5.0  # Kullback–Leibler's, of a tilt: it moves a normal v to the peak of v¹⁰
 _PANELS, _TAIL = 24, 1e-14
+_HEAVY = 3.5  # a kurtosis, safely above a Gaussian's
+_ORDERS = np.array([2, 4, 8])  # of the moments whose values are made common
+_LARGE_AT_ONCE = 2  # sources, since f² may come from one and c² from another
 
 
 class _Term(NamedTuple):
@@ -39,41 +47,83 @@ class _Term(NamedTuple):
 
     source: int
     values: Floats
-    probabilities: Floats
+    probabilities: Floats  # with which the values are drawn
+    ratios: Floats  # of their true probabilities to those
+
+
+class Steps(NamedTuple):
+    """Weighted samples of n times a step of Q, (point, k p), less the mean of Δ."""
+
+    first_order: Floats  # Δ
+    whole: Floats
+    weights: Floats
 
 
 class StepCovariance:
-    """Cov(Δ) as a function of Q and τ, (k p, k p), to about 1%."""
+    """Cov(Δ) as a function of Q and τ, (k p, k p), for steps in dimension n."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._score, k = problem.score, problem.k
-        self._T = [_shares(k, symmetric) for symmetric in symmetric_parts(problem)]
-        self._terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
-        each = max(_POINTS >> (2 * k - 1).bit_length(), _FEWEST_POINTS)
-        self._counts = np.array([_POINTS, *[each] * (2 * k)])
+    def __init__(self, problem: Problem, n: float) -> None:
+        self._score, self._k, self._n = problem.score, problem.k, n
+        self._T = [_shares(problem.k, symmetric) for symmetric in symmetric_parts(problem)]
+        self._is_tangent = problem.gradient == "tangent"
+        terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
+        self._terms = _with_common_extremes(terms)
+        self._draw_points(_POINTS)
+
+    def __call__(self, Q: Floats, tau: Floats, spread: Floats) -> tuple[Floats, Floats]:
+        """Return Cov(Δ), and the deviation (k p,) of the whole step at Q ± `spread` over Δ's."""
+        while True:
+            steps = self.steps(Q, tau)
+            weights, squares = steps.weights, steps.first_order**2
+            variance, half = weights @ squares, (weights * self._is_first_half) @ squares
+            is_settled = abs(4 * half - 2 * variance) <= _HALVES_APART * variance
+            is_settled |= variance <= _FAINT * variance.max()
+            if is_settled.all() or 2 * len(weights) > min(_MOST_POINTS, _MOST_NUMBERS / Q.size):
+                break
+            self._draw_points(2 * int(self._counts[0]))
+        nearby = (
+            [self.steps(Q + gap, tau) for gap in (spread, -spread)] if spread.any() else [steps]
+        )
+        whole = np.mean([w @ (moves - w @ moves) ** 2 for _, moves, w in nearby], axis=0)
+        kept = np.divide(whole, variance, out=np.ones(Q.size), where=variance > 0)
+        scaled = steps.first_order * np.sqrt(weights)[:, None]
+        return scaled.T @ scaled, np.sqrt(kept)
+
+    def steps(self, Q: Floats, tau: Floats) -> Steps:
+        c, v, weights = self._sample(Q)
+        n, h = self._n, tau * self._score(v.flatten()).reshape(v.shape)
+        vh, hh = v[:, :, None] * h[:, None], h[:, :, None] * h[:, None]
+        mixing = self._T[1] * (vh + vh.swapaxes(1, 2)) + self._T[0] * hh  # of different rows
+
+        def turned(own: Floats, mixing: Floats) -> Floats:
+            mixing = mixing + own[:, :, None] * np.eye(len(Q))
+            return h[:, :, None] * c[:, None] - (mixing.reshape(-1, len(Q)) @ Q).reshape(
+                -1, *Q.shape
+            )
+
+        first_order = turned(h * v + h * h / 2, mixing).reshape(len(v), -1)
+        # |y|²/n − 1 matters only for a large sample, which is a large value or a large v.
+        excess = np.maximum(np.einsum("ia,ia->i", c, c)[:, None] - c.shape[1], v * v - 1) / n
+        removed = self._is_tangent * v
+        growth = 2 * h * (v - removed) + h * h * (1 + excess - removed**2 / n)  # n (|row|² − 1)
+        length = np.sqrt(1 + growth / n)
+        whole = turned(h * removed + growth / (1 + length), mixing / length[:, None] ** 2)
+        whole = (whole / length[:, :, None]).reshape(len(v), -1)
+        mean = weights @ first_order
+        return Steps(first_order - mean, whole - mean, weights)
+
+    def _draw_points(self, plain: int) -> None:
+        k = self._k
+        each = max(plain >> (2 * k - 1).bit_length(), _FEWEST_POINTS * plain // _POINTS)
+        self._counts = np.array([plain, *[each] * (2 * k)])
+        self._is_first_half = np.concatenate([np.arange(m) < m // 2 for m in self._counts])
         sobol = qmc.Sobol(k + len(self._terms), seed=0)
         uniform = sobol.random_base2(int(self._counts.sum() - 1).bit_length()) + 2.0**-31
         self._z = special.ndtri(uniform[: self._counts.sum(), :k])
         self._uniform = uniform[: self._counts.sum(), k:].T
 
-    def __call__(self, Q: Floats, tau: Floats, n: float) -> tuple[Floats, Floats]:
-        """Cov(Δ), and the share (k p,) of each entry's deviation that saturation leaves at n."""
-        c, v, weights = self._sample(Q)
-        h = tau * self._score(v.flatten()).reshape(v.shape)
-        vh, hh = v[:, :, None] * h[:, None], h[:, :, None] * h[:, None]
-        normalization = self._T[1] * (vh + vh.swapaxes(1, 2)) + self._T[0] * hh
-        steps = (h[:, :, None] * c[:, None]).reshape(len(v), -1)
-        steps -= (normalization.reshape(-1, len(Q)) @ Q).reshape(len(v), -1)
-        steps -= weights @ steps
-        steps *= np.sqrt(weights)[:, None]
-        covariance = steps.T @ steps
-        divisor = 1 + (0.75 * (h * h).sum(1) + 2 * abs((h * v).sum(1))) / n
-        saturated, variance = divisor**-2 @ steps**2, covariance.diagonal()
-        kept = np.divide(saturated, variance, out=np.ones(Q.size), where=variance > 0)
-        return covariance, np.sqrt(kept)
-
     def _sample(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
-        """c (point, p), v (point, k), and weights with sum 1."""
+        """Return c (point, p), v (point, k), and weights with sum 1."""
         S = Start(Q.copy()).spread
         rays = np.vstack([np.eye(len(Q)), -np.eye(len(Q))])
         _, divergence = self._generating(_TILTS[:, None, None] * rays, Q, S)
@@ -81,15 +131,16 @@ class StepCovariance:
         tilts = np.vstack([np.zeros(len(Q)), rays * np.array(lengths)[:, None]])
 
         c, ends = np.zeros((len(self._z), Q.shape[1])), self._counts.cumsum()
+        ratios = np.ones(len(c))
         for term, uniform in zip(self._terms, self._uniform, strict=True):
             below = _tilted(term, tilts @ Q[:, term.source])[1].cumsum(-1)[:, :-1]
             for cumulative, first, last in zip(below, ends - self._counts, ends, strict=True):
-                c[first:last, term.source] += term.values[
-                    cumulative.searchsorted(uniform[first:last])
-                ]
+                drawn = cumulative.searchsorted(uniform[first:last])
+                c[first:last, term.source] += term.values[drawn]
+                ratios[first:last] *= term.ratios[drawn]
         v = c @ Q.T + (self._z + np.repeat(tilts @ S, self._counts, axis=0)) @ S
         exponents = v @ tilts.T - self._generating(tilts, Q, S)[0]
-        weights = 1 / (np.exp(exponents.clip(max=500)) @ self._counts)
+        weights = ratios / (np.exp(exponents.clip(max=500)) @ self._counts)
         return c, v, weights / weights.sum()
 
     def _generating(self, tilts: Floats, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
@@ -104,18 +155,31 @@ class StepCovariance:
 
 
 def _shares(k: int, symmetric: bool) -> Floats:
-    """T(E) is this times E + Eᵀ, entry by entry."""
-    return np.full((k, k), 0.5) if symmetric else np.tri(k) - np.eye(k) / 2
+    """Return the factors by which E + Eᵀ gives T(E) off the diagonal, entry by entry."""
+    return (1 - np.eye(k)) / 2 if symmetric else np.tri(k, k=-1)
 
 
 def _terms(index: int, source: Source) -> list[_Term]:
-    terms = [_Term(index, np.array(source.values), np.array(source.probabilities))]
+    laws = [(np.array(source.values), np.array(source.probabilities))]
     if source.spread:
         shape = SHAPES[source.shape]
         low, high = shape.quantile(np.array([_TAIL, 1 - _TAIL]))
         points, weights = gauss_rules(shape.density, np.linspace(low, high, _PANELS + 1))
-        terms.append(_Term(index, source.spread * points, weights / weights.sum()))
-    return [term for term in terms if term.values.any()]
+        laws.append((source.spread * points, weights / weights.sum()))
+    laws = [(values[masses > 0], masses[masses > 0]) for values, masses in laws]
+    return [_Term(index, x, masses, np.ones(len(x))) for x, masses in laws if x.any()]
+
+
+def _with_common_extremes(terms: list[_Term]) -> list[_Term]:
+    """Draw each heavy-tailed term partly in proportion to the values' shares of its moments."""
+    masses = [t.probabilities * (t.values / abs(t.values).max()) ** _ORDERS[:, None] for t in terms]
+    heavy = [i for i, m in enumerate(masses) if m[1].sum() > _HEAVY * m[0].sum() ** 2]
+    share, terms = min(0.5, _LARGE_AT_ONCE / max(len(heavy), 1)), list(terms)
+    for i in heavy:
+        true, extreme = terms[i].probabilities, (masses[i].T / masses[i].sum(1)).mean(1)
+        drawn = (1 - share) * true + share * extreme
+        terms[i] = terms[i]._replace(probabilities=drawn, ratios=true / drawn)
+    return terms
 
 
 def _tilted(term: _Term, slopes: Floats) -> tuple[Floats, Floats]:
