@@ -83,12 +83,12 @@ def _lloyd(law: IndependentEntries, boxes: list[Box], column: int, lightest: flo
     line.sort()
     if len(line) < 3 or sum(box[column].high - box[column].low for box in line) < LEVELS:
         return
+    cuts = np.array([*(box[column].low for box in line), LEVELS])
+    share = law.probability(line[0]) / entry.probability(line[0][column])
     for _ in range(_ROUNDS):
-        means = [entry.mean_and_variance(box[column])[0] for box in line]
-        cuts = [0, *(entry.level_of((a + b) / 2) for a, b in pairwise(means)), LEVELS]
-        pieces = list(map(Piece, cuts, cuts[1:]))
-        share = law.probability(line[0]) / entry.probability(line[0][column])
-        if share * min(map(entry.probability, pieces)) < lightest:
-            return
-        for box, piece in zip(line, pieces, strict=True):
-            box[column] = piece
+        moved = entry.recentred(cuts)
+        if share * entry.probability(Piece(0, np.diff(moved).min())) < lightest:
+            break
+        cuts = moved
+    for box, ends in zip(line, pairwise(cuts.tolist()), strict=True):
+        box[column] = Piece(*ends)

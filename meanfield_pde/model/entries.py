@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.quadrature import gauss_rules
 from meanfield_pde._support.shapes import SHAPES
 
@@ -18,6 +18,7 @@ KINDS = (*SHAPES, "rademacher")
 LEVELS = 2**14
 
 _FAR_TAIL = 1e-7  # beyond which one panel will do
+_ROUNDED_MEAN = 1e-10  # which stands for 0
 _GRADING = 0.2  # of z; panels widen in proportion to |z| from here on
 
 
@@ -59,11 +60,18 @@ class Entry:
             return 0.0, 0.0
         _, sums = _table(self.kind)
         first, second = (sums[piece.high] - sums[max(piece.low, 0)]) / self.probability(piece)
-        mean = 0.0 if abs(first) < 1e-10 else first * self.sparsity**0.5
+        mean = 0.0 if abs(first) < _ROUNDED_MEAN else first * self.sparsity**0.5
         return mean, max(second - mean**2, 0.0)
 
     def level_of(self, value: float) -> int:
         return int(_table(self.kind)[0].searchsorted(value * self.sparsity**0.5))
+
+    def recentred(self, cuts: Integers) -> Integers:
+        """Return the levels halfway between the means of the pieces that `cuts` enclose."""
+        (z, sums), root = _table(self.kind), self.sparsity**0.5
+        means = np.diff(sums[cuts, 0]) / (self.sparsity * np.diff(cuts) / LEVELS)
+        means = np.where(abs(means) < _ROUNDED_MEAN, 0, means * root)
+        return np.r_[0, z.searchsorted((means[:-1] + means[1:]) / 2 * root), LEVELS]
 
     def even_rule(self, piece: Piece, spacing: float) -> Quadrature:
         """Three Gauss points on each panel, of a length of at most `spacing`."""

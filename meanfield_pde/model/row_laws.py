@@ -20,6 +20,7 @@ Box = list[Piece]  # one for each entry
 
 _RARE = 1e-4  # the share of rows that the default bins may miss
 _POOR_SAMPLE = 0.25
+_FEW_BOXES = 8  # which are not worth parting
 _FEW_ROWS = 4096  # which are not worth merging
 # A cell of this side, times the cube of a panel's length, errs as much by its centroid alone as
 # the panel does by three Gauss points. Both are in units of the integrand's own length.
@@ -185,12 +186,20 @@ class IndependentEntries:
     def classes_of(self, levels: Integers) -> Integers:
         """The class of each row, from its entries' `levels` (source, row); −1 if it has none."""
         labels = np.full(levels.shape[1], -1)
-        for label, box in enumerate(self.boxes):
-            rows = np.arange(len(labels))
-            for entry, piece, level in zip(self.entries, box, levels, strict=True):
-                if piece != entry.whole:
-                    rows = rows[(piece.low <= level[rows]) & (level[rows] < piece.high)]
-            labels[rows] = label
+        boxes, parts = np.array(self.boxes), [(np.arange(len(self.boxes)), np.arange(len(labels)))]
+        while parts:  # of some boxes, and the rows that can lie in no others
+            classes, rows = parts.pop()
+            if len(classes) > _FEW_BOXES and (cut := _clean_cut(boxes[classes])):
+                column, level = cut
+                is_low, lies_low = boxes[classes, column, 0] < level, levels[column, rows] < level
+                parts += [(classes[is_low], rows[lies_low]), (classes[~is_low], rows[~lies_low])]
+                continue
+            for label in classes:
+                inside = rows
+                for entry, piece, own in zip(self.entries, self.boxes[label], levels, strict=True):
+                    if piece != entry.whole:
+                        inside = inside[(piece.low <= own[inside]) & (own[inside] < piece.high)]
+                labels[inside] = label
         return labels
 
     def _supports(self, n: int, rng: np.random.Generator) -> list[Integers]:
@@ -271,6 +280,17 @@ class MatrixRows:
         _, cells, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
         sums = np.column_stack([np.bincount(cells.ravel(), column) for column in rows.T])
         return Factor(columns, sums / counts[:, None], counts / len(rows))
+
+
+def _clean_cut(boxes: Integers) -> tuple[int, int] | None:
+    """Return the column and level that part `boxes` (box, column, 2) most evenly and cut none."""
+    order = boxes[..., 0].argsort(axis=0)
+    low, high = (np.take_along_axis(boxes[..., end], order, axis=0) for end in (0, 1))
+    below, columns = np.nonzero(low[1:] >= np.maximum.accumulate(high)[:-1])
+    if not len(below):
+        return None
+    best = abs(below + 1 - len(boxes) / 2).argmin()
+    return int(columns[best]), int(low[below[best] + 1, columns[best]])
 
 
 def _factor(column: int, rule: Quadrature) -> Factor:

@@ -133,3 +133,15 @@ def test_the_rules_of_the_classes_have_the_moments_of_the_law(problem, kind):
 def test_a_bad_law_is_refused_with_the_remedy(problem, prior, message):
     with pytest.raises(mf.InputError, match=message):
         problem.replace(prior=prior)
+
+
+@pytest.mark.parametrize("supports", ["disjoint", "independent"])
+def test_each_row_is_found_in_its_box_among_many(problem, supports):
+    keys = {"kind": "laplace", "sparsity": [0.3, 0.4], "supports": supports, "max_atoms": 300}
+    law = problem.replace(prior=keys).prior.law
+    boxes, rng = np.array(law.boxes), np.random.default_rng(0)
+    levels = rng.integers(0, boxes.max(), (2000, 2))
+    levels[rng.random(levels.shape) < 0.4] = -1
+    inside = ((boxes[..., 0] <= levels[:, None]) & (levels[:, None] < boxes[..., 1])).all(axis=2)
+    expected = np.where(inside.any(axis=1), inside.argmax(axis=1), -1)
+    np.testing.assert_array_equal(law.classes_of(levels.T), expected)
