@@ -1,11 +1,14 @@
 """Names for array types, and the conversion of users' arrays to NumPy's."""
 
+import math
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from meanfield_pde._support.limits import require_memory
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -19,8 +22,8 @@ def as_array(value: Any) -> NDArray[Any]:
     """Return a user's array, tensor, table or list of them in one of NumPy's own types.
 
     An array that NumPy can read is not copied. Narrower floats, such as bfloat16, become float32,
-    and pandas' missing entries NaN. The caller checks the dtype, since what is not numbers stays
-    as it is. Uneven lists raise a ValueError or a TypeError, as in `np.asarray`.
+    missing or masked entries NaN, and a sparse matrix full. The caller checks the dtype, since what
+    is not numbers stays as it is. Uneven lists raise a ValueError or a TypeError, as in NumPy.
     """
     return _converted(value, _DEEPEST_LIST)
 
@@ -29,10 +32,15 @@ def _converted(value: Any, depth: int) -> NDArray[Any]:
     if isinstance(value, list | tuple) and depth:
         if not set(map(type, value)) <= {float, int}:
             value = [_converted(entry, depth - 1) for entry in value]
-    elif hasattr(value, "detach") and hasattr(value, "is_floating_point"):
+    elif hasattr(value, "detach"):
         value = _from_torch(value)
     elif hasattr(value, "isna") and hasattr(value, "to_numpy"):
         value = _from_pandas(value)
+    elif hasattr(value, "toarray"):
+        _require_room(value)
+        value = value.toarray()
+    elif np.ma.is_masked(value):
+        value = np.where(value.mask, np.nan, value.data)
     array = np.asarray(value)
     if array.dtype.isbuiltin == 2 and np.can_cast(array.dtype, np.float32):  # ml_dtypes', for JAX
         return array.astype(np.float32)
@@ -41,10 +49,20 @@ def _converted(value: Any, depth: int) -> NDArray[Any]:
     return array
 
 
+def _require_room(sparse: Any) -> None:
+    what = f"A sparse matrix of shape {tuple(sparse.shape)}, written in full,"
+    require_memory(8 * math.prod(sparse.shape), what, "give a smaller one")
+
+
 def _from_torch(tensor: Any) -> Any:
-    tensor = tensor.detach().cpu().to_dense()
-    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return (tensor.float() if is_narrow else tensor).numpy(force=True)
+    tensor = tensor.detach().cpu()
+    if "sparse" in str(getattr(tensor, "layout", "")):
+        _require_room(tensor)
+        tensor = tensor.to_dense()
+    try:
+        return tensor.numpy()
+    except TypeError:  # a float that NumPy lacks
+        return tensor.float().numpy()
 
 
 def _from_pandas(table: Any) -> Any:
@@ -54,7 +72,7 @@ def _from_pandas(table: Any) -> Any:
     kinds = {dtype.kind for dtype in dtypes}
     if is_nullable and kinds <= set("iuf"):
         return table.to_numpy(float, na_value=np.nan)
-    return table.to_numpy(bool) if kinds == {"b"} else table
+    return table.to_numpy(bool) if kinds == {"b"} and not table.isna().any(axis=None) else table
 
 
 def _is_number(entry: Any) -> bool:

@@ -70,16 +70,25 @@ def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
     return value.lower()
 
 
-def finite_array(name: str, value: Any, ndim: int, most: int = MAX_ENTRIES) -> Floats:
-    """A new array of 1 to `most` finite reals. Missing leading axes are added."""
+def finite_array(
+    name: str, value: Any, ndim: int, most: int = MAX_ENTRIES, *, booleans: bool = False
+) -> Floats:
+    """Return a new array of 1 to `most` finite reals. Missing leading axes are added."""
     form = "a list of numbers" if ndim == 1 else "a list of rows of numbers"
     check_entries(name, _entries(value), most)
     try:
         array = as_array(value)
+    except InputError:
+        raise
     except (ValueError, TypeError):
         even = "" if ndim == 1 else ", all of one length"
         raise refusal(name, value, f"give {form}{even}") from None
-    if array.dtype.kind not in "iuf" or array.ndim > ndim or array.size == 0 or _has_bool(value):
+    is_numbers = array.dtype.kind in "iuf" and not _has_bool(value)
+    if (
+        not (is_numbers or (booleans and array.dtype == bool))
+        or array.ndim > ndim
+        or not array.size
+    ):
         raise refusal(name, value, f"give {form}")
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         raise refusal(name, value, "fill or remove the masked entries")
@@ -92,12 +101,7 @@ def finite_array(name: str, value: Any, ndim: int, most: int = MAX_ENTRIES) -> F
 
 def component_matrix(name: str, value: Any) -> Floats:
     """A finite matrix, which may be sparse or Boolean. A flat list is one column."""
-    check_entries(name, _entries(value))
-    if hasattr(value, "toarray"):
-        value = value.toarray()
-    if isinstance(value, np.ndarray) and value.dtype == bool:
-        value = value.astype(float)
-    matrix = finite_array(name, value, 2)
+    matrix = finite_array(name, value, 2, booleans=not isinstance(value, list | tuple))
     return matrix.reshape(-1, 1) if len(matrix) == 1 else matrix
 
 
@@ -120,9 +124,9 @@ def increasing_times(name: str, value: Any) -> Floats:
 
 
 def scalar(value: Any) -> Any:
-    """A NumPy scalar as Python's. True and False, which would pass for numbers, give None."""
+    """Return an array's one value as Python's, and None for a Boolean, which is no number."""
     if getattr(value, "ndim", None) == 0:
-        value = value.item()
+        value = as_array(value).item()
     return None if isinstance(value, bool) else value
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, as_array
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 
@@ -66,7 +66,9 @@ def _time_remedy(shape: tuple[int, ...], times: int) -> str:
 def _numbers(name: str, value: Any) -> Floats:
     """A finite array of its own."""
     try:
-        array = np.asarray(_without_tensors(value))
+        array = as_array(value)
+    except InputError:
+        raise
     except (ValueError, TypeError):
         raise InputError(f"{name} holds parts of different shapes: give all one shape.") from None
     if array.dtype.kind not in "biuf" or not array.size:
@@ -82,19 +84,6 @@ def _numbers(name: str, value: Any) -> Floats:
             "what a run did after it diverged."
         )
     return np.array(array, float, order="C")
-
-
-def _without_tensors(value: Any, depth: int = 0) -> Any:
-    """NumPy takes no tensor that has a gradient, is on a GPU or is in bfloat16."""
-    if hasattr(value, "detach"):
-        return value.detach().cpu().double().numpy()
-    if hasattr(value, "toarray"):
-        return value.toarray()
-    if isinstance(value, np.ma.MaskedArray):
-        return np.where(value.mask, np.nan, value.data)
-    if isinstance(value, list | tuple) and depth < _MOST_AXES:
-        return [_without_tensors(part, depth + 1) for part in value]
-    return value
 
 
 def _normalized(name: str, vectors: Floats, axis: int) -> Floats:
