@@ -13,6 +13,8 @@ MAX_BINS = 1_000_000
 MAX_ATOMS = 100_000
 MAX_SOURCES = 1_000
 MAX_ENTRIES = 20_000_000
+MAX_KEYS = 20_000  # of a problem file, which needs up to four for each source
+MAX_KEY_PARTS = 8  # the deepest key, regularizer.strength.values.0.0, has five
 MAX_PROBLEM_FILE_BYTES = 16_000_000
 MAX_MATRIX_FILE_BYTES = 600_000_000
 

@@ -1,7 +1,5 @@
 """A user's matrix of components: made orthogonal, with a record of where its zeros were."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,16 +13,19 @@ from meanfield_pde.readers.matrix_file import read_matrix
 _ZERO = 1e-9  # in a column of mean square 1
 
 
-def take_matrix(keys: Keys, p: int, folder: Path, notes: Notes) -> float:
+def take_matrix(keys: Keys, p: int, notes: Notes) -> float:
     """Leave the orthogonal matrix in `keys`, and return how far its columns moved.
 
     If that filled in zeros, `column_cosines` keeps what it takes to find them again.
     """
     name, remarks = "prior.matrix", list[str]()
+    in_notes = name
     if "file" in keys:
         file = keys.pop("file")
         name = f"prior.file = {str(file)!r}"
-        keys["matrix"] = read_matrix(name, folder, file, p, keys.pop("variable", None), remarks)
+        in_notes = f"prior.file = {file.name!r}"  # results keep the notes, and must hold no path
+        options = {key: keys.pop(key, None) for key in ("variable", "header")}
+        keys["matrix"] = read_matrix(name, file, p, remarks, **options)
     n, columns = keys["matrix"].shape
     if columns != p or n < p:
         remedy = "transpose it" if n == p else "give one column a source, and at least as many rows"
@@ -42,7 +43,7 @@ def take_matrix(keys: Keys, p: int, folder: Path, notes: Notes) -> float:
             f"{100 * moved:.3g}% of their length"
         )
     if remarks:
-        notes["prior.matrix"] = f"{name}: {'; '.join(remarks)}."
+        notes["prior.matrix"] = f"{in_notes}: {'; '.join(remarks)}."
     return moved
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.checks import scalar, shown
-from meanfield_pde._support.limits import MAX_SOURCES
+from meanfield_pde._support.limits import MAX_KEY_PARTS, MAX_SOURCES
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, as_keys
 from meanfield_pde.model.schedules import Schedule
@@ -17,11 +17,17 @@ from meanfield_pde.model.schema import Keys, rival_keys
 _SCHEDULED = re.compile(rf"({'|'.join(map(re.escape, SCHEDULED_KEYS))})(\.values\.\d+)?")
 
 
+def key_steps(path: str) -> list[str]:
+    """Return the parts of a user's dotted key, in which a[0] stands for a.0."""
+    if not isinstance(path, str) or path.count(".") + path.count("[") >= MAX_KEY_PARTS:
+        remedy = f'give text such as "regularizer.strength", of at most {MAX_KEY_PARTS} parts'
+        raise InputError(f"{shown(path)} is no key: {remedy}.")
+    return re.sub(r"\[(\d+)\]", r".\1", path.lower()).split(".")
+
+
 def with_change(keys: Keys, path: str, value: Any) -> Keys:
     """A copy of `keys` with one entry set. Keys of another form of its table are dropped."""
-    if not isinstance(path, str):
-        raise InputError(f'{shown(path)} is no key: give text such as "regularizer.strength".')
-    steps = re.sub(r"\[(\d+)\]", r".\1", path.lower()).split(".")
+    steps = key_steps(path)
 
     def changed(node: Any, depth: int) -> Any:
         if depth == len(steps):

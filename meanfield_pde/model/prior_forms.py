@@ -1,7 +1,5 @@
 """From each form of the `prior` table to a `Prior`."""
 
-from pathlib import Path
-
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
@@ -32,7 +30,7 @@ _FEW_SMALL = 0.02  # so many move the area under a ROC curve by 0.01 at most
 _STILL_DENSE = 0.05  # up to which a column without zeros has no rows outside its support
 
 
-def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
+def make_prior(keys: Keys, p: int, notes: Notes) -> Prior:
     """The prior of `p` components. `keys` is left in an exact form that names no file."""
     if "sparsity" in keys:
         if len(keys["sparsity"]) != p:
@@ -48,7 +46,7 @@ def make_prior(keys: Keys, p: int, folder: Path, notes: Notes) -> Prior:
         return _on_disjoint_supports(keys["sparsity"])
     if "atoms" in keys:
         return _from_atoms(keys, p, notes)
-    moved = take_matrix(keys, p, folder, notes)
+    moved = take_matrix(keys, p, notes)
     labels = clusters(keys["matrix"], given_support(keys), keys.get("max_atoms", max(32, 4 * p)))
     return prior_of_rows(keys, labels, moved)
 

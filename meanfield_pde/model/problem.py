@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from meanfield_pde._support.boundary import public
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.model.dotted import entry_at, estimate_count, plain, same, with_change
+from meanfield_pde.model.dotted import entry_at, estimate_count, key_steps, plain, same, with_change
 from meanfield_pde.model.functions import (
     NotStored,
     entrywise,
@@ -30,8 +30,16 @@ from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import Start, make_start
-from meanfield_pde.readers.files import as_path
 from meanfield_pde.readers.problem_file import read_keys
+
+_FILE_OPTIONS = ("header", "variable")
+
+
+class Origin(NamedTuple):
+    """The files that a problem came from. They are this machine's, so no result stores them."""
+
+    files: tuple[Path, ...] = ()  # all that it read, or a problem that it was changed from
+    prior: Keys | None = None  # the keys that read its matrix, for a change to one of them
 
 
 class Problem:
@@ -52,7 +60,7 @@ class Problem:
     prior : dict
         {"sparsity": (p,)}, {"atoms": (atom, p), "weights": (atom,)}, {"matrix": (n, p)},
         {"file": name} or {"kind": name, "sparsity": (p,), "supports": "independent"}; the last
-        three take "max_atoms".
+        three take "max_atoms", and a file takes "header" or "variable".
     regularizer : dict, optional
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
         λ takes the forms of `tau`, and may be 0.
@@ -90,7 +98,7 @@ class Problem:
     p: int
     _keys: Keys
     _notes: Notes
-    _files: tuple[Path, ...]  # never stored, pickled or compared: they are this machine's
+    _origin: Origin
 
     @public
     def __init__(self, /, **keys: Any) -> None:
@@ -120,7 +128,7 @@ class Problem:
         """
         if not isinstance(changes, Mapping | None):
             raise refusal("changes", changes, 'give a dict such as {"tau": 0.02}')
-        new = _changed(self._keys, {**(changes or {}), **keys})
+        new = _changed(self._keys, {**(changes or {}), **keys}, self._origin.prior)
 
         def kept(path: str) -> bool:
             return same(entry_at(new, path), entry_at(self._keys, path))
@@ -129,7 +137,8 @@ class Problem:
         keeps_prior = kept("prior") and len(new["sources"]) == self.p
         moved = self.prior.moved if kept("prior.matrix") else 0.0
         prior = self.prior if keeps_prior else None
-        problem = assemble(new, prior, notes, moved=moved, files=self._files)
+        origin = self._origin if kept("prior.matrix") else Origin(self._origin.files)
+        problem = assemble(new, prior, notes, origin, moved=moved)
         announce([note for note in problem.notes if note not in notes.values()], users_level())
         return problem
 
@@ -140,7 +149,7 @@ class Problem:
         return hash((self.sources, *self.initial.overlap.flat))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return assemble, (self._keys, self.prior, self._notes)
+        return assemble, (self._keys, self.prior, self._notes, self._origin)
 
     def __repr__(self) -> str:
         lines = "".join(f"    {key}={_written(value)},\n" for key, value in self._keys.items())
@@ -157,14 +166,13 @@ def assemble(
     keys: Keys,
     prior: Prior | None = None,
     notes: Notes | None = None,
+    origin: Origin | None = None,
     *,
-    folder: Path = Path(),
     moved: float = 0.0,
-    files: tuple[Path, ...] = (),
 ) -> Problem:
     """A problem from validated keys, which it takes over and adjusts, without any warning.
 
-    `prior`, `notes`, `moved` and `files` are what is already known from an earlier problem.
+    `prior`, `notes`, `origin` and `moved` are what is already known from an earlier problem.
     """
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     parts = {
@@ -177,9 +185,11 @@ def assemble(
         "tau": make_schedule("tau", keys["tau"], k),
         "regularizer": _regularizer(keys.get("regularizer"), k),
     }
-    if "file" in keys["prior"]:
-        files += ((folder / as_path("prior.file", keys["prior"]["file"])).absolute(),)
-    prior = prior or make_prior(keys["prior"], p, folder, notes)
+    origin = origin or Origin()
+    if file := keys["prior"].get("file"):
+        reading = {"file": file.absolute()} | {key: keys["prior"].get(key) for key in _FILE_OPTIONS}
+        origin = Origin(tuple(dict.fromkeys((*origin.files, file.absolute()))), reading)
+    prior = prior or make_prior(keys["prior"], p, notes)
     if prior.matrix is not None:
         keys["prior"]["matrix"] = prior.matrix  # one copy serves both
     problem = object.__new__(Problem)
@@ -193,7 +203,7 @@ def assemble(
         p=p,
         _keys=keys,
         _notes=notes,
-        _files=files,
+        _origin=origin,
     )
     return problem
 
@@ -203,27 +213,26 @@ def read_problem(path: Path, changes: Mapping[str, Any] | None = None) -> Proble
 
     That file is looked for beside the problem file, unless the changes name another.
     """
-    keys = read_keys(path)
+    keys, origin = read_keys(path), Origin((path.absolute(),))
     try:
         keys = validated(keys)
+        if "file" in keys["prior"]:
+            keys["prior"]["file"] = file = path.parent / keys["prior"]["file"]
+            origin = Origin((*origin.files, file.absolute()))
         if not changes:
-            return assemble(keys, folder=path.parent, files=(path.absolute(),))
+            return assemble(keys, origin=origin)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    files = [path.absolute()]
-    if "file" in keys["prior"]:
-        keys["prior"]["file"] = path.parent / as_path("prior.file", keys["prior"]["file"])
-        files.append(keys["prior"]["file"].absolute())
-    keys = _changed(keys, changes)
+    keys = _changed(keys, changes, keys["prior"] if "file" in keys["prior"] else None)
     try:
-        return assemble(keys, files=tuple(files))
+        return assemble(keys, origin=origin)
     except InputError as error:
         raise InputError(f"{path} with its changes: {error}") from None
 
 
 def files_of(problem: Problem) -> tuple[Path, ...]:
     """Return the absolute paths of the files that it, or a problem it was changed from, read."""
-    return tuple(dict.fromkeys(problem._files))
+    return problem._origin.files
 
 
 def require_problem(value: Any) -> Problem:
@@ -284,7 +293,7 @@ def notes_of(problem: Problem) -> Mapping[str, str]:
 
 def with_prior(problem: Problem, prior: Prior) -> Problem:
     """The same keys, with another `Prior` standing for theirs."""
-    return assemble(problem._keys, prior, problem._notes)
+    return assemble(problem._keys, prior, problem._notes, problem._origin)
 
 
 def announce(notes: Iterable[str], stacklevel: int) -> None:
@@ -293,9 +302,20 @@ def announce(notes: Iterable[str], stacklevel: int) -> None:
         warnings.warn(note, InputWarning, stacklevel=stacklevel + 1)
 
 
-def _changed(keys: Keys, changes: Mapping[str, Any]) -> Keys:
+def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Keys:
+    """Return the validated keys after the changes. `reading` has those that read the matrix."""
+    of_prior = {steps[-1] for steps in map(key_steps, changes) if steps[:-1] == ["prior"]}
+    if reading and of_prior & {"file", *_FILE_OPTIONS}:
+        prior = reading | {"max_atoms": keys["prior"].get("max_atoms")}
+        if "file" in of_prior:
+            prior["variable"] = None  # a name in the other file
+        keys = keys | {"prior": prior}
     for path, value in changes.items():
         keys = with_change(keys, path, value)
+    for key in of_prior.intersection(_FILE_OPTIONS):
+        if entry_at(keys, f"prior.{key}") is not None and "file" not in keys["prior"]:
+            reason = "this problem names no file, as a stored one never does"
+            raise InputError(f"prior.{key} says how to read a file, and {reason}: give prior.file.")
     return validated(keys)
 
 

@@ -1,5 +1,6 @@
 """The keys of a problem, one table at a time. A field's description says what to give."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    StrictBool,
     ValidationError,
     ValidationInfo,
 )
@@ -27,6 +29,7 @@ from meanfield_pde.model.entries import KINDS
 from meanfield_pde.model.regularizers import PENALTIES
 from meanfield_pde.model.schedules import INTERPOLATIONS, Schedule
 from meanfield_pde.model.scores import SCORES
+from meanfield_pde.readers.files import as_path
 
 Keys = dict[str, Any]
 
@@ -158,7 +161,31 @@ def _sources(name: str, value: Any) -> list[Keys]:
     return [_table(f"{name}.{i}", table, *_FORMS[name]) for i, table in enumerate(tables)]
 
 
+def _file(name: str, value: Any) -> Path:
+    if isinstance(value, list | tuple) or hasattr(value, "shape"):
+        raise refusal(name, value, "give the name of one file, or the numbers as prior.matrix")
+    return as_path(name, value)
+
+
+def _matrix(name: str, value: Any) -> Any:
+    _refuse_a_file_name(name, value)
+    return checks.component_matrix(name, value)
+
+
+def _atoms(name: str, value: Any) -> Any:
+    _refuse_a_file_name(name, value)
+    return checks.finite_array(name, value, 2)
+
+
+def _refuse_a_file_name(name: str, value: Any) -> None:
+    if isinstance(value, str | os.PathLike):
+        what = "a table such as { sparsity = [0.5, 0.3] }" if name == "prior" else "rows of numbers"
+        raise refusal(name, os.fspath(value), f"give {what}, or a file's name as prior.file")
+
+
 def _subtable(name: str, value: Any) -> Keys:
+    if name == "prior":
+        _refuse_a_file_name(name, value)
     return _table(name, value, *_FORMS[name])
 
 
@@ -234,18 +261,23 @@ class _SparsePrior(_Table):
 
 
 class _AtomicPrior(_Table):
-    atoms: _Rows = Field(description="a list of atoms, each with one entry for each source")
+    atoms: Annotated[Any, _by(_atoms)] = Field(
+        description="a list of atoms, each with one entry for each source"
+    )
     weights: _List = Field(description="one weight for each atom")
 
 
 class _FilePrior(_Table):
-    file: Path = Field(description="the name of a file with one column for each source")
+    file: Annotated[Path, _by(_file)] = Field(
+        description="the name of a file with one column for each source"
+    )
+    header: StrictBool | None = Field(None, description="true or false, without quotes")
     variable: str | None = Field(None, description="the matrix's name in a MATLAB or Octave file")
     max_atoms: _AtomCount = None
 
 
 class _MatrixPrior(_Table):
-    matrix: Annotated[Any, _by(checks.component_matrix)]
+    matrix: Annotated[Any, _by(_matrix)]
     column_cosines: _Rows = None
     max_atoms: _AtomCount = None
 

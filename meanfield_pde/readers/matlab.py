@@ -6,8 +6,10 @@ from typing import Any
 import h5py
 import numpy as np
 from scipy.io import loadmat, whosmat
+from scipy.io.matlab import matfile_version, varmats_from_mat
 from scipy.sparse import csc_array
 
+from meanfield_pde._support.limits import require_memory
 from meanfield_pde.readers.variables import Variable, choose
 
 _NUMBERS = ("double", "single", "logical", "sparse", "int", "uint")
@@ -21,12 +23,29 @@ def read_mat(name: str, path: Path, p: int, wanted: str | None) -> Any:
             chosen = choose(name, variables, p, wanted)
             matrix = _hdf5_matrix(file[chosen.name], chosen.shape)
     else:
-        variables = [_variable(key, kind, shape) for key, shape, kind in whosmat(path)]
-        chosen = choose(name, [v for v in variables if not v.name.startswith("__")], p, wanted)
-        matrix = loadmat(path, variable_names=[chosen.name])[chosen.name]
+        listed = [(variable, part) for part in _parts(name, path) for variable in _listed(part)]
+        chosen = choose(name, [v for v, _ in listed if not v.name.startswith("__")], p, wanted)
+        part = dict(listed)[chosen]
+        matrix = loadmat(part, variable_names=[chosen.name], spmatrix=False)[chosen.name]
     if hasattr(matrix, "check_format"):
         matrix.check_format()  # a damaged index would be written outside the full matrix
     return matrix
+
+
+def _parts(name: str, path: Path) -> list[Any]:
+    """Return a file for each variable, since SciPy lists none if one of them is an object."""
+    with path.open("rb") as file:
+        if matfile_version(file)[0] == 0:  # version 4, which has no objects
+            return [path]
+        require_memory(2 * path.stat().st_size, f"Reading {name}", "save the matrix on its own")
+        return [part for _, part in varmats_from_mat(file)]
+
+
+def _listed(part: Any) -> list[Variable]:
+    try:
+        return [_variable(key, kind, shape) for key, shape, kind in whosmat(part)]
+    except TypeError:  # it has no shape, and before SciPy 1.18 no name
+        return [Variable("an object", "such as a string, a table or a date", (), is_readable=False)]
 
 
 def _variable(key: str, kind: str, shape: Any) -> Variable:

@@ -11,7 +11,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import component_matrix, refusal
 from meanfield_pde._support.limits import MAX_MATRIX_FILE_BYTES, require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.readers.files import as_path, first_bytes, read_text
+from meanfield_pde.readers.files import first_bytes, read_text
 from meanfield_pde.readers.matrix_market import is_matrix_market, read_matrix_market
 from meanfield_pde.readers.matrix_text import parse_matrix
 from meanfield_pde.readers.octave_text import is_octave_text, read_octave_text
@@ -22,30 +22,40 @@ _CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x11\x14-\x19\x1c-\x1f]")
 
 
 def read_matrix(
-    name: str, folder: Path, file: Path, p: int, variable: str | None, remarks: list[str]
+    name: str,
+    path: Path,
+    p: int,
+    remarks: list[str],
+    variable: str | None = None,
+    header: bool | None = None,
 ) -> Floats:
-    """The matrix in `file`, which should have `p` columns. Guesses are added to `remarks`."""
-    path = folder / as_path("prior.file", file)
+    """Return the matrix in a file, which should have `p` columns. Guesses go into `remarks`."""
+
+    def checked(kind: str, read: Callable[[], Any]) -> Floats:
+        if header:
+            raise refusal("prior.header", header, f"remove it, since the {kind} format has none")
+        return _checked(name, kind, read)
+
     start = first_bytes(name, path, MAX_MATRIX_FILE_BYTES)
     if is_npy(start):
         _refuse_variable(variable)
         # Mapped, so that its size is checked first.
-        return _checked(name, ".npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False))
+        return checked(".npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False))
     if foreign := foreign_format(start):
         raise InputError(f"{name} is {foreign.kind}: {foreign.remedy}.")
     if is_mat(start):
         from meanfield_pde.readers.matlab import read_mat  # h5py and SciPy are slow to load
 
-        return _checked(name, ".mat", lambda: read_mat(name, path, p, variable))
+        return checked(".mat", lambda: read_mat(name, path, p, variable))
     require_memory(10 * path.stat().st_size, f"Reading {name}", "save it as .npy")
     text = read_text(name, path, _FORMATS)
     if is_octave_text(text):
-        return _checked(name, "Octave", lambda: read_octave_text(name, text, p, variable))
+        return checked("Octave", lambda: read_octave_text(name, text, p, variable))
     _refuse_variable(variable)
     if is_matrix_market(text):
-        return _checked(name, "Matrix Market", lambda: read_matrix_market(name, text))
+        return checked("Matrix Market", lambda: read_matrix_market(name, text))
     try:
-        return parse_matrix(name, text, p, remarks)
+        return parse_matrix(name, text, p, remarks, header)
     except InputError:
         # Any bytes are text in some encoding, but a fault in a line of theirs would only puzzle.
         if _CONTROL_BYTES.search(start) and not re.search(r"[0-9][,;.\s]+-?[0-9].*\n", text[:1000]):

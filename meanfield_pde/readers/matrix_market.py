@@ -9,6 +9,8 @@ from meanfield_pde._support.limits import check_entries
 from meanfield_pde.errors import InputError
 
 _BANNER = re.compile(r"\s*%%? ?MatrixMarket[ \t]+(?=matrix|vector)", re.I)
+_PLUS_SIGN = re.compile(r"\+(?<!\S\+)(?=[0-9.])")
+_FORTRAN_EXPONENT = re.compile(r"[dD](?<=[0-9.].)(?=[-+]?[0-9])")
 _REAL = r"[ \t]*-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _INTEGER = r"[ \t]*-?[0-9]+"
 _VALUE = {"real": _REAL, "double": _REAL, "integer": _INTEGER, "unsigned-integer": _INTEGER}
@@ -22,6 +24,7 @@ def read_matrix_market(name: str, text: str) -> Any:
     """The matrix, which is sparse if the file lists coordinates."""
     from scipy.io import mminfo, mmread
 
+    text = _FORTRAN_EXPONENT.sub("e", _PLUS_SIGN.sub("", text))  # SciPy reads neither
     data = (_BANNER.sub("%%MatrixMarket ", text, count=1).rstrip() + "\n").encode()
     rows, columns, entries, layout, field, symmetry = mminfo(io.BytesIO(data))
     check_entries(name, max(rows * columns, entries))
@@ -35,14 +38,14 @@ def read_matrix_market(name: str, text: str) -> Any:
         entries = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     if count != entries:
         raise ValueError(f"it has {count:,} entries where its header gives {entries:,}")
-    matrix = mmread(io.BytesIO(data))
+    matrix = mmread(io.BytesIO(data), spmatrix=False)
     if layout == "coordinate" and symmetry != "general" and matrix.nnz > matrix.tocsr().nnz:
         raise ValueError(f"it is called {symmetry}, but lists an entry and its mirror image")
     return matrix
 
 
 def _count_entries(name: str, text: str, layout: str, field: str) -> int:
-    """SciPy ignores the rest of a line, and so would read 1,5 as 1 and 1D3 as 1."""
+    """SciPy ignores the rest of a line, and so would read 1,5 as 1."""
     parts = [_INTEGER] * (2 if layout == "coordinate" else 0)
     parts += [] if field == "pattern" else [_VALUE[field]]
     entry = re.compile(r"[ \t]".join(parts))

@@ -16,15 +16,17 @@ from meanfield_pde._support.limits import check_entries, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers import numerals
 from meanfield_pde.readers.delimited import SAMPLED_LINES, LineError, Row, split_cells
-from meanfield_pde.readers.numbered_header import report_doubtful_row, without_pandas_header
+from meanfield_pde.readers.numbered_header import without_numbered_header
 from meanfield_pde.readers.numerals import INTEGER, NUMERALS, is_meant_as_number, is_number
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|idx|id|row|row\.?names?|#", re.I)
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.I)
 
 
-def parse_matrix(name: str, text: str, p: int, remarks: list[str]) -> Floats:
-    """The matrix in `text`, which should have `p` columns. Guesses are added to `remarks`."""
+def parse_matrix(
+    name: str, text: str, p: int, remarks: list[str], has_header: bool | None = None
+) -> Floats:
+    """Return the matrix in `text`, which should have `p` columns. Guesses go into `remarks`."""
     count = text.count("\n") + 1
     cells = max(count * p, *map(text.count, ",;\t|"))
     require_memory(400 * count + 150 * cells, f"Reading {name}", "save it as .npy")
@@ -33,21 +35,19 @@ def parse_matrix(name: str, text: str, p: int, remarks: list[str]) -> Floats:
         rows, delimiter = split_cells(text, p)
         width = _usual_width(rows)
         header, body = _header_and_body(rows, width, p) if width else (None, [])
+        # A title has not one cell a column, or is set apart from the rows.
+        is_named = bool(header and body and _width(header.cells) in (p, _width(body[0].cells)))
+        if has_header and body and not is_named:
+            header, body, has_header = body[0], body[1:], False
+            if header.line > 1 and not all(map(INTEGER.fullmatch, header.cells)):
+                remarks.append(f"line {header.line}, {shown(header.cells)}, was read as the header")
         if not body:
             raise InputError(f"{name} holds no rows of numbers: give one column a source.")
-        # A title is set apart from the rows, or has not one cell a column.
-        is_named = bool(
-            header
-            and header.line + 1 == body[0].line
-            and _width(header.cells) in (p, _width(body[0].cells))
-        )
+        is_named = is_named and header is not None and header.line + 1 == body[0].line
         header, body = _used_columns(header, body, width)
         body = _without_index(header, body, p)
-        rest = body if header else without_pandas_header(body, remarks)
-        matrix = _numbers(rest, delimiter)
-        if len(rest) == len(body):
-            report_doubtful_row(body, matrix, is_named, remarks)
-        return matrix
+        matrix = _numbers(body, delimiter)
+        return without_numbered_header(body, matrix, is_named, has_header, remarks)
     except LineError as error:
         line, fault = error.args
         raise InputError(f"{name}, line {line}: {fault}.") from None
@@ -164,7 +164,8 @@ def _numbers(body: list[Row], delimiter: str) -> Floats:
         if (i := max(misfit, first_misfit(other))) < len(cells):
             if is_number(cells[i]):
                 raise fault_at(i, "has another decimal mark than the numbers before; use one")
-            raise fault_at(i, "is not a finite number; give one, or remove the line")
+            hint = ", or give prior.header = true" * (i < width and body[0].line == 1)
+            raise fault_at(i, f"is not a finite number; give one, or remove the line{hint}")
         mark = other
     elif any(other in cell for cell in cells) and first_misfit(other) == len(cells):
         # 1,414 is 1414 or 1.414. If all but the zeros look so, scaling the columns makes it moot.

@@ -3,11 +3,17 @@
 import re
 import tomllib
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from meanfield_pde._support.checks import shown
-from meanfield_pde._support.limits import MAX_PROBLEM_FILE_BYTES, require_memory
+from meanfield_pde._support.limits import (
+    MAX_KEY_PARTS,
+    MAX_KEYS,
+    MAX_PROBLEM_FILE_BYTES,
+    require_memory,
+)
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers.files import first_bytes, read_text
 
@@ -26,6 +32,10 @@ _SLIPS = {
     r",\s*}": "remove the comma before the }",
     r"[\d\]]\s+[-\w\[]": "put commas between the entries",
 }
+_NEXT_PART = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
+# A key ends in = or ], unlike dotted words in a comment or a file's name. None of those has 32.
+_TOO_DEEP = re.compile(rf"{_NEXT_PART}{{{MAX_KEY_PARTS}}}(?:[=\]]|{_NEXT_PART}{{24}})")
+_KEY_OR_HEADER = re.compile(r"""[\w"'][ \t]*+=|^[ \t]*+\[[^\n,]*+$""", re.M)
 _ON_ONE_LINE = "keep a { table } on one line, or write its keys below a [header] of its name"
 
 
@@ -43,6 +53,12 @@ def read_keys(path: Path) -> dict[str, Any]:
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Return the tables of TOML text. Bad text raises a ValueError or a RecursionError."""
+    # tomllib takes memory for the square of a key's parts, and a kilobyte for each short key.
+    if deep := _TOO_DEEP.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise ValueError(f"A key has over {MAX_KEY_PARTS} parts (at line {line}, column 1)")
+    if next(islice(_KEY_OR_HEADER.finditer(text), MAX_KEYS, None), None):
+        raise ValueError(f"It has over {MAX_KEYS:,} keys")
     return tomllib.loads(text)
 
 
@@ -64,6 +80,8 @@ def _parse(text: str) -> dict[str, Any]:
 
 def _remedy(fault: str, lines: list[str], column: int) -> str | None:
     """For a fault at this column of the last of the lines."""
+    if fault.startswith("A key has over"):
+        return "give a key of the problem"
     if re.search("overwrite|twice|Duplicate", fault):
         is_nested = re.match(r"\s*\[\w+\.", lines[-1])
         return "give each key once" + ", and add none to a { table } later" * bool(is_nested)

@@ -26,8 +26,9 @@ def choose(name: str, variables: Sequence[Variable], p: int, wanted: str | None)
         wanted = _only_candidate(name, variables, p)
     matches = [variable for variable in variables if variable.name == wanted]
     if not matches:
-        names = [variable.name for variable in variables]
-        raise refusal("prior.variable", wanted, suggestion(wanted, names[:100]))
+        names = [variable.name for variable in variables if variable.shape][:100]
+        remedy = f"no matrix has that name; {suggestion(wanted, names) if names else _REMEDY}"
+        raise refusal("prior.variable", wanted, remedy)
     if len(matches) > 1:
         raise InputError(
             f"{name} holds {wanted} {len(matches)} times: save it once, in a new file."

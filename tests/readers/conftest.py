@@ -14,7 +14,7 @@ def matrix_in(tmp_path, pytestconfig):
         else:
             file = pytestconfig.rootpath / "tests/data/matrices" / source
         remarks = []
-        matrix = read_matrix("m", tmp_path, file, p, variable, remarks)
+        matrix = read_matrix("m", file, p, remarks, variable)
         assert not remarks
         return matrix.tolist()
 

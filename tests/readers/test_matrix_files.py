@@ -1,6 +1,8 @@
 import codecs
 import io
+import struct
 import warnings
+import zlib
 
 import h5py
 import numpy as np
@@ -131,16 +133,6 @@ def test_a_damaged_or_ambiguous_file_is_refused_with_its_line(text, p, message):
         parse_matrix("m", text, p, [])
 
 
-@pytest.mark.parametrize(
-    ("text", "rows", "remark"),
-    [("0,1\n1.5,0.0\n0.0,2.0\n", 2, "as the columns' names"), ("0,1\n1,0\n0,1\n", 3, "as a row")],
-)
-def test_the_reading_of_a_first_line_of_0_and_1_is_reported(problem, tmp_path, text, rows, remark):
-    (tmp_path / "u.csv").write_text(text)
-    with pytest.warns(mf.InputWarning, match=f"line 1.*was read {remark}"):
-        assert len(problem.replace(prior={"file": tmp_path / "u.csv"}).prior.matrix) == rows
-
-
 def write_mat73(file):
     with h5py.File(file, "w", userblock_size=512) as root:
         root.create_dataset("U", data=MATRIX.T).attrs["MATLAB_class"] = np.bytes_("double")
@@ -170,6 +162,56 @@ def test_one_of_several_matlab_variables_must_be_named(problem, tmp_path):
         problem.replace(prior={"file": file})
     chosen = problem.replace(prior={"file": file, "variable": "U"})
     assert chosen == problem.replace(prior={"matrix": MATRIX})
+
+
+def matlab_object(name, kind, compressed):
+    """A string, table or date, as MATLAB's format 5 holds it: an opaque array, of class 17."""
+
+    def element(code, data):
+        return struct.pack("<II", code, len(data)) + data + bytes(-len(data) % 8)
+
+    def array(code, *parts):
+        return element(14, element(6, struct.pack("<II", code, 0)) + b"".join(parts))
+
+    handle = element(6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1))
+    handle = array(13, element(5, struct.pack("<ii", 6, 1)), element(1, b""), handle)
+    whole = array(17, *(element(1, text) for text in (name, b"MCOS", kind)), handle)
+    packed = zlib.compress(whole)
+    return struct.pack("<II", 15, len(packed)) + packed if compressed else whole
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csc_array])
+def test_a_matlab_file_that_also_holds_objects(matrix_in, form, compressed):
+    scipy.io.savemat(stream := io.BytesIO(), {"U": form(MATRIX)}, do_compression=compressed)
+    header, matrix = stream.getvalue()[:128], stream.getvalue()[128:]
+    label, table, date = (
+        matlab_object(*each, compressed)
+        for each in [(b"label", b"string"), (b"T", b"table"), (b"made", b"datetime")]
+    )
+    whole = header + label + table + matrix + date
+    assert matrix_in(whole) == matrix_in(whole, variable="U") == MATRIX.tolist()
+    with pytest.raises(mf.InputError, match=r"no matrix has that name.*'U'"):
+        matrix_in(whole, variable="T")
+    with pytest.raises(mf.InputError, match=r"holds no matrix.*a table"):
+        matrix_in(header + table)
+
+
+@pytest.mark.parametrize("key", ["prior", "prior.matrix", "prior.atoms"])
+def test_a_files_name_under_another_key_points_to_prior_file(problem, tmp_path, key):
+    for name in "u.csv", tmp_path / "u.npy":
+        with pytest.raises(mf.InputError, match=r"a file's name as prior\.file"):
+            problem.replace({key: name})
+    with pytest.raises(mf.InputError, match=r"the numbers as prior\.matrix"):
+        problem.replace({"prior.file": MATRIX})
+
+
+def test_a_result_holds_no_path_of_its_priors_file(problem, tmp_path):
+    (file := tmp_path / "u.csv").write_text(CLEAN + "1.5,700.5\n")
+    with pytest.warns(mf.InputWarning, match="'u.csv': the columns were not orthogonal"):
+        result = mf.solve_overlap(problem.replace(prior={"file": file}, regularizer=None), [0])
+    assert "u.csv" in str(result.attrs)
+    assert tmp_path.name not in str(result.attrs)
 
 
 class Trap:

@@ -26,6 +26,8 @@ def test_what_scipy_writes_is_read_back(matrix_in, layout, matrix):
     [
         b"\xef\xbb\xbf" + COORDINATES.replace(b"\n", b"\r\n"),
         b"\n" + COORDINATES.lower().strip() + b" ",
+        COORDINATES.replace(b"1 1 5", b"+1 +1\t+.5e+1").replace(b" 7", b" +0.7D+01"),
+        b"%%MatrixMarket matrix array integer general\n+3 +2\n+5\n+0\n-0\n0\n0\n+7\n",
     ],
 )
 def test_a_file_from_an_editor(matrix_in, content):
@@ -46,7 +48,8 @@ def test_a_pattern_is_a_matrix_of_ones(matrix_in):
         (b"3 2 2", b"0 2 2", "empty"),
         (b"3 2 7", b"4 2 7", "Matrix Market.*out of bounds"),
         (b"5", b"5,5", "line 4"),
-        (b"5", b"5D3", "line 4"),
+        (b"5", b"+-5", "line 4"),
+        (b"5", b"5+3", "line 4"),
         (b"real", b"pattern", "line 4"),
         (b"real", b"complex", "complex"),
         (b"general", b"symmetric", "not square"),

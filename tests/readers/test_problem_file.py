@@ -106,3 +106,23 @@ def test_any_text_gives_a_problem_or_our_error(read, content):
     except mf.InputError:
         return
     assert mf.Problem(**problem.to_dict()) == problem
+
+
+@pytest.mark.parametrize("part", [".a", " . 'a'", '."a\\"."', ".1"])
+@pytest.mark.parametrize("line", ["a{} = 1", "[a{}]", "[[a{}]]", "prior = {{ a{} = 1 }}", "a{}"])
+def test_a_key_of_thousands_of_parts_is_refused_before_it_is_parsed(tmp_path, line, part):
+    (file := tmp_path / "p.toml").write_text("tau = 1\n" + line.format(part * 30_000))
+    with pytest.raises(mf.InputError, match=r"line 2.*over 8 parts"):
+        mf.load_problem(file)
+
+
+def test_so_is_a_change_with_such_a_key_and_a_file_of_countless_keys(problem, tmp_path):
+    for key in "a" + ".a" * 30_000, "tau" + "[0]" * 30_000:
+        with pytest.raises(mf.InputError, match="at most 8 parts"):
+            problem.replace({key: 1})
+    (file := tmp_path / "p.toml").write_text("".join(f"[a{i}]\n" for i in range(30_000)))
+    with pytest.raises(mf.InputError, match="over 20,000 keys"):
+        mf.load_problem(file)
+    file.write_text("# on 10.0.0.1.2.3.4.5.6.7, as a.b.c.d.e.f.g.h.i.j.txt\ntau = 1")
+    with pytest.raises(mf.InputError, match="score is missing"):
+        mf.load_problem(file)
