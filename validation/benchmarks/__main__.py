@@ -1,7 +1,6 @@
 """Every benchmark, one after another: `make bench`. Run nothing else beside it."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,14 +20,13 @@ PARTS = (
     "commands",
     "scale",
 )
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def main() -> None:
     figures = {}
     for part in sys.argv[1:] or PARTS:
         command = [sys.executable, "-m", f"validation.benchmarks.{part}"]
-        figures[part] = json.loads(subprocess.check_output(command, env=os.environ | ONE_THREAD))
+        figures[part] = json.loads(subprocess.check_output(command))
         for name, value in figures[part].items():
             print(f"{part:10}{name:40}{value:.3g}", flush=True)
     output = Path(__file__).parents[1] / "output"

@@ -1,12 +1,14 @@
-"""The closures against SGD, particles and the joint density: make bench.
+"""The closures against SGD, particles and the joint density.
 
-Each contestant has a process of its own, for its peak memory. Times are CPU seconds on one
-thread, without compiling. SGD's is scaled up from 1/400 of its steps.
+Run as `python -m validation.benchmarks.closures [ten] [three] [marginals]`.
+
+Each contestant has a process of its own, for its peak memory. The slow ones run once, so the fast
+ones give their median and not their best. SGD's time is scaled up from 1/400 of its steps.
 """
 
 import json
 import resource
-import time
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +21,7 @@ from scipy.linalg import expm
 import meanfield_pde as mf
 from validation.benchmarks import peer_particles
 from validation.benchmarks.release import on_one_core
+from validation.benchmarks.timing import Stopwatch
 from validation.closure_references import axes
 from validation.reference.solution import STORED, Marginals
 
@@ -61,19 +64,19 @@ def by_solve(problem: mf.Problem, method: str, rounds: int) -> Figures:
     solved(problem, method, 0.5, [1])
     seconds = []
     for _ in range(rounds):
-        began = time.process_time()
-        error = solved(problem, method).error.max().item()
-        seconds.append(time.process_time() - began)
-    return {"seconds": min(seconds), "stated_error": error}
+        with Stopwatch() as watch:
+            error = solved(problem, method).error.max().item()
+        seconds.append(watch.seconds)
+    return {"seconds": np.median(seconds), "stated_error": error}
 
 
 def by_sgd(problem: mf.Problem) -> Figures:
     """A step costs the same at any time, and the start is left out."""
     end, seconds = axes(problem)[0][-1], []
-    for span in 0.01, 0.01, 0.01 + end * RUNS / 400:  # the first compiles
-        began = time.process_time()
-        mf.simulate(problem, [span], n=N, runs=1, workers=1, progress=False)
-        seconds.append(time.process_time() - began)
+    for span in 0.01, 0.01, 0.01 + end * RUNS / 400:  # the first imports
+        with Stopwatch() as watch:
+            mf.simulate(problem, [span], n=N, runs=1, workers=1, progress=False)
+        seconds.append(watch.seconds)
     return {"seconds": 400 * (seconds[2] - seconds[1])}
 
 
@@ -94,29 +97,42 @@ def alone(function: Callable[..., Any], *arguments: Any) -> Any:
         return process.submit(function, *arguments).result()
 
 
-def measure() -> Figures:
-    on_one_core()
-    (best, of_judge), three = alone(judge, TEN), three_estimates()
-    contestants = {
-        "ten_pairs": (by_solve, TEN, "pairs", 2),
-        "ten_sgd": (by_sgd, TEN),
-        "ten_particles": (peer_particles.cheapest, TEN, best, TOL),
-        "three_pairs": (by_solve, three, "pairs", 2),
-        "three_joint": (by_solve, three, "joint", 1),
-        **{f"marginals_{k}": (by_solve, like_ten(k), "marginals", 1) for k in SIZES},
-    }
+def contest(**contestants: tuple[Any, ...]) -> Figures:
     results = {name: alone(with_memory, *work) for name, work in contestants.items()}
-    seconds = {name: own["seconds"] for name, own in results.items()}
-    growth = np.polyfit(np.log(SIZES), np.log([seconds[f"marginals_{k}"] for k in SIZES]), 1)[0]
-    results["ten_judge"] = of_judge
-    return {
-        "ten_against_sgd": seconds["ten_sgd"] / seconds["ten_pairs"],
-        "ten_against_particles": seconds["ten_particles"] / seconds["ten_pairs"],
-        "three_against_joint": seconds["three_joint"] / seconds["three_pairs"],
-        "marginals_power_of_k": growth,
-        **{f"{name}_{key}": value for name, own in results.items() for key, value in own.items()},
-    }
+    return {f"{name}_{key}": x for name, figures in results.items() for key, x in figures.items()}
+
+
+def ten() -> Figures:
+    best, of_judge = alone(judge, TEN)
+    figures = contest(
+        pairs=(by_solve, TEN, "pairs", 3),
+        sgd=(by_sgd, TEN),
+        particles=(peer_particles.cheapest, TEN, best, TOL),
+    )
+    for peer in "sgd", "particles":
+        figures[f"against_{peer}"] = figures[f"{peer}_seconds"] / figures["pairs_seconds"]
+    return figures | {f"judge_{key}": value for key, value in of_judge.items()}
+
+
+def three() -> Figures:
+    problem = three_estimates()
+    figures = contest(pairs=(by_solve, problem, "pairs", 3), joint=(by_solve, problem, "joint", 1))
+    return figures | {"against_joint": figures["joint_seconds"] / figures["pairs_seconds"]}
+
+
+def marginals() -> Figures:
+    figures = contest(**{str(k): (by_solve, like_ten(k), "marginals", 1) for k in SIZES})
+    seconds = [figures[f"{k}_seconds"] for k in SIZES]
+    return figures | {"power_of_k": np.polyfit(np.log(SIZES), np.log(seconds), 1)[0]}
+
+
+PARTS = {part.__name__: part for part in (ten, three, marginals)}
+
+
+def measure(names: list[str]) -> Figures:
+    on_one_core()
+    return {f"{name}_{key}": value for name in names for key, value in PARTS[name]().items()}
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+    print(json.dumps(measure(sys.argv[1:] or list(PARTS)), indent=2))

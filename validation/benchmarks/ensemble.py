@@ -7,10 +7,10 @@ Each time is that of a whole call on one thread, pilots and histograms included,
 """
 
 import json
-import time
 
 import meanfield_pde as mf
 from validation.benchmarks.problems import SPARSE
+from validation.benchmarks.timing import Stopwatch
 
 ROUNDS = 3
 
@@ -30,9 +30,9 @@ def measure() -> dict[str, float]:
     ms = dict.fromkeys(calls, float("inf"))
     for _ in range(ROUNDS):
         for name, call in calls.items():
-            begun = time.process_time()
-            runs = call().sizes["run"]
-            ms[name] = min(ms[name], 1e3 * (time.process_time() - begun) / runs)
+            with Stopwatch() as watch:
+                runs = call().sizes["run"]
+            ms[name] = min(ms[name], 1e3 * watch.seconds / runs)
     return {
         "ensemble_against_sgd": ms["sgd"] / ms["ensemble"],
         **{f"{name}_ms": value for name, value in ms.items()},

@@ -1,7 +1,5 @@
 """`sparse-l1` in FiPy: van Leer convection and implicit diffusion, between no-flux walls."""
 
-from time import process_time
-
 import fipy as fp
 import numpy as np
 
@@ -16,11 +14,19 @@ from validation.benchmarks.peer_problem import (
     density_error,
     start_masses,
 )
+from validation.benchmarks.timing import Stopwatch
+from validation.reference.solution import Array
 
 
 def run(cells: int) -> tuple[float, float]:
     """The CPU seconds and the error."""
-    began, h, dt = process_time(), 2 * L / cells, 20 * L / cells
+    with Stopwatch() as watch:
+        masses = _masses(cells)
+    return watch.seconds, density_error(masses)
+
+
+def _masses(cells: int) -> Array:
+    h, dt = 2 * L / cells, 20 * L / cells
     mesh = fp.Grid2D(dx=h, dy=h, nx=cells, ny=cells) + np.full((2, 1), -L)
     x, faces = mesh.cellCenters.value, mesh.faceCenters.value
     phi, phi_at_faces = STRENGTH * np.sign(x), STRENGTH * np.sign(faces.round(12))
@@ -49,4 +55,4 @@ def run(cells: int) -> tuple[float, float]:
             equation.solve(P, dt=dt, solver=solver)
         if np.isclose(step * dt, TIMES).any():
             masses.append([P.value.reshape(cells, cells).T * h**2 for P in densities])
-    return process_time() - began, density_error(np.array(masses))
+    return np.array(masses)

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import time
 import tomllib
 import warnings
 from pathlib import Path
@@ -12,6 +11,7 @@ import loky
 import numpy as np
 
 from validation.benchmarks.release import ROOT, on_one_core, package_in, release_folder
+from validation.benchmarks.timing import Stopwatch
 
 STORED = ROOT / "tests" / "data" / "reference" / "priors"
 # The file, the changes to it, and the number of rounds.
@@ -27,9 +27,9 @@ def timed_solve(folder: Path, keys: dict[str, Any]) -> tuple[float, float]:
     warnings.simplefilter("ignore", mf.InputWarning)  # the release says that it reduces the law
     problem = mf.Problem(**keys)
     mf.solve(problem, [0.1], tol=0.5, workers=1, progress=False)
-    began = time.process_time()
-    mf.solve(problem, workers=1, progress=False)
-    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    with Stopwatch() as watch:
+        mf.solve(problem, workers=1, progress=False)
+    return watch.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def measure() -> dict[str, float]:

@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ import loky
 import numpy as np
 
 from validation.benchmarks.problems import ONE, SPARSE, TEN_SOURCES, THREE
+from validation.benchmarks.timing import Stopwatch
 
 ROOT, COMMIT = Path(__file__).parents[2], "3a0d0b2"
 THOUSAND = np.linspace(0.2, 200, 1000)
@@ -68,9 +68,10 @@ def timed(folder: Path, work: Work) -> tuple[float, np.ndarray]:
     """CPU seconds and what is compared, by the package in `folder`."""
     mf = package_in(folder)
     keywords = {"workers": 1, "progress": False} if work.call == "solve" else {}
-    problem, began = mf.Problem(**work.keys), time.process_time()
-    result = getattr(mf, work.call)(problem, **keywords)
-    return time.process_time() - began, result[work.compared].values
+    problem, call = mf.Problem(**work.keys), getattr(mf, work.call)
+    with Stopwatch() as watch:
+        result = call(problem, **keywords)
+    return watch.seconds, result[work.compared].values
 
 
 def first_solve(folder: Path) -> float:

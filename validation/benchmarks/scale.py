@@ -6,7 +6,6 @@ Each call has a process of its own and one thread, and no time includes compilin
 import json
 import resource
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +16,7 @@ import numpy as np
 import meanfield_pde as mf
 from validation.benchmarks.closures import like_ten
 from validation.benchmarks.problems import ONE, THREE_COMPETING
+from validation.benchmarks.timing import Stopwatch
 
 QUIET = {"workers": 1, "progress": False}
 RATE = {"tau": (1e-3, 0.1)}
@@ -80,9 +80,10 @@ def cost(make: Callable[..., Call], size: dict[str, int]) -> tuple[float, float]
     warnings.simplefilter("ignore", mf.AccuracyWarning)
     for load_kernels in mf.solve, mf.ensemble:
         load_kernels(mf.Problem(**ONE), [1], **QUIET)
-    call, began = make(**size), time.process_time()
-    call()
-    return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    call = make(**size)
+    with Stopwatch() as watch:
+        call()
+    return watch.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def measure(names: list[str]) -> dict[str, float]:

@@ -1,12 +1,12 @@
 """What a schedule costs in `solve`, and `optimize`: python -m validation.benchmarks.schedules"""
 
 import json
-import time
 
 import numpy as np
 
 import meanfield_pde as mf
-from validation.benchmarks.solver import SPARSE, best_seconds
+from validation.benchmarks.solver import SPARSE, solve_seconds
+from validation.benchmarks.timing import Stopwatch
 from validation.reference.solution import STORED
 
 ONE = mf.load_problem(STORED / "rules" / "annealed.toml").replace(
@@ -37,7 +37,7 @@ def measure() -> dict[str, float]:
     for name, problem in ("one", ONE), ("two", SPARSE):
         forms = smooth_schedules(problem.tau, problem.regularizer.strength)
         problems = [problem, *map(problem.replace, forms.values())]
-        rounds = [[best_seconds(each, times=[100, 200]) for each in problems] for _ in range(3)]
+        rounds = [[solve_seconds(each, times=[100, 200]) for each in problems] for _ in range(9)]
         constant, *others = np.min(rounds, axis=0)
         figures |= {
             f"{name}_{form}_costs": s / constant for form, s in zip(forms, others, strict=True)
@@ -47,10 +47,9 @@ def measure() -> dict[str, float]:
         ("two_shared", SPARSE, BOUNDS),
         ("two_each", SPARSE, {key: [bounds] * 2 for key, bounds in BOUNDS.items()}),
     ]:
-        began = time.perf_counter()
-        best = mf.optimize(problem, 200, over=over, workers=2, progress=False)
-        figures[f"optimize_{name}_seconds"] = seconds = time.perf_counter() - began
-        figures[f"optimize_{name}_in_solves"] = seconds / best_seconds(problem, times=[200])
+        with Stopwatch(wall=True) as watch:
+            best = mf.optimize(problem, 200, over=over, workers=2, progress=False)
+        figures[f"optimize_{name}_seconds"] = watch.seconds
         figures[f"optimize_{name}_error"] = best.objective.item()
         figures[f"optimize_{name}_constant_error"] = best.constant_objective.item()
     return figures

@@ -8,7 +8,6 @@ and each keeps its best time: CPU time on one thread, wall time where threads ar
 
 import json
 import math
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +16,7 @@ import numpy as np
 import meanfield_pde as mf
 from validation.benchmarks.peer_sgd import numba_loop, numpy_loop
 from validation.benchmarks.problems import SPARSE
+from validation.benchmarks.timing import Stopwatch
 
 ROUNDS = 5
 
@@ -45,7 +45,6 @@ def measure() -> dict[str, float]:
     l1 = mf.Problem(**SPARSE)
     plain = l1.replace({"regularizer.strength": 0})
     ns = _nanoseconds(
-        time.process_time,
         full=_ours(l1, 5000, 100_000),
         numba=_peer(numba_loop, l1, 5000, 12_000),
         numpy=_peer(numpy_loop, l1, 5000, 2000),
@@ -53,7 +52,7 @@ def measure() -> dict[str, float]:
         numba_n1000=_peer(numba_loop, plain, 1000, 60_000),
     )
     threads = _nanoseconds(
-        time.perf_counter,
+        wall=True,
         one=_ours(l1, 5000, 100_000, runs=4),
         two=_ours(l1, 5000, 100_000, runs=4, workers=2),
     )
@@ -74,7 +73,7 @@ def _against(
     """The time of each variant over that of the problem itself."""
     problems = {"itself": problem} | {name: problem.replace(v) for name, v in variants.items()}
     work = {name: _ours(each, n, steps, **keywords) for name, each in problems.items()}
-    ns = _nanoseconds(time.process_time, **work)
+    ns = _nanoseconds(**work)
     return {f"{chain}_{name}_cost": ns[name] / ns["itself"] for name in variants}
 
 
@@ -90,13 +89,13 @@ def _peer(loop: Callable, problem: mf.Problem, n: int, steps: int) -> Work:
     return lambda: loop(X.copy(), V, strength, steps, np.random.default_rng(0)), steps
 
 
-def _nanoseconds(clock: Callable[[], float], **contestants: Work) -> dict[str, float]:
+def _nanoseconds(*, wall: bool = False, **contestants: Work) -> dict[str, float]:
     best = dict.fromkeys(contestants, np.inf)
-    for _ in range(ROUNDS + 1):  # the first round compiles
+    for _ in range(ROUNDS):
         for name, (call, steps) in contestants.items():
-            begun = clock()
-            call()
-            best[name] = min(best[name], 1e9 * (clock() - begun) / steps)
+            with Stopwatch(wall=wall) as watch:
+                call()
+            best[name] = min(best[name], 1e9 * watch.seconds / steps)
     return best
 
 

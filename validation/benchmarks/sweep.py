@@ -1,7 +1,6 @@
 """How a sweep scales with cores and with points. Run as `python -m validation.benchmarks.sweep`."""
 
 import json
-import time
 import tracemalloc
 import warnings
 
@@ -9,6 +8,7 @@ import numpy as np
 
 import meanfield_pde as mf
 from validation.benchmarks.problems import REFERENCE
+from validation.benchmarks.timing import Stopwatch
 
 
 def measure() -> dict[str, float]:
@@ -21,9 +21,9 @@ def measure() -> dict[str, float]:
 
 
 def _seconds(*arguments, **keywords) -> float:
-    start = time.perf_counter()
-    mf.sweep(*arguments, **keywords)
-    return time.perf_counter() - start
+    with Stopwatch(wall=True) as watch:
+        mf.sweep(*arguments, **keywords)
+    return watch.seconds
 
 
 def _cores(problem: mf.Problem) -> dict[str, float]:

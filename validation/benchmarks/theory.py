@@ -1,13 +1,13 @@
 """The overlap ODE and steady states: python -m validation.benchmarks.theory"""
 
 import json
-import time
 import warnings
 from itertools import product
 
 import numpy as np
 
 import meanfield_pde as mf
+from validation.benchmarks.timing import Stopwatch
 
 
 def measure() -> dict[str, float]:
@@ -29,9 +29,9 @@ def _overlap(p: int) -> float:
         initial={"overlap": np.kron(np.eye(p // 2), np.full((2, 2), 0.45))},
     )
     mf.solve_overlap(problem, [1])
-    start = time.perf_counter()
-    mf.solve_overlap(problem, [100_000], progress=False)
-    return time.perf_counter() - start
+    with Stopwatch() as watch:
+        mf.solve_overlap(problem, [100_000], progress=False)
+    return watch.seconds
 
 
 def _diagram() -> float:
@@ -44,12 +44,11 @@ def _diagram() -> float:
         initial={"overlap": [[0.6]]},
     )
     mf.steady_states(problem)
-    start = time.perf_counter()
-    with warnings.catch_warnings():
+    with Stopwatch() as watch, warnings.catch_warnings():
         warnings.simplefilter("ignore", mf.RunawayWarning)
         for tau, strength in product(np.linspace(0.004, 0.08, 20), np.linspace(0, 1, 20)):
             mf.steady_states(problem.replace({"tau": tau, "regularizer.strength": strength}))
-    return time.perf_counter() - start
+    return watch.seconds
 
 
 if __name__ == "__main__":

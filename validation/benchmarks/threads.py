@@ -1,7 +1,6 @@
 """One large `solve` on two threads against one: python -m validation.benchmarks.threads"""
 
 import json
-import time
 from functools import partial
 
 import loky
@@ -9,6 +8,7 @@ import numpy as np
 
 import meanfield_pde as mf
 from validation.benchmarks.problems import SPARSE, THREE
+from validation.benchmarks.timing import Stopwatch
 
 ROUNDS = 3
 WORK = {
@@ -18,9 +18,9 @@ WORK = {
 
 
 def wall_seconds(keys: dict, tol: float, workers: int) -> float:
-    began = time.perf_counter()
-    mf.solve(mf.Problem(**keys), tol=tol, workers=workers, progress=False)
-    return time.perf_counter() - began
+    with Stopwatch(wall=True) as watch:
+        mf.solve(mf.Problem(**keys), tol=tol, workers=workers, progress=False)
+    return watch.seconds
 
 
 def measure() -> dict[str, float]:
