@@ -101,7 +101,7 @@ def plot(
         output = files[0].with_name(files[0].stem + ending)
     is_folder = output.is_dir() or not output.suffix
     if not is_folder:
-        check_replaceable(output, *files)
+        output = check_replaceable(output, *files)
         check_picture_ending(output)
     if kind == "animation" or (kind is None and output.suffix.lower() in ANIMATION_ENDINGS):
         if is_folder:

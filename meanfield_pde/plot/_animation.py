@@ -27,7 +27,7 @@ from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import chosen_estimates, shared_times
 from meanfield_pde.plot._text import literal
 from meanfield_pde.plot._video import GIF_DPI, check_format, write_gif, write_mp4
-from meanfield_pde.storage.netcdf import check_writable
+from meanfield_pde.storage.output_files import check_writable
 
 if TYPE_CHECKING:
     _SystemPath = Path
@@ -90,7 +90,7 @@ def animation(
     given = [result for result in (pde, sgd) if result is not None]
     times = shared_times(given, None, _MOST_FRAMES)
     fps, (width, height) = positive_number("fps", fps), _inches(size)
-    file = check_writable(path)
+    file = check_writable(path, "picture")
     check_format(file)
     if len(times) < 2:
         raise InputError("An animation needs several times: give times=np.linspace(0, T, 41).")

@@ -19,7 +19,7 @@ from meanfield_pde.plot._names import listed, name_of
 from meanfield_pde.plot._results import checked_result, require_variable
 from meanfield_pde.plot._style import ink, paper, styled
 from meanfield_pde.storage.layout import stored_problem
-from meanfield_pde.storage.swept import open_keys, swept_keys
+from meanfield_pde.storage.swept import as_point, open_keys
 
 
 @public_plot
@@ -35,7 +35,7 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: AxesLike =
     result = checked_result(result, "critical_tau", "learnability")
     each = [result.sel(estimate=i) for i in result.estimate] if "estimate" in result else [result]
     taus, critical = np.broadcast_to(_last_rates(result), len(each)), result.critical_tau.values
-    top = 1.15 * critical[np.isfinite(critical)].max(initial=np.nan_to_num(taus).max()) or 1
+    top = 1.15 * critical[np.isfinite(critical)].max(initial=taus.max()) or 1
     sources, is_lone = result.source.values, len(each) == 1
     size, width = min(6, 120 / len(sources) / len(each)), 0.6 / len(each)
     canvas, entries = Canvas(ax, title, 2, 2, size=(3.2, 2.9)), {}
@@ -48,7 +48,7 @@ def learnability(result: xr.Dataset, *, title: str | None = None, ax: AxesLike =
         _draw_fixed_points(overlaps, x, one, colour, size)
         label = listed(
             f"estimate {one.estimate.item()}" if "estimate" in one else "",
-            "" if np.isnan(tau) else rf"$\tau$ = {tau:g}",
+            rf"$\tau$ = {tau:g}",
         )
         entries[label] = rates.axhline(tau, color=styled(COLOURS[1]) if is_lone else colour, lw=1.2)
     for name, face in ("stable", ink()), ("threshold", paper()):
@@ -77,13 +77,6 @@ def _draw_fixed_points(panel: Axes, x: Floats, one: xr.Dataset, colour: Any, siz
 
 
 def _last_rates(result: xr.Dataset) -> Floats:
-    """Those of the result's estimates, or the one that they share.
-
-    They are NaN at a sweep's point that knows its τ only by a label.
-    """
-    problem = stored_problem(result)
-    keys = [key for key in swept_keys(result) if key.startswith("tau") and key in result.coords]
-    if any(result[key].dtype.kind not in "iuf" for key in keys):
-        return np.full(result.sizes.get("estimate", 1), np.nan)
-    rates = schedules_of(problem.replace({key: result[key].item() for key in keys})).tau.last
+    """Return the last τ of each of the result's estimates, or the one that they share."""
+    rates = schedules_of(stored_problem(as_point(result))).tau.last
     return rates[result.estimate.values.astype(int) - 1] if "estimate" in result else rates[:1]

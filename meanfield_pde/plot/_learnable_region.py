@@ -17,6 +17,7 @@ from meanfield_pde.plot._colours import colours
 from meanfield_pde.plot._results import checked_result
 from meanfield_pde.plot._style import ink, styled
 from meanfield_pde.storage.layout import stored_problem
+from meanfield_pde.storage.swept import as_point
 
 
 @public_plot
@@ -36,14 +37,14 @@ def learnable_region(
     taus
         One curve for each. The default is five that span the sources' critical τ.
     """
-    result = checked_result(result, "critical_tau", "learnability or staircase")
+    result = as_point(checked_result(result, "critical_tau", "learnability or staircase"))
     problem = stored_problem(result)
     is_white = all(source.variance == 1 for source in problem.sources)
     is_free = not problem.regularizer or not as_schedule(problem.regularizer.strength, 1).last.any()
     if problem.score.name != "x^3" or not (is_white and is_free) or result.kind == "sweep":
         raise InputError(
             "Two moments decide learnability only for the score ±x^3 without a penalty, with "
-            "sources of variance 1, and not in a sweep: use plot.learnability."
+            "sources of variance 1, and not in a sweep of your own function: use plot.learnability."
         )
     critical = result.critical_tau.values[result.critical_tau.values > 0]
     if taus is None:

@@ -66,3 +66,26 @@ def test_the_phase_diagram_marks_infinite_cells(bowl):
     assert above.get_facecolor() != below.get_facecolor()
     entries = [text.get_text() for text in figure.legends[0].get_texts()]
     assert entries == [r"$+\infty$", r"$-\infty$", "no value"]
+
+
+def test_a_point_of_a_sweep_of_learnability_is_drawn_with_its_problem(results):
+    rates = {"tau": [0.02, {"times": [0, 1], "values": [0.1, 0.03]}]}
+    point = mf.sweep(mf.learnability, results.two.replace(regularizer=None), rates, workers=1)
+    point = point.isel(tau=1)
+    assert plot.learnability(point).axes[0].lines[0].get_ydata()[0] == 0.03
+    np.testing.assert_array_equal(
+        *(
+            plot.learnable_region(r).axes[0].lines[0].get_xydata()
+            for r in (point, results.learnability)
+        )
+    )
+
+
+def test_the_labels_of_a_short_logarithmic_axis_stay_apart(results):
+    figure = plot.curves(results.along_tau.assign_coords(tau=[0.2, 0.02, 0.06]))
+    figure.draw_without_rendering()
+    boxes = [
+        t.get_window_extent() for t in figure.axes[0].get_xticklabels(which="both") if t.get_text()
+    ]
+    assert figure.axes[0].get_xscale() == "log"
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
