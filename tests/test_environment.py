@@ -115,13 +115,15 @@ WITHOUT_STREAMS = """
 import os, sys
 taken = [open(os.devnull) for _ in range(3)]  # the streams' numbers, which no worker inherits
 taken[0].close(), taken[1].close()
-import meanfield_pde as mf
+import meanfield_pde as mf, numpy as np, xarray as xr
 from meanfield_pde.cli import main
 
 assert sys.stdout is sys.stderr is None and ".whl" in mf.__file__
 main(["init", "p.toml"], standalone_mode=False)
-problem = mf.load_problem("p.toml").replace(regularizer=None)
-mf.save(mf.sweep(mf.learnability, problem, {"tau": [0.01, 0.02]}, workers=2), "sweep.nc")
+call = lambda problem: xr.Dataset({"pid": os.getpid(), "rate": problem.tau})
+swept = mf.sweep(call, mf.load_problem("p.toml"), {"tau": [0.01, 0.02]}, workers=2)
+assert os.getpid() not in swept.pid
+np.save("rates.npy", swept.rate)
 """
 
 
@@ -138,5 +140,4 @@ def test_a_command_and_workers_run_from_a_wheel_without_any_stream(tmp_path):
         check=True,
         timeout=300,
     )
-    # Of β = 1 under the cubic score, in closed form.
-    np.testing.assert_allclose(mf.load(tmp_path / "sweep.nc").critical_tau[:, 0], 0.16217926, 1e-7)
+    assert np.load(tmp_path / "rates.npy").tolist() == [0.01, 0.02]

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from matplotlib.collections import PathCollection
 
+import meanfield_pde as mf
 from meanfield_pde import plot
 from tests.plot.figures import legend, mesh
 
