@@ -130,8 +130,9 @@ np.save("rates.npy", swept.rate)
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell to close the streams")
 def test_a_command_and_workers_run_from_a_wheel_without_any_stream(tmp_path):
     package = Path(mf.__file__).parent
-    with zipfile.ZipFile(tmp_path / "package.whl", "w") as wheel:
-        for file in *package.rglob("*.py"), *package.rglob("*.toml"):
+    with zipfile.PyZipFile(tmp_path / "package.whl", "w") as wheel:
+        wheel.writepy(package)  # as bytecode, or each process would compile every module
+        for file in package.rglob("*.toml"):
             wheel.write(file, file.relative_to(package.parent))
     subprocess.run(
         ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", sys.executable, "-c", WITHOUT_STREAMS],

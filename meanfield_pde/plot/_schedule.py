@@ -55,7 +55,8 @@ def schedule(
     estimates
         Those to draw, counted from 1; all by default.
     log
-        Whether τ has a logarithmic axis. By default it has if it spans a factor of 10.
+        Whether τ has a logarithmic axis. By default it has if it spans a factor of 10 and is
+        never 0.
     """
     (members, swept), own = _members(result), label_markup(label)
     has_penalty = any(map(_has_penalty, members.values()))
@@ -155,7 +156,12 @@ def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]
 def _finish(panel: Axes, key: str, log: bool | None) -> None:
     """The scale suits what earlier calls drew here too."""
     low, high = panel.dataLim.minposy, panel.dataLim.ymax
-    if log or (log is None and high >= _WIDE_RANGE * low * (1 - 1e-9)):
+    has_zero = any(np.any(np.equal(line.get_ydata(), 0)) for line in panel.lines)
+    if log is None:
+        log = not has_zero and high >= _WIDE_RANGE * low * (1 - 1e-9)
+        if has_zero:
+            panel.set_yscale("linear")  # in place of an earlier call's choice
+    if log and high > 0:
         panel.set_yscale("log")
         if high < 1e3 * low:
             label_finely(panel.yaxis, high / low)

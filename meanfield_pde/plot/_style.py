@@ -44,8 +44,8 @@ def style_of(panel: Axes) -> Iterator[None]:
     with rc_context():
         rcParams["figure.facecolor"] = panel.figure.figure.get_facecolor()
         rcParams["axes.facecolor"] = panel.get_facecolor()
-        of_a_colour_bar = "axes.labelcolor", "axes.edgecolor", "ytick.color"
-        rcParams.update(dict.fromkeys(of_a_colour_bar, panel.xaxis.label.get_color()))
+        labels = panel.xaxis.label.get_color()  # for a colour bar beside it
+        rcParams["axes.labelcolor"] = rcParams["axes.edgecolor"] = rcParams["ytick.color"] = labels
         rcParams["text.color"] = panel.title.get_color()
         rcParams["text.color"] = styled("black")  # the same, unless it is lost on this panel
         yield

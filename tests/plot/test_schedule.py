@@ -111,3 +111,10 @@ def test_an_optimum_serves_as_a_solution_but_is_not_continued(results, best):
     for refused in lambda: mf.solve(results.two, [3], start=best), lambda: mf.join([best]):
         with pytest.raises(mf.InputError, match=r"mf\.solve\(mf\.load_problem\(best\)"):
             refused()
+
+
+def test_a_warm_up_from_zero_keeps_a_linear_axis(results):
+    rates = {"times": [0, 1, 2, 3], "values": [0, 0.05, 0.001, 0]}
+    warmed = mf.solve_overlap(results.two.replace(regularizer=None, tau=rates), [3])
+    assert plot.schedule(warmed).axes[0].get_yscale() == "linear"
+    assert plot.schedule(warmed, log=True).axes[0].get_yscale() == "log"

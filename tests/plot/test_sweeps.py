@@ -71,8 +71,9 @@ def test_the_phase_diagram_marks_infinite_cells(bowl):
 
 def test_a_point_of_a_sweep_of_learnability_is_drawn_with_its_problem(results):
     rates = {"tau": [0.02, {"times": [0, 1], "values": [0.1, 0.03]}]}
-    point = mf.sweep(mf.learnability, results.two.replace(regularizer=None), rates, workers=1)
-    point = point.isel(tau=1)
+    with pytest.warns(mf.InputWarning, match="last values"):
+        swept = mf.sweep(mf.learnability, results.two.replace(regularizer=None), rates, workers=1)
+    point = swept.isel(tau=1)
     assert plot.learnability(point).axes[0].lines[0].get_ydata()[0] == 0.03
     np.testing.assert_array_equal(
         *(
