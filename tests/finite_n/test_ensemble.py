@@ -12,6 +12,7 @@ from meanfield_pde.cli import main
 from meanfield_pde.finite_n.long_steps import control
 from meanfield_pde.finite_n.long_steps.group import Group
 from meanfield_pde.finite_n.long_steps.plan import StepPlan
+from meanfield_pde.sgd.experiment import Experiment
 
 SMALL = {"n": 100, "runs": 5, "bins": 10}
 
@@ -93,6 +94,34 @@ def test_ctrl_c_keeps_the_time_that_was_reached(problem, runs, monkeypatch):
     np.testing.assert_allclose(partial.R_path[:, -1], 0.1 * X @ np.sign(X).mT / 100, atol=1e-12)
     assert (partial.Q_path != 0).any("estimate").all()  # every run has come that far
     assert mf.join([partial, mf.ensemble(problem, [60], start=partial)]).sizes["time"] == 4
+
+
+def test_runs_that_take_turns_with_the_pilots_start_over_at_a_shorter_pace(problem, monkeypatch):
+    monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})  # so that the first pace fails
+    monkeypatch.setattr(control, "_HEAD_START_SECONDS", 0)
+    starts, record = [], Experiment.recording
+    monkeypatch.setattr(Experiment, "recording", lambda self: starts.append(1) or record(self))
+    plain, keywords = problem.replace(regularizer=None), {"n": 10**7, "runs": 2}
+    in_turns = mf.ensemble(plain, [0, 1, 100], method="reduced", **keywords)
+    assert len(starts) > 1
+    monkeypatch.setattr(control, "_MOST_MEMORY_FOR_TURNS", 0)
+    assert in_turns.identical(mf.ensemble(plain, [0, 1, 100], method="reduced", **keywords))
+
+
+@pytest.mark.filterwarnings("ignore:This simulation will take")
+def test_ctrl_c_during_the_pilots_keeps_the_time_that_was_reached(problem, monkeypatch):
+    def interrupted(self, *arguments, step=Group._step):
+        if self.step > 0 and not sent:
+            sent.append(signal.raise_signal(signal.SIGINT))
+        return step(self, *arguments)
+
+    sent = []
+    monkeypatch.setattr(Group, "_step", interrupted)
+    monkeypatch.setattr(control, "_HEAD_START_SECONDS", 0)
+    with pytest.raises(mf.RunError, match="interrupted") as caught:
+        mf.ensemble(problem, [1e10], **SMALL)
+    assert 0 < caught.value.partial.state_time < 1e10
+    assert caught.value.partial.step_error == np.inf
 
 
 def test_a_penalty_that_gives_a_nan_stops_the_runs(problem):

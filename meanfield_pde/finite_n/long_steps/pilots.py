@@ -23,7 +23,8 @@ class Pilots(Group):
     _STEPS_AT_ONCE = 2
 
     def advance(self, last: int, log: Log) -> Iterator[int]:
-        self.gaps = np.concatenate([log.Q, log.R], axis=-1) * 0
+        if not self.taken.any():
+            self.gaps = np.concatenate([log.Q, log.R], axis=-1) * 0
         return super().advance(last, log)
 
     def _step(self, scheme: Scheme, fields: list[Field], interval: SampleRange) -> list[Field]:

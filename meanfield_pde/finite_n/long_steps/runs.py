@@ -64,6 +64,10 @@ class LongRuns(Runs[Kind]):
         Q, R = map(np.concatenate, zip(*(group.moments() for group in self.chains), strict=True))
         return RunStates(step, Q, R, self.estimates())
 
+    def passed(self) -> int:
+        """Return the sample that every run has passed."""
+        return min(int(group.reached.min()) for group in self.chains)
+
     def taken(self) -> Integers:
         """The long steps of each run."""
         return np.concatenate([group.taken for group in self.chains])
