@@ -65,14 +65,18 @@ def test_the_covariance_of_a_step_has_its_heavy_tails(make_problem, q):
     assert 1 - kept.item() == pytest.approx(1 - (variance / exact) ** 0.5, rel=0.25, abs=0.003)
 
 
-@pytest.mark.parametrize("score", ["-x^3", "tanh"])
-def test_along_a_source_without_overlap_only_its_variance_counts(make_problem, score):
-    rare, gaussian = (
-        mf.fluctuations(make_problem([1, law], [[0.7, 0]], tau=0.02, score=score), [5], n=10**5)
-        for law in (sparse(100), {"kind": "gaussian"})
-    )
+@pytest.mark.parametrize("keys", [{}, {"score": "tanh"}, {"regularizer": L1}])
+def test_along_a_source_without_overlap_only_its_variance_counts(make_problem, keys):
+    def predicted(law, n):
+        problem = make_problem([1, law], [[0.7, 0]], tau=0.02, **keys)
+        return mf.fluctuations(problem, [5], n=n, runs=100, tol=1e-2)
+
+    rare, gaussian = predicted(sparse(100), 10**5), predicted({"kind": "gaussian"}, 10**5)
     np.testing.assert_allclose(rare.Q_std, gaussian.Q_std, rtol=0.02)
     assert rare.is_linear.all()
+    if "score" not in keys:  # at this n a large value times the spread is near 1, and x³ feels it
+        with pytest.warns(mf.AccuracyWarning, match="heavy tails"):
+            predicted(sparse(100), 300)
 
 
 @pytest.mark.parametrize("q", [(0.5, 0), (0.02, 0.01), (0.3, 0.6)])

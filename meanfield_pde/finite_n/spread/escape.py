@@ -160,7 +160,7 @@ class Escapes:
         """Return p at a flat Q, or 0 where the steps lead outwards on average."""
         path = self._path
         steps = path.step_covariance.steps(point.Q.reshape(len(point.tau), -1), point.tau)
-        moves = (steps.whole @ slow).clip(max=_LONGEST_JUMP * path.n)
+        moves = (slow @ steps.whole).clip(max=_LONGEST_JUMP * path.n)
         drift = path.velocity(point.time, point.Q) @ slow
         if not (inward := -drift - steps.weights @ moves) > 0:
             return 0.0

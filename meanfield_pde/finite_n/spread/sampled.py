@@ -2,6 +2,9 @@
 
 It is that of many runs by long steps in a reference dimension, scaled by 1/n. Fewer runs in a
 smaller one show how far that scaling holds: the first correction to a spread is O(1/n), relative.
+
+To first order a source that has no overlap counts by its variance alone. If its large values are
+rare, that holds only far beyond any reference dimension. So a Gaussian source stands in for it.
 """
 
 import math
@@ -20,6 +23,7 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.finite_n.ensemble import overlap_runs
+from meanfield_pde.finite_n.long_steps.tails import large_values
 from meanfield_pde.finite_n.spread.prediction import MOST_ESCAPED, Prediction
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.stepwise import nearest_steps
@@ -33,6 +37,10 @@ _SHARE_OF_RUNS = 0.4  # in the smaller one
 _TOLERANCE, _CHANCE = 0.1, 3.0  # a correction above this, and so many standard errors, fails
 _ASTRAY = 3.0  # spreads, from the runs' mean to the limit
 _ESCAPED_SPREADS, _ESCAPED_GAP = 5.0, 0.3  # a run beyond both is in no tail of the linear law
+_RARE = 30  # a kurtosis
+# Of a source's large values times an overlap. Up to the first it has none. Up to the second, a
+# spread of that size changes the noise of a cubic score by under 15%.
+_UNFELT, _HARDLY_FELT = 0.02, 0.3
 _NODES = 30  # evenly in time, and as many evenly along the path
 _FAINT = 1e-10  # a spread of rounding
 
@@ -95,12 +103,14 @@ class Sampling:
         asked = nodes.searchsorted(times)
         Q = limit["Q_path"].interp(path_time=nodes) if times[-1] else limit["Q"]
         error = float(limit["error"].max()) if "error" in limit else 0.0
+        large_if_replaced = _rare_without_overlap(self._problem, limit["Q_path"].to_numpy())
+        problem = _with_gaussians(self._problem, large_if_replaced > 0)
         # The smaller dimension is n itself if that is small, as far as the prior allows.
         # Escapes over a barrier are far rarer in a larger one.
         fewest = _rows_for_the_prior(self._problem) // 2
-        small = self._level(nodes, max(min(n, self._least), fewest), _SHARE_OF_RUNS)
+        small = self._level(problem, nodes, max(min(n, self._least), fewest), _SHARE_OF_RUNS)
         report(0.1)
-        large = self._level(nodes, self._least * _RATIO, 1)
+        large = self._level(problem, nodes, self._least * _RATIO, 1)
         for left in range(_REFINEMENTS, -1, -1):
             is_linear = _scales(small, large, n)
             for level in small, large:
@@ -109,26 +119,48 @@ class Sampling:
             if is_linear[asked].all() or not left or small.n >= n or finer > LARGEST_REFERENCE:
                 break
             report(1 - left / (_REFINEMENTS + 1))
-            small = large if n >= large.n else self._level(nodes, n, _SHARE_OF_RUNS)
-            large = self._level(nodes, finer, 1)
+            small = large if n >= large.n else self._level(problem, nodes, n, _SHARE_OF_RUNS)
+            large = self._level(problem, nodes, finer, 1)
         for doubt in large.doubts:
             warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
         scaled = (large.Q - large.Q.mean(0)) * math.sqrt(large.n / n / (len(large.Q) - 1))
+        variance = (scaled**2).sum(0)
+        if large_if_replaced.any():
+            felt = np.sqrt(variance) * np.tile(large_if_replaced, problem.k)
+            is_linear &= felt.max(axis=1) <= _HARDLY_FELT
+            if fewest <= n <= self._least * _RATIO**2 and is_linear[asked].any():
+                actual = self._level(self._problem, nodes, n, _SHARE_OF_RUNS)
+                is_linear &= _stays_near(actual, large, Q.to_numpy(), error)
         at_times = scaled[:, asked]
         covariance = np.einsum("rti,rtj->tij", at_times, at_times)
-        return Prediction(nodes, (scaled**2).sum(0), is_linear, covariance)
+        return Prediction(nodes, variance, is_linear, covariance)
 
-    def _level(self, nodes: Floats, n: int, share: float) -> _Level:
+    def _level(self, problem: Problem, nodes: Floats, n: int, share: float) -> _Level:
         runs, seed = round(share * self._runs), self._seed + (n << 64)  # levels share no draws
         times = whole_steps(nodes, n) / n
         with collecting_warnings() as caught:
             Q = overlap_runs(
-                self._problem, times, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
+                problem, times, n=n, runs=runs, seed=seed, tol=STEP_TOL, workers=self._workers
             )
         # The rounding matters only in the first steps, where the variance grows like t.
         Q, ratio = Q.reshape(*Q.shape[:2], -1), nodes / np.where(times, times, 1)
         Q = Q.mean(0) + (Q - Q.mean(0)) * np.sqrt(ratio)[:, None]
         return _Level(n, Q, [message for _, message in caught])
+
+
+def _rare_without_overlap(problem: Problem, path: Floats) -> Floats:
+    """Return the large values of each source, or 0 unless they are rare and Q's path is clear."""
+    sizes = large_values(problem)
+    is_rare = sizes**2 > _RARE * np.array([source.variance for source in problem.sources])
+    return np.where(is_rare & (abs(path).max(axis=(0, 1)) * sizes < _UNFELT), sizes, 0)
+
+
+def _with_gaussians(problem: Problem, is_replaced: NDArray[np.bool_]) -> Problem:
+    changes = {
+        f"sources.{index}": {"kind": "gaussian", "variance": problem.sources[index].variance}
+        for index in np.flatnonzero(is_replaced)
+    }
+    return problem.replace(changes) if changes else problem
 
 
 def _nodes_along(path: xr.DataArray) -> Floats:

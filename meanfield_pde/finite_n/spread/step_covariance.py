@@ -52,7 +52,7 @@ class _Term(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Weighted samples of n times a step of Q, (point, k p), less the mean of Δ."""
+    """Weighted samples of n times a step of Q, (k p, point), less the mean of Δ."""
 
     first_order: Floats  # Δ
     whole: Floats
@@ -64,7 +64,9 @@ class StepCovariance:
 
     def __init__(self, problem: Problem, n: float) -> None:
         self._score, self._k, self._n = problem.score, problem.k, n
-        self._T = [_shares(problem.k, symmetric) for symmetric in symmetric_parts(problem)]
+        self._T = [
+            _shares(problem.k, symmetric)[..., None] for symmetric in symmetric_parts(problem)
+        ]
         self._is_tangent = problem.gradient == "tangent"
         terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
         self._terms = _with_common_extremes(terms)
@@ -75,42 +77,37 @@ class StepCovariance:
         while True:
             steps = self.steps(Q, tau)
             weights, squares = steps.weights, steps.first_order**2
-            variance, half = weights @ squares, (weights * self._is_first_half) @ squares
+            variance, half = squares @ weights, squares @ (weights * self._is_first_half)
             is_settled = abs(4 * half - 2 * variance) <= _HALVES_APART * variance
             is_settled |= variance <= _FAINT * variance.max()
             if is_settled.all() or 2 * len(weights) > min(_MOST_POINTS, _MOST_NUMBERS / Q.size):
                 break
             self._draw_points(2 * int(self._counts[0]))
-        nearby = (
-            [self.steps(Q + gap, tau) for gap in (spread, -spread)] if spread.any() else [steps]
-        )
-        whole = np.mean([w @ (moves - w @ moves) ** 2 for _, moves, w in nearby], axis=0)
+        nearby = [self.steps(Q + x, tau) for x in (spread, -spread)] if spread.any() else [steps]
+        whole = np.mean([(moves - (moves @ w)[:, None]) ** 2 @ w for _, moves, w in nearby], axis=0)
         kept = np.divide(whole, variance, out=np.ones(Q.size), where=variance > 0)
-        scaled = steps.first_order * np.sqrt(weights)[:, None]
-        return scaled.T @ scaled, np.sqrt(kept)
+        scaled = steps.first_order * np.sqrt(weights)
+        return scaled @ scaled.T, np.sqrt(kept)
 
     def steps(self, Q: Floats, tau: Floats) -> Steps:
         c, v, weights = self._sample(Q)
-        n, h = self._n, tau * self._score(v.flatten()).reshape(v.shape)
-        vh, hh = v[:, :, None] * h[:, None], h[:, :, None] * h[:, None]
-        mixing = self._T[1] * (vh + vh.swapaxes(1, 2)) + self._T[0] * hh  # of different rows
+        n, h = self._n, tau[:, None] * self._score(v.flatten()).reshape(v.shape)
+        vh, hc = v[:, None] * h, h[:, None] * c
+        # What the other rows add to each, and what it loses of itself, as it is orthogonalized.
+        others = self._T[1] * (vh + vh.swapaxes(0, 1)) + self._T[0] * (h[:, None] * h)
+        first_order = hc - Q.T @ others - Q[..., None] * (h * v + h * h / 2)[:, None]
 
-        def turned(own: Floats, mixing: Floats) -> Floats:
-            mixing = mixing + own[:, :, None] * np.eye(len(Q))
-            return h[:, :, None] * c[:, None] - (mixing.reshape(-1, len(Q)) @ Q).reshape(
-                -1, *Q.shape
-            )
-
-        first_order = turned(h * v + h * h / 2, mixing).reshape(len(v), -1)
-        # |y|²/n − 1 matters only for a large sample, which is a large value or a large v.
-        excess = np.maximum(np.einsum("ia,ia->i", c, c)[:, None] - c.shape[1], v * v - 1) / n
+        # |y|²/n − 1 matters only for a large sample, which has a large value or a large v.
+        excess = np.maximum((c * c).sum(0) - len(c), v * v - 1) / n
         removed = self._is_tangent * v
         growth = 2 * h * (v - removed) + h * h * (1 + excess - removed**2 / n)  # n (|row|² − 1)
         length = np.sqrt(1 + growth / n)
-        whole = turned(h * removed + growth / (1 + length), mixing / length[:, None] ** 2)
-        whole = (whole / length[:, :, None]).reshape(len(v), -1)
-        mean = weights @ first_order
-        return Steps(first_order - mean, whole - mean, weights)
+        itself = h * removed + growth / (1 + length)
+        whole = (hc - Q.T @ (others / length**2) - Q[..., None] * itself[:, None]) / length[:, None]
+        mean = (first_order @ weights)[..., None]
+        return Steps(
+            (first_order - mean).reshape(Q.size, -1), (whole - mean).reshape(Q.size, -1), weights
+        )
 
     def _draw_points(self, plain: int) -> None:
         k = self._k
@@ -119,28 +116,28 @@ class StepCovariance:
         self._is_first_half = np.concatenate([np.arange(m) < m // 2 for m in self._counts])
         sobol = qmc.Sobol(k + len(self._terms), seed=0)
         uniform = sobol.random_base2(int(self._counts.sum() - 1).bit_length()) + 2.0**-31
-        self._z = special.ndtri(uniform[: self._counts.sum(), :k])
-        self._uniform = uniform[: self._counts.sum(), k:].T
+        uniform = uniform[: self._counts.sum()].T.copy()
+        self._z, self._uniform = special.ndtri(uniform[:k]), uniform[k:]
 
     def _sample(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return c (point, p), v (point, k), and weights with sum 1."""
+        """Return c (p, point), v (k, point), and weights with sum 1."""
         S = Start(Q.copy()).spread
         rays = np.vstack([np.eye(len(Q)), -np.eye(len(Q))])
         _, divergence = self._generating(_TILTS[:, None, None] * rays, Q, S)
         lengths = [np.interp(_DIVERGENCE, along, _TILTS) for along in divergence.T]
         tilts = np.vstack([np.zeros(len(Q)), rays * np.array(lengths)[:, None]])
 
-        c, ends = np.zeros((len(self._z), Q.shape[1])), self._counts.cumsum()
-        ratios = np.ones(len(c))
+        c, ends = np.zeros((Q.shape[1], self._counts.sum())), self._counts.cumsum()
+        ratios = np.ones(ends[-1])
         for term, uniform in zip(self._terms, self._uniform, strict=True):
             below = _tilted(term, tilts @ Q[:, term.source])[1].cumsum(-1)[:, :-1]
             for cumulative, first, last in zip(below, ends - self._counts, ends, strict=True):
                 drawn = cumulative.searchsorted(uniform[first:last])
-                c[first:last, term.source] += term.values[drawn]
+                c[term.source, first:last] += term.values[drawn]
                 ratios[first:last] *= term.ratios[drawn]
-        v = c @ Q.T + (self._z + np.repeat(tilts @ S, self._counts, axis=0)) @ S
-        exponents = v @ tilts.T - self._generating(tilts, Q, S)[0]
-        weights = ratios / (np.exp(exponents.clip(max=500)) @ self._counts)
+        v = Q @ c + S @ (self._z + np.repeat(S @ tilts.T, self._counts, axis=1))
+        exponents = tilts @ v - self._generating(tilts, Q, S)[0][:, None]
+        weights = ratios / (self._counts @ np.exp(exponents.clip(max=500)))
         return c, v, weights / weights.sum()
 
     def _generating(self, tilts: Floats, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
