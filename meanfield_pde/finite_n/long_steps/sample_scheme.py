@@ -120,7 +120,7 @@ class SampleScheme:
         is_given = self._rule.score == GIVEN
         take_samples(self._rule, frames, samples, (0, 0 if is_given else most), scores, log, *sizes)
         for j in range(most * is_given):
-            scores.flat = self._problem.score(scores.flatten())
+            scores.ravel()[:] = self._problem.score(scores.flatten())
             take_samples(self._rule, frames, samples, (j, j + 1), scores, log, *sizes)
 
     def _finish(

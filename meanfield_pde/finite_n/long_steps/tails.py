@@ -59,11 +59,13 @@ def least_n(problem: Problem, schedules: Schedules, tol: float) -> float:
     with np.errstate(over="ignore"):
         usual = math.sqrt(laws[0].weights @ laws[0].f ** 2)
         for v, f, weights in laws:
-            s = (tau * f) ** 2 + 2 * tau * np.maximum(abs(f), usual) * abs(v)
-            if (C := weights @ f**2) > 0:
+            s, largest = (
+                (tau * f) ** 2 + 2 * tau * abs(x * v) for x in (f, np.maximum(abs(f), usual))
+            )
+            if (C := float(weights @ f**2)) > 0:
                 least = max(least, _SAMPLES_ACROSS_A_PEAK * strength**2 / C)
-            if (mean := weights @ s) > 0:
-                least = max(least, weights @ s**2 / mean / min(tol, _SMALL_SAMPLE))
+            if (mean := float(weights @ s)) > 0:
+                least = max(least, float(weights @ largest**2) / mean / min(tol, _SMALL_SAMPLE))
     return least
 
 

@@ -117,7 +117,7 @@ class Escapes:
         lag = abs(path.velocity(point.time, point.Q)) @ abs(slow) / relaxation
         enough = np.log(relaxation * path.end / (2 * math.pi * _NEGLIGIBLE))
         return [
-            _Way((j, sign), sign * tangents[:, j], relaxation[j], spread[j], enough[j])
+            _Way((int(j), sign), sign * tangents[:, j], relaxation[j], spread[j], enough[j])
             for j in np.flatnonzero((relaxation * point.time > 1) & (lag < _SETTLED * spread))
             for sign in (-1, 1)
         ]
@@ -150,7 +150,7 @@ class Escapes:
             if action and not momentum:
                 chance = math.exp(-action - path.n * last * stride / 2)
                 return _Exit(way.relaxation / (2 * math.pi) * chance, Q + _BEYOND * tangent)
-            action += path.n * (last + momentum) / 2 * max(slow @ (Q - before), 0)
+            action += path.n * (last + momentum) / 2 * max(float(slow @ (Q - before)), 0)
             if not action < way.enough:
                 return None
             stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
