@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.rest import RestKind, until_rest
@@ -52,7 +53,7 @@ class Ending(NamedTuple):
             )
         if message:
             message = f"At {last_rates(problem)} {message}"
-            warnings.warn(message, AccuracyWarning, stacklevel=2)
+            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
 
 
 def checked_share(name: str, value: Any, remedy: str) -> float:
