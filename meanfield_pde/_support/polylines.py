@@ -36,11 +36,12 @@ def interpolated(wanted: Floats, times: Floats, values: Floats) -> Floats:
 
 
 def sharp_corners(times: Floats, values: Floats) -> Integers:
-    """Return the indices of the knots that do not lie on a smooth curve."""
+    """Return the indices of the knots that do not lie on a smooth curve: all, if most do not."""
     slopes = np.diff(values, axis=0) / np.diff(times)[:, None]
     is_sharp = abs(np.diff(slopes, axis=0)) > _SHARP * np.maximum(abs(slopes[1:]), abs(slopes[:-1]))
     is_sharp &= bends(times, values) > noise(values[1:-1], abs(values).max(axis=0))
-    return np.flatnonzero(is_sharp.any(axis=1)) + 1
+    sharp = np.flatnonzero(is_sharp.any(axis=1)) + 1
+    return sharp if 2 * len(sharp) < len(times) else np.arange(len(times))
 
 
 def turns(times: Floats, values: Floats) -> Integers:
