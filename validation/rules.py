@@ -1,8 +1,8 @@
 """`tol` under other update rules: python -m validation.rules [COUNT] [SEED]
 
-The problems of `random_problems` get schedules with corners, jumps and pulses, a value for each
-estimate, the tangent gradient, other variances and scores. They are judged as those are. Three
-estimates are solved by both closures, and judged by the joint density.
+The problems of `random_problems` get schedules with corners, jumps, trains of pulses and values of
+0, a value for each estimate, the tangent gradient, other variances and scores. They are judged as
+those are. Three estimates are solved by both closures, and judged by the joint density.
 """
 
 import sys
@@ -42,9 +42,57 @@ class Wavy:
         return self.size * shape * (0.7 if t < self.span * self.jump else 0.3)
 
 
+@dataclass(frozen=True)
+class Pulses:
+    """A function of t that is `size`, but for a pulse of `height` at the end of each period."""
+
+    size: float
+    height: float
+    period: float
+    width: float
+    count: int
+
+    @property
+    def knots(self) -> Array:
+        ends = self.period * np.arange(1, self.count + 1)
+        return np.r_[ends - self.width, ends]
+
+    def __call__(self, t: float) -> float:
+        return self.height if t % self.period >= self.period - self.width else self.size
+
+
+@dataclass(frozen=True)
+class WarmCosine:
+    """A function of t that rises from 0 to `size` at `peak`, and is 0 again from `end` on."""
+
+    size: float
+    peak: float
+    end: float
+
+    @property
+    def knots(self) -> Array:
+        return np.array([self.peak, self.end])
+
+    def __call__(self, t: float) -> float:
+        if t < self.peak:
+            return self.size * t / self.peak
+        return (
+            self.size * (1 + np.cos(np.pi * min((t - self.peak) / (self.end - self.peak), 1))) / 2
+        )
+
+
+FORMS = "list", "linear", "geometric", "step", "step", "long", "function", "pulses", "warm cosine"
+
+
 def draw_schedule(rng: np.random.Generator, size: float, span: float, k: int, zero: bool) -> Any:
-    """Its values lie around `size`, and may be 0 if `zero`."""
-    form = rng.choice(["list", "linear", "geometric", "step", "step", "long", "function"])
+    """Return a schedule with values around `size`. A table has a 0 among them if `zero`."""
+    form = rng.choice(FORMS)
+    if form == "pulses":
+        period = span / rng.uniform(2, 12)
+        height, width = size * rng.choice([0, 3]), period * log_uniform(rng, 3e-3, 0.2)
+        return Pulses(size, height, period, width, int(span / period) + 1)
+    if form == "warm cosine":
+        return WarmCosine(size, span * rng.uniform(0.02, 0.3), span * min(rng.uniform(0.7, 1.3), 1))
     if form == "function":
         return Wavy(size, span, rng.uniform(0.3, 3), *rng.uniform(0.1, 1, 2))
     if form == "long":
@@ -56,7 +104,7 @@ def draw_schedule(rng: np.random.Generator, size: float, span: float, k: int, ze
     if form == "list":
         return values[0].tolist()
     if zero and form != "geometric":
-        values[rng.integers(count), rng.integers(k)] = 0
+        values[rng.integers(count), rng.choice([rng.integers(k), slice(None)])] = 0
     times = np.r_[0, np.sort(rng.uniform(0, span, count - 1))]
     return {"times": times.tolist(), "values": values.tolist(), "interpolation": str(form)}
 
@@ -79,7 +127,7 @@ def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
         keys["sources"] = [s | {"variance": log_uniform(rng, low, high)} for s in keys["sources"]]
     # The reference for the first estimate alone reads one value for all.
     k = 1 if family == "two, first estimate" else len(keys["initial"]["overlap"])
-    keys["tau"] = draw_schedule(rng, keys["tau"], times[-1], k, zero=False)
+    keys["tau"] = draw_schedule(rng, keys["tau"], times[-1], k, zero=rng.random() < 0.6)
     if penalty := keys.get("regularizer"):
         penalty["strength"] = draw_schedule(rng, penalty["strength"], times[-1], k, zero=True)
         if rng.random() < 0.2:

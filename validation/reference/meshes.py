@@ -33,8 +33,10 @@ def breaks_for(keys: dict[str, Any]) -> Array:
         [value_at(entry, time, k) for time in (0, *knots(keys))]
         for entry in (keys["tau"], penalty["strength"])
     )
+    rates = np.array(rates)
+    least = rates.min() or rates[rates > 0].min() / 10  # the peaks freeze before τ reaches 0
     # A linear score has a fifteenth of the cubic's noise.
-    tau, strength = np.min(rates) / (15 if keys["score"] == "x" else 1), np.max(strengths)
+    tau, strength = least / (15 if keys["score"] == "x" else 1), np.max(strengths)
     delta, one = penalty.get("scale", 0), k == 1
     width, reach = (1.5 if one else 2.5) * tau**0.5, atoms_and_weights(keys)[0].max() + 1
     cusp = min(tau / (4 * strength), delta / 2 or 1) if one else width
