@@ -9,8 +9,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
-from meanfield_pde.model.problem import Problem, schedules_of
-from meanfield_pde.model.schedules import Schedule, Schedules
+from meanfield_pde.model.schedules import Schedule
 
 _NEVER = 2.0**52  # a step that no run reaches
 _BLOCK = 128  # steps of a geometric piece that share one exponential
@@ -24,10 +23,6 @@ def first_steps(times: Floats, n: int) -> Integers:
     """Return the first step s that has s/n at or after each time."""
     steps = nearest_steps(times, n)
     return np.asarray(steps + (steps / n < times))
-
-
-def schedules_until(problem: Problem, end: float) -> Schedules:
-    return schedules_of(problem, end)
 
 
 class Stepwise:

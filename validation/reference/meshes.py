@@ -34,7 +34,7 @@ def breaks_for(keys: dict[str, Any]) -> Array:
         for entry in (keys["tau"], penalty["strength"])
     )
     rates = np.array(rates)
-    least = rates.min() or rates[rates > 0].min() / 10  # the peaks freeze before τ reaches 0
+    least = rates[rates > 0].min()  # the peaks freeze before τ reaches 0
     # A linear score has a fifteenth of the cubic's noise.
     tau, strength = least / (15 if keys["score"] == "x" else 1), np.max(strengths)
     delta, one = penalty.get("scale", 0), k == 1
