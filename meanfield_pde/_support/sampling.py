@@ -70,8 +70,10 @@ def _first_scan(end: float, most: int) -> Floats:
     octaves = 2.0 ** np.arange(np.ceil(np.log2(max(end, 1))))
     even = np.arange(_ROUND_TIMES) / _ROUND_TIMES
     # The factor e keeps the scan from falling in step with a round period.
-    roots = (np.arange(min(2 * np.sqrt(end) / _SCAN_SPACING, most)) + 1 / np.e) * _SCAN_SPACING / 2
-    beyond = np.linspace(0, end, most // 8) if end > _reach(most) else []
+    roots = (
+        (np.arange(min(2 * np.sqrt(end) / _SCAN_SPACING, most)) + 1 / math.e) * _SCAN_SPACING / 2
+    )
+    beyond = np.linspace(0, end, most // 8 if end > _reach(most) else 0)
     times = np.unique(np.concatenate([even, np.outer(octaves, 1 + even).ravel(), roots**2, beyond]))
     return np.append(times[times < end], end)
 

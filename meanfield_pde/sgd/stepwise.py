@@ -50,8 +50,8 @@ class Stepwise:
             self._values[piece],
             self._slopes[piece] * (steps - self._bounds[piece])[:, None],
         )
-        # Rounding may overshoot a fall to 0.
-        return values * np.exp(change) if self._geometric else np.maximum(values + change, 0)
+        moved = values * np.exp(change) if self._geometric else values + change
+        return np.asarray(np.maximum(moved, 0))  # rounding may overshoot a fall to 0
 
     def during(self, first: int, steps: int) -> Floats:
         """The values (k, steps) from step `first` on, or (k, 1) for a constant. See `at_step`."""
