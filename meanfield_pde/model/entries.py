@@ -19,6 +19,7 @@ LEVELS = 2**14
 
 _FAR_TAIL = 1e-7  # beyond which one panel will do
 _ROUNDED_MEAN = 1e-10  # which stands for 0
+_KEPT_RULES = 2 * LEVELS  # room for every class, or each pass over them would miss them all
 _GRADING = 0.2  # of z; panels widen in proportion to |z| from here on
 
 
@@ -71,7 +72,8 @@ class Entry:
         (z, sums), root = _table(self.kind), self.sparsity**0.5
         means = np.diff(sums[cuts, 0]) / (self.sparsity * np.diff(cuts) / LEVELS)
         means = np.where(abs(means) < _ROUNDED_MEAN, 0, means * root)
-        return np.r_[0, z.searchsorted((means[:-1] + means[1:]) / 2 * root), LEVELS]
+        inner = z.searchsorted((means[:-1] + means[1:]) / 2 * root)
+        return np.concatenate([[0], inner, [LEVELS]])
 
     def even_rule(self, piece: Piece, spacing: float) -> Quadrature:
         """Three Gauss points on each panel, of a length of at most `spacing`."""
@@ -109,13 +111,13 @@ def _table(kind: str) -> tuple[Floats, Floats]:
     return z, np.cumsum(np.vstack([[0, 0], np.column_stack([z, z * z])]), axis=0) / LEVELS
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_KEPT_RULES)
 def _ends(kind: str, piece: Piece) -> tuple[float, float]:
     low, high = _quantile(kind, np.clip(np.divide(piece, LEVELS), _FAR_TAIL, 1 - _FAR_TAIL))
     return low, high
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_KEPT_RULES)
 def _slab_rule(kind: str, piece: Piece, panels: int, graded: bool) -> Quadrature:
     if kind == "rademacher":
         values = np.unique(_table(kind)[0][[piece.low, piece.high - 1]])
