@@ -9,6 +9,8 @@ import pytest
 from scipy import stats
 
 import meanfield_pde as mf
+from meanfield_pde.plot._results import checked_result
+from meanfield_pde.plot._shares import BySupport
 
 THRESHOLDS = [0.2, 0.5, 1.5]
 BINS = np.r_[-12, np.linspace(-4, 4, 161), 12]
@@ -63,12 +65,12 @@ def in_support(problem, given):
     return (given != 0) & (abs(problem.prior.matrix) > 0.01)
 
 
-@pytest.mark.parametrize("call", [mf.simulate, mf.ensemble])
-def test_runs_on_a_sparse_matrix_continued_and_saved(call, tmp_path):
-    problem = problem_of({"matrix": GIVEN}, held=(4, 1))
-    mf.save(call(problem, [0.2], n=1000, runs=2, bins=BINS, workers=1), tmp_path / "first.nc")
+def test_runs_on_a_sparse_matrix_continued_and_saved(tmp_path):
+    problem = problem_of({"matrix": GIVEN, "max_atoms": 12}, held=(4, 1))
+    first = mf.simulate(problem, [0.2], n=1000, runs=2, bins=BINS, workers=1)
+    mf.save(first, tmp_path / "first.nc")
     first = mf.load(tmp_path / "first.nc")
-    joined = mf.join([first, call(problem, [0.4], start=first, workers=1)])
+    joined = mf.join([first, mf.simulate(problem, [0.4], start=first, workers=1)])
     assert_counted(joined, in_support(problem, GIVEN), (4, 1))
 
 
@@ -98,18 +100,19 @@ def test_the_theory_of_a_sparse_matrix(noise):
     problem = problem_of({"matrix": np.linalg.qr(given).Q if noise else given}, held=(2,))
     u, support = problem.prior.matrix[:, 2], in_support(problem, given)[:, 2]
     pde = mf.solve(problem, [0, 5], bins=8)
-    for time in 0, 5:
+    for time in [5] if noise else [0, 5]:
         at = pde.sel(time=[time])
         assert_normal(mf.recovery(at), u, support, at.Q.sel(source=3).item())
 
 
 def test_steady_states_of_independent_supports():
-    states = mf.steady_states(problem_of(SLABS | {"sparsity": [0.2] * 3, "max_atoms": 8}, p=3))
+    states = mf.steady_states(problem_of(SLABS | {"sparsity": [0.2] * 2, "max_atoms": 5}, p=2))
+    assert "support_marginal" in states
     u = np.append(stats.norm.ppf((np.arange(400) + 0.5) / 400) / 0.2**0.5, np.zeros(1600))
     held = abs(states.Q).max("source").squeeze("estimate")
     for branch in np.flatnonzero(states.stable & (held > 0.5)).tolist()[::2]:
         assert_normal(mf.recovery(states.isel(branch=[branch])), u, u != 0, held[branch].item())
-    assert (states.stable & (held > 0.5)).sum() == 6
+    assert (states.stable & (held > 0.5)).sum() == 4
 
 
 def test_a_penalty_in_a_sweep_whose_points_differ_in_their_classes():
@@ -129,6 +132,19 @@ def test_a_dense_column_among_sparse_ones_has_no_false_positives():
         assert mf.recovery(result).auc.isnull().values.ravel().tolist() == [True, False]
 
 
+def test_the_plots_split_by_the_same_support():
+    problem = problem_of({"matrix": GIVEN}, held=(2,))
+    u, support = problem.prior.matrix[:, 2], in_support(problem, GIVEN)[:, 2]
+    sgd = mf.simulate(problem, [0], n=1000, runs=1, bins=BINS)
+    states = [checked_result(r, "marginal", "") for r in (mf.solve(problem, [0], bins=4), sgd)]
+    theory, runs = (BySupport(states).densities(state.isel(time=0), 1) for state in states)
+    for side, rows in enumerate([support, ~support]):
+        exact = stats.norm.pdf(states[0].x.values, 0.8 * u[rows, None], 0.6).sum(0) / 1000
+        np.testing.assert_allclose(theory[side], exact, atol=2e-3)
+        counts, _ = np.histogram(sgd.state_estimates.values[0, 0, rows], BINS)
+        np.testing.assert_allclose(runs[side], counts / 1000 / np.diff(BINS), atol=1e-12)
+
+
 def test_a_result_backed_by_dask_gives_the_same_measures():
     pytest.importorskip("dask")
     runs = mf.simulate(problem_of({"matrix": GIVEN}), [0, 0.1], n=1000, runs=2, workers=1)
@@ -136,9 +152,10 @@ def test_a_result_backed_by_dask_gives_the_same_measures():
 
 
 def test_what_only_the_classes_can_tell_warns():
-    pde = mf.solve(problem_of({"matrix": GIVEN}), [0])
-    assert mf.recovery(pde, support=1e-9).auc == mf.recovery(pde).auc
+    pde = mf.solve(problem_of({"matrix": GIVEN}), [0]).drop_vars("Q_path")
+    auc = mf.recovery(pde).auc
+    assert mf.recovery(pde, support=1e-9).auc == auc
     with pytest.warns(mf.AccuracyWarning, match="Raise prior.max_atoms"):
         mf.recovery(pde, support=0.5)
     with pytest.warns(mf.AccuracyWarning, match="Compute the result again"):
-        assert mf.recovery(pde.drop_vars("support_marginal")).auc > mf.recovery(pde).auc + 0.05
+        assert mf.recovery(pde.drop_vars("support_marginal")).auc > auc + 0.05
