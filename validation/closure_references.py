@@ -48,14 +48,15 @@ def by_particles(problem: mf.Problem, cache: Path = CACHE) -> Reference:
     return cached(cache, "particles", problem, settings, compute)
 
 
-def by_joint(problem: mf.Problem, tol: float, cache: Path = CACHE) -> Reference:
-    """Return the joint method's solution at this `tol`."""
+def by_joint(problem: mf.Problem, tol: float, max_work: float, cache: Path = CACHE) -> Reference:
+    """Return the joint method's solution at this `tol`, or as near as `max_work` allows."""
+    settings = {"tol": tol, "max_work": max_work}
 
     def compute() -> Reference:
         with warnings.catch_warnings(action="ignore"):  # `error` says what was reached
-            return _of_joint(mf.solve(problem, tol=tol, workers=1, progress=False))
+            return _of_joint(mf.solve(problem, **settings, workers=1, progress=False))
 
-    return cached(cache, "joint", problem, {"tol": tol}, compute)
+    return cached(cache, "joint", problem, settings, compute)
 
 
 def by_one_joint_run(problem: mf.Problem, resolution: float, cache: Path = CACHE) -> Reference:

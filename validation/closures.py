@@ -34,11 +34,12 @@ from validation.reference.solution import STORED, Array, Marginals
 
 METHODS = ("pairs", "marginals")
 COUNTS = {"features": 200, "three": 20, "stored": 2, "many": 16, "hard": 6}
-SEEDS = {"features": 3071, "three": 1225, "many": 2026}
+SEEDS = {"features": 4182, "three": 1225, "many": 2026}
 TOO_SLOW = {("three", 1225, 18)}  # its joint density had not finished after a quarter of an hour
 MOMENTS = 3e-3
-# For each reference and a better one: the `tol` of two estimates, and the resolution of three.
-JOINT_TOLS, JOINT_RESOLUTIONS = (1e-3, 1e-4), (2.12, 3.0)
+# For each reference and a better one: `tol` and `max_work` for k = 2, and the resolution for k = 3.
+JOINT_LIMITS, JOINT_RESOLUTIONS = ((1e-3, 1e8), (1e-4, 5e8)), (2.12, 3.0)
+MAX_WORK = 1e8  # for a closure of up to three estimates, whose `error` must hold at that limit too
 CLOSE_CALL = 0.7  # a true error / `error` from which the better reference decides
 
 
@@ -87,7 +88,7 @@ def against_particles(result: xr.Dataset, reference: Reference, moments: float) 
 
 def joint_reference(problem: mf.Problem, cache: Path, *, better: bool) -> Reference:
     if problem.k == 2:
-        return by_joint(problem, JOINT_TOLS[better], cache)
+        return by_joint(problem, *JOINT_LIMITS[better], cache)
     return by_one_joint_run(problem, JOINT_RESOLUTIONS[better], cache)
 
 
@@ -112,7 +113,8 @@ def judge(problem: mf.Problem, method: str, reference: Reference, cache: Path) -
     began = time.process_time()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = mf.solve(problem, method=method, workers=1, progress=False)
+        limit = {"max_work": MAX_WORK} if problem.k <= 3 else {}
+        result = mf.solve(problem, method=method, workers=1, progress=False, **limit)
     seconds = time.process_time() - began
     if problem.k > 3:
         verdict = against_particles(result, reference, MOMENTS if method == "pairs" else np.inf)

@@ -46,9 +46,14 @@ def case(group: str, seed: int, index: int) -> Case:
 
 
 def featured_case(seed: int, index: int) -> Case:
-    """Return a problem with some of the `hard_features`. One in four has k = 3, the rest k = 2."""
-    rng, k = np.random.default_rng([seed, index]), 3 if index % 4 == 3 else 2
+    """Return a problem with some of the `hard_features`.
+
+    One in five has k = 3 and the rest k = 2. One in seven has a fading overlap, which costs most.
+    """
+    rng, k = np.random.default_rng([seed, index]), 3 if index % 5 == 4 else 2
     keys, names = draw(rng, str(rng.choice(THREE)), k), draw_features(rng)
+    while ("fading overlap" in names) != (index % 7 == 6):
+        names = draw_features(rng)
     keys, end = with_features(rng, keys, keys["output"]["times"][-1], names)
     if k == 3:
         keys = affordable(keys, keeps_sparsity="sparse sources" in names)
