@@ -16,9 +16,10 @@ CRUDE_INTERACTION = -1.0
 # With no grids at all, a bend may be wrong by more than its size. It is then weakened by so many
 # times less than that, and the distance counts so many times over.
 MARGIN_WITHOUT_GRIDS = 2.5
-# A start that is not normal ties three estimates together in ways that the interaction does not
-# know. So the bends on grids are weakened too, by this times the pair's correlation with the rest.
-_AFTER_A_ROUGH_START = 0.9
+# A law that is not normal ties three estimates together in ways that the interaction does not know.
+# So the bends on grids are weakened too, by this times a power of the pair's correlation with the
+# rest: the first if the start has such ties, and else the second, as a penalty makes none itself.
+_ON_GRIDS = 0.9
 
 
 def uncertain_share(correlation: Floats) -> Floats:
@@ -36,7 +37,7 @@ class Weakening(NamedTuple):
         """Return the share that is taken off each bend, (i, l)."""
         squares = correlation**2 - np.eye(len(correlation))
         with_others = np.sqrt(abs(squares.sum(axis=0) + squares.sum(axis=1)[:, None] - 2 * squares))
-        on_grids = self.had_rough_start * _AFTER_A_ROUGH_START * with_others
+        on_grids = _ON_GRIDS * with_others ** (1 if self.had_rough_start else 2)
         return np.where(has_no_grid, uncertain_share(correlation) / self.margin, on_grids).clip(
             max=1
         )
