@@ -96,7 +96,7 @@ def shares(runs: int = 3000) -> None:
         print(f"{name:14} n = {n:<4}", *(each.round(3) for each in both), f"{gap:.1f}", flush=True)
 
 
-def small_n(runs: int = 2000) -> None:
+def small_n(runs: int = 1000) -> None:
     """At n = 10, by single samples, and at the least n at which they are a diffusion.
 
     The spread is the range of the middle 68% of the runs, which rare jumps do not sway.
