@@ -17,7 +17,7 @@ from meanfield_pde.analysis.density_ending import DensityEnding
 from meanfield_pde.analysis.ending import Ending, held_sources
 from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import keys_of_estimates
-from meanfield_pde.analysis.rest import RestKind
+from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.model.problem import Problem
 
 _ODD_SCORES = "x^3", "x", "tanh"
@@ -101,7 +101,7 @@ class BlockEndings:
             Q[np.ix_(estimates, sources)], peak[np.ix_(estimates, sources)] = end.Q, end.peak
             arrival[estimates], runaway[estimates] = end.arrival, end.runaway
         Q[runaway] = np.nan
-        worst = max(ends, key=lambda end: (end.rest is RestKind.UNDECIDED, end.error))
+        worst = max(ends, key=lambda end: (end.long_run is LongRun.UNDECIDED, end.error))
         return worst._replace(
             Q=Q,
             source=held_sources(Q),

@@ -14,16 +14,16 @@ from meanfield_pde._support.threads import Team
 from meanfield_pde.analysis.ending import Ending, Milestones
 from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import last_rates
-from meanfield_pde.analysis.rest import RestKind
 from meanfield_pde.analysis.settling import Settling, ZeroOverlap
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
 from meanfield_pde.density.stops import OverBudget, Stopped
+from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 
 _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the error by 8
-_NOISE = 4e-2  # in Q at rest, at the resolution 1: up and down by a step's tolerance
+_NOISE = 4e-2  # in Q at long_run, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
 _FADED = 1e-5  # an overlap whose further decay the steps' control does not see
 _SAMPLES = 8  # of each step
@@ -127,8 +127,8 @@ class DensityEnding:
         steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
-        rest = RestKind.UNDECIDED if steps[-1] == horizon else RestKind.STABLE
-        ending = seen.ending(rest, steps[-1], watch.change, watch.runaway, watch.forgets)
+        long_run = LongRun.UNDECIDED if steps[-1] == horizon else LongRun.STABLE
+        ending = seen.ending(long_run, steps[-1], watch.change, watch.runaway, watch.forgets)
         if since:
             is_free = ~np.isin(np.arange(self._problem.p) + 1, ending.source)
             ending = seen.flag_if_faded(ending, _FADED, np.asarray(self._at_zero.repels @ is_free))

@@ -12,8 +12,9 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde.analysis.last_values import last_rates
-from meanfield_pde.analysis.rest import RestKind, until_rest
+from meanfield_pde.analysis.until_steady import until_steady
 from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.model.problem import Problem
@@ -34,7 +35,7 @@ class Ending(NamedTuple):
     runaway: Flags  # (k,)
     arrival: Floats  # (k,)
     peak: Floats  # (k, p)
-    rest: RestKind
+    long_run: LongRun
     time: float  # how far the run went
     change: float  # of Q, over the second half of that
     error: float = np.nan  # of a density's run: of the overlaps, and relative for the arrivals
@@ -46,7 +47,7 @@ class Ending(NamedTuple):
 
     def warn(self, problem: Problem) -> None:
         message = self.shortfall
-        if self.rest is RestKind.UNDECIDED:
+        if self.long_run is LongRun.UNDECIDED:
             message = (
                 f"the overlaps had not come to rest by t = {self.time:g}; "
                 "their values then stand for the final ones."
@@ -77,7 +78,6 @@ class Milestones:
     def __init__(self, start: Floats, level: float) -> None:
         self._Q, self._peak, self._level = start, abs(start), level
         self._arrival = np.where(self._peak >= level, 0.0, np.nan)
-        self._first = self._least = self._peak.max(axis=1)  # of each estimate's largest overlap
 
     def watch(self, curve: Callable[[Floats], Floats], times: Floats) -> None:
         """The next stretch of Q, at `times` that are close enough to show its shape."""
@@ -87,32 +87,20 @@ class Milestones:
 
         Q = curve(times)
         self._Q, self._peak = Q[-1], np.maximum(self._peak, abs(Q).max(axis=0))
-        self._least = np.minimum(self._least, abs(Q).max(axis=2).min(axis=0))
         for i, j in np.argwhere(np.isnan(self._arrival) & (self._peak >= self._level)):
             past = np.argmax(abs(Q[:, i, j]) >= self._level)
             around = times[past - 1 : past + 1]
             self._arrival[i, j] = brentq(excess, *around, args=(i, j)) if past else times[0]
 
     def ending(
-        self, rest: RestKind, time: float, change: float, runaway: Flags, forgets: Flags
+        self, long_run: LongRun, time: float, change: float, runaway: Flags, forgets: Flags
     ) -> Ending:
         """Those that run away or forget are still on their way."""
         Q = self._Q.copy()
         Q[forgets], Q[runaway] = 0, np.nan
         source = held_sources(Q)
         arrival = np.where(source > 0, self._arrival[np.arange(len(Q)), source - 1], np.nan)
-        return Ending(Q, source, runaway, arrival, self._peak, rest, time, change)
-
-    def flag_if_faded(self, end: Ending, floor: float, may_grow: Flags) -> Ending:
-        """A schedule may take an estimate below the run's accuracy, `floor`, and then favour it."""
-        grows = may_grow | (abs(end.Q).max(axis=1) > FORGOTTEN)
-        if not (grows & (self._least < np.minimum(floor, self._first / 10))).any():
-            return end
-        shortfall = (
-            f"the outcome is uncertain, because an estimate's overlaps fell below {floor:g}, "
-            "from where they can grow again."
-        )
-        return end._replace(error=np.inf, shortfall=shortfall)
+        return Ending(Q, source, runaway, arrival, self._peak, long_run, time, change)
 
 
 def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1e-10) -> Ending:
@@ -124,7 +112,9 @@ def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1
     trajectory = OverlapTrajectory(equation, tolerance)
     seen = Milestones(equation.initial_overlap, level)
     slowest, since = 1 / equation.forgetting_rate(), equation.schedules.settles_at
-    rest = until_rest(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
+    long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
-    end = seen.ending(rest, trajectory.time, trajectory.change, none, none)
-    return seen.flag_if_faded(end, tolerance, none | (rest is RestKind.SADDLE)) if since else end
+    end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)
+    if trajectory.doubt:
+        return end._replace(shortfall=f"the outcome is uncertain, because {trajectory.doubt}.")
+    return end

@@ -17,12 +17,13 @@ from meanfield_pde.analysis.blocks import BlockEndings
 from meanfield_pde.analysis.ending import Ending, Flags, held_sources, overlap_ending
 from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import LastValues
-from meanfield_pde.analysis.rest import RestKind, until_rest
+from meanfield_pde.analysis.until_steady import until_steady
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.refinement import SAME_BASIN
 from meanfield_pde.density.runaway import runaway_message
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
+from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
@@ -112,7 +113,7 @@ def steady_states(
 
 
 class _Reached(NamedTuple):
-    rest: RestKind
+    long_run: LongRun
     time: float
     solution: Solution  # whose last output is the state
     change: float  # over the second half of that time
@@ -121,12 +122,12 @@ class _Reached(NamedTuple):
 
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
-    """Without a penalty, every density at rest is the Gaussian that its overlaps give."""
+    """Without a penalty, every density at long_run is the Gaussian that its overlaps give."""
     end = overlap_ending(solver.equation)
     gaussian = problem.replace(initial={"overlap": end.Q})
     at_rest = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
     solution = at_rest.solve(np.zeros(1))
-    return _Reached(end.rest, end.time, solution, end.change, end.source, end.runaway)
+    return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
 
 
 def _outcomes(problem: Problem, solver: Solver) -> Ending:
@@ -147,29 +148,29 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
     if end.runaway.any():
         end.warn(problem)
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
-        return _Reached(RestKind.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
+        return _Reached(LongRun.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
 
     trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
     # Earlier, an estimate that is pushed off a source may seem to run away.
-    first = slowest if end.rest is RestKind.UNDECIDED else max(slowest, end.time / 2)
+    first = slowest if end.long_run is LongRun.UNDECIDED else max(slowest, end.time / 2)
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
-        rest = until_rest(trajectory, first, _HORIZON * slowest, solver.tol)
+        long_run = until_steady(trajectory, first, _HORIZON * slowest, solver.tol)
     stage = trajectory.last_stage
     assert stage is not None
-    runaway = stage.run.flags[-1] & (rest is RestKind.RUNAWAY)
+    runaway = stage.run.flags[-1] & (long_run is LongRun.RUNAWAY)
     source = held_sources(stage.run.Q[-1], solver.tol) * ~runaway
-    return _Reached(rest, trajectory.time, stage, trajectory.change, source, runaway)
+    return _Reached(long_run, trajectory.time, stage, trajectory.change, source, runaway)
 
 
 def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
     _report(reached, settings["tol"])
-    run, count = reached.solution.dataset, int(reached.rest is not RestKind.RUNAWAY)
+    run, count = reached.solution.dataset, int(reached.long_run is not LongRun.RUNAWAY)
     last = run.isel(time=[-1][:count]).rename(time="branch")
     kept = last[[name for name in _KEPT if name in run]]
     errors = (name for name in ("error", "density_error") if name in run)
     variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
     variables |= {
-        "stable": ("branch", np.full(count, reached.rest is RestKind.STABLE)),
+        "stable": ("branch", np.full(count, reached.long_run is LongRun.STABLE)),
         **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
         "settling_time": ("branch", np.full(count, reached.time)),
         "runaway": ((), np.array(not count)),
@@ -185,26 +186,26 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
 
 def _report(reached: _Reached, tol: float) -> None:
     """Whatever keeps it from being a stable state within `tol`."""
-    rest, time, solution, change, _, runaway = reached
-    if rest is RestKind.RUNAWAY:
+    long_run, time, solution, change, _, runaway = reached
+    if long_run is LongRun.RUNAWAY:
         for estimate in np.flatnonzero(runaway):
             warnings.warn(
                 runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=users_level()
             )
         return
-    if rest is RestKind.UNDECIDED and change > tol:
+    if long_run is LongRun.UNDECIDED and change > tol:
         message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
         raise RunError(f"No steady state was reached. {message}", solution.dataset)
     if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
     solution.warn(stacklevel=users_level())
-    if rest is RestKind.NEUTRAL:
+    if long_run is LongRun.NEUTRAL:
         message = (
             "The state is one of a continuum, as where rotations leave the equation unchanged. It "
             "depends on the start, SGD wanders along the continuum, and it is not marked stable."
         )
         warnings.warn(message, AccuracyWarning, stacklevel=users_level())
-    if rest is RestKind.UNDECIDED:
+    if long_run is LongRun.UNDECIDED:
         warnings.warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
             "be passing a fold or a saddle, and is not marked stable.",

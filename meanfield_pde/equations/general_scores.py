@@ -134,8 +134,9 @@ class GeneralScore:
 def _characteristic(source: Source, t: Floats) -> tuple[Complexes, Complexes]:
     """E exp(itc) and E c exp(itc)."""
     values = np.array(source.values)
-    phases = np.exp(1j * t[..., None] * values)
-    plain, weighted = phases @ source.probabilities, phases @ (values * source.probabilities)
+    # The values have mean 0. Summing it would leave rounding that outweighs a faded overlap.
+    turns = np.expm1(1j * t[..., None] * values)
+    plain, weighted = 1 + turns @ source.probabilities, turns @ (values * source.probabilities)
     if not source.spread:
         return plain, weighted
     shape: Callable[[NDArray[Any]], NDArray[Any]] = SHAPES[source.shape].characteristic

@@ -39,6 +39,10 @@ class Trajectory(Protocol):
     change: float  # over the last `advance`, in the measure of `tol`
     running_away: bool  # whether some estimate's norm is escaping into its tails
 
+    @property
+    def least_rate(self) -> float:
+        """The slowest drift, and the least rate of a mode, that can be told from none."""
+
     def advance(self, end: float) -> Iterator[Segment]:
         """Go on to `end`. The segments come one by one, so that none need be kept."""
 

@@ -18,6 +18,8 @@ _BOUNDARY_POINTS = 101
 _RADII = np.concatenate([[0.003, 0.01, 0.02], np.linspace(0.04, 1, 17)])
 _ANGLES = 1e-3, np.pi / 2 - 1e-3  # near each axis
 _NUDGE = 1e-6
+_ASIDE = 1e-4  # from a saddle, relative, for a start that leaves it
+_LONG, _LEAST_LOG = 1e6, -200.0  # τ² t, by which every start has ended; and a negligible overlap
 _NO_LEAD = 1e-7  # relative: two sources that pull alike in every direction have no boundary
 
 
@@ -29,28 +31,70 @@ class Quadrant:
         self._tau, self._signs = float(schedules_of(problem).tau.last[0]), np.array(signs)
 
     def boundary(self) -> tuple[float, Floats]:
-        """The slope of the tie between the sources, and the curve (point, 2) between the basins.
+        """Return the curve (point, 2) between the basins, after its slope.
 
-        The curve is the stable manifold of the saddle that mixes them. Without a saddle the basins
-        do not touch, and the slope is taken where a tied estimate comes closest to growing.
+        The curve is the stable manifold of a saddle from which one way leads to each source. The
+        slope is that of the saddle, or of the curve's outer end if the saddle lies on an axis.
+        Where the basins do not touch, it is that of the tie at which an estimate does best.
         """
-        curve = np.full((_BOUNDARY_POINTS, 2), np.nan)
         try:
-            radii = self._tied_radii()
-            rests = [r for r in roots(self._growth, radii) if self._growth(min(r + _NUDGE, 1)) < 0]
-            if not rests and radii[0] > _RADII[0]:
-                raise _NoTie
-            radius = rests[-1] if rests else highest_peak(self._growth, radii)[0]
-            tie = self._tie(radius)
+            ties = self._ties()
         except _NoTie:
-            return np.nan, curve
-        if rests:
-            inward, outward = (self._backward(tie * (1 + nudge)) for nudge in (-_NUDGE, _NUDGE))
-            points = np.vstack([inward[::-1], outward])
-            length = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
-            even = np.linspace(0, length[-1], _BOUNDARY_POINTS)
-            curve = np.column_stack([np.interp(even, length, axis) for axis in points.T])
-        return float(tie[1] / tie[0]), curve
+            ties = []
+        for tie in ties:
+            across = _ASIDE * self._signs * abs(tie[::-1]) * [1, -1]
+            if self._is_steady(tie) and self._parts(tie + across, tie - across):
+                inward, outward = (self._backward(tie * (1 + nudge)) for nudge in (-_NUDGE, _NUDGE))
+                return float(tie[1] / tie[0]), _evenly_spaced(np.vstack([inward[::-1], outward]))
+        for along, across in np.eye(2) * self._signs, np.eye(2)[::-1] * self._signs:
+            for radius in self._thresholds(along, across):
+                inner, outer = (radius * (1 + side) * along for side in (-_ASIDE, _ASIDE))
+                if self._parts(inner + _NUDGE * across, outer + _NUDGE * across):
+                    curve = _evenly_spaced(self._backward(radius * along + _NUDGE * across))
+                    return float(curve[-1, 1] / curve[-1, 0]), curve
+        slope = float(ties[0][1] / ties[0][0]) if ties else np.nan
+        return slope, np.full((_BOUNDARY_POINTS, 2), np.nan)
+
+    def _ties(self) -> list[Floats]:
+        """Return the tied points that attract along their radius, or else the best of the ties."""
+        radii = self._tied_radii()
+        steady = [r for r in roots(self._growth, radii) if self._growth(min(r + _NUDGE, 1)) < 0]
+        if not steady and radii[0] > _RADII[0]:
+            raise _NoTie
+        return [self._tie(r) for r in steady[::-1] or [highest_peak(self._growth, radii)[0]]]
+
+    def _is_steady(self, q: Floats) -> bool:
+        return bool(np.hypot(*self._velocity(q)) < _NUDGE * self._tau)
+
+    def _thresholds(self, along: Floats, across: Floats) -> list[float]:
+        """Return the saddles on an axis that repel along it, and attract from within the quadrant.
+
+        Where a variance draws small overlaps to the other source, that is where the starts below
+        such a threshold end.
+        """
+
+        def growth(radius: float, direction: Floats = along) -> float:
+            q = radius * along + _NUDGE**2 * across
+            return float(direction @ self._velocity(q) / (direction @ q))
+
+        found = roots(growth, _RADII)
+        return [r for r in found if growth(r, across) < 0 < growth(r * (1 + _NUDGE))]
+
+    def _parts(self, first: Floats, second: Floats) -> bool:
+        """Return whether these two starts end on different sources."""
+
+        def source(start: Floats) -> int | None:
+            def growth(_: float, logs: Floats) -> Floats:
+                q = self._signs * np.exp(logs.clip(_LEAST_LOG, 0))
+                return np.asarray(self._velocity(q) / q)
+
+            span = 0, _LONG / self._tau
+            end = solve_ivp(growth, span, np.log(abs(start)), "LSODA", rtol=1e-7, atol=1e-7).y[
+                :, -1
+            ]
+            return int(end.argmax()) if end.max() > np.log(_RADII[0]) else None
+
+        return {source(first), source(second)} == {0, 1}
 
     def _tied_radii(self) -> Floats:
         """Those of the outermost run of ties. Near Q = 0, unequal variances leave none."""
@@ -110,6 +154,12 @@ class Quadrant:
             atol=1e-10,
         )
         return np.asarray(run.sol(np.linspace(run.t[:-1], run.t[1:], 8).T.ravel()).T)
+
+
+def _evenly_spaced(points: Floats) -> Floats:
+    length = np.append(0, np.hypot(*np.diff(points, axis=0).T).cumsum())
+    even = np.linspace(0, length[-1], _BOUNDARY_POINTS)
+    return np.column_stack([np.interp(even, length, axis) for axis in points.T])
 
 
 class _NoTie(Exception):

@@ -1,16 +1,19 @@
 """`solve_overlap`: dQ/dt = A Q + τ Ψᵀ, for any number of components and no penalty."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.trajectory import PATH_TOLERANCE, Segment, linear_spacing
-from meanfield_pde.errors import RunError
+from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
@@ -64,8 +67,9 @@ def solve_overlap(
         interruptible("solve_overlap", result),
         progress_bar("overlap", asked[-1], progress) as bar,
     ):
+        trajectory = OverlapTrajectory(equation)
         try:
-            for segment in OverlapTrajectory(equation).advance(asked[-1]):
+            for segment in trajectory.advance(asked[-1]):
                 poll()
                 ends = np.array([segment.start]), np.array([segment.end])
                 spacing = linear_spacing(segment.Q, *ends, PATH_TOLERANCE)
@@ -75,6 +79,9 @@ def solve_overlap(
                 bar.update(segment.end - bar.n)
         except RunError as error:
             raise RunError(str(error), result()) from None
+        if trajectory.doubt:
+            message = f"The later overlaps are uncertain, because {trajectory.doubt}."
+            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
         return result()
 
 

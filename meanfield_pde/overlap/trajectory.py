@@ -1,5 +1,6 @@
 """The overlaps' `Trajectory` without a penalty, where they obey dQ/dt = A Q + B."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import nextafter
@@ -12,9 +13,11 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.equations.steady_state import relaxation_rates
 from meanfield_pde.equations.trajectory import Segment
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_problem, table_of
+from meanfield_pde.overlap.chart import Chart, Charts, coefficients_at
 
 # Learning has rates of order τ and forgetting of order τ², so a long run is stiff. It turns
 # implicit after a number of steps that pays for the Jacobian, if that is small enough to factor.
@@ -22,6 +25,8 @@ _EXPLICIT_STEPS = 150
 _LARGEST_JACOBIAN = 1000
 _NEWTON_TOL = 0.03  # of a step's; SciPy's own lies below the rounding of a Fourier series
 _SHIFT = 1e-6  # of an overlap, for a central difference
+_JACOBIAN_ERROR = 1e-9  # relative, from the rounding of such a difference
+_REGROWN = 1e-3
 _LARGEST_SPECTRUM = 400  # beyond this, Arnoldi's method finds its edge
 
 _Velocity = Callable[[float, Floats], Floats]
@@ -45,14 +50,28 @@ class OverlapTrajectory:
         self._equation, self._accuracy = equation, {"rtol": tolerance, "atol": tolerance / 100}
         self.time, self.change, self.running_away = 0.0, np.inf, False
         self.Q = equation.initial_overlap  # at `time`
+        self._charts = Charts(equation)
+        self._chart, self._y = self._charts.first()
         self._steps = 0
         self._dt: float | None = None  # the last whole step
+        self.doubt: str | None = None  # why Q cannot be trusted from some time on
+
+    @property
+    def least_rate(self) -> float:
+        rates = relaxation_rates(coefficients_at(self._equation, self.time, self.Q))
+        return _JACOBIAN_ERROR * float(rates.max())
 
     def advance(self, end: float) -> Iterator[Segment]:
-        before = self.Q
-        for stop in *(time for time in self._equation.breakpoints if self.time < time < end), end:
+        before, logs, breakpoints = self.Q, self._logs(), self._equation.breakpoints
+        between = breakpoints[bisect_right(breakpoints, self.time) : bisect_left(breakpoints, end)]
+        for stop in *between, end:
             yield from self._steps_to(stop)
-        self.change = float(abs(self.Q - before).max())
+        # However small an overlap is, it does not stand still while it grows.
+        growth = (self._logs() - logs)[self._chart.is_log].max(initial=0)
+        self.change = float(max(abs(self.Q - before).max(), growth))
+
+    def _logs(self) -> Floats:
+        return np.where(self._chart.is_log, self._y, np.log(abs(self.Q.ravel()) + 1e-300))
 
     def growth_rate(self) -> float:
         """The largest real part in the Jacobian's spectrum."""
@@ -70,11 +89,6 @@ class OverlapTrajectory:
         return self._equation.overlap_velocity(time, y.reshape(self.Q.shape)).ravel()
 
     def _steps_to(self, stop: float) -> Iterator[Segment]:
-        shape, last = self.Q.shape, nextafter(stop, -np.inf)
-
-        def velocity(time: float, y: Floats) -> Floats:
-            return self._velocity(min(time, last), y)
-
         stepper = None
         while self.time < stop:
             stiff = _EXPLICIT_STEPS + self.Q.size <= self._steps
@@ -82,17 +96,52 @@ class OverlapTrajectory:
             # Trial steps that are far too long overflow the polynomials, and are then rejected.
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 if stepper is None or not isinstance(stepper, method):
-                    options: dict[str, Any] = {"jac": partial(jacobian, velocity)}
-                    options = self._accuracy | (options if method is Radau else {})
-                    options["first_step"] = self._dt and min(self._dt, stop - self.time)
-                    stepper = method(velocity, self.time, self.Q.flatten(), stop, **options)
-                    stepper.newton_tol = _NEWTON_TOL
+                    stepper = self._stepper(method, stop)
                 failure = stepper.step()
             if failure:
                 raise RunError(f"The overlap ODE stopped at t = {self.time:g}. {failure}")
-            self.time, self.Q, self._steps = stepper.t, stepper.y.reshape(shape), self._steps + 1
+            self.time, self._y, self._steps = stepper.t, stepper.y, self._steps + 1
+            self.Q = self._chart.overlaps(self._y).reshape(self.Q.shape)
             self._dt = stepper.step_size if self.time < stop else self._dt
-            yield _segment(stepper.dense_output(), shape)
+            segment = _segment(stepper.dense_output(), self._chart, self.Q.shape)
+            if changed := self._charts.after_step(self.time, self._chart, self._y):
+                (self._chart, self._y), stepper = changed, None
+            self.doubt = self.doubt or self._regrowth()
+            yield segment
+
+    def _stepper(self, method: Any, stop: float) -> Any:
+        chart, last = self._chart, nextafter(stop, -np.inf)
+
+        def plain(time: float, y: Floats) -> Floats:
+            return self._velocity(min(time, last), y)
+
+        def charted(time: float, y: Floats) -> Floats:
+            Q, slope = chart.for_velocity(y)
+            return plain(time, Q) / slope
+
+        def slopes(time: float, y: Floats) -> Floats:
+            # A solve would let rounding into an overlap that a symmetry keeps at 0.
+            return jacobian(velocity, time, y) * ((y != 0) | np.eye(len(y), dtype=bool))
+
+        velocity = plain if chart.is_plain else charted
+        options: dict[str, Any] = self._accuracy | ({"jac": slopes} if method is Radau else {})
+        options["first_step"] = self._dt and min(self._dt, stop - self.time)
+        stepper = method(velocity, self.time, self._y.copy(), stop, **options)
+        stepper.newton_tol = _NEWTON_TOL
+        return stepper
+
+    def _regrowth(self) -> str | None:
+        """Say so if an estimate now leads with an overlap of which no digit was left."""
+        if not self._charts.is_lost.any():
+            return None
+        size = abs(self.Q)
+        leads = (size > _REGROWN) & (size == size.max(axis=1, keepdims=True))
+        for estimate, source in np.argwhere(leads & self._charts.is_lost.reshape(size.shape)) + 1:
+            return (
+                f"the overlap of estimate {estimate} with source {source} had faded into the "
+                f"rounding of the others, and grew again from there by t = {self.time:g}"
+            )
+        return None
 
 
 def jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
@@ -105,5 +154,8 @@ def _slope(velocity: _Velocity, time: float, y: Floats, direction: Floats) -> Fl
     return (velocity(time, y + shift) - velocity(time, y - shift)) / (2 * _SHIFT)
 
 
-def _segment(curve: Any, shape: tuple[int, ...]) -> Segment:
-    return Segment(curve.t_old, curve.t, lambda times: curve(times).T.reshape(-1, *shape))
+def _segment(curve: Any, chart: Chart, shape: tuple[int, ...]) -> Segment:
+    def Q(times: Floats) -> Floats:
+        return chart.overlaps(curve(times).T).reshape(-1, *shape)
+
+    return Segment(curve.t_old, curve.t, Q)

@@ -1,0 +1,59 @@
+"""The test for a steady state, which the solver and every analysis of the long run use.
+
+Slow motion is not a steady state. Beside a saddle, along a nearly flat direction, or where two
+steady states have just merged and vanished, a solution may hardly move for as long as one cares to
+look. But a perturbation takes just as long to grow or decay there: in the wake of a fold, its rate
+is at most 2/t. So a state is steady once it has stood still for several times the time scale of
+its slowest mode.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.equations.protocol import Coefficients
+
+E_FOLDS_OF_DECAY = 4  # after which 2% of the change is still to come
+_E_FOLDS_OF_GROWTH = 12  # which would show any offset from a saddle but that of rounding
+_ON_A_SADDLE = 1e-7  # the most by which a state may have changed there
+
+
+class LongRun(Enum):
+    """What a solution does in the end."""
+
+    STABLE = auto()
+    SADDLE = auto()  # which a start with an exact symmetry can reach
+    NEUTRAL = auto()  # on a continuum of steady states, or drifting too slowly to be resolved
+    RUNAWAY = auto()
+    UNDECIDED = auto()
+
+
+def steadiness(
+    change: float,
+    span: float,
+    growth_rate: Callable[[], float],
+    tolerance: float,
+    least_rate: float,
+) -> LongRun:
+    """Judge a state by its `change` over the last `span` of time, which is half of all so far.
+
+    `growth_rate` gives that of the least stable mode, or NaN. It is costly, and is called only if
+    the state stands still: to `tolerance`, or to the `least_rate` that the method can resolve.
+    """
+    has_no_drift = change <= least_rate * span
+    if not (change <= tolerance or has_no_drift):
+        return LongRun.UNDECIDED
+    rate = growth_rate()
+    if change <= tolerance and rate * span <= -E_FOLDS_OF_DECAY:
+        return LongRun.STABLE
+    if change <= min(tolerance, _ON_A_SADDLE) and rate * span >= _E_FOLDS_OF_GROWTH:
+        return LongRun.SADDLE
+    return LongRun.NEUTRAL if has_no_drift and abs(rate) <= least_rate else LongRun.UNDECIDED
+
+
+def relaxation_rates(coefficients: Coefficients) -> Floats:
+    """Return for each estimate the rate at which the equation's terms move its density, (k,)."""
+    A, B, D, _ = coefficients
+    return np.asarray(np.abs(np.hstack([A, B, D])).max(axis=1))

@@ -1,0 +1,132 @@
+"""The variables in which the ODE is integrated, so that a small overlap keeps its relative accuracy.
+
+    dQ_il/dt = (A_ii + B_il/Q_il) Q_il + Σ_j≠i A_ij Q_jl
+
+An overlap that fades may grow again, and the time at which it returns depends on how small it had
+become. So its variable is log |Q_il|, in which a steady decay is a straight line and sets no limit
+on the step. Only the second term can change its sign. While that term, or its rounding, outweighs
+the overlap, the variable is Q_il in units of that term.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.equations.general_scores import GeneralScore
+from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.equations.protocol import Coefficients, Moments
+from meanfield_pde.equations.steady_state import relaxation_rates
+from meanfield_pde.model.schedules import Schedule
+
+Flags = NDArray[np.bool_]
+
+# Below this log, the velocity is taken at it, where it is just as linear and does not underflow.
+_DEEPEST = -600.0
+# An overlap takes its log below the first of each pair, and keeps it up to the second.
+_SMALL = 1e-5, 1e-3
+_MIXED = 0.03, 0.01  # the same from above, as a share of the mixing term
+_STALE = 1e3  # the factor by which a unit may be off
+_PROBE, _NO_PULL = 1e-20, 1e-7  # a small overlap, and the B/Q beside D that is only rounding
+_ROUNDING = 1e-10  # of the mixing term; no digit of a smaller overlap is right
+
+
+class Chart(NamedTuple):
+    """Q = unit · exp(y) where `is_log`, with a unit of ±1, and elsewhere Q = unit · y."""
+
+    is_log: Flags
+    unit: Floats
+
+    @property
+    def is_plain(self) -> bool:
+        return bool((self.unit == 1).all() and not self.is_log.any())
+
+    def overlaps(self, y: Floats, deepest: float = -np.inf) -> Floats:
+        """Return Q from y, both (…, k p)."""
+        sizes = np.exp(np.minimum(np.maximum(y, deepest), 1))
+        return np.asarray(self.unit * np.where(self.is_log, sizes, y))
+
+    def for_velocity(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return the Q at which to take the velocity, and dQ/dy there."""
+        Q = self.overlaps(y, _DEEPEST)
+        return Q, np.where(self.is_log, Q, self.unit)
+
+
+class Charts:
+    """Chooses the chart along one trajectory, and notes the overlaps that no chart could keep."""
+
+    def __init__(self, equation: OnlineICA) -> None:
+        self._equation, self._shape = equation, equation.initial_overlap.shape
+        k, p = self._shape
+        # Any overlaps without a symmetry show which estimates can push each other.
+        generic = 0.5 * np.cos(np.arange(1, k * p + 1) ** 2).reshape(k, p) / (k * p) ** 0.5
+        moving = equation.with_schedules(equation.schedules._replace(tau=Schedule.constant(1.0, k)))
+        A = coefficients_at(moving, 0.0, generic).A
+        self._pushes = (A != 0) & ~np.eye(k, dtype=bool)
+        # A Fourier series rounds C_ij alike however small it is. A closed form rounds its terms.
+        self._rounds_absolutely = isinstance(equation.score_moments, GeneralScore)
+        # For several estimates the charts double the cost, so they are used only if they matter.
+        self._is_needed = k == 1 or _has_linear_pull(moving, generic)
+        self.is_lost = np.zeros(k * p, bool)
+
+    def first(self) -> tuple[Chart, Floats]:
+        """Return the chart at the start, and y in it."""
+        Q = self._equation.initial_overlap.ravel()
+        plain = Chart(np.zeros(len(Q), bool), np.ones(len(Q)))
+        first = self.after_step(0.0, plain, Q) or (plain, Q)
+        self.is_lost[:] = False  # the start is exact
+        return first
+
+    def after_step(self, time: float, chart: Chart, y: Floats) -> tuple[Chart, Floats] | None:
+        """Return a new chart and y in it, or None if this one still serves."""
+        if not self._is_needed:
+            return None
+        was_log, (Q, _) = chart.is_log, chart.for_velocity(y)
+        size = abs(Q)
+        if (size > _SMALL[0]).all() and chart.is_plain:
+            return None
+        mixing = self._mixing(time, Q)
+        self.is_lost |= (size > 0) & (size < _ROUNDING * mixing)
+        self.is_lost |= was_log & (y < _DEEPEST) & (mixing > _ROUNDING * size)
+
+        def takes_log(side: int) -> Flags:
+            return np.asarray((_MIXED[side] * mixing < size) & (size < _SMALL[side]))
+
+        unit = np.maximum(size, mixing)
+        unit = np.where((unit == 0) | (unit > _SMALL[0]), 1.0, unit.clip(np.exp(_DEEPEST)))
+        may_log, off = takes_log(1), unit / abs(chart.unit)
+        is_stale = takes_log(0) | (off > _STALE) | (off < 1 / _STALE)
+        if not np.where(was_log, ~may_log, is_stale).any():
+            return None
+        is_log = may_log & (was_log | (_MIXED[0] * mixing < size))
+        logs = np.where(was_log, y, np.log(np.where(is_log, size, 1)))
+        return Chart(is_log, np.where(is_log, np.sign(Q), unit)), np.where(is_log, logs, Q / unit)
+
+    def _mixing(self, time: float, Q: Floats) -> Floats:
+        """Return the size that the other estimates could give each overlap, by A or its rounding."""
+        if not self._pushes.any():
+            return np.zeros(len(Q))
+        Q = Q.reshape(self._shape)
+        coefficients = coefficients_at(self._equation, time, Q)
+        pushes = abs(coefficients.A) / (relaxation_rates(coefficients).max() + 1e-300)
+        size = abs(Q)
+        for _ in range(3):  # an overlap that is no more than rounding hands that on
+            terms = 1.0 if self._rounds_absolutely else size @ size.T
+            mixing = (self._pushes * (pushes + terms)) @ size
+            size = np.maximum(abs(Q), _MIXED[1] * mixing)
+        return np.asarray(mixing.ravel())
+
+
+def _has_linear_pull(equation: OnlineICA, Q: Floats) -> bool:
+    """Return whether B is linear in some small overlap. If not, none that has faded can return."""
+    for is_small in np.arange(Q.shape[1]) % 2 == [[0], [1]]:
+        coefficients = coefficients_at(equation, 0.0, np.where(is_small, _PROBE, Q))
+        if abs(coefficients.B[:, is_small]).max() > _NO_PULL * _PROBE * coefficients.D.max():
+            return True
+    return False
+
+
+def coefficients_at(equation: OnlineICA, time: float, Q: Floats) -> Coefficients:
+    """Return the coefficients without a penalty, which depend on Q alone."""
+    return equation.coefficients(time, Moments(Q, np.zeros((len(Q), len(Q))), np.eye(len(Q))))
