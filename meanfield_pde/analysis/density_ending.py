@@ -5,6 +5,7 @@ the arrival times. The densities themselves are not compared, since nothing is r
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.settling import Settling, ZeroOverlap
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
-from meanfield_pde.density.stops import OverBudget, Stopped
+from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
 from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
@@ -25,7 +26,6 @@ from meanfield_pde.model.problem import Problem
 _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the error by 8
 _NOISE = 4e-2  # in Q at long_run, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
-_FADED = 1e-5  # an overlap whose further decay the steps' control does not see
 _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
@@ -34,6 +34,8 @@ _OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
 _USUAL_ERROR, _LINGERING_ERROR, _LINGERING = 0.2, 1.0, 30
 _ON_A_THRESHOLD, _CLOSER = 1000, 1.5  # an amplification, and its rise from one rung to the next
 _BEYOND_THE_GRIDS = 3  # times their gap: an error of the closure that they cannot have caused
+_LOST = "an overlap that the others move only faintly grew from below the error of the grids"
+_NEUTRAL = "the state is one of a continuum, or drifts too slowly for the grids to show"
 _CLOSURE = {
     "pairs": 'the closure is no more exact here; "joint" has none, for up to three estimates',
     "marginals": 'the closure is no more exact here; give method = "pairs"',
@@ -52,6 +54,7 @@ class DensityEnding:
     def __init__(self, problem: Problem, options: EndingOptions, team: Team) -> None:
         self._problem, self._options, self._method = problem, options, options.method_for(problem)
         self._runs = OpenRuns(problem, self._method, options.tol, team)
+        self._returning: set[int] = set()  # the overlaps that fade and grow again
         self.best: Ending | None = None
 
     @property
@@ -66,8 +69,6 @@ class DensityEnding:
         for rung in range(self._options.rungs):
             try:
                 runs = [*runs[-1:], self._run(rung)]
-                if len(runs) > 1 and all(run.ending.shortfall for run in runs):
-                    return runs[-1].ending  # no resolution recovers what was lost
                 gap = _gap(*runs) if len(runs) > 1 else np.inf
                 error, last_gap = _error(runs, gap, last_gap), gap
                 self.best = runs[-1].ending._replace(error=np.inf if self.closure_margin else error)
@@ -94,6 +95,8 @@ class DensityEnding:
             try:
                 return self._run(rung, cruder).ending
             except Stopped as stop:
+                if rung >= self._options.rungs and self.best is not None:
+                    return self.best
                 if isinstance(stop, OverBudget) or rung >= self._options.rungs:
                     raise self._failure(str(stop)) from None
                 rung += 1
@@ -116,22 +119,21 @@ class DensityEnding:
 
     def _run(self, rung: int, cruder: bool = False) -> _Run:
         resolution, equation = _resolution(rung), self._runs.equation
-        since, noise = equation.schedules.settles_at, _NOISE * resolution**-6
-        horizon = since + _HORIZON / equation.forgetting_rate()
+        noise, horizon = _NOISE * resolution**-6, _HORIZON / equation.forgetting_rate()
         error = np.inf
         while np.isinf(error):
             method = self._runs.method_at(resolution)
             method = (cruder and method.cruder()) or method
-            watch = Settling(method.equation, self._at_zero, noise, self._options.tol, since)
-            path, error = run_until(method, watch.is_settled, horizon), method.review()
+            watch = Settling(method, self._at_zero, noise, self._options.tol, horizon)
+            with suppress(Returned):
+                path, error = run_until(method, watch.is_over, self._returning), method.review()
         steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
-        long_run = LongRun.UNDECIDED if steps[-1] == horizon else LongRun.STABLE
-        ending = seen.ending(long_run, steps[-1], watch.change, watch.runaway, watch.forgets)
-        if since:
-            is_free = ~np.isin(np.arange(self._problem.p) + 1, ending.source)
-            ending = seen.flag_if_faded(ending, _FADED, np.asarray(self._at_zero.repels @ is_free))
+        ending = seen.ending(watch.long_run, steps[-1], watch.change, watch.runaway, watch.forgets)
+        if watch.is_lost or watch.long_run is LongRun.NEUTRAL:
+            self.best = ending._replace(error=np.inf)
+            raise Unresolved(_LOST if watch.is_lost else _NEUTRAL)
         return _Run(ending, path, rung)
 
 

@@ -4,36 +4,36 @@ An estimate that is pushed off a source looks lost, or seems to run away, and ma
 the push has ended. So all estimates must be settled together, over the second half of the time.
 Each of them either
 
-- rests: its overlaps have stood still for several of its own time scales;
-- forgets: they have died away, or are small and fall far faster than the data pull them back; or
+- forgets: its overlaps have died away, or are small and fall far faster than the data pull them
+  back, and no source that is free would draw them up again;
 - escapes: the drift far out points outward, and no overlap rises. Also, either they are small and
-  fall towards a state that cannot hold the norm, or the norm has long been leaving.
-
-Where Ψ has a linear part, a tiny overlap may grow, and motion may be far slower than the data's
-pull. There no overlap may creep either: move one way, by more than a small share of its own size.
+  fall towards a state that cannot hold the norm, or the norm has long been leaving; or
+- is steady: it passes the test of `equations.steady_state`, together with all others that are left.
 """
 
 from bisect import bisect_right
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.analysis.ending import FORGOTTEN, Flags
-from meanfield_pde.density.method import State
+from meanfield_pde.analysis.ending import FORGOTTEN, Flags, held_sources
+from meanfield_pde.density.march import Step
+from meanfield_pde.density.method import DensityMethod
+from meanfield_pde.density.perturbation import growth_rate, least_rate
 from meanfield_pde.density.runaway import ESCAPED, WEAK_OVERLAP, far_field
-from meanfield_pde.equations.protocol import Coefficients, Equation
+from meanfield_pde.equations.steady_state import E_FOLDS_OF_DECAY, LongRun, steadiness
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.model.problem import Problem, schedules_of
 
-_E_FOLDS_OF_REST, _E_FOLDS_OF_ESCAPE = 4, 12
+_E_FOLDS_OF_ESCAPE = 12
 _FALL = 0.8  # what is left of a weak overlap as the time doubles
 _NO_RISE = 0.02  # of an estimate's largest overlap
 _STILL_TO_COME = 3  # times the change over the second half of the time, of a drift like 1/√t
-_PULLED_JITTER = 2  # times the usual noise, since a linear pull ties the estimates more tightly
-_ROUNDING = 1e-12  # an overlap that only rounding moves
 _SMALL_OVERLAP = 1e-4  # at which G is linear
+_NEXT_LOOK, _NEXT_PERTURBATION = 1.02, 1.5  # the factors by which the time grows in between
 
 
 class ZeroOverlap(NamedTuple):
@@ -42,7 +42,6 @@ class ZeroOverlap(NamedTuple):
     is_fixed: bool  # whether it gains none, from the penalty or from the other estimates
     runs_away: Flags  # (k,), at the last τ and λ
     repels: Flags  # (k, p): whether a lone estimate's small overlap with that source grows
-    is_pulled: bool  # whether Ψ has a linear part that draws it to some source
 
     @classmethod
     def of(cls, problem: Problem) -> "ZeroOverlap":
@@ -59,7 +58,7 @@ class ZeroOverlap(NamedTuple):
             for source in pulling:
                 nudged = family(_SMALL_OVERLAP * np.eye(problem.p)[source])
                 repels[i, source] = (nudged.overlap - at_zero.overlap)[source] > _SMALL_OVERLAP
-        return cls(family.is_odd and is_alone, runs_away, repels, bool(len(pulling)))
+        return cls(family.is_odd and is_alone, runs_away, repels)
 
 
 class _Observation(NamedTuple):
@@ -69,70 +68,102 @@ class _Observation(NamedTuple):
 
 
 class Settling:
-    """Watches one run, whose Q may jitter by `noise` at rest. `tol` is asked of the overlaps.
+    """Watches one run, whose Q may jitter by `noise` when steady. `tol` is asked of the overlaps.
 
-    Its time counts from `since`, when τ and λ take their last values.
+    Its time counts from when τ and λ take their last values. It gives up at the `horizon`, unless
+    the state is drifting slowly.
     """
 
     def __init__(
-        self, equation: Equation, at_zero: ZeroOverlap, noise: float, tol: float, since: float
+        self,
+        method: DensityMethod[Any],
+        at_zero: ZeroOverlap,
+        noise: float,
+        tol: float,
+        horizon: float,
     ) -> None:
-        self._since = since
-        self._equation, self._at_zero, self._noise, self._tol = equation, at_zero, noise, tol
-        self._far, self._far_slope = far_field(equation)
+        self._method, self._equation, self._since = (
+            method,
+            method.equation,
+            method.equation.settles_at,
+        )
+        self._at_zero, self._noise, self._tol, self._horizon = at_zero, noise, tol, horizon
+        self._far, self._far_slope = far_field(self._equation)
         self._times, self._observations = list[float](), list[_Observation]()
-        self.runaway, self.forgets = np.zeros((2, len(equation.initial.spread)), bool)
-        self.change = np.inf  # the most that is still to come, in the overlaps that rest
+        self._drifted_at = 0.0
+        self._growth = 0.0, b"", np.nan  # the time, the estimates and the rate of the last test
+        self.runaway, self.forgets = np.zeros((2, len(at_zero.runs_away)), bool)
+        self.long_run = LongRun.UNDECIDED  # of the estimates that do neither
+        self.change = np.inf  # the most that is still to come in their overlaps
+        self.is_lost = False  # whether an overlap has grown from the error of the grids
 
-    def is_settled(self, state: State, coefficients: Coefficients) -> bool:
-        """After the step that led to `state`."""
-        if state.time <= self._since:
-            return False
-        self._observe(state, coefficients)
-        if (first := bisect_right(self._times, (self._since + state.time) / 2) - 1) < 0:
-            return False
+    def is_over(self, step: Step[Any]) -> bool:
+        self.is_lost, time = step.error > 0, step.after.time - self._since
+        if step.trend is not None or step.is_growing:
+            self._drifted_at = time
+        if time > _NEXT_LOOK * (self._times[-1] if self._times else 0):
+            self._observe(step, time)
+            if (first := bisect_right(self._times, time / 2) - 1) >= 0 and not step.is_growing:
+                self.long_run = self._verdict(step, first)
+        is_spent = time > max(self._horizon, 2 * self._drifted_at)
+        return self.is_lost or is_spent or self.long_run is not LongRun.UNDECIDED
+
+    def _verdict(self, step: Step[Any], first: int) -> LongRun:
+        """Judge by the observations from the `first` on."""
         Q, outward, escaped = map(np.array, zip(*self._observations[first:], strict=True))
         before, size = abs(Q[[0, -1]]).max(axis=2) + 1e-300
-        span = state.time - self._times[first]
+        span, (_, B, D, _) = self._times[-1] - self._times[first], step.coefficients
         # In e-folds over that span: the data's pull on the overlaps, and diffusion's damping.
-        pull = span * abs(coefficients.B).max(axis=1) / np.maximum(size, FORGOTTEN)
-        damping = span * coefficients.D.diagonal()
+        pull = span * abs(B).max(axis=1) / np.maximum(size, FORGOTTEN)
+        damping = span * D.diagonal()
         e_folds = np.maximum(pull, damping)
 
         rise = (abs(Q[-1]) - abs(Q).min(axis=0)).max(axis=1)
-        has_peaked = rise <= self._noise + _NO_RISE * size
-        creep, gone = self._creep(Q), min(FORGOTTEN, self._tol / 3)
-        has_peaked &= creep.max(axis=1) <= _NO_RISE
-        repels = self._at_zero.repels.any(axis=1)
-        sinks = (size < np.minimum(WEAK_OVERLAP, _FALL * before - self._noise)) & ~repels
-        is_gone = (size <= gone) & (damping >= np.where(repels, _E_FOLDS_OF_REST, 1))
+        has_peaked = (rise <= self._noise + _NO_RISE * size) & ~self._may_return(Q[-1])
+        sinks = size < np.minimum(WEAK_OVERLAP, _FALL * before - self._noise)
+        is_gone = (size <= min(FORGOTTEN, self._tol / 3)) & (damping >= 1)
         fades = self._at_zero.is_fixed & sinks & (2 * pull < np.log(before / size))
-        self.forgets = has_peaked & (is_gone | fades) & (creep.max(axis=1) <= self._noise)
+        self.forgets = has_peaked & (is_gone | fades)
         leaves = escaped.all(axis=0) & (e_folds >= _E_FOLDS_OF_ESCAPE)
         escapes = outward.all(axis=0) & has_peaked & (leaves | (sinks & self._at_zero.runs_away))
         self.runaway = escapes | (self.forgets & self._at_zero.runs_away)
 
-        # An escape never ends, and may keep the other estimates drifting.
-        drifts = self.runaway.any()
-        still = max(self._noise, self._tol / (1 + _STILL_TO_COME)) if drifts else self._noise
-        moved, others = np.ptp(Q, axis=0).max(axis=1), ~(self.forgets | escapes)
-        jitter = _PULLED_JITTER * self._noise if self._at_zero.is_pulled else 0.0
-        rests = (moved <= max(still, jitter)) & (e_folds >= _E_FOLDS_OF_REST) & ~outward[-1]
-        rests &= (np.where(abs(Q[-1]) > gone, abs(creep), creep) <= still).all(axis=1)
-        self.change = float(moved[others].max(initial=0)) * (_STILL_TO_COME if drifts else 1)
-        return bool(rests[others].all())
+        others = ~(self.forgets | escapes)
+        moved = float(np.ptp(Q, axis=0)[others].max(initial=0))
+        if not others.any():
+            self.change = 0.0
+            return LongRun.STABLE
+        self.change = moved
+        if outward[-1, others].any() or e_folds[others].min() < E_FOLDS_OF_DECAY:
+            return LongRun.UNDECIDED
+        if self.runaway.any():  # it never ends, and keeps the others drifting as no mode does
+            self.change *= _STILL_TO_COME
+            still = max(self._noise, self._tol / (1 + _STILL_TO_COME))
+            return steadiness(moved, span, lambda: -e_folds[others].min() / span, still, 0.0)
+        least = least_rate(self._method.resolution, step.coefficients, others)
+        rate = partial(self._growth_rate, step, span, others)
+        verdict = steadiness(moved, span, rate, max(self._noise, self._tol), least)
+        if verdict is LongRun.STABLE:
+            self.change *= np.exp(-E_FOLDS_OF_DECAY)
+        return verdict
 
-    def _creep(self, Q: Floats) -> Floats:
-        """Each overlap's e-folds of growth over the later half of Q, if it moved one way."""
-        if not self._at_zero.is_pulled:
-            return np.zeros(Q.shape[1:])
-        steps = np.diff(np.log(abs(Q[(len(Q) - 1) // 2 :]) + _ROUNDING), axis=0)
-        return np.asarray(steps.sum(axis=0) * (np.ptp(np.sign(steps), axis=0) == 0))
+    def _may_return(self, Q: Floats) -> Flags:
+        """Return for each estimate with only weak overlaps whether a free source draws it."""
+        is_free = ~np.isin(np.arange(Q.shape[1]) + 1, held_sources(Q, WEAK_OVERLAP))
+        is_drawn = self._at_zero.repels & is_free & (self._equation.initial_overlap.any(axis=0))
+        return np.asarray(is_drawn.any(axis=1) & (abs(Q).max(axis=1) < WEAK_OVERLAP))
 
-    def _observe(self, state: State, coefficients: Coefficients) -> None:
-        A, _, _, weight = coefficients
+    def _growth_rate(self, step: Step[Any], span: float, rows: Flags) -> float:
+        time, last_rows, rate = self._growth
+        if self._times[-1] > _NEXT_PERTURBATION * time or last_rows != rows.tobytes():
+            rate = growth_rate(self._method, step.after, span, rows)
+            self._growth = self._times[-1], rows.tobytes(), rate
+        return rate
+
+    def _observe(self, step: Step[Any], time: float) -> None:
+        A, _, _, weight = step.coefficients
         escaped = outward = A.diagonal() > weight * self._far_slope
         if outward.any():
-            escaped = self._equation.weights @ state.squares_beyond(self._far) > ESCAPED
-        self._times.append(state.time)
-        self._observations.append(_Observation(state.moments.Q, outward, escaped))
+            escaped = self._equation.weights @ step.after.squares_beyond(self._far) > ESCAPED
+        self._times.append(time)
+        self._observations.append(_Observation(step.after.moments.Q, outward, escaped))

@@ -1,77 +1,115 @@
 """The march through time at one resolution: the length of each step, and where steps stop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.method import DensityMethod, S
-from meanfield_pde.density.rest import Rest
+from meanfield_pde.density.faint import FaintOverlaps
+from meanfield_pde.density.method import DensityMethod, S, at_time
+from meanfield_pde.density.steady_watch import SteadyWatch
 from meanfield_pde.density.stops import Stopped, Unresolved
+from meanfield_pde.density.trend import Drift, Trend
 from meanfield_pde.equations.protocol import Coefficients
 
 _MOST_REJECTIONS = 30
 _MOST_INVARIANT_ERROR = 0.2
-_DAMPED = 1.5  # rate · dt. The feedback is explicit, and longer steps ring about a state at rest
+# Limits on a step, in units of the time scale of the equation's terms.
+_UNDAMPED = 20  # at resolution 1; a longer one would damp a mode that grows from too small to show
+_DAMPED = 1.5  # near a steady state; the feedback is explicit, and longer ones ring about it
+_IN_A_DRIFT = 3  # where the coefficients' trend is known
+_E_FOLDS_OF_DRIFT = 0.3  # by which that trend may change in a step, at resolution 1
 _ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
 _SLOW, _STEADY = 0.1, 1.3
 
 
-@dataclass(frozen=True)
-class Step(Generic[S]):
+class Step(NamedTuple, Generic[S]):
     """An accepted step. `before` is already discretized as `after` is."""
 
     before: S
     coefficients: Coefficients  # those of `before`
     after: S
     is_smooth: bool = True  # whether a parabola in time follows it
-    is_at_rest: bool = False
-
-
-def _held(state: S, time: float) -> S:
-    return state.blend(time, [], np.zeros(0))
+    trend: Coefficients | None = None  # in a slow drift
+    is_held: bool = False  # at a steady state
+    is_growing: bool = False  # whether an overlap grows that is too faint to show
+    error: float = 0.0  # of Q by now, from what this resolution cannot follow
 
 
 class March(Generic[S]):
-    def __init__(self, method: DensityMethod[S]) -> None:
-        self._method, self._equation = method, method.equation
+    def __init__(self, method: DensityMethod[S], returning: set[int] | None = None) -> None:
+        """`returning` is for `FaintOverlaps`. Without it, they are left to the grids."""
+        self._method, self._equation, self._returning = method, method.equation, returning
         self._step_tolerance = 1.5e-2 * method.resolution**-6
 
-    def steps(self, state: S, end: float, span: float | None = None) -> Iterator[Step[S]]:
-        """Each step up to `end`. One ends on each breakpoint, and the next is a short one again.
+    def steps(
+        self, state: S, end: float, span: float | None = None, *, holds: bool = True
+    ) -> Iterator[Step[S]]:
+        """Yield each step up to `end`. One ends on each breakpoint, and the next is short again.
 
         With the `span` of an earlier march, they are its steps from one of its breakpoints on.
+        If it `holds`, a steady state takes no more work.
         """
-        equation, fineness = self._equation, self._method.resolution**2
+        method, equation, fineness = self._method, self._equation, self._method.resolution**2
         span = end - state.time if span is None else span
         # Finer runs take more steps, however short the span, or their error in time would not show.
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
         period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
-        rest = Rest(equation, state.time, end, self._step_tolerance)
+        steady = SteadyWatch(method, state.time, end, self._step_tolerance, holds)
+        faint = None if self._returning is None else FaintOverlaps(method, state, self._returning)
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
-            dt, last, count = 0.01 * equation.time_scale / fineness, 0.0, 0
-            while state.time < stop:
+            dt, last, count, trend = 0.01 * equation.time_scale / fineness, 0.0, 0, Trend()
+            while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
-                if rest.is_reached:  # doubling the steps keeps the path's cubics well posed
-                    after = _held(state, min(state.time + dt, stop))
-                    yield Step(state, coefficients, after, is_at_rest=True)
-                    state, dt = after, 2 * dt
-                    continue
                 # The density changes little in a few short steps, once their length has settled.
                 is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
                 adapts = count % period == 0 or count < _ROUGH_STEPS or not is_slow
-                adapted = self._method.adapt(state, coefficients) if adapts else state
+                adapted = method.adapt(state, coefficients) if adapts else state
                 if adapted is not state:
                     state, coefficients = adapted, self._coefficients(adapted)
-                # Far longer steps would damp a growing mode while it is too small to show as error.
+                    if faint:
+                        faint.regrid(state)
                 rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
-                dt = min(dt, 20 / (rate * fineness), _DAMPED / rate if rest.is_near else np.inf)
-                after, dt = self._controlled_step(state, coefficients, dt, stop)
-                yield Step(state, coefficients, after, count >= _ROUGH_STEPS)
+                drift = trend.drift(state.time, coefficients, rate)
+                longest = self._longest_step(rate, least_rate, drift, steady.is_near)
+                dt, slope = (
+                    min(dt, longest, faint.longest_step if faint else dt),
+                    drift and drift[0],
+                )
+                after, dt = self._controlled_step(state, coefficients, slope, dt, stop)
+                step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope)
+                if faint:
+                    after = faint.follow(state, coefficients, slope, after)
+                    step = step._replace(
+                        after=after, is_growing=faint.is_growing, error=faint.error
+                    )
+                yield step
                 state, last, count = after, after.time - state.time, count + 1
-                rest.watch(state)
+                steady.watch(state, coefficients, step.is_growing)
+        if state.time < end:
+            yield from self._held(step, dt, end, steady.unseen_drift)
+
+    def _longest_step(
+        self, rate: float, least_rate: float, drift: Drift | None, is_near_steady: bool
+    ) -> float:
+        """Return the limit on a step, where the equation's terms have that `rate`."""
+        fineness = self._method.resolution**2
+        usual = min(_UNDAMPED / fineness, _DAMPED if is_near_steady else np.inf) / rate
+        if drift is None:
+            return usual
+        accurate = 1 / (fineness * max(drift.rate / _E_FOLDS_OF_DRIFT, least_rate / _UNDAMPED))
+        return usual + drift.weight * (min(_IN_A_DRIFT / rate, max(accurate, usual)) - usual)
+
+    def _held(self, last: Step[S], dt: float, end: float, drift: float) -> Iterator[Step[S]]:
+        """Yield the `last` step's state up to `end`. It may in truth `drift` at that speed."""
+        state, coefficients = last.after, self._coefficients(last.after)
+        while state.time < end:
+            # Doubling the steps keeps the path's cubics well posed.
+            after, dt = at_time(state, min(state.time + dt, end)), 2 * dt
+            error = last.error + drift * (after.time - last.after.time)
+            yield Step(state, coefficients, after, is_held=True, error=error)
+            state = after
 
     def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
         """The states at some times of an accepted step. They leave the march as it was.
@@ -92,9 +130,11 @@ class March(Generic[S]):
     def _side_step(self, accepted: Step[S], time: float) -> S:
         if time == accepted.after.time:
             return accepted.after
-        if accepted.is_at_rest:
-            return _held(accepted.before, time)
-        state, error = self._method.step(accepted.before, accepted.coefficients, time)
+        if accepted.is_held:
+            return at_time(accepted.before, time)
+        state, error = self._method.step(
+            accepted.before, accepted.coefficients, time, accepted.trend
+        )
         if not np.isfinite(error):
             raise Unresolved(f"the step to t = {time:g} overflowed")
         return state
@@ -108,14 +148,19 @@ class March(Generic[S]):
         return coefficients
 
     def _controlled_step(
-        self, state: S, coefficients: Coefficients, dt: float, stop: float
+        self,
+        state: S,
+        coefficients: Coefficients,
+        trend: Coefficients | None,
+        dt: float,
+        stop: float,
     ) -> tuple[S, float]:
         """The first step that meets the tolerance, and the length to try next."""
         for rejections in range(_MOST_REJECTIONS):
             time = stop if state.time + 1.05 * dt >= stop else state.time + dt
             if time == state.time:
                 break
-            after, error = self._method.step(state, coefficients, time)
+            after, error = self._method.step(state, coefficients, time, trend)
             change = 0.9 * (self._step_tolerance / (error + 1e-300)) ** (1 / 3)
             if error <= self._step_tolerance:
                 return after, (time - state.time) * min(change, 4.0)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
@@ -37,6 +39,10 @@ class State(Protocol):
 S = TypeVar("S", bound=State)
 
 
+def at_time(state: S, time: float) -> S:
+    return state.blend(time, [], np.zeros(0))
+
+
 class Marginal(NamedTuple):
     """The law of one coordinate given each of some atoms, on cells that resolve it."""
 
@@ -60,7 +66,6 @@ class Binned(NamedTuple):
     error: float  # as much of it as shows without a second run to compare with
     joint_error: float | None = None  # likewise, if `error` and `tol` are for the marginals alone
     pairs: PairLaws | None = None  # they cost much, and few runs' are wanted
-    closure_error: float = 0.0  # as much of it as shows without a cruder closure
     # For each axis, its masses in each source's support, if the prior's classes do not tell them.
     in_support: Sequence[Marginal] = ()
 

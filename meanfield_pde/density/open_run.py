@@ -1,15 +1,14 @@
 """Runs with no last time and no bins, for analyses that read only Q and stop on their own."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
-from meanfield_pde.density.march import March
-from meanfield_pde.density.method import DensityMethod, State
+from meanfield_pde.density.march import March, Step
+from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.methods import Methods
 from meanfield_pde.density.path import Path
 from meanfield_pde.equations.online_ica import OnlineICA
@@ -47,14 +46,14 @@ class OpenRuns:
 
 
 def run_until(
-    method: DensityMethod[Any], is_over: Callable[[State, Coefficients], bool], horizon: float
+    method: DensityMethod[S], is_over: Callable[[Step[S]], bool], returning: set[int]
 ) -> Path:
-    """From the start to the first step after which the run `is_over`, or to the `horizon`."""
+    """Return the path from the start to the first step after which the run `is_over`."""
     path, state = Path(method.equation), method.begin(method.equation.time_scale)
     path.add(state.time, state.moments)
-    for step in March(method).steps(state, horizon):
+    for step in March(method, returning).steps(state, np.inf, holds=False):
         poll()
         path.add(step.after.time, step.after.moments)
-        if is_over(step.after, step.coefficients):
+        if is_over(step):
             break
     return path

@@ -13,7 +13,7 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.dense_times import on_all_times
 from meanfield_pde.density.method import Binned, DensityMethod, S
 from meanfield_pde.density.run import FINE_WEIGHT, Outputs, Run
-from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
+from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
 
 _RATIO = 2**0.5  # which divides the error by 8
 _RESOLUTIONS = 1.5 * _RATIO ** np.arange(10)  # beyond these, rounding takes over
@@ -31,6 +31,13 @@ _SATURATED = 0.1  # a distance beyond this no longer grows with the error that c
 _EARLY, _LATE = 3, 30  # in units of the time 1/D in which diffusion wipes out a difference
 _FALL_AT_A_FOLD = 0.25  # of successive gaps; it is at least 1/√8 there, and 1/8 elsewhere
 _LEAST_GAP = 1e-6
+_DECISIVE = (
+    5  # a resolution from which an error that not even the finest would remove ends the climb
+)
+_FADED = "an overlap had faded below start's error, and grew again: solve from t = 0 in one call"
+_NEUTRAL = (
+    "the state is one of a continuum, along which it may drift too slowly for any grid to show"
+)
 
 
 @dataclass(frozen=True)
@@ -110,6 +117,7 @@ class Refinement(Generic[S]):
         self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
         self._coarse: S | None = None  # the last state of the run that `best` was judged by
         self._binned_start: Binned | None = None
+        self._returning: set[int] = set()  # the overlaps that fade and grow again
 
     @property
     def has_all_times(self) -> bool:
@@ -220,6 +228,9 @@ class Refinement(Generic[S]):
                 is_within = left.max() <= tol and ((run.known_error <= tol) | stuck).all()
                 if is_within and resolution > least / 1.01:
                     return
+                least_unfollowed = run.unfollowed * (resolution / _RESOLUTIONS[-1]) ** 6
+                if resolution > _DECISIVE and least_unfollowed > tol:
+                    raise OverBudget(_FADED if np.isinf(run.unfollowed) else _NEUTRAL)
                 is_plain = not (start or self._margin or run.has_loose_joint or amplifies)
                 if is_plain and self._confirm(run, distance, tol, work):
                     return
@@ -278,8 +289,7 @@ class Refinement(Generic[S]):
                 coarser, rough = best, self._attempt(best.cruder, rough_start)
             self.rough = rough
             apart, of_closure = (
-                np.maximum(margin * self._distance(run, rough, 1).by_time, best.known_closure_error)
-                for run in (best, coarser)
+                margin * self._distance(run, rough, 1).by_time for run in (best, coarser)
             )
             self.closure_error = np.minimum(of_closure, apart)
         else:
@@ -317,6 +327,8 @@ class Refinement(Generic[S]):
         run = Run(method, self._outputs)
         try:
             self._execute(run, method, start)
+        except Returned:
+            return self._attempt(method, start)
         finally:
             if self.best is None or self.best.reached < run.reached < len(run.outputs.times):
                 self.best = run
@@ -330,4 +342,4 @@ class Refinement(Generic[S]):
             is_same = isclose(method.resolution, start.resolution or 0.0)
             state = method.resume(start.state, is_same)
             run.flags[times == state.time] = start.flags  # no step shows them again
-        run.execute(method, state, self._binned_start)
+        run.execute(method, state, self._binned_start, self._returning)

@@ -53,20 +53,24 @@ class Run(Generic[S]):
         self.R, self.second = np.zeros((2, count, k, k))
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
-        self.known_joint_error, self.known_closure_error = np.zeros((2, count))
+        self.known_joint_error = np.zeros(count)
+        self.unfollowed = 0.0  # as much of the last `known_error` as the march could not follow
         self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
         self.path, self.cruder = Path(self.equation), method.cruder()
 
-    def execute(self, method: DensityMethod[S], state: S, binned: Binned | None) -> None:
+    def execute(
+        self, method: DensityMethod[S], state: S, binned: Binned | None, returning: set[int]
+    ) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
         times, edges, diagnose, report, _, interpolates = self.outputs
-        march = March(method)
+        march = March(method, returning)
         self._pass(state)
         if times[0] == state.time:
             self._record(state, binned or method.on_bins(state, edges))
         for accepted in march.steps(state, times[-1]):
             self._pass(accepted.after)
+            self.unfollowed = accepted.error
             passed = times[self.reached : times.searchsorted(accepted.after.time, "right")]
             for now in march.within(accepted, passed, interpolates):
                 self.flags[self.reached] = diagnose(self.equation, now, accepted)
@@ -126,9 +130,10 @@ class Run(Generic[S]):
         if self.joint:
             self.joint.put(row, binned.masses)
         self.known_joint_error[row] = binned.joint_error or 0.0
-        self.known_closure_error[row] = binned.closure_error
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
-        self.known_error[row] = max(binned.error, equation.invariant_error(state.moments))
+        self.known_error[row] = max(
+            binned.error, equation.invariant_error(state.moments), self.unfollowed
+        )
         self.state, self.reached = state, row + 1

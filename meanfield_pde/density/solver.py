@@ -20,10 +20,10 @@ from meanfield_pde.density.control import Control
 from meanfield_pde.density.dataset import as_dataset
 from meanfield_pde.density.dense_times import judged_times
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
+from meanfield_pde.density.perturbation import growth_rate
 from meanfield_pde.density.refinement import Checkpoint, Refinement, joint_aim
 from meanfield_pde.density.run import Outputs, Run
 from meanfield_pde.density.runaway import runaway_message, running_away
-from meanfield_pde.density.stability import growth_rate
 from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
@@ -201,19 +201,18 @@ class Solver:
         return _CLOSURE[self.method] if self._is_closed and not is_sharp else _SHARP_START
 
     def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
-        """Of the least stable mode, by the best run and by the coarser one; NaN if unknown."""
+        """Return the least stable mode's rate by the best run and by the coarser one, or NaN."""
         if at.coarse is None or at.resolution is None:
             return np.nan, np.nan
+        method_for = self.methods.for_atoms(self.methods.closure(self.tol, None, at.state))
         with Team(self._workers) as team:
-            method_for = partial(
-                self.methods.for_atoms(self.methods.closure(self.tol, None, at.state)),
-                budget=Budget(self._max_work),
-                team=team,
-                resolution=at.resolution,
-            )
             fine, coarse = (
-                growth_rate(method_for, *self.methods.on_grids(state), longest)
-                for state in (at.state, at.coarse)
+                growth_rate(
+                    method_for(equation, Budget(self._max_work), team, at.resolution),
+                    state,
+                    longest,
+                )
+                for equation, state in map(self.methods.on_grids, (at.state, at.coarse))
             )
         return fine, coarse
 

@@ -9,5 +9,9 @@ class Unresolved(Stopped):
     """A finer run may get further."""
 
 
+class Returned(Exception):
+    """An overlap has grown back from the grids' error. The run must begin again, to follow it."""
+
+
 class OverBudget(Stopped):
     """The limit on work or memory is met."""

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from meanfield_pde.density.perturbation import least_rate
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.equations.trajectory import Segment
 
@@ -17,6 +18,12 @@ class DensityTrajectory:
         self.time, self.change, self.running_away = 0.0, np.inf, False
         self.last_stage: Solution | None = None
         self._at_limit = False  # once a stage from t = 0 has missed, no other will do better
+
+    @property
+    def least_rate(self) -> float:
+        assert self.last_stage is not None
+        run, state = self.last_stage.run, self.last_stage.checkpoint.state
+        return least_rate(run.resolution, run.equation.coefficients(state.time, state.moments))
 
     def advance(self, end: float) -> Iterator[Segment]:
         times, stage = np.array([self.time, end]), None
@@ -35,7 +42,7 @@ class DensityTrajectory:
     def growth_rate(self) -> float:
         assert self.last_stage is not None
         fine, coarse = self._solver.growth_rates(self.last_stage.checkpoint, self.time / 2)
-        if abs(fine - coarse) <= _RATES_AGREE * abs(fine):
+        if abs(fine - coarse) <= _RATES_AGREE * abs(fine) or abs(fine) <= self.least_rate:
             return fine
         # So near a fold, the state may exist only by the grids' error.
         if abs(fine) * self.time > 1 and not self._at_limit:

@@ -80,6 +80,7 @@ class Equation(Protocol):
     atoms: Floats  # (atom, p)
     weights: Floats  # (atom,), with sum 1; those of a quadrature rule may be negative
     initial: InitialLaw
+    initial_overlap: Floats  # (k, p): Q at the start, exactly
     phi: PenaltyGradient | None
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
     # such a time `coefficients` gives the values that hold from then on.

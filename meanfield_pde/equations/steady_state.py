@@ -11,13 +11,15 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.equations.protocol import Coefficients
+from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 E_FOLDS_OF_DECAY = 4  # after which 2% of the change is still to come
 _E_FOLDS_OF_GROWTH = 12  # which would show any offset from a saddle but that of rounding
 _ON_A_SADDLE = 1e-7  # the most by which a state may have changed there
+_PROBE, _NO_PULL = 1e-20, 1e-7  # a small overlap, and the B/Q beside D that is only rounding
 
 
 class LongRun(Enum):
@@ -57,3 +59,22 @@ def relaxation_rates(coefficients: Coefficients) -> Floats:
     """Return for each estimate the rate at which the equation's terms move its density, (k,)."""
     A, B, D, _ = coefficients
     return np.asarray(np.abs(np.hstack([A, B, D])).max(axis=1))
+
+
+def linear_pull(equation: Equation, time: float, moments: Moments) -> NDArray[np.bool_]:
+    """Return for each overlap whether B is linear in it when it is small, (k, p).
+
+    That takes a variance other than 1. Without it, no overlap that has faded can grow again.
+    """
+    out = np.zeros(moments.Q.shape, bool)
+    for is_small in np.eye(out.shape[1], dtype=bool):
+        probe = moments._replace(Q=np.where(is_small, _PROBE, moments.Q))
+        _, B, D, _ = equation.coefficients(time, probe)
+        out |= is_small & (abs(B) > _NO_PULL * _PROBE * D.diagonal()[:, None])
+    return out
+
+
+def generic_overlaps(shape: tuple[int, ...]) -> Floats:
+    """Return a Q of that shape which has no symmetry."""
+    count = int(np.prod(shape))
+    return np.asarray((0.5 + 0.3 * np.cos(np.arange(count) ** 2)).reshape(shape) / count**0.5)

@@ -89,9 +89,8 @@ class Quadrant:
                 return np.asarray(self._velocity(q) / q)
 
             span = 0, _LONG / self._tau
-            end = solve_ivp(growth, span, np.log(abs(start)), "LSODA", rtol=1e-7, atol=1e-7).y[
-                :, -1
-            ]
+            run = solve_ivp(growth, span, np.log(abs(start)), "LSODA", rtol=1e-7, atol=1e-7)
+            end = run.y[:, -1]
             return int(end.argmax()) if end.max() > np.log(_RADII[0]) else None
 
         return {source(first), source(second)} == {0, 1}

@@ -1,4 +1,4 @@
-"""The variables in which the ODE is integrated, so that a small overlap keeps its relative accuracy.
+"""The ODE's variables, chosen so that a small overlap keeps its relative accuracy.
 
     dQ_il/dt = (A_ii + B_il/Q_il) Q_il + Σ_j≠i A_ij Q_jl
 
@@ -17,7 +17,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equations.general_scores import GeneralScore
 from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.equations.protocol import Coefficients, Moments
-from meanfield_pde.equations.steady_state import relaxation_rates
+from meanfield_pde.equations.steady_state import generic_overlaps, linear_pull, relaxation_rates
 from meanfield_pde.model.schedules import Schedule
 
 Flags = NDArray[np.bool_]
@@ -28,7 +28,6 @@ _DEEPEST = -600.0
 _SMALL = 1e-5, 1e-3
 _MIXED = 0.03, 0.01  # the same from above, as a share of the mixing term
 _STALE = 1e3  # the factor by which a unit may be off
-_PROBE, _NO_PULL = 1e-20, 1e-7  # a small overlap, and the B/Q beside D that is only rounding
 _ROUNDING = 1e-10  # of the mixing term; no digit of a smaller overlap is right
 
 
@@ -59,15 +58,13 @@ class Charts:
     def __init__(self, equation: OnlineICA) -> None:
         self._equation, self._shape = equation, equation.initial_overlap.shape
         k, p = self._shape
-        # Any overlaps without a symmetry show which estimates can push each other.
-        generic = 0.5 * np.cos(np.arange(1, k * p + 1) ** 2).reshape(k, p) / (k * p) ** 0.5
         moving = equation.with_schedules(equation.schedules._replace(tau=Schedule.constant(1.0, k)))
-        A = coefficients_at(moving, 0.0, generic).A
-        self._pushes = (A != 0) & ~np.eye(k, dtype=bool)
+        generic = _without_penalty(generic_overlaps(self._shape))
+        self._pushes = (moving.coefficients(0.0, generic).A != 0) & ~np.eye(k, dtype=bool)
         # A Fourier series rounds C_ij alike however small it is. A closed form rounds its terms.
         self._rounds_absolutely = isinstance(equation.score_moments, GeneralScore)
         # For several estimates the charts double the cost, so they are used only if they matter.
-        self._is_needed = k == 1 or _has_linear_pull(moving, generic)
+        self._is_needed = k == 1 or linear_pull(moving, 0.0, generic).any()
         self.is_lost = np.zeros(k * p, bool)
 
     def first(self) -> tuple[Chart, Floats]:
@@ -104,7 +101,7 @@ class Charts:
         return Chart(is_log, np.where(is_log, np.sign(Q), unit)), np.where(is_log, logs, Q / unit)
 
     def _mixing(self, time: float, Q: Floats) -> Floats:
-        """Return the size that the other estimates could give each overlap, by A or its rounding."""
+        """Return the size that other estimates could give each overlap, by A or its rounding."""
         if not self._pushes.any():
             return np.zeros(len(Q))
         Q = Q.reshape(self._shape)
@@ -118,15 +115,10 @@ class Charts:
         return np.asarray(mixing.ravel())
 
 
-def _has_linear_pull(equation: OnlineICA, Q: Floats) -> bool:
-    """Return whether B is linear in some small overlap. If not, none that has faded can return."""
-    for is_small in np.arange(Q.shape[1]) % 2 == [[0], [1]]:
-        coefficients = coefficients_at(equation, 0.0, np.where(is_small, _PROBE, Q))
-        if abs(coefficients.B[:, is_small]).max() > _NO_PULL * _PROBE * coefficients.D.max():
-            return True
-    return False
-
-
 def coefficients_at(equation: OnlineICA, time: float, Q: Floats) -> Coefficients:
     """Return the coefficients without a penalty, which depend on Q alone."""
-    return equation.coefficients(time, Moments(Q, np.zeros((len(Q), len(Q))), np.eye(len(Q))))
+    return equation.coefficients(time, _without_penalty(Q))
+
+
+def _without_penalty(Q: Floats) -> Moments:
+    return Moments(Q, np.zeros((len(Q), len(Q))), np.eye(len(Q)))

@@ -90,8 +90,9 @@ class OverlapTrajectory:
 
     def _steps_to(self, stop: float) -> Iterator[Segment]:
         stepper = None
+        is_long = stop - self.time > self._equation.time_scale  # a short piece is never stiff
         while self.time < stop:
-            stiff = _EXPLICIT_STEPS + self.Q.size <= self._steps
+            stiff = is_long and _EXPLICIT_STEPS + self.Q.size <= self._steps
             method = Radau if stiff and self.Q.size <= _LARGEST_JACOBIAN else DOP853
             # Trial steps that are far too long overflow the polynomials, and are then rejected.
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

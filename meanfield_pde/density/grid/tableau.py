@@ -33,6 +33,7 @@ _THIRD_ORDER = [0.24212380706095346, -1.2232505839045147, 1.5452602553351020, GA
 _SECOND_ORDER = [0.37810903145369372, -0.096042292212423178, 0.5, 0.2179332607542295]
 
 STAGE_TIMES = [0.0, *np.array(_ALPHA).sum(axis=1).tolist()]
+FIRST_STAGE_WEIGHT = _THIRD_ORDER[0]
 TREND_TIMES = np.sum(_GAMMAS, axis=1).tolist()  # the weight of h² ∂f/∂t in each stage
 
 # The usual change of variables, after which no stage multiplies by the Jacobian.
