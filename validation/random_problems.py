@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import meanfield_pde as mf
+from validation.hard_features import log_uniform
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.meshes import Narrow, breaks_for, one_sided
 from validation.reference.solution import Array, Solution, atoms_and_weights
@@ -28,10 +29,6 @@ FAMILIES = (
     *("one, small scale", "one, narrow φ", "one, one-sided φ", "one, by a threshold") * 3,
     "two, joint",
 )
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def draw(rng: np.random.Generator, family: str) -> tuple[dict[str, Any], Array]:
@@ -115,12 +112,12 @@ def reference(keys: dict[str, Any], times: Array, family: str) -> tuple[Solution
     return best, best.distance(rough, atoms_and_weights(keys)[1])
 
 
-def judge(keys: dict[str, Any], times: Array, family: str) -> list[dict[str, Any]]:
+def judge(keys: dict[str, Any], times: Array, family: str, finest: float = 0.0) -> list[dict[str, Any]]:
     """One row for each tolerance that the reference is good enough to judge."""
     exact, uncertainty = reference(keys, times, family)
     rows = []
     for tol in (1e-2, 1e-3, 1e-4, 1e-5)[: 4 if family.startswith("one") else 3]:
-        if not uncertainty.max() < tol / 10:
+        if tol < finest or not uncertainty.max() < tol / 10:
             continue
         began = time.process_time()
         with warnings.catch_warnings(record=True) as caught:

@@ -20,7 +20,7 @@ SCORES = {
 
 
 def source_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
-    """Nodes and weights of a discrete or a beta source."""
+    """Nodes and weights of a discrete, a Gaussian or a beta source."""
     nodes, weights = _unit_rule(source, order)
     return nodes * source.get("variance", 1) ** 0.5, weights
 
@@ -28,6 +28,9 @@ def source_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
 def _unit_rule(source: dict[str, Any], order: int) -> tuple[Array, Array]:
     if "values" in source:
         return np.array(source["values"], float), np.array(source["probabilities"], float)
+    if source.get("kind") == "gaussian":
+        x, w = hermegauss(min(order, 16))
+        return x, w / w.sum()
     beta = source["beta"]
     if beta == 1:
         return np.array([-1.0, 1.0]), np.array([0.5, 0.5])
