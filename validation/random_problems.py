@@ -112,7 +112,9 @@ def reference(keys: dict[str, Any], times: Array, family: str) -> tuple[Solution
     return best, best.distance(rough, atoms_and_weights(keys)[1])
 
 
-def judge(keys: dict[str, Any], times: Array, family: str, finest: float = 0.0) -> list[dict[str, Any]]:
+def judge(
+    keys: dict[str, Any], times: Array, family: str, finest: float = 0.0
+) -> list[dict[str, Any]]:
     """One row for each tolerance that the reference is good enough to judge."""
     exact, uncertainty = reference(keys, times, family)
     rows = []

@@ -7,7 +7,7 @@ that size. Twins cost steps of their own, and most overlaps that fade never retu
 none until one does return, and then begins again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 import numpy as np
@@ -22,21 +22,26 @@ from meanfield_pde.equations.protocol import Coefficients
 from meanfield_pde.equations.steady_state import linear_pull, relaxation_rates
 
 _NOISE = 1e-2  # the error of an overlap at resolution 1; it falls like resolution⁻⁶
-_FAINT = 3e-2  # the root of that, less a margin: below it a twin is more exact than the state
-_DIP = 3  # how far below the faint level an overlap must have been, for its return to count
-_WEAK = 0.1  # a twin starts here, to have the shape of the slowest mode by the faint level
+_FAINT = 3e-2  # at resolution 1; it falls like the root of the noise
+_DIP = 3  # how far below that an overlap must have been, for a return above it to count
+# A twin takes over where the nonlinear terms that it gets wrong are as small as the noise is beside
+# the overlap. That level falls like resolution⁻².
+_LINEAR = 0.1
+_WEAK = 0.3  # a twin starts here, to have the shape of the slowest mode by then
 _LOST_E_FOLDS = 3  # spent below the noise; an overlap that changes its sign passes in fewer
-# A twin also picks up modes that decay more slowly than its own. At the first size of those, beside
-# its own, a successor starts. At the second, times resolution³, the successor takes over.
-_TAINTED, _SPOILED = 10, 100
+# A twin also picks up modes that decay more slowly than its own, and the grids' error couples them
+# back. At the first size of those, beside its own, a successor starts. It takes over at the second,
+# once they have grown by the third, so that it has had the time to take on the twin's shape.
+_TAINTED, _SPOILED, _MATURED = 1e-2, 10, 30
 _E_FOLDS_A_STEP = 1.5  # at resolution 1
 
 
-@dataclass
+@dataclass(eq=False)
 class _Twin(Generic[S]):
     entry: int  # of Q, flat
     state: S
     rate: float = 0.0  # of its growth in the last step
+    taint_at_birth: float = 0.0  # of the twin that it is to succeed
 
 
 class FaintOverlaps(Generic[S]):
@@ -45,14 +50,16 @@ class FaintOverlaps(Generic[S]):
     def __init__(self, method: DensityMethod[S], state: S, returning: set[int]) -> None:
         self._method, self._equation, self._returning = method, method.equation, returning
         self._noise, self._faint = _NOISE * method.resolution**-6, _FAINT * method.resolution**-3
+        self._linear = _LINEAR * method.resolution**-2
         self._twins: list[_Twin[S]] = []  # an entry's first is in charge
         self._logs: dict[int, tuple[float, float]] = {}  # the log and sign of each true size
         self._drivers: dict[bytes, tuple[Entries, Entries]] = {}
+        self._drives = np.zeros((0, 0), bool)  # as `drivers` gives it, for the present step
         self._dips: dict[bytes, tuple[float, Entries, Entries]] = {}
         size = abs(state.moments.Q)
         self._has_dipped, self._lost_for = np.zeros(size.shape, bool), np.zeros(size.shape)
         # A continued run knows neither the true size nor the shape of what is faint already.
-        self._is_unknown = (size < self._faint) & (state.time > 0)
+        self._is_unknown = (size < self._linear) & (state.time > 0)
         self._lost_for[self._is_unknown & (size < self._noise)] = np.inf
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
 
@@ -90,12 +97,11 @@ class FaintOverlaps(Generic[S]):
     def _choose(self, state: S, coefficients: Coefficients, Q: Floats) -> None:
         """Give twins to the overlaps that are weak, and true sizes to those that are faint."""
         size = abs(Q).ravel()
-        self._is_unknown &= abs(Q) < self._faint
+        self._is_unknown &= (small := abs(Q) < self._linear)
         wanted = {e for e in self._returning if size[e] < _WEAK and not self._is_unknown.flat[e]}
         self._twins = [twin for twin in self._twins if twin.entry in wanted]
         for entry in sorted(wanted - {twin.entry for twin in self._twins}):
             self._twins.append(self._new_twin(state, entry))
-        small = abs(Q) < self._faint
         if (key := _key(small, coefficients)) not in self._drivers:
             zero = stay_zero(self._equation, state.time, small)
             self._drivers[key] = zero, drivers(self._equation, state.time, zero)
@@ -164,11 +170,14 @@ class FaintOverlaps(Generic[S]):
         for entry in {twin.entry for twin in self._twins}:
             first, *successor = (twin for twin in self._twins if twin.entry == entry)
             pairs = zip(first.state.moments, state.moments, strict=True)
-            taint = max(abs(own - plain).max() for own, plain in pairs) / PERTURBATION
-            if taint > _TAINTED and not successor:
-                self._twins.append(self._new_twin(state, entry))
-            elif taint > _SPOILED * self._method.resolution**3:
-                self._twins = [twin for twin in self._twins if twin is not first]
+            gaps = np.concatenate([own - plain for own, plain in pairs], axis=None)
+            taint = abs(np.delete(gaps, entry)).max() / PERTURBATION
+            if not successor and taint > _TAINTED:
+                self._twins.append(replace(self._new_twin(state, entry), taint_at_birth=taint))
+            elif successor and taint > max(_SPOILED, _MATURED * successor[0].taint_at_birth):
+                self._twins.remove(first)
+            elif successor and taint < successor[0].taint_at_birth / _MATURED:
+                self._twins.remove(successor[0])  # it was a transient
 
     def _look_for_returns(self, before: S, coefficients: Coefficients, after: S) -> None:
         size, earlier = abs(after.moments.Q), abs(before.moments.Q)
@@ -186,7 +195,7 @@ class FaintOverlaps(Generic[S]):
             for time, small, dips in self._dips.values():
                 self._watch(time, small, is_back & dips, after)
             self._lost_for[is_back & ~linear_pull(self._equation, after.time, after.moments)] = 0
-        leads = (size > _WEAK) & (size == size.max(axis=1, keepdims=True))
+        leads = (size > _LINEAR) & (size == size.max(axis=1, keepdims=True))
         errors = np.where(np.isinf(self._lost_for), np.inf, size)  # no finer run brings those back
         self.error = float(errors[leads & (self._lost_for > _LOST_E_FOLDS)].max(initial=self.error))
 

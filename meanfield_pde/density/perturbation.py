@@ -24,12 +24,12 @@ _STILL = 0.01  # the most by which Q may move meanwhile
 _GONE, _GROWN = 1e-4, 1e3  # what is left of a perturbation, once the answer is plain
 _TRANSIENT_STEPS = 24  # after which the modes as fast as the equation's terms have gone
 _ONE_MODE = 0.01  # the share of the change that may be off the perturbation's own direction
-_GRID_DRIFT = 1e-3  # of Q in a relaxation time at resolution 1, from the error in space alone
+_GRID_RATE = 1e-2  # that a neutral mode gets from the error in space, at resolution 1; relative
 
 
 def least_rate(resolution: float, coefficients: Coefficients, rows: Rows = slice(None)) -> float:
-    """Return the slowest drift of these estimates that cannot be the error of the grids."""
-    return _GRID_DRIFT * resolution**-6 * float(relaxation_rates(coefficients)[rows].min())
+    """Return the least rate of a mode of these estimates that cannot be the error of the grids."""
+    return _GRID_RATE * resolution**-6 * float(relaxation_rates(coefficients)[rows].min())
 
 
 def shifted(method: DensityMethod[S], state: S, shift: Floats, turn: Floats | float = 0.0) -> S:

@@ -133,7 +133,8 @@ class Run(Generic[S]):
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
+        unfollowed = self.unfollowed if self.unfollowed < 1 else np.inf  # which says nothing
         self.known_error[row] = max(
-            binned.error, equation.invariant_error(state.moments), self.unfollowed
+            binned.error, equation.invariant_error(state.moments), unfollowed
         )
         self.state, self.reached = state, row + 1

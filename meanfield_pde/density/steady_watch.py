@@ -9,7 +9,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.perturbation import growth_rate, least_rate
 from meanfield_pde.equations.protocol import Coefficients
-from meanfield_pde.equations.steady_state import LongRun, steadiness
+from meanfield_pde.equations.steady_state import DRIFT_OF_A_RATE, LongRun, steadiness
 
 _FIRST_LOOK = 10  # time scales after the equation has ceased to change
 _WORTH_TRYING = 8  # the time to come, over that gone by
@@ -58,4 +58,4 @@ class SteadyWatch(Generic[S]):
         rate = partial(growth_rate, self._method, state, span)
         verdict = steadiness(change, span, rate, max(still, _ROUNDING), least)
         self.is_reached = verdict is not LongRun.UNDECIDED or not any(map(np.any, coefficients))
-        self.unseen_drift = least if verdict is LongRun.NEUTRAL else 0.0
+        self.unseen_drift = DRIFT_OF_A_RATE * least if verdict is LongRun.NEUTRAL else 0.0

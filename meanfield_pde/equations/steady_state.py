@@ -17,6 +17,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 E_FOLDS_OF_DECAY = 4  # after which 2% of the change is still to come
+DRIFT_OF_A_RATE = 0.1  # the speed of Q along a flat direction, over the rate of its mode
 _E_FOLDS_OF_GROWTH = 12  # which would show any offset from a saddle but that of rounding
 _ON_A_SADDLE = 1e-7  # the most by which a state may have changed there
 _PROBE, _NO_PULL = 1e-20, 1e-7  # a small overlap, and the B/Q beside D that is only rounding
@@ -42,9 +43,9 @@ def steadiness(
     """Judge a state by its `change` over the last `span` of time, which is half of all so far.
 
     `growth_rate` gives that of the least stable mode, or NaN. It is costly, and is called only if
-    the state stands still: to `tolerance`, or to the `least_rate` that the method can resolve.
+    the state stands still: to `tolerance`, or beside the `least_rate` that the method resolves.
     """
-    has_no_drift = change <= least_rate * span
+    has_no_drift = change <= DRIFT_OF_A_RATE * least_rate * span
     if not (change <= tolerance or has_no_drift):
         return LongRun.UNDECIDED
     rate = growth_rate()

@@ -27,9 +27,10 @@ def linear_spacing(
     """
     times = np.linspace(starts, ends, 5)
     bends = abs(np.diff(curve(times.ravel()).reshape(*times.shape, -1), 2, axis=0)).max(axis=(0, 2))
-    return np.asarray(
-        (ends - starts) / 4 * np.sqrt(4 * tolerance / np.maximum(bends - 1e-14, 1e-200))
-    )
+    with np.errstate(over="ignore"):  # a straight segment needs no samples, however long
+        return np.asarray(
+            (ends - starts) / 4 * np.sqrt(4 * tolerance / np.maximum(bends - 1e-14, 1e-200))
+        )
 
 
 class Trajectory(Protocol):
@@ -41,7 +42,7 @@ class Trajectory(Protocol):
 
     @property
     def least_rate(self) -> float:
-        """The slowest drift, and the least rate of a mode, that can be told from none."""
+        """The least rate of a mode that can be told from 0."""
 
     def advance(self, end: float) -> Iterator[Segment]:
         """Go on to `end`. The segments come one by one, so that none need be kept."""

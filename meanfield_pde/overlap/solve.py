@@ -55,6 +55,8 @@ def solve_overlap(
     outputs, path = _Recorder(asked, problem), _Recorder(path_times(0.0, asked[-1]), problem)
     path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 
+    trajectory = OverlapTrajectory(equation)
+
     def result() -> xr.Dataset:
         variables, axes = {}, {}
         for name, axis, samples in ("Q", "time", outputs), ("Q_path", "path_time", path):
@@ -67,7 +69,6 @@ def solve_overlap(
         interruptible("solve_overlap", result),
         progress_bar("overlap", asked[-1], progress) as bar,
     ):
-        trajectory = OverlapTrajectory(equation)
         try:
             for segment in trajectory.advance(asked[-1]):
                 poll()
@@ -91,6 +92,7 @@ class _Recorder:
     def __init__(self, times: Floats, problem: Problem) -> None:
         at_start, self._coming = times[times == 0], times[times > 0]
         self._taken = [(at_start, np.tile(problem.initial.overlap, (len(at_start), 1, 1)))]
+        self._last: Segment | None = None
 
     def add_times(self, times: Floats) -> None:
         if len(times):
@@ -101,7 +103,11 @@ class _Recorder:
         if count := self._coming.searchsorted(segment.end, "right"):
             times, self._coming = self._coming[:count], self._coming[count:]
             self._taken.append((times, segment.Q(times)))
+        self._last = segment
 
     def taken(self) -> tuple[Floats, Floats]:
+        """Return the times so far and Q at them, ending with the time reached."""
         times, values = map(np.concatenate, zip(*self._taken, strict=True))
-        return times, values
+        if (last := self._last) is None or last.end in times[-1:]:
+            return times, values
+        return np.append(times, last.end), np.concatenate([values, last.Q(np.array([last.end]))])

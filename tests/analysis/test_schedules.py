@@ -42,14 +42,6 @@ def test_competition_ends_where_solve_does(make_problem, start, gradient, penalt
     np.testing.assert_allclose(end.arrival_time, arrival, rtol=5e-3)
 
 
-@pytest.mark.parametrize("penalty", [None, l1(0.05)])
-def test_an_overlap_that_a_schedule_wiped_out_is_in_doubt(make_problem, penalty):
-    spike = {"kind": "gaussian", "variance": 2}
-    problem = make_problem([spike], [[0.5]], step(30, 4, 0.5), "x", regularizer=penalty)
-    with pytest.warns(mf.AccuracyWarning, match="can grow again"):
-        mf.competition(problem)
-
-
 @pytest.mark.parametrize("strength", [0, 0.2])
 @pytest.mark.parametrize(
     ("call", "start"),

@@ -1,20 +1,16 @@
 """Solves to very late times, and to very many."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.density.rest import Rest
-from meanfield_pde.equations.protocol import Moments
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.solution import true_error
 
 
 def test_a_state_at_rest_is_held_and_is_the_gibbs_state(make_problem):
     problem = make_problem([1], [[0.7]], tau=0.03, regularizer={"kind": "l1", "strength": 0.3})
-    result = mf.solve(problem, [1e3, 1e6, 1e9], tol=1e-4)
+    result = mf.solve(problem, [1e3, 1e6, 1e15], tol=1e-4)
     states = mf.steady_states(problem, bins=result.edge)
     learned = states.isel(branch=states.Q.values.argmax())
     assert result.steps < 1000
@@ -30,13 +26,10 @@ def test_a_schedule_that_changes_late_ends_the_rest(make_problem):
     assert abs(mf.solve(problem, [3999, 1e6]).Q - exact).max() < 1e-3 < 0.1 * np.ptp(exact.values)
 
 
-@pytest.mark.parametrize(("rate", "rests"), [(1e-3, False), (0, True), (-1e-3, True)])
-def test_a_faint_overlap_that_grows_slowly_is_not_taken_for_rest(rate, rests):
-    rest, one = Rest(SimpleNamespace(settles_at=0, time_scale=10), 0, 1e4, 1e-3), np.ones((1, 1))
-    for time in range(0, 1000, 50):
-        moments = Moments(2e-12 * np.exp(rate * time) * one, one, one)
-        rest.watch(SimpleNamespace(time=time, moments=moments, squares_beyond=lambda _: one))
-    assert rest.is_reached == rests
+def test_a_faint_overlap_that_grows_slowly_is_not_held(make_problem):
+    spike = {"kind": "gaussian", "variance": 1.5}
+    problem = make_problem([spike], [[1e-30]], tau=0.5, score="x")
+    assert mf.solve(problem, [1e7], tol=1e-2).Q.item() == pytest.approx(0.4**0.5, abs=1e-3)
 
 
 def test_a_shape_that_relaxes_under_fixed_moments_is_not_taken_for_rest(make_problem):

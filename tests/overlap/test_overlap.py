@@ -72,7 +72,11 @@ def test_an_interrupt_keeps_the_times_reached(make_problem, monkeypatch):
     monkeypatch.setattr(OnlineICA, "overlap_velocity", interrupt_late)
     with pytest.raises(mf.RunError) as stop:
         mf.solve_overlap(problem, [10, 1000])
-    xr.testing.assert_equal(stop.value.partial.Q, whole.Q[:1])
+    kept = stop.value.partial.Q
+    xr.testing.assert_equal(kept[:1], whole.Q[:1])
+    monkeypatch.undo()
+    assert 10 < kept.time[1] < 1000
+    xr.testing.assert_allclose(kept, mf.solve_overlap(problem, kept.time).Q, atol=1e-9)
 
 
 def test_a_penalty_is_refused(make_problem):
