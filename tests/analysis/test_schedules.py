@@ -9,12 +9,9 @@ import xarray as xr
 
 import meanfield_pde as mf
 from meanfield_pde.cli.summary import summary
+from validation.reference.oja import step
 
 APART, ALIKE = [[0.7, 0], [0, 0.7]], [[0.7, 0.1], [0.45, -0.6]]
-
-
-def step(time, before, after):
-    return {"times": [0, time], "values": [before, after], "interpolation": "step"}
 
 
 def l1(strength):

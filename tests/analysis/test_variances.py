@@ -4,10 +4,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-
-
-def spikes(*variances):
-    return [{"kind": "gaussian", "variance": variance} for variance in variances]
+from validation.reference.oja import spikes
 
 
 def oja(omega, tau):
@@ -102,6 +99,20 @@ def test_unequal_variances_bend_the_boundary(make_problem):
         assert sides == [0, 1]
     with pytest.raises(mf.InputError, match="variance 1"):
         mf.plot.learnable_region(mf.learnability(problem))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_boundary_may_end_on_a_sources_threshold(make_problem, order):
+    """Starts below the threshold of the one source fall towards 0, and then go to the other."""
+    sources = [{"beta": 0, "variance": 1.16}, {"beta": 0, "variance": 0.95}][::order]
+    problem = make_problem(sources, [[0.5, 0.4]], 0.018)
+    curve = mf.phase_portrait(problem, [0], points=2).boundary.sel(quadrant=1).values
+    threshold = mf.learnability(problem).threshold_overlap.max()
+    assert np.sort(curve[0]) == pytest.approx([0, threshold], abs=1e-5)
+    assert np.hypot(*curve[-1]) == pytest.approx(1)
+    for point in curve[[30, 60, 90]]:
+        sides = [late(problem, point + shift).argmax() for shift in ([1e-3, -1e-3], [-1e-3, 1e-3])]
+        assert sides == [0, 1]
 
 
 @pytest.mark.parametrize("start", [1e-7, 0.3])
