@@ -148,7 +148,10 @@ class AtomStep:
         regress(A, b, D, c, integrals, self._table, *self._views, regressed, vectors, g, of_S)
         own, centre = self._own, (vectors[MEAN], vectors[SPREAD])
         own_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, own)
-        vary_cross_diffusion(A, c, *centre, g, *tables, integrals, *self._views, self._at_faces)
+        (shape, geometry, stencils), (lines, S) = tables, self._views
+        vary_cross_diffusion(
+            A, c, *centre, g, shape, geometry, stencils, integrals, lines, S, self._at_faces
+        )
         g, rules = self._at_faces, (integrals, self._bend_weights, self._evolves)
         line_rates(A, c, vectors, g, own, *tables, *rules, *self._views, self._linear, of_lines)
 
