@@ -18,8 +18,8 @@ from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 E_FOLDS_OF_DECAY = 4  # after which 2% of the change is still to come
 DRIFT_OF_A_RATE = 0.1  # the speed of Q along a flat direction, over the rate of its mode
-_E_FOLDS_OF_GROWTH = 12  # which would show any offset from a saddle but that of rounding
-_ON_A_SADDLE = 1e-7  # the most by which a state may have changed there
+_E_FOLDS_OF_GROWTH = 12  # at least, on a saddle
+_ON_A_SADDLE = 1e-12  # the largest offset from it that may have grown unseen in that time
 _PROBE, _NO_PULL = 1e-20, 1e-7  # a small overlap, and the B/Q beside D that is only rounding
 
 
@@ -51,7 +51,8 @@ def steadiness(
     rate = growth_rate()
     if change <= tolerance and rate * span <= -E_FOLDS_OF_DECAY:
         return LongRun.STABLE
-    if change <= min(tolerance, _ON_A_SADDLE) and rate * span >= _E_FOLDS_OF_GROWTH:
+    e_folds_to_show = max(_E_FOLDS_OF_GROWTH, np.log(change / _ON_A_SADDLE + 1))
+    if change <= tolerance and rate * span >= e_folds_to_show:
         return LongRun.SADDLE
     return LongRun.NEUTRAL if has_no_drift and abs(rate) <= least_rate else LongRun.UNDECIDED
 
