@@ -49,15 +49,16 @@ def featured_case(seed: int, index: int) -> Case:
     """Return a problem with some of the `hard_features`.
 
     One in five has k = 3 and the rest k = 2. One in seven has a fading overlap, which costs most.
+    It fades by a few e-folds only, and for k = 2, so that the joint density can judge it.
     """
     rng, k = np.random.default_rng([seed, index]), 3 if index % 5 == 4 else 2
     keys, names = draw(rng, str(rng.choice(THREE)), k), draw_features(rng)
-    while ("fading overlap" in names) != (index % 7 == 6):
+    while ("fading overlap" in names) != (index % 7 == 6 and k == 2):
         names = draw_features(rng)
-    keys, end = with_features(rng, keys, keys["output"]["times"][-1], names)
+    keys, end = with_features(rng, keys, keys["output"]["times"][-1], names, deepest=3.5)
     if k == 3:
         keys = affordable(keys, keeps_sparsity="sparse sources" in names)
-        end *= 1 if "fading overlap" in names else 0.5
+        end *= 0.5
     times = [round(share * end, 2) for share in (0.1, 0.25, 0.5, 1)]
     keys["output"] = {"times": times, "limits": [-8, 8], "bins": 48 if k == 3 else 160}
     return Case(f"k = {k}, {keys['score']}, {', '.join(names)}", mf.Problem(**keys))

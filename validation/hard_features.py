@@ -7,6 +7,7 @@ the score also draws the sources, τ, λ and the last time that suit it.
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,13 +81,13 @@ def _weak_penalty(rng: np.random.Generator, keys: Keys, end: float) -> Drawn:
     return _with_strength(keys, log_uniform(rng, 1e-4, 1e-2)), end
 
 
-def _fading_overlap(rng: np.random.Generator, keys: Keys, _: float) -> Drawn:
+def _fading_overlap(rng: np.random.Generator, keys: Keys, _: float, deepest: float = 10) -> Drawn:
     """A first stage makes an overlap fade, and the rest of the time lets it grow again.
 
     Either τ is at first too large to hold any source, or a strong penalty favours some sources.
-    It takes the score x.
+    It takes the score x. The overlap falls by up to the `deepest` number of e-folds.
     """
-    tau, excess, e_folds = keys["tau"], _excess_variance(keys), rng.uniform(2, 10)
+    tau, excess, e_folds = keys["tau"], _excess_variance(keys), rng.uniform(2, deepest)
     growth = tau * (excess - tau / 2)  # of a small overlap, by Oja's equation
 
     def step(time: float, before: float, after: float) -> Keys:
@@ -123,11 +124,12 @@ def draw_features(rng: np.random.Generator) -> list[str]:
 
 
 def with_features(
-    rng: np.random.Generator, keys: Keys, end: float, names: Collection[str]
+    rng: np.random.Generator, keys: Keys, end: float, names: Collection[str], deepest: float = 10
 ) -> Drawn:
     """Return the keys with the named features, and a last time that suits them."""
     if "fading overlap" in names:  # with unit variances, a small overlap never grows again
         names = {"unequal variances", *names}
+    features = FEATURES | {"fading overlap": partial(_fading_overlap, deepest=deepest)}
     for name in sorted(names, key=list(FEATURES).index):
-        keys, end = FEATURES[name](rng, keys, end)
+        keys, end = features[name](rng, keys, end)
     return keys, end

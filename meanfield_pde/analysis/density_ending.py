@@ -18,14 +18,18 @@ from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.settling import Settling, ZeroOverlap
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
+from meanfield_pde.density.runaway import WEAK_OVERLAP
 from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
 from meanfield_pde.equations.steady_state import LongRun
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, table_of
 
 _COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each rung divides the error by 8
 _NOISE = 4e-2  # in Q at long_run, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
+_NODES_BIAS = (
+    0.02  # a prior's nodes break its rotations, and give a neutral mode this relative rate
+)
 _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
 # Of the gap to the run before, which is 7 times the error, and of the gap before that one.
@@ -90,14 +94,16 @@ class DensityEnding:
         return self.best._replace(shortfall=_shortfall(self.best.error, tol, cause))
 
     def unchecked(self, rung: int, *, cruder: bool = False) -> Ending:
-        """By one run, on that rung or the first above it that gets through."""
+        """Return the ending by one run, on that rung or the first above it that gets through."""
         while True:
+            self.best = None
             try:
                 return self._run(rung, cruder).ending
             except Stopped as stop:
-                if rung >= self._options.rungs and self.best is not None:
+                is_last = isinstance(stop, OverBudget) or rung >= self._options.rungs
+                if self.best is not None and (is_last or _is_marginal(self.best)):
                     return self.best
-                if isinstance(stop, OverBudget) or rung >= self._options.rungs:
+                if is_last:
                     raise self._failure(str(stop)) from None
                 rung += 1
 
@@ -120,21 +126,35 @@ class DensityEnding:
     def _run(self, rung: int, cruder: bool = False) -> _Run:
         resolution, equation = _resolution(rung), self._runs.equation
         noise, horizon = _NOISE * resolution**-6, _HORIZON / equation.forgetting_rate()
-        error = np.inf
+        error, bias = np.inf, _NODES_BIAS * _has_rotations(self._problem)
         while np.isinf(error):
             method = self._runs.method_at(resolution)
             method = (cruder and method.cruder()) or method
-            watch = Settling(method, self._at_zero, noise, self._options.tol, horizon)
+            watch = Settling(method, self._at_zero, noise, self._options.tol, horizon, bias)
             with suppress(Returned):
                 path, error = run_until(method, watch.is_over, self._returning), method.review()
         steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
         ending = seen.ending(watch.long_run, steps[-1], watch.change, watch.runaway, watch.forgets)
-        if watch.is_lost or watch.long_run is LongRun.NEUTRAL:
+        if watch.is_lost or (watch.long_run is LongRun.NEUTRAL and not bias):
             self.best = ending._replace(error=np.inf)
             raise Unresolved(_LOST if watch.is_lost else _NEUTRAL)
         return _Run(ending, path, rung)
+
+
+def _is_marginal(ending: Ending) -> bool:
+    """Return whether it is neutral only as at a critical τ, and not on its way between sources."""
+    is_between = (ending.source == 0) & (abs(ending.Q).max(axis=1) > WEAK_OVERLAP)
+    return ending.long_run is LongRun.NEUTRAL and not is_between.any()
+
+
+def _has_rotations(problem: Problem) -> bool:
+    """Return whether turning two components into each other leaves the whole problem unchanged."""
+    prior = table_of(problem, "prior")
+    is_isotropic = prior.get("kind") == "gaussian" and np.min(prior.get("sparsity", 1)) == 1
+    variances = [each.variance for each in problem.sources if problem.score.name == "x"]
+    return bool(is_isotropic and len(set(variances)) < len(variances))
 
 
 def _gap(run: _Run, other: _Run) -> float:

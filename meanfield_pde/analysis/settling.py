@@ -23,7 +23,12 @@ from meanfield_pde.density.march import Step
 from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.perturbation import growth_rate, least_rate
 from meanfield_pde.density.runaway import ESCAPED, WEAK_OVERLAP, far_field
-from meanfield_pde.equations.steady_state import E_FOLDS_OF_DECAY, LongRun, steadiness
+from meanfield_pde.equations.steady_state import (
+    E_FOLDS_OF_DECAY,
+    LongRun,
+    relaxation_rates,
+    steadiness,
+)
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.model.problem import Problem, schedules_of
@@ -71,7 +76,7 @@ class Settling:
     """Watches one run, whose Q may jitter by `noise` when steady. `tol` is asked of the overlaps.
 
     Its time counts from when τ and λ take their last values. It gives up at the `horizon`, unless
-    the state is drifting slowly.
+    the state is drifting slowly. A mode whose relative rate is below `bias` counts as neutral.
     """
 
     def __init__(
@@ -81,6 +86,7 @@ class Settling:
         noise: float,
         tol: float,
         horizon: float,
+        bias: float,
     ) -> None:
         self._method, self._equation, self._since = (
             method,
@@ -90,7 +96,7 @@ class Settling:
         self._at_zero, self._noise, self._tol, self._horizon = at_zero, noise, tol, horizon
         self._far, self._far_slope = far_field(self._equation)
         self._times, self._observations = list[float](), list[_Observation]()
-        self._drifted_at = 0.0
+        self._bias, self._drifted_at = bias, 0.0
         self._growth = 0.0, b"", np.nan  # the time, the estimates and the rate of the last test
         self.runaway, self.forgets = np.zeros((2, len(at_zero.runs_away)), bool)
         self.long_run = LongRun.UNDECIDED  # of the estimates that do neither
@@ -141,6 +147,7 @@ class Settling:
             still = max(self._noise, self._tol / (1 + _STILL_TO_COME))
             return steadiness(moved, span, lambda: -e_folds[others].min() / span, still, 0.0)
         least = least_rate(self._method.resolution, step.coefficients, others)
+        least = max(least, self._bias * relaxation_rates(step.coefficients)[others].min())
         rate = partial(self._growth_rate, step, span, others)
         verdict = steadiness(moved, span, rate, max(self._noise, self._tol), least)
         if verdict is LongRun.STABLE:

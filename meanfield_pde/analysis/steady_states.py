@@ -150,11 +150,17 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
         axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
         return _Reached(LongRun.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
 
+    if end.long_run is LongRun.NEUTRAL:
+        solution = solver.solve(np.array([end.time]))
+        return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
+
     trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
     # Earlier, an estimate that is pushed off a source may seem to run away.
     first = slowest if end.long_run is LongRun.UNDECIDED else max(slowest, end.time / 2)
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
-        long_run = until_steady(trajectory, first, _HORIZON * slowest, solver.tol)
+        long_run = until_steady(
+            trajectory, first, max(_HORIZON * slowest, 8 * end.time), solver.tol
+        )
     stage = trajectory.last_stage
     assert stage is not None
     runaway = stage.run.flags[-1] & (long_run is LongRun.RUNAWAY)

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.method import DensityMethod, S
-from meanfield_pde.density.perturbation import PERTURBATION, shifted
+from meanfield_pde.density.perturbation import PERTURBATION, least_rate, shifted
 from meanfield_pde.density.stops import Returned, Unresolved
 from meanfield_pde.density.symmetries import Entries, drivers, stay_zero
 from meanfield_pde.equations.protocol import Coefficients
@@ -63,10 +63,11 @@ class FaintOverlaps(Generic[S]):
         self._lost_for[self._is_unknown & (size < self._noise)] = np.inf
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
 
-    @property
-    def is_growing(self) -> bool:
-        signs = {entry: sign for entry, (_, sign) in self._logs.items()}
-        return any(twin.rate > 0 and signs.get(twin.entry) for twin in self._twins)
+    def is_growing(self, coefficients: Coefficients) -> bool:
+        """Return whether a faint overlap that is not 0 grows faster than the grids' error could."""
+        present = {entry for entry, (_, sign) in self._logs.items() if sign}
+        rates = [twin.rate for twin in self._twins if twin.entry in present]
+        return bool(rates) and max(rates) > least_rate(self._method.resolution, coefficients)
 
     @property
     def longest_step(self) -> float:

@@ -81,9 +81,8 @@ class March(Generic[S]):
                 step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope)
                 if faint:
                     after = faint.follow(state, coefficients, slope, after)
-                    step = step._replace(
-                        after=after, is_growing=faint.is_growing, error=faint.error
-                    )
+                    is_growing = faint.is_growing(coefficients)
+                    step = step._replace(after=after, is_growing=is_growing, error=faint.error)
                 yield step
                 state, last, count = after, after.time - state.time, count + 1
                 steady.watch(state, coefficients, step.is_growing)

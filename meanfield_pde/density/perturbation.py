@@ -76,15 +76,16 @@ def growth_rate(
             poll()
             ours, theirs = state.moments, perturbed.moments
             gaps.append(np.hstack([theirs.Q - ours.Q, (theirs.R - ours.R)[:, rows]])[rows].ravel())
-            if abs(ours.Q - Q)[rows].max() > _STILL:
-                return np.nan  # the rate would be that of wherever the state goes
-            if _is_plain(gaps, longest / dt):
+            has_moved = abs(ours.Q - Q)[rows].max() > _STILL
+            if has_moved or _is_plain(gaps, longest / dt):
                 break
             state, perturbed = step(state), step(perturbed)
     except Unresolved:
         return np.nan
     half = (len(gaps) - 1) // 2
     before, after = (np.linalg.norm(gap) + 1e-300 for gap in (gaps[half], gaps[-1]))
+    if has_moved and after <= before:
+        return np.nan  # a decay on the way to another state says nothing of this one
     return float(np.log(after / before) / ((len(gaps) - 1 - half) * dt))
 
 

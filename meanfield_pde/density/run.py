@@ -133,7 +133,7 @@ class Run(Generic[S]):
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
-        unfollowed = self.unfollowed if self.unfollowed < 1 else np.inf  # which says nothing
+        unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
         self.known_error[row] = max(
             binned.error, equation.invariant_error(state.moments), unfollowed
         )

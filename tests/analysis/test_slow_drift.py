@@ -55,4 +55,4 @@ def test_a_continuum_is_held_with_an_error_that_allows_for_a_drift(make_problem)
     result = mf.solve(problem, [1e5], bins=4)
     assert abs(result.Q - mf.solve_overlap(problem, [1e5]).Q).max() < result.error
     with pytest.warns(mf.AccuracyWarning, match="continuum"):
-        assert mf.solve(problem, [1e15], bins=4).error == np.inf
+        assert mf.solve(problem, [1e15], bins=4).error > 1

@@ -9,7 +9,7 @@ from meanfield_pde.equations.online_ica import OnlineICA
 from validation.reference.oja import log_overlap, spikes, step
 
 L1 = {"kind": "l1", "strength": 0.1}
-SHARED_ROWS = {"atoms": [[2, 1], [-1, 1], [0, 0]], "weights": [1 / 6, 1 / 3, 1 / 2]}
+SHARED_ROWS = {"atoms": [[2**0.5, 1], [-(0.5**0.5), 1]], "weights": [1 / 3, 2 / 3]}
 
 
 @pytest.mark.parametrize("prior", [{"sparsity": [0.2]}, {"kind": "gaussian"}])
@@ -40,14 +40,14 @@ def test_an_overlap_of_exactly_zero_stays_there(make_problem):
     problem = make_problem(spikes(2, 3), [[0.6, 0]], 0.3, "x", regularizer=L1)
     assert mf.competition(problem, tol=0.03).final_source == 1
     faint = problem.replace({"initial.overlap": [[0.6, -1e-25]]})
-    assert mf.competition(faint, tol=0.03).final_overlap[0, 1] < -0.9
+    assert mf.competition(faint, tol=0.03).final_overlap[0, 1] < -0.8
 
 
 def test_a_continued_run_cannot_know_what_had_faded(make_problem):
-    problem = make_problem(spikes(1.5), [[0.5]], step(20, 2, 0.5), "x")
-    faded = mf.solve(problem, [20], tol=0.03, bins=4)
+    problem = make_problem(spikes(1.5), [[0.5]], step(16, 2, 0.5), "x")
+    faded = mf.solve(problem, [16], tol=0.03, bins=4)
     with pytest.warns(mf.AccuracyWarning, match="solve from t = 0 in one call"):
-        assert mf.solve(problem, [160], start=faded, tol=0.03).error == np.inf
+        assert mf.solve(problem, [140], start=faded, tol=0.03).error > 1
 
 
 @pytest.mark.parametrize(

@@ -43,11 +43,12 @@ def test_a_second_estimate_takes_the_source_that_the_first_loses(make_problem, o
             lambda _, y, time=span[0]: equation.overlap_velocity(time, y.reshape(2, 2)).ravel(),
             span, Q, "DOP853", rtol=1e-10, atol=1e-300,
         ).y[:, -1]  # fmt: skip
-    np.testing.assert_allclose(mf.solve_overlap(problem, [400]).Q.values.ravel(), Q, rtol=1e-5)
+    found = mf.solve_overlap(problem, [400]).Q.values.ravel()
+    np.testing.assert_allclose(found, Q, rtol=1e-5, atol=1e-280)
 
 
 def test_an_overlap_that_returns_from_a_series_rounding_is_in_doubt(make_problem):
     tau = step(400, [0.2, 0.2], [9, 0.2])
     problem = make_problem(spikes(3, 2), [[0.9, 1e-6], [-1e-6, 0.9]], tau, "tanh")
     with pytest.warns(mf.AccuracyWarning, match="estimate 2 with source 1 had faded"):
-        mf.solve_overlap(problem, [700])
+        mf.solve_overlap(problem, [1200])
