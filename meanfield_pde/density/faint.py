@@ -108,7 +108,7 @@ class FaintOverlaps(Generic[S]):
             self._drivers[key] = zero, drivers(self._equation, state.time, zero)
         zero, self._drives = self._drivers[key]
         faint = [entry for entry in sorted(wanted) if zero.flat[entry]]
-        self._require(self._drives[faint].any(axis=0))
+        self._require(np.asarray(self._drives[faint].any(axis=0)))
         with np.errstate(divide="ignore"):
             self._logs = {
                 entry: self._logs.get(entry, (np.log(size[entry]), np.sign(Q.flat[entry])))
@@ -148,7 +148,7 @@ class FaintOverlaps(Generic[S]):
         self, twin: _Twin[S], plain: Coefficients, trend: Coefficients | None, time: float
     ) -> S:
         own = self._equation.coefficients(twin.state.time, twin.state.moments)
-        terms = zip(own, plain, trend or [0.0] * len(own), strict=True)
+        terms = zip(own, plain, trend or map(np.zeros_like, own), strict=True)
         slope = Coefficients(*(drift + twin.rate * (a - b) for a, b, drift in terms))
         after, error = self._method.step(twin.state, own, time, slope)
         if not np.isfinite(error):

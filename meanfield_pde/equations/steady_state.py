@@ -68,8 +68,8 @@ def linear_pull(equation: Equation, time: float, moments: Moments) -> NDArray[np
 
     That takes a variance other than 1. Without it, no overlap that has faded can grow again.
     """
-    out = np.zeros(moments.Q.shape, bool)
-    for is_small in np.eye(out.shape[1], dtype=bool):
+    out, sources = np.zeros(moments.Q.shape, bool), np.arange(moments.Q.shape[1])
+    for is_small in sources[:, None] == sources:
         probe = moments._replace(Q=np.where(is_small, _PROBE, moments.Q))
         _, B, D, _ = equation.coefficients(time, probe)
         out |= is_small & (abs(B) > _NO_PULL * _PROBE * D.diagonal()[:, None])

@@ -122,7 +122,7 @@ class OverlapTrajectory:
 
         def slopes(time: float, y: Floats) -> Floats:
             # A solve would let rounding into an overlap that a symmetry keeps at 0.
-            return jacobian(velocity, time, y) * ((y != 0) | np.eye(len(y), dtype=bool))
+            return np.where((y != 0) | np.eye(len(y), dtype=bool), jacobian(velocity, time, y), 0)
 
         velocity = plain if chart.is_plain else charted
         options: dict[str, Any] = self._accuracy | ({"jac": slopes} if method is Radau else {})
