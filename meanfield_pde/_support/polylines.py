@@ -12,6 +12,10 @@ _FLOOR = 1e-3  # of its largest value, which stands for its size where it is nea
 # Some roundings of single precision. A difference such as 1 + cos(t) errs relative to its terms.
 _NOISE, _NOISE_OF_LARGEST = 1e-5, 1e-6
 _SHARP = 0.5  # the change of slope at a sharp corner, over the steeper side's slope
+_EVEN = 4  # the longest gap between knots, over the usual one
+_NOISY = 0.5  # the least share of knots that turn; in white noise two in three do
+_STANDS_OUT = 8  # times the noise
+_NOISY_STRETCH = 256  # knots; it bounds the passes where the turns do not
 _PLATEAU = 0.05  # the least duration of one, over that of the longer rise or fall beside it
 
 
@@ -88,16 +92,29 @@ def _extremes(values: Floats, slack: Floats) -> Integers:
     return np.asarray(local[kept])
 
 
-def outline(times: Floats, values: Floats, given: Integers) -> Integers:
+def noise_level(times: Floats, values: Floats) -> float:
+    """Return the relative size of the noise on an evenly spaced table that turns at most knots.
+
+    It is 0 for any other, in which a turn may be a pulse that a step could pass over unseen.
+    """
+    gaps = np.diff(times)
+    if gaps.max() > _EVEN * np.median(gaps) or len(turns(times, values)) < _NOISY * len(times):
+        return 0.0
+    return float(np.median(bends(times, values) / sizes(values[1:-1], abs(values).max(axis=0))))
+
+
+def outline(times: Floats, values: Floats, given: Integers, level: float = 0.0) -> Integers:
     """Return the indices of a rough outline, by Ramer, Douglas and Peucker's method.
 
     It has both ends, the `given` indices and every turn, since a step could pass over a low pulse
     and never see it. No stretch between turns has many corners, which bounds the passes.
+    With a `noise_level`, it has only those turns that stand out from the noise.
     """
     largest = abs(values).max(axis=0)
-    allowed = _OUTLINE_TOL * sizes(values, largest)
+    allowed = min(_OUTLINE_TOL, _STANDS_OUT * level or np.inf) * sizes(values, largest)
     is_kept = np.zeros(len(times), bool)
-    is_kept[[0, -1]] = is_kept[given] = is_kept[turns(times, values)] = True
+    is_kept[[0, -1]] = is_kept[given] = True
+    is_kept[slice(None, None, _NOISY_STRETCH) if level else turns(times, values)] = True
     while True:
         kept = np.flatnonzero(is_kept)
         gaps = abs(values - interpolated(times, times[kept], values[kept]))

@@ -58,14 +58,18 @@ class March(Generic[S]):
         period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
         steady = SteadyWatch(method, state.time, end, self._step_tolerance, holds)
         faint = None if self._returning is None else FaintOverlaps(method, state, self._returning)
+        first_step, adapted_at, count = 0.01 * equation.time_scale / fineness, state.time, 0
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
-            dt, last, count, trend = 0.01 * equation.time_scale / fineness, 0.0, 0, Trend()
+            # The grids keep as long between the knots of a dense table as in one first step.
+            is_dense = count == 1 and stop - adapted_at < first_step
+            dt, last, count, trend = first_step, 0.0, 0, Trend()
             while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
                 # The density changes little in a few short steps, once their length has settled.
                 is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
-                adapts = count % period == 0 or count < _ROUGH_STEPS or not is_slow
-                adapted = method.adapt(state, coefficients) if adapts else state
+                adapted = state
+                if not is_dense and (count % period == 0 or count < _ROUGH_STEPS or not is_slow):
+                    adapted, adapted_at = method.adapt(state, coefficients), state.time
                 if adapted is not state:
                     state, coefficients = adapted, self._coefficients(adapted)
                     if faint:
@@ -73,10 +77,8 @@ class March(Generic[S]):
                 rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
                 drift = trend.drift(state.time, coefficients, rate)
                 longest = self._longest_step(rate, least_rate, drift, steady.is_near)
-                dt, slope = (
-                    min(dt, longest, faint.longest_step if faint else dt),
-                    drift and drift[0],
-                )
+                dt = min(dt, longest, faint.longest_step if faint else dt)
+                slope = drift.slope if drift else None
                 after, dt = self._controlled_step(state, coefficients, slope, dt, stop)
                 step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope)
                 if faint:

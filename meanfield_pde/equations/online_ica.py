@@ -41,7 +41,9 @@ class OnlineICA:
 
     def _follow(self, schedules: Schedules) -> None:
         self.schedules = schedules
-        self.breakpoints: Sequence[float] = schedules.breakpoints.tolist()
+        # R is reported with λ in it, so steps must end even on the noise of λ.
+        stops = np.union1d(schedules.tau.breakpoints_above_noise, schedules.strength.breakpoints)
+        self.breakpoints: Sequence[float] = stops.tolist()
         self.settles_at = max(schedule.settles_at for schedule in schedules)
         self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)

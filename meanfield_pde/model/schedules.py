@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
-from meanfield_pde._support.polylines import outline, sharp_corners
+from meanfield_pde._support.polylines import noise_level, outline, sharp_corners
 from meanfield_pde._support.sampling import Polyline, TooIntricate, sample
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.functions import NotStored, function_name
@@ -108,6 +108,15 @@ class Schedule:
             return np.asarray(self.times[(self.times > 0) & (self.times <= self.settles_at)])
         times = self.times[outline(self.times, self.values, sharp_corners(self.times, self.values))]
         return np.asarray(times[times > 0])
+
+    @cached_property
+    def breakpoints_above_noise(self) -> Floats:
+        """Fewer, for a table with noise at every knot: a step feels that wherever its stages lie."""
+        is_long = self.interpolation != "step" and len(self.breakpoints) > _FEW_KNOTS
+        if not (is_long and (level := noise_level(self.times, self.values))):
+            return self.breakpoints
+        kept = self.times[outline(self.times, self.values, np.zeros(0, int), level)]
+        return np.union1d(kept[kept > 0], self.jumps)
 
     @cached_property
     def _changes(self) -> Floats:

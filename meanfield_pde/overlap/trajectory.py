@@ -62,9 +62,9 @@ class OverlapTrajectory:
         return _JACOBIAN_ERROR * float(rates.max())
 
     def advance(self, end: float) -> Iterator[Segment]:
-        before, logs, breakpoints = self.Q, self._logs(), self._equation.breakpoints
+        before, logs, breakpoints = self.Q, self._logs(), self._equation.schedules.breakpoints
         between = breakpoints[bisect_right(breakpoints, self.time) : bisect_left(breakpoints, end)]
-        for stop in *between, end:
+        for stop in *between.tolist(), end:
             yield from self._steps_to(stop)
         # However small an overlap is, it does not stand still while it grows.
         growth = (self._logs() - logs)[self._chart.is_log].max(initial=0)
