@@ -111,7 +111,7 @@ class Schedule:
 
     @cached_property
     def breakpoints_above_noise(self) -> Floats:
-        """Fewer, for a table with noise at every knot: a step feels that wherever its stages lie."""
+        """Fewer, for a table with noise at every knot, which any stage of a step feels."""
         is_long = self.interpolation != "step" and len(self.breakpoints) > _FEW_KNOTS
         if not (is_long and (level := noise_level(self.times, self.values))):
             return self.breakpoints

@@ -216,8 +216,10 @@ def test_a_sweep_may_mix_the_ode_with_the_density(sparse):
     swept = mf.sweep(mf.optimize, sparse, grid, times=10, over=TAU, knots=[0], workers=1)
     assert swept.method.values.tolist() == ["", "joint"]
     np.testing.assert_allclose(mf.recovery(swept).mse.squeeze(), swept.objective, rtol=1e-9)
-    with pytest.warns(mf.InputWarning, match="and the best schedules from tau_path"):
-        mf.load_problem(swept.sel({"regularizer.strength": 0.3}))
+    point = swept.sel({"regularizer.strength": 0.3})
+    tuned = mf.load_problem(point)
+    assert tuned.regularizer.strength == 0.3
+    assert mf.recovery(mf.solve(tuned, 10)).mse.item() == pytest.approx(point.objective.item())
 
 
 def test_a_search_hides_no_warning_of_another_thread(sparse):

@@ -107,7 +107,7 @@ def test_the_boundary_may_end_on_a_sources_threshold(make_problem, order):
     sources = [{"beta": 0, "variance": 1.16}, {"beta": 0, "variance": 0.95}][::order]
     problem = make_problem(sources, [[0.5, 0.4]], 0.018)
     curve = mf.phase_portrait(problem, [0], points=2).boundary.sel(quadrant=1).values
-    threshold = mf.learnability(problem).threshold_overlap.max()
+    threshold = mf.learnability(problem).threshold_overlap.max().item()
     assert np.sort(curve[0]) == pytest.approx([0, threshold], abs=1e-5)
     assert np.hypot(*curve[-1]) == pytest.approx(1)
     for point in curve[[30, 60, 90]]:
