@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Generic
 
 import numpy as np
-from scipy.special import logsumexp
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.method import DensityMethod, S
@@ -34,6 +33,7 @@ _LOST_E_FOLDS = 3  # spent below the noise; an overlap that changes its sign pas
 # once they have grown by the third, so that it has had the time to take on the twin's shape.
 _TAINTED, _SPOILED, _MATURED = 1e-2, 10, 30
 _E_FOLDS_A_STEP = 1.5  # at resolution 1
+_NO_LOG = -1e300  # of a term that is absent; unlike −∞ it can be subtracted from itself
 
 
 @dataclass(eq=False)
@@ -61,6 +61,7 @@ class FaintOverlaps(Generic[S]):
         # A continued run knows neither the true size nor the shape of what is faint already.
         self._is_unknown = (size < self._linear) & (state.time > 0)
         self._lost_for[self._is_unknown & (size < self._noise)] = np.inf
+        self._has_pull = True  # until it is known to have none
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
 
     def is_growing(self, coefficients: Coefficients) -> bool:
@@ -86,12 +87,13 @@ class FaintOverlaps(Generic[S]):
         if before.time == 0 and abs(Q).min() < self._faint:
             Q = self._equation.initial_overlap
             # So small an overlap may be lost in the rounding, and never be seen to grow.
-            self._watch(0.0, abs(Q) < self._faint, (abs(Q) < self._noise) & (Q != 0), before)
+            tiny = self._pulled((abs(Q) < self._noise) & (Q != 0), after)
+            self._watch(after.time, abs(Q) < self._faint, tiny)
         if self._returning:
             self._choose(before, coefficients, Q)
         if self._twins:
             after = self._step(before, coefficients, trend, after)
-        if self._has_dipped.any() or abs(Q).min() < self._faint:
+        if self._has_pull and (self._has_dipped.any() or abs(Q).min() < self._faint):
             self._look_for_returns(before, coefficients, after)
         return after
 
@@ -109,12 +111,11 @@ class FaintOverlaps(Generic[S]):
         zero, self._drives = self._drivers[key]
         faint = [entry for entry in sorted(wanted) if zero.flat[entry]]
         self._require(np.asarray(self._drives[faint].any(axis=0)))
-        with np.errstate(divide="ignore"):
-            self._logs = {
-                entry: self._logs.get(entry, (np.log(size[entry]), np.sign(Q.flat[entry])))
-                for entry in faint
-                if wanted.issuperset(np.flatnonzero(self._drives[entry]))
-            }
+        self._logs = {
+            entry: self._logs.get(entry, (float(_log(size)[entry]), np.sign(Q.flat[entry])))
+            for entry in faint
+            if wanted.issuperset(np.flatnonzero(self._drives[entry]))
+        }
 
     def _new_twin(self, state: S, entry: int) -> _Twin[S]:
         shift = np.zeros_like(state.moments.Q)
@@ -159,9 +160,10 @@ class FaintOverlaps(Generic[S]):
         """Multiply the true sizes by the `propagator` of a step, and give them to the state."""
         entries, (logs, signs) = list(self._logs), np.transpose(list(self._logs.values()))
         factors = propagator * self._drives[np.ix_(entries, entries)] * signs
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs, signs = logsumexp(logs, axis=1, b=factors, return_sign=True)
-        logs, signs = np.where(factors.any(axis=1), [logs, signs], [[-np.inf], [0.0]])
+        exponents = np.where(factors != 0, logs, _NO_LOG)
+        largest = exponents.max(axis=1)
+        sums = (factors * np.exp(exponents - largest[:, None])).sum(axis=1)
+        logs, signs = largest + _log(sums), np.sign(sums)
         self._logs = dict(zip(entries, zip(logs, signs, strict=True), strict=True))
         shift = np.zeros_like(state.moments.Q)
         shift.flat[entries] = signs * np.exp(logs) - state.moments.Q.flat[entries]
@@ -193,17 +195,27 @@ class FaintOverlaps(Generic[S]):
         self._lost_for += (dips & (size < self._noise)) * rate * (after.time - before.time)
         if (is_back := self._has_dipped & (size > self._faint)).any():
             self._has_dipped &= ~is_back
+            pulled = self._pulled(is_back, after)
+            self._lost_for[is_back & ~pulled] = 0
             for time, small, dips in self._dips.values():
-                self._watch(time, small, is_back & dips, after)
-            self._lost_for[is_back & ~linear_pull(self._equation, after.time, after.moments)] = 0
+                self._watch(time, small, pulled & dips)
         leads = (size > _LINEAR) & (size == size.max(axis=1, keepdims=True))
         errors = np.where(np.isinf(self._lost_for), np.inf, size)  # no finer run brings those back
         self.error = float(errors[leads & (self._lost_for > _LOST_E_FOLDS)].max(initial=self.error))
 
-    def _watch(self, time: float, small: Entries, entries: Entries, now: S) -> None:
-        """Ask for twins of the `entries` that stay 0 with the `small` ones, and can grow `now`."""
-        if entries.any():
-            entries = entries & linear_pull(self._equation, now.time, now.moments)
+    def _pulled(self, entries: Entries, state: S) -> Entries:
+        """Return those of the `entries` that can grow from nothing. In most problems none can."""
+        if self._has_pull and entries.any():
+            pull = linear_pull(self._equation, state.time, state.moments)
+            self._has_pull = bool(pull.any()) or not self._is_moving(state)
+            return entries & pull
+        return np.zeros_like(entries)
+
+    def _is_moving(self, state: S) -> bool:
+        return bool(self._equation.coefficients(state.time, state.moments).D.any())
+
+    def _watch(self, time: float, small: Entries, entries: Entries) -> None:
+        """Ask for twins of the `entries` that stay 0 together with the `small` ones."""
         if entries.any():
             self._require(entries & stay_zero(self._equation, time, small))
 
@@ -211,6 +223,11 @@ class FaintOverlaps(Generic[S]):
         if new := set(np.flatnonzero(entries).tolist()) - self._returning:
             self._returning |= new
             raise Returned
+
+
+def _log(values: Floats) -> Floats:
+    """Return log |values|. That of 0 may be anything, since its sign is 0."""
+    return np.asarray(np.log(abs(values), out=np.zeros(len(values)), where=values != 0))
 
 
 def _key(small: Entries, coefficients: Coefficients) -> bytes:
