@@ -16,6 +16,7 @@ from meanfield_pde.analysis.ending import Ending, Milestones
 from meanfield_pde.analysis.ending_options import EndingOptions
 from meanfield_pde.analysis.last_values import last_rates
 from meanfield_pde.analysis.settling import Settling, ZeroOverlap
+from meanfield_pde.density.faint import Fading
 from meanfield_pde.density.open_run import OpenRuns, run_until
 from meanfield_pde.density.path import Path
 from meanfield_pde.density.runaway import WEAK_OVERLAP
@@ -58,7 +59,7 @@ class DensityEnding:
     def __init__(self, problem: Problem, options: EndingOptions, team: Team) -> None:
         self._problem, self._options, self._method = problem, options, options.method_for(problem)
         self._runs = OpenRuns(problem, self._method, options.tol, team)
-        self._returning: set[int] = set()  # the overlaps that fade and grow again
+        self._fading = Fading()
         self.best: Ending | None = None
 
     @property
@@ -132,7 +133,7 @@ class DensityEnding:
             method = (cruder and method.cruder()) or method
             watch = Settling(method, self._at_zero, noise, self._options.tol, horizon, bias)
             with suppress(Returned):
-                path, error = run_until(method, watch.is_over, self._returning), method.review()
+                path, error = run_until(method, watch.is_over, self._fading), method.review()
         steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))

@@ -7,7 +7,7 @@ that size. Twins cost steps of their own, and most overlaps that fade never retu
 none until one does return, and then begins again.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 import numpy as np
@@ -36,6 +36,14 @@ _E_FOLDS_A_STEP = 1.5  # at resolution 1
 _NO_LOG = -1e300  # of a term that is absent; unlike −∞ it can be subtracted from itself
 
 
+@dataclass
+class Fading:
+    """What the runs of one solve know of the overlaps that fade."""
+
+    returning: set[int] = field(default_factory=set)  # the flat entries of Q that grow again
+    start_resolution: float = np.inf  # of the result that they continue
+
+
 @dataclass(eq=False)
 class _Twin(Generic[S]):
     entry: int  # of Q, flat
@@ -45,10 +53,10 @@ class _Twin(Generic[S]):
 
 
 class FaintOverlaps(Generic[S]):
-    """Those of one run. `returning` holds the flat entries that earlier runs have seen return."""
+    """The faint overlaps of one run."""
 
-    def __init__(self, method: DensityMethod[S], state: S, returning: set[int]) -> None:
-        self._method, self._equation, self._returning = method, method.equation, returning
+    def __init__(self, method: DensityMethod[S], state: S, fading: Fading) -> None:
+        self._method, self._equation, self._returning = method, method.equation, fading.returning
         self._noise, self._faint = _NOISE * method.resolution**-6, _FAINT * method.resolution**-3
         self._linear = _LINEAR * method.resolution**-2
         self._twins: list[_Twin[S]] = []  # an entry's first is in charge
@@ -60,7 +68,8 @@ class FaintOverlaps(Generic[S]):
         self._has_dipped, self._lost_for = np.zeros(size.shape, bool), np.zeros(size.shape)
         # A continued run knows neither the true size nor the shape of what is faint already.
         self._is_unknown = (size < self._linear) & (state.time > 0)
-        self._lost_for[self._is_unknown & (size < self._noise)] = np.inf
+        noise_of_start = max(self._noise, _NOISE * fading.start_resolution**-6)
+        self._lost_for[(size < noise_of_start) & (state.time > 0)] = np.inf
         self._has_pull = True  # until it is known to have none
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
 
@@ -95,6 +104,8 @@ class FaintOverlaps(Generic[S]):
             after = self._step(before, coefficients, trend, after)
         if self._has_pull and (self._has_dipped.any() or abs(Q).min() < self._faint):
             self._look_for_returns(before, coefficients, after)
+        if self._has_pull and self._lost_for.any():
+            self.error = max(self.error, self._error_from_noise(abs(after.moments.Q)))
         return after
 
     def _choose(self, state: S, coefficients: Coefficients, Q: Floats) -> None:
@@ -199,9 +210,12 @@ class FaintOverlaps(Generic[S]):
             self._lost_for[is_back & ~pulled] = 0
             for time, small, dips in self._dips.values():
                 self._watch(time, small, pulled & dips)
+
+    def _error_from_noise(self, size: Floats) -> float:
+        """Return the size of the largest overlap that leads its estimate, and grew from noise."""
         leads = (size > _LINEAR) & (size == size.max(axis=1, keepdims=True))
         errors = np.where(np.isinf(self._lost_for), np.inf, size)  # no finer run brings those back
-        self.error = float(errors[leads & (self._lost_for > _LOST_E_FOLDS)].max(initial=self.error))
+        return float(errors[leads & (self._lost_for > _LOST_E_FOLDS)].max(initial=0))
 
     def _pulled(self, entries: Entries, state: S) -> Entries:
         """Return those of the `entries` that can grow from nothing. In most problems none can."""

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.faint import FaintOverlaps
+from meanfield_pde.density.faint import Fading, FaintOverlaps
 from meanfield_pde.density.method import DensityMethod, S, at_time
 from meanfield_pde.density.steady_watch import SteadyWatch
 from meanfield_pde.density.stops import Stopped, Unresolved
@@ -38,9 +38,9 @@ class Step(NamedTuple, Generic[S]):
 
 
 class March(Generic[S]):
-    def __init__(self, method: DensityMethod[S], returning: set[int] | None = None) -> None:
-        """`returning` is for `FaintOverlaps`. Without it, they are left to the grids."""
-        self._method, self._equation, self._returning = method, method.equation, returning
+    def __init__(self, method: DensityMethod[S], fading: Fading | None = None) -> None:
+        """Without `fading`, faint overlaps are left to the grids."""
+        self._method, self._equation, self._fading = method, method.equation, fading
         self._step_tolerance = 1.5e-2 * method.resolution**-6
 
     def steps(
@@ -57,7 +57,7 @@ class March(Generic[S]):
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
         period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
         steady = SteadyWatch(method, state.time, end, self._step_tolerance, holds)
-        faint = None if self._returning is None else FaintOverlaps(method, state, self._returning)
+        faint = None if self._fading is None else FaintOverlaps(method, state, self._fading)
         first_step, adapted_at, count = 0.01 * equation.time_scale / fineness, state.time, 0
         for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
             # The grids keep as long between the knots of a dense table as in one first step.

@@ -7,6 +7,7 @@ import numpy as np
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import Team
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
+from meanfield_pde.density.faint import Fading
 from meanfield_pde.density.march import March, Step
 from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.methods import Methods
@@ -45,13 +46,11 @@ class OpenRuns:
         self.method_at = methods.for_runs(closure, Budget(DEFAULT_WORK), team, tol, None)
 
 
-def run_until(
-    method: DensityMethod[S], is_over: Callable[[Step[S]], bool], returning: set[int]
-) -> Path:
+def run_until(method: DensityMethod[S], is_over: Callable[[Step[S]], bool], fading: Fading) -> Path:
     """Return the path from the start to the first step after which the run `is_over`."""
     path, state = Path(method.equation), method.begin(method.equation.time_scale)
     path.add(state.time, state.moments)
-    for step in March(method, returning).steps(state, np.inf, holds=False):
+    for step in March(method, fading).steps(state, np.inf, holds=False):
         poll()
         path.add(step.after.time, step.after.moments)
         if is_over(step):

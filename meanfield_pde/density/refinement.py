@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.dense_times import on_all_times
+from meanfield_pde.density.faint import Fading
 from meanfield_pde.density.method import Binned, DensityMethod, S
 from meanfield_pde.density.run import FINE_WEIGHT, Outputs, Run
 from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
@@ -117,7 +118,7 @@ class Refinement(Generic[S]):
         self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
         self._coarse: S | None = None  # the last state of the run that `best` was judged by
         self._binned_start: Binned | None = None
-        self._returning: set[int] = set()  # the overlaps that fade and grow again
+        self._fading = Fading()
 
     @property
     def has_all_times(self) -> bool:
@@ -141,6 +142,7 @@ class Refinement(Generic[S]):
         """Raises OverBudget if a limit comes before `tol`."""
         least = 0.0
         if start is not None:
+            self._fading.start_resolution = start.resolution or _RESOLUTIONS[0]
             self._margin = self._margin and max(self._margin, start.margin)
             # A short stage hardly shows the error that builds up over many, so keep the resolution,
             # and raise it once that shows; but only to what ordinary problems need for tol/30.
@@ -342,4 +344,4 @@ class Refinement(Generic[S]):
             is_same = isclose(method.resolution, start.resolution or 0.0)
             state = method.resume(start.state, is_same)
             run.flags[times == state.time] = start.flags  # no step shows them again
-        run.execute(method, state, self._binned_start, self._returning)
+        run.execute(method, state, self._binned_start, self._fading)

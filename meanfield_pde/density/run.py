@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
+from meanfield_pde.density.faint import Fading
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -60,11 +61,11 @@ class Run(Generic[S]):
         self.path, self.cruder = Path(self.equation), method.cruder()
 
     def execute(
-        self, method: DensityMethod[S], state: S, binned: Binned | None, returning: set[int]
+        self, method: DensityMethod[S], state: S, binned: Binned | None, fading: Fading
     ) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
         times, edges, diagnose, report, _, interpolates = self.outputs
-        march = March(method, returning)
+        march = March(method, fading)
         self._pass(state)
         if times[0] == state.time:
             self._record(state, binned or method.on_bins(state, edges))

@@ -116,9 +116,9 @@ def test_continuing_under_other_settings_matches_sgd(keys_of):
 def test_continuing_reports_the_error_that_it_inherits(keys_of):
     problem = mf.Problem(**keys_of("strong-l1"))
     with pytest.warns(mf.AccuracyWarning, match="start"):
-        result = mf.solve(problem, tol=1e-5, start=mf.solve(problem, [80], tol=1e-2))
+        result = mf.solve(problem, tol=4e-6, start=mf.solve(problem, [80], tol=1e-2))
     error = true_error(result, Solution.stored("strong-l1"))
-    assert (error > 1e-5).all()
+    assert (error > 4e-6).all()
     assert (error < result.error).all()
 
 

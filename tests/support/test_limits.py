@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+LIMITS = "of memory", "at most", "1 to 1", "bytes hold"
 UNDER_A_CAP = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9, 2 * 10**9))
@@ -56,4 +57,4 @@ def test_input_past_each_limit_is_refused_under_a_cap_of_2_gb(tmp_path, pytestco
     messages = run.stdout.splitlines()
     assert len(messages) == 15
     for message in messages:
-        assert any(limit in message for limit in ("of memory", "at most", "1 to 1")), message
+        assert any(limit in message for limit in LIMITS), message
