@@ -23,6 +23,9 @@ _LIKELY, _SAFETY = 0.7, 1.15
 # For each run that may be confirmed: the ratio of its resolution to the one before, and the most
 # that may be left of that one's error. At 0.6, the distances still to come add up to `error`.
 _CONFIRMATIONS = (_RATIO, 0.3), (_SHORT_RATIO, 0.6)
+# The error that the grids of a plain density are planned for, at resolution 1. Grids that were kept
+# from earlier steps can be better by chance, and hide more than a short step would show.
+_PLANNED_ERROR = 0.02
 _SLOWEST = 0.8  # the ratio of successive distances to assume when there is nothing to go by
 _SLOWEST_OF_A_CLOSURE = 0.6  # the same, where a rough run then checks the result once more
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
@@ -260,7 +263,8 @@ class Refinement(Generic[S]):
                 break
             last = self._distance(finer, run)
             of_run = _SAFETY * last.by_time / (1 - _SHORT_RATIO**-6)
-            error = np.max([of_run, expected, finer.known_error], axis=0)
+            planned = _PLANNED_ERROR * finer.resolution**-6 * (self._outputs.times > 0)
+            error = np.max([of_run, expected, planned, finer.known_error], axis=0)
             converges = of_run.max() <= least_fall * before.max() and not last.grows_late
             if converges and error.max() <= tol:
                 self.best, self._coarse = finer, run.state
