@@ -165,6 +165,8 @@ def _thinned(line: Polyline) -> Polyline:
     at = times.searchsorted(jumps)
     is_needed = np.zeros(len(times), bool)
     is_needed[at] = is_needed[at - 1] = True
+    # From the last change on, a steady state can be held.
+    is_needed[np.flatnonzero(np.diff(values, axis=0).any(axis=1))[-1:] + 1] = True
     largest, count = abs(values).max(axis=0), np.inf
     while len(times) < 0.9 * count:
         count = len(times)

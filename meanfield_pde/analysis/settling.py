@@ -91,7 +91,7 @@ class Settling:
         self._method, self._equation, self._since = (
             method,
             method.equation,
-            method.equation.settles_at,
+            method.equation.constant_since(np.inf),
         )
         self._at_zero, self._noise, self._tol, self._horizon = at_zero, noise, tol, horizon
         self._far, self._far_slope = far_field(self._equation)

@@ -1,6 +1,8 @@
 """The march through time at one resolution: the length of each step, and where steps stop."""
 
 from collections.abc import Iterator
+from itertools import pairwise
+from math import ulp
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from meanfield_pde.density.trend import Drift, Trend
 from meanfield_pde.equations.protocol import Coefficients
 
 _MOST_REJECTIONS = 30
+_MOST_STEPS = 1e9  # between two breakpoints; they would take days
 _MOST_INVARIANT_ERROR = 0.2
 # Limits on a step, in units of the time scale of the equation's terms.
 _UNDAMPED = 20  # at resolution 1; a longer one would damp a mode that grows from too small to show
@@ -56,13 +59,18 @@ class March(Generic[S]):
         # Finer runs take more steps, however short the span, or their error in time would not show.
         least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
         period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
-        steady = SteadyWatch(method, state.time, end, self._step_tolerance, holds)
         faint = None if self._fading is None else FaintOverlaps(method, state, self._fading)
         first_step, adapted_at, count = 0.01 * equation.time_scale / fineness, state.time, 0
-        for stop in *(time for time in equation.breakpoints if state.time < time < end), end:
+        drifted = 0.0  # the most that Q may have moved while it was held
+        stops = [*(time for time in equation.breakpoints if state.time < time < end), end]
+        self._require_an_end(state, stops)
+        for stop in stops:
             # The grids keep as long between the knots of a dense table as in one first step.
             is_dense = count == 1 and stop - adapted_at < first_step
-            dt, last, count, trend = first_step, 0.0, 0, Trend()
+            dt, last, count, trend = max(first_step, 8 * ulp(state.time)), 0.0, 0, Trend()
+            # An overlap that is to return goes on fading while all else is steady.
+            may_hold = holds and (stop == end or not (self._fading and self._fading.returning))
+            steady = SteadyWatch(method, state.time, stop, self._step_tolerance, may_hold)
             while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
                 # The density changes little in a few short steps, once their length has settled.
@@ -80,16 +88,33 @@ class March(Generic[S]):
                 dt = min(dt, longest, faint.longest_step if faint else dt)
                 slope = drift.slope if drift else None
                 after, dt = self._controlled_step(state, coefficients, slope, dt, stop)
-                step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope)
+                step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope, error=drifted)
                 if faint:
                     after = faint.follow(state, coefficients, slope, after)
                     is_growing = faint.is_growing(coefficients)
-                    step = step._replace(after=after, is_growing=is_growing, error=faint.error)
+                    error = drifted + faint.error
+                    step = step._replace(after=after, is_growing=is_growing, error=error)
                 yield step
                 state, last, count = after, after.time - state.time, count + 1
                 steady.watch(state, coefficients, step.is_growing)
-        if state.time < end:
-            yield from self._held(step, dt, end, steady.unseen_drift)
+            if state.time < stop:
+                yield from self._held(step, dt, stop, steady.unseen_drift)
+                drifted += steady.unseen_drift * (stop - state.time)
+                state = at_time(state, stop)
+
+    def _require_an_end(self, state: S, stops: list[float]) -> None:
+        """Stop at once before a change so slow that it could be neither followed nor held."""
+        equation = self._equation
+        for start, stop in pairwise([state.time, *stops]):
+            if stop - start < _MOST_STEPS * equation.time_scale:
+                continue
+            span = equation.constant_since(stop) - start
+            D = equation.coefficients(start, state.moments).D  # no rate of the terms is far below
+            if span * D.max() > _MOST_STEPS * _UNDAMPED:
+                raise Stopped(
+                    f"following the schedules up to t = {start + span:g} would take over "
+                    f"{_MOST_STEPS:g} steps: make them constant from an earlier time"
+                )
 
     def _longest_step(
         self, rate: float, least_rate: float, drift: Drift | None, is_near_steady: bool

@@ -15,19 +15,22 @@ _FIRST_LOOK = 10  # time scales after the equation has ceased to change
 _WORTH_TRYING = 8  # the time to come, over that gone by
 _RADII = 0.5, 2.0  # the shape may relax while the moments stand still
 _NEAR = 10  # a change, in units of a step's tolerance, that may be no more than ringing
-_NEGLIGIBLE = 0.01  # a change in the same units, even if it went on to the last time
+_NEGLIGIBLE = 0.01  # a change in the same units, even if it went on to the stretch's end
 _ROUNDING = 1e-11
 
 
 class SteadyWatch(Generic[S]):
-    """It compares the state with itself whenever the time since the last change has doubled."""
+    """The watch over one stretch between breakpoints, from `start` to `end`.
+
+    It compares the state with itself whenever the time since the last change has doubled.
+    """
 
     def __init__(
         self, method: DensityMethod[S], start: float, end: float, tolerance: float, holds: bool
     ) -> None:
         """`tolerance` is that of a step. Unless it `holds`, it says only if a state is near."""
         self._method, self._end, self._tolerance, self._holds = method, end, tolerance, holds
-        self._origin = max(start, method.equation.settles_at)
+        self._origin = max(start, method.equation.constant_since(end))
         self._next_look = self._origin + _FIRST_LOOK * method.equation.time_scale
         self._last: tuple[float, Floats] | None = None
         self._move = np.zeros(0)  # between the last two looks

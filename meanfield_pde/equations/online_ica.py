@@ -44,9 +44,11 @@ class OnlineICA:
         # R is reported with λ in it, so steps must end even on the noise of λ.
         stops = np.union1d(schedules.tau.breakpoints_above_noise, schedules.strength.breakpoints)
         self.breakpoints: Sequence[float] = stops.tolist()
-        self.settles_at = max(schedule.settles_at for schedule in schedules)
         self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
+
+    def constant_since(self, time: float) -> float:
+        return max(schedule.constant_since(time) for schedule in self.schedules)
 
     def with_schedules(self, schedules: Schedules) -> "OnlineICA":
         """The same equation with another τ and λ, without expanding the score again."""

@@ -85,10 +85,12 @@ class Equation(Protocol):
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
     # such a time `coefficients` gives the values that hold from then on.
     breakpoints: Sequence[float]
-    settles_at: float  # from then on the coefficients depend on the moments alone; it may be ∞
     time_scale: float  # of the fastest change to expect; it sets the first step
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
+
+    def constant_since(self, time: float) -> float:
+        """Return from when until `time` the coefficients depend on the moments alone."""
 
     def observed(self, time: float, moments: Moments) -> Moments:
         """The moments as a result reports them, and as a tolerance bounds them."""

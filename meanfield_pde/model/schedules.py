@@ -89,6 +89,12 @@ class Schedule:
         """The time from which `last` holds."""
         return float(self._changes.max(initial=0))
 
+    def constant_since(self, time: float) -> float:
+        """Return the start of the stretch without a change that ends at `time`. It may be empty."""
+        count = self._changes.searchsorted(time)
+        since = float(self._changes[count - 1]) if count else 0.0
+        return since if (self.at(since) == self.at(np.nextafter(time, 0))).all() else time
+
     @property
     def last(self) -> Floats:
         """The values (k,) that hold for ever."""

@@ -26,6 +26,30 @@ def test_a_schedule_that_changes_late_ends_the_rest(make_problem):
     assert abs(mf.solve(problem, [3999, 1e6]).Q - exact).max() < 1e-3 < 0.1 * np.ptp(exact.values)
 
 
+@pytest.mark.parametrize(
+    "tau",
+    [
+        {"times": [0, 1e12], "values": [0.1, 0.03], "interpolation": "step"},
+        {"times": [0, 1e12, 1e12 + 50], "values": [0.1, 0.1, 0.03]},
+        lambda t: np.where(t < 1e12, 0.1 - 0.05 * np.exp(-t / 50), 0.03),
+    ],
+    ids=["step", "ramp", "function"],
+)
+def test_a_steady_state_is_held_wherever_the_schedules_are_constant(make_problem, tau):
+    problem, times = make_problem([1], [[0.9]], tau=tau), [1e11, 1e12 + 20, 1e15]
+    result, exact = mf.solve(problem, times, bins=4), mf.solve_overlap(problem, times).Q
+    assert abs(result.Q - exact).max() < 1e-3 < abs(np.diff(exact.values.ravel())).min()
+
+
+@pytest.mark.parametrize(
+    "tau", [{"times": [0, 1e15], "values": [0.1, 0.03]}, lambda t: 0.02 + 0.02 / (1 + t)]
+)
+def test_a_change_too_slow_to_follow_is_refused_at_once(make_problem, tau):
+    problem = make_problem([1], [[0.9]], tau=tau)
+    with pytest.raises(mf.RunError, match="make them constant from an earlier time"):
+        mf.solve(problem, [1e15], max_work=1e6)
+
+
 def test_a_faint_overlap_that_grows_slowly_is_not_held(make_problem):
     spike = {"kind": "gaussian", "variance": 1.5}
     problem = make_problem([spike], [[1e-30]], tau=0.5, score="x")

@@ -23,7 +23,9 @@ class OrnsteinUhlenbeck:
     atoms, weights = np.array([[1.0], [-0.5]]), np.array([0.25, 0.75])
     initial = InitialLaw(np.array([[1.5, 0.0], [-1.0, 0.5]]), np.array([[1.2, 0.3], [0.3, 0.5]]))
     phi, time_scale, breakpoints = PenaltyGradient(lambda x: x), 1.0, (JUMP,)
-    settles_at = np.inf
+
+    def constant_since(self, time):
+        return time
 
     def coefficients(self, time, moments):
         late = time >= JUMP
