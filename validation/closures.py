@@ -34,7 +34,7 @@ from validation.reference.solution import STORED, Array, Marginals
 
 METHODS = ("pairs", "marginals")
 COUNTS = {"features": 200, "three": 20, "stored": 2, "many": 16, "hard": 6}
-SEEDS = {"features": 1230, "three": 1225, "many": 2026}
+SEEDS = {"features": 1232, "three": 1225, "many": 2026}
 TOO_SLOW = {("three", 1225, 18)}  # its joint density had not finished after a quarter of an hour
 MOMENTS = 3e-3
 # For each reference and a better one: `tol` and `max_work` for k = 2, and the resolution for k = 3.

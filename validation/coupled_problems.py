@@ -59,7 +59,7 @@ def featured_case(seed: int, index: int) -> Case:
     if k == 3:
         keys = affordable(keys, keeps_sparsity="sparse sources" in names)
         end *= 0.5
-    times = [round(share * end, 2) for share in (0.1, 0.25, 0.5, 1)]
+    times = (end * np.geomspace(0.08, 1, 12)).round(2).tolist()  # an estimate may dip only briefly
     keys["output"] = {"times": times, "limits": [-8, 8], "bins": 48 if k == 3 else 160}
     return Case(f"k = {k}, {keys['score']}, {', '.join(names)}", mf.Problem(**keys))
 

@@ -12,6 +12,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.dense_times import on_all_times
 from meanfield_pde.density.faint import Fading
+from meanfield_pde.density.lookback import probe_times, recent_largest
 from meanfield_pde.density.method import Binned, DensityMethod, S
 from meanfield_pde.density.run import FINE_WEIGHT, Outputs, Run
 from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
@@ -153,6 +154,9 @@ class Refinement(Generic[S]):
             least = min(least, _RESOLUTIONS[(8 / tol) ** (1 / 6) >= _RESOLUTIONS].max(initial=0))
         else:
             self._bin_the_start(tol)
+        if (self._margin or 1.0) > 1:
+            probes = probe_times(self._outputs.times, start.state.time if start else 0.0)
+            self._outputs = self._outputs._replace(probes=probes)
         if start is None and self._margin is None:
             self._climb(tol, None)
             return
@@ -297,7 +301,9 @@ class Refinement(Generic[S]):
             apart, of_closure = (
                 margin * self._distance(run, rough, 1).by_time for run in (best, coarser)
             )
-            self.closure_error = np.minimum(of_closure, apart)
+            recent = self._recent_error(coarser, rough, start)
+            self.closure_error = np.maximum(np.minimum(of_closure, apart), recent)
+            apart = np.maximum(apart, self.grid_error + self.closure_error)
         else:
             rough = self._run(best.resolution / _RATIO, rough_start)
             apart = self._distance(best, rough).by_time
@@ -307,6 +313,15 @@ class Refinement(Generic[S]):
             error = np.maximum(error, start.error)
         self.error, self._coarse = error, rough.state
         self.joint_error = np.max([error, own_joint, best.joint_distance(rough)], 0)
+
+    def _recent_error(self, run: Run[S], rough: Run[S], start: Checkpoint[S] | None) -> Floats:
+        """Return the closure's largest error in the recent past of each time, if that is probed."""
+        times, first = self._outputs.times, start.state.time if start else 0.0
+        if not len(self._outputs.probes):
+            return np.zeros(len(times))
+        recent = (self._margin or 1.0) * recent_largest(run.probed_distance(rough), times, first)
+        # The start's past is not at hand, so its error stands for that, and fades like 1/t.
+        return np.maximum(recent, start.error * first / times) if start and first else recent
 
     def _distance(self, run: Run[S], other: Run[S], fine_weight: float = FINE_WEIGHT) -> _Distance:
         assert run.state is not None

@@ -36,6 +36,7 @@ class Outputs(NamedTuple):
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
     path_weight: float = 1.0  # of an error of Q or R between the output times
     interpolates: bool = False  # within a step that holds several of the times
+    probes: Floats = np.zeros(0)  # further times, whose marginals serve only to compare runs
 
 
 class Run(Generic[S]):
@@ -47,6 +48,7 @@ class Run(Generic[S]):
         self.joint: JointRecord | None = None  # if the method gives it
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
+        self.probed: list[Marginals] = []
         self.in_support: list[Sequence[Marginal]] = []
         self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
@@ -64,7 +66,7 @@ class Run(Generic[S]):
         self, method: DensityMethod[S], state: S, binned: Binned | None, fading: Fading
     ) -> None:
         """Run from `state`. `binned` stands for it, if its time is an output time."""
-        times, edges, diagnose, report, _, interpolates = self.outputs
+        times, edges, diagnose, report, _, interpolates, probes = self.outputs
         march = March(method, fading)
         self._pass(state)
         if times[0] == state.time:
@@ -77,6 +79,9 @@ class Run(Generic[S]):
                 self.flags[self.reached] = diagnose(self.equation, now, accepted)
                 self._record(now, method.on_bins(now, edges))
                 poll()
+            passed = probes[len(self.probed) : probes.searchsorted(accepted.after.time, "right")]
+            for now in march.within(accepted, passed, interpolates=False):
+                self.probed.append(method.on_bins(now, edges).marginals)
             poll()
             report((accepted.after.time - state.time) / (times[-1] - state.time))
 
@@ -98,6 +103,11 @@ class Run(Generic[S]):
             binned = self.joint_distance(other)
         moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
         return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
+
+    def probed_distance(self, other: "Run[S]") -> Floats:
+        """Return the distance between the marginals at each of the `probes`."""
+        pairs = zip(self.probed, other.probed, strict=True)
+        return np.array([marginal_distance(*pair, self.weights) for pair in pairs])
 
     def joint_distance(self, other: "Run[S]") -> Floats:
         return np.array([self._joint_gap(row, other, row) for row in range(len(self.Q))])

@@ -227,6 +227,24 @@ def test_one_estimate_passes_its_skewness_and_tails_on_to_another(changes, most)
     assert (marginal_gap(closed, joint) < np.minimum(closed.error, most)).all()
 
 
+def test_the_error_holds_where_the_cruder_closure_crosses_the_true_one():
+    """At t = 9.8 the two differ by a third of the true error, and before and after by more."""
+    changes = {
+        "tau": 0.103,
+        "gradient": "euclidean",
+        "prior.sparsity": [0.0835, 0.129],
+        "regularizer": {"kind": "huber", "strength": 0.23, "scale": 0.33},
+        "initial": {"overlap": [[0.696, -0.411], [0.44, 0.746]], "shape": "laplace"},
+    }
+    problem = mf.Problem(**SPARSE_PCA).replace(changes)
+    with warnings.catch_warnings(action="ignore"):
+        joint = mf.solve(problem, [9.8], tol=0.01)
+        closed, early = (mf.solve(problem, [t], method="marginals", tol=0.05) for t in (9.8, 9.3))
+        continued = mf.solve(problem, [9.8], start=early, method="marginals", tol=0.05)
+    for result in closed, continued:
+        assert 5e-3 < marginal_gap(result, joint) < result.error
+
+
 def test_the_error_covers_what_a_rough_start_ties_together(make_problem):
     """Without a penalty x = Q u + M z + a normal noise, where dM/dt = A M."""
     overlap = [[-0.1, -0.8, 0.46], [0.71, -0.25, -0.19], [-0.37, -0.32, -0.72]]
