@@ -25,7 +25,7 @@ def draw_and_judge(seed: int, index: int) -> tuple[str, list[dict[str, Any]]]:
     return "; ".join([family, *names]), rows
 
 
-def main(count: int = 60, seed: int = 2026) -> None:
+def main(count: int = 60, seed: int = 1231) -> None:
     random_problems.report(draw_and_judge, count, seed)
 
 
