@@ -111,7 +111,7 @@ def overlap_ending(equation: OnlineICA, level: float = 0.9, tolerance: float = 1
 
     trajectory = OverlapTrajectory(equation, tolerance)
     seen = Milestones(equation.initial_overlap, level)
-    slowest, since = 1 / equation.forgetting_rate(), equation.schedules.settles_at
+    slowest, since = 1 / equation.forgetting_rate(), equation.constant_since(np.inf)
     long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
     end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)

@@ -222,10 +222,6 @@ class Schedules(NamedTuple):
         return self.tau.varies or self.strength.varies
 
     @property
-    def settles_at(self) -> float:
-        return max(self.tau.settles_at, self.strength.settles_at)
-
-    @property
     def time_scale(self) -> float:
         """The shortest 1/τ. If τ stays at 0 nothing moves, and any time will do."""
         return 1 / (float(self.tau.values.max()) or 1.0)
