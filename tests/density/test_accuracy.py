@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from validation import convergence, random_problems
+from validation import convergence, hard_problems, random_problems
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.solution import STORED, Solution, true_error
 
@@ -123,6 +123,12 @@ def test_two_runs_that_agree_by_chance_do_not_hide_the_error():
     """Here the error at the kinks hardly falls from the third resolution to the fourth."""
     keys, times = random_problems.draw(np.random.default_rng([0, 1]), "one")
     assert max(row["error / estimate"] for row in random_problems.judge(keys, times, "one")) < 1.2
+
+
+def test_coarse_grids_that_are_good_by_chance_do_not_hide_the_error():
+    """At the last time the short step shows two thirds of the error that is left."""
+    _, rows = hard_problems.draw_and_judge(2026, 57)
+    assert max(row["error / estimate"] for row in rows) < 1
 
 
 def test_a_run_that_just_misses_tol_is_confirmed_by_a_second_short_step():
