@@ -13,14 +13,14 @@ from meanfield_pde.errors import (
 )
 
 if TYPE_CHECKING:
-    from meanfield_pde.analysis.compare import compare
-    from meanfield_pde.analysis.competition import competition
-    from meanfield_pde.analysis.learnability import learnability
+    from meanfield_pde.analysis.comparison.compare import compare
+    from meanfield_pde.analysis.long_run.competition import competition
+    from meanfield_pde.analysis.long_run.learnability import learnability
+    from meanfield_pde.analysis.long_run.phase_portrait import phase_portrait
+    from meanfield_pde.analysis.long_run.staircase import staircase
+    from meanfield_pde.analysis.long_run.steady_states import steady_states
     from meanfield_pde.analysis.optimization.optimize import optimize
-    from meanfield_pde.analysis.phase_portrait import phase_portrait
-    from meanfield_pde.analysis.recovery import recovery
-    from meanfield_pde.analysis.staircase import staircase
-    from meanfield_pde.analysis.steady_states import steady_states
+    from meanfield_pde.analysis.recovery.recovery import recovery
     from meanfield_pde.density.solve import solve
     from meanfield_pde.finite_n.ensemble import ensemble
     from meanfield_pde.finite_n.spread.fluctuations import fluctuations
@@ -36,24 +36,24 @@ if TYPE_CHECKING:
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
 _HOMES = {
     "Problem": "model.problem",
-    "compare": "analysis.compare",
-    "competition": "analysis.competition",
+    "compare": "analysis.comparison.compare",
+    "competition": "analysis.long_run.competition",
     "ensemble": "finite_n.ensemble",
     "fluctuations": "finite_n.spread.fluctuations",
     "from_estimates": "own_runs.from_estimates",
     "join": "storage.join",
-    "learnability": "analysis.learnability",
+    "learnability": "analysis.long_run.learnability",
     "load": "storage.netcdf",
     "load_problem": "storage.problems",
     "optimize": "analysis.optimization.optimize",
-    "phase_portrait": "analysis.phase_portrait",
-    "recovery": "analysis.recovery",
+    "phase_portrait": "analysis.long_run.phase_portrait",
+    "recovery": "analysis.recovery.recovery",
     "save": "storage.netcdf",
     "simulate": "sgd.simulate",
     "solve": "density.solve",
     "solve_overlap": "overlap.solve",
-    "staircase": "analysis.staircase",
-    "steady_states": "analysis.steady_states",
+    "staircase": "analysis.long_run.staircase",
+    "steady_states": "analysis.long_run.steady_states",
     "sweep": "sweeps.sweep",
 }
 

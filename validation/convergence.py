@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import meanfield_pde as mf
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.rosenbrock import Stepper
 from meanfield_pde.density.grid.state import GridState, Patch
-from meanfield_pde.equations.online_ica import OnlineICA
 from validation.reference.gaussian import gaussian_masses, overlaps
 from validation.reference.solution import STORED
 
@@ -26,7 +26,7 @@ def error_on(cells: int) -> float:
     keys = tomllib.loads((STORED / "competition-l1.toml").read_text())
     del keys["regularizer"]
     problem = mf.Problem(**keys)
-    equation, prior = OnlineICA(problem), problem.prior
+    equation, prior = FokkerPlanck(problem), problem.prior
     faces = 7 * np.sinh(np.linspace(-1.5, 1.5, cells + 1)) / np.sinh(1.5)
 
     def exact(Q: np.ndarray) -> list[np.ndarray]:

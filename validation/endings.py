@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 import meanfield_pde as mf
-from meanfield_pde._support.threads import Team
-from meanfield_pde.analysis.density_ending import DensityEnding
-from meanfield_pde.analysis.ending_options import EndingOptions
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.analysis.long_run.density_ending import DensityEnding
+from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 
 RATES = [0.001, 0.002, 0.003, 0.005, 0.007, 0.01, 0.014, 0.02, 0.026, 0.033, 0.045, 0.06]
 
@@ -73,7 +73,7 @@ def against_solve(problems):
     wrong, worst, share, runaways = 0, 0.0, 0.0, 0
     for problem in problems:
         end = DensityEnding(
-            problem, EndingOptions.checked(problem, "auto", 3e-3), Team(1)
+            problem, EndingOptions.checked(problem, "auto", 3e-3), ThreadPool(1)
         ).refined()
         try:
             times = [end.time, 3 * end.time]

@@ -21,7 +21,7 @@ import numpy as np
 import xarray as xr
 
 import meanfield_pde as mf
-from meanfield_pde.density.run import Run
+from meanfield_pde.density.error_control.run import Run
 from meanfield_pde.sgd.recording import Recording
 from validation.chains import PROBLEM as ONE
 from validation.reference.solution import STORED

@@ -58,7 +58,7 @@ def in_turn(first: Part, second: Part, count: int) -> None:
         second(item)
 
 
-class Team(ExitStack):
+class ThreadPool(ExitStack):
     """An item stays with one thread, and so in one core's cache. The caller is one of them."""
 
     def __init__(self, workers: int) -> None:

@@ -75,8 +75,8 @@ def counted_runs(result: xr.Dataset) -> str:
 
 def _chances(state: xr.Dataset) -> list[str]:
     """The mean hides that runs end in different ways."""
-    from meanfield_pde.analysis.recovery import OVERLAP
-    from meanfield_pde.analysis.recovery_chance import CONFIDENCE, probabilities
+    from meanfield_pde.analysis.recovery.chance import CONFIDENCE, probabilities
+    from meanfield_pde.analysis.recovery.recovery import OVERLAP
 
     chances = probabilities(state["Q"], OVERLAP)
     columns = {name: chance.round(3).values.tolist() for name, chance in chances.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
+from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 
 
 class State(Protocol):

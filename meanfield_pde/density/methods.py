@@ -9,7 +9,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
 from meanfield_pde.density.grid.joint import JointMethod
@@ -20,7 +21,6 @@ from meanfield_pde.density.mixture.joint import JointMixture
 from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid
-from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 
@@ -47,7 +47,7 @@ def default_tol(method: str) -> float:
 
 
 class Methods:
-    def __init__(self, name: str, problem: Problem, equation: OnlineICA) -> None:
+    def __init__(self, name: str, problem: Problem, equation: FokkerPlanck) -> None:
         self.name = name
         self._problem, self._equation, self._law = problem, equation, problem.prior.law
 
@@ -77,20 +77,20 @@ class Methods:
         self,
         closure: Closure | None,
         budget: Budget,
-        team: Team,
+        pool: ThreadPool,
         tol: float,
         start: AnyState | None,
     ) -> Callable[[float], DensityMethod[Any]]:
         """The method at each resolution."""
-        return partial(self.for_equations(closure, team, tol, start), self._equation, budget)
+        return partial(self.for_equations(closure, pool, tol, start), self._equation, budget)
 
     def for_equations(
-        self, closure: Closure | None, team: Team, tol: float, start: AnyState | None
-    ) -> Callable[[OnlineICA, Budget, float], DensityMethod[Any]]:
+        self, closure: Closure | None, pool: ThreadPool, tol: float, start: AnyState | None
+    ) -> Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]:
         """The same under any schedules: a grid for each atom, or a mixture over nodes."""
         if self._law is None:
             method = self.for_atoms(closure)
-            return lambda equation, budget, resolution: method(equation, budget, team, resolution)
+            return lambda equation, budget, resolution: method(equation, budget, pool, resolution)
         penalty = self._problem.regularizer
         choice = NodeChoice(
             self._law,
@@ -104,10 +104,10 @@ class Methods:
         )
         mixture = partial(ClosedMixture, closure) if closure else JointMixture
         return lambda equation, budget, resolution: mixture(
-            equation.on_atoms, self._problem.prior, choice, budget, team, resolution
+            equation.on_atoms, self._problem.prior, choice, budget, pool, resolution
         )
 
-    def on_grids(self, state: AnyState) -> tuple[OnlineICA, GridState[Any]]:
+    def on_grids(self, state: AnyState) -> tuple[FokkerPlanck, GridState[Any]]:
         """The equation that the state's grids obey, and those grids."""
         if isinstance(state, NodeState):
             return self._equation.on_atoms(state.nodes.atoms, state.nodes.weights), state.grids

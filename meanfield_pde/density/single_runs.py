@@ -7,14 +7,14 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Moments
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
-from meanfield_pde.density.march import March
 from meanfield_pde.density.method import DensityMethod, State
 from meanfield_pde.density.methods import Methods
-from meanfield_pde.density.path import Path
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.protocol import Moments
+from meanfield_pde.density.stepping.march import March
+from meanfield_pde.density.stepping.path import Path
 from meanfield_pde.model.schedules import Schedules
 
 
@@ -26,9 +26,9 @@ class SingleRun(NamedTuple):
 
 
 class SingleRuns:
-    def __init__(self, methods: Methods, equation: OnlineICA, tol: float, end: float) -> None:
-        self._equation, self._end, team = equation, end, Team(1)
-        self._method_for = methods.for_equations(methods.closure(tol, None, None), team, tol, None)
+    def __init__(self, methods: Methods, equation: FokkerPlanck, tol: float, end: float) -> None:
+        self._equation, self._end, pool = equation, end, ThreadPool(1)
+        self._method_for = methods.for_equations(methods.closure(tol, None, None), pool, tol, None)
         self._reviewed: set[float] = set()
 
     def run(

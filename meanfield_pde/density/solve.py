@@ -2,7 +2,7 @@
 
     ∂P/∂t = −∇·[(A x + τ Ψᵀ u − τ φ(x)) P] + (τ²/2) Σ_ij C_ij ∂_i ∂_j P
 
-A, Ψ and C depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `equations.online_ica` says.
+A, Ψ and C depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `algorithms.fokker_planck` says.
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.budget import DEFAULT_WORK
-from meanfield_pde.density.checkpoint import read_checkpoint
 from meanfield_pde.density.methods import chosen_method
+from meanfield_pde.density.results.checkpoint import read_checkpoint
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.model.problem import (
     Problem,

@@ -13,19 +13,19 @@ from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
-from meanfield_pde.density.control import Control
-from meanfield_pde.density.dataset import as_dataset
-from meanfield_pde.density.dense_times import judged_times
+from meanfield_pde.density.error_control.closure_loop import Control
+from meanfield_pde.density.error_control.judged_times import judged_times
+from meanfield_pde.density.error_control.refinement import Checkpoint, Refinement, joint_aim
+from meanfield_pde.density.error_control.run import Outputs, Run
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
-from meanfield_pde.density.perturbation import growth_rate
-from meanfield_pde.density.refinement import Checkpoint, Refinement, joint_aim
-from meanfield_pde.density.run import Outputs, Run
-from meanfield_pde.density.runaway import runaway_message, running_away
+from meanfield_pde.density.results.dataset import as_dataset
+from meanfield_pde.density.stepping.perturbation import growth_rate
+from meanfield_pde.density.stepping.runaway import runaway_message, running_away
 from meanfield_pde.density.stops import OverBudget, Stopped
-from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
@@ -86,7 +86,7 @@ class Solver:
         self._max_work = positive_number("max_work", max_work)
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
-        self.equation = OnlineICA(problem, end)
+        self.equation = FokkerPlanck(problem, end)
         self.methods = Methods(self.method, problem, self.equation)
 
     def solve(
@@ -102,7 +102,7 @@ class Solver:
         settings = self._settings(times, tol) | ({"start": start_record} if start_record else {})
         of_pairs = self._pair_edges(times)
         state, schedules = start.state if start else None, self.equation.schedules
-        with Team(self._workers) as team, progress_bar("solve", 1, self._progress) as bar:
+        with ThreadPool(self._workers) as pool, progress_bar("solve", 1, self._progress) as bar:
             outputs = Outputs(
                 times,
                 _unbounded(self.edges),
@@ -114,7 +114,7 @@ class Solver:
 
             def refinement_for(grids_tol: float, pairs_tol: float) -> Refinement[AnyState]:
                 closure = self._closure(pairs_tol, of_pairs, state)
-                method_at = methods.for_runs(closure, budget, team, grids_tol, state)
+                method_at = methods.for_runs(closure, budget, pool, grids_tol, state)
                 return Refinement(
                     method_at,
                     outputs if judged is None else outputs._replace(times=times[judged]),
@@ -166,8 +166,8 @@ class Solver:
         """One run's result, with no estimate of its error. It stops at the breakpoints given."""
         equation, budget = self.equation.with_schedules(schedules), Budget(self._max_work)
         closure = self._closure(self.tol, of_pairs := self._pair_edges(times), None)
-        with Team(self._workers) as team:
-            method_for = self.methods.for_equations(closure, team, self.tol, None)
+        with ThreadPool(self._workers) as pool:
+            method_for = self.methods.for_equations(closure, pool, self.tol, None)
             outputs = Outputs(times, _unbounded(self.edges), running_away)
             once = Refinement(partial(method_for, equation, budget), outputs, budget)
             once.run_once(resolution, self.tol)
@@ -205,10 +205,10 @@ class Solver:
         if at.coarse is None or at.resolution is None:
             return np.nan, np.nan
         method_for = self.methods.for_atoms(self.methods.closure(self.tol, None, at.state))
-        with Team(self._workers) as team:
+        with ThreadPool(self._workers) as pool:
             fine, coarse = (
                 growth_rate(
-                    method_for(equation, Budget(self._max_work), team, at.resolution),
+                    method_for(equation, Budget(self._max_work), pool, at.resolution),
                     state,
                     longest,
                 )

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from meanfield_pde.density.perturbation import least_rate
+from meanfield_pde.algorithms.trajectory import Segment
 from meanfield_pde.density.solver import Solution, Solver
-from meanfield_pde.equations.trajectory import Segment
+from meanfield_pde.density.stepping.perturbation import least_rate
 
 _RATES_AGREE = 0.3  # relative; at a fold, neighbouring resolutions differ by a factor of √8 or more
 

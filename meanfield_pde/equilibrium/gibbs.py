@@ -15,8 +15,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.score_moments import ScoreMoments
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.ica import ICA, ScoreMoments
 from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, normalize, workspace
 from meanfield_pde.equilibrium.potential import potential
 from meanfield_pde.equilibrium.prior_rule import PriorRule
@@ -47,10 +47,10 @@ class GibbsFamily:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, equation = problem, OnlineICA(problem)
+        self.problem, equation = problem, FokkerPlanck(problem)
         self.tau, self.strength = (float(each.last[0]) for each in equation.schedules)
         equation.forgetting_rate()  # refuses a score without diffusion
-        self.score_moments = equation.score_moments
+        self.score_moments = ICA(problem).score_moments
         self.potential = potential(problem.regularizer)
         self._quadrature = *self.potential[:3], *workspace(self.potential.cuts)
         # A search comes back to the same Q at many τ and λ.

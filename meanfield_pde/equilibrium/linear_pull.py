@@ -7,7 +7,7 @@ neither need the state that holds one source while another pulls harder.
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.equations.score_moments import score_moments
+from meanfield_pde.algorithms.ica import score_moments
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
 

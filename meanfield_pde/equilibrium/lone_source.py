@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from meanfield_pde._support.roots import peaks, roots
-from meanfield_pde.equations.score_moments import score_moments
+from meanfield_pde.algorithms.ica import score_moments
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.model.problem import Problem
 

@@ -16,7 +16,7 @@ from meanfield_pde.sgd.experiment import Experiment
 class InexactStart(Experiment):
     def first_estimates(self, run: int) -> Floats:
         assert self.components is not None
-        start = Start(self.first_overlap(run), self.problem.initial.shape)
+        start = Start(self.first_overlap(run), np.eye(self.problem.k), self.problem.initial.shape)
         return initial_estimates(
             start, self.components.U, stream(self.settings["seed"], run, START)
         )

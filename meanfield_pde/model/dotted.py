@@ -72,8 +72,12 @@ def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
 
 def estimate_count(keys: Keys) -> int:
     """k, from any form of the start. It is 0 if a change has left that malformed."""
-    for name in "initial.overlap", "initial.estimates":
+    if "rule" in keys and not entry_at(keys, "initial"):
+        return 1
+    for name in "initial.overlap", "initial.second_moment", "initial.estimates":
         rows = entry_at(keys, name)
+        if isinstance(rows, Real):
+            return 1
         if (isinstance(rows, list | tuple) or np.ndim(rows)) and len(rows):
             return 1 if isinstance(rows[0], Real) else len(rows)
     k = scalar(entry_at(keys, "initial.random"))

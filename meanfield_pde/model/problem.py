@@ -54,6 +54,9 @@ class Problem:
         {"times": ..., "values": ..., "interpolation": "linear", "geometric" or "step"}.
     score : str or callable
         "x^3", "x^2", "x" or "tanh" with an optional sign, or a function f(x).
+    rule : dict
+        In place of `score`, for another algorithm than ICA: {"kind": "regression", "noise": σ}.
+        The defaults are then a Gaussian source, no orthogonalization and the start X = 0.
     sources : list of p dicts
         Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}, and
         optionally its "variance".
@@ -65,9 +68,10 @@ class Problem:
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
         λ takes the forms of `tau`, and may be 0.
     initial : dict
-        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start. At finite n also
-        {"random": k}, or {"estimates": (k, n)} at any scale.
-    orthogonalization : {"gram-schmidt", "householder", "lowdin"}, optional
+        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start and, with no
+        orthogonalization, its "second_moment" (k, k). At finite n also {"random": k}, or
+        {"estimates": (k, n)}.
+    orthogonalization : {"gram-schmidt", "householder", "lowdin", "none"}, optional
     gradient : {"euclidean", "tangent"}, optional
         "tangent" projects each step onto the tangent space before it is orthogonalized.
     noise : {"exact", "paper"}, optional
@@ -86,7 +90,10 @@ class Problem:
     """
 
     tau: float | Schedule  # a number wherever one will do; likewise the penalty's strength
-    score: Score
+    algorithm: (
+        str  # "ica" or the rule's kind, which names its files in `algorithms` and `sgd.rules`
+    )
+    score: Score | None  # None with a rule
     sources: tuple[Source, ...]
     prior: Prior
     regularizer: Regularizer | None  # None also at strength 0
@@ -175,13 +182,15 @@ def assemble(
     `prior`, `notes`, `origin` and `moved` are what is already known from an earlier problem.
     """
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
+    _check_algorithm(keys, k, p)
     parts = {
-        "score": _score(keys["score"]),
+        "algorithm": keys["rule"]["kind"] if "rule" in keys else "ica",
+        "score": _score(keys["score"]) if "score" in keys else None,
         "sources": tuple(
             _source(f"sources.{i}", table, notes).with_variance(table.get("variance", 1.0))
             for i, table in enumerate(keys["sources"])
         ),
-        "initial": make_start(keys["initial"], p, keys["orthogonalization"], notes),
+        "initial": make_start(keys.get("initial"), k, p, keys["orthogonalization"], notes),
         "tau": make_schedule("tau", keys["tau"], k),
         "regularizer": _regularizer(keys.get("regularizer"), k),
     }
@@ -245,10 +254,20 @@ def require_problem(value: Any) -> Problem:
     return value
 
 
+def score_of(problem: Problem, call: str = "this call") -> Score:
+    """Return ICA's score, or refuse the problem's rule for a `call` that rests on a score."""
+    if problem.score is None:
+        raise InputError(
+            f"rule.kind = {problem.algorithm!r}: {call} needs ICA's score, which "
+            f"{problem.algorithm} lacks. Use solve, solve_overlap, steady_states or simulate."
+        )
+    return problem.score
+
+
 def require_limit_start(problem: Problem, call: str) -> None:
     """Refuse a start that exists only at finite n, for a `call` that follows it as n → ∞."""
     remedy = "Use ensemble or simulate, or give initial.overlap"
-    if problem.initial.is_random:
+    if problem.initial.is_random and problem.score:  # a label pulls even at the overlap 0
         reason = "a random start has the overlap 0 and never leaves it"
         raise InputError(
             f"initial.random = {problem.k}: {call} works in the limit n → ∞, where {reason}. "
@@ -264,14 +283,14 @@ def require_limit_start(problem: Problem, call: str) -> None:
 def missing_functions(problem: Problem) -> list[NotStored]:
     """The user's functions that a stored problem has lost."""
     penalty = problem.regularizer
-    functions: list[object] = [problem.score.function, penalty and penalty.function]
+    functions: list[object] = [each and each.function for each in (problem.score, penalty)]
     for schedule in problem.tau, penalty and penalty.strength:
         functions += [schedule.function] if isinstance(schedule, FunctionSchedule) else []
     return [function for function in functions if isinstance(function, NotStored)]
 
 
 def schedules_of(problem: Problem, end: float = np.inf) -> Schedules:
-    """Its τ and λ, whatever their forms, up to the time `end`. A function needs a finite one."""
+    """Return its τ and λ, whatever their forms, up to `end`. A function needs a finite one."""
     strength = problem.regularizer.strength if problem.regularizer else 0.0
     return Schedules(*(as_schedule(each, problem.k).until(end) for each in (problem.tau, strength)))
 
@@ -317,6 +336,20 @@ def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Ke
             reason = "this problem names no file, as a stored one never does"
             raise InputError(f"prior.{key} says how to read a file, and {reason}: give prior.file.")
     return validated(keys)
+
+
+def _check_algorithm(keys: Keys, k: int, p: int) -> None:
+    """Refuse the keys that the problem's algorithm cannot take."""
+    if "rule" in keys and (k, p) != (1, 1):
+        raise InputError(
+            f"rule.kind = {keys['rule']['kind']!r} has one estimate and one source, and this "
+            f"problem has k = {k} and p = {p}: give one of each in initial and sources."
+        )
+    if keys["orthogonalization"] == "none" and "score" in keys:
+        remedy = 'a score learns directions alone, so give "gram-schmidt", or a rule in its place'
+        raise refusal("orthogonalization", "none", remedy)
+    if keys["orthogonalization"] == "none" and keys.get("gradient") == "tangent":
+        raise refusal("gradient", "tangent", "it needs an orthogonalization, so give one")
 
 
 def _score(score: Any) -> Score:

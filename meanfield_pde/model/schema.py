@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,7 +40,12 @@ _OMITTED_DEFAULTS = {"gradient": "euclidean", "variance": 1.0}
 
 def validated(keys: Mapping[str, Any]) -> Keys:
     """The keys in their standard spelling, with the defaults filled in and numbers in arrays."""
-    return _table("", keys, _Problem)
+    given = _known_keys("", keys, list(_Problem.model_fields))
+    if "rule" in given and "score" in given:
+        raise InputError("rule stands in the place of score: remove one of the two.")
+    if "rule" in given and isinstance(given.get("noise"), Real):
+        raise refusal("noise", given["noise"], "the labels' noise is rule.noise, so move it there")
+    return _table("", given, _Problem if "rule" in given else _ScoreProblem)
 
 
 def rival_keys(table: str, key: str) -> set[str]:
@@ -151,7 +157,7 @@ def _score(name: str, value: Any) -> Any:
         text = re.sub(r"x(?:\^|\*\*)?(\d)$", r"x^\1", text).replace("x^1", "x")
         if text.removeprefix("-") in SCORES:
             return text
-    raise refusal(name, value, f"give {_Problem.model_fields['score'].description}")
+    raise refusal(name, value, f"give {_SCORE_FORMS}")
 
 
 def _sources(name: str, value: Any) -> list[Keys]:
@@ -301,8 +307,14 @@ class _OwnPenalty(_Table):
     strength: _Scheduled = 1.0
 
 
+class _Regression(_Table):
+    kind: Annotated[str, _named(["regression"])] = Field(description='"regression"')
+    noise: _Number = Field(0.0, ge=0, le=100, description="a number from 0 to 100")
+
+
 class _OverlapStart(_Table):
-    overlap: _Rows = Field(description="a row for each estimate, with an entry for each source")
+    overlap: _Rows = None
+    second_moment: _Rows = None
     shape: Annotated[str, _named(["gaussian", "uniform", "laplace"])] = "gaussian"
 
 
@@ -320,26 +332,36 @@ class _Output(_Table):
     bins: Annotated[int | None, _count(MAX_BINS)] = None
 
 
+_SCORE_FORMS = '"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
+_Sources = Annotated[Any, _by(_sources)]
+_Orthogonalization = Annotated[str, _named(["gram-schmidt", "householder", "lowdin", "none"])]
+
+
 class _Problem(_Table):
     tau: _Scheduled = Field(description="the learning rate, a number or a schedule")
-    score: Annotated[Any, _by(_score)] = Field(
-        description='"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
-    )
-    sources: Annotated[Any, _by(_sources)] = Field(
-        description='a list such as [{ beta = 1 }, { kind = "laplace" }]'
-    )
+    score: Annotated[Any, _by(_score)] = None
+    rule: _Subtable = None
+    sources: _Sources = [{"kind": "gaussian"}]
     prior: _Subtable = Field(description="a table such as { sparsity = [0.5, 0.3] }")
     regularizer: _Subtable = None
-    initial: _Subtable = Field(description="a table such as { overlap = [[0.6, 0], [0, 0.6]] }")
-    orthogonalization: Annotated[str, _named(["gram-schmidt", "householder", "lowdin"])] = (
-        "gram-schmidt"
-    )
+    initial: _Subtable = None
+    orthogonalization: _Orthogonalization = "none"
     gradient: Annotated[str, _named(["euclidean", "tangent"])] = "euclidean"
     noise: Annotated[str, _named(["exact", "paper"])] = "exact"
     output: _Subtable = None
 
 
+class _ScoreProblem(_Problem):
+    """ICA has no default sources or start, and is orthogonalized."""
+
+    score: Annotated[Any, _by(_score)] = Field(description=f"{_SCORE_FORMS}; or else a rule")
+    sources: _Sources = Field(description='a list such as [{ beta = 1 }, { kind = "laplace" }]')
+    initial: _Subtable = Field(description="a table such as { overlap = [[0.6, 0], [0, 0.6]] }")
+    orthogonalization: _Orthogonalization = "gram-schmidt"
+
+
 _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
+    "rule": (_Regression,),
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
     "regularizer": (_NamedPenalty, _OwnPenalty),

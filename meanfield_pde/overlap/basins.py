@@ -11,7 +11,7 @@ from scipy.optimize import bisect, brentq
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.roots import highest_peak, roots
-from meanfield_pde.equations.score_moments import score_moments
+from meanfield_pde.algorithms.ica import score_moments
 from meanfield_pde.model.problem import Problem, schedules_of
 
 _BOUNDARY_POINTS = 101

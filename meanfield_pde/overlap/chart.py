@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.equations.general_scores import GeneralScore
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.protocol import Coefficients, Moments
-from meanfield_pde.equations.steady_state import generic_overlaps, linear_pull, relaxation_rates
+from meanfield_pde.algorithms.equation import Coefficients, Moments
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.scores.general import GeneralScore
+from meanfield_pde.algorithms.steady_state import generic_overlaps, linear_pull, relaxation_rates
 from meanfield_pde.model.schedules import Schedule
 
 Flags = NDArray[np.bool_]
@@ -55,14 +55,16 @@ class Chart(NamedTuple):
 class Charts:
     """Chooses the chart along one trajectory, and notes the overlaps that no chart could keep."""
 
-    def __init__(self, equation: OnlineICA) -> None:
+    def __init__(self, equation: FokkerPlanck) -> None:
         self._equation, self._shape = equation, equation.initial_overlap.shape
         k, p = self._shape
         moving = equation.with_schedules(equation.schedules._replace(tau=Schedule.constant(1.0, k)))
         generic = _without_penalty(generic_overlaps(self._shape))
         self._pushes = (moving.coefficients(0.0, generic).A != 0) & ~np.eye(k, dtype=bool)
         # A Fourier series rounds C_ij alike however small it is. A closed form rounds its terms.
-        self._rounds_absolutely = isinstance(equation.score_moments, GeneralScore)
+        self._rounds_absolutely = isinstance(
+            getattr(equation.algorithm, "score_moments", None), GeneralScore
+        )
         # For several estimates the charts double the cost, so they are used only if they matter.
         self._is_needed = k == 1 or linear_pull(moving, 0.0, generic).any()
         self.is_lost = np.zeros(k * p, bool)
@@ -115,7 +117,7 @@ class Charts:
         return np.asarray(mixing.ravel())
 
 
-def coefficients_at(equation: OnlineICA, time: float, Q: Floats) -> Coefficients:
+def coefficients_at(equation: FokkerPlanck, time: float, Q: Floats) -> Coefficients:
     """Return the coefficients without a penalty, which depend on Q alone."""
     return equation.coefficients(time, _without_penalty(Q))
 

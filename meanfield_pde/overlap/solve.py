@@ -11,8 +11,8 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.trajectory import PATH_TOLERANCE, Segment, linear_spacing
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
 from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
@@ -51,7 +51,7 @@ def solve_overlap(
     asked = output_times(problem, times)
     numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
-    equation = OnlineICA(problem, asked[-1])
+    equation = FokkerPlanck(problem, asked[-1])
     outputs, path = _Recorder(asked, problem), _Recorder(path_times(0.0, asked[-1]), problem)
     path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 

@@ -12,9 +12,9 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.steady_state import relaxation_rates
-from meanfield_pde.equations.trajectory import Segment
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.steady_state import relaxation_rates
+from meanfield_pde.algorithms.trajectory import Segment
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_problem, table_of
 from meanfield_pde.overlap.chart import Chart, Charts, coefficients_at
@@ -46,7 +46,7 @@ def require_no_penalty(value: Any, call: str) -> Problem:
 
 
 class OverlapTrajectory:
-    def __init__(self, equation: OnlineICA, tolerance: float = 1e-10) -> None:
+    def __init__(self, equation: FokkerPlanck, tolerance: float = 1e-10) -> None:
         self._equation, self._accuracy = equation, {"rtol": tolerance, "atol": tolerance / 100}
         self.time, self.change, self.running_away = 0.0, np.inf, False
         self.Q = equation.initial_overlap  # at `time`

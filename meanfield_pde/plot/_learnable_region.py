@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import finite_array, refusal
-from meanfield_pde.analysis.cubic_region import largest_sixth_moment
+from meanfield_pde.analysis.long_run.cubic_region import largest_sixth_moment
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedules import as_schedule
 from meanfield_pde.plot._boundary import public_plot

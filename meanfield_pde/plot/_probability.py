@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.analysis.recovery_chance import CONFIDENCE
+from meanfield_pde.analysis.recovery.chance import CONFIDENCE
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._boundary import public_plot
 from meanfield_pde.plot._canvas import AxesLike, Canvas

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
-from meanfield_pde.analysis.recovery import OVERLAP, checked_overlap
-from meanfield_pde.analysis.recovery_chance import probabilities
+from meanfield_pde.analysis.recovery.chance import probabilities
+from meanfield_pde.analysis.recovery.recovery import OVERLAP, checked_overlap
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._names import name_of

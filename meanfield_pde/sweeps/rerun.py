@@ -6,12 +6,12 @@ from typing import Any
 
 import xarray as xr
 
-from meanfield_pde.analysis.competition import competition
-from meanfield_pde.analysis.learnability import learnability
+from meanfield_pde.analysis.long_run.competition import competition
+from meanfield_pde.analysis.long_run.learnability import learnability
+from meanfield_pde.analysis.long_run.staircase import staircase
+from meanfield_pde.analysis.long_run.steady_states import steady_states
 from meanfield_pde.analysis.optimization.optimize import optimize
-from meanfield_pde.analysis.recovery import recovery
-from meanfield_pde.analysis.staircase import staircase
-from meanfield_pde.analysis.steady_states import steady_states
+from meanfield_pde.analysis.recovery.recovery import recovery
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
 from meanfield_pde.finite_n.ensemble import ensemble

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import meanfield_pde as mf
-from meanfield_pde.analysis.compare_density import _dealt_deviation
+from meanfield_pde.analysis.comparison.distances import _dealt_deviation
 
 REFERENCE = Path(__file__).parent.parent / "data" / "reference"
 EDGES = np.linspace(-5, 5, 101)

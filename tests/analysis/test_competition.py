@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import block_diag
 
 import meanfield_pde as mf
-from meanfield_pde.analysis import largest_rate
+from meanfield_pde.analysis.long_run import largest_rate
 
 ONES = np.ones((2, 2))
 TEN = np.linspace(0.6, 1, 10)

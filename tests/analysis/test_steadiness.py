@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
-from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.overlap import trajectory as ode
 
 SPARSE = {"prior": {"sparsity": [0.5, 0.3]}}
@@ -57,7 +57,7 @@ def test_a_nudge_of_the_density_finds_the_galerkin_growth_rate(make_problem, sta
 
 def test_arnoldis_method_finds_the_edge_of_the_spectrum(make_problem, monkeypatch):
     problem = make_problem(np.linspace(0.6, 1, 5), np.diag([0.9, 0.9, 0.1, 0.9, 0.9]))
-    trajectory = ode.OverlapTrajectory(OnlineICA(problem))
+    trajectory = ode.OverlapTrajectory(FokkerPlanck(problem))
     list(trajectory.advance(2e4))
     monkeypatch.setattr(ode, "_LARGEST_SPECTRUM", 0)
     assert trajectory.growth_rate() == pytest.approx(-7.5 * 0.01**2, rel=0.05)

@@ -9,11 +9,11 @@ from scipy.linalg import block_diag
 
 import meanfield_pde as mf
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.analysis import basin_edges, density_ending, ending_options
-from meanfield_pde.analysis.bisection import Bracket, confirmed
-from meanfield_pde.analysis.blocks import independent_blocks
-from meanfield_pde.analysis.start_velocity import StartVelocity
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.analysis.long_run import basin_edges, density_ending, ending_options
+from meanfield_pde.analysis.long_run.bisection import Bracket, confirmed
+from meanfield_pde.analysis.long_run.blocks import independent_blocks
+from meanfield_pde.analysis.long_run.start_velocity import StartVelocity
 
 ONES = np.ones((2, 2))
 
@@ -88,13 +88,13 @@ def test_the_largest_tau_from_a_good_start_is_the_gibbs_fold(l1):
 @pytest.mark.parametrize("guess", [None, 0.1, 0.5])
 def test_a_bracket_covers_the_error_of_its_trials(bias, guess):
     found, error = confirmed(
-        lambda x, rung: x < 0.4 + bias / 6**rung, Bracket(0, 1), 1e-3, 8, guess
+        lambda x, refinement: x < 0.4 + bias / 6**refinement, Bracket(0, 1), 1e-3, 8, guess
     )
     assert abs(found.good - 0.4) <= error <= 1e-3
 
 
 def test_a_start_on_a_threshold_is_not_given_an_outcome_in_silence(l1, monkeypatch):
-    monkeypatch.setattr(ending_options, "_SPARE_RUNGS", 0)
+    monkeypatch.setattr(ending_options, "_SPARE_REFINEMENTS", 0)
     # The threshold without a penalty, from the closed form.
     with pytest.warns(mf.AccuracyWarning, match="At tau = 0.01"):
         result = mf.competition(l1([0], [[0.258095]], 0.01, 1e-9), tol=0.02)
@@ -171,7 +171,7 @@ def test_the_field_is_the_first_move_of_a_sample_of_the_start(l1, keys):
     """What the penalty adds to it, by the algorithm's own step on a large sample."""
     Q, count = np.array([[0.6, 0.2], [0.5, -0.4]]), 400_000
     problem, rng = l1([1, 0], Q, 0.01, 0.5).replace(keys), np.random.default_rng(0)
-    plain = OnlineICA(problem).overlap_velocity(0, Q)
+    plain = FokkerPlanck(problem).overlap_velocity(0, Q)
     if problem.prior.law:
         which = rng.choice(3, count, p=[0.3, 0.5, 0.2])
         u = np.array([which == 0, which == 1]) * rng.laplace(0, 0.5**0.5, count)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.density.symmetries import stay_zero
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.density.stepping.symmetries import stay_zero
 from validation.reference.oja import log_overlap, spikes, step
 
 L1 = {"kind": "l1", "strength": 0.1}
@@ -61,5 +61,5 @@ def test_a_continued_run_cannot_know_what_had_faded(make_problem):
 )
 def test_which_overlaps_stay_zero(make_problem, keys, stays):
     problem = make_problem([1, 1], [[0.6, 0]], 0.03, **keys)
-    assert stay_zero(OnlineICA(problem), 0.0, np.array([[False, True]])).any() == stays
+    assert stay_zero(FokkerPlanck(problem), 0.0, np.array([[False, True]])).any() == stays
     assert (abs(mf.solve(problem, [20], tol=1e-4, bins=4).Q[0, 0, 1]) < 1e-4) == stays

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Coefficients, InitialLaw, PenaltyGradient
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.error_control.refinement import Refinement
+from meanfield_pde.density.error_control.run import Outputs
 from meanfield_pde.density.grid.joint import JointMethod
-from meanfield_pde.density.refinement import Refinement
-from meanfield_pde.density.run import Outputs
-from meanfield_pde.equations.protocol import Coefficients, InitialLaw, PenaltyGradient
 from validation.reference.gaussian import gaussian_masses
 
 JUMP, TIMES, EDGES = 1.0, np.array([0.5, 1.0, 2.5]), np.linspace(-7, 7, 29)
@@ -61,7 +61,7 @@ def exact(equation, times):
 
 def solved(equation, tol):
     budget, outputs = Budget(1e9), Outputs(TIMES, np.r_[-np.inf, EDGES, np.inf])
-    refinement = Refinement(partial(JointMethod, equation, budget, Team(1)), outputs, budget)
+    refinement = Refinement(partial(JointMethod, equation, budget, ThreadPool(1)), outputs, budget)
     refinement.refine(tol)
     return refinement
 

@@ -8,8 +8,8 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 import meanfield_pde as mf
-from meanfield_pde.equations.online_ica import OnlineICA
-from meanfield_pde.equations.protocol import Moments
+from meanfield_pde.algorithms.equation import Moments
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 
 RUNAWAY = "ignore::meanfield_pde.RunawayWarning"
 EDGES = np.linspace(-3, 3, 25)
@@ -39,7 +39,7 @@ def coefficients(equation, problem, Q, R):
 
 def test_without_a_penalty_densities_are_gaussian_and_rates_are_the_odes(make_problem):
     problem = make_problem([1, 0], [[0.5, 0]])
-    result, equation = mf.steady_states(problem, bins=EDGES), OnlineICA(problem)
+    result, equation = mf.steady_states(problem, bins=EDGES), FokkerPlanck(problem)
     velocity = partial(equation.overlap_velocity, 0)
     assert result.sizes["branch"] == 1 + 2 * 4 + 2 * 4
     assert result.stable.sum() == 5
@@ -63,7 +63,7 @@ def test_each_branch_is_its_own_gibbs_density(make_problem, penalty, tau):
     assert result.sizes["branch"]
     (u,), weights = problem.prior.atoms.T, problem.prior.weights
     for Q, R, density in zip(result.Q.values, result.R.values, result.density.values, strict=True):
-        A, B, D = (entry.item() for entry in coefficients(OnlineICA(problem), problem, Q, R))
+        A, B, D = (entry.item() for entry in coefficients(FokkerPlanck(problem), problem, Q, R))
         integrals = []
         for field in B * u:
 
@@ -97,7 +97,7 @@ def test_each_branch_is_its_own_gibbs_density(make_problem, penalty, tau):
 
 def finite_volume_rate(problem, Q, R, cells):
     """The leading eigenvalue of a plain central scheme for the nonlinear equation, at rest."""
-    equation, (u,), weights = OnlineICA(problem), problem.prior.atoms.T, problem.prior.weights
+    equation, (u,), weights = FokkerPlanck(problem), problem.prior.atoms.T, problem.prior.weights
     faces, h = np.linspace(-7, 7, cells + 1, retstep=True)
     x, phi = (faces[1:] + faces[:-1]) / 2, problem.regularizer
 
@@ -227,5 +227,5 @@ def test_a_peak_where_the_penalty_is_flat_relaxes_as_a_gaussian(make_problem):
     for tau in np.linspace(0.004, 0.006, 8):
         problem = make_problem([0], [[0.5]], tau, **keys)
         held = mf.steady_states(problem).isel(branch=0)
-        A = coefficients(OnlineICA(problem), problem, held.Q.values, held.R.values)[0].item()
+        A = coefficients(FokkerPlanck(problem), problem, held.Q.values, held.R.values)[0].item()
         assert held.growth_rate == pytest.approx(A, rel=1e-6)

@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import meanfield_pde as mf
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from validation.reference.oja import log_overlap, spikes, step
 
 
@@ -37,7 +37,7 @@ def test_a_second_estimate_takes_the_source_that_the_first_loses(make_problem, o
     """Against plain steps with no absolute tolerance, which never turn implicit."""
     tau, start = step(250, [0.2, 0.2], [4.5, 0.2]), [[0.5, 0.2], [0.1, 0.6]]
     problem = make_problem(spikes(3, 2), start, tau, "x", orthogonalization=orthogonalization)
-    equation, Q = OnlineICA(problem), np.ravel(start)
+    equation, Q = FokkerPlanck(problem), np.ravel(start)
     for span in (0, 250), (250, 400):
         Q = solve_ivp(
             lambda _, y, time=span[0]: equation.overlap_velocity(time, y.reshape(2, 2)).ravel(),

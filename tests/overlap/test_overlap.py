@@ -6,7 +6,7 @@ import xarray as xr
 from scipy.integrate import quad
 
 import meanfield_pde as mf
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
 
 L1 = {"kind": "l1", "strength": 0.1}
@@ -49,8 +49,10 @@ def test_a_hundred_decoupled_components_move_as_each_does_alone(make_problem):
 
 
 def test_a_late_time_takes_few_steps(make_problem, monkeypatch):
-    calls, velocity = [], OnlineICA.overlap_velocity
-    monkeypatch.setattr(OnlineICA, "overlap_velocity", lambda *a: calls.append(1) or velocity(*a))
+    calls, velocity = [], FokkerPlanck.overlap_velocity
+    monkeypatch.setattr(
+        FokkerPlanck, "overlap_velocity", lambda *a: calls.append(1) or velocity(*a)
+    )
     Q = mf.solve_overlap(make_problem([1], [[0.3]]), [1e12]).Q.item()
     assert pytest.approx(0.998707, abs=5e-7) == Q
     assert len(calls) < 5000
@@ -61,7 +63,7 @@ def test_time_zero_is_the_start(make_problem):
 
 
 def test_an_interrupt_keeps_the_times_reached(make_problem, monkeypatch):
-    problem, velocity = make_problem([1], [[0.3]]), OnlineICA.overlap_velocity
+    problem, velocity = make_problem([1], [[0.3]]), FokkerPlanck.overlap_velocity
     whole = mf.solve_overlap(problem, [10, 1000])
 
     def interrupt_late(equation, time, Q):
@@ -69,7 +71,7 @@ def test_an_interrupt_keeps_the_times_reached(make_problem, monkeypatch):
             raise KeyboardInterrupt
         return velocity(equation, time, Q)
 
-    monkeypatch.setattr(OnlineICA, "overlap_velocity", interrupt_late)
+    monkeypatch.setattr(FokkerPlanck, "overlap_velocity", interrupt_late)
     with pytest.raises(mf.RunError) as stop:
         mf.solve_overlap(problem, [10, 1000])
     kept = stop.value.partial.Q
@@ -85,7 +87,7 @@ def test_a_penalty_is_refused(make_problem):
 
 
 def test_an_overlap_that_has_decayed_does_not_stall_a_general_score(make_problem):
-    equation = OnlineICA(make_problem([0, 0.6], [[0.1, 0.05]], tau=0.1, score="tanh"))
+    equation = FokkerPlanck(make_problem([0, 0.6], [[0.1, 0.05]], tau=0.1, score="tanh"))
     taken = list(islice(OverlapTrajectory(equation).advance(1e6), 1000))
     assert len(taken) < 1000
     np.testing.assert_allclose(taken[-1].Q(np.array([1e6])), 0, atol=1e-12)

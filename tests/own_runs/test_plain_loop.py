@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.analysis.compare_alignment import comparable
-from meanfield_pde.analysis.compare_sample import granted_in_Q
+from meanfield_pde.analysis.comparison.alignment import comparable
+from meanfield_pde.analysis.comparison.sampled_prior import granted_in_Q
 
 N, RUNS, TIMES, BIN = 300, 8, [0, 5, 15], 0.2
 TAU, STRENGTH, SPARSITY, START = 0.05, 0.6, 0.2, 0.7

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
 
 
 def parts_done(workers, sizes):
@@ -12,8 +12,8 @@ def parts_done(workers, sizes):
     first, second = (
         lambda item, part=part: done.append((item, part, threading.get_ident())) for part in (0, 1)
     )
-    with Team(workers) as team:
-        team.relay_for(sizes, 0.5)(first, second, len(sizes))
+    with ThreadPool(workers) as pool:
+        pool.relay_for(sizes, 0.5)(first, second, len(sizes))
     return done
 
 
@@ -35,5 +35,5 @@ def test_two_threads_share_three_items_evenly(sizes):
 
 @pytest.mark.parametrize("failing", range(3))
 def test_a_failure_in_a_relay_is_raised_and_leaves_no_thread_waiting(failing):
-    with Team(2) as team, pytest.raises(ZeroDivisionError):
-        team.relay_for([5, 5, 5], 0.5)(lambda item: 1 / (item - failing), abs, 3)
+    with ThreadPool(2) as pool, pytest.raises(ZeroDivisionError):
+        pool.relay_for([5, 5, 5], 0.5)(lambda item: 1 / (item - failing), abs, 3)

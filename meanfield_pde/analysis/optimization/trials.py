@@ -15,6 +15,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import (
     BuiltIn,
@@ -24,7 +25,6 @@ from meanfield_pde.analysis.optimization.objectives import (
 from meanfield_pde.density.single_runs import SingleRun, SingleRuns
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.density.stops import Stopped
-from meanfield_pde.equations.online_ica import OnlineICA
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
@@ -63,7 +63,7 @@ class OverlapTrials(Trials):
 
     controls: Controls
     objective: BuiltIn
-    equation: OnlineICA
+    equation: FokkerPlanck
     end: float
 
     def run(

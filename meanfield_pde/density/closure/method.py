@@ -13,7 +13,8 @@ from operator import is_
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Coefficients, Equation
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.copula import Copulas
 from meanfield_pde.density.closure.cruder import MARGIN_WITHOUT_GRIDS, Weakening
@@ -32,7 +33,6 @@ from meanfield_pde.density.grid.state import GridState, marginals_of
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.stops import Unresolved
-from meanfield_pde.equations.protocol import Coefficients, Equation
 
 ClosureState = GridState[ReducedLaw]
 
@@ -62,14 +62,14 @@ class ClosureMethod:
         closure: Closure,
         equation: Equation,
         budget: Budget,
-        team: Team,
+        pool: ThreadPool,
         resolution: float,
         importance: Floats | None = None,
     ) -> None:
         """`importance` (atom,) is the share of each in the error, by default its weight."""
         self._importance = importance = equation.weights if importance is None else importance
         self.equation, self.resolution = equation, resolution
-        self._closure, self._budget, self._team = closure, budget, team
+        self._closure, self._budget, self._pool = closure, budget, pool
         self._stepper = ClosureStepper(equation, importance)
         self._grading = Grading(equation, resolution, budget, importance)
         self._blur: Floats = np.zeros(k := len(equation.initial.spread))
@@ -112,7 +112,7 @@ class ClosureMethod:
         self._grading.admit(cells := state.cells)
         grids = sum(len(law.pairs) + len(self._blur) for law in state.patches)
         self._budget.charge(STAGES * (cells + OVERHEAD * grids))
-        return self._stepper.step(state, coefficients, time, map_over(state, self._team), trend)
+        return self._stepper.step(state, coefficients, time, map_over(state, self._pool), trend)
 
     def on_bins(self, state: ClosureState, edges: Floats) -> Binned:
         weights, pairs = self.equation.weights, None
@@ -136,7 +136,7 @@ class ClosureMethod:
     def cruder(self) -> "ClosureMethod | None":
         if len(self._blur) == 1:
             return None
-        given = self.equation, self._budget, self._team, self.resolution, self._importance
+        given = self.equation, self._budget, self._pool, self.resolution, self._importance
         return ClosureMethod(self._closure.cruder(), *given)
 
     def review(self) -> float:
@@ -193,7 +193,7 @@ class ClosureMethod:
                     new[i] = Axis(faces, self.equation.phi)
             return law.on_axes(new) if new else law
 
-        laws = list(map_over(state, self._team)(move, range(len(cusps))))
+        laws = list(map_over(state, self._pool)(move, range(len(cusps))))
         same = all(map(is_, laws, state.patches))
         return state if same else GridState.of(state.time, laws, self.equation)
 

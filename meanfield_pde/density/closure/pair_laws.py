@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import InitialLaw
 from meanfield_pde.density.closure.copula import Copulas, hermite_masses, joined
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.binned_start import start_on_bins
 from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins
 from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.raking import rake
-from meanfield_pde.equations.protocol import InitialLaw
 
 
 class Dependence(NamedTuple):

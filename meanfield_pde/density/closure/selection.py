@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients, Equation
 from meanfield_pde.density.closure.cruder import uncertain_share
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.grid.stencils import PHI
-from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _OWN_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
 _IN_THE_TAILS = 1.0  # about three times the L1 distance that Edgeworth's series gives

@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import NO_ENTRY, Coefficients
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
 from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
-from meanfield_pde.equations.protocol import NO_ENTRY, Coefficients
 
 _FEWEST_EVEN_CELLS, _MOST_EVEN_CELLS = 60, 2000
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients, Equation
 from meanfield_pde.density.closure.atom_step import AtomStep
 from meanfield_pde.density.closure.law import ReducedLaw
 from meanfield_pde.density.grid.patch_step import Workspace
 from meanfield_pde.density.grid.rosenbrock import through_stages
 from meanfield_pde.density.grid.state import GridState, Map
-from meanfield_pde.equations.protocol import Coefficients, Equation
 
 
 class ClosureStepper:

@@ -7,10 +7,10 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.algorithms.equation import InitialLaw
 from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.marginals import weighted_distance
 from meanfield_pde.density.method import Marginal
-from meanfield_pde.equations.protocol import InitialLaw
 
 _MOST_MODES = 3e7
 _SMOOTH_CELLS = 64

@@ -8,8 +8,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Complexes, Floats
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.algorithms.equation import InitialLaw
 from meanfield_pde.density.grid.products import add_products
-from meanfield_pde.equations.protocol import InitialLaw
 
 _CUTOFF = 7.0  # a Gaussian of width s, and the blur, are negligible beyond _CUTOFF / s
 _MODES_AT_ONCE = 1e6

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import lean_kernel, spliced
+from meanfield_pde.algorithms.equation import Coefficients, Equation
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.faces import FEWEST_CELLS, MARGIN, ROOM, new_faces
 from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
@@ -26,7 +27,6 @@ from meanfield_pde.density.grid.spacing import (
 )
 from meanfield_pde.density.grid.state import GridState, Map, Patch
 from meanfield_pde.density.grid.stencils import DAMPING
-from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5

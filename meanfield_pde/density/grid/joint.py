@@ -12,7 +12,8 @@ from collections.abc import Callable
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Coefficients, Equation
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
 from meanfield_pde.density.grid.grading import Grading
@@ -28,7 +29,6 @@ from meanfield_pde.density.grid.state import GridState, Law, Map, Patch, margina
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.stops import Unresolved
-from meanfield_pde.equations.protocol import Coefficients, Equation
 
 _THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
 OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
@@ -40,14 +40,14 @@ class JointMethod:
         self,
         equation: Equation,
         budget: Budget,
-        team: Team,
+        pool: ThreadPool,
         resolution: float,
         importance: Floats | None = None,
     ) -> None:
         """`importance` (atom,) is the share of each in the error, by default its weight."""
         importance = equation.weights if importance is None else importance
         self.equation, self.resolution = equation, resolution
-        self._budget, self._team = budget, team
+        self._budget, self._pool = budget, pool
         k = len(equation.initial.spread)
         self._stepper = Stepper(equation, importance)
         self._grading = Grading(equation, resolution, budget, importance)
@@ -60,14 +60,14 @@ class JointMethod:
 
     def resume(self, state: GridState[Patch], same_resolution: bool) -> GridState[Patch]:
         def regrid(state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
-            map_ = map_over(state, self._team)
+            map_ = map_over(state, self._pool)
             return self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
 
         return resumed(state, self.equation, same_resolution, regrid)
 
     def adapt(self, state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
         finest = blur_left(self._blur, self.equation, coefficients, state)
-        return self._grading.follow(state, coefficients, finest, map_over(state, self._team))
+        return self._grading.follow(state, coefficients, finest, map_over(state, self._pool))
 
     def step(
         self,
@@ -78,8 +78,8 @@ class JointMethod:
     ) -> tuple[GridState[Patch], float]:
         self._grading.admit(cells := state.cells)
         self._budget.charge(STAGES * (cells + OVERHEAD * len(state.patches)))
-        team = self._team if _pays(self._team, state) else None
-        return self._stepper.step(state, coefficients, time, trend, team)
+        pool = self._pool if _pays(self._pool, state) else None
+        return self._stepper.step(state, coefficients, time, trend, pool)
 
     def on_bins(self, state: GridState[Patch], edges: Floats) -> Binned:
         masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))
@@ -88,7 +88,7 @@ class JointMethod:
             masses[atom] = state.patches[atom].on_bins(edges)
             return remove_undershoot(masses[atom])
 
-        undershoot = list(map_over(state, self._team)(fill, range(len(masses))))
+        undershoot = list(map_over(state, self._pool)(fill, range(len(masses))))
         if max(undershoot) > MOST_UNDERSHOOT:
             raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
         by_atom = (
@@ -127,10 +127,10 @@ def resumed(
     return state
 
 
-def map_over(state: GridState[Law], team: Team) -> Map:
+def map_over(state: GridState[Law], pool: ThreadPool) -> Map:
     """A map over the atoms, on threads if their grids are large."""
-    return team.map_for([patch.cells for patch in state.patches]) if _pays(team, state) else map
+    return pool.map_for([patch.cells for patch in state.patches]) if _pays(pool, state) else map
 
 
-def _pays(team: Team, state: GridState[Law]) -> bool:
-    return team.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)
+def _pays(pool: ThreadPool, state: GridState[Law]) -> bool:
+    return pool.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
 from meanfield_pde.density.stops import Stopped
-from meanfield_pde.equations.protocol import PenaltyGradient
 
 # The rows of `Grid.geometry`.
 FACE, PHI_BELOW, PHI_ABOVE, IS_KINK = range(4)

@@ -5,8 +5,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
 from meanfield_pde._support.tiles import TILE, read, write, zero
+from meanfield_pde.algorithms.equation import Equation, Moments
 from meanfield_pde.density.grid.stencils import ONE, PHI, X_PHI, X_SQUARED, X
-from meanfield_pde.equations.protocol import Equation, Moments
 
 _FUNCTIONS = 5
 

@@ -7,12 +7,12 @@ from math import isfinite, nextafter
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.threads import Relay, Team, in_turn
+from meanfield_pde._support.threads import Relay, ThreadPool, in_turn
+from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES, TREND_TIMES
-from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 _EXPLICIT_SHARE = 0.3, 0.42, 0.53  # of a stage's time, with one, two and three axes
 
@@ -61,15 +61,15 @@ class Stepper:
         coefficients: Coefficients,
         time: float,
         trend: Coefficients | None = None,
-        team: Team | None = None,
+        pool: ThreadPool | None = None,
     ) -> tuple[GridState[Patch], float]:
-        """As `DensityMethod.step`, on the threads of a `team`."""
+        """As `DensityMethod.step`, on the threads of a `pool`."""
         equation, dt = self._equation, time - state.time
         means, spreads = state.mean_and_spread()
         for atom, patch in enumerate(self._patches):
             patch.begin(state.patches[atom], means[atom], spreads[atom], dt)
         cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
-        relay = team.relay_for(cells, share) if team else in_turn
+        relay = pool.relay_for(cells, share) if pool else in_turn
         stage = partial(self._stage, relay=relay)
         reached = through_stages(equation, state.time, time, coefficients, stage, trend)
         if reached is None:

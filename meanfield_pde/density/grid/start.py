@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.state import GridState, Patch
-from meanfield_pde.equations.protocol import Coefficients, Equation, Moments
 
 # In units of the start's width, for one, two and three axes. A smaller blur would need too
 # many cells or, for Laplace's long tails, too many Fourier modes.

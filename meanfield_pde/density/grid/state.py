@@ -6,10 +6,10 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.equation import Equation, Moments
 from meanfield_pde.density.grid.mesh import Axis, Grid, around
 from meanfield_pde.density.grid.moments import atom_moments, pooled
 from meanfield_pde.density.method import Marginal
-from meanfield_pde.equations.protocol import Equation, Moments
 
 # Runs a function over the atoms, on threads or not.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]

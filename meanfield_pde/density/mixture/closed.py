@@ -31,7 +31,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         super().__init__(*arguments)
 
     def _on_nodes(self, importance: Floats) -> ClosureMethod:
-        given = self.equation, self._budget, self._team, self.resolution, importance
+        given = self.equation, self._budget, self._pool, self.resolution, importance
         self._importance, self._closed = importance, ClosureMethod(self._closure, *given)
         return self._closed
 

@@ -22,7 +22,7 @@ class JointMixture(MixtureMethod[Patch]):
     _at_start: tuple[Floats, float] | None = None  # of the zero row, while the start is binned
 
     def _on_nodes(self, importance: Floats) -> JointMethod:
-        return JointMethod(self.equation, self._budget, self._team, self.resolution, importance)
+        return JointMethod(self.equation, self._budget, self._pool, self.resolution, importance)
 
     def _new_laws(
         self,

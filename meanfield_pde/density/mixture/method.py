@@ -15,7 +15,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde._support.threads import Team
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.binned_start import start_marginals
 from meanfield_pde.density.grid.marginals import (
@@ -31,7 +32,6 @@ from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.density.mixture.straightening import cusps
-from meanfield_pde.equations.protocol import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.model.priors import Prior
 
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
@@ -91,12 +91,12 @@ class MixtureMethod(ABC, Generic[Law]):
         prior: Prior,
         choice: NodeChoice,
         budget: Budget,
-        team: Team,
+        pool: ThreadPool,
         resolution: float,
     ) -> None:
         assert prior.law is not None
         self._equation_at, self._prior, self._law = equation_at, prior, prior.law
-        self._choice, self._budget, self._team = choice, budget, team
+        self._choice, self._budget, self._pool = choice, budget, pool
         is_origin = ~(prior.spread.any(axis=1) | prior.atoms.any(axis=1))
         self._at_origin, self._mixed = np.flatnonzero(is_origin), np.flatnonzero(~is_origin)
         self._moment_weight, self._mixed_weight = (

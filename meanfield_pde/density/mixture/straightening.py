@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients, PenaltyGradient
 from meanfield_pde.density.grid.mesh import phi_beside
-from meanfield_pde.equations.protocol import Coefficients, PenaltyGradient
 
 
 class Cusp(NamedTuple):

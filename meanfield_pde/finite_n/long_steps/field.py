@@ -1,4 +1,4 @@
-"""The drift A X + B U − c φ(X) and the diffusion D of `equations.online_ica`, for many runs.
+"""The drift A X + B U − c φ(X) and the diffusion D of `algorithms.fokker_planck`, for many runs.
 
 A Euclidean step also stretches X by 1 + τ E f′/n on average. The limit does not see that, but at
 finite n the orthogonalization divides the rest of the step by it. So τ is divided by it here.
@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.equations.general_scores import GeneralScore
-from meanfield_pde.equations.online_ica import symmetric_parts
-from meanfield_pde.equations.score_moments import cumulants
+from meanfield_pde.algorithms.constraints import Constraint
+from meanfield_pde.algorithms.ica import cumulants
+from meanfield_pde.algorithms.scores.general import GeneralScore
 from meanfield_pde.finite_n.long_steps.kernels.matrices import closed_forms, stacked_coefficients
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
@@ -48,7 +48,7 @@ class Dynamics:
         self._kappa = cumulants(problem.sources)
         self.general = None if self._power else GeneralScore(problem.score, problem.sources, False)
         self._is_tangent = problem.gradient == "tangent"
-        self._symmetric = symmetric_parts(problem)
+        self._constraint = Constraint.of(problem)
 
     def field(self, Q: Floats, R: Floats, steps: Integers) -> Field:
         psi, C, slope = self._score_moments(Q)
@@ -56,7 +56,7 @@ class Dynamics:
         if not self._is_tangent:  # the floor is met only where single samples are large
             tau = tau / np.maximum(1 + tau * slope / self.n, 0.5)
         coefficients = stacked_coefficients(
-            Q, R, psi, C, tau, self.strength.at(steps), *self._symmetric
+            Q, R, psi, C, tau, self.strength.at(steps), *self._constraint
         )
         return Field(Q, R, tau, psi, C, slope, *coefficients)
 
@@ -78,5 +78,5 @@ class Dynamics:
         """
         k, size = frame.shape[1:]
         psi, C = sums[..., :size].copy(), sums[..., size:].copy()
-        A, B, _, _ = stacked_coefficients(frame, 0 * C, psi, C, tau, 0 * tau, *self._symmetric)
+        A, B, _, _ = stacked_coefficients(frame, 0 * C, psi, C, tau, 0 * tau, *self._constraint)
         return np.asarray(A @ frame[..., :-k] + B[..., :-k])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.equations.online_ica import OnlineICA
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.finite_n.long_steps.tails import large_values
 from meanfield_pde.finite_n.spread.step_covariance import StepCovariance
 from meanfield_pde.model.problem import Problem
@@ -38,7 +38,7 @@ class Path:
 
     def __init__(self, problem: Problem, end: float, n: int) -> None:
         self.end, self.n, self.large_values = end, n, large_values(problem)
-        self.equation, self.step_covariance = OnlineICA(problem, end), StepCovariance(problem, n)
+        self.equation, self.step_covariance = FokkerPlanck(problem, end), StepCovariance(problem, n)
         self._segments = list(OverlapTrajectory(self.equation).advance(end))
         self._last: tuple[Point, Floats, Coefficients] | None = None
 

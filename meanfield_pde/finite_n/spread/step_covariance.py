@@ -4,7 +4,7 @@ A step moves Q by Δ/n. With h = τ f(v), v = Q c + S z and S Sᵀ = I − Q Q�
 
     Δ = h cᵀ − (T′(v hᵀ) + T(h hᵀ)/2) Q
 
-where T and T′ are those of `equations.online_ica`. For the cubic score Cov(Δ) holds E v¹², which
+where T and T′ are those of `algorithms.constraints`. For the cubic score Cov(Δ) holds E v¹², which
 comes from one sample in a thousand. So Sobol's points are drawn from a mixture: the law of (c, z)
 itself, and that law tilted by exp(±θ v_i) for each estimate i. A tilt misses the rare large values
 of a source that v hardly overlaps, so those are made common first. The weights undo both. The
@@ -24,10 +24,10 @@ from scipy.stats import qmc
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.quadrature import gauss_rules
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.equations.online_ica import symmetric_parts
+from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.sources import Source
-from meanfield_pde.model.start import Start
+from meanfield_pde.model.start import noise_root
 
 _POINTS = 4096  # of the plain law at first, and about as many for all the tilts together
 _FEWEST_POINTS = 256  # of one tilt
@@ -65,7 +65,7 @@ class StepCovariance:
     def __init__(self, problem: Problem, n: float) -> None:
         self._score, self._k, self._n = problem.score, problem.k, n
         self._T = [
-            _shares(problem.k, symmetric)[..., None] for symmetric in symmetric_parts(problem)
+            (shares * (1 - np.eye(problem.k)))[..., None] for shares in Constraint.of(problem)
         ]
         self._is_tangent = problem.gradient == "tangent"
         terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
@@ -121,7 +121,7 @@ class StepCovariance:
 
     def _sample(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         """Return c (p, point), v (k, point), and weights with sum 1."""
-        S = Start(Q.copy()).spread
+        S = noise_root(Q)
         rays = np.vstack([np.eye(len(Q)), -np.eye(len(Q))])
         _, divergence = self._generating(_TILTS[:, None, None] * rays, Q, S)
         lengths = [np.interp(_DIVERGENCE, along, _TILTS) for along in divergence.T]
@@ -149,11 +149,6 @@ class StepCovariance:
             logarithm = logarithm + own
             divergence = divergence + slope * (probabilities @ term.values) - own
         return logarithm, divergence
-
-
-def _shares(k: int, symmetric: bool) -> Floats:
-    """Return the factors by which E + Eᵀ gives T(E) off the diagonal, entry by entry."""
-    return (1 - np.eye(k)) / 2 if symmetric else np.tri(k, k=-1)
 
 
 def _terms(index: int, source: Source) -> list[_Term]:

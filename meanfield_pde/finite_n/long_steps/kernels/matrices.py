@@ -6,8 +6,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.equations.online_ica import assemble_coefficients
-from meanfield_pde.equations.polynomial_scores import cube_moments, linear_moments, square_moments
+from meanfield_pde.algorithms.fokker_planck import assemble_coefficients
+from meanfield_pde.algorithms.scores.polynomial import cube_moments, linear_moments, square_moments
 
 _ROUNDING = 1e-12
 
@@ -60,14 +60,15 @@ def stacked_coefficients(
     C: Floats,
     tau: Floats,
     strength: Floats,
-    symmetric_noise: bool,
-    symmetric_drift: bool,
+    of_noise: Floats,
+    of_drift: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """`assemble_coefficients` for each run."""
     A, B, D, c = np.zeros(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
+    J = np.zeros(C.shape[1:])
     for r in range(len(Q)):
         assemble_coefficients(
-            Q[r], R[r], psi[r], C[r], tau[r], strength[r], symmetric_noise, symmetric_drift,
+            Q[r], R[r], J, psi[r], C[r], tau[r], strength[r], of_noise, of_drift,
             A[r], B[r], D[r], c[r],
         )  # fmt: skip
     return A, B, D, c

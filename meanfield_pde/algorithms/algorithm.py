@@ -1,0 +1,36 @@
+"""What the theory needs to know of an update rule g: three expectations over one sample.
+
+    X ← constrain( X + (τ/√n) g(v, c) yᵀ − (τ/n) φ(X) )        v = X y/√n
+
+In the limit v = Q c + z, where c holds the sources and z ~ N(0, S − QQᵀ) with S = E[x xᵀ].
+"""
+
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.model.problem import Problem
+
+
+class Expectations(NamedTuple):
+    J: Floats  # (k, k): E[∂g/∂v]. An orthogonalization cancels its diagonal, which may then be 0
+    psi: Floats  # (k, p): Ψᵀ = E[g cᵀ] − J Q, the pull of the true components
+    C: Floats  # (k, k): E[g gᵀ]
+
+
+class Algorithm(Protocol):
+    """The theory of one problem's update rule."""
+
+    finds_the_sign: bool  # whether x = −u is an error, as with labels, or as good as x = u
+
+    def expectations(self, Q: Floats, S: Floats) -> Expectations:
+        """Return them at these moments, in C-ordered arrays."""
+
+    def excess_loss(self, Q: Floats, S: Floats) -> Floats | None:
+        """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k), if it has one."""
+
+
+def algorithm_of(problem: Problem) -> Algorithm:
+    """Return the `THEORY` of the file in this folder that has the algorithm's name."""
+    algorithm: Algorithm = import_module(f"{__package__}.{problem.algorithm}").THEORY(problem)
+    return algorithm

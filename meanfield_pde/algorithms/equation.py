@@ -1,0 +1,100 @@
+"""The form of equation that the density methods solve.
+
+Each atom u_a, of weight w_a, has a probability density P_a(x, t) on ℝᵏ, and
+
+    ∂P_a/∂t = −∇·[(A x + B u_a − c ∘ φ(x)) P_a] + Σ_ij D_ij ∂_i ∂_j P_a
+
+φ acts entry by entry, and c holds its weight along each axis. A, B, D and c may depend on the time
+and on the moments of all the densities together, which is what makes the equation nonlinear.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.features import Features, narrow_features
+
+NO_ENTRY = 1e-12  # of a start's spread, where it is only rounding
+
+
+class Moments(NamedTuple):
+    """Expectations over x and the atoms."""
+
+    Q: Floats  # (k, p): E[x uᵀ]
+    R: Floats  # (k, k): E[x φ(x)ᵀ]
+    second: Floats  # (k, k): E[x xᵀ]
+
+
+class Coefficients(NamedTuple):
+    A: Floats  # (k, k)
+    B: Floats  # (k, p)
+    D: Floats  # (k, k)
+    penalty_weight: Floats  # (k,): c
+
+    @property
+    def stiffness(self) -> Floats:
+        """c/D along each axis, the slope of log P for a unit of φ. It is 0 without diffusion."""
+        D = self.D.diagonal()
+        return np.divide(self.penalty_weight, D, np.zeros(len(D)), where=D > 0)
+
+
+@dataclass(frozen=True)
+class PenaltyGradient:
+    """φ, at unit strength."""
+
+    function: Callable[[Floats], Floats]
+    kinks: Sequence[float] = ()  # the increasing x at which φ or its slope jumps
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.function(x)
+
+    @cached_property
+    def features(self) -> Features:
+        return narrow_features(self.function, self.kinks)
+
+
+class InitialLaw(NamedTuple):
+    """Given the atom a, x = means[a] + spread z, where z has independent entries of `shape`."""
+
+    means: Floats  # (atom, k)
+    spread: Floats  # (k, entry of z), of rank k
+    shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
+
+    def along(self, axes: Sequence[int]) -> "InitialLaw":
+        """That of these coordinates alone, with as few entries of z as will do."""
+        rows = self.spread[list(axes)]
+        if self.shape == "gaussian":
+            rows = np.asarray(np.linalg.cholesky(rows @ rows.T), float)
+        return InitialLaw(
+            self.means[:, list(axes)], rows[:, abs(rows).max(0) > NO_ENTRY], self.shape
+        )
+
+
+class Equation(Protocol):
+    """Lengths are such that x is of order 1: the grids weigh their errors by 1 + x²."""
+
+    atoms: Floats  # (atom, p)
+    weights: Floats  # (atom,), with sum 1; those of a quadrature rule may be negative
+    initial: InitialLaw
+    initial_overlap: Floats  # (k, p): Q at the start, exactly
+    is_free: bool  # whether E[x xᵀ] may move, or is held at I
+    phi: PenaltyGradient | None
+    # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
+    # such a time `coefficients` gives the values that hold from then on.
+    breakpoints: Sequence[float]
+    time_scale: float  # of the fastest change to expect; it sets the first step
+
+    def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
+
+    def constant_since(self, time: float) -> float:
+        """Return from when until `time` the coefficients depend on the moments alone."""
+
+    def observed(self, time: float, moments: Moments) -> Moments:
+        """The moments as a result reports them, and as a tolerance bounds them."""
+
+    def invariant_error(self, moments: Moments) -> float:
+        """How far they are from what the exact solution conserves. At 1, a run has blown up."""

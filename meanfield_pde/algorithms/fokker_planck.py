@@ -1,0 +1,172 @@
+"""The Fokker–Planck equation of a problem, from its algorithm, its constraint and its schedules.
+
+With τ and λ the diagonal matrices of each estimate's learning rate and strength of penalty,
+
+    B = τ Ψᵀ        D = τ C τ / 2        c = τ λ        A = τ J − T(D) − T′(Jᵀτ + Q Bᵀ − R c)
+
+The `algorithm` gives J, Ψ and C, and the `constraint` gives T and T′. R = E[x φ(x)ᵀ] is at unit
+strength here, and results report R λ. Without a penalty the moments obey equations of their own:
+
+    dQ/dt = A Q + B        dS/dt = M + Mᵀ        M = A S + B Qᵀ + D
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.jit import kernel
+from meanfield_pde.algorithms.algorithm import algorithm_of
+from meanfield_pde.algorithms.constraints import Constraint
+from meanfield_pde.algorithms.equation import Coefficients, InitialLaw, Moments, PenaltyGradient
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, schedules_of
+from meanfield_pde.model.regularizers import Regularizer
+from meanfield_pde.model.schedules import Schedules
+
+
+class FokkerPlanck:
+    """The `Equation` of one problem, up to the time `end`. The solvers learn τ and λ from here."""
+
+    def __init__(self, problem: Problem, end: float = np.inf) -> None:
+        start, penalty = problem.initial, problem.regularizer
+        self.atoms, self.weights = problem.prior.atoms, problem.prior.weights
+        self.initial_overlap, self.initial_second_moment = start.overlap, start.second_moment
+        self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
+        self.phi = _at_unit_strength(penalty) if penalty else None
+        self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
+        self.is_free, self._damps = self.constraint.is_free, False
+        self._follow(schedules_of(problem, end))
+
+    def _follow(self, schedules: Schedules) -> None:
+        self.schedules = schedules
+        # R is reported with λ in it, so steps must end even on the noise of λ.
+        stops = np.union1d(schedules.tau.breakpoints_above_noise, schedules.strength.breakpoints)
+        self.breakpoints: Sequence[float] = stops.tolist()
+        self.time_scale = schedules.time_scale
+        self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
+
+    def constant_since(self, time: float) -> float:
+        return max(schedule.constant_since(time) for schedule in self.schedules)
+
+    def with_schedules(self, schedules: Schedules) -> "FokkerPlanck":
+        """Return the same equation with another τ and λ, without expanding the score again."""
+        other = copy(self)
+        other._follow(schedules)  # noqa: SLF001
+        return other
+
+    def on_atoms(self, atoms: Floats, weights: Floats) -> "FokkerPlanck":
+        """Return the same equation, with another rule for the expectation over u."""
+        other = copy(self)
+        other.atoms, other.weights = atoms, weights
+        other.initial = self.initial._replace(means=atoms @ self.initial_overlap.T)
+        return other
+
+    def damped(self) -> "FokkerPlanck":
+        """Return an equation with the same solutions, in which errors of the constraint die.
+
+        While one estimate runs away and others are undecided, they would outgrow any resolution.
+        """
+        other = copy(self)
+        other._damps = True  # noqa: SLF001
+        return other
+
+    def coefficients(self, time: float, moments: Moments) -> Coefficients:
+        # Fresh copies have one layout and are writable, so that the kernel compiles once.
+        Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
+        expectations, k = self.algorithm.expectations(Q, moments.second), len(Q)
+        out = Coefficients(np.empty(R.shape), np.empty(Q.shape), np.empty(R.shape), np.empty(k))
+        assemble_coefficients(Q, R, *expectations, *self._at(time), *self.constraint, *out)
+        if self._damps and out.A.diagonal().max() > 0:
+            return out._replace(A=out.A + self.constraint.damping(out.A, moments.second))
+        return out
+
+    def observed(self, time: float, moments: Moments) -> Moments:
+        return Moments(moments.Q, moments.R * self.schedules.strength.at(time), moments.second)
+
+    def invariant_error(self, moments: Moments) -> float:
+        return self.constraint.error(moments.second)
+
+    def overlap_velocity(self, time: float, Q: Floats) -> Floats:
+        """Return dQ/dt (k, p) without a penalty, where S is that of the start."""
+        Q = np.array(Q, float, order="C")
+        expectations = self.algorithm.expectations(Q, self.initial_second_moment)
+        return _overlap_velocity(Q, *expectations, self._at(time)[0], *self.constraint)
+
+    def moment_velocity(self, time: float, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
+        """Return dQ/dt and dS/dt without a penalty."""
+        A, B, D, _ = self.coefficients(time, Moments(Q, np.zeros(S.shape), S))
+        half = A @ S + B @ Q.T + D
+        return A @ Q + B, half + half.T
+
+    def forgetting_rate(self) -> float:
+        """Return the last D at Q = 0 and S = I. An overlap fades at this, the slowest rate."""
+        self.schedules.require_learning()
+        C = self.algorithm.expectations(np.zeros((1, self.atoms.shape[1])), np.eye(1)).C
+        if not C[0, 0] > 0:
+            raise InputError("score is zero everywhere, so nothing moves: give another.")
+        return float(self.schedules.tau.last.min() ** 2 * C[0, 0] / 2)
+
+    def _at(self, time: float) -> tuple[Floats, Floats]:
+        return self._fixed or (self.schedules.tau.at(time), self.schedules.strength.at(time))
+
+
+def _at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
+    if penalty.function is not None:  # it may change between calls, so it is not remembered
+        return PenaltyGradient(penalty.function, penalty.kinks)
+    return _built_in(replace(penalty, strength=1.0))
+
+
+@lru_cache(maxsize=32)
+def _built_in(penalty: Regularizer) -> PenaltyGradient:
+    return PenaltyGradient(penalty, penalty.kinks)
+
+
+@kernel
+def assemble_coefficients(
+    Q: Floats,
+    R: Floats,
+    J: Floats,
+    psi: Floats,
+    C: Floats,
+    tau: Floats,
+    strength: Floats,
+    of_noise: Floats,
+    of_drift: Floats,
+    A: Floats,
+    B: Floats,
+    D: Floats,
+    c: Floats,
+) -> None:
+    """Fill in A, B, D and c by the formulas above, from the `Expectations` and the `Constraint`."""
+    k, p = Q.shape
+    for i in range(k):
+        c[i] = tau[i] * strength[i]
+        for m in range(p):
+            B[i, m] = tau[i] * psi[i, m]
+    for i in range(k):
+        for j in range(k):
+            D[i, j] = tau[i] * tau[j] / 2 * C[i, j]
+            drift = tau[i] * J[i, j] + tau[j] * J[j, i] - R[i, j] * c[j] - R[j, i] * c[i]
+            for m in range(p):
+                drift += Q[i, m] * B[j, m] + Q[j, m] * B[i, m]
+            A[i, j] = tau[i] * J[i, j] - 2 * of_noise[i, j] * D[i, j] - of_drift[i, j] * drift
+
+
+@kernel
+def _overlap_velocity(
+    Q: Floats, J: Floats, psi: Floats, C: Floats, tau: Floats, of_noise: Floats, of_drift: Floats
+) -> Floats:
+    """Return A Q + B at R = 0, from the arguments of `assemble_coefficients`."""
+    k, p = Q.shape
+    A, D, R, velocity = np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, p))
+    strength, c = np.zeros(k), np.zeros(k)
+    assemble_coefficients(Q, R, J, psi, C, tau, strength, of_noise, of_drift, A, velocity, D, c)
+    for i in range(k):
+        for j in range(k):
+            for m in range(p):
+                velocity[i, m] += A[i, j] * Q[j, m]
+    return velocity

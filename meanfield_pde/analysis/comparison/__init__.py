@@ -1,0 +1,1 @@
+"""`compare`: whether runs at a finite n agree with the theory."""

@@ -1,0 +1,158 @@
+"""A theory and a simulation, brought to the same times, or refused with the reason."""
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.checks import shown
+from meanfield_pde.analysis.comparison.sampled_prior import with_allowances
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
+from meanfield_pde.storage.swept import as_point
+
+_ERRORS = ("error", "density_error", "closure_error")
+
+
+def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """The theory and the simulation at their shared times."""
+    kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
+    pde, sgd = (
+        require_result(as_point(require_result(result, None, name)), kinds, name)
+        for name, result in (("pde", pde), ("sgd", sgd))
+    )
+    if pde.attrs["kind"] in RUN_KINDS:
+        pde, sgd = sgd, pde
+    if pde.attrs["kind"] in RUN_KINDS or sgd.attrs["kind"] not in RUN_KINDS:
+        raise InputError(
+            f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
+            "of solve, solve_overlap or fluctuations, and one of simulate, from_estimates or "
+            "ensemble."
+        )
+    theory, given = pde, sgd
+    joint = "density" in pde and "density" in sgd
+    binned = joint or ("marginal" in pde and "marginal" in sgd)
+    pde, sgd = _with_axes(pde, "pde", binned, joint), _with_axes(sgd, "sgd", binned, joint)
+    if binned and _differ_in_classes(pde, sgd):
+        pde, sgd = _pooled(pde, pde["weight"]), _pooled(sgd, sgd["rows"])
+    for name in ("estimate", "source", *["atom"] * binned):
+        if not np.array_equal(pde[name], sgd[name]):
+            raise InputError(
+                f"pde has the {name}s {shown(pde[name].values)} and sgd has "
+                f"{shown(sgd[name].values)}: give results with the same {name}s."
+            )
+    if binned:
+        _check_bins(pde, sgd)
+        pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
+    pde, sgd = _at_shared_times(*_with_starts(pde, sgd))
+    return pde, with_allowances(sgd.assign_coords(time=pde["time"]), given, theory)
+
+
+def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.Dataset:
+    """What is compared, on its usual axes, with a selected time or run put back as an axis."""
+    k = result.sizes.get("estimate", 0)
+    runs = ["run"] * (result.attrs["kind"] in RUN_KINDS)
+    layout = {"Q": [*runs, "time", "estimate", "source"]}
+    layout |= {key: ["time"] for key in _ERRORS if key in result}
+    if result.attrs["kind"] == "fluctuations":
+        layout["Q_std"], layout["is_linear"] = layout["Q"], ["time"]
+    if joint:
+        layout["density"] = ["time", "atom", *(f"x{i + 1}" for i in range(k))]
+    if binned:
+        layout["marginal"] = ["time", "estimate", "atom", "x"]
+        layout["weight"] = ["atom"]
+        layout |= {key: ["atom", "source"] for key in ("u", "u_spread") if key in result}
+    if binned and runs:
+        layout["counts"], layout["rows"] = ["run", *layout["marginal"]], ["atom"]
+        if "rows" in result:  # with a U for each run, they differ
+            rows, layout["run_rows"] = result["rows"], ["run", "atom"]
+            result = result.assign(
+                run_rows=rows.broadcast_like(result.get("run", rows)),
+                rows=rows.mean("run") if "run" in rows.dims else rows,
+            )
+    if joint and runs:
+        layout["run_distance"] = ["run", "time"]
+    variables = {}
+    for key, axes in layout.items():
+        if key not in result:
+            raise InputError(f"{name} has no {key}: give the result as it was returned.")
+        array = result[key]
+        array = array.expand_dims([a for a in ("run", "time") if a in axes and a not in array.dims])
+        if set(array.dims) != set(axes) or "time" not in result.coords:
+            raise InputError(
+                f"{name}.{key} lies along {result[key].dims}, not {tuple(axes)}: give one whole "
+                "result, or a selection of its times."
+            )
+        if "atom" in axes and "rows" in layout and "rows" in result:
+            array = array.where(result["rows"] > 0, 0)  # a class without rows has no density
+        if not array.size or (array.isnull().any() and key != "Q_std"):
+            raise InputError(f"{name}.{key} is empty or holds NaN: give a finished result.")
+        variables[key] = array.transpose(*axes).reset_coords(drop=True)
+    if "reduction_error" in result:
+        variables["reduction_error"] = result["reduction_error"].reset_coords(drop=True)
+    if binned and "edge" not in result.variables:
+        raise InputError(f"{name} has no edge: give the result as it was returned.")
+    edges = {"edge": result["edge"].to_numpy()} if binned else {}
+    return xr.Dataset(variables, edges, result.attrs)
+
+
+def _with_starts(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """`Q_start` is the theory's Q₀, and `start_gap` how far the runs miss it: NaN without t = 0."""
+    entries = np.ix_(pde["estimate"].to_numpy() - 1, pde["source"].to_numpy() - 1)
+    start = stored_problem(pde).initial.overlap[entries]
+    gaps = abs(sgd["Q"].to_numpy()[:, sgd["time"].to_numpy() == 0] - start)
+    return (
+        pde.assign(Q_start=(("estimate", "source"), start)),
+        sgd.assign(start_gap=gaps.max() if gaps.size else np.nan),
+    )
+
+
+def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
+    """Whether one has classes of rows, and the other has other classes or not an atom for each."""
+    classes = ["u_spread" in result and bool(result["u_spread"].any()) for result in (pde, sgd)]
+    if pde.sizes["atom"] != sgd.sizes["atom"]:
+        return any(classes)
+    held = sgd["rows"].to_numpy() > 0
+    return all(classes) and not np.allclose(pde["u"][held], sgd["u"][held])
+
+
+def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
+    """With one atom for all rows."""
+    share = weight / weight.sum()
+    laws = [name for name in ("density", "marginal") if name in result]
+    sums = {name: xr.dot(result[name], share, dim="atom") for name in laws}
+    counted = ("weight", "rows", "run_rows", "counts")
+    sums |= {name: result[name].sum("atom") for name in counted if name in result}
+    if "u_spread" in result:
+        sums["u_spread"] = result["u_spread"].max("atom")
+    pooled = result.drop_dims("atom").assign(
+        {name: sums[name].expand_dims(atom=[0]).transpose(*result[name].dims) for name in sums}
+    )
+    if "run_distance" in pooled:  # it was measured atom by atom, and says nothing of the sum
+        pooled["run_distance"] = 0 * pooled["run_distance"]
+    return pooled
+
+
+def _check_bins(pde: xr.Dataset, sgd: xr.Dataset) -> None:
+    ours, theirs = pde["edge"].to_numpy(), sgd["edge"].to_numpy()
+    if len(ours) != len(theirs) or abs(ours - theirs).max() > 1e-9 * np.diff(ours).min():
+        raise InputError(
+            f"pde has {len(ours) - 1} bins on [{ours[0]:g}, {ours[-1]:g}], and they are not "
+            f"sgd's {len(theirs) - 1} on [{theirs[0]:g}, {theirs[-1]:g}]: give both calls the "
+            "same bins, such as bins=pde.edge."
+        )
+    for name, result in ("pde", pde), ("sgd", sgd):
+        joint = result["density"].shape[2:] if "density" in result else ()
+        if {result.sizes["x"], *joint} != {len(ours) - 1}:
+            raise InputError(f"{name} holds only a part of its density: give all of its bins.")
+
+
+def _at_shared_times(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    fewer, more = sorted((pde, sgd), key=lambda result: result.sizes["time"])
+    try:
+        rounding = 1e-12 * float(fewer["time"].max())
+        more = more.sortby("time").sel(time=fewer["time"], method="nearest", tolerance=rounding)
+    except KeyError:
+        raise InputError(
+            f"pde has times = {shown(pde['time'].values)} and sgd has "
+            f"{shown(sgd['time'].values)}: give both calls the same times, or select them."
+        ) from None
+    return (fewer, more) if fewer is pde else (more, fewer)

@@ -1,0 +1,157 @@
+"""`compare`: whether SGD agrees with the theory, to within what chance explains.
+
+Each entry of Q gets Student's test on its r runs, with the predicted and their own variance pooled:
+
+    t = (|mean Q − Q of the theory| − allowances) √r / spread
+
+The allowances are the theory's error, the O(1/n) bias, a user's U and the rounding to whole steps.
+The densities are judged in `compare_density`.
+"""
+
+import math
+
+import numpy as np
+import xarray as xr
+from scipy import special
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.comparison.alignment import comparable
+from meanfield_pde.analysis.comparison.distances import Distances
+from meanfield_pde.analysis.comparison.sampled_prior import granted_in_Q
+from meanfield_pde.analysis.comparison.spread import Spread, predicted_spread
+from meanfield_pde.analysis.comparison.verdict import law_name, verdict
+from meanfield_pde.errors import InputError
+from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
+
+_FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
+
+_LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
+_MOST_ERROR = 0.1
+_BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
+
+
+def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
+    """Judge a simulation against the theory. Their problems may differ: that tests a model.
+
+    Parameters
+    ----------
+    pde : Dataset
+        From `solve`, `solve_overlap` or `fluctuations`.
+    sgd : Dataset
+        From `simulate`, `from_estimates` or `ensemble`. The times of one result must all be among
+        those of the other. If both hold marginals, their bins must be the same; if not, Q alone is
+        judged. The joint density is judged too if both hold one. If their priors have different
+        classes of rows, the pooled densities are judged.
+
+    Returns
+    -------
+    Dataset
+        Along `time`: `agrees`; `distance`, the weighted L1 distance between the densities, with
+        the `sampling_distance` that counting alone would give, the `expected_distance` with the
+        spread over runs, and the `distance_limit`; `Q_distance`, the largest gap in Q in
+        standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
+        estimate), and `Q_difference`, `Q_standard_error` and `Q_std` (time, estimate, source).
+        `Q_std` is the spread of one run by which Q is judged: the predicted one, pooled with the
+        runs' own. `Q_standard_error` is from the runs alone, unless there is only one.
+        Without joint densities, `distance` and its companions are those of the marginal that is
+        largest against its limit. The attribute `verdict` says it in words.
+    """
+    pde, sgd = comparable(pde, sgd)
+    times = pde["time"].to_numpy()
+    error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
+    _require_accuracy(pde, error)
+    predicted = predicted_spread(pde, sgd)
+    variables = _overlaps(pde, sgd, error, predicted)
+    is_judged = np.isfinite(variables["Q_limit"][1])
+    fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
+    if "marginal" in pde:
+        variables = _densities(pde, sgd, error) | variables
+        joint = variables["distance"][1] <= variables["distance_limit"][1]
+        marginals = variables["marginal_distance"][1] <= variables["marginal_limit"][1]
+        law = law_name(pde, ~marginals.all(0))
+        fails[law] = ~(joint & marginals.all(1))
+    elif not is_judged.any():
+        raise InputError(
+            f"sgd has runs = 1, and its spread cannot be predicted, since {predicted.lacking}: "
+            "simulate with runs = 8, or at least 2."
+        )
+    agrees = ~np.any(list(fails.values()), axis=0)
+    result = xr.Dataset(
+        {"agrees": ("time", agrees), **variables},
+        {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
+    )
+    result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
+    if not is_judged.any():
+        del fails["Q"]
+    return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking))
+
+
+def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
+    if error.max() <= _MOST_ERROR:
+        return
+    remedy = f"solve again to the end, with a tol below {_MOST_ERROR}"
+    if np.isfinite(error).all() and np.max(pde.get("closure_error", 0)) > error.max() / 2:
+        remedy = "most of it is the closure's, so solve by a higher method, or to an earlier time"
+    raise InputError(
+        f"pde has an error of {error.max():.2g}, which would excuse any simulation: {remedy}."
+    )
+
+
+def _student(freedom: float, tests: int) -> float:
+    """The two-sided quantile that keeps `_FALSE_ALARM` over so many tests."""
+    return -float(special.stdtrit(freedom, _FALSE_ALARM / tests / 2)) if freedom else math.nan
+
+
+def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
+    """A joint density and its few marginals count as one law, and marginals alone as one each."""
+    times, estimates, _ = pde["Q"].shape
+    laws, freedom = 1 if "density" in pde else estimates, stored_settings(sgd)["runs"] - 1
+    distances = Distances(pde, sgd, _student(freedom, times * laws), laws)
+    marginal = np.array(
+        [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
+    )
+    marginal_found, marginal_limit = marginal[..., 0], marginal[..., -1] + error[:, None]
+    if "density" in pde:
+        found, sampling, expected, limit = np.transpose([distances.joint(t) for t in range(times)])
+        limit = limit + np.maximum(error, np.asarray(pde.get("density_error", 0)))
+    else:
+        worst = np.arange(times), (marginal_found / marginal_limit).argmax(axis=1)
+        (found, sampling, expected, _), limit = marginal[worst].T, marginal_limit[worst]
+    return {
+        "distance": ("time", found),
+        "sampling_distance": ("time", sampling),
+        "expected_distance": ("time", expected),
+        "distance_limit": ("time", limit),
+        "marginal_distance": (("time", "estimate"), marginal_found),
+        "marginal_limit": (("time", "estimate"), marginal_limit),
+    }
+
+
+def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread) -> Variables:
+    """Student's test of each entry, with the predicted variance and the runs' own pooled."""
+    Q, runs, n = sgd["Q"].to_numpy(), sgd.sizes["run"], stored_settings(sgd)["n"]
+    difference, squares = Q.mean(0) - pde["Q"].to_numpy(), runs * Q.var(0)
+    freedom = predicted.freedom + runs - 1
+    pooled = predicted.freedom[:, None, None] * predicted.variance + squares
+    spread = np.sqrt(pooled / np.where(freedom, freedom, np.nan)[:, None, None])
+    granted = error[:, None, None] + _BIAS * spread / math.sqrt(n)
+    granted = granted + granted_in_Q(sgd, spread) + _rounding(pde, n)
+    gap = np.maximum(abs(difference) - granted, 0)
+    with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
+        distance = np.divide(gap * math.sqrt(runs), spread, out=np.zeros_like(gap), where=gap != 0)
+    own = np.sqrt(squares / (runs - 1)) if runs > 1 else spread
+    entries = ("time", "estimate", "source")
+    return {
+        "Q_distance": ("time", distance.max((1, 2))),
+        "Q_limit": ("time", np.array([_student(each, tests=gap.size) for each in freedom])),
+        "Q_difference": (entries, difference),
+        "Q_standard_error": (entries, own / math.sqrt(runs)),
+        "Q_std": (entries, spread),
+    }
+
+
+def _rounding(pde: xr.Dataset, n: int) -> Floats:
+    """How far Q moves between each time and its nearest step. It matters only in the first few."""
+    steps = pde["time"].to_numpy() * n
+    share = abs(steps - np.rint(steps)) / np.where(steps, steps, 1)
+    return np.asarray(share[:, None, None] * abs(pde["Q"] - pde["Q_start"]).to_numpy())

@@ -1,0 +1,1 @@
+"""Where the estimates end: steady states, competition, the staircase, learnability and basins."""

@@ -1,0 +1,120 @@
+"""Where each estimate ends, and when it arrives. Without a penalty the overlap ODE says so."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.checks import positive_number, refusal
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.steady_state import LongRun
+from meanfield_pde.algorithms.trajectory import Segment
+from meanfield_pde.analysis.long_run.last_values import last_rates
+from meanfield_pde.analysis.long_run.until_steady import until_steady
+from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.overlap.trajectory import OverlapTrajectory
+
+FORGOTTEN = 1e-3
+
+Flags = NDArray[np.bool_]
+
+_AT_REST = 1e-5  # a change of Q, after which far less is still to come
+_HORIZON = 1e4  # in units of the slowest time scale, on which a small overlap is forgotten
+_SAMPLES = np.linspace(0, 1, 33)  # of each segment
+
+
+class Ending(NamedTuple):
+    Q: Floats  # (k, p), at rest; NaN for an estimate that runs away
+    source: Integers  # (k,): counted from 1, and 0 for none
+    runaway: Flags  # (k,)
+    arrival: Floats  # (k,)
+    peak: Floats  # (k, p)
+    long_run: LongRun
+    time: float  # how far the run went
+    change: float  # of Q, over the second half of that
+    error: float = np.nan  # of a density's run: of the overlaps, and relative for the arrivals
+    shortfall: str | None = None  # why that is above the tolerance
+
+    @property
+    def recovered(self) -> int:
+        return len(set(self.source) - {0})
+
+    def warn(self, problem: Problem) -> None:
+        message = self.shortfall
+        if self.long_run is LongRun.UNDECIDED:
+            message = (
+                f"the overlaps had not come to rest by t = {self.time:g}; "
+                "their values then stand for the final ones."
+            )
+        if message:
+            message = f"At {last_rates(problem)} {message}"
+            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+
+
+def checked_share(name: str, value: Any, remedy: str) -> float:
+    """A number between 0 and 1."""
+    if (share := positive_number(name, value)) >= 1:
+        raise refusal(name, value, remedy)
+    return share
+
+
+def held_sources(Q: Floats, error: float = 0.0) -> Integers:
+    """For each estimate, the source whose overlap is over twice any other, or 0."""
+    sizes = abs(np.nan_to_num(Q))
+    largest = sizes.max(axis=1)
+    decided = (largest > max(FORGOTTEN, error)) & ((2 * sizes > largest[:, None]).sum(axis=1) == 1)
+    return np.asarray((sizes.argmax(axis=1) + 1) * decided)
+
+
+class Milestones:
+    """Each overlap's last value, its largest size, and when that first reached `level`."""
+
+    def __init__(self, start: Floats, level: float) -> None:
+        self._Q, self._peak, self._level = start, abs(start), level
+        self._arrival = np.where(self._peak >= level, 0.0, np.nan)
+
+    def watch(self, curve: Callable[[Floats], Floats], times: Floats) -> None:
+        """The next stretch of Q, at `times` that are close enough to show its shape."""
+
+        def excess(time: float, i: int, j: int) -> float:
+            return float(abs(curve(np.array([time]))[0, i, j]) - self._level)
+
+        Q = curve(times)
+        self._Q, self._peak = Q[-1], np.maximum(self._peak, abs(Q).max(axis=0))
+        for i, j in np.argwhere(np.isnan(self._arrival) & (self._peak >= self._level)):
+            past = np.argmax(abs(Q[:, i, j]) >= self._level)
+            around = times[past - 1 : past + 1]
+            self._arrival[i, j] = brentq(excess, *around, args=(i, j)) if past else times[0]
+
+    def ending(
+        self, long_run: LongRun, time: float, change: float, runaway: Flags, forgets: Flags
+    ) -> Ending:
+        """Those that run away or forget are still on their way."""
+        Q = self._Q.copy()
+        Q[forgets], Q[runaway] = 0, np.nan
+        source = held_sources(Q)
+        arrival = np.where(source > 0, self._arrival[np.arange(len(Q)), source - 1], np.nan)
+        return Ending(Q, source, runaway, arrival, self._peak, long_run, time, change)
+
+
+def overlap_ending(equation: FokkerPlanck, level: float = 0.9, tolerance: float = 1e-10) -> Ending:
+    """Follow the ODE until the overlaps rest."""
+
+    def watch(segment: Segment) -> None:
+        seen.watch(segment.Q, segment.start + (segment.end - segment.start) * _SAMPLES)
+
+    trajectory = OverlapTrajectory(equation, tolerance)
+    seen = Milestones(equation.initial_overlap, level)
+    slowest, since = 1 / equation.forgetting_rate(), equation.constant_since(np.inf)
+    long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
+    none = np.zeros(len(trajectory.Q), bool)
+    end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)
+    if trajectory.doubt:
+        return end._replace(shortfall=f"the outcome is uncertain, because {trajectory.doubt}.")
+    return end

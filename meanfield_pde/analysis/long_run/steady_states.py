@@ -1,0 +1,220 @@
+"""Steady states: all of them for one estimate, and the one that a start reaches for more."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.arrays import Integers
+from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.checks import positive_number
+from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.steady_state import LongRun
+from meanfield_pde.analysis.long_run.blocks import BlockEndings
+from meanfield_pde.analysis.long_run.ending import Ending, Flags, held_sources, overlap_ending
+from meanfield_pde.analysis.long_run.ending_options import EndingOptions
+from meanfield_pde.analysis.long_run.last_values import LastValues
+from meanfield_pde.analysis.long_run.until_steady import until_steady
+from meanfield_pde.density.error_control.refinement import SAME_BASIN
+from meanfield_pde.density.methods import chosen_method, default_tol
+from meanfield_pde.density.solver import Solution, Solver
+from meanfield_pde.density.stepping.runaway import runaway_message
+from meanfield_pde.density.trajectory import DensityTrajectory
+from meanfield_pde.equilibrium.branches import gibbs_branches
+from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.storage.axes import check_result_size, output_edges
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
+
+_HORIZON = 1024  # in units of the slowest time scale
+_MOMENTS = "Q", "R", "second_moment"
+_LAWS = "density", "pair_density", "marginal", "fine_marginal", "outside_mass"
+_KEPT = *_MOMENTS, *_LAWS, "support_marginal", "closure_error", "pair_grids", *PRIOR_VARIABLES
+_EDGES = "edge", "fine_edge", "pair_edge"
+_ANY_TOL = 0.5  # of a run that is there only for its axes
+
+
+def steady_states(
+    problem: Problem,
+    *,
+    bins: ArrayLike | None = None,
+    method: str = "auto",
+    tol: float | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """The densities that the Fokker–Planck equation leaves unchanged.
+
+    For one estimate these are all the self-consistent Gibbs densities, and the start plays no
+    part. For more, the problem's start is followed until it rests, which gives one branch.
+    The attribute ``found`` says which was done.
+
+    Parameters
+    ----------
+    problem : Problem
+        Of a schedule the last values are used, from t = 0 on, with an `InputWarning`.
+    bins : int or (edge,), optional
+    method : {"auto", "joint", "pairs", "marginals"}
+        As for `solve`. One estimate needs no method.
+    tol : float, optional
+        For more than one estimate: the tolerance of `solve`, and the change that counts as rest.
+        For one, it matters only to the integral over a continuous prior or a matrix.
+        The default is that of `solve`.
+    progress : bool
+        Whether long work shows a bar.
+
+    Returns
+    -------
+    xarray.Dataset
+        The layout of `solve` with ``branch`` in the place of ``time``. Branches come by decreasing
+        |Q|, so branch 0 has learned most and Q = 0 is last. Where −Q is a steady state too, which
+        takes an odd φ, both are listed, the positive one first. There may be no branch at all.
+
+        ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
+        ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
+            From a closure, its own variables in the place of ``density``.
+        ``stable`` (branch)
+            Whether all small perturbations of the density decay.
+        ``growth_rate`` (branch), for one estimate
+            The rate of the perturbation that grows fastest, or decays slowest.
+        ``error``, ``density_error`` and ``settling_time`` (branch), for more
+            The error of `solve` plus the last change, and the time at which it stopped.
+        ``runaway``
+            Whether a state is left out because its tails run away.
+        ``final_source`` and ``estimate_runaway`` (estimate), for more
+            Each estimate's outcome, as from `competition`, even if there is no branch.
+
+    Warns
+    -----
+    RunawayWarning
+        If ``runaway`` is true.
+    """
+    last = LastValues.of(require_problem(problem))
+    problem = last.problem
+    if problem.k > 1:
+        require_limit_start(problem, "steady_states of several estimates")
+    edges, chosen = output_edges(problem, bins), chosen_method(method, problem)
+    tol = default_tol(chosen) if tol is None else positive_number("tol", tol)
+    check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")
+    last.announce("steady_states")
+    with interruptible("steady_states"):
+        if problem.k == 1:
+            return last.recorded(gibbs_branches(problem, edges, tol))
+        solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN, method=chosen)
+        if problem.regularizer is None:
+            reached = _by_the_overlaps(problem, solver)
+        else:
+            reached = _by_the_density(problem, solver)
+        settings = {"bins": edges, "method": chosen, "tol": tol}
+        return last.recorded(_as_a_branch(problem, settings, reached))
+
+
+class _Reached(NamedTuple):
+    long_run: LongRun
+    time: float
+    solution: Solution  # whose last output is the state
+    change: float  # over the second half of that time
+    source: Integers  # (k,)
+    runaway: Flags  # (k,)
+
+
+def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
+    """Without a penalty, every density at long_run is the Gaussian that its overlaps give."""
+    end = overlap_ending(solver.equation)
+    gaussian = problem.replace(initial={"overlap": end.Q})
+    at_rest = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
+    solution = at_rest.solve(np.zeros(1))
+    return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
+
+
+def _outcomes(problem: Problem, solver: Solver) -> Ending:
+    """By the quickest way that is sure, unless a method other than the usual one was asked for."""
+    options = EndingOptions.checked(problem, solver.method, solver.tol).for_outcomes()
+    with ThreadPool(worker_count(None)) as pool:
+        if solver.method == chosen_method("auto", problem):
+            quick = options._replace(method="auto")
+            end = BlockEndings(problem, quick, pool).refined()
+            if not end.shortfall or quick.method_for(problem) == solver.method:
+                return end
+        return BlockEndings(problem, options, pool).refined()
+
+
+def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
+    """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
+    end = _outcomes(problem, solver)
+    if end.runaway.any():
+        end.warn(problem)
+        axes = solver.solve(np.zeros(1), tol=_ANY_TOL)
+        return _Reached(LongRun.RUNAWAY, end.time, axes, 0.0, end.source, end.runaway)
+
+    if end.long_run is LongRun.NEUTRAL:
+        solution = solver.solve(np.array([end.time]))
+        return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
+
+    trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
+    # Earlier, an estimate that is pushed off a source may seem to run away.
+    first = slowest if end.long_run is LongRun.UNDECIDED else max(slowest, end.time / 2)
+    with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
+        long_run = until_steady(
+            trajectory, first, max(_HORIZON * slowest, 8 * end.time), solver.tol
+        )
+    stage = trajectory.last_stage
+    assert stage is not None
+    runaway = stage.run.flags[-1] & (long_run is LongRun.RUNAWAY)
+    source = held_sources(stage.run.Q[-1], solver.tol) * ~runaway
+    return _Reached(long_run, trajectory.time, stage, trajectory.change, source, runaway)
+
+
+def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) -> xr.Dataset:
+    _report(reached, settings["tol"])
+    run, count = reached.solution.dataset, int(reached.long_run is not LongRun.RUNAWAY)
+    last = run.isel(time=[-1][:count]).rename(time="branch")
+    kept = last[[name for name in _KEPT if name in run]]
+    errors = (name for name in ("error", "density_error") if name in run)
+    variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
+    variables |= {
+        "stable": ("branch", np.full(count, reached.long_run is LongRun.STABLE)),
+        **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
+        "settling_time": ("branch", np.full(count, reached.time)),
+        "runaway": ((), np.array(not count)),
+        "final_source": ("estimate", reached.source),
+        "estimate_runaway": ("estimate", reached.runaway),
+    }
+    coordinates = {str(name): axis.to_numpy() for name, axis in kept.coords.items()}
+    coordinates |= {name: run[name].to_numpy() for name in _EDGES if name in run}
+    coordinates["branch"] = np.arange(count)
+    result = make_result("steady_states", problem, settings, variables, coordinates)
+    return result.assign_attrs(found="reached from the problem's start")
+
+
+def _report(reached: _Reached, tol: float) -> None:
+    """Whatever keeps it from being a stable state within `tol`."""
+    long_run, time, solution, change, _, runaway = reached
+    if long_run is LongRun.RUNAWAY:
+        for estimate in np.flatnonzero(runaway):
+            warnings.warn(
+                runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=users_level()
+            )
+        return
+    if long_run is LongRun.UNDECIDED and change > tol:
+        message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."
+        raise RunError(f"No steady state was reached. {message}", solution.dataset)
+    if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
+        solution = solution._replace(shortfall=None)
+    solution.warn(stacklevel=users_level())
+    if long_run is LongRun.NEUTRAL:
+        message = (
+            "The state is one of a continuum, as where rotations leave the equation unchanged. It "
+            "depends on the start, SGD wanders along the continuum, and it is not marked stable."
+        )
+        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+    if long_run is LongRun.UNDECIDED:
+        warnings.warn(
+            f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
+            "be passing a fold or a saddle, and is not marked stable.",
+            AccuracyWarning,
+            stacklevel=users_level(),
+        )

@@ -1,0 +1,1 @@
+"""`recovery`: how well the estimates have found the components and their supports."""

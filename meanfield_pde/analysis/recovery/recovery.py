@@ -1,0 +1,174 @@
+"""`recovery`: how well the estimates have found the components, and their supports."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import finite_array, positive_number, refusal
+from meanfield_pde.analysis.recovery.chance import arrival_quantiles, best_overlap, probabilities
+from meanfield_pde.analysis.recovery.laws import support_laws
+from meanfield_pde.analysis.recovery.support import support_measures
+from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.priors import SMALLEST_ENTRY
+from meanfield_pde.storage.layout import derived_result, recipe, require_result
+from meanfield_pde.storage.swept import runs_from
+
+_ENTRY = ["estimate", "source"]
+OVERLAP = 0.9
+
+
+def recovery(
+    result: xr.Dataset,
+    *,
+    thresholds: ArrayLike | None = None,
+    near_zero: float = 0.1,
+    overlap: float = OVERLAP,
+    support: float = SMALLEST_ENTRY,
+) -> xr.Dataset:
+    """Measure each estimate against the source that it matches, and count the runs that succeed.
+
+    Each is taken with the `sign` that fits best. Under a penalty that is not odd, such as
+    "nonnegative", a `sign` of −1 marks a state that differs from the positive one.
+
+    Parameters
+    ----------
+    result : Dataset
+        One that has Q, as from `solve`, `simulate`, `ensemble`, `from_estimates`, `steady_states`
+        or `solve_overlap`, or a sweep of one of them.
+    thresholds : (threshold,) array_like, optional
+        A coordinate is declared in the support if |x| exceeds the threshold. By default 0 and
+        the sizes of the bins' edges.
+    near_zero : float
+        `mass_near_zero` is the probability of |x| below this.
+    overlap : float
+        The |Q| from which an estimate holds a source.
+    support : float
+        The true support is where u was given as non-zero, and |u| exceeds this. The entries of u
+        have mean square 1.
+
+    Returns
+    -------
+    Dataset
+        Along `estimate` and the result's own `run`, `time` or `branch`: `matched_source`, `sign`
+        and `mse`; `time_to_overlap`, NaN if never, or if before a continued run began; and from a
+        density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
+        `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
+        `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
+
+        Of runs, along `source` and `time`: `probability`, the share in which some estimate holds
+        the source, with its 95% interval from `probability_low` to `probability_high`. Along
+        `source` and `quantile`: `arrival_time`, by which that share of all the runs has first held
+        it, and infinite if fewer ever do.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the bins, or for another `support` the prior's classes, are too coarse to give a measure
+        to about 0.02, or the path is too coarse to give a time.
+    """
+    result = require_result(result, None, "result")
+    if result.attrs["kind"] in ("compare", "recovery") or not (
+        "Q" in result and set(_ENTRY) <= set(result["Q"].dims)
+    ):
+        raise InputError(
+            f"result is from {result.attrs['kind']} and has no Q along estimate and source: give "
+            "a whole result of solve, simulate, ensemble, steady_states or solve_overlap."
+        )
+    if thresholds is not None:
+        thresholds = finite_array("thresholds", thresholds, 1)
+        if thresholds.min() < 0:
+            raise refusal("thresholds", thresholds, "they bound |x|, so give none below 0")
+    near_zero, support = (
+        positive_number("near_zero", near_zero),
+        positive_number("support", support),
+    )
+    overlap, has_runs = checked_overlap(overlap), "run" in result["Q"].dims
+
+    matched = _matching(result["Q"])
+    Q = _select(result["Q"], matched)
+    measures = {
+        "matched_source": _select(result["source"], matched),
+        "sign": np.sign(Q) + (Q == 0),
+        "mse": _mean_square(result) + 1 - 2 * abs(Q),  # E[(±x − u)²], as E[u²] = 1
+    }
+    if has_runs:
+        measures |= probabilities(result["Q"], overlap)
+    if "Q_path" in result:
+        crossings = {"time_to_overlap": first_crossing(_final_size(result["Q_path"]), overlap)}
+        time = crossings["time_to_overlap"].time
+        measures["time_to_overlap"] = time.where(np.isfinite(time))
+        if has_runs:
+            crossings["arrival_time"] = first_crossing(best_overlap(result["Q_path"]), overlap)
+            measures["arrival_time"] = arrival_quantiles(crossings["arrival_time"].time)
+        warn_if_rough(crossings, has_given_times=runs_from(result) == "from_estimates")
+    if "marginal" in result or "fine_marginal" in result:
+        laws = support_laws(result, partial(_select, matched=matched), support)
+        measures |= support_measures(laws, thresholds, near_zero)
+    settings = {
+        "thresholds": thresholds,
+        "near_zero": near_zero,
+        "overlap": overlap,
+        "support": support,
+        "result": recipe(result),
+    }
+    measured = xr.Dataset({name: xr.DataArray(x).drop_attrs() for name, x in measures.items()})
+    if has_runs:
+        measured.attrs = {"overlap": overlap, "runs_from": runs_from(result) or "simulate"}
+    order = [dim for dim in result["Q"].dims if dim != "source"]
+    return derived_result("recovery", result, settings, measured.transpose(*order, ...))
+
+
+def checked_overlap(overlap: float) -> float:
+    if (overlap := positive_number("overlap", overlap)) > 1:
+        raise refusal("overlap", overlap, "no overlap exceeds 1, so give a smaller one")
+    return overlap
+
+
+def _matching(Q: xr.DataArray) -> xr.DataArray:
+    """1 where an estimate is paired with a source, for the least total error; else 0."""
+
+    def pairs(sizes: Floats) -> Floats:
+        paired: Floats = (sizes == sizes.max(axis=-1, keepdims=True)).astype(float)
+        # Where each estimate has a nearest source of its own, there is nothing to search for.
+        is_plain = (paired.sum(axis=-1) == 1).all(axis=-1) & (paired.sum(axis=-2) <= 1).all(axis=-1)
+        for at in map(tuple, np.argwhere(~is_plain)):
+            paired[at] = _assignment(sizes[at])
+        return paired
+
+    matched: xr.DataArray = xr.apply_ufunc(
+        pairs, abs(Q), input_core_dims=[_ENTRY], output_core_dims=[_ENTRY]
+    )
+    return matched
+
+
+def _assignment(sizes: Floats) -> Floats:
+    # A sweep fills a failed point with NaN, and the branches, estimates or sources it lacks.
+    rows, columns = (np.flatnonzero(~np.isnan(sizes).all(axis)) for axis in (1, 0))
+    paired, known = np.full(sizes.shape, np.nan), sizes[np.ix_(rows, columns)]
+    if not np.isnan(known).any():
+        estimates, sources = linear_sum_assignment(known, maximize=True)
+        paired[rows] = 0
+        paired[rows[estimates], columns[sources]] = 1
+    return paired
+
+
+def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
+    return (matched * values).where(matched != 0, 0).sum("source", skipna=False)
+
+
+def _mean_square(result: xr.Dataset) -> xr.DataArray | float:
+    if "second_moment" not in result:
+        return 1.0
+    # In a sweep, a point that the ODE gave has none.
+    return result["second_moment"].sel(partner=result["estimate"]).drop_vars("partner").fillna(1)
+
+
+def _final_size(path: xr.DataArray) -> xr.DataArray:
+    """The path of each estimate's |Q| with the source that it ends on."""
+    last = (path.notnull().any(_ENTRY).sum("path_time") - 1).clip(min=0)  # before any padding
+    return abs(_select(path, _matching(path.isel(path_time=last).drop_vars("path_time"))))

@@ -1,0 +1,181 @@
+"""What the law of |x| says about the support: mass near zero, the ROC curve and its area.
+
+Bins fix the distribution function only at their edges. Between them it is interpolated by a
+monotone cubic, and the masses of the bins that a threshold cuts bound the error. Mass outside
+the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
+"""
+
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import PchipInterpolator
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
+from meanfield_pde.analysis.recovery.laws import TOLERATED, SupportLaws
+from meanfield_pde.errors import AccuracyWarning
+
+_DIGITS = 12  # edges of one size on either side of 0 differ by rounding
+_PIECES_A_BIN = 4  # for the area under the curve
+_FALSE_RATES = np.append(np.logspace(-5, -1, 40, endpoint=False), np.arange(5, 51) / 50)
+
+
+class _Tail(NamedTuple):
+    """P(|x| > threshold)."""
+
+    value: xr.DataArray
+    bound: xr.DataArray  # on its error
+    likely_error: xr.DataArray
+
+
+def support_measures(
+    laws: list[SupportLaws], thresholds: Floats | None, near_zero: float
+) -> dict[str, xr.DataArray]:
+    """Return the measures, from the laws on each axis of a result. The finest axis comes last."""
+    far = _best(_tail(law.pooled, law.edges, np.array([near_zero])) for law in laws)
+    cuts = _sizes(laws[0].edges) if thresholds is None else thresholds
+    true = _best(_tail(law.inside, law.edges, cuts) for law in laws)
+    false = _best(_tail(law.outside, law.edges, cuts) for law in laws)
+    edges, _, inside, outside = laws[-1]
+    rates = [_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)]
+    auc, auc_bound, auc_likely_error = _area(inside, outside, edges, rates)
+    likely_errors = {"mass_near_zero": far.likely_error, "auc": auc_likely_error}
+    if thresholds is not None:
+        likely_errors |= {
+            "true_positive_rate": true.likely_error,
+            "false_positive_rate": false.likely_error,
+        }
+    _warn(likely_errors)
+    return {
+        "mass_near_zero": 1 - far.value.squeeze("threshold", drop=True),
+        "mass_error": far.bound.squeeze("threshold", drop=True),
+        "true_positive_rate": true.value,
+        "false_positive_rate": false.value,
+        "rate_error": xr.DataArray(np.fmax(true.bound, false.bound)),
+        "auc": auc,
+        "auc_error": auc_bound,
+        **({"roc": _curve(rates)} if thresholds is None else {}),
+    }
+
+
+def _best(tails: Iterable[_Tail]) -> _Tail:
+    """Return each value from the axis that knows it best: bins are exact at their own edges."""
+    best, *others = tails
+    for other in others:
+        kept = best.bound <= other.bound
+        best = _Tail(*(a.where(kept, b) for a, b in zip(best, other, strict=True)))
+    return best
+
+
+def _sizes(edges: Floats) -> Floats:
+    return np.unique(np.append(0, abs(edges)).round(_DIGITS))
+
+
+def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
+    cuts = np.round([-thresholds, thresholds], _DIGITS)
+    edges = edges.round(_DIGITS)
+    enclosed = (cuts[0] >= edges[0]) & (cuts[1] <= edges[-1])
+    cuts = cuts.clip(edges[0], edges[-1])
+    below, above = edges.searchsorted(cuts, "right") - 1, edges.searchsorted(cuts)
+    across = (cuts - edges[below]) / np.where(above > below, edges[above] - edges[below], 1)
+
+    def tail(mass: Floats) -> tuple[Floats, Floats, Floats]:
+        F = np.cumsum(np.insert(mass, 0, 0, axis=-1), axis=-1)
+        low, high = F[..., below], F[..., above]
+        linear = low + across * (high - low)
+        # Steps below 1e-30 would overflow the cubic's harmonic mean of slopes.
+        smooth = PchipInterpolator(edges, np.nan_to_num(F).round(30), axis=-1)(cuts).clip(low, high)
+        unplaced = (1 - F[..., -1:]).clip(0) * ~enclosed
+        bound = np.maximum(high - smooth, smooth - low).sum(-2) + unplaced
+        likely_error = abs(smooth - linear).sum(-2) + unplaced
+        return (1 - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, likely_error
+
+    parts = xr.apply_ufunc(
+        tail, mass, input_core_dims=[["x"]], output_core_dims=[["threshold"]] * 3
+    )
+    return _Tail(*(part.assign_coords(threshold=thresholds) for part in parts))
+
+
+def _subdivided(sizes: Floats) -> Floats:
+    steps = np.arange(_PIECES_A_BIN * (len(sizes) - 1) + 1) / _PIECES_A_BIN
+    return np.interp(steps, np.arange(len(sizes)), sizes)
+
+
+def _curve(rates: list[xr.DataArray]) -> xr.DataArray:
+    """The true positive rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
+
+    def at_fixed_rates(true: Floats, false: Floats) -> Floats:
+        out = np.full((*true.shape[:-1], len(_FALSE_RATES)), np.nan)
+        for at in map(tuple, np.argwhere(np.isfinite(true + false).all(axis=-1))):
+            x, y = (np.append(0, rate[at][::-1]) for rate in (false, true))
+            out[at] = np.interp(_FALSE_RATES, x, y)
+        return out
+
+    curve: xr.DataArray = xr.apply_ufunc(
+        at_fixed_rates,
+        *rates,
+        input_core_dims=[["threshold"]] * 2,
+        output_core_dims=[["false_rate"]],
+    )
+    return curve.assign_coords(false_rate=_FALSE_RATES)
+
+
+def _area(
+    inside: xr.DataArray, outside: xr.DataArray, edges: Floats, rates: list[xr.DataArray]
+) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
+    """P(|x| in the support > |x| outside it), its bound and its likely error.
+
+    `rates` are the true and the false positive rate, at thresholds that subdivide the bins.
+    """
+
+    def trapezoids(true: Floats, false: Floats) -> Floats:
+        """The curve ends at (0, 0), since what no threshold exceeds is a tie."""
+        true, false = (np.insert(rate, rate.shape[-1], 0, axis=-1) for rate in (true, false))
+        return np.asarray(-np.trapezoid(true, false))
+
+    def area(true: xr.DataArray, false: xr.DataArray) -> xr.DataArray:
+        return xr.DataArray(
+            xr.apply_ufunc(trapezoids, true, false, input_core_dims=[["threshold"]] * 2)
+        )
+
+    true, false = rates
+    auc = area(true, false)
+
+    # Only pairs whose bins overlap in |x|, or that lie outside the bins, can be misordered.
+    reach = max(0, min(-edges[0], edges[-1]))
+    low = np.append(np.maximum(np.maximum(edges[:-1], -edges[1:]), 0), reach).round(_DIGITS)
+    high = np.append(np.maximum(-edges[:-1], edges[1:]), np.inf).round(_DIGITS)
+
+    def surely_larger(a: Floats, b: Floats) -> Floats:
+        a, b = (np.concatenate([m, (1 - m.sum(-1, keepdims=True)).clip(0)], -1) for m in (a, b))
+        order = np.argsort(high)
+        under = np.cumsum(np.insert(b[..., order], 0, 0, axis=-1), axis=-1)
+        return np.asarray((a * under[..., high[order].searchsorted(low, "right")]).sum(-1))
+
+    least, spare = (
+        xr.apply_ufunc(surely_larger, *pair, input_core_dims=[["x"]] * 2)
+        for pair in ((inside, outside), (outside, inside))
+    )
+    bound = np.maximum(auc - least, 1 - spare - auc).clip(0)
+    at_edges = {"threshold": slice(None, None, _PIECES_A_BIN)}
+    coarse = area(true[at_edges], false[at_edges])
+    lost = (1 - inside.sum("x")) * false.sel(threshold=reach, method="nearest", drop=True)
+    lost += (1 - outside.sum("x")) * true.sel(threshold=reach, method="nearest", drop=True)
+    return auc, bound, abs(auc - coarse) + lost / 2
+
+
+def _warn(likely_errors: dict[str, xr.DataArray]) -> None:
+    sizes = {
+        name: likely_error.fillna(0).to_numpy().max(initial=0)
+        for name, likely_error in likely_errors.items()
+    }
+    if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > TOLERATED]:
+        warnings.warn(
+            f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "
+            "bins, with edges at ±near_zero and at ± each threshold.",
+            AccuracyWarning,
+            stacklevel=users_level(),
+        )

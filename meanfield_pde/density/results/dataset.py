@@ -1,0 +1,173 @@
+"""A run as a dataset."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import chain
+from math import comb
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, linear_spacing
+from meanfield_pde.density.error_control.joint_record import JointRecord
+from meanfield_pde.density.error_control.refinement import Refinement
+from meanfield_pde.density.error_control.run import Run
+from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins, weighted_distance
+from meanfield_pde.density.method import Marginal
+from meanfield_pde.density.methods import AnyState
+from meanfield_pde.density.results.checkpoint import checkpoint_variables
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.storage.axes import finer_path_times, path_times
+from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
+from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
+from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
+
+# The least error of a pair's law, in units of `closure_error` and of `error`.
+_OF_THE_CLOSURE, _OF_THE_MARGINALS = 10, 3
+
+
+def as_dataset(
+    refinement: Refinement[AnyState],
+    problem: Problem,
+    schedules: Schedules,
+    settings: Mapping[str, Any],
+    pair_edges: Floats | None,
+) -> xr.Dataset | None:
+    """The best run so far, at the times that it reached; None if it reached none."""
+    run = refinement.best
+    if run is None or run.state is None:
+        return None
+    reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
+    marginals = _over_time(run)
+    if run.joint:
+        variables, coordinates = _joint_density(run, run.joint, marginals, problem)
+        variables["density_error"] = "time", joint_error
+    else:
+        variables, coordinates = _marginals_alone(run, marginals, problem)
+        variables["closure_error"] = "time", refinement.closure_error[reached]
+        variables["pair_grids"] = run.most_pair_grids
+    if pair_edges is not None:
+        # Copulas at given atoms add no error of their own cells to that of the marginals.
+        rough = refinement.rough if run.most_pair_grids or problem.prior.law else None
+        density, error = _pair_density(run, rough, pair_edges)
+        pairs, pair_axes = pair_variables(problem.k, pair_edges, density)
+        variables, coordinates = variables | pairs, coordinates | pair_axes
+        least = np.maximum(
+            _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
+        )
+        variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
+    fine, fine_axis = _fine_marginal(run, marginals)
+    variables, coordinates = variables | fine, coordinates | fine_axis
+    Q, R = run.path.interpolants()
+    steps = np.unique(run.path.times.clip(max=run.state.time))
+    is_smooth = ~np.isin(steps[1:], schedules.breakpoints)  # a node lies just before each of these
+    span, segments = (steps[0], steps[-1]), (steps[:-1][is_smooth], steps[1:][is_smooth])
+    dense = np.union1d(path_times(*span), schedule_times(schedules, *span))
+    if is_smooth.any():
+        tolerance = min(settings["tol"] / 4, PATH_TOLERANCE)
+        spacings = np.minimum(*(linear_spacing(curve, *segments, tolerance) for curve in (Q, R)))
+        dense = np.union1d(dense, finer_path_times(*span, *segments, spacings))
+    variables |= {
+        "Q": (("time", "estimate", "source"), run.Q[reached]),
+        "R": (("time", "estimate", "partner"), run.R[reached]),
+        "second_moment": (("time", "estimate", "partner"), run.second[reached]),
+        "error": ("time", refinement.error[reached]),
+        "runaway": (("time", "estimate"), run.flags[reached]),
+        "Q_path": (("path_time", "estimate", "source"), Q(dense)),
+        "R_path": (("path_time", "estimate", "partner"), R(dense)),
+        **schedule_variables(schedules, dense),
+        "cells": run.most_cells,
+        "steps": run.path.steps,
+    }
+    if refinement.checkpoint is not None:
+        variables |= checkpoint_variables(refinement.checkpoint)
+    coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
+    return make_result("solve", problem, settings, variables, coordinates)
+
+
+def _joint_density(
+    run: Run[AnyState], joint: JointRecord, marginals: Marginals, problem: Problem
+) -> tuple[Variables, Variables]:
+    reached, edges = slice(run.reached), run.outputs.edges
+    marginal = _on_bins(run, marginals, edges) if run.has_loose_joint else joint.marginal[reached]
+    return density_variables(
+        problem,
+        edges[1:-1],
+        density=joint.density[reached],
+        marginal=marginal[..., 1:-1],
+        outside=joint.beyond[reached].sum(-1),
+    )
+
+
+def _marginals_alone(
+    run: Run[AnyState], marginals: Marginals, problem: Problem
+) -> tuple[Variables, Variables]:
+    edges, marginal = run.outputs.edges[1:-1], _on_bins(run, marginals, run.outputs.edges)
+    outside = np.minimum(marginal[..., [0, -1]].sum(axis=(1, 3)), 1)  # at most
+    return density_variables(
+        problem, edges, density=None, marginal=marginal[..., 1:-1], outside=outside
+    )
+
+
+def _pair_density(
+    run: Run[AnyState], rough: Run[AnyState] | None, edges: Floats
+) -> tuple[Floats, Floats]:
+    """It is (time, pair, atom, bin, bin). The error is its own, plus the distance to `rough`."""
+    pairs, areas = comb(run.Q.shape[1], 2), np.outer(np.diff(edges), np.diff(edges))
+    density = np.empty((run.reached, pairs, len(run.weights), *areas.shape))
+    errors = np.empty((run.reached, pairs))
+    for time, own in enumerate(run.pairs[: run.reached]):
+        assert own is not None
+        other = rough.pairs[time] if rough else None
+        others = other() if other and other is not own else None
+        for pair, (masses, error) in enumerate(own()):
+            np.divide(masses[:, 1:-1, 1:-1], areas, out=density[time, pair])
+            gap = weighted_distance(masses, next(others)[0], run.weights) if others else 0.0
+            errors[time, pair] = error + gap
+    return density, errors.max(axis=1)
+
+
+def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables, Variables]:
+    edges = fine_edges(
+        Cells(faces, masses, finest=faces[1] - faces[0])
+        if breaks is None
+        else Cells(faces, masses, breaks[1:-1].tolist())
+        for _, faces, breaks, masses in chain(*marginals)
+    )
+    all_bins = np.concatenate([[-np.inf], edges, [np.inf]])
+    masses = _on_bins(run, marginals, all_bins)
+    variables, coordinates = fine_variables(edges, masses[..., 1:-1], "time")
+    if parts := [[part] for parts in run.in_support[: run.reached] for part in parts]:
+        masses, _ = marginals_on_bins(parts, all_bins, np.ones(run.Q.shape[2]))
+        density = masses[..., 1:-1].reshape(run.reached, *run.Q.shape[1:], -1) / np.diff(edges)
+        variables["support_marginal"] = ("time", "estimate", "source", "fine_x"), density
+    return variables, coordinates
+
+
+def _on_bins(run: Run[AnyState], marginals: Marginals, edges: Floats) -> Floats:
+    """The masses (time, estimate, atom, bin) of the `marginals` that `_over_time` gives."""
+    masses, _ = marginals_on_bins(marginals, edges, np.tile(run.weights, run.reached))
+    return masses.reshape(len(masses), run.reached, len(run.weights), -1).swapaxes(0, 1)
+
+
+def _over_time(run: Run[AnyState]) -> Marginals:
+    """With an atom for each time and atom. Those on the same cells make one, which costs less."""
+    out = []
+    for axis in range(run.Q.shape[1]):
+        alike = defaultdict[int, list[Marginal]](list)
+        for time, marginals in enumerate(run.marginals[: run.reached]):
+            for own in marginals[axis]:
+                alike[id(own.faces)].append(own._replace(atoms=own.atoms + time * len(run.weights)))
+        out.append(
+            [
+                parts[0]._replace(
+                    atoms=np.concatenate([part.atoms for part in parts]),
+                    masses=np.concatenate([part.masses for part in parts]),
+                )
+                for parts in alike.values()
+            ]
+        )
+    return out

@@ -1,0 +1,1 @@
+"""One run through time at one resolution: its driver, its steps, and what it watches for."""

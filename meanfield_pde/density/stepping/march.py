@@ -1,0 +1,195 @@
+"""The march through time at one resolution: the length of each step, and where steps stop."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import ulp
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.density.method import DensityMethod, S, at_time
+from meanfield_pde.density.stepping.faint import Fading, FaintOverlaps
+from meanfield_pde.density.stepping.steady_watch import SteadyWatch
+from meanfield_pde.density.stepping.trend import Drift, Trend
+from meanfield_pde.density.stops import Stopped, Unresolved
+
+_MOST_REJECTIONS = 30
+_MOST_STEPS = 1e9  # between two breakpoints; they would take days
+_MOST_INVARIANT_ERROR = 0.2
+# Limits on a step, in units of the time scale of the equation's terms.
+_UNDAMPED = 20  # at resolution 1; a longer one would damp a mode that grows from too small to show
+_DAMPED = 1.5  # near a steady state; the feedback is explicit, and longer ones ring about it
+_IN_A_DRIFT = 3  # where the coefficients' trend is known
+_E_FOLDS_OF_DRIFT = 0.3  # by which that trend may change in a step, at resolution 1
+_ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
+_SLOW, _STEADY = 0.1, 1.3
+
+
+class Step(NamedTuple, Generic[S]):
+    """An accepted step. `before` is already discretized as `after` is."""
+
+    before: S
+    coefficients: Coefficients  # those of `before`
+    after: S
+    is_smooth: bool = True  # whether a parabola in time follows it
+    trend: Coefficients | None = None  # in a slow drift
+    is_held: bool = False  # at a steady state
+    is_growing: bool = False  # whether an overlap grows that is too faint to show
+    error: float = 0.0  # of Q by now, from what this resolution cannot follow
+
+
+class March(Generic[S]):
+    def __init__(self, method: DensityMethod[S], fading: Fading | None = None) -> None:
+        """Without `fading`, faint overlaps are left to the grids."""
+        self._method, self._equation, self._fading = method, method.equation, fading
+        self._step_tolerance = 1.5e-2 * method.resolution**-6
+
+    def steps(
+        self, state: S, end: float, span: float | None = None, *, holds: bool = True
+    ) -> Iterator[Step[S]]:
+        """Yield each step up to `end`. One ends on each breakpoint, and the next is short again.
+
+        With the `span` of an earlier march, they are its steps from one of its breakpoints on.
+        If it `holds`, a steady state takes no more work.
+        """
+        method, equation, fineness = self._method, self._equation, self._method.resolution**2
+        span = end - state.time if span is None else span
+        # Finer runs take more steps, however short the span, or their error in time would not show.
+        least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
+        period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
+        faint = None if self._fading is None else FaintOverlaps(method, state, self._fading)
+        first_step, adapted_at, count = 0.01 * equation.time_scale / fineness, state.time, 0
+        drifted = 0.0  # the most that Q may have moved while it was held
+        stops = [*(time for time in equation.breakpoints if state.time < time < end), end]
+        self._require_an_end(state, stops)
+        for stop in stops:
+            # The grids keep as long between the knots of a dense table as in one first step.
+            is_dense = count == 1 and stop - adapted_at < first_step
+            dt, last, count, trend = max(first_step, 8 * ulp(state.time)), 0.0, 0, Trend()
+            # An overlap that is to return goes on fading while all else is steady.
+            may_hold = holds and (stop == end or not (self._fading and self._fading.returning))
+            steady = SteadyWatch(method, state.time, stop, self._step_tolerance, may_hold)
+            while state.time < stop and not steady.is_reached:
+                coefficients = self._coefficients(state)
+                # The density changes little in a few short steps, once their length has settled.
+                is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
+                adapted = state
+                if not is_dense and (count % period == 0 or count < _ROUGH_STEPS or not is_slow):
+                    adapted, adapted_at = method.adapt(state, coefficients), state.time
+                if adapted is not state:
+                    state, coefficients = adapted, self._coefficients(adapted)
+                    if faint:
+                        faint.regrid(state)
+                rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
+                drift = trend.drift(state.time, coefficients, rate)
+                longest = self._longest_step(rate, least_rate, drift, steady.is_near)
+                dt = min(dt, longest, faint.longest_step if faint else dt)
+                slope = drift.slope if drift else None
+                after, dt = self._controlled_step(state, coefficients, slope, dt, stop)
+                step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope, error=drifted)
+                if faint:
+                    after = faint.follow(state, coefficients, slope, after)
+                    is_growing = faint.is_growing(coefficients)
+                    error = drifted + faint.error
+                    step = step._replace(after=after, is_growing=is_growing, error=error)
+                yield step
+                state, last, count = after, after.time - state.time, count + 1
+                steady.watch(state, coefficients, step.is_growing)
+            if state.time < stop:
+                yield from self._held(step, dt, stop, steady.unseen_drift)
+                drifted += steady.unseen_drift * (stop - state.time)
+                state = at_time(state, stop)
+
+    def _require_an_end(self, state: S, stops: list[float]) -> None:
+        """Stop at once before a change so slow that it could be neither followed nor held."""
+        equation = self._equation
+        for start, stop in pairwise([state.time, *stops]):
+            if stop - start < _MOST_STEPS * equation.time_scale:
+                continue
+            span = equation.constant_since(stop) - start
+            D = equation.coefficients(start, state.moments).D  # no rate of the terms is far below
+            if span * D.max() > _MOST_STEPS * _UNDAMPED:
+                raise Stopped(
+                    f"following the schedules up to t = {start + span:g} would take over "
+                    f"{_MOST_STEPS:g} steps: make them constant from an earlier time"
+                )
+
+    def _longest_step(
+        self, rate: float, least_rate: float, drift: Drift | None, is_near_steady: bool
+    ) -> float:
+        """Return the limit on a step, where the equation's terms have that `rate`."""
+        fineness = self._method.resolution**2
+        usual = min(_UNDAMPED / fineness, _DAMPED if is_near_steady else np.inf) / rate
+        if drift is None:
+            return usual
+        accurate = 1 / (fineness * max(drift.rate / _E_FOLDS_OF_DRIFT, least_rate / _UNDAMPED))
+        return usual + drift.weight * (min(_IN_A_DRIFT / rate, max(accurate, usual)) - usual)
+
+    def _held(self, last: Step[S], dt: float, end: float, drift: float) -> Iterator[Step[S]]:
+        """Yield the `last` step's state up to `end`. It may in truth `drift` at that speed."""
+        state, coefficients = last.after, self._coefficients(last.after)
+        while state.time < end:
+            # Doubling the steps keeps the path's cubics well posed.
+            after, dt = at_time(state, min(state.time + dt, end)), 2 * dt
+            error = last.error + drift * (after.time - last.after.time)
+            yield Step(state, coefficients, after, is_held=True, error=error)
+            state = after
+
+    def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
+        """The states at some times of an accepted step. They leave the march as it was.
+
+        Each takes a shorter step, unless this `interpolates`: by the parabola through the step's
+        middle, which errs by the order of the step's own error estimate.
+        """
+        if not (interpolates and accepted.is_smooth and len(times) > 1):
+            yield from (self._side_step(accepted, time) for time in times.tolist())
+            return
+        before, after = accepted.before, accepted.after
+        middle = self._side_step(accepted, (before.time + after.time) / 2)
+        for time in times.tolist():
+            s = (time - before.time) / (after.time - before.time)
+            weights = np.array([4 * s * (1 - s), s * (2 * s - 1)])
+            yield after if time == after.time else before.blend(time, [middle, after], weights)
+
+    def _side_step(self, accepted: Step[S], time: float) -> S:
+        if time == accepted.after.time:
+            return accepted.after
+        if accepted.is_held:
+            return at_time(accepted.before, time)
+        state, error = self._method.step(
+            accepted.before, accepted.coefficients, time, accepted.trend
+        )
+        if not np.isfinite(error):
+            raise Unresolved(f"the step to t = {time:g} overflowed")
+        return state
+
+    def _coefficients(self, state: S) -> Coefficients:
+        if self._equation.invariant_error(state.moments) > _MOST_INVARIANT_ERROR:
+            raise Unresolved(f"the conserved moments had drifted far by t = {state.time:g}")
+        coefficients = self._equation.coefficients(state.time, state.moments)
+        if not np.isfinite(coefficients.A).all():
+            raise Stopped(f"the drift became NaN or infinite at t = {state.time:g}")
+        return coefficients
+
+    def _controlled_step(
+        self,
+        state: S,
+        coefficients: Coefficients,
+        trend: Coefficients | None,
+        dt: float,
+        stop: float,
+    ) -> tuple[S, float]:
+        """The first step that meets the tolerance, and the length to try next."""
+        for rejections in range(_MOST_REJECTIONS):
+            time = stop if state.time + 1.05 * dt >= stop else state.time + dt
+            if time == state.time:
+                break
+            after, error = self._method.step(state, coefficients, time, trend)
+            change = 0.9 * (self._step_tolerance / (error + 1e-300)) ** (1 / 3)
+            if error <= self._step_tolerance:
+                return after, (time - state.time) * min(change, 4.0)
+            # The error of a stiff transient hardly falls with the step, so do not creep.
+            dt = (time - state.time) * (0.25 if rejections else max(change, 0.2))
+        raise Stopped(f"no time step, however short, gave a finite result at t = {state.time:g}")

@@ -1,0 +1,103 @@
+"""Small perturbations of a density, and whether they grow: the power method.
+
+The perturbed state has the cells and the steps of the plain one, so their errors cancel in the
+difference.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import poll
+from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.algorithms.steady_state import relaxation_rates
+from meanfield_pde.density.grid.tableau import FIRST_STAGE_WEIGHT
+from meanfield_pde.density.method import DensityMethod, S, at_time
+from meanfield_pde.density.stops import Unresolved
+
+Rows = NDArray[np.bool_] | slice  # some of the estimates
+
+PERTURBATION = 1e-6  # of an overlap: small enough to be linear, and far above rounding
+
+_INSTANT = 1e-30  # a step in which the equation's own terms do nothing
+_STILL = 0.01  # the most by which Q may move meanwhile
+_GONE, _GROWN = 1e-4, 1e3  # what is left of a perturbation, once the answer is plain
+_TRANSIENT_STEPS = 24  # after which the modes as fast as the equation's terms have gone
+_ONE_MODE = 0.01  # the share of the change that may be off the perturbation's own direction
+_GRID_RATE = 1e-2  # that a neutral mode gets from the error in space, at resolution 1; relative
+
+
+def least_rate(resolution: float, coefficients: Coefficients, rows: Rows = slice(None)) -> float:
+    """Return the least rate of a mode of these estimates that cannot be the error of the grids."""
+    return _GRID_RATE * resolution**-6 * float(relaxation_rates(coefficients)[rows].min())
+
+
+def shifted(method: DensityMethod[S], state: S, shift: Floats, turn: Floats | float = 0.0) -> S:
+    """Return the state with Q larger by a small `shift`, and the same E[x xᵀ].
+
+    Each x moves by a linear function of x and u, with an antisymmetric `turn` of the estimates.
+    """
+    Q, zero = state.moments.Q, np.zeros_like(state.moments.second)
+    B = np.linalg.solve(np.eye(Q.shape[1]) - Q.T @ Q, shift.T).T
+    speed = 1 / (_INSTANT * FIRST_STAGE_WEIGHT)  # later stages take the equation's coefficients
+    push = Coefficients(speed * (turn - B @ Q.T), speed * B, zero, zero[0])
+    after, error = method.step(at_time(state, 0.0), push, _INSTANT)
+    if not np.isfinite(error):
+        raise Unresolved(f"a small perturbation overflowed at t = {state.time:g}")
+    return at_time(after, state.time)
+
+
+def growth_rate(
+    method: DensityMethod[S], state: S, longest: float, rows: Rows = slice(None)
+) -> float:
+    """Return the rate of the mode that outlasts the others, or NaN, from a look of `longest`.
+
+    It perturbs and watches the estimates in `rows`, by default all.
+    """
+    equation, (k, p) = method.equation, state.moments.Q.shape
+    is_pushed = np.zeros(k)
+    is_pushed[rows] = 1
+    fastest = float(relaxation_rates(equation.coefficients(state.time, state.moments)).max())
+    dt, gaps = longest / max(8, fastest * longest), list[Floats]()
+
+    def step(state: S) -> S:
+        coefficients = equation.coefficients(state.time, state.moments)
+        after, error = method.step(state, coefficients, state.time + dt)
+        if not np.isfinite(error):
+            raise Unresolved("a step overflowed")
+        return after
+
+    rng, Q = np.random.default_rng(0), state.moments.Q
+    push, turn = (PERTURBATION * rng.uniform(0.5, 1.5, (k, n)) * is_pushed[:, None] for n in (p, k))
+    turn = np.tril(turn * is_pushed, -1)
+    try:
+        perturbed = shifted(method, state, push - push @ Q.T @ Q, turn - turn.T)
+        while len(gaps) * dt <= longest:
+            poll()
+            ours, theirs = state.moments, perturbed.moments
+            gaps.append(np.hstack([theirs.Q - ours.Q, (theirs.R - ours.R)[:, rows]])[rows].ravel())
+            has_moved = abs(ours.Q - Q)[rows].max() > _STILL
+            if has_moved or _is_plain(gaps, longest / dt):
+                break
+            state, perturbed = step(state), step(perturbed)
+    except Unresolved:
+        return np.nan
+    half = (len(gaps) - 1) // 2
+    before, after = (np.linalg.norm(gap) + 1e-300 for gap in (gaps[half], gaps[-1]))
+    if has_moved and after <= before:
+        return np.nan  # a decay on the way to another state says nothing of this one
+    return float(np.log(after / before) / ((len(gaps) - 1 - half) * dt))
+
+
+def _is_plain(gaps: list[Floats], most_steps: float) -> bool:
+    """Return whether the perturbation has gone or grown, hardly changes, or is a single mode."""
+    first, middle, last = gaps[0], gaps[len(gaps) // 2], gaps[-1]
+    if not _GONE * abs(first).max() < abs(last).max() < _GROWN * abs(first).max():
+        return True
+    if len(gaps) < _TRANSIENT_STEPS:
+        return False
+    change = abs(last - middle).max()
+    if change * most_steps < abs(last).max() * len(gaps) / 2:
+        return True
+    aside = last - middle * (last @ middle) / (middle @ middle)
+    return bool(abs(aside).max() <= _ONE_MODE * change)
