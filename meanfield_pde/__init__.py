@@ -90,7 +90,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "plot" and name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from meanfield_pde._support.boundary import public
+    from meanfield_pde._support.callers import public
 
     if name == "plot":
         return public(import_module)(f"{__name__}.plot")

@@ -16,7 +16,7 @@ import xarray as xr
 
 import meanfield_pde as mf
 from meanfield_pde._support import progress
-from meanfield_pde._support.boundary import public
+from meanfield_pde._support.callers import public
 
 
 class Terminal(io.StringIO):

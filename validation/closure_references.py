@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 import meanfield_pde as mf
-from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.files import replacing
 from meanfield_pde.density.solver import Solver
 from validation.coupled_problems import SCORES
 from validation.reference.particles import particles

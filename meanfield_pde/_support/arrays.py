@@ -66,7 +66,7 @@ def _from_torch(tensor: Any) -> Any:
 
 
 def _from_pandas(table: Any) -> Any:
-    """NumPy would make an object of each entry of a nullable column."""
+    """Convert a table's nullable columns, of whose entries NumPy would make objects."""
     dtypes = list(table.dtypes) if table.ndim == 2 else [table.dtype]
     is_nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
     kinds = {dtype.kind for dtype in dtypes}

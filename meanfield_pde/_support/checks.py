@@ -20,7 +20,7 @@ _BRIEF.maxstring = _BRIEF.maxother = 60
 
 
 def shown(value: Any) -> str:
-    """A value as a message quotes it: short, on one line, and without NumPy's type names."""
+    """Return a value as a message quotes it: short, on one line, without NumPy's type names."""
     if isinstance(value, np.ndarray) and value.ndim:
         value = value[(slice(5),) * value.ndim]
     if isinstance(value, np.ndarray | np.generic):
@@ -32,12 +32,12 @@ def shown(value: Any) -> str:
 
 
 def refusal(name: str, value: Any, remedy: str) -> InputError:
-    """The error that names the key, its value and the remedy."""
+    """Return the error that names the key, its value and the remedy."""
     return InputError(f"{name} = {shown(value)}: {remedy}.")
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
-    """The remedy for a name that is not among `choices`."""
+    """Return the remedy for a name that is not among `choices`."""
     choices = list(choices)
     nearest = get_close_matches(word[:100].lower(), choices, 1) if isinstance(word, str) else []
     listed = "one of " + ", ".join(map(repr, choices))
@@ -45,7 +45,7 @@ def suggestion(word: object, choices: Iterable[str]) -> str:
 
 
 def positive_number(name: str, value: Any) -> float:
-    """A finite number above 0."""
+    """Require a finite number above 0."""
     number = scalar(value)
     if not isinstance(number, int | float) or not 0 < number <= sys.float_info.max:
         raise refusal(name, value, "give a finite number above 0")
@@ -53,7 +53,7 @@ def positive_number(name: str, value: Any) -> float:
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """An integer from `least` to `most`. A float such as 1e4 will do."""
+    """Require an integer from `least` to `most`. A float such as 1e4 will do."""
     number = scalar(value)
     whole = isinstance(number, Integral) or (isinstance(number, float) and number.is_integer())
     if not whole or number < least or (most is not None and number > most):
@@ -63,7 +63,7 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
 
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
-    """One of the lower-case `choices`, in any letter case."""
+    """Require one of the lower-case `choices`, in any letter case."""
     choices = list(choices)
     if not isinstance(value, str) or value.lower() not in choices:
         raise refusal(name, value, suggestion(value, choices))
@@ -100,13 +100,13 @@ def finite_array(
 
 
 def component_matrix(name: str, value: Any) -> Floats:
-    """A finite matrix, which may be sparse or Boolean. A flat list is one column."""
+    """Require a finite matrix, which may be sparse or Boolean. A flat list is one column."""
     matrix = finite_array(name, value, 2, booleans=not isinstance(value, list | tuple))
     return matrix.reshape(-1, 1) if len(matrix) == 1 else matrix
 
 
 def increasing(name: str, values: Floats) -> Floats:
-    """Values of which each is above the one before."""
+    """Require strictly increasing values."""
     faults = np.flatnonzero(values[1:] <= values[:-1])
     if faults.size:
         before, after = values[faults[0] :][:2]
@@ -116,7 +116,7 @@ def increasing(name: str, values: Floats) -> Floats:
 
 
 def increasing_times(name: str, value: Any) -> Floats:
-    """One time or several, from 0 up."""
+    """Require one time or several increasing ones, from 0 up."""
     times = finite_array(name, value, 1, MAX_TIMES)
     if times.min() < 0:
         raise refusal(name, times, f"{times.min():g} is negative; give times of at least 0")
@@ -131,14 +131,14 @@ def scalar(value: Any) -> Any:
 
 
 def length(entries: Any) -> int:
-    """`len` fails on a very long range."""
+    """Return `len(entries)`, even of a range that is too long for `len`."""
     if isinstance(entries, range) and entries:
         return (entries[-1] - entries[0]) // entries.step + 1
     return len(entries)
 
 
 def _entries(value: Any) -> int:
-    """The size of an array, or of nested lists if they are even, without building it."""
+    """Return the size of an array, or of nested lists if they are even, without building it."""
     count = 1
     for _ in range(4):
         if not isinstance(value, list | tuple | range) or not value:
@@ -148,7 +148,7 @@ def _entries(value: Any) -> int:
 
 
 def _has_bool(value: Any) -> bool:
-    """NumPy would read [true, 0.5] as [1.0, 0.5]."""
+    """Say whether a list holds a Boolean, since NumPy would read [true, 0.5] as [1.0, 0.5]."""
     if isinstance(value, list | tuple):
         return any(map(_has_bool, value))
     return isinstance(value, bool | np.bool_)

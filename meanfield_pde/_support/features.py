@@ -19,7 +19,10 @@ _LONGEST = 0.5
 
 
 class Features(NamedTuple):
-    """By increasing place. On cells as wide as the length, ∫f is off by about 1."""
+    """The narrow features of f, from left to right.
+
+    On cells as wide as a feature's length, ∫f is off by about 1.
+    """
 
     places: Floats
     lengths: Floats  # |f‴|^(−1/4)
@@ -29,7 +32,7 @@ NO_FEATURES = Features(np.zeros(0), np.zeros(0))
 
 
 def narrow_features(f: Callable[[Floats], Floats], kinks: Sequence[float]) -> Features:
-    """`kinks`, in increasing order, are known already and are passed over."""
+    """Find the narrow features of f, apart from its known `kinks`, given in increasing order."""
     with np.errstate(all="ignore"):  # a user's function may overflow far out
         found = [_standing_out(x, values, np.array(kinks)) for x, values in _samplings(f, kinks)]
     places, lengths = map(np.concatenate, zip(*found, strict=True))
@@ -44,7 +47,7 @@ def narrow_features(f: Callable[[Floats], Floats], kinks: Sequence[float]) -> Fe
 def _samplings(
     f: Callable[[Floats], Floats], kinks: Sequence[float]
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Rows of almost evenly spaced x, with f there."""
+    """Yield rows of almost evenly spaced x, with f there."""
     end = np.arcsinh(_REACH / 2)
     x = 2 * np.sinh(np.arange(-end, end, _SPACING / 2))
     values = f(x)

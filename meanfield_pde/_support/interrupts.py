@@ -28,7 +28,7 @@ TERMINATIONS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIG
 
 
 class _Signals(threading.local):
-    """Only the main thread receives any."""
+    """The state of signal handling in a thread. Only the main thread receives signals."""
 
     depth = 0  # of `noting_signals`
     waiting = False  # whether a signal waits for `poll`
@@ -56,13 +56,13 @@ def poll() -> None:
 
 
 def hold() -> None:
-    """From here on, signals wait."""
+    """Make signals wait for the next poll, from here on."""
     _signals.waiting = _signals.depth > 0
 
 
 @contextmanager
 def noting_signals() -> Iterator[None]:
-    """Stand in for Python's handler. Any that the user has set stays as it is."""
+    """Replace Python's handler by one that notes signals. A user-defined handler stays."""
     replaced = []
     try:
         _signals.depth += 1
@@ -101,7 +101,7 @@ def interruptible(
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """Whether it is a KeyboardInterrupt, perhaps raised from within numba."""
+    """Say whether the error is a KeyboardInterrupt, perhaps raised from within numba."""
     while isinstance(error, SystemError) and error.__cause__ is not None:
         error = error.__cause__
     return isinstance(error, KeyboardInterrupt)

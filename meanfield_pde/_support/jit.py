@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """One that makes no array. It counts no references, so it compiles and starts faster.
+    """Compile a kernel that makes no array. It counts no references, so it compiles faster.
 
     Its loops are neither unrolled nor vectorized, so a hot one should do its arithmetic on tiles.
     """
@@ -40,7 +40,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A piece that is compiled for its constant arguments, and inlined. It may make no array."""
+    """Mark a helper to be compiled for its constant arguments and inlined. It may make no array."""
     options = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
     overload(function, options, strict=False, prefer_literal=True)(lambda *_: function)
     function.is_inlined = True  # type: ignore[attr-defined]
@@ -48,7 +48,7 @@ def inlined(function: Function) -> Function:
 
 
 def spliced(function: Function) -> Function:
-    """A piece whose code is put in place of each call. That spares compiling it on its own too."""
+    """Mark a helper whose code replaces each call, so that it is never compiled separately."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
@@ -72,8 +72,10 @@ def _compiled(function: Function, options: dict[str, Any], optimization: int) ->
 
 @contextmanager
 def _settings(optimization: int) -> Iterator[None]:
-    """While one kernel compiles: LLVM's level, which numba has only as a global, and no garbage
-    collection, whose passes would take a fifth of the time."""
+    """Set LLVM's level, which numba has only as a global, while one kernel compiles.
+
+    Garbage collection is off meanwhile, since its passes would take a fifth of the time.
+    """
     with global_compiler_lock:
         level, collects = numba.config.OPT, gc.isenabled()
         numba.config.OPT = type(level)(min(level, optimization))
@@ -87,7 +89,7 @@ def _settings(optimization: int) -> Iterator[None]:
 
 
 def compiling() -> bool:
-    """False under NUMBA_DISABLE_JIT, where kernels run as plain Python."""
+    """Return False under NUMBA_DISABLE_JIT, where kernels run as plain Python."""
     return not numba.config.DISABLE_JIT
 
 

@@ -18,7 +18,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-from meanfield_pde._support.atomic_write import replacing
+from meanfield_pde._support.files import replacing
 from meanfield_pde._support.source_files import on_disk
 
 _CHECKSUM_BYTES = 4
@@ -26,7 +26,7 @@ _COMPILER = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.__
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
-    """numba still chooses the folder, and says what a key and an entry hold."""
+    """numba's cache with safer files. numba still chooses the folder, the keys and the entries."""
 
     def __init__(self, function: FunctionType) -> None:
         # numba chooses by the source file, so it is shown the archive in place of a file within.
@@ -46,7 +46,7 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
 
 class _Entries:
-    """A file for each key, which is a signature and a processor."""
+    """A kernel's cached code: one file for each key, which is a signature and a processor."""
 
     def __init__(self, folder: Path, function: FunctionType) -> None:
         source = Path(function.__code__.co_filename).stem
@@ -78,5 +78,5 @@ class _Entries:
 
 
 def _checksum(file: Path, content: bytes | memoryview) -> bytes:
-    """Of the name too, so that no file passes for another."""
+    """Return a checksum of the content and the name, so that no file passes for another."""
     return zlib.crc32(content, zlib.crc32(file.name.encode())).to_bytes(_CHECKSUM_BYTES)

@@ -16,7 +16,7 @@ _EVEN = 4  # the longest gap between knots, over the usual one
 _NOISY = 0.5  # the least share of knots that turn; in white noise two in three do
 _STANDS_OUT = 8  # times the noise
 _NOISY_STRETCH = 256  # knots; it bounds the passes where the turns do not
-_PLATEAU = 0.05  # the least duration of one, over that of the longer rise or fall beside it
+_PLATEAU = 0.05  # a plateau's least duration, over that of the longer rise or fall beside it
 
 
 def sizes(values: Floats, largest: Floats, floor: float = _FLOOR) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from meanfield_pde._support.streams import LossyStream
+from meanfield_pde._support.callers import LossyStream
 
 _LONG_SECONDS = 1
 _NOTEBOOK_COLUMNS = 70
@@ -16,7 +16,7 @@ _NOTEBOOK_COLUMNS = 70
 
 @contextmanager
 def progress_bar(label: str, total: float, wanted: bool) -> "Iterator[tqdm[Any]]":
-    """A bar on standard error that shows on a terminal or in a notebook, once the work is long."""
+    """Show a bar on standard error, on a terminal or in a notebook, once the work is long."""
     # A kernel's stream is no terminal, but it redraws a line as one does, so no widget is needed.
     notebook = type(sys.stderr).__module__.startswith("ipykernel.")
     # After a write that raises, tqdm would keep its lock, and the next update would wait for ever.

@@ -16,7 +16,7 @@ _HALVINGS = 8
 def peaks(
     f: Function, grid: Floats, values: Floats, *, target: float = -np.inf, accuracy: float = 1e-6
 ) -> list[tuple[float, float]]:
-    """The place and the height of each maximum that the `values` on `grid` show, past its start.
+    """Return the place and height of each maximum that `values` show, past the grid's start.
 
     The `accuracy` is a share of two intervals. A peak that is too flat to reach the `target` is
     left on the grid.
@@ -39,13 +39,13 @@ def peaks(
 
 
 def highest_peak(f: Function, grid: Floats) -> tuple[float, float]:
-    """The highest of the `peaks`; without one, the grid's last point."""
+    """Return the highest of the `peaks`, or the grid's last point if there is none."""
     values = np.array([f(x) for x in grid])
     return max(peaks(f, grid, values), key=lambda peak: peak[1], default=(grid[-1], values[-1]))
 
 
 def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float]:
-    """The increasing roots, including a close pair between two grid points, as near a fold."""
+    """Return the roots in order, including a close pair between two grid points, as near a fold."""
     values = np.array([f(x) for x in grid]) if values is None else values
     points = list(zip(grid, values, strict=True))
     points += peaks(f, grid, np.where(values < 0, values, np.nan))
@@ -60,7 +60,7 @@ def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float
 
 
 def refined(f: Function, grid: Floats) -> tuple[Floats, Floats]:
-    """A finer grid and f on it, so that `roots` tells three close roots from one, as near a cusp.
+    """Return a finer grid and f on it, so that `roots` tells three close roots from one.
 
     An interval is halved while f bends enough, there or next to it, both to turn and to reach 0.
     """
@@ -78,7 +78,7 @@ def refined(f: Function, grid: Floats) -> tuple[Floats, Floats]:
 
 
 def _summits(values: Floats) -> list[int]:
-    """Rounding on a plateau makes no summit, and neither does a NaN or its neighbour."""
+    """Return the indices of local maxima, ignoring rounding on a plateau, NaNs and their sides."""
     values = np.append(values, values[-2])  # a rise to the end may hide a peak just before it
     middle = values[1:-1]
     higher, lower = np.maximum(values[:-2], values[2:]), np.minimum(values[:-2], values[2:])

@@ -1,4 +1,4 @@
-"""Each thread's own warnings.
+"""Collecting the warnings of one thread.
 
 `warnings.catch_warnings` changes the whole process, so threads that enter it at once catch one
 another's warnings and restore one another's filters. Here the first collector enters it for all,

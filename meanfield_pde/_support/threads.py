@@ -1,4 +1,4 @@
-"""Threads for many short rounds of work on the same items."""
+"""How many workers to start, and a thread pool for many short rounds on the same items."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +8,8 @@ from itertools import islice, permutations
 from threading import Event
 from typing import Any, NamedTuple
 
+from meanfield_pde._support.checks import whole_number
+
 Part = Callable[[int], None]
 Relay = Callable[[Part, Part, int], None]  # does both parts, in order, for each of so many items
 
@@ -15,10 +17,19 @@ Relay = Callable[[Part, Part, int], None]  # does both parts, in order, for each
 _MOST_ORDERS = 24
 
 
+def worker_count(workers: int | None) -> int:
+    """Return `workers` if it is given, else the number of cores that this process may use."""
+    if workers is not None:
+        return whole_number("workers", workers, 1)
+    import loky  # only here, since it is slow to import
+
+    return int(loky.cpu_count())
+
+
 class _Task(NamedTuple):
     item: int
     begins: bool  # whether it includes the item's first part
-    ends: bool  # and its second
+    ends: bool  # whether it includes the item's second part
 
 
 @lru_cache(maxsize=1)
@@ -36,8 +47,10 @@ def _most_even_shares(
 def _wrapped_around(
     order: Sequence[int], sizes: Sequence[int], first_share: float, workers: int
 ) -> list[list[_Task]]:
-    """By McNaughton's (1959) rule each thread is filled in turn. An item that overflows one ends
-    there, after its first part has begun the next."""
+    """Share the items among the threads by McNaughton's (1959) rule: fill each thread in turn.
+
+    An item that overflows a thread ends there, after its first part has begun the next thread.
+    """
     target, load = sum(sizes) / workers, 0.0
     shares: list[list[_Task]] = [[]]
     for item in order:
@@ -59,7 +72,7 @@ def in_turn(first: Part, second: Part, count: int) -> None:
 
 
 class ThreadPool(ExitStack):
-    """An item stays with one thread, and so in one core's cache. The caller is one of them."""
+    """Threads that each keep their items, and so one core's cache. The caller is one of them."""
 
     def __init__(self, workers: int) -> None:
         super().__init__()
@@ -67,7 +80,7 @@ class ThreadPool(ExitStack):
         self._others = [self.enter_context(ThreadPoolExecutor(1)) for _ in range(workers - 1)]
 
     def map_for(self, sizes: Sequence[int]) -> Callable[[Callable[[Any], Any], Sequence[Any]], Any]:
-        """A `map` over items of these sizes, which gives each thread about the same load."""
+        """Return a `map` over items of these sizes, which gives each thread about the same load."""
         shares: list[list[int]] = [[] for _ in range(min(self.workers, len(sizes)))]
         loads = [0] * len(shares)
         for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
@@ -88,7 +101,7 @@ class ThreadPool(ExitStack):
         return shared_map
 
     def relay_for(self, sizes: Sequence[int], first_share: float) -> Relay:
-        """For work in two parts, so that two threads can share three items evenly."""
+        """Return a runner of work in two parts, so that two threads share three items evenly."""
         shares = _most_even_shares(tuple(sizes), first_share, self.workers)
 
         def relay(first: Part, second: Part, _: int) -> None:

@@ -49,7 +49,7 @@ class _TileModel(models.PrimitiveModel):
 
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros on cache lines of their own: no tile straddles two, and no two threads share one."""
+    """Return zeros aligned to cache lines: no tile straddles two, and no threads share one."""
     size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     return raw[-raw.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
@@ -60,7 +60,7 @@ def zero() -> Tile:
 
 
 def load(array: NDArray[Any], index: tuple[int, ...]) -> Tile:
-    """`array[index]`, where the last axis is `TILE` long. A float32 is widened."""
+    """Return `array[index]`, where the last axis is `TILE` long. A float32 is widened."""
     return array[index].astype(float)
 
 
@@ -69,30 +69,30 @@ def store(array: NDArray[Any], index: tuple[int, ...], tile: Tile) -> None:
 
 
 def read(array: NDArray[Any], start: int) -> Tile:
-    """The entries from `start` on of the flattened array, with zeros beyond both its ends."""
+    """Return the tile at `start` in the flattened array, with zeros beyond both its ends."""
     places = start + _LANES
     return np.where((places >= 0) & (places < array.size), array.take(places, mode="clip"), 0.0)
 
 
 def read_inside(array: NDArray[Any], start: int) -> Tile:
-    """The same, where the caller knows that every lane lies inside."""
+    """Return the tile at `start` in the flattened array, which must hold every lane."""
     return array.ravel()[start + _LANES]
 
 
 def write(array: NDArray[Any], start: int, tile: Tile) -> None:
-    """Into the flattened array from `start` ≥ 0 on, as far as it goes."""
+    """Write the tile into the flattened array at `start` ≥ 0, as far as the array goes."""
     array.flat[start : start + TILE] = tile[: array.size - start]
 
 
 @inlined
 def add(array: NDArray[Any], start: int, count: int, tile: Tile) -> None:
-    """The first `count` lanes, to the flattened array from `start` ≥ 0 on."""
+    """Add the first `count` lanes of the tile to the flattened array at `start` ≥ 0."""
     old = read(array, start)
     write(array, start, first(count, old + tile, old))
 
 
 def first(count: int, tile: Tile, rest: Tile) -> Tile:
-    """So many lanes of `tile`, and the others of `rest`."""
+    """Return the first `count` lanes of `tile`, and the other lanes of `rest`."""
     return np.where(count > _LANES, tile, rest)
 
 
@@ -101,7 +101,7 @@ def total(tile: Tile) -> float:
 
 
 def compiles(function, result):
-    """Decorates what builds the function's instructions, from numba's usual four arguments."""
+    """Register the builder of a function's instructions, which takes numba's four arguments."""
 
     def register(generate):
         templates = {0: lambda: result, 1: lambda a: result, 2: lambda a, b: result}
@@ -132,7 +132,7 @@ def sum_of_lanes(builder, vector):
 
 
 def address(context, builder, signature, arguments, length):
-    """Of the last axis of the contiguous array arguments[0], at the index arguments[1]."""
+    """Return a pointer to the row of the contiguous array arguments[0] at index arguments[1]."""
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
     index = [*cgutils.unpack_tuple(builder, arguments[1]), cgutils.intp_t(0)]
@@ -143,7 +143,7 @@ def address(context, builder, signature, arguments, length):
 
 
 def _window(context, builder, signature, arguments):
-    """For `read` and `write`: the address, whether all lanes lie inside, and which do."""
+    """Return a tile's address in an array, whether all its lanes lie inside, and which do."""
     array_type, start = signature.args[0], arguments[1]
     assert (array_type.layout, array_type.dtype) == ("C", types.float64)
     array = context.make_array(array_type)(context, builder, arguments[0])

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from meanfield_pde._support.atomic_write import unwritable
-from meanfield_pde._support.endings import misleading_ending
+from meanfield_pde._support.files import misleading_ending, unwritable
 from meanfield_pde.cli.options import PATH
 from meanfield_pde.errors import InputError
 

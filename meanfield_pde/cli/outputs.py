@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 import meanfield_pde as mf
-from meanfield_pde._support.atomic_write import Unwritable, write_together
-from meanfield_pde._support.endings import NETCDF, misleading_ending
+from meanfield_pde._support.files import NETCDF, Unwritable, misleading_ending, write_together
 from meanfield_pde._support.interrupts import hold, noting_signals
 from meanfield_pde.errors import InputError, RunError
 

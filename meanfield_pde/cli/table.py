@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 import meanfield_pde as mf
-from meanfield_pde._support.atomic_write import replacing
-from meanfield_pde._support.endings import misleading_ending
+from meanfield_pde._support.files import misleading_ending, replacing
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_replaceable
 from meanfield_pde.errors import InputError

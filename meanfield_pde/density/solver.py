@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import positive_number, refusal
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure

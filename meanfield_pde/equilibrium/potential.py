@@ -11,7 +11,7 @@ from numpy.polynomial.legendre import legint, legval
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.features import narrow_features
-from meanfield_pde._support.panels import TO_LEGENDRE, resolve
+from meanfield_pde._support.quadrature import TO_LEGENDRE, resolve
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.model.regularizers import Regularizer
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number, refusal
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns

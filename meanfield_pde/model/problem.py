@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from meanfield_pde._support.boundary import public
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import public, users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.model.dotted import entry_at, estimate_count, key_steps, plain, same, with_change

@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 from matplotlib.axes import Axes
 
-from meanfield_pde._support.boundary import Arguments, Result, public
+from meanfield_pde._support.callers import Arguments, Result, public
 from meanfield_pde.plot._canvas import given_axes
 from meanfield_pde.plot._style import style_of
 from meanfield_pde.storage.layout import in_memory

@@ -12,8 +12,8 @@ from matplotlib.animation import FFMpegWriter
 from matplotlib.figure import Figure
 from PIL import Image
 
-from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.files import replacing
 from meanfield_pde.errors import InputError
 
 _SLOWEST, _FASTEST_GIF, _FASTEST_MP4 = 1 / 60, 50, 240  # in frames a second

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import one_of, refusal, whole_number
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
+from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules

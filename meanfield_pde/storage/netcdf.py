@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.atomic_write import Unwritable, write_together
 from meanfield_pde._support.callers import users_level
-from meanfield_pde._support.endings import NETCDF, misleading_ending
+from meanfield_pde._support.files import NETCDF, Unwritable, misleading_ending, write_together
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path, first_bytes

@@ -12,8 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from meanfield_pde._support.atomic_write import unwritable
-from meanfield_pde._support.endings import NETCDF
+from meanfield_pde._support.files import NETCDF, unwritable
 from meanfield_pde.errors import InputError
 from meanfield_pde.readers.files import as_path
 

@@ -7,7 +7,7 @@ matrix that was read. There is one matrix for each choice of the other keys that
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from meanfield_pde._support.private_paths import without_folders
+from meanfield_pde._support.files import without_folders
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, notes_of, table_of
 from meanfield_pde.storage.sweep_labels import text_of

@@ -18,8 +18,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from meanfield_pde._support.atomic_write import replacing
 from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.files import replacing
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.output_files import check_writable
 from meanfield_pde.sweeps.fingerprint import fingerprint

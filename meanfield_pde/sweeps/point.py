@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde._support.files import without_folders
 from meanfield_pde._support.interrupts import is_interrupt
-from meanfield_pde._support.private_paths import without_folders
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem

@@ -16,11 +16,11 @@ import xarray as xr
 
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import whole_number
-from meanfield_pde._support.cores import worker_count
+from meanfield_pde._support.files import without_folders
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
-from meanfield_pde._support.private_paths import without_folders
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import WARNINGS, InputError, InputWarning, Interrupted, RunError
 from meanfield_pde.model.problem import Problem, announce, keys_of, require_problem
 from meanfield_pde.sgd.samples import Samples, as_samples

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from meanfield_pde._support import cgroups
+from meanfield_pde._support import limits
 from meanfield_pde._support.limits import free_memory
 
 V1, V2 = "cgroup cgroup rw,memory", "cgroup2 cgroup2 rw"
@@ -60,13 +60,13 @@ def test_the_tightest_limit_counts(tmp_path, case):
     escaped = str(mount).replace(" ", r"\040")
     (tmp_path / "mountinfo").write_text(f"40 36 0:36 {root} {escaped} rw shared:9 - {kind}\n")
     (tmp_path / "cgroup").write_text(f"{memberships}\n")
-    assert cgroups.memory_left(OWN, tmp_path) == left
+    assert limits.cgroup_memory_left(OWN, tmp_path) == left
 
 
 def test_a_system_without_groups_has_no_limit(tmp_path):
-    assert cgroups.memory_left(OWN, tmp_path) == math.inf
+    assert limits.cgroup_memory_left(OWN, tmp_path) == math.inf
 
 
 def test_the_guard_heeds_the_groups(monkeypatch):
-    monkeypatch.setattr(cgroups, "memory_left", lambda _: 123)
+    monkeypatch.setattr(limits, "cgroup_memory_left", lambda _: 123)
     assert free_memory() == 123

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import meanfield_pde as mf
-from meanfield_pde._support.private_paths import without_folders
+from meanfield_pde._support.files import without_folders
 from tests.cli.commands import PLAIN, run
 
 PROBLEM = mf.Problem(

@@ -6,7 +6,7 @@ from math import erfc
 import numpy as np
 
 from meanfield_pde._support.arrays import Complexes, Floats
-from meanfield_pde._support.panels import NODES, TO_LEGENDRE, resolve
+from meanfield_pde._support.quadrature import NODES, TO_LEGENDRE, resolve
 
 MODES = 2048
 TAPER = 0.5  # the width of the Gaussian that blends one period into the next

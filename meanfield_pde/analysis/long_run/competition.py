@@ -2,10 +2,9 @@
 
 import xarray as xr
 
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, overlap_ending

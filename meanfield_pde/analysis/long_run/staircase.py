@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, refusal
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.analysis.long_run.decoupled import decoupled_counts
 from meanfield_pde.analysis.long_run.ending import Ending
 from meanfield_pde.analysis.long_run.ending_options import DEFAULT_TOL, EndingOptions

@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.steady_state import LongRun
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, Flags, held_sources, overlap_ending

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
+from meanfield_pde._support.threads import worker_count
 from meanfield_pde.analysis.optimization.controls import Controls
 from meanfield_pde.analysis.optimization.knots import checked_knots
 from meanfield_pde.analysis.optimization.objectives import OwnObjective, chosen_objective, reported

@@ -10,10 +10,10 @@ from scipy.interpolate import PchipInterpolator
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import shown, whole_number
-from meanfield_pde._support.cores import worker_count
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
+from meanfield_pde._support.threads import worker_count
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.finite_n.spread.lyapunov import lyapunov_prediction
