@@ -5,17 +5,7 @@ Nothing here imports NumPy or anything heavier until a command runs, so `--help`
 
 import click
 
-from meanfield_pde.cli import (
-    compare,
-    competition,
-    computing,
-    demo,
-    init,
-    optimize,
-    plot,
-    sweep,
-    table,
-)
+from meanfield_pde.cli import computing, first_steps, plot, sweep, table
 from meanfield_pde.cli.failures import Commands
 
 __all__ = ["main"]
@@ -24,7 +14,7 @@ __all__ = ["main"]
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="meanfield-pde", message="%(package)s %(version)s")
 def main() -> None:
-    """Solve the mean-field Fokker-Planck equation of online ICA, and simulate its SGD.
+    """Solve the mean-field Fokker-Planck equation of online learning, and simulate its SGD.
 
     Start with `demo`, then `init` a problem of your own. The exit status is 0 on success, 2 for
     bad input and 1 for a failed run.
@@ -32,19 +22,19 @@ def main() -> None:
 
 
 for command in (
-    demo.demo,
-    init.init,
+    first_steps.demo,
+    first_steps.init,
     computing.solve,
     computing.simulate,
     computing.ensemble,
-    compare.compare,
+    computing.compare,
     plot.plot,
     table.table,
     computing.overlap,
     computing.learnability,
-    competition.competition,
+    computing.competition,
     computing.steady,
-    optimize.optimize,
+    computing.optimize,
     sweep.sweep,
 ):
     main.add_command(command)

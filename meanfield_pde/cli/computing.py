@@ -1,4 +1,4 @@
-"""The commands that run one call on one problem."""
+"""The commands that make one call, and print its summary."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ import click
 import meanfield_pde as mf
 from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.summary import summary
+from meanfield_pde.cli.summary import (
+    competition_summary,
+    optimize_summary,
+    staircase_summary,
+    summary,
+)
 
 if TYPE_CHECKING:
     from meanfield_pde.storage.rerun import Request
@@ -88,3 +93,47 @@ def learnability(staircase: bool, **given: Any) -> None:
 def steady(**given: Any) -> None:
     """Find the steady states and their stability."""
     _compute("steady_states", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.output(required=False)
+@click.option(
+    "--taus",
+    metavar="LIST",
+    callback=options.listed,
+    help="Give the staircase over these rates, as 0.001:0.1:9:log, and tau_max.",
+)
+@click.option("--level", type=float, metavar="X", help="The overlap that counts as arriving.")
+@click.option("--method", metavar="NAME", help=f"Under a penalty: {options.METHODS}.")
+@options.together(options.tol, options.problem, options.workers)
+def competition(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
+    """Find where each estimate ends, and when it arrives."""
+    request = checked_request(file, changes, output)
+    is_staircase = given["taus"] is not None or request.kind == "staircase"
+    call = mf.staircase if is_staircase else mf.competition
+    describe = staircase_summary if is_staircase else competition_summary
+    run_and_save(lambda: request.run(call, given), output, describe)
+
+
+@click.command(epilog="FILE is a problem file, or a stored result whose schedules to go on from.")
+@options.together(options.output(required=False), options.search("--bounds", "--over"))
+@options.together(options.times, options.method, options.tol, options.bins)
+@options.together(options.problem, options.workers)
+def optimize(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
+    """Find the best schedules of tau and the penalty's strength."""
+    request = checked_request(file, changes, output)
+    run_and_save(lambda: request.run(mf.optimize, given), output, optimize_summary)
+
+
+@click.command()
+@click.argument("pde", type=options.PATH)
+@click.argument("sgd", type=options.PATH)
+@options.output(required=False)
+def compare(pde: Path, sgd: Path, output: Path | None) -> None:
+    """Say whether a simulation agrees with the theory.
+
+    PDE is a result of solve or overlap, and SGD one of simulate. The exit status is 0 for either
+    verdict.
+    """
+    check_output(output, pde, sgd)
+    run_and_save(lambda: mf.compare(mf.load(pde), mf.load(sgd)), output, summary)

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from meanfield_pde._support.interrupts import TERMINATIONS
-from meanfield_pde.cli.repeats import taking_repeats
+from meanfield_pde.cli.options import taking_repeats
 from meanfield_pde.errors import InputError, InputWarning, MeanFieldError
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -62,7 +62,7 @@ class Commands(click.Group):
 
 
 def _drop_unwritten_output() -> None:
-    """Or Python would fail on it again as it ends, and exit with 120."""
+    """Drop output that cannot be written, or Python would fail on it at exit, with status 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -90,7 +90,7 @@ def _plain_warnings() -> Iterator[None]:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """The results so far are worth as much then. What is ignored, as under nohup, stays so."""
+    """Treat SIGTERM and SIGHUP as Ctrl-C, to save the results so far, unless they are ignored."""
     is_main = threading.current_thread() is threading.main_thread()
     before = {
         number: signal.signal(number, signal.default_int_handler)

@@ -1,7 +1,12 @@
-"""A variable in long form: a row for each entry, and a column for each dimension."""
+"""A variable as CSV in long form: a row for each entry, and a column for each dimension.
 
+The CSV keeps every digit, and a spreadsheet does not run its text as a formula.
+"""
+
+import csv
+import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,12 +14,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from meanfield_pde._support.checks import refusal, suggestion
-from meanfield_pde.cli.labels import named_labels
-from meanfield_pde.cli.padding import computed_masks, has_result
+from meanfield_pde.cli.selection import computed_masks, has_result, named_labels
 from meanfield_pde.errors import InputError, InputWarning
 
 _LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "pair_density", "outside_mass")
 _ROWS_A_BLOCK = 20_000
+
+_FORMULA_MARKS = tuple("=+-@＝＋－＠")
+_NUMBERS = "biuf"
 
 
 class LongForm:
@@ -39,7 +46,7 @@ class LongForm:
             warnings.warn(f"{message}: see --value message.", InputWarning, stacklevel=2)
 
     def blocks(self) -> Iterator[list[NDArray[Any]]]:
-        """The columns, some rows at a time, so that a long table is never whole in memory."""
+        """Yield the columns some rows at a time, so that a long table is never whole in memory."""
         # Only the positions that some row has are visited, so a selection is quick.
         positions = [np.flatnonzero(self._used(dim)) for dim in self._sizes] or [np.zeros(1, int)]
         shape = [len(along) for along in positions]
@@ -77,8 +84,46 @@ def _pooled(result: xr.Dataset, name: str) -> xr.Variable:
 
 
 def _selection(labels: Mapping[str, xr.Variable], dim: str, text: str) -> xr.Variable:
-    """Where the labels along `dim` are among those that `text` lists."""
+    """Return a mask of the labels along `dim` that `text` lists."""
     if dim not in labels:
         remedy = suggestion(dim, labels) if labels else "this variable is one value; leave it out"
         raise refusal("--at", dim, remedy)
     return labels[dim].copy(data=named_labels(labels[dim].values, dim, text))
+
+
+def csv_pieces(table: LongForm, for_file: bool) -> Iterator[bytes]:
+    """Yield the table in UTF-8, piece by piece."""
+    texts = [column.values for column in table.columns.values()]
+    texts = [column.ravel() for column in texts if column.dtype.kind not in _NUMBERS]
+    text = "".join([*table.columns, *(cell for column in texts for cell in _cells(column))])
+    if for_file and not text.isascii():  # without the mark, Excel assumes a local encoding
+        yield "\N{BYTE ORDER MARK}".encode()
+    # Older Pythons quote only the line ending in use, and a bare CR would begin a new row.
+    quote_text = "\r" in text
+    yield _encoded([map(_as_text, table.columns)], quote_text)
+    for block in table.blocks():
+        yield _encoded(zip(*map(_cells, block), strict=True), quote_text)
+
+
+def _encoded(rows: Iterable[Iterable[Any]], quote_text: bool) -> bytes:
+    lines = io.StringIO()
+    writer = csv.writer(
+        lines,
+        lineterminator="\n",
+        quoting=csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL,
+    )
+    writer.writerows(rows)
+    return lines.getvalue().encode(errors="backslashreplace")
+
+
+def _cells(column: NDArray[Any]) -> list[Any]:
+    if column.dtype.kind in _NUMBERS:
+        return [None if number != number else number for number in column.tolist()]
+    return [_as_text(value) for value in column.tolist()]
+
+
+def _as_text(value: Any) -> str:
+    """Escape a would-be formula with an apostrophe. Escape an apostrophe too, to be reversible."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    risky = text.startswith(("\t", "\r", "'")) or text.lstrip().startswith(_FORMULA_MARKS)
+    return f"'{text}" if risky else text

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,9 +18,11 @@ PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and nam
 _LONGEST_RANGE = 1_000_000
 _BARE_WORD = re.compile(r"(?<==)\s*([^\W\d][\w-]*)\s*(?=[,}])")  # a value in a table
 
+_LISTS = ("LIST", "PAIRS")
+
 
 def value_of(text: str) -> Any:
-    """A value as a problem file has it, except that a word needs no quotes."""
+    """Parse a value as a problem file has it, except that a word needs no quotes."""
     from meanfield_pde.readers.problem_file import parse_toml
 
     with suppress(ValueError, RecursionError):
@@ -38,7 +41,7 @@ def value_of(text: str) -> Any:
 
 
 def values_of(text: str) -> list[Any]:
-    """`a,b,c`, or `first:last:count` with an optional `:log`."""
+    """Parse `a,b,c`, or `first:last:count` with an optional `:log`."""
     if is_range(text):
         return _range(text)
     if any(mark in text for mark in "[{\"'"):
@@ -73,7 +76,7 @@ def listed(_: click.Context, __: click.Parameter, text: str | None) -> list[Any]
 
 
 def keyed(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
-    """The callback of a repeated option KEY=VALUE."""
+    """Return the callback of a repeated option KEY=VALUE."""
 
     def callback(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
         table: dict[str, Any] = {}
@@ -145,7 +148,7 @@ chain = click.option("--method", metavar="full|reduced", help="reduced follows Q
 
 
 def search(*names: str) -> Callable[[Command], Command]:
-    """Those of `optimize`. In a sweep, --over is the grid's."""
+    """Return the options of `optimize`, with these names for the bounds: a sweep has --over."""
     return together(
         click.option(
             *names,
@@ -172,3 +175,36 @@ start = click.option(
 )
 data = click.option("--data", type=PATH, metavar="FILE.npy", help="Your samples, one a row.")
 workers = click.option("--workers", type=int, metavar="N", help="The cores to use [default: all].")
+
+
+def taking_repeats(command: click.Command) -> click.Command:
+    """Return a copy of the command that sees repeated options, of which click keeps the last.
+
+    Options that the help shows as a list add up. Any other is refused unless its values agree.
+    """
+    command = copy(command)
+    command.params = [_taking_repeats(p) if _keeps_one_value(p) else p for p in command.params]
+    return command
+
+
+def _keeps_one_value(parameter: click.Parameter) -> bool:
+    return isinstance(parameter, click.Option) and not (parameter.multiple or parameter.is_flag)
+
+
+def _taking_repeats(option: click.Parameter) -> click.Parameter:
+    def merged(context: click.Context, _: click.Parameter, given: tuple[Any, ...]) -> Any:
+        parse = option.callback or (lambda _, __, value: value)
+        first, *others = (parse(context, option, value) for value in given or [None])
+        for other in others:
+            if option.metavar in _LISTS:
+                first = first + [entry for entry in other if entry not in first]
+            elif other != first:
+                values = " and ".join(map(str, given))
+                raise click.BadParameter(f"it takes one value, and got {values}: give it once.")
+        return first
+
+    repeatable = copy(option)
+    repeatable.multiple, repeatable.callback = True, merged
+    if isinstance(option.default, str | int | float):
+        repeatable.default = (option.default,)
+    return repeatable

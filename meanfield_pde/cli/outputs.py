@@ -1,7 +1,8 @@
-"""Checking an output before the work, and writing it after, even if the work stops early."""
+"""Results and pictures as files: checked before the work, and written even if it stops early."""
 
 from __future__ import annotations
 
+import io
 import itertools
 import os
 from collections.abc import Callable
@@ -18,10 +19,13 @@ from meanfield_pde.errors import InputError, RunError
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
     from meanfield_pde.storage.output_files import Kind
 
     Describe = Callable[[xr.Dataset], str]
+
+ANIMATION_ENDINGS = (".gif", ".mp4")
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
@@ -99,3 +103,35 @@ def write_outputs(contents: dict[Path, memoryview]) -> None:
     write_together(contents)
     for file in contents:
         click.echo(f"Wrote {file}")
+
+
+def check_picture_ending(file: Path) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}  # which needs LaTeX
+    formats |= {ending[1:] for ending in ANIMATION_ENDINGS}
+    if file.suffix[1:].lower() not in formats:
+        endings = ", ".join(sorted(formats))
+        raise InputError(f"-o = {file}: give a name that ends in one of {endings}.")
+
+
+def rendered(figures: dict[Path, Figure]) -> dict[Path, memoryview]:
+    """Return each picture's bytes, in the format that its name ends in."""
+    contents = {}
+    for file, figure in figures.items():
+        if (ending := file.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
+            raise InputError(f"-o = {file}: only an animation can be a .{ending}; give a .png.")
+        figure.savefig(buffer := io.BytesIO(), format=ending, dpi=200)
+        contents[file] = memoryview(buffer.getvalue())  # a view of the buffer would outlive it
+    return contents
+
+
+def show_and_close(figures: list[Figure], show: bool) -> None:
+    """Close the figures, after the user has seen them if there is a screen."""
+    import matplotlib.pyplot as plt
+
+    if show and figures[0].canvas.required_interactive_framework:
+        click.echo("Close the window to finish.")
+        plt.show()
+    for figure in figures:
+        plt.close(figure)

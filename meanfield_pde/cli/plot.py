@@ -8,12 +8,14 @@ import click
 
 import meanfield_pde as mf
 from meanfield_pde.cli import options
-from meanfield_pde.cli.outputs import check_replaceable, make_folder, write_outputs
-from meanfield_pde.cli.pictures import (
+from meanfield_pde.cli.outputs import (
     ANIMATION_ENDINGS,
     check_picture_ending,
+    check_replaceable,
+    make_folder,
     rendered,
     show_and_close,
+    write_outputs,
 )
 from meanfield_pde.errors import InputError
 
@@ -30,7 +32,7 @@ def _limits(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 
 
 def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
-    """A lone whole number is a count."""
+    """Parse --levels, in which a lone whole number is a count."""
     if text is None:
         return None
     return int(text) if text.isdecimal() else options.values_of(text)
@@ -89,8 +91,8 @@ def plot(
     **given: Any,
 ) -> None:
     """Draw one stored result, or the theory over the simulation."""
-    from meanfield_pde.cli.labels import selected_points
     from meanfield_pde.cli.plot_kinds import draw_figures, draw_kind
+    from meanfield_pde.cli.selection import selected_points
 
     given = {name: value for name, value in given.items() if value is not None}
     if any(map(math.isnan, given.get("size", ()))):

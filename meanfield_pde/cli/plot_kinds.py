@@ -34,7 +34,7 @@ _MOST_JOINT = 3  # the estimates that one picture of the joint density shows in 
 def draw_figures(
     kind: str | None, results: dict[Path, xr.Dataset], given: dict[str, Any], every: bool
 ) -> dict[str, Figure]:
-    """The `kind`, or else the first of the usual kinds that can be drawn, or `every` one."""
+    """Draw the `kind`, or else the first of the usual kinds that can be drawn, or `every` one."""
     figures, refusals = {}, []
     for name in [kind] if kind else _usual_kinds(list(results.values())):
         try:
@@ -74,7 +74,7 @@ def _without(kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _has_a_schedule(result: xr.Dataset) -> bool:
-    """Whether τ or λ changes with time. Constants are worth no picture unless it is asked for."""
+    """Say whether τ or λ changes with time. Constants get a picture only on request."""
     paths = [result[name] for name in ("tau_path", "strength_path") if name in result]
     return any(
         (abs(path.diff("path_time")) > 0).any() for path in paths if "path_time" in path.dims

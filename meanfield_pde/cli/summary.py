@@ -67,6 +67,69 @@ def summary(result: xr.Dataset) -> str:
     return "\n".join([*lines, *(result.attrs[n] for n in ("verdict", "note") if n in result.attrs)])
 
 
+def competition_summary(result: xr.Dataset) -> str:
+    sources, overlaps = result["final_source"].values, result["final_overlap"].values
+    outcomes, held = [], []
+    for source, row, runaway in zip(sources, overlaps, result["runaway"].values, strict=True):
+        outcomes.append("runs away" if runaway else f"source {source}" if source else "no source")
+        held.append(round(float(row[abs(row).argmax()]), 6))
+    lines = aligned(
+        {
+            "estimate": result["estimate"].values.tolist(),
+            "outcome": outcomes,
+            "final_overlap": held,
+            "arrival_time": result["arrival_time"].values.tolist(),
+        }
+    )
+    lines.append(f"Recovered: {result['recovered'].item()} of {result.sizes['source']} source(s).")
+    if "error" in result:
+        lines.append(f"Error: {result['error'].item():.1e}, relative for the times.")
+    return "\n".join(lines)
+
+
+def staircase_summary(result: xr.Dataset) -> str:
+    columns = {name: result[name] for name in ("tau", "decoupled", "recovered")}
+    if "error" in result:  # under a penalty
+        columns["runaways"] = result["runaway"].sum("estimate")
+    columns["last_arrival"] = result["arrival_time"].max("estimate")
+    table = {name: column.values.tolist() for name, column in columns.items()}
+    if "error" in result:
+        table["error"] = [f"{error:.1e}" for error in result["error"].values]
+    tau_max, error = result["tau_max"].item(), result["tau_max_error"].item()
+    verdict = f"tau_max = {tau_max:.6g}" + (f" +/- {error:.1g}" if error > 0 else "")
+    has_every_rate = result.sizes["tau"] == len(json.loads(result.attrs["settings"])["taus"])
+    some_recover = (result["recovered"] == result.sizes["estimate"]).any()
+    if tau_max != tau_max and (some_recover or not has_every_rate):
+        verdict = "tau_max is not known yet."
+    elif tau_max != tau_max:
+        verdict = "No rate that was tried gives every estimate a source of its own."
+    lines = aligned(table)
+    if "tau_ratio" in result:
+        ratios = ", ".join(f"{ratio:.6g}" for ratio in result["tau_ratio"].values)
+        lines.append(f"The estimates' rates are tau times {ratios}.")
+    return "\n".join([*lines, verdict])
+
+
+def optimize_summary(best: xr.Dataset) -> str:
+    """Return the best values, with each key as a problem file or --set takes it."""
+    keys, settings = json.loads(best.attrs["problem"]), json.loads(best.attrs["settings"])
+    name = settings["objective"]
+    constants = [f"The best constants give {name} = {best['constant_objective'].item():.6g}:"]
+    schedules = [f"The best schedules give {name} = {best['objective'].item():.6g}:"]
+    for key in settings["over"]:
+        *table, last = key.split(".")
+        values, entry = best[f"constant_{last}"].values.tolist(), keys[table[0]] if table else keys
+        constants.append(f"{key} = {_toml(values if len(set(values)) > 1 else values[0])}")
+        schedules.append(f"{key} = {_toml(entry[last])}")
+    return "\n".join([*constants, "", *schedules, "", best.attrs["note"]])
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {json.dumps(item)}" for key, item in value.items()) + " }"
+    return json.dumps(value)
+
+
 def counted_runs(result: xr.Dataset) -> str:
     from meanfield_pde.storage.swept import runs_from
 
@@ -74,7 +137,7 @@ def counted_runs(result: xr.Dataset) -> str:
 
 
 def _chances(state: xr.Dataset) -> list[str]:
-    """The mean hides that runs end in different ways."""
+    """Return a table of the share of runs that recover each source, which the mean would hide."""
     from meanfield_pde.analysis.recovery.chance import CONFIDENCE, probabilities
     from meanfield_pde.analysis.recovery.recovery import OVERLAP
 
@@ -87,14 +150,14 @@ def _chances(state: xr.Dataset) -> list[str]:
 
 
 def _is_of_marginals(result: xr.Dataset) -> bool:
-    """Whether a comparison's distances are each that of one of several marginals."""
+    """Say whether a comparison's distances are each that of one of several marginals."""
     if "marginal_limit" not in result or result.sizes["estimate"] == 1:
         return False
     return bool((result["marginal_limit"] == result["distance_limit"]).any("estimate").all())
 
 
 def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
-    """A row for each estimate, and a column for some of the times, the last among them."""
+    """Return a table of each estimate's largest overlap at some of the times, and at the last."""
     Q, count = Q.mean("run") if "run" in Q.dims else Q, Q.sizes[along]
     columns = {"estimate": Q["estimate"].values.tolist()}
     for i in range(count - 1, -1, -count // _MOST_TIMES)[::-1]:
@@ -108,7 +171,7 @@ def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
 
 
 def over_all_estimates(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
-    """One number for many estimates, with its heading: of Q, the overlap of the worst."""
+    """Return a heading and one number for many estimates: for Q, the worst one's overlap."""
     rows = abs(matrix.round(6)).max(matrix.dims[-1:])
     if matrix.name == "Q":
         return "least overlap", rows.min("estimate")
@@ -116,7 +179,7 @@ def over_all_estimates(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
 
 
 def aligned(columns: Mapping[str, list[Any]]) -> list[str]:
-    """The lines of a table with these headings and values."""
+    """Return the lines of a table with these headings and values."""
     cells = [[name, *map(_cell, values)] for name, values in columns.items()]
     padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
     return ["  ".join(row) for row in zip(*padded, strict=True)]

@@ -12,7 +12,7 @@ from meanfield_pde.cli import options
 from meanfield_pde.cli.outputs import check_output, run_and_save
 from meanfield_pde.errors import InputError
 
-# Each call by the name of its command, and by its own.
+# The name of each call, by the name of its command.
 _CALLS = {
     "solve": "solve",
     "simulate": "simulate",
@@ -88,7 +88,7 @@ def _cluster(address: str | None) -> Iterator[Any]:
     except ImportError:
         raise InputError("--scheduler needs dask: pip install distributed") from None
     try:
-        if not address.strip():  # dask would start a cluster of its own
+        if not address.strip():  # dask would start a local cluster
             raise ValueError("it is empty")
         client = Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde.cli.padding import computed_masks
+from meanfield_pde.cli.selection import computed_masks
 from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, counted_runs, over_all_estimates
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.swept import swept_keys
@@ -74,7 +74,7 @@ def sweep_summary(result: xr.Dataset) -> str:
 
 
 def _names(result: xr.Dataset) -> list[str]:
-    """The variables that the user kept, or else the call's main ones, as far as they fit a row."""
+    """Return the variables that the user kept, or else the call's main ones, that fit a row."""
     settings = stored_settings(result)
     names = settings["keep"] or _MAIN[settings.get("measured", settings["call"])] + _OF_RECOVERY
     dims = {*swept_keys(result), *_INDICES, *_REDUCED}
@@ -111,7 +111,7 @@ def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
 
 
 def _range(array: xr.DataArray) -> dict[str, Any]:
-    """Over the estimates, which are too many for a column each."""
+    """Return the range over the estimates, which are too many for a column each."""
     if array.ndim == 2:
         heading, value = over_all_estimates(array)
         return {heading: value.item()}
@@ -119,7 +119,7 @@ def _range(array: xr.DataArray) -> dict[str, Any]:
 
 
 def _entries(array: xr.DataArray) -> dict[str, Any]:
-    """Each entry under a heading such as Q[1,2]. A large matrix gives each row's largest."""
+    """Return each entry under a heading such as Q[1,2], or each row's largest of a large matrix."""
     name, form = array.name, "{}[{}]"
     if array.ndim == 2:
         array = array.round(6)

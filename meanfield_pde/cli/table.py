@@ -32,8 +32,7 @@ def table(file: Path, value: str, output: Path | None, at: dict[str, str], poole
 
     There is a column for each of its dimensions, and one for its values.
     """
-    from meanfield_pde.cli.csv_text import csv_pieces
-    from meanfield_pde.cli.long_form import LongForm
+    from meanfield_pde.cli.long_form import LongForm, csv_pieces
 
     if output is not None:
         output = check_replaceable(output, file, kind="table")

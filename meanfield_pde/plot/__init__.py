@@ -1,6 +1,6 @@
 """Pictures of the results.
 
-Each function returns a matplotlib figure, and takes these keywords besides its own:
+Each function returns a matplotlib figure, and also takes these keywords:
 
 title : str, optional
     Shown as it is, `$` and `_` included.
@@ -16,22 +16,17 @@ as what it is. Beside other runs, an `ensemble` is the theory.
 
 from meanfield_pde.plot._animation import animation
 from meanfield_pde.plot._bifurcation import bifurcation
-from meanfield_pde.plot._competition import competition
-from meanfield_pde.plot._curves import curves
-from meanfield_pde.plot._history import history
+from meanfield_pde.plot._competition import competition, staircase
 from meanfield_pde.plot._joint import joint
-from meanfield_pde.plot._learnability import learnability
-from meanfield_pde.plot._learnable_region import learnable_region
-from meanfield_pde.plot._marginals import marginals
+from meanfield_pde.plot._learnability import learnability, learnable_region
+from meanfield_pde.plot._marginals import history, marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
-from meanfield_pde.plot._overlay import overlay
-from meanfield_pde.plot._phase_diagram import phase_diagram
 from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._probability import probability
 from meanfield_pde.plot._roc import roc
 from meanfield_pde.plot._schedule import schedule
-from meanfield_pde.plot._staircase import staircase
+from meanfield_pde.plot._sweeps import curves, phase_diagram
 
 __all__ = [
     "animation",

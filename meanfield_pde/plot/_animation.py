@@ -1,32 +1,36 @@
-"""The density in motion."""
+"""An animation of a density, as a GIF or an MP4."""
 
 import base64
 import os
+import shutil
+import subprocess
+import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
+from matplotlib.animation import FFMpegWriter
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
+from meanfield_pde._support.files import replacing
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import Canvas, hull
+from meanfield_pde.plot._canvas import Canvas, hull, public_plot
 from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
 from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import chosen_estimates, shared_times
 from meanfield_pde.plot._text import literal
-from meanfield_pde.plot._video import GIF_DPI, check_format, write_gif, write_mp4
 from meanfield_pde.storage.output_files import check_writable
 
 if TYPE_CHECKING:
@@ -43,6 +47,9 @@ _MOST_FRAMES = 300
 _LEAST_INCHES, _MOST_INCHES = 2, 30
 
 Draw = Callable[[float], None]  # puts one time on the panel
+
+_SLOWEST, _FASTEST_GIF, _FASTEST_MP4 = 1 / 60, 50, 240  # in frames a second
+_GIF_DPI, _MP4_DPI = 100, 200
 
 
 class AnimationPath(_SystemPath):
@@ -91,13 +98,13 @@ def animation(
     times = shared_times(given, None, _MOST_FRAMES)
     fps, (width, height) = positive_number("fps", fps), _inches(size)
     file = check_writable(path, "picture")
-    check_format(file)
+    _check_format(file)
     if len(times) < 2:
         raise InputError("An animation needs several times: give times=np.linspace(0, T, 41).")
-    pixels = len(times) * width * height * GIF_DPI**2
+    pixels = len(times) * width * height * _GIF_DPI**2
     require_memory(2 * pixels, "The animation", "give a smaller size, or fewer times")
 
-    figure = Figure(figsize=(width, height), dpi=GIF_DPI, layout="constrained")
+    figure = Figure(figsize=(width, height), dpi=_GIF_DPI, layout="constrained")
     FigureCanvasAgg(figure)
     canvas = Canvas(figure.add_subplot(), None)
     if title is not None:
@@ -108,7 +115,7 @@ def animation(
         is_lone = given[0].sizes["estimate"] == 1
         estimate = chosen_estimates(given[0], None if is_lone else estimates)[0]
         draw = _marginal(canvas, pde, sgd, times, estimate)
-    write = write_gif if file.suffix.lower() == ".gif" else write_mp4
+    write = _write_gif if file.suffix.lower() == ".gif" else _write_mp4
     write(figure, _frames(canvas, draw, times), file, fps)
     return AnimationPath(file)
 
@@ -122,7 +129,7 @@ def _inches(size: tuple[float, float]) -> tuple[float, float]:
 
 
 def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
-    """None if a marginal is to be drawn."""
+    """Return the pair of estimates to draw, or None if a marginal is to be drawn."""
     count = None if estimates is None else np.array(estimates, object).size
     if given[0].sizes["estimate"] == 1 or count == 1:
         return None
@@ -192,7 +199,7 @@ def _clear(panel: Axes) -> None:
 
 
 def _time_labels(times: Floats) -> list[str]:
-    """Each time to a tenth of the step to its neighbours, or exactly if that is hardly longer."""
+    """Write each time to a tenth of the step to its neighbours, or exactly if hardly longer."""
     marks = np.unique([0, *times])
     steps = np.diff(marks, prepend=-np.inf, append=np.inf)
     nearest = np.minimum(steps[:-1], steps[1:])[marks.searchsorted(times)]
@@ -206,3 +213,47 @@ def _time_labels(times: Floats) -> list[str]:
         np.format_float_positional(time, count, trim="-")
         for time, count in zip(times, decimals, strict=True)
     ]
+
+
+def _check_format(file: Path) -> None:
+    if file.suffix.lower() not in (".gif", ".mp4"):
+        raise refusal("path", str(file), "give a name that ends in .gif or .mp4")
+    if file.suffix.lower() == ".mp4" and not FFMpegWriter.isAvailable():
+        raise refusal(
+            "path",
+            str(file),
+            "an MP4 needs the program ffmpeg; install it (apt, brew or conda install ffmpeg), "
+            "or give a name that ends in .gif",
+        )
+
+
+def _write_gif(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
+    screen: Any = figure.canvas
+    images = []
+    for _ in frames:
+        screen.draw()
+        images.append(Image.fromarray(np.asarray(screen.buffer_rgba())).convert("RGB").quantize())
+    milliseconds = round(1000 / np.clip(fps, _SLOWEST, _FASTEST_GIF))
+    with replacing(file) as gif:
+        images[0].save(
+            gif, "GIF", save_all=True, append_images=images[1:], duration=milliseconds, loop=0
+        )
+
+
+def _write_mp4(figure: Figure, frames: Iterable[object], file: Path, fps: float) -> None:
+    rate: Any = float(np.clip(fps, _SLOWEST, _FASTEST_MP4))
+    writer = FFMpegWriter(rate, codec="h264")
+    # ffmpeg seeks in the file that it writes, which it would leave half written if it failed.
+    with replacing(file) as mp4, tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "draft.mp4")
+        try:
+            with writer.saving(figure, draft, _MP4_DPI):
+                for _ in frames:
+                    writer.grab_frame(transparent=False)  # a video has no transparency
+        except subprocess.CalledProcessError as error:
+            raise InputError(
+                f"ffmpeg could not write {file} ({error.stderr.strip()[-300:]}): install one "
+                "that has an H.264 encoder, or give a name that ends in .gif."
+            ) from None
+        with draft.open("rb") as video:
+            shutil.copyfileobj(video, mp4)

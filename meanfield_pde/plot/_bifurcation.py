@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import entry_name, label_markup, listed
 from meanfield_pde.plot._results import require_variable
 from meanfield_pde.plot._style import paper, styled
@@ -29,18 +28,18 @@ def bifurcation(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """Each steady overlap with `source` against the key of a sweep of `steady_states`."""
+    """Draw each steady overlap with `source` against the key of a sweep of `steady_states`."""
     require_variable(result, "stable", "a sweep of steady_states")
     require_variable(result, "Q", "a sweep of steady_states")
     result, (key,) = with_keys(result, 1, 1)
     if source not in (sources := result.source.values.tolist()):
         raise refusal("source", source, f"give one of {sources}")
-    own = label_markup(label)
+    prefix = label_markup(label)
     canvas = Canvas(ax, title, size=(5.8, 3.5))
     x, log = lay_along(canvas.ax, canvas.ax.xaxis, result[key])
     Q = result.Q.isel(estimate=0).transpose(key, "branch", "source").values
     stable = result.stable.transpose(key, "branch").values
-    palette = canvas.two_colours(own)
+    palette = canvas.two_colours(prefix)
     lines, shaded = {}, {}
     for kind, chosen, colour in ("stable", stable, palette[0]), ("unstable", ~stable, palette[1]):
         style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 3, "linewidth": 1.3}
@@ -48,7 +47,7 @@ def bifurcation(
             style |= {"linestyle": "--", "markerfacecolor": paper()}
         for branch in _joined([q[c & ~np.isnan(q[:, 0])] for q, c in zip(Q, chosen, strict=True)]):
             heights = [overlaps[sources.index(source)] for overlaps in branch.values()]
-            (lines[listed(own, kind)],) = canvas.ax.plot(x[list(branch)], heights, **style)
+            (lines[listed(prefix, kind)],) = canvas.ax.plot(x[list(branch)], heights, **style)
     edges = cell_edges(x, log)
     for (left, right), runs_away in zip(
         pairwise(edges), runaway(result, [key]).values, strict=True
@@ -63,7 +62,7 @@ def bifurcation(
 
 
 def _joined(states: list[Floats]) -> list[dict[int, Floats]]:
-    """Chains of states at neighbouring points, each of which is the other's nearest."""
+    """Chain into branches the states at neighbouring points that are each other's nearest."""
     chains: list[dict[int, Floats]] = []
     for i, here in enumerate(states):
         open_chains = [chain for chain in chains if i - 1 in chain]

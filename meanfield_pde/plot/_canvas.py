@@ -1,25 +1,36 @@
-"""Figures and panels. Styles are set on each artist, so matplotlib's own stay as they are."""
+"""Figures and panels, and what every plot does before it draws.
 
-from collections.abc import Sequence
+Styles are set on each artist, so matplotlib's settings stay as they are.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial, wraps
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from meanfield_pde._support.callers import Arguments, Result, public
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._colours import colours, colours_in
 from meanfield_pde.plot._legend import BELOW, BESIDE, INSIDE, LegendEntries, add_legend
-from meanfield_pde.plot._notebook import show_once
+from meanfield_pde.plot._style import colours, colours_in, style_of
 from meanfield_pde.plot._text import literal
+from meanfield_pde.storage.layout import in_memory
+from meanfield_pde.storage.swept import open_keys
 
 AxesLike = Axes | Sequence[Any] | NDArray[Any] | None
 Limits = tuple[float, float]
 
 _LONGEST_BESIDE = 36  # characters; a longer label would leave the panel little width
 _ROW_INCHES = 0.17
+
+# A whole sweep's densities may not fit in memory, and the plots read them a point at a time.
+_LEFT_LAZY = "density", "pair_density", "marginal", "fine_marginal"
 
 
 class Canvas:
@@ -37,7 +48,7 @@ class Canvas:
         size: tuple[float, float] = (5.2, 3.5),
         group: int = 1,
     ) -> None:
-        self._own, self._title = ax is None, title
+        self._is_new, self._title = ax is None, title
         if ax is None:
             rows = -(-count // columns)
             columns = group * -(-count // (group * rows))
@@ -61,18 +72,18 @@ class Canvas:
         self.used_colours = colours_in(self.axes)
 
     def finished(self) -> Figure:
-        """The figure, with the title over it, or over the first of the user's panels."""
+        """Return the figure, with the title over it, or over the first of the user's panels."""
         if self._title is not None:
-            literal((self.figure.suptitle if self._own else self.ax.set_title)(self._title))
-        show_once(self.figure)
+            literal((self.figure.suptitle if self._is_new else self.ax.set_title)(self._title))
+        _show_once(self.figure)
         return self.figure
 
     def colours(self, count: int, *, ordered: bool = False) -> list[Any]:
-        """Colours that no earlier call has used on these panels."""
+        """Return colours that no earlier call has used on these panels."""
         return colours(count, self.used_colours, ordered=ordered)
 
     def two_colours(self, label: str) -> list[Any]:
-        """For two kinds of curve. Where calls share the axes, a colour stands for the call."""
+        """Return colours for two kinds of curve. On shared axes one colour stands for the call."""
         return self.colours(1) * 2 if label or self.used_colours else self.colours(2)
 
     def legend(
@@ -83,14 +94,16 @@ class Canvas:
         *,
         below: bool = False,
     ) -> None:
-        """Beside or below our own panels, where it hides nothing, or inside the user's first."""
+        """Put a legend beside or below a new figure's panels, or inside the user's first."""
         curves = {name: handle for name, handle in (curves or {}).items() if name}
         if curves or styles:
-            if self._own and any(len(name) > _LONGEST_BESIDE for name in curves):
+            if self._is_new and any(len(name) > _LONGEST_BESIDE for name in curves):
                 below = True
                 self.figure.set_figheight(self.figure.get_figheight() + _ROW_INCHES * len(curves))
             outside = BESIDE if len(self.axes) == 1 and not below else BELOW
-            add_legend(self.ax, outside if self._own else INSIDE, curves, styles or {}, title or "")
+            add_legend(
+                self.ax, outside if self._is_new else INSIDE, curves, styles or {}, title or ""
+            )
 
 
 def widen_view(panel: Axes, x: Limits, y: Limits) -> None:
@@ -107,5 +120,49 @@ def hull(intervals: Sequence[Limits]) -> Limits:
 
 
 def given_axes(ax: AxesLike) -> list[Any]:
-    """The user's panels, row by row."""
+    """Return the user's panels, row by row."""
     return [] if ax is None else list(np.ravel(np.array(ax, object)))
+
+
+def public_plot(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make `draw` a public call that takes results backed by dask, in the style of its `ax`."""
+
+    @public
+    @wraps(draw)
+    def prepared(*arguments: Any, **keywords: Any) -> Result:
+        panels = [panel for panel in given_axes(keywords.get("ax")) if isinstance(panel, Axes)]
+        keywords = {name: _computed(value) for name, value in keywords.items()}
+        with style_of(panels[0]) if panels else nullcontext():
+            return draw(*map(_computed, arguments), **keywords)
+
+    return prepared
+
+
+def _computed(given: Any) -> Any:
+    """Return a copy that dask has computed. The user's result stays lazy."""
+    if isinstance(given, xr.Dataset) and open_keys(given):
+        small = in_memory(given.drop_vars(_LEFT_LAZY, errors="ignore"))
+        return small.assign({name: given[name].variable for name in _LEFT_LAZY if name in given})
+    if isinstance(given, xr.Dataset):
+        return in_memory(given)
+    if isinstance(given, xr.DataArray):
+        return given.compute()
+    if isinstance(given, Mapping):
+        return {label: _computed(result) for label, result in given.items()}
+    return given
+
+
+def _show_once(figure: Figure) -> None:
+    # On the instance, since the figure may be the user's. A partial can be pickled with it.
+    """Keep a notebook from showing the figure twice.
+
+    Jupyter shows a cell's last value, and then every figure that pyplot still holds. So a figure
+    leaves pyplot when Jupyter asks to show it.
+    """
+    if plt.get_backend().endswith("inline"):
+        vars(figure)["_repr_mimebundle_"] = partial(_release, figure)
+
+
+def _release(figure: Figure, **_: Any) -> None:
+    """Close the figure and offer no picture, which leaves the format to the notebook."""
+    plt.close(figure)

@@ -10,7 +10,7 @@ from scipy import ndimage
 from meanfield_pde._support.arrays import Floats
 
 _LEFT_OUT = 0.01  # the share of the mass that may lie outside the lowest contour
-_LEAST_MODE = 0.005  # the share of the mass that earns a mode a contour of its own
+_LEAST_MODE = 0.005  # the share of the mass that earns a mode a separate contour
 _HEIGHTS = (0.5, 0.65, 0.8, 0.9)  # of a mode's peak: where that contour is tried
 _NEIGHBOURS = np.ones((3, 3), bool)
 
@@ -23,19 +23,19 @@ class Plane(NamedTuple):
 
 
 def lowest_level(plane: Plane) -> float:
-    """The density whose contour holds 99% of the mass, and so a part of every heavier mode."""
+    """Return the density whose contour holds 99% of the mass, and so part of every heavier mode."""
     order = np.argsort(plane.density, axis=None)
     below = np.cumsum((plane.density * plane.area).ravel()[order])
     return float(plane.density.ravel()[order[np.searchsorted(below, _LEFT_OUT * below[-1])]])
 
 
 def half_decades(low: float, top: float) -> Floats:
-    """Powers of √10, from the first at or below `low` to the last below `top`."""
+    """Return powers of √10, from the first at or below `low` to the last below `top`."""
     return 10 ** (np.arange(np.floor(2 * np.log10(min(low, top / 2))), 2 * np.log10(top)) / 2)
 
 
 def unmarked_modes(plane: Plane, levels: Floats) -> Iterator[tuple[float, NDArray[np.bool_]]]:
-    """For each mode that no level sets apart from the others: a level that does, and its bins."""
+    """Yield a level and its bins for each mode that none of the `levels` sets apart."""
     density = plane.density
     modes = _modes(plane, levels[0])
     for place in modes:
@@ -50,7 +50,7 @@ def unmarked_modes(plane: Plane, levels: Floats) -> Iterator[tuple[float, NDArra
 
 
 def _modes(plane: Plane, floor: float) -> list[tuple[int, ...]]:
-    """The peaks that stand out from their surroundings, with some of the mass."""
+    """Return the peaks that stand out from their surroundings, with some of the mass."""
     density, mass = plane.density, plane.density * plane.area
     peaks = (density == ndimage.maximum_filter(density, 3)) & (density > floor)
     plateaus, count = ndimage.label(peaks, _NEIGHBOURS)
@@ -65,6 +65,6 @@ def _modes(plane: Plane, floor: float) -> list[tuple[int, ...]]:
 
 
 def _region(density: Floats, place: tuple[int, ...], level: float) -> NDArray[np.bool_]:
-    """The connected bins above the level that hold this place."""
+    """Return the connected bins above the level that hold this place."""
     labels, _ = ndimage.label(density > level, _NEIGHBOURS)
     return np.array(labels == labels[place])

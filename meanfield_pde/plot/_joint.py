@@ -16,17 +16,14 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
-from meanfield_pde.plot._bins import bin_edges, mass_interval, pooled
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull
-from meanfield_pde.plot._colours import distance
+from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull, public_plot
 from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
 from meanfield_pde.plot._origin import density_styles
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
-from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._results import bin_edges, mass_interval, pooled, theory_and_simulation
 from meanfield_pde.plot._selection import shared_times
-from meanfield_pde.plot._style import paper, styled_map
+from meanfield_pde.plot._style import distance, paper, styled_map
 
 _CALLS = "solve or simulate"
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
@@ -47,7 +44,7 @@ def joint(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """The solver's joint density as contours over the simulator's histogram, pooled over atoms.
+    """Draw the solver's joint density as contours over SGD's histogram, pooled over atoms.
 
     Parameters
     ----------
@@ -142,7 +139,7 @@ class JointScene:
         values = np.ma.masked_less_equal(plane(filled, pair, time).density, 0)
         panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
         if self._pde is not None:
-            centres = [(own[1:] + own[:-1]) / 2 for own in pair_edges(self._pde, pair)]
+            centres = [(each[1:] + each[:-1]) / 2 for each in pair_edges(self._pde, pair)]
             law = plane(self._pde, pair, time)
             levels = self._levels
             if self._chooses_levels:  # a narrow density needs none as low as a broad one does
@@ -157,7 +154,7 @@ class JointScene:
     def _contour(
         self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, style: str
     ) -> None:
-        # In the logarithm, which is nearly quadratic at a peak.
+        # Contours are traced in the logarithm, which is nearly quadratic at a peak.
         height = np.log(np.maximum(density, self._levels[0] / 1e3))
         crossed = [level for level in np.log(levels) if height.min() < level < height.max()]
         if crossed and min(height.shape) > 1:
@@ -222,7 +219,7 @@ def _levels(levels: ArrayLike | None, floor: float, top: float) -> Floats:
 
 
 def _colour_map(cmap: Colormap | str | None, histogram: bool) -> Colormap:
-    """In a histogram only an empty bin is blank. The solver's zeros are just low densities."""
+    """Return the colour map. Zero is blank in a histogram, and the lowest colour in the theory."""
     if cmap is None:
         blues = list(styled_map("Blues")(_BLUES))
         cmap = LinearSegmentedColormap.from_list("density", [paper()] * (not histogram) + blues)

@@ -21,7 +21,7 @@ BESIDE, BELOW, INSIDE = "legend-beside", "legend-below", "legend-inside"
 
 
 def thinned(entries: LegendEntries) -> dict[str, Artist]:
-    """Every few entries of a long ramp."""
+    """Return every few entries of a long ramp."""
     return dict(list(entries.items())[:: -(-len(entries) // _MOST_ENTRIES) or 1])
 
 
@@ -81,7 +81,7 @@ def _blank_legend(
 
 
 def _columns(lengths: list[int], inches: float) -> int:
-    """As many as fit side by side, for labels of so many characters."""
+    """Return how many columns fit side by side, for labels of so many characters."""
     for columns in range(min(len(lengths), int(inches / 1.6)), 1, -1):
         longest = [part.max() for part in np.array_split(lengths, columns)]
         if columns * _HANDLE_INCHES + sum(longest) * _CHARACTER_INCHES <= inches:

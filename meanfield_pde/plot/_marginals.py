@@ -1,4 +1,4 @@
-"""The density of one estimate's coordinates."""
+"""The density of one estimate's coordinates: at a few times, for several problems, or over time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -14,21 +15,38 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot._bins import bin_edges, mass_interval
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, hull, widen_view
-from meanfield_pde.plot._colours import SHADE
-from meanfield_pde.plot._names import label_markup, listed
-from meanfield_pde.plot._results import theory_and_simulation
-from meanfield_pde.plot._selection import FEW_ESTIMATES, chosen_estimates, snapshot_name, snapshots
+from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, hull, public_plot, widen_view
+from meanfield_pde.plot._legend import thinned
+from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed
+from meanfield_pde.plot._results import (
+    Family,
+    bin_edges,
+    checked_result,
+    mass_interval,
+    named_results,
+    pooled,
+    theory_and_simulation,
+)
+from meanfield_pde.plot._selection import (
+    FEW_ESTIMATES,
+    at_time,
+    best_branch,
+    chosen_estimate,
+    chosen_estimates,
+    snapshot_name,
+    snapshots,
+)
 from meanfield_pde.plot._shares import ByAtom, BySupport, Grouping
-from meanfield_pde.plot._style import ink, styled
+from meanfield_pde.plot._style import SHADE, ink, styled, styled_map
 
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
 _MOST_TIMES, _WIDEST_GRID = 4, 6
 _DECADES = 5  # on a logarithmic axis
 _TINT = 0.3  # the opacity of a histogram in its curve's colour
+
+# A lower density's colour could underflow when it is drawn, under the user's `np.seterr`.
+_BLANK = 1e-100
 
 
 @public_plot
@@ -45,7 +63,7 @@ def marginals(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """Each estimate's density (a row) at each time (a column): the solver's over the histogram.
+    """Draw each estimate's density (a row) at each time (a column), over SGD's histogram.
 
     More than four estimates are laid out as a grid, in which the times of each stay side by side.
 
@@ -118,7 +136,7 @@ def draw_marginal(
     palette: Sequence[Any] | None = None,
     log: bool = False,
 ) -> None:
-    """One panel. `where` holds the estimate, and the time or the branch."""
+    """Draw one panel. `where` holds the estimate, and the time or the branch."""
     snapshot = {dim: place for dim, place in where.items() if dim != "estimate"}
     drawn = []
     for result in sgd, pde:
@@ -134,7 +152,7 @@ def draw_marginal(
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
-    frame_marginals(panel, drawn, log)
+    _frame(panel, drawn, log)
 
 
 def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
@@ -146,7 +164,7 @@ def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
     return origin.density_styles(given, line, patch)
 
 
-def frame_marginals(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
+def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
     """Show where these marginals have their mass. Each has its edges, and one or more shares."""
     held = [(edges, np.atleast_2d(shares)) for edges, shares in drawn if (shares > 0).any()]
     if not held:
@@ -176,3 +194,76 @@ def _heading(result: xr.Dataset, at: dict[str, Any]) -> str:
         return name
     Q = result["Q"].sel(at).values.ravel()[:4]
     return f"{name}\n$Q = {', '.join(f'{round(value, 3) + 0:.3f}' for value in Q)}$"
+
+
+@public_plot
+def overlay(
+    results: Family,
+    *,
+    estimate: int = 1,
+    time: float | None = None,
+    log: bool = False,
+    label: str | None = None,
+    title: str | None = None,
+    ax: AxesLike = None,
+) -> Figure:
+    """Draw one estimate's pooled density for several problems, such as several λ, together.
+
+    Parameters
+    ----------
+    results
+        A sweep over one key, or a mapping from labels to results, of `solve`, `simulate` or
+        `steady_states`. Of steady states, the stable one with the largest overlap is drawn.
+    time
+        The last by default.
+    log
+        Use a logarithmic density, which shows the tails.
+    """
+    members, key = named_results(results, "marginal", _CALLS)
+    prefix, (names, key), states = label_markup(label), origin.legend_names(members, key), {}
+    for name, result in members.items():
+        result = result.sel(estimate=chosen_estimate(result, estimate))
+        if "branch" not in result.dims:
+            states[name] = at_time(result, time)
+        elif (branch := best_branch(result)) is not None:
+            states[name] = branch
+    if not states:
+        raise InputError("None of these results has a stable steady state to draw.")
+    drawn = [(bin_edges(s), pooled(s, "marginal").values) for s in states.values()]
+    canvas, lines, ordered = Canvas(ax, title), {}, are_numbers(states)
+    palette = canvas.colours(len(states), ordered=ordered)
+    for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
+        (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
+        lines[listed(prefix, names[name])] = line
+    canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
+    _frame(canvas.ax, drawn, log)
+    canvas.legend(thinned(lines) if ordered else lines, title=key)
+    return canvas.finished()
+
+
+@public_plot
+def history(
+    result: xr.Dataset, *, estimate: int = 1, title: str | None = None, ax: AxesLike = None
+) -> Figure:
+    """Draw one estimate's pooled density against time, as a heat map. It needs many times."""
+    result = checked_result(result, "marginal", "solve or simulate")
+    if result.sizes.get("time", 0) < 2:
+        raise InputError("A heat map needs several times: give times=np.linspace(0, T, 101).")
+    density = pooled(result.sel(estimate=chosen_estimate(result, estimate)), "marginal")
+    values, times = density.transpose("time", "x").values, result.time.values
+    edges = bin_edges(result)
+    canvas = Canvas(ax, title)
+    mesh = canvas.ax.pcolormesh(
+        np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]]),
+        edges,
+        np.where(values < _BLANK, 0, values).T,
+        cmap=styled_map("Blues"),
+        norm=PowerNorm(0.5, vmin=0),  # the broad start then shows beside the narrow end
+        rasterized=True,
+    )
+    canvas.ax.figure.colorbar(
+        mesh, ax=canvas.ax, label=listed("density", origin.name_unless_sgd(result)), pad=0.02
+    )
+    limits = hull([mass_interval(edges, row, 5e-3) for row in values])
+    canvas.ax.set(xlabel=TIME, ylabel=f"$x_{{{estimate}}}$", ylim=limits)
+    return canvas.finished()

@@ -82,7 +82,7 @@ _IN_WORDS = (
 
 
 def name_of(key: object) -> str:
-    """A key or a variable in words and symbols. A name of the user's own stays as it is."""
+    """Return a key or a variable in words and symbols. A user-defined name stays as it is."""
     key = str(key)
     for pattern, name in _NUMBERED.items():
         if match := re.fullmatch(pattern, key):
@@ -96,12 +96,12 @@ def entry_name(estimate: int, source: int) -> str:
 
 
 def listed(*names: str | None) -> str:
-    """Those of the names that are not empty, with commas between."""
+    """Join the names that are not empty, with commas between."""
     return ", ".join(filter(None, names))
 
 
 def label_markup(label: str | None) -> str:
-    """The user's `label`, as markup."""
+    """Return the user's `label` as markup."""
     if label is not None and not isinstance(label, str | Real):
         raise refusal("label", label, "give one text")
     return "" if label is None else quoted(label)

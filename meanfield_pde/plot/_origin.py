@@ -26,18 +26,18 @@ def runs_name(result: xr.Dataset) -> str:
 
 
 def name_unless_sgd(result: xr.Dataset) -> str:
-    """The name of runs that are not SGD's, for a figure that would otherwise name none."""
+    """Return the name of runs that are not SGD's, for a figure that would otherwise name none."""
     return "" if runs_from(result) in (None, "simulate") else runs_name(result)
 
 
 def with_run_count(name: str, statistic: str, runs: int | None) -> str:
-    """As "SGD, mean of 8 runs". None stands for numbers that differ."""
+    """Return a label such as "SGD, mean of 8 runs". `runs` is None if the numbers differ."""
     count = "the runs" if runs is None else f"{runs}{' runs' * ('runs' not in name)}"
     return listed(name, f"{statistic} of {count}" if statistic else count)
 
 
 def density_styles(given: list[xr.Dataset], line: Artist, patch: Artist) -> dict[str, Artist]:
-    """The legend of the theory's lines over a histogram. The PDE or SGD alone needs none."""
+    """Return the legend of the theory's lines over a histogram. The PDE or SGD alone has none."""
     name = name_unless_sgd(given[0])
     if len(given) == 1:
         return {name: patch} if name else {}
@@ -47,7 +47,7 @@ def density_styles(given: list[xr.Dataset], line: Artist, patch: Artist) -> dict
 def legend_names(
     members: Mapping[str, xr.Dataset], key: str | None
 ) -> tuple[dict[str, str], str | None]:
-    """The members' names in a legend, and its title, which names the runs of a whole sweep."""
+    """Return the members' names in a legend, and its title, which names a whole sweep's runs."""
     kinds = {name: name_unless_sgd(member) for name, member in members.items()}
     if key and len(shared := {*kinds.values()}) == 1:
         return {name: name for name in members}, listed(shared.pop(), key)
@@ -55,7 +55,7 @@ def legend_names(
 
 
 def dimension(result: xr.Dataset) -> int | None:
-    """The n of a result, of one point of a sweep, or of what `recovery` measured."""
+    """Return the n of a result, of one point of a sweep, or of what `recovery` measured."""
     if "n" in result.coords:
         return None if result["n"].ndim else int(result["n"])
     settings = stored_settings(result) if "settings" in result.attrs else {}

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._results import theory_and_simulation
 from meanfield_pde.plot._selection import snapshot_name, snapshots
 from meanfield_pde.plot._style import ink, paper, styled, styled_map
@@ -31,7 +30,7 @@ def overlap_matrix(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """Q as a heat map at each time (a column), with the estimates down and the sources across.
+    """Draw Q as a heat map at each time (a column), with estimates down and sources across.
 
     Parameters
     ----------

@@ -45,11 +45,11 @@ class Track(NamedTuple):
         return entry[0] in self.Q.estimate and entry[1] in self.Q.source
 
     def values(self, entry: OverlapIndex) -> Floats:
-        """([run,] time)"""
+        """Return one entry of Q, with the axes ([run,] time)."""
         return self.Q.sel(estimate=entry[0], source=entry[1]).transpose(..., "time").values
 
     def summary(self, entry: OverlapIndex, spread: str) -> tuple[Floats, list[Floats]]:
-        """The centre, and the bands about it, from the widest in."""
+        """Return an entry's centre, and the bands about it, from the widest in."""
         Q = self.values(entry)
         if not self.has_band:
             return Q.ravel(), []
@@ -65,7 +65,7 @@ class Track(NamedTuple):
 
 
 class Tracks(NamedTuple):
-    """Those of one problem."""
+    """The theory's track and the runs' track of one problem."""
 
     theory: Track | None
     runs: Track | None
@@ -76,7 +76,7 @@ class Tracks(NamedTuple):
 
 
 def overlap_path(result: xr.Dataset) -> xr.DataArray:
-    """Q along the densest time axis that the result has."""
+    """Return Q along the densest time axis that the result has."""
     shared_times([result], None, 1)
     if "Q_path" not in result or result.sizes["path_time"] < result.sizes["time"]:
         return result["Q"]
@@ -84,5 +84,5 @@ def overlap_path(result: xr.Dataset) -> xr.DataArray:
 
 
 def theory_spread(theory: Track, spread: str) -> str:
-    """The theory's kind of band, which it has also where SGD is drawn run by run."""
+    """Return the kind of the theory's band, which it has even where SGD is drawn run by run."""
     return spread if spread != "runs" else "quantiles" if theory.runs else "std"

@@ -10,12 +10,10 @@ from matplotlib.lines import Line2D
 
 from meanfield_pde._support.checks import one_of, refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, entry_name, label_markup, listed
-from meanfield_pde.plot._overlap_curves import draw_entry, draw_faintly
-from meanfield_pde.plot._overlap_legend import overlap_styles
+from meanfield_pde.plot._overlap_curves import draw_entry, draw_faintly, overlap_styles
 from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks
 from meanfield_pde.plot._results import Family, named_results, theory_and_simulation
 from meanfield_pde.plot._text import write
@@ -36,7 +34,7 @@ def overlaps(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """Q against time: the theory as lines, and SGD as dots with the spread of its runs.
+    """Draw Q against time: the theory as lines, and SGD as dots with the spread of its runs.
 
     Parameters
     ----------
@@ -54,7 +52,7 @@ def overlaps(
         "std" for the mean and two standard deviations, "quantiles" for the median with the middle
         50% and 90% of the runs, or "runs" for every run.
     """
-    spread, own = one_of("spread", spread, ("std", "quantiles", "runs")), label_markup(label)
+    spread, prefix = one_of("spread", spread, ("std", "quantiles", "runs")), label_markup(label)
     points, key = _points(theory, sgd)
     chosen = _chosen(entries, points)
     if list(points) == [""]:
@@ -78,13 +76,13 @@ def overlaps(
         panel.margins(x=0.01)
         if panel.get_xscale() == "linear":
             panel.locator_params(axis="x", nbins=6)  # room for five-digit times
-    named = {listed(own, name): line for name, line in lines.items()}
+    named = {listed(prefix, name): line for name, line in lines.items()}
     canvas.legend(named, overlap_styles(points.values(), spread), key)
     return canvas.finished()
 
 
 def _points(first: Any, second: Any) -> tuple[dict[str, Tracks], str | None]:
-    """The tracks by their names, and the key's name. Results of one name belong together."""
+    """Return the tracks by name, and the key's name. Results of one name belong together."""
     given = [family for family in (first, second) if family is not None]
     if not any(map(_is_family, given)):
         return {"": _tracks(first, second)}, None
@@ -136,7 +134,7 @@ def _chosen(
 
 
 def _leading(points: dict[str, Tracks]) -> list[OverlapIndex]:
-    """Each estimate's largest entry at the end, in the theory and in the mean of the runs."""
+    """Return each estimate's largest entry at the end, in the theory and in the runs' mean."""
     entries = set()
     for Q in (track.Q for tracks in points.values() for track in tracks.given):
         last = abs(Q.isel(time=-1))
@@ -152,7 +150,7 @@ def _draw_entries(
     main: list[OverlapIndex],
     spread: str,
 ) -> dict[str, Any]:
-    """One problem: a colour for each entry. Those that are not among the `main` ones are faint."""
+    """Draw one problem, with a colour for each entry. All but the `main` entries are faint."""
     few = len(chosen) <= _MOST_NAMED
     names = {entry: entry_name(*entry) if few else f"estimate {entry[0]}" for entry in chosen}
     distinct = list(dict.fromkeys(names.values()))
@@ -167,7 +165,7 @@ def _draw_entries(
 def _draw_points(
     canvas: Canvas, points: dict[str, Tracks], chosen: list[OverlapIndex], spread: str
 ) -> dict[str, Any]:
-    """Several problems: a colour for each, and a panel for each entry."""
+    """Draw several problems, with a colour for each, and a panel for each entry."""
     ordered, lines = are_numbers(points), dict[str, Line2D]()
     palette = canvas.colours(len(points), ordered=ordered)
     for panel, entry in zip(canvas.axes, chosen, strict=True):

@@ -10,9 +10,9 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._bins import bin_edges, pooled
 from meanfield_pde.plot._contours import Plane
 from meanfield_pde.plot._origin import has_runs
+from meanfield_pde.plot._results import bin_edges, pooled
 from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.storage.pair_axes import PAIR_AXES, pair_of
 
@@ -23,12 +23,12 @@ _LAST_STATE = ("state_estimates", "state_time")
 
 
 def has_pair_laws(result: xr.Dataset) -> bool:
-    """At all of its times."""
+    """Say whether the result has the joint law of pairs at all of its times."""
     return "density" in result or "pair_density" in result
 
 
 def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
-    """The result at the times when it has them. Of many estimates, SGD has them only at its end."""
+    """Return the result at the times when it has pair laws: for SGD of many estimates, its end."""
     if has_pair_laws(result):
         return result
     if not has_runs(result):
@@ -47,7 +47,7 @@ def with_pair_laws(result: xr.Dataset, times: Any) -> xr.Dataset:
 
 
 def chosen_pairs(given: Sequence[xr.Dataset], estimates: Any) -> list[Pair]:
-    """The user's pair or pairs. By default all of a few, or else those that compete most."""
+    """Return the user's pairs. The default is all of a few, or else those that compete most."""
     numbers = given[0].estimate.values.tolist()
     held = list(combinations(sorted(numbers), 2))
     for result in given:
@@ -73,7 +73,7 @@ def _are_two_of(numbers: list[int], first: Any, second: Any) -> bool:
 
 
 def _competing(result: xr.Dataset, pairs: list[Pair]) -> list[Pair]:
-    """Those that overlap the same sources most, by Σ_l |Q_il Q_jl| summed over the times."""
+    """Return the pairs that overlap the same sources most, by Σ_l |Q_il Q_jl| over the times."""
     if "Q" not in result:
         return pairs[:_MOST_PAIRS]
     sizes = {i: abs(result["Q"].sel(estimate=i).values) for i in result.estimate.values}
@@ -81,14 +81,14 @@ def _competing(result: xr.Dataset, pairs: list[Pair]) -> list[Pair]:
 
 
 def pair_edges(result: xr.Dataset, pair: Pair) -> list[Floats]:
-    """Those of the bins along the first of the pair, and along the second."""
+    """Return the bins' edges along the first estimate of the pair, and along the second."""
     if not has_pair_laws(result):
         return [bin_edges(result)] * 2
     return [bin_edges(result, axis) for axis in _axes(result, pair)]
 
 
 def plane(result: xr.Dataset, pair: Pair, time: float) -> Plane:
-    """The pooled density of two estimates, with the second along the rows."""
+    """Return the pooled density of two estimates, with the second along the rows."""
     across, up = pair_edges(result, pair)
     area, state = np.outer(np.diff(up), np.diff(across)), result.sel(time=time)
     if not has_pair_laws(result):

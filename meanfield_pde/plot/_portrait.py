@@ -12,14 +12,12 @@ from matplotlib.path import Path
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
-from meanfield_pde.plot._colours import COLOURS
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import entry_name, listed
 from meanfield_pde.plot._overlap_tracks import overlap_path
 from meanfield_pde.plot._results import checked_result
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
-from meanfield_pde.plot._style import ink, styled
+from meanfield_pde.plot._style import COLOURS, ink, styled
 
 _MOST_ESTIMATES = 3
 # A marker's outline. One made of text would need LaTeX to be there under usetex.
@@ -37,7 +35,7 @@ def phase_portrait(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """The field that moves each estimate (a row) at each time (a column), with its trajectory.
+    """Draw the field that moves each estimate (a row) at each time (a column), and its path.
 
     Under a penalty the arrows and the shaded basins are those of starts of the problem's shape.
 
@@ -110,7 +108,7 @@ def _draw(panel: Axes, result: xr.Dataset, time: float) -> dict[str, Any]:
 
 
 def _basins(panel: Axes, result: xr.Dataset) -> dict[str, Any]:
-    """Each source's basin, and the starts between them that run away."""
+    """Shade each source's basin, and the starts between them that run away."""
     entries: dict[str, Any] = {}
     edges = result.basin_edge.transpose("quadrant", "basin", "point", "source").values
     escapes = result.runaway_beyond.transpose("quadrant", "basin", "point").values
@@ -133,7 +131,7 @@ def _basins(panel: Axes, result: xr.Dataset) -> dict[str, Any]:
 
 
 def _arc(start: Floats, toward: Floats) -> Floats:
-    """Around the origin, from `start` to the direction of `toward`."""
+    """Return an arc around the origin, from `start` to the direction of `toward`."""
     begin = complex(*start)
     points = begin * np.exp(1j * np.linspace(0, np.angle(complex(*toward) / begin), 30))
     return np.column_stack([points.real, points.imag])

@@ -15,13 +15,11 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.recovery.chance import CONFIDENCE
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._markers import hollow_dots, marker_indices
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, label_text, listed, name_of
 from meanfield_pde.plot._probability_tables import ProbabilityTable, probability_tables
-from meanfield_pde.plot._style import ink, styled
+from meanfield_pde.plot._style import hollow_dots, ink, marker_indices, styled
 from meanfield_pde.plot._sweep_axes import lay_along
 from meanfield_pde.plot._text import write
 
@@ -41,7 +39,7 @@ def probability(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """The share of runs that recover each source, with its 95% interval.
+    """Draw the share of runs that recover each source, with its 95% interval.
 
     Parameters
     ----------
@@ -64,7 +62,7 @@ def probability(
     others = _distinguishing(tables, along)
     series = [_series(each.table, along, others) for each in tables]
     places = list(dict.fromkeys(at for some in series for at in some))
-    own, canvas = label_markup(label), Canvas(ax, title, size=(6.2, 3.5))
+    prefix, canvas = label_markup(label), Canvas(ax, title, size=(6.2, 3.5))
     named = [dim for dim, labels in others.items() if dim != "source" or len(labels) > 1]
     names = {
         at: listed(*(label_text(x) for dim, x in zip(others, at, strict=True) if dim in named))
@@ -88,7 +86,7 @@ def probability(
                 line = _bars(
                     canvas.ax, x + is_text * (slot - 0.5) / 2, rows, palette[at], shown, dots
                 )
-            lines.setdefault(listed(own, names[at]), line)
+            lines.setdefault(listed(prefix, names[at]), line)
         styles |= _styles(each, None if is_curve and is_theory else dots)
         if is_text:
             canvas.ax.update_datalim([(x.min() - 0.5, 0), (x.max() + 0.5, 0)])
@@ -102,7 +100,7 @@ def probability(
 
 
 def _distinguishing(tables: list[ProbabilityTable], along: str) -> dict[str, list[Any]]:
-    """The labels along each dimension whose values get lines of their own."""
+    """Return the labels along each dimension whose values get separate lines."""
     return {
         str(dim): list(dict.fromkeys(x for each in tables for x in each.table[dim].values.tolist()))
         for dim in tables[0].table["probability"].dims
@@ -111,7 +109,7 @@ def _distinguishing(tables: list[ProbabilityTable], along: str) -> dict[str, lis
 
 
 def _series(table: xr.Dataset, along: str, others: dict[str, list[Any]]) -> dict[Place, Floats]:
-    """Each line's probabilities, and the low and the high ends of their intervals."""
+    """Return each line's probabilities, and the low and the high ends of their intervals."""
     numbers = table.reindex(others).to_dataarray().transpose(*others, "variable", along).values
     places = zip(product(*others.values()), numbers.reshape(-1, *numbers.shape[-2:]), strict=True)
     return {at: rows for at, rows in places if np.isfinite(rows).any()}

@@ -25,7 +25,7 @@ class ProbabilityTable(NamedTuple):
 
     @property
     def run_count(self) -> int:
-        """0 if the result does not tell, or the points of a sweep may differ in it."""
+        """The number of runs, or 0 if it is unknown or differs between a sweep's points."""
         along = [self.result[name] for name in ("Q", "mse") if name in self.result]
         return 0 if "run" not in self.result.dims or not along else _count(along[0])
 
@@ -38,7 +38,7 @@ def _count(array: xr.DataArray) -> int:
 def probability_tables(
     given: list[Any], along: str | None, sources: Any, time: float | None, overlap: float | None
 ) -> tuple[list[ProbabilityTable], str, str]:
-    """The theory's first; the dimension along the axis; and the y label, as markup."""
+    """Return the tables with the theory's first, the dimension along the axis, and the y label."""
     results = _in_order([result for result in given if result is not None])
     level = _overlap(results, overlap)
     keys = list(dict.fromkeys(key for result in results for key in open_keys(result)))
@@ -74,7 +74,7 @@ def _in_order(results: list[Any]) -> list[xr.Dataset]:
 
 
 def _overlap(results: list[xr.Dataset], overlap: float | None) -> float | None:
-    """The |Q| that counts as recovered. None if a result has probabilities but no record of it."""
+    """Return the |Q| that counts as recovered, or None if probabilities come with no record."""
     fixed = [result.attrs.get("overlap") for result in results if not _has_overlaps(result)]
     asked = None if overlap is None else checked_overlap(overlap)
     levels = {float(level) for level in (*fixed, asked) if level is not None}
@@ -103,7 +103,7 @@ def _axis(results: list[xr.Dataset], keys: list[str], along: str | None, time: f
 
 
 def _is_dense(result: xr.Dataset) -> bool:
-    """Whether its runs have more times along their paths. A result cut to one time has not."""
+    """Say whether the runs have more times along their paths than the result has outputs."""
     has_paths = _has_overlaps(result) and "Q_path" in result and "time" in result.dims
     return has_paths and result.sizes["path_time"] > result.sizes["time"]
 
@@ -150,7 +150,7 @@ def _of_sources(tables: list[xr.Dataset], sources: Any) -> list[xr.Dataset]:
 
 
 def _along_keys(table: xr.Dataset, result: xr.Dataset, keys: list[str]) -> xr.Dataset:
-    """With a dimension for each key, also one that only the other result is swept over."""
+    """Give the table a dimension for each key, even one that only the other result sweeps."""
     for key in (key for key in keys if key not in table.dims):
         if key == "n" and (n := origin.dimension(result)) is not None:
             table = table.assign_coords(n=float(n))

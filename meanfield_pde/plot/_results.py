@@ -6,13 +6,15 @@ The plots go by a result's variables and not by its kind, so a selection or a sw
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._bins import bin_edges
 from meanfield_pde.plot._names import label_text, name_of
 from meanfield_pde.plot._origin import has_runs, is_ensemble
 from meanfield_pde.plot._text import quoted
+from meanfield_pde.storage.pair_axes import PAIR_AXES
 from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 from meanfield_pde.storage.swept import open_keys
 
@@ -20,7 +22,7 @@ Family = xr.Dataset | Mapping[str, xr.Dataset]
 
 
 _SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
-_DIMENSIONS = {  # those of them that each variable has
+_DIMENSIONS = {  # the selectable dimensions that each variable has
     **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
     **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
     **dict.fromkeys(
@@ -39,7 +41,7 @@ _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")
 
 
 def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
-    """One point's result that has `variable`, with any dimension put back that `sel` dropped.
+    """Return one point's result that has `variable`, with the dimensions that `sel` dropped.
 
     Where the result has a `fine_marginal`, that takes the place of its `marginal`.
     """
@@ -68,7 +70,7 @@ def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
 
 
 def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
-    """A sweep gives each point the estimates, sources and joint laws of all the others, as NaN."""
+    """Drop the estimates, sources and joint laws that only a sweep's other points have."""
     laws = [name for name in ("density", "pair_density") if name in point]
     point = point.drop_vars([name for name in laws if point[name].isnull().all()])
     for name in {variable, "Q"}.intersection(point):
@@ -79,7 +81,7 @@ def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
 
 
 def _with_fine_marginal(result: xr.Dataset) -> xr.Dataset:
-    """`marginal` on the fine axis, whose edges become `x_edge`, since the joint keeps `edge`."""
+    """Put `marginal` on the fine axis. Its edges become `x_edge`, since the joint keeps `edge`."""
     if "x" in result.coords and result["x"].size < result["edge"].size - 1:  # the user's crop
         low, high = bin_edges(result)[[0, -1]]
         result = result.isel(fine_x=((low <= result.fine_x) & (result.fine_x <= high)).values)
@@ -106,7 +108,7 @@ def require_variable(result: Any, variable: str, calls: str) -> None:
 def theory_and_simulation(
     first: Any, second: Any, variable: str, calls: str
 ) -> tuple[xr.Dataset | None, xr.Dataset | None]:
-    """The two results by their roles, in whichever order they came. Either may be absent."""
+    """Return the theory and the runs, in whichever order they came. Either may be absent."""
     given = [checked_result(r, variable, calls) for r in (first, second) if r is not None]
     if not given:
         raise InputError(f"There is nothing to plot: give a result of {calls}.")
@@ -127,7 +129,7 @@ def theory_and_simulation(
 def named_results(
     family: Family, variable: str, calls: str
 ) -> tuple[dict[str, xr.Dataset], str | None]:
-    """The results of a mapping or of a sweep over one key by their names, and that key's name."""
+    """Return the results of a mapping or of a sweep over one key by name, and the key's name."""
     if isinstance(family, Mapping) and not isinstance(family, xr.Dataset) and family:
         return {
             quoted(label): checked_result(r, variable, calls) for label, r in family.items()
@@ -152,7 +154,34 @@ def named_results(
 
 
 def without_lone_keys(result: xr.Dataset, leave: int) -> xr.Dataset:
-    """A sweep without its keys of one value, as long as `leave` keys remain."""
+    """Drop a sweep's keys that have one value, as long as `leave` keys remain."""
     keys = open_keys(result)
     lone = [key for key in keys if result.sizes[key] == 1]
     return result.isel(dict.fromkeys(lone[: max(0, len(keys) - leave)], 0))
+
+
+def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
+    """Return the edges of the bins along `axis`, which the user may have cropped."""
+    name = "pair_edge" if axis in PAIR_AXES else f"{axis}_edge"
+    edges, centres = result.get(name, result.get("edge")), np.atleast_1d(result[axis])
+    if edges is None:
+        raise InputError(f"This dataset lacks the edges of its bins along {axis}: keep them.")
+    first = int(np.searchsorted(edges.values, centres[0])) - 1
+    kept = np.array(edges[first : first + len(centres) + 1])
+    if len(kept) != len(centres) + 1 or not np.allclose(kept[1:] + kept[:-1], 2 * centres):
+        raise InputError(f"The bins along {axis} have gaps: select neighbouring bins only.")
+    return kept
+
+
+def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
+    return (result[variable] * result["weight"]).sum("atom", min_count=1)
+
+
+def mass_interval(edges: Floats, density: Floats, tail: float = 1e-3) -> tuple[float, float]:
+    """Return the interval that holds all but `tail` of the mass at each end, with a margin."""
+    below = np.cumsum(np.nan_to_num(density) * np.diff(edges))
+    if below[-1] <= 0:
+        return edges[0], edges[-1]
+    first, last = np.searchsorted(below, [tail * below[-1], (1 - tail) * below[-1]])
+    margin = 0.08 * (edges[last + 1] - edges[first])
+    return max(edges[0], edges[first] - margin), min(edges[-1], edges[last + 1] + margin)

@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import are_numbers, label_markup, listed
 from meanfield_pde.plot._origin import legend_names
 from meanfield_pde.plot._results import Family, named_results
@@ -28,7 +27,7 @@ def roc(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """The true against the false positive rate of one estimate's support, with the area.
+    """Draw the true against the false positive rate of one estimate's support, with the area.
 
     Parameters
     ----------
@@ -41,9 +40,9 @@ def roc(
         Use a logarithmic false positive rate, which tells good curves apart.
     """
     members, key = named_results(results, "true_positive_rate", "recovery, from a density")
-    own, (names, key) = label_markup(label), legend_names(members, key)
+    prefix, (names, key) = label_markup(label), legend_names(members, key)
     states = {
-        listed(own, names[name]): _one_state(r.sel(estimate=chosen_estimate(r, estimate)), time)
+        listed(prefix, names[name]): _one_state(r.sel(estimate=chosen_estimate(r, estimate)), time)
         for name, r in members.items()
     }
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
@@ -62,7 +61,7 @@ def roc(
 
 
 def _rates(state: xr.Dataset) -> tuple[ArrayLike, ArrayLike]:
-    """The false and the true positive rate. Near a cusp the thresholds alone give corners."""
+    """Return the false and true positive rates. Near a cusp the thresholds alone give corners."""
     if "roc" in state:
         return np.append(0, state["false_rate"]), np.append(0, state["roc"])
     return state["false_positive_rate"], state["true_positive_rate"]

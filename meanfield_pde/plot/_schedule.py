@@ -11,8 +11,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._boundary import public_plot
-from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes
+from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, public_plot
 from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
 from meanfield_pde.plot._results import Family, named_results
@@ -45,7 +44,7 @@ def schedule(
     title: str | None = None,
     ax: AxesLike = None,
 ) -> Figure:
-    """τ against time, and under a penalty λ beside it. Estimates that agree share a line.
+    """Draw τ against time, and under a penalty λ beside it. Estimates that agree share a line.
 
     Parameters
     ----------
@@ -58,7 +57,7 @@ def schedule(
         Whether τ has a logarithmic axis. By default it has if it spans a factor of 10 and is
         never 0.
     """
-    (members, swept), own = _members(result), label_markup(label)
+    (members, swept), prefix = _members(result), label_markup(label)
     has_penalty = any(map(_has_penalty, members.values()))
     # Two panels that are given may hold another result's λ.
     keys = list(_VARIABLES)[: 1 + (has_penalty or len(given_axes(ax)) == 2)]
@@ -72,11 +71,11 @@ def schedule(
     for name, member in members.items():
         for (key, who), estimate in lines[name].items():
             line = _draw(panels[key], member.sel(estimate=estimate), key, palette[name, who])
-            curves[listed(own, name, who)] = line
+            curves[listed(prefix, name, who)] = line
         if "constant_objective" in member:
             colour = palette.get((name, ""), ink())
-            styles |= _objectives(member, listed(own, name), colour)
-            curves.pop(listed(own, name), None)  # the objective's entry names it
+            styles |= _objectives(member, listed(prefix, name), colour)
+            curves.pop(listed(prefix, name), None)  # the objective's entry names it
     if any("knot_time" in member for member in members.values()):
         styles["knots"] = Line2D([], [], color=ink(), mfc=paper(), **_KNOTS)
     for key, panel in panels.items():
@@ -105,7 +104,7 @@ def _has_penalty(result: xr.Dataset) -> bool:
 
 
 def _lines(result: xr.Dataset, keys: list[str], estimates: ArrayLike | None) -> Lines:
-    """A line for each set of estimates that agree, without names if all agree in everything."""
+    """Return a line for each set of estimates that agree, unnamed if all agree in everything."""
     chosen, sets = chosen_estimates(result, estimates), dict[Any, list[int]]()
     keys = [key for key in keys if _VARIABLES[key][0] in result]
     for key in keys:
@@ -123,7 +122,7 @@ def _lines(result: xr.Dataset, keys: list[str], estimates: ArrayLike | None) -> 
 
 
 def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
-    """One estimate's. `path_time` has a point on each side of a jump, so lines are true."""
+    """Draw one estimate's schedule. `path_time` has a point on each side of a jump."""
     path, constant = _VARIABLES[key]
     time, values = result["path_time"].values, result[path].values
     (line,) = panel.plot(time, values, ".-" if len(time) == 1 else "-", color=colour, lw=1.3)
@@ -154,7 +153,7 @@ def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]
 
 
 def _finish(panel: Axes, key: str, log: bool | None) -> None:
-    """The scale suits what earlier calls drew here too."""
+    """Label the panel, and choose a scale that also suits what earlier calls drew on it."""
     low, high = panel.dataLim.minposy, panel.dataLim.ymax
     has_zero = any(np.any(np.equal(line.get_ydata(), 0)) for line in panel.lines)
     if log is None:

@@ -17,7 +17,7 @@ FEW_ESTIMATES = 4  # more are drawn in a more compact way
 def shared_times(
     results: Sequence[xr.Dataset], times: ArrayLike | None, most: int, name: str = "times"
 ) -> Floats:
-    """The given times, or up to `most` of those that all the results have."""
+    """Return the given times, or up to `most` of those that all the results have."""
     if any("time" not in result.dims for result in results):
         raise InputError("This result has no times: give a result of solve or simulate.")
     shared = results[0].time.values
@@ -37,7 +37,7 @@ def shared_times(
 def snapshots(
     given: Sequence[xr.Dataset], variable: str, times: ArrayLike | None, most: int
 ) -> list[dict[str, Any]]:
-    """What a plot's columns select: `shared_times`, or the branches of steady states."""
+    """Return what a plot's columns select: `shared_times`, or the branches of steady states."""
     if len(given) > 1 or "branch" not in given[0].dims:
         return [{"time": time} for time in shared_times(given, times, most)]
     branches = [{"branch": branch} for branch in given[0].branch.values]
@@ -54,7 +54,7 @@ def snapshot_name(result: xr.Dataset, at: dict[str, Any]) -> str:
 
 
 def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
-    """The result at one of its times, the last by default."""
+    """Return the result at one of its times, the last by default."""
     if time is None:
         return result.isel(time=-1)
     if not isinstance(scalar(time), int | float):
@@ -63,13 +63,13 @@ def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
 
 
 def best_branch(result: xr.Dataset) -> xr.Dataset | None:
-    """One estimate's stable steady state that is nearest to a source, if it has one."""
+    """Return one estimate's stable steady state that is nearest to a source, if it has one."""
     nearness = nearness_if_stable(result).values
     return None if np.isnan(nearness).all() else result.isel(branch=int(np.nanargmax(nearness)))
 
 
 def nearness_if_stable(result: xr.Dataset) -> xr.DataArray:
-    """What ranks steady states: nearness to a source, and NaN for those known to be unstable."""
+    """Return each steady state's nearness to a source, or NaN if it is known to be unstable."""
     if "Q" not in result and "mse" not in result:
         raise InputError("Choosing among the branches needs Q or mse: keep one of them.")
     nearness: xr.DataArray = abs(result.Q).max("source") if "Q" in result else -result["mse"]
@@ -84,7 +84,7 @@ def chosen_estimate(result: xr.Dataset, estimate: int) -> int:
 
 
 def chosen_estimates(result: xr.Dataset, estimates: ArrayLike | None) -> list[int]:
-    """All by default."""
+    """Return the numbers of the estimates to draw, all by default."""
     numbers: list[int] = result.estimate.values.tolist()
     if estimates is None:
         return numbers

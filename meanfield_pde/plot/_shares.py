@@ -9,8 +9,8 @@ from scipy.optimize import linear_sum_assignment
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import AccuracyWarning, InputError
-from meanfield_pde.plot._bins import pooled
-from meanfield_pde.plot._colours import COLOURS
+from meanfield_pde.plot._results import pooled
+from meanfield_pde.plot._style import COLOURS
 
 _SMALLEST_ENTRY = 0.01  # of the support, in a result that does not record it; as in `recovery`
 
@@ -22,12 +22,12 @@ class Grouping:
     heading: str | None = None
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
-        """(group, x), of a result at one time or on one branch."""
+        """Return the densities (group, x) of a result at one time or on one branch."""
         return np.array(pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
 
 
 class ByAtom(Grouping):
-    """Each of the heaviest atoms alone."""
+    """A group for each of the heaviest atoms."""
 
     def __init__(self, given: list[xr.Dataset]) -> None:
         if len({result.sizes["atom"] for result in given}) > 1:
@@ -49,7 +49,7 @@ class ByAtom(Grouping):
 
 
 class BySupport(Grouping):
-    """The rows where the estimate's matched source is not zero, and the rest."""
+    """Two groups: the rows where the estimate's matched source is not zero, and the rest."""
 
     names = (r"support, $u \neq 0$", "rest, $u = 0$")
 
@@ -85,13 +85,13 @@ class BySupport(Grouping):
 
 
 def _weighted(state: xr.Dataset, estimate: int) -> Floats:
-    """w_a P_a, which is 0 for a class that has no rows."""
+    """Return w_a P_a, which is 0 for a class that has no rows."""
     shares = state.weight * state.marginal.sel(estimate=estimate)
     return np.array(shares.fillna(0).transpose("atom", "x"))
 
 
 def _holds_supports(result: xr.Dataset) -> bool:
-    """Whether it has the law of x in each support. At a sweep's other points that is NaN."""
+    """Say whether the result has the law of x in each support, and not just a sweep's NaN."""
     names = ["support_marginal", *["support_counts"] * ("counts" in result)]
     held = (result[name] for name in names if name in result)
     return any("x" in each.dims and bool(each.notnull().any()) for each in held)
@@ -115,7 +115,7 @@ def _support(result: xr.Dataset) -> xr.DataArray:
 
 
 def _matched_source(state: xr.Dataset, estimate: int) -> xr.DataArray:
-    """The position of the source that `recovery` pairs with the estimate, in each run."""
+    """Return the position of the source that `recovery` pairs with the estimate, in each run."""
     if "Q" not in state:
         return xr.DataArray(0)
     row = state.estimate.values.tolist().index(estimate)

@@ -24,7 +24,7 @@ from meanfield_pde.storage.swept import open_keys
 
 
 def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, list[str]]:
-    """The sweep with its numbers in increasing order, and its keys, of which `least` to `most`."""
+    """Return the sweep sorted by its numeric keys, and its keys: from `least` to `most` of them."""
     if not isinstance(result, xr.Dataset) or not open_keys(result):
         raise InputError("This plot follows the keys of a sweep: give a result of sweep.")
     result = without_lone_keys(result, leave=least)
@@ -41,7 +41,7 @@ def with_keys(result: xr.Dataset, least: int, most: int) -> tuple[xr.Dataset, li
 
 
 def lay_along(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]:
-    """Lay a key along an axis. Returns its values' positions, and whether the axis is in logs."""
+    """Lay a key along an axis. Return its values' positions, and whether the axis is in logs."""
     write(axis.label, name_of(key.name))
     if key.dtype.kind != "f":
         return _place_texts(axis, key.values.tolist(), axis is panel.xaxis), False
@@ -55,7 +55,7 @@ def lay_along(panel: Axes, axis: Axis, key: xr.DataArray) -> tuple[Floats, bool]
 
 
 def label_finely(axis: Axis, ratio: float) -> None:
-    """On a logarithmic axis whose ends have a small `ratio`, powers of ten alone are too few."""
+    """Label more than the powers of ten, on a logarithmic axis whose ends have a small `ratio`."""
     steps: tuple[float, ...]
     steps = (1, 1.5, 2, 3, 4, 5, 7) if ratio < 10 - 1e-6 else (1, 2, 5) if ratio < 1e3 else (1,)
     if isinstance(axis, XAxis) and 100 < ratio < 1e3:  # side by side, more labels would touch
@@ -66,7 +66,7 @@ def label_finely(axis: Axis, ratio: float) -> None:
 
 
 def _place_texts(axis: Axis, values: list[str], horizontal: bool) -> Floats:
-    """A tick for each value, after those that an earlier call has put there."""
+    """Add a tick for each value, after the ticks of earlier calls, and return their positions."""
     texts: list[dict[str, Any]] = []
     if isinstance(axis.get_major_locator(), FixedLocator):
         texts = [text_properties(label) for label in axis.get_ticklabels()]
@@ -90,7 +90,7 @@ def cell_edges(centres: Floats, log: bool) -> Floats:
 
 
 def _spans_decades(values: NDArray[Any]) -> bool:
-    """Whether the values are spaced more evenly on a logarithmic axis than on a linear one."""
+    """Say whether the values are spaced more evenly on a logarithmic axis than on a linear one."""
     values = np.unique(values[np.isfinite(values)])
     if len(values) < 3 or values[0] <= 0 or values[-1] < 10 * values[0]:
         return False

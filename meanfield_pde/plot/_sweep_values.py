@@ -71,7 +71,7 @@ def swept_value(
 
 
 def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
-    """Where the optimum is, unless it is infinite or several points share it."""
+    """Return the optimum's index, unless it is infinite or several points share it."""
     if best == "none" or np.isnan(values).all():
         return None
     extreme = np.nanmin(values) if best == "min" else np.nanmax(values)
@@ -115,7 +115,7 @@ def _on_best_branch(numbers: xr.DataArray, result: xr.Dataset) -> xr.DataArray:
 def _untrusted(
     result: xr.Dataset, variable: str, numbers: xr.DataArray, keys: list[str]
 ) -> xr.DataArray:
-    """At the time of the `numbers`, or at any time if they are not of one."""
+    """Return where the linear theory fails: at the time of the `numbers`, or else at any time."""
     flag, axis = _LINEARITY.get(variable, (None, ""))
     if flag not in result:
         return xr.zeros_like(numbers, bool)

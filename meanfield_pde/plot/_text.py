@@ -39,7 +39,7 @@ _IN_LATEX = {
 
 
 def quoted(text: object) -> str:
-    """The markup that shows `text` as it is."""
+    """Return the markup that shows `text` as it is."""
     return _SURROGATES.sub(_decoded, str(text)).replace("$", r"\$")
 
 
@@ -55,7 +55,7 @@ def _decoded(surrogates: re.Match[str]) -> str:
 
 
 def typeset(markup: str) -> dict[str, Any]:
-    """The properties of a `Text` that shows this markup.
+    """Return the properties of a `Text` that shows this markup.
 
     With `text.usetex` LaTeX sets it, unless LaTeX's default fonts lack one of its characters.
     """
@@ -80,7 +80,7 @@ def literal(text: Text) -> Text:
 
 
 def text_properties(text: Text) -> dict[str, Any]:
-    """The same properties, of a text that exists."""
+    """Return the properties that `typeset` sets, from an existing text."""
     return {
         "text": text.get_text(),
         "usetex": text.get_usetex(),

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from meanfield_pde.cli.pictures import rendered, show_and_close
+from meanfield_pde.cli.outputs import rendered, show_and_close
 
 
 def test_a_picture_holds_no_view_of_its_buffer(monkeypatch):

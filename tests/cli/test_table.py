@@ -12,8 +12,7 @@ import pytest
 import xarray as xr
 
 import meanfield_pde as mf
-from meanfield_pde.cli.csv_text import csv_pieces
-from meanfield_pde.cli.long_form import LongForm
+from meanfield_pde.cli.long_form import LongForm, csv_pieces
 from meanfield_pde.storage.netcdf import encoded
 from tests.cli import commands
 

@@ -1,4 +1,4 @@
-"""The paper's Figure 1, from start to end."""
+"""The commands to begin with: the paper's Figure 1, and a problem file to edit."""
 
 import json
 from importlib import resources
@@ -7,15 +7,17 @@ from pathlib import Path
 import click
 
 import meanfield_pde as mf
+from meanfield_pde._support.files import misleading_ending, unwritable
 from meanfield_pde.cli import options
-from meanfield_pde.cli.init import TEMPLATE
+from meanfield_pde.cli.options import PATH
 from meanfield_pde.cli.outputs import (
     check_replaceable,
     make_folder,
+    rendered,
     run_or_save_partial,
+    show_and_close,
     write_outputs,
 )
-from meanfield_pde.cli.pictures import rendered, show_and_close
 from meanfield_pde.cli.summary import summary
 from meanfield_pde.errors import InputError
 
@@ -28,6 +30,9 @@ _RESULTS = {
 }
 _BINS = {"limits": [-4.0, 4.0], "bins": 160}
 _PICTURES = {"figure-1.png": "joint", "marginals.png": "marginals", "overlaps.png": "overlaps"}
+
+TEMPLATE = resources.files("meanfield_pde.cli") / "template.toml"
+_ENDINGS = frozenset({"toml", "txt", "text"})
 
 
 @click.command()
@@ -77,7 +82,7 @@ def demo(folder: Path, n: int, show: bool) -> None:
 
 
 def _check_folder(folder: Path, problem: "mf.Problem") -> None:
-    """The user did not choose these names, so only an earlier demo's files are replaced."""
+    """Replace only an earlier demo's files, since the user did not choose these names."""
     for name in *_RESULTS, *_PICTURES:
         check_replaceable(folder / name, kind="result" if name in _RESULTS else "picture")
     earlier = [name for name in _RESULTS if _is_of_a_demo(folder / name, problem)]
@@ -108,3 +113,28 @@ def _is_of_a_demo(file: Path, problem: "mf.Problem") -> bool:
         and all(settings.get(key, value) == value for key, value in usual.items())
         and settings.get("times") == times
     )
+
+
+@click.command()
+@click.argument("file", type=PATH)
+def init(file: Path) -> None:
+    """Write a commented problem file to edit. It never overwrites."""
+    if ending := misleading_ending(file, _ENDINGS):
+        raise InputError(f"{file}: a problem file is TOML, not {ending}; end its name in .toml.")
+    try:
+        _create(file, TEMPLATE.read_bytes())
+    except FileExistsError:
+        raise InputError(f"{file} exists: give another name, or remove it first.") from None
+    except OSError as error:
+        raise unwritable(file, error) from None
+    click.echo(f"Wrote {file}. Edit it, then run: meanfield-pde solve {file} -o pde.nc")
+
+
+def _create(file: Path, content: bytes) -> None:
+    new = file.open("xb")
+    try:
+        with new:
+            new.write(content)
+    except OSError:
+        file.unlink()  # a part of it would pass for a problem, and block the next try
+        raise
