@@ -18,7 +18,7 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.ica import ICA, ScoreMoments
 from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, normalize, workspace
-from meanfield_pde.equilibrium.potential import potential
+from meanfield_pde.equilibrium.potential import Potential, potential
 from meanfield_pde.equilibrium.prior_rule import PriorRule
 from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem
@@ -124,6 +124,17 @@ class GibbsFamily:
             rule = self._quadrature[-1][:, :nodes].copy()
             rule[1] /= rule[1].sum()
             yield rule
+
+
+def escapes_without_overlap(potential: Potential, stiffness: float) -> bool:
+    """Return whether no density ∝ exp(a x²/2 − stiffness Φ) can hold E x² = 1 in its bulk.
+
+    `stiffness` is c/D. This is the `runaway` of the Gibbs state at Q = 0.
+    """
+    t, ceiling = float(stiffness), float(stiffness) * potential.far_curvature
+    no_field = np.zeros(1), t, np.zeros((1, 1)), np.ones(1)
+    quadrature = *potential[:3], *workspace(potential.cuts)
+    return normalize(min(ceiling, 0.0) - 1, ceiling, *no_field, *quadrature, np.empty((2, 1)))[1]
 
 
 def _unit_fields(moments: ScoreMoments, overlap: bytes) -> tuple[Floats, float]:

@@ -10,6 +10,8 @@ from scipy.stats import norm
 import meanfield_pde as mf
 from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.equilibrium.gibbs import escapes_without_overlap
+from meanfield_pde.equilibrium.potential import potential
 
 RUNAWAY = "ignore::meanfield_pde.RunawayWarning"
 EDGES = np.linspace(-3, 3, 25)
@@ -156,6 +158,13 @@ def test_the_state_at_zero_is_lost_where_the_tails_run_away(make_problem, excess
         result = mf.steady_states(sparse(make_problem, strength=excess * 0.15 / np.sqrt(2)))
     assert result.runaway == runs_away
     assert (abs(result.Q) < 1e-9).any() != runs_away
+
+
+def test_a_laplace_density_holds_the_norm_while_its_variance_is_above_one(make_problem):
+    l1 = potential(sparse(make_problem).regularizer)
+    stiffnesses = 2**0.5 * np.array([0, 0.999, 1.001, 1e6])
+    assert [escapes_without_overlap(l1, t) for t in stiffnesses] == [False, False, True, True]
+    assert not escapes_without_overlap(potential(None), 1e6)
 
 
 def test_there_may_be_no_steady_state_at_all(make_problem, tmp_path):
