@@ -6,7 +6,7 @@ In the limit v = Q c + z, where c holds the sources and z ~ N(0, S − QQᵀ) wi
 """
 
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
@@ -21,7 +21,10 @@ class Expectations(NamedTuple):
 class Algorithm(Protocol):
     """The theory of one problem's update rule."""
 
-    finds_the_sign: bool  # whether x = −u is an error, as with labels, or as good as x = u
+    finds_the_sign: ClassVar[bool]  # whether x = −u is an error, as with labels, or as good as u
+    has_loss: ClassVar[bool]  # whether `excess_loss` gives one
+
+    def __init__(self, problem: Problem) -> None: ...
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         """Return them at these moments, in C-ordered arrays."""
@@ -30,7 +33,14 @@ class Algorithm(Protocol):
         """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k), if it has one."""
 
 
+def algorithm_class(problem: Problem) -> type[Algorithm]:
+    """Return the `THEORY` of the file in this folder that has the algorithm's name.
+
+    Unlike an instance, it needs none of the user's functions, which a stored result has lost.
+    """
+    theory: type[Algorithm] = import_module(f"{__package__}.{problem.algorithm}").THEORY
+    return theory
+
+
 def algorithm_of(problem: Problem) -> Algorithm:
-    """Return the `THEORY` of the file in this folder that has the algorithm's name."""
-    algorithm: Algorithm = import_module(f"{__package__}.{problem.algorithm}").THEORY(problem)
-    return algorithm
+    return algorithm_class(problem)(problem)

@@ -21,13 +21,25 @@ class Constraint(NamedTuple):
 
     of_noise: Floats  # L of T, for the second order of a step
     of_drift: Floats  # L of T′, for its first order
+    is_tangent: bool  # whether a step is projected onto the tangent space first
 
     @classmethod
     def of(cls, problem: Problem) -> "Constraint":
         k, equal = problem.k, np.full((problem.k, problem.k), 0.5)
         named = {"none": np.zeros((k, k)), "lowdin": equal}
         shares = named.get(problem.orthogonalization, np.tri(k) - np.eye(k) / 2)
-        return cls(shares, equal if problem.gradient == "tangent" else shares)
+        is_tangent = problem.gradient == "tangent"
+        return cls(shares, equal if is_tangent else shares, is_tangent)
+
+    @property
+    def shares(self) -> tuple[Floats, Floats]:
+        """The L of T and of T′, as the kernels take them."""
+        return self.of_noise, self.of_drift
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether several estimates give way alike, as under Löwdin, and not in their order."""
+        return len(self.of_noise) > 1 and bool(self.of_noise[0, 1])
 
     @property
     def is_free(self) -> bool:
@@ -38,6 +50,13 @@ class Constraint(NamedTuple):
     def leaves_the_first_alone(self) -> bool:
         """Whether the first estimate moves as if there were no others."""
         return not self.of_drift[0, 1:].any()
+
+    def projected(self, step: Floats, X: Floats) -> Floats:
+        """Return the part of a step that the orthonormal rows X take, for stacks of both."""
+        if not self.is_tangent:
+            return step
+        normal = step @ X.mT
+        return np.asarray(step - (normal + normal.mT) / 2 @ X)
 
     def error(self, S: Floats) -> float:
         """Return how far the second moment S is from what the constraint keeps."""

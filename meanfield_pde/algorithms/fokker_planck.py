@@ -38,7 +38,8 @@ class FokkerPlanck:
         self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
         self.phi = _at_unit_strength(penalty) if penalty else None
         self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
-        self.is_free, self._damps = self.constraint.is_free, False
+        self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
+        self._damps = False
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -79,7 +80,7 @@ class FokkerPlanck:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         expectations, k = self.algorithm.expectations(Q, moments.second), len(Q)
         out = Coefficients(np.empty(R.shape), np.empty(Q.shape), np.empty(R.shape), np.empty(k))
-        assemble_coefficients(Q, R, *expectations, *self._at(time), *self.constraint, *out)
+        assemble_coefficients(Q, R, *expectations, *self._at(time), *self._shares, *out)
         if self._damps and out.A.diagonal().max() > 0:
             return out._replace(A=out.A + self.constraint.damping(out.A, moments.second))
         return out
@@ -94,7 +95,7 @@ class FokkerPlanck:
         """Return dQ/dt (k, p) without a penalty, where S is that of the start."""
         Q = np.array(Q, float, order="C")
         expectations = self.algorithm.expectations(Q, self.initial_second_moment)
-        return _overlap_velocity(Q, *expectations, self._at(time)[0], *self.constraint)
+        return _overlap_velocity(Q, *expectations, self._at(time)[0], *self._shares)
 
     def moment_velocity(self, time: float, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
         """Return dQ/dt and dS/dt without a penalty."""

@@ -15,7 +15,7 @@ from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns
-from meanfield_pde.model.problem import Problem, schedules_of
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of, score_of
 from meanfield_pde.sgd.driver import drive, failing_with
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.stepwise import nearest_steps
@@ -74,7 +74,7 @@ def ensemble(
     Raises
     ------
     InputError
-        Before any work.
+        Before any work, as for a problem with a `rule`: the long steps rest on ICA's score.
     RunError
         On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed, and after
         Ctrl-C also the time that they had reached.
@@ -86,6 +86,7 @@ def ensemble(
     InputWarning
         If the work will take over half an hour, or if the problem has `noise = "paper"`.
     """
+    score_of(require_problem(problem), "ensemble")
     if runs is None and start is None:
         runs = DEFAULT_RUNS
     experiment = checked_experiment(
@@ -136,7 +137,7 @@ def overlap_runs(
     progress: bool = False,
     inexact_start: bool = False,
 ) -> Floats:
-    """Q (run, time, k, p) alone, for other calls, which have checked the arguments.
+    """Return Q (run, time, k, p) alone, for other calls, which have checked the arguments.
 
     Steps do not end on the increasing `times`, so many cost hardly more than one. It warns if
     `tol` is not met, and without a penalty it uses the reduced method.

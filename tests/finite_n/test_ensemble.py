@@ -96,8 +96,10 @@ def test_ctrl_c_keeps_the_time_that_was_reached(problem, runs, monkeypatch):
     assert mf.join([partial, mf.ensemble(problem, [60], start=partial)]).sizes["time"] == 4
 
 
-def test_runs_that_take_turns_with_the_pilots_start_over_at_a_shorter_pace(problem, monkeypatch):
-    monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})  # so that the first pace fails
+def test_runs_that_take_turns_with_the_pilots_start_over_at_a_smaller_step_size(
+    problem, monkeypatch
+):
+    monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})  # so that the first step size fails
     monkeypatch.setattr(control, "_HEAD_START_SECONDS", 0)
     starts, record = [], Experiment.recording
     monkeypatch.setattr(Experiment, "recording", lambda self: starts.append(1) or record(self))

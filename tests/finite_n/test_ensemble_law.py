@@ -7,7 +7,7 @@ import pytest
 
 import meanfield_pde as mf
 from meanfield_pde.finite_n.ensemble import overlap_runs
-from meanfield_pde.finite_n.long_steps import control, dense_output
+from meanfield_pde.finite_n.long_steps import control, diffusion_scheme
 from meanfield_pde.finite_n.long_steps.batch import Sampler
 from meanfield_pde.sgd import chain
 from validation.ensemble import (
@@ -151,12 +151,12 @@ def test_a_line_between_the_steps_would_hide_spread(make_problem, monkeypatch):
     problem, times = make_problem([1], [[0.5]], score="x"), np.array([0.5, 500])
     theirs = mf.simulate(problem, times[:1], n=400, runs=200, bins=1).Q.values
     assert max(_gaps(overlap_runs(problem, times, n=400, runs=200)[:, :1], theirs)) < 3
-    monkeypatch.setattr(dense_output, "_bridge", lambda batch, run, _: 0 * batch.excess[run, 0])
+    monkeypatch.setattr(diffusion_scheme, "_bridge", lambda batch, run, _: 0 * batch.excess[run, 0])
     assert _gaps(overlap_runs(problem, times, n=400, runs=200)[:, :1], theirs)[1] > 3
 
 
 def test_the_pilots_bound_the_bias_and_shorten_steps_that_are_too_long(problem, monkeypatch):
-    """At this n the ODE is the exact mean, and the first pace is made far too long."""
+    """At this n the ODE is the exact mean, and the first step size is made far too long."""
     monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})
     plain, times, runs = problem.replace(regularizer=None), [100, 200], 100
     exact = mf.solve_overlap(plain, times).Q

@@ -52,10 +52,15 @@ class GeneralScore:
         self._judge(self._spectrum.error, "it grows too fast or is too rough")
 
     def __call__(self, Q: Floats) -> tuple[Floats, Floats]:
-        return self.with_slope(Q)[:2]
+        """Return Ψ (p, k) and C (k, k)."""
+        return self._with_slope(Q)[:2]
 
-    def with_slope(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
-        """Ψ, C and E f′(v), (k,)."""
+    def stacked(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return Ψᵀ (run, k, p), C (run, k, k) and E f′(v) (run, k), for Q (run, k, p)."""
+        psi, C, slopes = zip(*map(self._with_slope, np.nan_to_num(Q)), strict=True)
+        return np.array(psi).mT.copy(), np.array(C), np.array(slopes)
+
+    def _with_slope(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
         spectrum = self._spectrum
         noise = np.eye(len(Q)) - Q @ Q.T
         variance = np.maximum(noise.diagonal(), 0)
@@ -75,7 +80,7 @@ class GeneralScore:
         return psi[0], C[0], slope
 
     def _single_moments(self, Q: Floats, variance: Floats, modes: int) -> tuple[Floats, ...]:
-        """Ψ (2, p, k), E f(v_i)² (2, k) and E f′(v_i) (k,)."""
+        """Return Ψ (2, p, k), E f(v_i)² (2, k) and E f′(v_i) (k,)."""
         spectrum = self._spectrum
         omega = spectrum.omega[:modes]
         t = Q.T[:, :, None] * omega
@@ -95,7 +100,7 @@ class GeneralScore:
     def _product(
         self, a: Floats, b: Floats, covariance: tuple[float, float, float], rows: int, columns: int
     ) -> Floats:
-        """E f(a·c + g₁) f(b·c + g₂), (2,)."""
+        """Return E f(a·c + g₁) f(b·c + g₂) by each of the two series."""
         omega, series = self._spectrum.omega[:_PAIR_MODES], self._spectrum.f_in_pairs
         # Where g₁ and g₂ are correlated, a high mode of one can cancel that of the other.
         first, cross, second = covariance
@@ -132,7 +137,7 @@ class GeneralScore:
 
 
 def _characteristic(source: Source, t: Floats) -> tuple[Complexes, Complexes]:
-    """E exp(itc) and E c exp(itc)."""
+    """Return E exp(itc) and E c exp(itc)."""
     values = np.array(source.values)
     # The values have mean 0. Summing it would leave rounding that outweighs a faded overlap.
     turns = np.expm1(1j * t[..., None] * values)
@@ -149,7 +154,7 @@ def _characteristic(source: Source, t: Floats) -> tuple[Complexes, Complexes]:
 
 
 def _tail_bound(sources: tuple[Source, ...], reach: Floats) -> Floats:
-    """Chernoff's bound on the chance that v meets the seam at ±reach, for any row of Q."""
+    """Return Chernoff's bound on the chance that v meets the seam at ±reach, for any row of Q."""
     theta = np.geomspace(1e-2, 12, 400)
     rate = np.full_like(theta, 0.5)  # the largest log E exp(tc) / t² over sources and |t| ≤ θ
     for source in set(sources):
@@ -211,6 +216,6 @@ _remembered_spectrum = lru_cache(maxsize=32)(_spectrum)
 
 
 def _low_pass(modes: int) -> Floats:
-    """Two smooth cut-offs, (2, modes). A sharp one would spread a kink's error over all v."""
+    """Return two smooth cut-offs (2, modes). A sharp one would spread a kink's error over all v."""
     fraction = np.arange(modes) / modes / np.array([[1.0], [0.8]])
     return soft_step((fraction - 0.6) / 0.06)

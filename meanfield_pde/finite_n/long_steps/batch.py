@@ -12,12 +12,9 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde._support.tiles import TILE, aligned_zeros
-from meanfield_pde.finite_n.long_steps.factors import outside_root
 from meanfield_pde.finite_n.long_steps.field import Field
-from meanfield_pde.finite_n.long_steps.kernels.rows import (
-    STRIP,
-    tiles_for,
-)
+from meanfield_pde.finite_n.long_steps.kernels.matrices import outside_root
+from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, tiles_for
 from meanfield_pde.finite_n.long_steps.kernels.samples import (
     add_discrete,
     fill_gaussians,
@@ -25,7 +22,7 @@ from meanfield_pde.finite_n.long_steps.kernels.samples import (
     part_sums,
     score_arguments,
 )
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
@@ -40,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class Sampler:
-    """It has room for the batches of so many runs."""
+    """Draws batches of up to `size` samples, for up to `runs` runs at once."""
 
     def __init__(self, problem: Problem, n: int, size: int, runs: int) -> None:
         self._problem, self._n, self._size = problem, n, size
@@ -64,9 +61,9 @@ class Sampler:
         """Draw the batches of steps of so many `samples`, with the overlaps of `field`."""
         p, drawn = self._problem.p, np.minimum(samples, self._size)
         tiles, rows = tiles_for(drawn), self.rows(drawn, keys)
-        frame = np.concatenate([field.Q, outside_root(field.Q)[0]], axis=2)
+        frame = np.concatenate([field.Q, outside_root(field.Q)], axis=2)
         v = score_arguments(rows, frame, tiles)
-        f = np.require(self._problem.score(v.ravel()), float, ["C", "W"]).reshape(v.shape)
+        f = np.require(score_of(self._problem)(v.ravel()), float, ["C", "W"]).reshape(v.shape)
         bounds = tiles[:, None] * np.arange(_PARTS + 1) // (_PARTS * STRIP) * STRIP
         sums = part_sums(rows, f, drawn, bounds).cumsum(1)
 

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.finite_n.long_steps.dense_output import Passed
 from meanfield_pde.finite_n.long_steps.field import Field
-from meanfield_pde.finite_n.long_steps.pace import Pacer
 from meanfield_pde.finite_n.long_steps.plan import StepPlan
-from meanfield_pde.finite_n.long_steps.scheme import Scheme
+from meanfield_pde.finite_n.long_steps.scheme import Passed, SampleRange, Scheme
 from meanfield_pde.finite_n.long_steps.span import QAndR, Span
-from meanfield_pde.finite_n.long_steps.step import SampleRange
+from meanfield_pde.finite_n.long_steps.step_size import StepLengths
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
 from meanfield_pde.sgd.rule import Log
@@ -26,7 +24,7 @@ class Group:
     def __init__(
         self,
         plan: StepPlan,
-        pace: float,
+        step_size: float,
         runs: Integers,
         keys: RandomKeys,
         step: int,
@@ -41,8 +39,9 @@ class Group:
         self.taken = np.zeros(len(runs), int)  # long steps
         self.reached = np.full(len(runs), step)  # each run's samples
         self.pause = math.inf  # a run waits once it has passed this sample
-        pace, longest = self._STEPS_AT_ONCE * pace, self._STEPS_AT_ONCE * plan.longest_step(pace)
-        self._pacer = Pacer(self._dynamics, pace, longest, len(runs), self.problem.k)
+        longest = self._STEPS_AT_ONCE * plan.longest_step(step_size)
+        step_size *= self._STEPS_AT_ONCE
+        self._lengths = StepLengths(self._dynamics, step_size, longest, len(runs), self.problem.k)
         self._spans: list[Span] = []  # the runs', and a pilot's shadows'
 
     def estimates(self) -> Floats:
@@ -53,7 +52,7 @@ class Group:
         return self._spans[0].moments()
 
     def drop_draws(self) -> None:
-        """It keeps none between its stops."""
+        """Do nothing, since a group keeps no random draws between its stops."""
 
     def advance(self, last: int, log: Log) -> Iterator[int]:
         """Go towards sample `last`, filling a log (step, run, …). Yields each step's samples."""
@@ -69,7 +68,7 @@ class Group:
             if not going.all():
                 fields = self._choose(np.flatnonzero(going), fields)
             first = steps[self._active]
-            samples = self._pacer.samples(self._active, first, last, *fields)
+            samples = self._lengths.samples(self._active, first, last, *fields)
             samples = np.maximum(samples, self._STEPS_AT_ONCE)
             with np.errstate(all="ignore"):
                 fields = self._step(scheme, fields, SampleRange.of(first, samples, self.n))
@@ -107,7 +106,7 @@ class Group:
         keys = subkeys(subkeys(self._keys[active], interval.first), np.arange(2)[:, None])
         span.draw_white(keys[1], steps_since_turn)
         moved = scheme.move(span, here, interval, keys[0], passed)
-        self._pacer.learn(active, moved.slopes)
+        self._lengths.learn(active, moved.slopes)
         self.taken[active] += 1
         if len(passed.run):
             at = passed.entry, active[passed.run]

@@ -5,13 +5,13 @@ The moves add up to
 
     P [U; Z] + L G⊥,        P = (τ/n) Σ f [cᵀ, zᵀ],        L Lᵀ = τ (Σ f fᵀ) τ / n
 
-All coordinates share the first part. The second is each one's own. It is from w, which is Gaussian
-and independent of f, so G⊥ is white noise outside U and Z.
+All coordinates share the first part. The second is private to each. It comes from w, which is
+Gaussian and independent of f, so G⊥ is white noise outside U and Z.
 
 The shared part nearly cancels against the change that both bring to the norms, so the three must
 meet at one state. That is halfway through the step, where ξ is orthogonalized as SGD's steps are.
 This also brings about the O(1/n) terms of the drift. By then Z has turned towards G⊥, which gives
-the norm of the own part all its scatter. So G⊥ is scaled to have none.
+the norm of the private part all its scatter. So G⊥ is scaled to have none.
 """
 
 from typing import NamedTuple
@@ -20,9 +20,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.finite_n.long_steps.batch import Batch
-from meanfield_pde.finite_n.long_steps.factors import orthogonalizer
 from meanfield_pde.finite_n.long_steps.field import Field
-from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
+from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky, orthogonalizer
 from meanfield_pde.finite_n.long_steps.span import WHITE_NOISE, Span
 
 
@@ -34,7 +33,7 @@ class Halfway(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """As weights in a span: ξ = `shared` + L G⊥, with L Lᵀ = `covariance`."""
+    """The noise as weights in a span: ξ = `shared` + L G⊥, with L Lᵀ = `covariance`."""
 
     shared: Floats
     white: Floats  # G⊥
@@ -45,17 +44,15 @@ class Noise(NamedTuple):
 
 
 def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise:
-    """In a span whose G is drawn."""
+    """Return the noise of a batch, in a span whose G is drawn."""
     space, field = span.space, halfway.field
     p, size, tau = space.p, space.p + space.k, field.tau[..., None]
     excess, mean = tau * batch.excess[:, -1], 2 * dt * field.D
-    P, scatter = excess[..., :size], excess[..., size:] * tau.mT
-    if space.problem.gradient == "tangent":
-        normal = P @ batch.frame.mT
-        P = P - (normal + normal.mT) / 2 @ batch.frame
+    P = space.constraint.projected(excess[..., :size], batch.frame)
+    scatter = excess[..., size:] * tau.mT
     moved, share_outside = batch.frame + P, 1 - size / space.n
     scatter = share_outside * (mean + scatter) - mean
-    M = orthogonalizer(moved @ moved.mT + scatter, space.problem.orthogonalization == "lowdin")
+    M = orthogonalizer(moved @ moved.mT + scatter, space.constraint)
     kick = M @ moved - batch.frame
 
     rest, rest_gram, G = outside_parts(span, halfway.X, halfway.field.Q)
@@ -63,12 +60,12 @@ def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise
     along_X = kick[..., p:] @ cholesky(rest_gram + mean / 2, 1.0)[1]
     shared = along_X @ rest
     shared[..., :p] += kick[..., :p]
-    growth = np.eye(space.k) + along_X / 2  # the first half of the own part is in Z
+    growth = np.eye(space.k) + along_X / 2  # the first half of the private part is in Z
     return Noise(shared, G, growth @ mean @ growth.mT + M @ scatter @ M.mT)
 
 
 def given_noise(span: Span, halfway: Halfway, dt: Floats) -> Noise:
-    """In a span whose G sums the ξ of shorter steps, each over the root of its 2D."""
+    """Return a shadow's noise. Its G sums the ξ of shorter steps, each over the root of its 2D."""
     G, outside = span.space.weights[WHITE_NOISE], outside_parts(span, halfway.X, halfway.field.Q)[2]
     shared = cholesky(2 * halfway.field.D, 0.0)[0] @ (G - outside)
     return Noise(shared, outside / np.sqrt(dt), 2 * dt * halfway.field.D)

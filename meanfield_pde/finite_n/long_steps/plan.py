@@ -3,6 +3,7 @@
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.scores.general import GeneralScore
 from meanfield_pde.finite_n.long_steps.batch import Sampler
 from meanfield_pde.finite_n.long_steps.diffusion_scheme import DiffusionScheme
 from meanfield_pde.finite_n.long_steps.field import Dynamics
@@ -10,7 +11,7 @@ from meanfield_pde.finite_n.long_steps.sample_scheme import SampleScheme
 from meanfield_pde.finite_n.long_steps.scheme import Scheme
 from meanfield_pde.finite_n.long_steps.span import BLOCKS, Space, Span
 from meanfield_pde.finite_n.long_steps.tails import batch_size
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.experiment import MAX_STEPS
 from meanfield_pde.sgd.nonlinearities import GIVEN
@@ -38,21 +39,21 @@ class StepPlan:
             self._batch_size = max(_SAMPLES_WORTH_A_STEP, kept // 2) if n >= p + 2 * k else 1
         self._numbers = len(BLOCKS) * k * kept + (p + 3 * k) * self._batch_size
         self.group_size = int(np.clip(_BYTES_A_GROUP / (8 * self._numbers), 1, _MOST_RUNS_A_GROUP))
-        score_is_numpy = self.dynamics.general or problem.score.function
-        self.is_built_in = not score_is_numpy and self.space.penalty != GIVEN
+        in_numpy = isinstance(self.dynamics.moments, GeneralScore) or score_of(problem).function
+        self.is_built_in = not in_numpy and self.space.penalty != GIVEN
 
     def is_worth_threads(self, runs: int) -> bool:
-        """NumPy's share of a step holds the GIL, and a user's function need not be safe on them."""
+        """Return whether threads pay. NumPy holds the GIL, and a user's function may be unsafe."""
         return self.is_built_in and runs * self._numbers > _LEAST_NUMBERS_FOR_THREADS
 
-    def longest_step(self, pace: float) -> int:
-        """Return the most samples that a step may have at this pace."""
+    def longest_step(self, step_size: float) -> int:
+        """Return the most samples that a step may have at this step size."""
         if self.is_diffusion:
             return int(MAX_STEPS)
         if not self.space.problem.regularizer:
             return self._batch_size
         rate = _RATE_OVER_TAU * self.dynamics.schedules.tau.values.max() / self.space.n
-        return max(int(pace / max(rate, pace / self._batch_size)), 1)
+        return max(int(step_size / max(rate, step_size / self._batch_size)), 1)
 
     def scheme(self, runs: int, shadow: Span | None = None) -> Scheme:
         """Return a scheme with room for so many runs."""

@@ -10,8 +10,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.finite_n.long_steps.factors import outside_root
 from meanfield_pde.finite_n.long_steps.group import Group
+from meanfield_pde.finite_n.long_steps.kernels.matrices import outside_root
 from meanfield_pde.finite_n.long_steps.pilots import Pilots
 from meanfield_pde.finite_n.long_steps.plan import StepPlan
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
@@ -26,7 +26,7 @@ Kind = TypeVar("Kind", bound=Group)
 
 
 class LongRuns(Runs[Kind]):
-    """The experiment's own runs, or its pilots, which depend on neither `runs` nor `workers`."""
+    """The experiment's runs, or its pilots, which depend on neither `runs` nor `workers`."""
 
     _LEAST_SECONDS_A_CHAIN = 0.1  # each leg measures a group's estimates afresh
 
@@ -35,7 +35,7 @@ class LongRuns(Runs[Kind]):
         kind: type[Kind],
         experiment: Experiment,
         plan: StepPlan,
-        pace: float,
+        step_size: float,
         steps: Integers,
         stops: Sequence[int],
         keep: bool,
@@ -47,7 +47,7 @@ class LongRuns(Runs[Kind]):
         rounds = math.ceil(count * (1 + are_pilots) / plan.group_size / workers)
         start, step = partial(_first_estimates, experiment), experiment.first_step
         groups = [
-            kind(plan, pace, runs, keys[runs], step, start, keep)
+            kind(plan, step_size, runs, keys[runs], step, start, keep)
             for runs in np.array_split(np.arange(count), min(count, rounds * workers))
         ]
         super().__init__(groups, steps, stops, workers, count)
@@ -56,7 +56,7 @@ class LongRuns(Runs[Kind]):
         return np.concatenate([group.estimates() for group in self.chains])
 
     def latest_states(self) -> RunStates | None:
-        """Each run has steps of its own length, so the others catch up with the foremost."""
+        """Return the runs' states, once all have caught up with the foremost."""
         if not self._is_between_strides:
             return None
         step = max(int(group.reached.max()) for group in self.chains)
@@ -69,7 +69,7 @@ class LongRuns(Runs[Kind]):
         return min(int(group.reached.min()) for group in self.chains)
 
     def taken(self) -> Integers:
-        """The long steps of each run."""
+        """Return each run's number of long steps."""
         return np.concatenate([group.taken for group in self.chains])
 
     def run_through(self, label: str, progress: bool) -> None:
@@ -92,4 +92,4 @@ def _first_estimates(experiment: Experiment, run: int) -> Floats:
     if experiment.components:
         return experiment.first_estimates(run)
     Q = experiment.first_overlap(run)
-    return math.sqrt(experiment.settings["n"]) * np.hstack([Q, outside_root(Q[None])[0][0]])
+    return math.sqrt(experiment.settings["n"]) * np.hstack([Q, outside_root(Q[None])[0]])

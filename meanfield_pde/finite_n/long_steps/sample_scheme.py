@@ -1,4 +1,4 @@
-"""The `Scheme` for samples of any size: each is SGD's own step, at a cost that is free of n.
+"""The `Scheme` for samples of any size: each is an exact step of SGD, at a cost that is free of n.
 
 Without a penalty, N samples take X = Q U + S Z to Q′ U + P Z + L G⊥. The kernel gives Q′ and P.
 G⊥ is white noise outside U and Z, and L Lᵀ is what is left of the norms. So only the end of the N
@@ -14,8 +14,8 @@ With w = (N + 1)/2N that is SGD's sum over its N steps if b changes evenly, and 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.finite_n.long_steps.batch import Sampler
-from meanfield_pde.finite_n.long_steps.dense_output import Passed
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
 from meanfield_pde.finite_n.long_steps.kernels.single_samples import (
@@ -26,30 +26,32 @@ from meanfield_pde.finite_n.long_steps.kernels.single_samples import (
     take_samples,
 )
 from meanfield_pde.finite_n.long_steps.noise import outside_parts
-from meanfield_pde.finite_n.long_steps.scheme import Moved
+from meanfield_pde.finite_n.long_steps.scheme import (
+    Moved,
+    Passed,
+    SampleRange,
+    drift,
+    penalty_slopes,
+)
 from meanfield_pde.finite_n.long_steps.span import ESTIMATES, PENALTY, PREDICTED_PENALTY, Span
-from meanfield_pde.finite_n.long_steps.step import SampleRange, drift, penalty_slopes
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
 from meanfield_pde.sgd.nonlinearities import GIVEN, score_form
 
 
 class SampleScheme:
-    """Its `dynamics` are those of the penalty alone."""
+    """The kernel takes the samples, so the `dynamics` hold the penalty alone."""
 
     def __init__(
         self, problem: Problem, dynamics: Dynamics, sampler: Sampler, shadow: Span | None
     ) -> None:
         self._problem, self._dynamics, self._sampler = problem, dynamics, sampler
         self._shadow, self._shadows_samples = shadow, list[Samples]()
-        code = GIVEN if problem.score.function else score_form(problem).code
-        self._rule = Rule(
-            code,
-            1.0 if code == GIVEN else float(problem.score.sign),
-            problem.gradient == "tangent",
-            problem.orthogonalization == "lowdin",
-        )
+        self._score, constraint = score_of(problem), Constraint.of(problem)
+        code = GIVEN if self._score.function else score_form(problem).code
+        sign = 1.0 if code == GIVEN else float(self._score.sign)
+        self._rule = Rule(code, sign, constraint.is_tangent, constraint.is_symmetric)
 
     def move(
         self, span: Span, here: Field, interval: SampleRange, keys: RandomKeys, passed: Passed
@@ -62,9 +64,9 @@ class SampleScheme:
             passed.run.searchsorted(runs, "right"),
         )
         start = self._first_penalty(span, here, interval)
-        X, own_noise = self._after_samples(span, start, [samples], log)
+        X, fresh_noise = self._after_samples(span, start, [samples], log)
         if self._shadow:
-            self._shadow.take_noise(own_noise, span, is_added=bool(self._shadows_samples))
+            self._shadow.take_noise(fresh_noise, span, is_added=bool(self._shadows_samples))
             self._shadows_samples.append(samples._replace(rows=samples.rows.copy()))
         first, last = (weights @ span.gram[..., : self._problem.p] for weights in (start, X))
         after, slopes = self._finish(span, here, X, interval)
@@ -108,10 +110,10 @@ class SampleScheme:
         for samples in batches:
             self._take(frames, samples, log)
         L = cholesky(np.eye(k) - frames @ frames.mT, 1.0)[0]
-        own_noise = L @ cholesky(G @ span.gram @ G.mT, 1.0)[1] @ G
-        X = frames[..., p:] @ inverse @ rest + own_noise
+        fresh_noise = L @ cholesky(G @ span.gram @ G.mT, 1.0)[1] @ G
+        X = frames[..., p:] @ inverse @ rest + fresh_noise
         X[..., :p] += frames[..., :p]
-        return X, own_noise
+        return X, fresh_noise
 
     def _take(self, frames: Floats, samples: Samples, log: OverlapLog) -> None:
         """Move the `frames` [Q, P]. NumPy evaluates a user-defined score between the samples."""
@@ -120,7 +122,7 @@ class SampleScheme:
         is_given = self._rule.score == GIVEN
         take_samples(self._rule, frames, samples, (0, 0 if is_given else most), scores, log, *sizes)
         for j in range(most * is_given):
-            scores.ravel()[:] = self._problem.score(scores.flatten())
+            scores.ravel()[:] = self._score(scores.flatten())
             take_samples(self._rule, frames, samples, (j, j + 1), scores, log, *sizes)
 
     def _finish(

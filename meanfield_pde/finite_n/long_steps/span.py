@@ -12,7 +12,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.tiles import TILE, aligned_zeros
-from meanfield_pde.finite_n.long_steps.factors import orthogonalizer, outside_root
+from meanfield_pde.algorithms.constraints import Constraint
+from meanfield_pde.finite_n.long_steps.kernels.matrices import orthogonalizer, outside_root
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     combine_and_measure,
     fill_white,
@@ -38,6 +39,7 @@ class Space:
 
     def __init__(self, problem: Problem, n: int, U: Floats | None) -> None:
         self.problem, self.n, self.k, self.p = problem, n, problem.k, problem.p
+        self.constraint = Constraint.of(problem)
         if U is None:  # a pilot takes two steps between turns, and each adds k directions
             U = math.sqrt(n) * np.eye(min(n, self.p + 3 * self.k), self.p)
         self.kept, self.tiles = len(U), tiles_for(len(U))
@@ -49,7 +51,7 @@ class Space:
         self.penalty = GIVEN if phi and phi.function else penalty_form(problem).code
 
     def columns(self, block: int) -> slice:
-        """Of this block, among the weights."""
+        """Return the columns of this block among the weights."""
         return slice(self.p + block * self.k, self.p + (block + 1) * self.k)
 
 
@@ -57,7 +59,7 @@ class Span:
     """V for a group of runs. Only those that are `chosen` take part in what is asked of it."""
 
     def __init__(self, space: Space, X: Floats) -> None:
-        """X is (run, k, coordinate)."""
+        """Start from the estimates X (run, k, coordinate)."""
         self.space, (runs, k, _) = space, X.shape
         self._rows = aligned_zeros(runs, len(BLOCKS) * k, space.tiles, TILE)
         self._flat = self._rows.reshape(runs, len(BLOCKS), k, -1)
@@ -74,12 +76,11 @@ class Span:
         self._slots, self.gram = self._slots[among_chosen], self.gram[among_chosen]
 
     def estimates(self) -> Floats:
-        """X of all the runs, as a view."""
+        """Return a view of X, for all the runs."""
         return self._flat[:, ESTIMATES, :, : self.space.kept]
 
     def orthogonalized(self, weights: Floats) -> Floats:
-        lowdin = self.space.problem.orthogonalization == "lowdin"
-        return orthogonalizer(weights @ self.gram @ weights.mT, lowdin) @ weights
+        return orthogonalizer(weights @ self.gram @ weights.mT, self.space.constraint) @ weights
 
     def predict(self, weights: Floats) -> QAndR:
         """Take X* = weights · V, of which only φ(X*) is stored."""
@@ -99,7 +100,7 @@ class Span:
         """Make room for new directions, if not all the coordinates are kept."""
         if self.space.kept < self.space.n:
             Q = self.moments()[0]
-            frame = np.concatenate([Q, outside_root(Q)[0]], axis=2)
+            frame = np.concatenate([Q, outside_root(Q)], axis=2)
             self._flat[:, ESTIMATES][self._slots] = 0
             self._flat[:, ESTIMATES][self._slots, :, : frame.shape[2]] = self.space.n**0.5 * frame
 
@@ -137,7 +138,7 @@ class Span:
         self._pass(np.zeros((len(self._slots), 0, 0)), (_NOWHERE, _NOWHERE), blocks, self)
 
     def _pass(self, weights: Floats, targets: tuple[int, int], measured: range, of: "Span") -> None:
-        """One pass over the coordinates: see the kernel. Its rows are given as blocks here."""
+        """Run `combine_and_measure` over the coordinates, with its rows given as blocks."""
         space, k, phi = self.space, self.space.k, self.space.problem.regularizer
         first, last = measured.start * k, measured.stop * k
         products = combine_and_measure(

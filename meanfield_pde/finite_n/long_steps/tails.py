@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.sources import Source
 
@@ -85,5 +85,5 @@ def _laws(problem: Problem) -> Iterator[_Law]:
         weights = np.outer(source.probabilities, shape.density(z)).ravel()
         v = np.add.outer(source.values, source.spread * z).ravel()
         with np.errstate(all="ignore"):
-            f = np.nan_to_num(problem.score(v.copy()))
+            f = np.nan_to_num(score_of(problem)(v.copy()))
         yield _Law(v, f, weights / weights.sum())

@@ -30,10 +30,10 @@ _SETTLED = 2.0  # spreads, from Q to its balance along a way
 # A way is closed if the pull back is still so near to linear, so far beyond where a linear one
 # would leave a negligible share, and if the large values move v by no more than this on the way.
 _STIFF, _MARGIN, _SMALL_CHANGE = 0.7, 1.5, 0.15
-_MOST_WAYS = 16  # the softest
+_MOST_WAYS = 16  # that are followed at a time, the softest first
 _LONGEST_STRIDE, _STRIDE_GROWTH, _MOST_STRIDES = 0.04, 1.3, 80
 _LONGEST_JUMP = 0.3  # in Q. A longer one counts as this, since it would overshoot a barrier
-_BEYOND = 0.1  # the saddle, where the runs that escape are put
+_BEYOND = 0.1  # how far past the saddle the runs that escape are put
 _SHIFT = 1e-9  # of J's spectrum, relative, since a symmetry makes it singular
 _MOST_OBLIQUE = 3.0  # |ℓ|. A longer one mixes growing and decaying modes, and t stands in for it
 _STALE, _STALE_IF_OPEN = 1.0, 0.4  # the path's steps, after which a way is followed again
@@ -47,12 +47,12 @@ class _Exit(NamedTuple):
 
 
 class _Way(NamedTuple):
-    """As it leaves the path."""
+    """A way out, where it leaves the path."""
 
     pull: _Pull
     tangent: Floats
     relaxation: float  # λ
-    spread: float  # the steady one
+    spread: float  # in the steady state
     enough: float  # the action at which the share that escapes is negligible
 
 

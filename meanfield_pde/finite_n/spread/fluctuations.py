@@ -16,10 +16,10 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import worker_count
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde.finite_n.spread.linear_process import Prediction
 from meanfield_pde.finite_n.spread.lyapunov import lyapunov_prediction
-from meanfield_pde.finite_n.spread.prediction import Prediction
 from meanfield_pde.finite_n.spread.sampled import Sampling
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times
 from meanfield_pde.storage.layout import Variables, make_result
@@ -72,6 +72,8 @@ def fluctuations(
 
     Raises
     ------
+    InputError
+        Before any work, as for a problem with a `rule`: the noise of a step rests on ICA's score.
     RunError
         On Ctrl-C. Its `partial` is the result of `solve` or `solve_overlap` that gives Q.
 
@@ -82,6 +84,7 @@ def fluctuations(
         heavy tails, or once 1 run in 300 has escaped over a barrier.
     """
     problem = require_problem(problem)
+    score_of(problem, "fluctuations")
     require_limit_start(problem, "fluctuations")
     times, size = output_times(problem, times), problem.k * problem.p
     n = whole_number("n", n, problem.k + problem.p, _LARGEST_N)
@@ -145,7 +148,7 @@ def _dataset(
 
 
 def _at(prediction: Prediction, times: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """The variances, and whether they hold. Between two nodes they must at both."""
+    """Return the variances, and whether they hold. Between two nodes they must hold at both."""
     nodes, variance, is_linear, _ = prediction
     is_linear = is_linear & (variance.max(axis=1) <= _WIDEST**2)
     known = np.isfinite(variance).all(1)

@@ -3,7 +3,7 @@
     dΣ/dt = J Σ + Σ Jᵀ + Cov(Δ)        Σ(0) = 0
 
 along the overlap ODE, whose Jacobian is J. Each half of a step is exact for the J and Cov(Δ) of
-its own end. That is of second order, and a step of any length ends on the right steady covariance.
+its outer end. That is of second order, and any long step ends on the right steady covariance.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,10 +14,9 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.finite_n.spread.escape import Escapes
+from meanfield_pde.finite_n.spread.linear_process import MOST_ESCAPED, Prediction, Propagator
 from meanfield_pde.finite_n.spread.path import Path
-from meanfield_pde.finite_n.spread.prediction import MOST_ESCAPED, Prediction
 from meanfield_pde.finite_n.spread.probes import Probes
-from meanfield_pde.finite_n.spread.propagator import Propagator
 from meanfield_pde.model.problem import Problem
 
 _GROWTH = 0.3  # of the largest spread's logarithm, in a step
@@ -29,7 +28,7 @@ _LARGEST_VARIANCE = 1e100  # at a saddle it grows without end
 def lyapunov_prediction(
     problem: Problem, times: Floats, n: int, report: Callable[[float], object]
 ) -> Prediction:
-    """`report` gets the share of the time that is done."""
+    """Return the spread in dimension n. `report` gets the share of the time that is done."""
     asked, nodes, covariances = set(times.tolist()), [], []
     for time, covariance, is_linear in _steps(problem, times, n):
         nodes.append((time, covariance.diagonal().copy(), is_linear))
@@ -40,7 +39,7 @@ def lyapunov_prediction(
 
 
 def _steps(problem: Problem, times: Floats, n: int) -> Iterator[tuple[float, Floats, bool]]:
-    """The time, Σ/n, and whether that holds: at t = 0, and after steps that end on `times`."""
+    """Yield the time, Σ/n and whether it holds, at t = 0 and after each step. Steps hit `times`."""
     path, size = Path(problem, times[-1], n), problem.k * problem.p
     stops = np.union1d(times, path.equation.breakpoints)
     time, dt = 0.0, _FIRST_STEP * path.equation.time_scale
@@ -73,7 +72,7 @@ def _steps(problem: Problem, times: Floats, n: int) -> Iterator[tuple[float, Flo
 
 
 def _longest_step(last: float, before: Floats, after: Floats) -> float:
-    """Such that the steps trace the spread, at the pace that it had in the `last` one."""
+    """Return the longest step that traces the spread, if it grows as it did in the `last` step."""
     old, new = before.diagonal().max(), after.diagonal().max()
     growth = abs(np.log(new / old)) / 2 if old > 0 and new > 0 else 0
     return float(last * _GROWTH / growth) if growth > 1e-9 else np.inf

@@ -34,7 +34,7 @@ class Coefficients(NamedTuple):
 
 
 class Path:
-    """Up to the time `end`, in dimension n."""
+    """The limit's Q up to the time `end`, with the noise about it in dimension n."""
 
     def __init__(self, problem: Problem, end: float, n: int) -> None:
         self.end, self.n, self.large_values = end, n, large_values(problem)
@@ -66,7 +66,7 @@ class Path:
         return self.equation.overlap_velocity(time, Q).ravel()
 
     def coefficients(self, point: Point, covariance: Floats) -> Coefficients:
-        """Return those at a point, about which the runs have this covariance."""
+        """Return J and the noise at a point, about which the runs have this covariance."""
         spread = np.sqrt(covariance.diagonal().clip(0, 1)).reshape(point.Q.shape)
         felt = np.where(spread * self.large_values > _FELT, spread, 0)
         if (

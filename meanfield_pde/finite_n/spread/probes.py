@@ -17,7 +17,7 @@ from scipy.integrate import RK23
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
-from meanfield_pde.finite_n.spread.propagator import Propagator
+from meanfield_pde.finite_n.spread.linear_process import Propagator
 
 _PAIRS = 32  # of paths with opposite noise
 _AMPLITUDE = 1.25  # of their noise, so that so few reach as far as 1 run in 300 does
@@ -42,7 +42,7 @@ class Probes:
         flow: Propagator,
         kept: Floats,
     ) -> None:
-        """Through one step, with `times` and the flat `Q` at its ends. `kept` is that scale."""
+        """Take one step, with `times` and the flat `Q` at its ends. `kept` scales ε's noise."""
         if self.is_lost:
             return
         is_far = abs(self._whole).max(axis=1) > _FAR
@@ -73,7 +73,7 @@ class Probes:
         return np.reshape([self._velocity(time, point) for point in points], points.shape)
 
     def _followed(self, times: tuple[float, float], points: Floats) -> Floats:
-        """Along the overlap ODE itself; NaN once that has taken too long."""
+        """Return the points moved along the overlap ODE, or NaN once that has taken too long."""
 
         def velocity(time: float, y: Floats) -> Floats:
             return self._velocities(time, y.reshape(points.shape)).ravel()

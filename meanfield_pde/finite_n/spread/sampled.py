@@ -24,7 +24,7 @@ from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.long_steps.tails import large_values
-from meanfield_pde.finite_n.spread.prediction import MOST_ESCAPED, Prediction
+from meanfield_pde.finite_n.spread.linear_process import MOST_ESCAPED, Prediction
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.stepwise import nearest_steps
 
@@ -38,8 +38,8 @@ _TOLERANCE, _CHANCE = 0.1, 3.0  # a correction above this, and so many standard 
 _ASTRAY = 3.0  # spreads, from the runs' mean to the limit
 _ESCAPED_SPREADS, _ESCAPED_GAP = 5.0, 0.3  # a run beyond both is in no tail of the linear law
 _RARE = 30  # a kurtosis
-# Of a source's large values times an overlap. Up to the first it has none. Up to the second, a
-# spread of that size changes the noise of a cubic score by under 15%.
+# Bounds on a source's large values times an overlap. Up to the first, the overlap counts as none.
+# Up to the second, a spread of that size changes the noise of a cubic score by under 15%.
 _UNFELT, _HARDLY_FELT = 0.02, 0.3
 _NODES = 30  # evenly in time, and as many evenly along the path
 _FAINT = 1e-10  # a spread of rounding
@@ -60,7 +60,7 @@ def _rows_for_the_prior(problem: Problem) -> int:
 
 
 def whole_steps(times: Floats, n: int) -> Integers:
-    """The nearest, but at least one after t = 0: a spread of 0 could not be scaled to another n."""
+    """Return the nearest steps, but at least 1 after t = 0, since a spread of 0 does not scale."""
     return np.maximum(nearest_steps(times, n), times > 0)
 
 
@@ -75,7 +75,7 @@ class _Level(NamedTuple):
 
     @property
     def relative_variance(self) -> Floats:
-        """Of that spread, as an estimate. Heavy tails count up to twice a normal law's share."""
+        """The relative variance of that spread. Heavy tails count up to twice a normal law's."""
         squares = (self.Q - self.Q.mean(0)) ** 2 + _FAINT**4
         kurtosis = (squares**2).mean(0) / squares.mean(0) ** 2
         return np.asarray((kurtosis.clip(3, 5) - 1) / (4 * len(self.Q)))
@@ -83,7 +83,7 @@ class _Level(NamedTuple):
 
 class Sampling:
     def __init__(self, problem: Problem, times: int, runs: int, seed: int, workers: int) -> None:
-        """Refuses, before any work, what could not be sampled."""
+        """Refuse, before any work, what could not be sampled."""
         self._problem, self._runs, self._seed, self._workers = problem, runs, seed, workers
         self._least = least_dimension(problem)
         if self._least * _RATIO > LARGEST_REFERENCE:
@@ -97,7 +97,7 @@ class Sampling:
     def prediction(
         self, limit: xr.Dataset, n: int, report: Callable[[float], object]
     ) -> Prediction:
-        """`limit` is the theory's result, and `report` gets the share of the work that is done."""
+        """Return the spread about the theory's `limit`. `report` gets the share of work done."""
         times = limit["time"].to_numpy()
         nodes = np.union1d(times, _nodes_along(limit["Q_path"]))
         asked = nodes.searchsorted(times)
@@ -171,7 +171,7 @@ def _nodes_along(path: xr.DataArray) -> Floats:
 
 
 def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
-    """At each node, whether the correction to every spread is small, at n and in `large`."""
+    """Return at each node whether the correction to every spread is small, at n and in `large`."""
     gap = abs(np.log(small.scaled_spread / large.scaled_spread))
     chance = -ndtri(ndtr(-_CHANCE) / gap.shape[1])  # the entries share the risk of a false alarm
     beyond_chance = gap - chance * np.sqrt(small.relative_variance + large.relative_variance)
@@ -180,7 +180,7 @@ def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
 
 
 def _stays_near(level: _Level, large: _Level, Q: Floats, error: float) -> NDArray[np.bool_]:
-    """At each node, whether the runs are centred on the limit Q, and hardly any has escaped.
+    """Return at each node whether the runs are centred on the limit Q, and hardly any has escaped.
 
     Runs that all leave the limit's basin may scale as they should, about another path. A few that
     leave may not widen the spread beyond its chance.

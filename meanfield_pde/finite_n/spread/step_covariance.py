@@ -25,7 +25,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.quadrature import gauss_rules
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.algorithms.constraints import Constraint
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import noise_root
 
@@ -63,11 +63,8 @@ class StepCovariance:
     """Cov(Δ) as a function of Q and τ, (k p, k p), for steps in dimension n."""
 
     def __init__(self, problem: Problem, n: float) -> None:
-        self._score, self._k, self._n = problem.score, problem.k, n
-        self._T = [
-            (shares * (1 - np.eye(problem.k)))[..., None] for shares in Constraint.of(problem)
-        ]
-        self._is_tangent = problem.gradient == "tangent"
+        self._score, self._k, self._n = score_of(problem), problem.k, n
+        self._constraint = Constraint.of(problem)
         terms = [term for m, law in enumerate(problem.sources) for term in _terms(m, law)]
         self._terms = _with_common_extremes(terms)
         self._draw_points(_POINTS)
@@ -93,13 +90,14 @@ class StepCovariance:
         c, v, weights = self._sample(Q)
         n, h = self._n, tau[:, None] * self._score(v.flatten()).reshape(v.shape)
         vh, hc = v[:, None] * h, h[:, None] * c
+        L, drift_L = ((L * (1 - np.eye(self._k)))[..., None] for L in self._constraint.shares)
         # What the other rows add to each, and what it loses of itself, as it is orthogonalized.
-        others = self._T[1] * (vh + vh.swapaxes(0, 1)) + self._T[0] * (h[:, None] * h)
+        others = drift_L * (vh + vh.swapaxes(0, 1)) + L * (h[:, None] * h)
         first_order = hc - Q.T @ others - Q[..., None] * (h * v + h * h / 2)[:, None]
 
         # |y|²/n − 1 matters only for a large sample, which has a large value or a large v.
         excess = np.maximum((c * c).sum(0) - len(c), v * v - 1) / n
-        removed = self._is_tangent * v
+        removed = self._constraint.is_tangent * v
         growth = 2 * h * (v - removed) + h * h * (1 + excess - removed**2 / n)  # n (|row|² − 1)
         length = np.sqrt(1 + growth / n)
         itself = h * removed + growth / (1 + length)
@@ -141,13 +139,13 @@ class StepCovariance:
         return c, v, weights / weights.sum()
 
     def _generating(self, tilts: Floats, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
-        """log E exp(θ·v) for each θ in `tilts` (..., k), and the tilted law's divergence."""
+        """Return log E exp(θ·v) for each θ in `tilts` (..., k), and the tilted law's divergence."""
         logarithm = divergence = ((tilts @ S) ** 2).sum(-1) / 2
         for term in self._terms:
             slope = tilts @ Q[:, term.source]
-            own, probabilities = _tilted(term, slope)
-            logarithm = logarithm + own
-            divergence = divergence + slope * (probabilities @ term.values) - own
+            summand, probabilities = _tilted(term, slope)
+            logarithm = logarithm + summand
+            divergence = divergence + slope * (probabilities @ term.values) - summand
         return logarithm, divergence
 
 
@@ -175,7 +173,7 @@ def _with_common_extremes(terms: list[_Term]) -> list[_Term]:
 
 
 def _tilted(term: _Term, slopes: Floats) -> tuple[Floats, Floats]:
-    """log E exp(slope x), and the probabilities (..., value) of the law tilted by that."""
+    """Return log E exp(slope x), and the probabilities (..., value) of the law tilted by that."""
     exponents = slopes[..., None] * term.values
     largest = exponents.max(-1, keepdims=True)
     masses = np.exp(exponents - largest) * term.probabilities

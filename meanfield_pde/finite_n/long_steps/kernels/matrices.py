@@ -1,4 +1,4 @@
-"""Work on the small matrices, for each run in turn."""
+"""Roots and coefficients for stacks of small matrices, one for each run."""
 
 import math
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
+from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.algorithms.fokker_planck import assemble_coefficients
-from meanfield_pde.algorithms.scores.polynomial import cube_moments, linear_moments, square_moments
 
 _ROUNDING = 1e-12
 
 
 @kernel
 def cholesky(M: Floats, scale: float) -> tuple[Floats, Floats]:
-    """L with L Lᵀ = M for each semidefinite M, and L⁻¹.
+    """Return L with L Lᵀ = M for each semidefinite M, and L⁻¹.
 
     A pivot that is lost in rounding, against M's diagonal or the `scale`, gives L a column of zeros
     and L⁻¹ a row of them.
@@ -35,21 +35,20 @@ def cholesky(M: Floats, scale: float) -> tuple[Floats, Floats]:
     return L, inverse
 
 
-@kernel
-def closed_forms(
-    Q: Floats, power: int, sign: float, kappa: Floats, independent: bool
-) -> tuple[Floats, Floats]:
-    """Ψᵀ and C of the score sign · v^power."""
-    runs, k, p = Q.shape
-    psi, C = np.empty((runs, k, p)), np.empty((runs, k, k))
-    for run in range(runs):
-        if power == 3:
-            cube_moments(Q[run], sign, kappa, independent, psi[run], C[run])
-        elif power == 2:
-            square_moments(Q[run], sign, kappa, independent, psi[run], C[run])
-        else:
-            linear_moments(Q[run], sign, kappa, independent, psi[run], C[run])
-    return psi, C
+def outside_root(Q: Floats) -> Floats:
+    """Return S with S Sᵀ = I − Q Qᵀ. The estimates are X = Q U + S Z, with Z orthogonal to U."""
+    return cholesky(np.eye(Q.shape[1]) - Q @ Q.mT, 1.0)[0]
+
+
+def orthogonalizer(gram: Floats, constraint: Constraint) -> Floats:
+    """Return M such that M W is orthonormal, for rows W with this Gram matrix, or else NaN."""
+    inverse = cholesky(gram, 0.0)[1]
+    if not (inverse.diagonal(0, 1, 2) > 0).all():
+        inverse[~(inverse.diagonal(0, 1, 2) > 0).all(1)] = np.nan
+    elif constraint.is_symmetric:
+        variances, directions = np.linalg.eigh(gram)
+        return np.asarray(directions / np.sqrt(variances)[:, None] @ directions.mT)
+    return inverse
 
 
 @kernel
@@ -63,7 +62,7 @@ def stacked_coefficients(
     of_noise: Floats,
     of_drift: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """`assemble_coefficients` for each run."""
+    """Return A, B, D and c for each run, by `assemble_coefficients` with ICA's J = 0."""
     A, B, D, c = np.zeros(C.shape), np.empty(Q.shape), np.empty(C.shape), np.empty(tau.shape)
     J = np.zeros(C.shape[1:])
     for r in range(len(Q)):

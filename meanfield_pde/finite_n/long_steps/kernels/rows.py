@@ -21,7 +21,7 @@ _TILES_AT_ONCE = 32  # of a few rows, they stay in the first-level cache
 
 
 def tiles_for(count: Any) -> Any:
-    """The tiles of the strips that hold so many numbers."""
+    """Return the number of tiles in the whole strips that hold `count` numbers."""
     return -(-count // (STRIP * TILE)) * STRIP
 
 
@@ -63,7 +63,7 @@ def add_inner_products(
 
 @kernel
 def fill_gaussian_rows(key: Word, rows: Floats, singles: Singles) -> None:
-    """Standard normals, in as many tiles of each row as the scratch `singles` has."""
+    """Draw standard normals into as many tiles of each row as the scratch `singles` has."""
     for row in range(len(rows)):
         fill_normal(key, row * singles.size, singles.ravel())
         for tile in range(len(singles)):
@@ -72,7 +72,7 @@ def fill_gaussian_rows(key: Word, rows: Floats, singles: Singles) -> None:
 
 @kernel
 def fill_white(rows: Floats, slots: Integers, keys: RandomKeys, first: int, last: int) -> None:
-    """Standard normals in the rows from `first` to `last`, even past the last coordinate."""
+    """Draw standard normals into the rows from `first` to `last`, even past the last coordinate."""
     singles = np.empty((rows.shape[2], TILE), np.float32)
     for run in range(len(slots)):
         fill_gaussian_rows(keys[run], rows[slots[run], first:last], singles)
@@ -108,12 +108,14 @@ def combine_and_measure(
     products = np.zeros((len(slots), last - first, p + last))
     sums, lanes = np.zeros((weights.shape[1], STRIP, TILE)), np.zeros((1, LANES))
     for run in range(len(slots)):
-        own = out[slots[run]]
-        _combine(U, rows[slots[run]], weights[run], own, sums, targets[0], targets[1], phi)
+        mine = out[slots[run]]
+        _combine(U, rows[slots[run]], weights[run], mine, sums, targets[0], targets[1], phi)
         for begin in range(0, tiles, _TILES_AT_ONCE):
             end = min(begin + _TILES_AT_ONCE, tiles)
-            add_inner_products(products[run, :, :p], own[first:last], U, begin, end, lanes)
-            add_inner_products(products[run, :, p:], own[first:last], own[:last], begin, end, lanes)
+            add_inner_products(products[run, :, :p], mine[first:last], U, begin, end, lanes)
+            add_inner_products(
+                products[run, :, p:], mine[first:last], mine[:last], begin, end, lanes
+            )
     return products
 
 

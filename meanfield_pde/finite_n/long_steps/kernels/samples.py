@@ -60,7 +60,7 @@ def add_discrete(
 
 @kernel
 def score_arguments(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
-    """v = [Q, S] [c; z]."""
+    """Return v = [Q, S] [c; z] for each sample."""
     v = np.zeros((len(rows), frame.shape[1], tiles.max(), TILE))
     for run in range(len(rows)):
         for i in range(v.shape[1]):
@@ -71,7 +71,7 @@ def score_arguments(rows: Floats, frame: Floats, tiles: Integers) -> Floats:
 
 @kernel
 def part_sums(rows: Floats, f: Floats, drawn: Integers, bounds: Integers) -> Floats:
-    """Of the first so many `drawn` samples, between each two `bounds` of their tiles."""
+    """Return the sums of f [c, z, f]ᵀ over the `drawn` samples, between each two tile `bounds`."""
     k, size, lanes = f.shape[1], rows.shape[1], np.zeros((1, LANES))
     out = np.zeros((len(rows), bounds.shape[1], k, size + k))
     for run in range(len(rows)):

@@ -24,14 +24,16 @@ _ROUNDING = 1e-12
 
 
 class Rule(NamedTuple):
+    """The score and the `Constraint`, as the plain numbers that a kernel takes."""
+
     score: int  # its code
     sign: float
     is_tangent: bool
-    is_lowdin: bool
+    is_symmetric: bool
 
 
 class Samples(NamedTuple):
-    """Those of one step, for each run."""
+    """The samples of one step, for each run."""
 
     number: Integers
     rows: Floats  # (run, p + k, sample): c and z
@@ -99,7 +101,7 @@ def take_samples(
                 rate = samples.rates[run, min(j, samples.rates.shape[1] - 1), i]
                 h[i] = rate * rule.sign * score(rule.score, v[i], scores[run, i])
             _step(rule.is_tangent, X, y, v, h, W, gram, k, p)
-            orthogonalizer(rule.is_lowdin, gram, M, work, k)
+            orthogonalizer(rule.is_symmetric, gram, M, work, k)
             multiply(M, W, frame, k, p + k)
             entry = log.next[run]
             if entry < log.end[run] and log.after[entry] == j + 1:
@@ -163,7 +165,7 @@ def _step(
     k: int,
     p: int,
 ) -> None:
-    """W = X + h yᵀ, less sym(h vᵀ) X for the tangent gradient, and its Gram matrix without P."""
+    """Set W = X + h yᵀ, less sym(h vᵀ) X if tangent, and set its Gram matrix without P."""
     for i in range(k):
         for a in range(p + 2 * k + 1):
             W[i, a] = X[i, a] + h[i] * y[a]

@@ -1,18 +1,32 @@
-"""The exact flow of the linear process dδ = (J δ + r) dt + N^½ dW, with J, r and N held fixed."""
+"""The linear process dδ = (J δ + r) dt + N^½ dW, by which a run strays from the limit's Q."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import expm
 
 from meanfield_pde._support.arrays import Floats
 
+MOST_ESCAPED = 1 / 300  # of the runs, while a prediction holds. More would widen the spread
 _SHORT = 0.25  # |J| dt
 
 
+class Prediction(NamedTuple):
+    """The spread of Q at one n. `nodes` run from 0, trace it, and include the times asked for."""
+
+    nodes: Floats
+    variance: Floats  # (node, k p)
+    is_linear: NDArray[np.bool_]  # (node,)
+    covariance: Floats  # (time, k p, k p)
+
+
 class Propagator(NamedTuple):
-    """δ becomes `transition` δ + `response` r, plus a normal vector of covariance `noise`."""
+    """The exact flow over a step, with J, r and N held fixed.
+
+    δ becomes `transition` δ + `response` r, plus a normal vector of covariance `noise`.
+    """
 
     transition: Floats
     response: Floats
@@ -20,7 +34,7 @@ class Propagator(NamedTuple):
 
     @classmethod
     def over(cls, dt: float, J: Floats, N: Floats) -> "Propagator":
-        """Van Loan's (1978) exponential holds exp(−J dt), so it serves a short step, doubled."""
+        """Double a short step up to dt, since Van Loan's (1978) exponential holds exp(−J dt)."""
         size = len(J)
         doublings = math.ceil(math.log2(max(np.linalg.norm(J, 1) * dt / _SHORT, 1)))
         dt /= 2**doublings
