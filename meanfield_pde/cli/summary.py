@@ -141,7 +141,7 @@ def _chances(state: xr.Dataset) -> list[str]:
     from meanfield_pde.analysis.recovery.chance import CONFIDENCE, probabilities
     from meanfield_pde.analysis.recovery.recovery import OVERLAP
 
-    chances = probabilities(state["Q"], OVERLAP)
+    chances = probabilities(abs(state["Q"]), OVERLAP)
     columns = {name: chance.round(3).values.tolist() for name, chance in chances.items()}
     return [
         f"The share of runs that end with |Q| >= {OVERLAP}, and its {CONFIDENCE:.0%} interval:",

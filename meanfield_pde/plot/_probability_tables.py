@@ -7,7 +7,7 @@ import xarray as xr
 
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.analysis.recovery.chance import probabilities
-from meanfield_pde.analysis.recovery.recovery import OVERLAP, checked_overlap
+from meanfield_pde.analysis.recovery.recovery import OVERLAP, checked_overlap, overlap_sizes
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._names import name_of
@@ -116,7 +116,7 @@ def _table(result: xr.Dataset, overlap: float, in_time: bool) -> xr.Dataset:
         if in_time and _is_dense(result):
             Q = result["Q_path"].drop_vars("time", errors="ignore").rename(path_time="time")
         Q = Q if "estimate" in Q.dims else Q.expand_dims("estimate")
-        table = xr.Dataset(probabilities(Q, overlap))
+        table = xr.Dataset(probabilities(overlap_sizes(result, Q), overlap))
     if "time" not in table.coords:
         raise InputError(f"This result has no times: give a result of {_CALLS}.")
     if in_time and table["time"].ndim > 1:

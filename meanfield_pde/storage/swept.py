@@ -1,6 +1,9 @@
 """What a result records of the sweep that made it."""
 
 import json
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import xarray as xr
 
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.dotted import entry_at
+from meanfield_pde.model.dotted import entry_at, key_steps
 from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.problem import Problem, table_of
 from meanfield_pde.storage.layout import RUN_KINDS, stored_problem, stored_settings
@@ -84,6 +87,21 @@ def as_point(result: xr.Dataset) -> xr.Dataset:
     if point.attrs["kind"] == "sweep" and _call_of(point).isidentifier() and has_one_n:
         point.attrs |= {"kind": _call_of(point), "settings": to_json(_keywords(point, problem))}
     return point
+
+
+def problems_along(result: xr.Dataset, tables: Collection[str]) -> xr.DataArray:
+    """Return each point's problem, with only the swept keys in these top-level tables changed."""
+    base = stored_problem(result)
+    keys = [key for key in swept_keys(result) if key_steps(key)[0] in tables]
+    choices = [[(key, _with_stand_ins(key, one)) for one in _selected(result, key)] for key in keys]
+    problems = np.full([len(values) for values in choices], base)
+    for at, changes in zip(np.ndindex(problems.shape), product(*choices), strict=True):
+        with collecting_warnings(), suppress(InputError):  # such a point failed, and holds NaN
+            problems[at] = base.replace(problem_changes(dict(changes))) if changes else base
+    along = xr.DataArray(problems, dims=keys)
+    labels = {key: result[key] for key in keys if key in result.variables}
+    along = along.assign_coords({key: [*dict.fromkeys(labels[key].values.flat)] for key in labels})
+    return along.sel(labels).squeeze([key for key in keys if key not in labels])
 
 
 def _sweep_settings(result: xr.Dataset) -> dict[str, Any]:

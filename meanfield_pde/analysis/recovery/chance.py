@@ -14,14 +14,14 @@ CONFIDENCE = 0.95
 _QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
-def best_overlap(Q: xr.DataArray) -> xr.DataArray:
-    """The largest |Q| that any estimate has with each source."""
-    return abs(Q).reduce(np.fmax.reduce, "estimate")  # which passes over a sweep's padding
+def best_overlap(sizes: xr.DataArray) -> xr.DataArray:
+    """Return the largest overlap that any estimate has with each source."""
+    return sizes.reduce(np.fmax.reduce, "estimate")  # which passes over a sweep's padding
 
 
-def probabilities(Q: xr.DataArray, overlap: float) -> dict[str, xr.DataArray]:
-    """NaN where a sweep has no runs."""
-    size = best_overlap(Q)
+def probabilities(sizes: xr.DataArray, overlap: float) -> dict[str, xr.DataArray]:
+    """Return the chance and its interval, from `overlap_sizes`. NaN where a sweep has no runs."""
+    size = best_overlap(sizes)
     runs = size.count("run")
     held = (size >= overlap).sum("run").where(runs > 0)
     tail = (1 - CONFIDENCE) / 2
@@ -33,7 +33,7 @@ def probabilities(Q: xr.DataArray, overlap: float) -> dict[str, xr.DataArray]:
 
 
 def arrival_quantiles(arrivals: xr.DataArray) -> xr.DataArray:
-    """The least time by which each share of all the runs has arrived.
+    """Return the least time by which each share of all the runs has arrived.
 
     A run that never does counts with the time +∞. All are cut off at the same last time, so this is
     Kaplan and Meier's estimate. A quantile that came before the path began is unknown.

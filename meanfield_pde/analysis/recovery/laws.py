@@ -63,8 +63,11 @@ def support_laws(result: xr.Dataset, matched: OfMatchedSource, least: float) -> 
         taken = recorded.share.notnull() & (moved <= misplaced)
         misplaced = misplaced.where(~taken, moved)
         for i, law in enumerate(laws):
-            own = recorded[:2] if i == len(laws) - 1 else (np.nan, np.nan)
-            inside, outside = law.inside.where(~taken, own[0]), law.outside.where(~taken, own[1])
+            sides = recorded[:2] if i == len(laws) - 1 else (np.nan, np.nan)
+            inside, outside = (
+                law.inside.where(~taken, sides[0]),
+                law.outside.where(~taken, sides[1]),
+            )
             laws[i] = law._replace(inside=inside, outside=outside)
     if (worst := misplaced.fillna(0).to_numpy().max(initial=0)) > TOLERATED:
         remedy = "Compute the result again and keep it whole."
@@ -109,7 +112,7 @@ def _moved(
 
 
 def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
-    """Of each atom's rows, for each source. Within a class, |u| is taken to be evenly spread."""
+    """Return the share of each atom's rows in each support, with |u| even within a class."""
     if "support" not in result and "u_spread" not in result:  # a result of release 0.1
         return abs(result["u"]) > least
     if "support" not in result or "u_spread" not in result:
@@ -124,7 +127,7 @@ def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
 def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:
     """Return the edges, and each bin's probability given the atom, for each axis.
 
-    A simulation's are run by run.
+    A simulation has them for each run.
     """
     prefixes = [""] * ("marginal" in result) + ["fine_"] * _has_fine_marginal(result)
     edges = [result[f"{prefix}edge"].to_numpy() for prefix in prefixes]
@@ -138,7 +141,7 @@ def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:
     if "counts" in result:
         return [(edges[0], result["counts"] / result["rows"])]
     pairs = zip(edges, prefixes, strict=True)
-    return [(own, _on_bins(result[f"{prefix}marginal"], own)) for own, prefix in pairs]
+    return [(axis, _on_bins(result[f"{prefix}marginal"], axis)) for axis, prefix in pairs]
 
 
 def _on_bins(density: xr.DataArray, edges: Floats) -> xr.DataArray:
@@ -148,7 +151,7 @@ def _on_bins(density: xr.DataArray, edges: Floats) -> xr.DataArray:
 
 
 def _has_fine_marginal(result: xr.Dataset) -> bool:
-    """Whether it has a whole one, unlike results of different axes that xarray has joined."""
+    """Return whether the fine marginal is whole, which it is not after a join of different axes."""
     if not all(name in result.variables for name in ("fine_marginal", "fine_x", "fine_edge")):
         return False
     edges, centres = result["fine_edge"].to_numpy(), result["fine_x"].to_numpy()

@@ -9,14 +9,17 @@ from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
+from meanfield_pde.algorithms.algorithm import algorithm_class, algorithm_of
+from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.analysis.recovery.chance import arrival_quantiles, best_overlap, probabilities
 from meanfield_pde.analysis.recovery.laws import support_laws
 from meanfield_pde.analysis.recovery.support import support_measures
 from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
-from meanfield_pde.storage.layout import derived_result, recipe, require_result
-from meanfield_pde.storage.swept import runs_from
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.layout import derived_result, recipe, require_result, stored_problem
+from meanfield_pde.storage.swept import problems_along, runs_from
 
 _ENTRY = ["estimate", "source"]
 OVERLAP = 0.9
@@ -32,13 +35,14 @@ def recovery(
 ) -> xr.Dataset:
     """Measure each estimate against the source that it matches, and count the runs that succeed.
 
-    Each is taken with the `sign` that fits best. Under a penalty that is not odd, such as
-    "nonnegative", a `sign` of −1 marks a state that differs from the positive one.
+    Under ICA each estimate is taken with the `sign` that fits best. With a penalty that is not odd,
+    such as "nonnegative", a `sign` of −1 marks a state that differs from the positive one. A rule
+    with labels must find the sign itself, so there `sign` is 1, and Q stands in the place of |Q|.
 
     Parameters
     ----------
     result : Dataset
-        One that has Q, as from `solve`, `simulate`, `ensemble`, `from_estimates`, `steady_states`
+        A result with Q, as from `solve`, `simulate`, `ensemble`, `from_estimates`, `steady_states`
         or `solve_overlap`, or a sweep of one of them.
     thresholds : (threshold,) array_like, optional
         A coordinate is declared in the support if |x| exceeds the threshold. By default 0 and
@@ -54,13 +58,14 @@ def recovery(
     Returns
     -------
     Dataset
-        Along `estimate` and the result's own `run`, `time` or `branch`: `matched_source`, `sign`
+        Along `estimate` and the result's `run`, `time` or `branch`: `matched_source`, `sign`
         and `mse`; `time_to_overlap`, NaN if never, or if before a continued run began; and from a
         density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
         `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
         `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
+        For a rule, `excess_loss` is the loss on a new sample, less that of the true components.
 
-        Of runs, along `source` and `time`: `probability`, the share in which some estimate holds
+        For runs, along `source` and `time`: `probability`, the share in which some estimate holds
         the source, with its 95% interval from `probability_low` to `probability_high`. Along
         `source` and `quantile`: `arrival_time`, by which that share of all the runs has first held
         it, and infinite if fewer ever do.
@@ -89,26 +94,36 @@ def recovery(
     )
     overlap, has_runs = checked_overlap(overlap), "run" in result["Q"].dims
 
-    matched = _matching(result["Q"])
-    Q = _select(result["Q"], matched)
+    problems = _problems(result)
+    signed, S = _finds_the_sign(problems), _second_moment(result, problems)
+    sizes = _sizes(result["Q"], signed)
+    matched = _matching(sizes)
+    Q, mean_square = (
+        _select(result["Q"], matched),
+        S.sel(partner=S["estimate"]).drop_vars("partner"),
+    )
+    sign = (np.sign(Q) + (Q == 0)).where(~signed | Q.isnull(), 1)
     measures = {
         "matched_source": _select(result["source"], matched),
-        "sign": np.sign(Q) + (Q == 0),
-        "mse": _mean_square(result) + 1 - 2 * abs(Q),  # E[(±x − u)²], as E[u²] = 1
+        "sign": sign,
+        "mse": -2 * sign * Q + (mean_square + 1),  # E[(sign x − u)²], as E[u²] = 1
     }
+    if any(algorithm_class(problem).has_loss for problem in problems.values.flat):
+        measures["excess_loss"] = _excess_loss(problems, result["Q"], S)
     if has_runs:
-        measures |= probabilities(result["Q"], overlap)
+        measures |= probabilities(sizes, overlap)
     if "Q_path" in result:
-        crossings = {"time_to_overlap": first_crossing(_final_size(result["Q_path"]), overlap)}
+        path = _sizes(result["Q_path"], signed)
+        crossings = {"time_to_overlap": first_crossing(_on_final_source(path), overlap)}
         time = crossings["time_to_overlap"].time
         measures["time_to_overlap"] = time.where(np.isfinite(time))
         if has_runs:
-            crossings["arrival_time"] = first_crossing(best_overlap(result["Q_path"]), overlap)
+            crossings["arrival_time"] = first_crossing(best_overlap(path), overlap)
             measures["arrival_time"] = arrival_quantiles(crossings["arrival_time"].time)
         warn_if_rough(crossings, has_given_times=runs_from(result) == "from_estimates")
     if "marginal" in result or "fine_marginal" in result:
         laws = support_laws(result, partial(_select, matched=matched), support)
-        measures |= support_measures(laws, thresholds, near_zero)
+        measures |= support_measures(laws, thresholds, near_zero, is_zero=mean_square == 0)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,
@@ -129,19 +144,70 @@ def checked_overlap(overlap: float) -> float:
     return overlap
 
 
-def _matching(Q: xr.DataArray) -> xr.DataArray:
-    """1 where an estimate is paired with a source, for the least total error; else 0."""
+def overlap_sizes(result: xr.Dataset, Q: xr.DataArray) -> xr.DataArray:
+    """Return |Q|, or Q itself where the result's algorithm has to find the sign."""
+    return _sizes(Q, _finds_the_sign(_problems(result)))
+
+
+def _sizes(Q: xr.DataArray, signed: xr.DataArray) -> xr.DataArray:
+    return Q.where(signed, abs(Q))
+
+
+def _problems(result: xr.Dataset) -> xr.DataArray:
+    """Return the result's problem, or a sweep's problems along the keys that the measures feel."""
+    if algorithm_class(stored_problem(result)).has_loss:
+        return problems_along(result, ("rule", "score", "sources", "orthogonalization"))
+    return problems_along(result, ("rule",))
+
+
+def _finds_the_sign(problems: xr.DataArray) -> xr.DataArray:
+    finds = np.vectorize(lambda problem: algorithm_class(problem).finds_the_sign)
+    return problems.copy(data=finds(problems.values))
+
+
+def _second_moment(result: xr.Dataset, problems: xr.DataArray) -> xr.DataArray:
+    """Return S. A result, or a point of a sweep, may leave it out where it is held at I."""
+    if "second_moment" in result:
+        return result["second_moment"].fillna(result["estimate"] == result["partner"])
+    if any(Constraint.of(problem).is_free for problem in problems.values.flat):
+        raise InputError("result lacks second_moment, on which the error rests: keep it beside Q.")
+    labels = result["estimate"].to_numpy()
+    return xr.DataArray(np.eye(len(labels)), [("estimate", labels), ("partner", labels)])
+
+
+def _excess_loss(problems: xr.DataArray, Q: xr.DataArray, S: xr.DataArray) -> xr.DataArray:
+    """Return the loss of all the estimates together: NaN at a sweep's point that has none."""
+
+    def loss(problem: Problem, Q: Floats, S: Floats) -> Floats:
+        if not algorithm_class(problem).has_loss:
+            return np.full(Q.shape[:-2], np.nan)
+        return np.asarray(algorithm_of(problem).excess_loss(Q, S))
+
+    together = [dim for dim in Q.dims if dim not in (*problems.dims, *_ENTRY)]
+    losses: xr.DataArray = xr.apply_ufunc(
+        loss,
+        problems,
+        *xr.broadcast(Q, S, exclude=["source", "partner"]),
+        input_core_dims=[[], [*together, *_ENTRY], [*together, "estimate", "partner"]],
+        output_core_dims=[together],
+        vectorize=True,
+    )
+    return losses
+
+
+def _matching(sizes: xr.DataArray) -> xr.DataArray:
+    """Return 1 where an estimate is paired with a source, for the least total error, and else 0."""
 
     def pairs(sizes: Floats) -> Floats:
         paired: Floats = (sizes == sizes.max(axis=-1, keepdims=True)).astype(float)
-        # Where each estimate has a nearest source of its own, there is nothing to search for.
+        # Where each estimate has a different nearest source, there is nothing to search for.
         is_plain = (paired.sum(axis=-1) == 1).all(axis=-1) & (paired.sum(axis=-2) <= 1).all(axis=-1)
         for at in map(tuple, np.argwhere(~is_plain)):
             paired[at] = _assignment(sizes[at])
         return paired
 
     matched: xr.DataArray = xr.apply_ufunc(
-        pairs, abs(Q), input_core_dims=[_ENTRY], output_core_dims=[_ENTRY]
+        pairs, sizes, input_core_dims=[_ENTRY], output_core_dims=[_ENTRY]
     )
     return matched
 
@@ -161,14 +227,7 @@ def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
     return (matched * values).where(matched != 0, 0).sum("source", skipna=False)
 
 
-def _mean_square(result: xr.Dataset) -> xr.DataArray | float:
-    if "second_moment" not in result:
-        return 1.0
-    # In a sweep, a point that the ODE gave has none.
-    return result["second_moment"].sel(partner=result["estimate"]).drop_vars("partner").fillna(1)
-
-
-def _final_size(path: xr.DataArray) -> xr.DataArray:
-    """The path of each estimate's |Q| with the source that it ends on."""
+def _on_final_source(path: xr.DataArray) -> xr.DataArray:
+    """Return the path of each estimate's overlap with the source that it ends on."""
     last = (path.notnull().any(_ENTRY).sum("path_time") - 1).clip(min=0)  # before any padding
-    return abs(_select(path, _matching(path.isel(path_time=last).drop_vars("path_time"))))
+    return _select(path, _matching(path.isel(path_time=last).drop_vars("path_time")))

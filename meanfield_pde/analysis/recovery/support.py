@@ -6,7 +6,6 @@ the bins lies beyond every threshold that the bins enclose, and adds to the boun
 """
 
 import warnings
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ _FALSE_RATES = np.append(np.logspace(-5, -1, 40, endpoint=False), np.arange(5, 5
 
 
 class _Tail(NamedTuple):
-    """P(|x| > threshold)."""
+    """The tail probability P(|x| > threshold)."""
 
     value: xr.DataArray
     bound: xr.DataArray  # on its error
@@ -32,13 +31,24 @@ class _Tail(NamedTuple):
 
 
 def support_measures(
-    laws: list[SupportLaws], thresholds: Floats | None, near_zero: float
+    laws: list[SupportLaws], thresholds: Floats | None, near_zero: float, is_zero: xr.DataArray
 ) -> dict[str, xr.DataArray]:
-    """Return the measures, from the laws on each axis of a result. The finest axis comes last."""
-    far = _best(_tail(law.pooled, law.edges, np.array([near_zero])) for law in laws)
+    """Return the measures, from the laws on each axis of a result. The finest axis comes last.
+
+    Where an estimate `is_zero`, as at the start X = 0, no bins can show that it exceeds nothing.
+    """
+
+    def best_tail(side: str, cuts: Floats) -> _Tail:
+        """Return each value from the axis that knows it best: bins are exact at their edges."""
+        best, *others = (_tail(getattr(law, side), law.edges, cuts) for law in laws)
+        for other in others:
+            kept = best.bound <= other.bound
+            best = _Tail(*(a.where(kept, b) for a, b in zip(best, other, strict=True)))
+        return _Tail(*(part * ~is_zero for part in best))
+
     cuts = _sizes(laws[0].edges) if thresholds is None else thresholds
-    true = _best(_tail(law.inside, law.edges, cuts) for law in laws)
-    false = _best(_tail(law.outside, law.edges, cuts) for law in laws)
+    far = best_tail("pooled", np.array([near_zero]))
+    true, false = best_tail("inside", cuts), best_tail("outside", cuts)
     edges, _, inside, outside = laws[-1]
     rates = [_tail(law, edges, _subdivided(_sizes(edges))).value for law in (inside, outside)]
     auc, auc_bound, auc_likely_error = _area(inside, outside, edges, rates)
@@ -59,15 +69,6 @@ def support_measures(
         "auc_error": auc_bound,
         **({"roc": _curve(rates)} if thresholds is None else {}),
     }
-
-
-def _best(tails: Iterable[_Tail]) -> _Tail:
-    """Return each value from the axis that knows it best: bins are exact at their own edges."""
-    best, *others = tails
-    for other in others:
-        kept = best.bound <= other.bound
-        best = _Tail(*(a.where(kept, b) for a, b in zip(best, other, strict=True)))
-    return best
 
 
 def _sizes(edges: Floats) -> Floats:
@@ -105,7 +106,7 @@ def _subdivided(sizes: Floats) -> Floats:
 
 
 def _curve(rates: list[xr.DataArray]) -> xr.DataArray:
-    """The true positive rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
+    """Return the true rate at fixed false ones. Near a cusp, a few thresholds cannot draw it."""
 
     def at_fixed_rates(true: Floats, false: Floats) -> Floats:
         out = np.full((*true.shape[:-1], len(_FALSE_RATES)), np.nan)
@@ -126,13 +127,13 @@ def _curve(rates: list[xr.DataArray]) -> xr.DataArray:
 def _area(
     inside: xr.DataArray, outside: xr.DataArray, edges: Floats, rates: list[xr.DataArray]
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
-    """P(|x| in the support > |x| outside it), its bound and its likely error.
+    """Return P(|x| in the support > |x| outside it), its bound and its likely error.
 
     `rates` are the true and the false positive rate, at thresholds that subdivide the bins.
     """
 
     def trapezoids(true: Floats, false: Floats) -> Floats:
-        """The curve ends at (0, 0), since what no threshold exceeds is a tie."""
+        """Return the area. The curve ends at (0, 0): what no threshold exceeds is a tie."""
         true, false = (np.insert(rate, rate.shape[-1], 0, axis=-1) for rate in (true, false))
         return np.asarray(-np.trapezoid(true, false))
 

@@ -25,8 +25,8 @@ class Crossing(NamedTuple):
 
 
 def first_crossing(size: xr.DataArray, level: float) -> Crossing:
-    """Of each path of `size` along `path_time`. NaN for one that is only a sweep's padding."""
-    times = size["path_time"]  # in a sweep, each point may have its own
+    """Return when each path along `path_time` first reaches `level`. NaN for a sweep's padding."""
+    times = size["path_time"]  # in a sweep, they may differ between the points
     together = [dim for dim in size.dims if dim not in times.dims]
     parts = xr.apply_ufunc(
         lambda size, times: _crossings(size, times, level),
@@ -61,7 +61,7 @@ def _crossings(size: Floats, times: Floats, level: float) -> tuple[Floats, ...]:
 
 
 def _rising_roots(coefficients: Floats, span: Floats) -> Floats:
-    """Of each column's polynomial in (0, span], by bisection of all at once."""
+    """Return the root of each column's polynomial in (0, span], by bisection of all at once."""
     root, step = span.copy(), span
     for _ in range(_HALVINGS):
         step = step / 2
@@ -70,7 +70,7 @@ def _rising_roots(coefficients: Floats, span: Floats) -> Floats:
 
 
 def warn_if_rough(crossings: Mapping[str, Crossing], has_given_times: bool) -> None:
-    """`crossings` has them by the names of the measures that they give."""
+    """Warn where a path is too coarse. `crossings` are by the names of their measures."""
     rises = {name: _rough_rise(crossing) for name, crossing in crossings.items()}
     if names := [name for name, rise in rises.items() if rise]:
         remedy = "Compute the result again, to an earlier last time if this recurs."
@@ -85,7 +85,7 @@ def warn_if_rough(crossings: Mapping[str, Crossing], has_given_times: bool) -> N
 
 
 def _rough_rise(crossing: Crossing) -> float:
-    """The longest rise among those that matter, or 0."""
+    """Return the longest rise among those that matter, or 0."""
     rough = crossing.rise > _LONGEST_RISE
     if "run" in rough.dims:
         rough &= crossing.width > _BRIEF
