@@ -5,7 +5,7 @@ import pytest
 
 import meanfield_pde as mf
 from meanfield_pde.analysis.comparison.alignment import comparable
-from meanfield_pde.analysis.comparison.sampled_prior import granted_in_Q
+from meanfield_pde.analysis.comparison.sampled_prior import granted_for_U
 
 N, RUNS, TIMES, BIN = 300, 8, [0, 5, 15], 0.2
 TAU, STRENGTH, SPARSITY, START = 0.05, 0.6, 0.2, 0.7
@@ -66,5 +66,5 @@ def test_a_count_that_is_off_by_chance_is_granted_what_the_theory_says_it_does(t
     assert (plain.distance > plain.distance_limit).any()
     effect = (pde.weight * abs(exact.marginal - pde.marginal)).sum(["estimate", "atom", "x"]) * BIN
     assert np.allclose(granted.distance_limit - plain.distance_limit, effect, rtol=0.5)
-    in_Q = granted_in_Q(comparable(pde, runs)[1], runs.Q.std("run", ddof=1).values)
+    in_Q = granted_for_U(comparable(pde, runs)[1], runs.Q.std("run", ddof=1).values)
     assert (abs(exact.Q - pde.Q) < in_Q).all()

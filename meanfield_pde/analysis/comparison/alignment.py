@@ -3,9 +3,12 @@
 import numpy as np
 import xarray as xr
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
+from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.analysis.comparison.sampled_prior import with_allowances
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.start import Start
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 from meanfield_pde.storage.swept import as_point
 
@@ -13,7 +16,10 @@ _ERRORS = ("error", "density_error", "closure_error")
 
 
 def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """The theory and the simulation at their shared times."""
+    """Return the theory and the simulation at their shared times, each with its `moments`.
+
+    They keep `second_moment` only where the theory lets it move.
+    """
     kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
     pde, sgd = (
         require_result(as_point(require_result(result, None, name)), kinds, name)
@@ -27,10 +33,11 @@ def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset
             "of solve, solve_overlap or fluctuations, and one of simulate, from_estimates or "
             "ensemble."
         )
-    theory, given = pde, sgd
+    theory, given, problem = pde, sgd, stored_problem(pde)
     joint = "density" in pde and "density" in sgd
     binned = joint or ("marginal" in pde and "marginal" in sgd)
-    pde, sgd = _with_axes(pde, "pde", binned, joint), _with_axes(sgd, "sgd", binned, joint)
+    parts = binned, joint, Constraint.of(problem).is_free
+    pde, sgd = _with_axes(pde, "pde", *parts), _with_axes(sgd, "sgd", *parts)
     if binned and _differ_in_classes(pde, sgd):
         pde, sgd = _pooled(pde, pde["weight"]), _pooled(sgd, sgd["rows"])
     for name in ("estimate", "source", *["atom"] * binned):
@@ -42,16 +49,26 @@ def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset
     if binned:
         _check_bins(pde, sgd)
         pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
-    pde, sgd = _at_shared_times(*_with_starts(pde, sgd))
+    pde, sgd = _at_shared_times(*_with_moments(pde, sgd, problem.initial))
     return pde, with_allowances(sgd.assign_coords(time=pde["time"]), given, theory)
 
 
-def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.Dataset:
-    """What is compared, on its usual axes, with a selected time or run put back as an axis."""
+def judged_moments(Q: Floats, S: Floats | None) -> Floats:
+    """Return Q, and beside it S − QQᵀ if S is free.
+
+    That variance of x about Q u shows a wrong noise far better than S, which strays with Q.
+    """
+    return Q if S is None else np.concatenate([Q, S - Q @ Q.mT], axis=-1)
+
+
+def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool, free: bool) -> xr.Dataset:
+    """Return what is compared on its usual axes, with a selected time or run put back as one."""
     k = result.sizes.get("estimate", 0)
     runs = ["run"] * (result.attrs["kind"] in RUN_KINDS)
     layout = {"Q": [*runs, "time", "estimate", "source"]}
     layout |= {key: ["time"] for key in _ERRORS if key in result}
+    if free:
+        layout["second_moment"] = [*runs, "time", "estimate", "partner"]
     if result.attrs["kind"] == "fluctuations":
         layout["Q_std"], layout["is_linear"] = layout["Q"], ["time"]
     if joint:
@@ -94,19 +111,24 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool) -> xr.D
     return xr.Dataset(variables, edges, result.attrs)
 
 
-def _with_starts(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """`Q_start` is the theory's Q₀, and `start_gap` how far the runs miss it: NaN without t = 0."""
+def _with_moments(pde: xr.Dataset, sgd: xr.Dataset, start: Start) -> tuple[xr.Dataset, xr.Dataset]:
+    """Add the `moments`, the theory's `start`, and the runs' `start_gap`: NaN without t = 0."""
     entries = np.ix_(pde["estimate"].to_numpy() - 1, pde["source"].to_numpy() - 1)
-    start = stored_problem(pde).initial.overlap[entries]
-    gaps = abs(sgd["Q"].to_numpy()[:, sgd["time"].to_numpy() == 0] - start)
+    is_free, axes = "second_moment" in pde, ("run", "time", "estimate", "entry")
+    first = judged_moments(start.overlap[entries], start.second_moment if is_free else None)
+    limit, runs = (
+        judged_moments(each["Q"].to_numpy(), each["second_moment"].to_numpy() if is_free else None)
+        for each in (pde, sgd)
+    )
+    gaps = abs(runs[:, sgd["time"].to_numpy() == 0] - first)
     return (
-        pde.assign(Q_start=(("estimate", "source"), start)),
-        sgd.assign(start_gap=gaps.max() if gaps.size else np.nan),
+        pde.assign(moments=(axes[1:], limit), start=(axes[2:], first)),
+        sgd.assign(moments=(axes, runs), start_gap=gaps.max() if gaps.size else np.nan),
     )
 
 
 def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
-    """Whether one has classes of rows, and the other has other classes or not an atom for each."""
+    """Return whether one has classes of rows, and the other neither those nor an atom for each."""
     classes = ["u_spread" in result and bool(result["u_spread"].any()) for result in (pde, sgd)]
     if pde.sizes["atom"] != sgd.sizes["atom"]:
         return any(classes)
@@ -115,7 +137,7 @@ def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
 
 
 def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
-    """With one atom for all rows."""
+    """Return the result with one atom for all rows."""
     share = weight / weight.sum()
     laws = [name for name in ("density", "marginal") if name in result]
     sums = {name: xr.dot(result[name], share, dim="atom") for name in laws}

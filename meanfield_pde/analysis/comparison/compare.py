@@ -1,11 +1,12 @@
 """`compare`: whether SGD agrees with the theory, to within what chance explains.
 
-Each entry of Q gets Student's test on its r runs, with the predicted and their own variance pooled:
+Each entry of Q gets Student's test on its r runs, pooling the predicted and the measured variance:
 
     t = (|mean Q − Q of the theory| − allowances) √r / spread
 
 The allowances are the theory's error, the O(1/n) bias, a user's U and the rounding to whole steps.
-The densities are judged in `compare_density`.
+With no orthogonalization, each entry of S − QQᵀ gets the same test. The densities are judged in
+`distances`.
 """
 
 import math
@@ -17,13 +18,13 @@ from scipy import special
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.comparison.alignment import comparable
 from meanfield_pde.analysis.comparison.distances import Distances
-from meanfield_pde.analysis.comparison.sampled_prior import granted_in_Q
-from meanfield_pde.analysis.comparison.spread import Spread, predicted_spread
+from meanfield_pde.analysis.comparison.sampled_prior import granted_for_U
+from meanfield_pde.analysis.comparison.spread import Spread, moment_sizes, predicted_spread
 from meanfield_pde.analysis.comparison.verdict import law_name, verdict
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
 
-_FALSE_ALARM = 0.005  # for Q over all its entries and times, and as much again for the density
+_FALSE_ALARM = 0.005  # for all the moments at all times, and as much again for the density
 
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
@@ -55,15 +56,23 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         runs' own. `Q_standard_error` is from the runs alone, unless there is only one.
         Without joint densities, `distance` and its companions are those of the marginal that is
         largest against its limit. The attribute `verdict` says it in words.
+
+        With no orthogonalization the second moment S is judged too, by S − QQᵀ, the variance of x
+        about Q u. `variance_distance` has the limit `Q_limit`, and `variance_difference`,
+        `variance_standard_error` and `variance_std` are (time, estimate, partner).
     """
     pde, sgd = comparable(pde, sgd)
     times = pde["time"].to_numpy()
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
     _require_accuracy(pde, error)
     predicted = predicted_spread(pde, sgd)
-    variables = _overlaps(pde, sgd, error, predicted)
+    variables = _moments(pde, sgd, error, predicted)
     is_judged = np.isfinite(variables["Q_limit"][1])
-    fails = {"Q": variables["Q_distance"][1] > variables["Q_limit"][1]}
+    fails = {
+        what: variables[f"{name}_distance"][1] > variables["Q_limit"][1]
+        for name, what in (("Q", "Q"), ("variance", "the second moment"))
+        if f"{name}_distance" in variables and is_judged.any()
+    }
     if "marginal" in pde:
         variables = _densities(pde, sgd, error) | variables
         joint = variables["distance"][1] <= variables["distance_limit"][1]
@@ -78,11 +87,13 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     agrees = ~np.any(list(fails.values()), axis=0)
     result = xr.Dataset(
         {"agrees": ("time", agrees), **variables},
-        {name: pde[name].to_numpy() for name in ("time", "estimate", "source")},
+        {
+            name: pde[name].to_numpy()
+            for name in ("time", "estimate", "source", "partner")
+            if name in pde.dims
+        },
     )
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    if not is_judged.any():
-        del fails["Q"]
     return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking))
 
 
@@ -98,15 +109,18 @@ def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
 
 
 def _student(freedom: float, tests: int) -> float:
-    """The two-sided quantile that keeps `_FALSE_ALARM` over so many tests."""
+    """Return the two-sided quantile that keeps `_FALSE_ALARM` over so many tests."""
     return -float(special.stdtrit(freedom, _FALSE_ALARM / tests / 2)) if freedom else math.nan
 
 
 def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
-    """A joint density and its few marginals count as one law, and marginals alone as one each."""
+    """Judge the laws. A joint density with its marginals counts as one, and else each marginal."""
     times, estimates, _ = pde["Q"].shape
     laws, freedom = 1 if "density" in pde else estimates, stored_settings(sgd)["runs"] - 1
     distances = Distances(pde, sgd, _student(freedom, times * laws), laws)
+    if "second_moment" in pde and not pde["start"][:, pde.sizes["source"] :].any():
+        steps = pde["time"].to_numpy() * stored_settings(sgd)["n"]
+        error = error + 2 * ((steps > 0) & (np.rint(steps) == 0))  # SGD is still a point mass
     marginal = np.array(
         [[distances.marginal(time, i) for i in range(estimates)] for time in range(times)]
     )
@@ -127,31 +141,35 @@ def _densities(pde: xr.Dataset, sgd: xr.Dataset, error: Floats) -> Variables:
     }
 
 
-def _overlaps(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread) -> Variables:
-    """Student's test of each entry, with the predicted variance and the runs' own pooled."""
-    Q, runs, n = sgd["Q"].to_numpy(), sgd.sizes["run"], stored_settings(sgd)["n"]
-    difference, squares = Q.mean(0) - pde["Q"].to_numpy(), runs * Q.var(0)
+def _moments(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread) -> Variables:
+    """Return Student's test of each entry of the `judged_moments`."""
+    found, runs, n = sgd["moments"].to_numpy(), sgd.sizes["run"], stored_settings(sgd)["n"]
+    difference, squares = found.mean(0) - pde["moments"].to_numpy(), runs * found.var(0)
     freedom = predicted.freedom + runs - 1
     pooled = predicted.freedom[:, None, None] * predicted.variance + squares
     spread = np.sqrt(pooled / np.where(freedom, freedom, np.nan)[:, None, None])
-    granted = error[:, None, None] + _BIAS * spread / math.sqrt(n)
-    granted = granted + granted_in_Q(sgd, spread) + _rounding(pde, n)
+    p, granted = pde.sizes["source"], error[:, None, None] * moment_sizes(pde)
+    granted[..., p:] *= 3  # S and both factors of QQᵀ may be off
+    granted += _BIAS * spread / math.sqrt(n) + granted_for_U(sgd, spread) + _rounding(pde, n)
     gap = np.maximum(abs(difference) - granted, 0)
     with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
         distance = np.divide(gap * math.sqrt(runs), spread, out=np.zeros_like(gap), where=gap != 0)
-    own = np.sqrt(squares / (runs - 1)) if runs > 1 else spread
-    entries = ("time", "estimate", "source")
-    return {
-        "Q_distance": ("time", distance.max((1, 2))),
-        "Q_limit": ("time", np.array([_student(each, tests=gap.size) for each in freedom])),
-        "Q_difference": (entries, difference),
-        "Q_standard_error": (entries, own / math.sqrt(runs)),
-        "Q_std": (entries, spread),
-    }
+    standard_error = (np.sqrt(squares / (runs - 1)) if runs > 1 else spread) / math.sqrt(runs)
+    variables: Variables = {"Q_limit": ("time", np.array([_student(f, gap.size) for f in freedom]))}
+    for name, axis, part in ("Q", "source", slice(p)), ("variance", "partner", slice(p, None)):
+        if axis in pde.dims:
+            entries = ("time", "estimate", axis)
+            variables |= {
+                f"{name}_distance": ("time", distance[..., part].max((1, 2))),
+                f"{name}_difference": (entries, difference[..., part]),
+                f"{name}_standard_error": (entries, standard_error[..., part]),
+                f"{name}_std": (entries, spread[..., part]),
+            }
+    return variables
 
 
 def _rounding(pde: xr.Dataset, n: int) -> Floats:
-    """How far Q moves between each time and its nearest step. It matters only in the first few."""
+    """Return how far the moments move from each time to its nearest step, as in the first few."""
     steps = pde["time"].to_numpy() * n
     share = abs(steps - np.rint(steps)) / np.where(steps, steps, 1)
-    return np.asarray(share[:, None, None] * abs(pde["Q"] - pde["Q_start"]).to_numpy())
+    return np.asarray(share[:, None, None] * abs(pde["moments"] - pde["start"]).to_numpy())

@@ -5,8 +5,8 @@ noise in every bin, whose size is known. And each run as a whole strays from the
 on its way out of a saddle. That shows twice: in the runs' scatter beyond what counting explains,
 and in the gap of their mean Q, which is all there is to go by when a few runs stray alike.
 
-A U that was drawn from a law is shared by the runs, so its own lumps do not average out.
-A user's U also moves each atom's density, by the distance `moved` of `compare_sample`.
+A U that was drawn from a law is shared by the runs, so its lumps do not average out.
+A user's U also moves each atom's density, by the distance `moved` of `sampled_prior`.
 """
 
 import math
@@ -17,6 +17,7 @@ import xarray as xr
 from scipy import special
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.analysis.comparison.sampled_prior import mean_second_moment
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.record import json_table
 
@@ -37,7 +38,7 @@ class Distance(NamedTuple):
 
 
 class Distances:
-    """Of one simulation from one theory, at the same times and on the same bins.
+    """The distances of one simulation from one theory, at the same times and on the same bins.
 
     `critical` is Student's quantile for the runs. The distances of so many `laws` are together to
     pass their limits by chance as rarely as that of one.
@@ -51,12 +52,13 @@ class Distances:
         self._widths = np.diff(sgd["edge"])
         self._rows, self._weight = sgd["rows"].to_numpy()[:, None], sgd["weight"].to_numpy()
         self._run_rows = sgd["run_rows"].to_numpy()[..., None]
-        self._Q = theory["Q"].to_numpy()
+        self._Q, self._S = theory["Q"].to_numpy(), mean_second_moment(theory)
         self._largest_shift = _LARGEST_SHIFT / math.sqrt(settings["n"] * self._runs)
         self._varying = _varying_entries(sgd, settings["n"])
         # A stratified class is off by a part of one row, where the classes' borders cut the strata.
         self._rounding = _ROWS_OFF * np.count_nonzero(self._varying) / settings["n"]
         self._gap = sgd["Q"].to_numpy().mean(0) - self._Q
+        self._S_gap = mean_second_moment(sgd) - self._S
         self._moved = np.asarray(sgd.get("moved", np.zeros(sgd["marginal"].shape[:3])))
         self._is_lumpy = (self._varying > 1) & bool(sgd.get("is_shared", True))
 
@@ -66,52 +68,53 @@ class Distances:
         return self._distance(P, H, scatter, time, list(range(self._Q.shape[1])))
 
     def marginal(self, time: int, estimate: int) -> Distance:
-        """With fewer bins to fill, a marginal shows smaller faults than the joint density."""
+        """Return a marginal's distance. With fewer bins, it shows smaller faults than the joint."""
         P, H = (
-            _with_rest(result["marginal"].to_numpy()[time, estimate] * self._widths)
+            _with_outside(result["marginal"].to_numpy()[time, estimate] * self._widths)
             for result in (self._theory, self._sgd)
         )
         counts, rows = self._sgd["counts"].to_numpy()[:, time, estimate], self._run_rows
-        gaps = abs(_with_rest(counts / rows.clip(1)) - H) * (rows > 0)
+        gaps = abs(_with_outside(counts / rows.clip(1)) - H) * (rows > 0)
         return self._distance(P, H, np.mean(gaps.sum(-1) @ self._weight), time, [estimate])
 
     def _joint_masses(self, result: xr.Dataset, time: int) -> Floats:
         mass = result["density"].to_numpy()[time]
         for axis in range(mass.ndim - 1):
             mass = mass * self._widths.reshape(-1, *[1] * axis)
-        return _with_rest(mass.reshape(len(mass), -1))
+        return _with_outside(mass.reshape(len(mass), -1))
 
-    def _shift(self, Q: Floats, gap: Floats) -> float:
-        """The distance that this gap in Q puts between the laws N(Q u, I − QQᵀ), by Pinsker."""
+    def _shift(self, Q: Floats, gap: Floats, S: Floats, S_gap: Floats) -> float:
+        """Return the distance that these gaps put between the laws N(Q u, S − QQᵀ), by Pinsker."""
         middle = Q + gap / 2
-        variances, directions = np.linalg.eigh(np.eye(len(Q)) - middle @ middle.T)
+        variances, directions = np.linalg.eigh(S + S_gap / 2 - middle @ middle.T)
         whiten = (directions / np.sqrt(variances.clip(0) + self._widths.min() ** 2 / 12)).T
-        stretch = whiten @ (gap @ middle.T + middle @ gap.T) @ whiten.T
+        stretch = whiten @ (gap @ middle.T + middle @ gap.T - S_gap) @ whiten.T
         return math.hypot(np.linalg.norm(whiten @ gap), np.linalg.norm(stretch) / math.sqrt(2))
 
-    def _independent_runs(self, Q: Floats) -> Floats:
-        """As many as would give each atom the same noise, were each to draw a U of its own.
+    def _independent_runs(self, covariance: Floats) -> Floats:
+        """Return how many runs, each with a separate U, would give each atom the same noise.
 
         Two runs put a row into the same bin with the chance `together`, and those two count as
         one. Along one entry the rows are evenly stratified, or `moved` covers their lumps.
         """
-        widths = np.sqrt(4 * np.pi * np.linalg.eigvalsh(np.eye(len(Q)) - Q @ Q.T).clip(0))
+        widths = np.sqrt(4 * np.pi * np.linalg.eigvalsh(covariance).clip(0))
         together = np.prod(self._widths.mean() / np.hypot(widths, self._widths.mean()))
         return np.asarray(self._runs / (1 + self._is_lumpy * (self._runs - 1) * together))
 
     def _distance(
         self, P: Floats, H: Floats, scatter: float, time: int, estimates: list[int]
     ) -> Distance:
-        """Of the masses H from P, both (atom, cell). `scatter` is a run's mean distance from H."""
+        """Return the distance of masses H from P (atom, cell). A run lies `scatter` from H."""
         Q, gap = self._Q[time, estimates], self._gap[time, estimates]
+        S, S_gap = (M[time][np.ix_(estimates, estimates)] for M in (self._S, self._S_gap))
         moved = self._weight @ np.linalg.norm(self._moved[time, estimates], axis=0)
-        samples = self._independent_runs(Q)[:, None] * self._rows
+        samples = self._independent_runs(S - Q @ Q.T)[:, None] * self._rows
         weight = self._weight[:, None] / samples  # of one coordinate
         mean, variance = _absolute_deviation(samples, P.clip(0, 1))
         sampling = (weight * mean).sum()
         counting = sampling + self._margin * math.sqrt((weight**2 * variance).sum())
         straying, strayed = self._straying(H, scatter) if self._runs > 1 else (0.0, 0.0)
-        shift = min(self._shift(Q, gap), self._largest_shift)
+        shift = min(self._shift(Q, gap, S, S_gap), self._largest_shift)
         return Distance(
             found=self._weight @ abs(H - P).sum(1),
             sampling=sampling,
@@ -120,7 +123,7 @@ class Distances:
         )
 
     def _straying(self, H: Floats, scatter: float) -> tuple[float, float]:
-        """The mean and the limit of the distance by which the pooled runs stray."""
+        """Return the mean and the limit of the distance by which the pooled runs stray."""
         runs, weight = self._runs, self._weight[:, None] / self._rows
         # With no straying, each bin's pooled count would be dealt to the runs at random.
         mean, variance = _dealt_deviation(np.rint(H * runs * self._rows), self._rows, runs)
@@ -135,20 +138,20 @@ class Distances:
 
 
 def _varying_entries(sgd: xr.Dataset, n: int) -> Integers:
-    """How many were drawn at random in each atom's rows; none if U is the prior's own matrix."""
+    """Return how many entries of each atom's rows were drawn: none if U is the prior's matrix."""
     matrix = json_table(sgd.attrs, "problem")["prior"].get("matrix", ())
     if "u_spread" not in sgd or (len(matrix) == n and not sgd.get("is_sampled", False)):
         return np.zeros(sgd.sizes["atom"], np.int64)
     return np.asarray(np.count_nonzero(sgd["u_spread"].to_numpy(), axis=1))
 
 
-def _with_rest(mass: Floats) -> Floats:
-    """What lies outside the bins is one more cell."""
+def _with_outside(mass: Floats) -> Floats:
+    """Return the masses, with what lies outside the bins as one more cell."""
     return np.concatenate([mass, (1 - mass.sum(-1, keepdims=True)).clip(0)], axis=-1)
 
 
 def _absolute_deviation(trials: Floats, chance: Floats) -> tuple[Floats, Floats]:
-    """The mean (by de Moivre's formula) and the variance of |K − E K| for a binomial K."""
+    """Return the mean (by de Moivre's formula) and the variance of |K − E K| for a binomial K."""
     variance = trials * chance * (1 - chance)
     mean, random = np.zeros(variance.shape), variance > 0
     N, p = (np.broadcast_to(x, variance.shape)[random] for x in (trials, chance))
@@ -159,7 +162,10 @@ def _absolute_deviation(trials: Floats, chance: Floats) -> tuple[Floats, Floats]
 
 
 def _dealt_deviation(pooled: Floats, rows: Floats, runs: int) -> tuple[Floats, Floats]:
-    """The same for one run's share K of a pooled count: hypergeometric, as its `rows` are fixed."""
+    """Return the mean and the variance of |K − E K| for one run's share K of a pooled count.
+
+    K is hypergeometric, since the run's `rows` are fixed.
+    """
     share = pooled / (runs * rows)
     variance = rows * share * (1 - share) * rows * (runs - 1) / (runs * rows - 1).clip(1)
     mean, random = np.zeros(variance.shape), variance > 0

@@ -18,7 +18,7 @@ _NEEDED = ("u_offset", "state_components", "rows", "u", "weight", "R")
 
 
 def with_allowances(sgd: xr.Dataset, given: xr.Dataset, theory: xr.Dataset) -> xr.Dataset:
-    """The aligned `sgd`, with what its U calls for. `given` and `theory` are the whole results."""
+    """Return the aligned `sgd` with its allowances. `given` and `theory` are the whole results."""
     if not all(name in given for name in _NEEDED):
         return sgd
     rows, runs = given["rows"], [dim for dim in given["rows"].dims if dim == "run"]
@@ -28,11 +28,15 @@ def with_allowances(sgd: xr.Dataset, given: xr.Dataset, theory: xr.Dataset) -> x
     tilt, Q = U.T @ U / len(U) - np.eye(U.shape[1]), sgd["Q"].mean("run").to_numpy()
     cosines = abs(tilt)
     pull = _change_of_pull(given, rows.sum(runs) / rows.sum(), offset)
-    noise = 1 - (Q**2).sum(-1, keepdims=True).clip(max=1)
+    # A penalty holds Q back by about what Q lacks of 1, or of a longer estimate's length.
+    lack = mean_second_moment(sgd).diagonal(0, 1, 2).clip(min=1) - (Q**2).sum(-1)
     sgd = sgd.assign(
         is_sampled=bool(offset.any()),
         is_shared=not runs,
-        Q_moved=(sgd["Q"].dims[1:], abs(Q) @ (cosines + cosines @ cosines) + pull * noise),
+        Q_moved=(
+            sgd["Q"].dims[1:],
+            abs(Q) @ (cosines + cosines @ cosines) + pull * lack.clip(0)[..., None],
+        ),
         Q_spreads=math.sqrt(given.sizes["row"]) * (pull + cosines.max()),
     )
     if "u" not in sgd:  # Q alone is judged, or pooled laws, whose weights stray with the rows
@@ -43,19 +47,29 @@ def with_allowances(sgd: xr.Dataset, given: xr.Dataset, theory: xr.Dataset) -> x
     return sgd.assign(moved=(sgd["marginal"].dims[:3], _moved(theory, sgd, shifts)))
 
 
-def granted_in_Q(sgd: xr.Dataset, spread: Floats) -> Floats:
-    """(time, estimate, source), from the `spread` of one run.
+def mean_second_moment(result: xr.Dataset) -> Floats:
+    """Return S (time, k, k) of an aligned result, as the mean of any runs."""
+    times, k = result.sizes["time"], result.sizes["estimate"]
+    if "second_moment" not in result:
+        return np.tile(np.eye(k), (times, 1, 1))
+    return np.asarray(result["second_moment"].to_numpy().reshape(-1, times, k, k).mean(0))
+
+
+def granted_for_U(sgd: xr.Dataset, spread: Floats) -> Floats:
+    """Return the allowance for each judged moment, from the `spread` of one run.
 
     The cosines enter Q directly. They also disturb the path, as the penalty's change does, and the
     dynamics enlarge a disturbance of 1/√n to about the spread.
     """
     if "Q_moved" not in sgd:
         return np.zeros(spread.shape)
-    return np.asarray(sgd["Q_moved"].to_numpy() + float(sgd["Q_spreads"]) * np.nan_to_num(spread))
+    granted: Floats = float(sgd["Q_spreads"]) * np.nan_to_num(spread)
+    granted[..., : sgd.sizes["source"]] += sgd["Q_moved"].to_numpy()
+    return granted
 
 
 def _change_of_pull(given: xr.Dataset, share: xr.DataArray, offset: xr.DataArray) -> float:
-    """The relative change in E|u|, by which a penalty feels the prior; without one Q does not."""
+    """Return the relative change in E|u|, by which a penalty feels the prior. Else return 0."""
     if not given["R"].any():
         return 0.0
     kind = json_table(given.attrs, "problem").get("regularizer", {}).get("kind")
@@ -68,17 +82,17 @@ def _change_of_pull(given: xr.Dataset, share: xr.DataArray, offset: xr.DataArray
 
 
 def _moved(theory: xr.Dataset, sgd: xr.Dataset, shifts: Floats) -> Floats:
-    """(time, estimate, atom): the distance, on the bins, of each marginal from itself shifted."""
+    """Return each marginal's distance from itself shifted, on the bins: (time, estimate, atom)."""
     fine = "fine_" * ("fine_marginal" in theory and "fine_edge" in theory.variables)
     density = theory[f"{fine}marginal"].sel(atom=sgd["atom"])
     if "time" not in density.dims:
         density = density.expand_dims("time")
     density = density.sel(time=sgd["time"])
-    own, edges = theory[f"{fine}edge"].to_numpy(), sgd["edge"].to_numpy()
-    masses = density.transpose("time", "estimate", "atom", ...).to_numpy() * np.diff(own)
+    axis, edges = theory[f"{fine}edge"].to_numpy(), sgd["edge"].to_numpy()
+    masses = density.transpose("time", "estimate", "atom", ...).to_numpy() * np.diff(axis)
     moved = np.zeros(shifts.shape)
     for at in np.ndindex(shifts.shape):
         below = np.append(0, masses[at].cumsum())
-        passed = np.interp(edges, own, below) - np.interp(edges - shifts[at], own, below)
+        passed = np.interp(edges, axis, below) - np.interp(edges - shifts[at], axis, below)
         moved[at] = abs(np.diff(passed, prepend=0, append=0)).sum()
     return moved

@@ -18,7 +18,10 @@ _SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemb
 def verdict(
     pde: xr.Dataset, sgd: xr.Dataset, result: xr.Dataset, fails: dict[str, np.ndarray], lacking: str
 ) -> str:
-    """`fails` (time,) is by what was judged, and `lacking` says why a spread was not predicted."""
+    """Return the verdict. `fails` has the times at which each test failed.
+
+    `lacking` says why a spread was not predicted.
+    """
     if result["agrees"].all():
         remarks = _blind_spots(pde, result) if "distance" in result else []
     else:
@@ -28,7 +31,7 @@ def verdict(
 
 
 def law_name(pde: xr.Dataset, named: np.ndarray) -> str:
-    """What was judged. Of marginals, those of the `named` estimates, unless that is all or none."""
+    """Return the name of the judged law. Marginals have their `named` estimates, if only some."""
     if "density" in pde:
         return "the density"
     if named.all() or not named.any():
@@ -41,16 +44,16 @@ def law_name(pde: xr.Dataset, named: np.ndarray) -> str:
 def _headline(who: str, times: Floats, fails: dict[str, np.ndarray]) -> str:
     if faults := [f"{what} at t = {shown(times[at])}" for what, at in fails.items() if at.any()]:
         return f"{who} disagrees with the theory in {', and in '.join(faults)}."
-    return f"{who} agrees with the theory in {' and '.join(fails)}."
+    return f"{who} agrees with the theory in {_listed(list(fails))}."
 
 
 def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
     times, limit = result["time"].to_numpy(), result["Q_limit"].to_numpy()
     if (at := np.isnan(limit)).any():
         when = "" if at.all() else f" at t = {shown(times[at])}"
-        return [
-            f"Q is not judged{when}: one run has no spread, and none is predicted, as {lacking}."
-        ]
+        what = "Q and the second moment are" if "variance_distance" in result else "Q is"
+        why = f"one run has no spread, and none is predicted, as {lacking}"
+        return [f"{what} not judged{when}: {why}."]
     if not result["agrees"].all():
         return []
     if (limit > _LAX_Q_LIMIT).any():
@@ -63,7 +66,7 @@ def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
 
 
 def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
-    """What may explain a disagreement. A function is known by its name alone."""
+    """Return what may explain a disagreement. A function is known by its name alone."""
     ours, theirs = ({"gradient": "euclidean"} | json_table(r.attrs, "problem") for r in (pde, sgd))
     keys = (ours.keys() | theirs.keys()) - {"output"}
     differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
@@ -71,7 +74,7 @@ def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
 
 
 def _opposite_signs(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
-    """`from_estimates` repairs flipped signs only where the snapshots alone prove them."""
+    """Return a hint on flipped signs, which `from_estimates` repairs only if it can prove them."""
     along, size = (sgd["Q"] * pde["Q"]).sum("source"), (pde["Q"] ** 2).sum("source")
     if sgd.attrs["kind"] != "from_estimates" or not ((along < -size / 2) & (size > 0.04)).any():
         return []
@@ -87,7 +90,7 @@ def _listed(words: list[str]) -> str:
 
 
 def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
-    """Where the densities would agree even if the theory were wrong."""
+    """Return remarks on where the densities would agree even if the theory were wrong."""
     times, remarks = result["time"].to_numpy(), []
     joint = result["distance_limit"].to_numpy() > _LAX_LIMIT
     each = result["marginal_limit"].to_numpy() > _LAX_LIMIT

@@ -102,7 +102,7 @@ def recovery(
         _select(result["Q"], matched),
         S.sel(partner=S["estimate"]).drop_vars("partner"),
     )
-    sign = (np.sign(Q) + (Q == 0)).where(~signed | Q.isnull(), 1)
+    sign = (1 - 2 * ((Q < 0) & ~signed)).where(Q.notnull())
     measures = {
         "matched_source": _select(result["source"], matched),
         "sign": sign,
