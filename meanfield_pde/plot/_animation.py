@@ -24,7 +24,7 @@ from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde._support.files import replacing
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.plot._canvas import Canvas, hull, public_plot
+from meanfield_pde.plot._canvas import Canvas, public_plot
 from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
@@ -166,12 +166,10 @@ def _marginal(
     def draw(time: float) -> None:
         draw_marginal(panel, pde, sgd, {"time": time, "estimate": estimate})
 
-    intervals = []
-    for time in times:  # one view must hold what every frame draws
+    for time in times:  # each widens the view, which must hold every frame
         draw(time)
-        intervals.append(panel.get_xlim())
         _clear(panel)
-    panel.set(xlim=hull(intervals), ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
+    panel.set(ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
     explain_marginals(canvas, given)
     return draw
 
@@ -194,7 +192,7 @@ def _frames(canvas: Canvas, draw: Draw, times: Floats) -> Iterator[None]:
 
 
 def _clear(panel: Axes) -> None:
-    for artist in [*panel.collections, *panel.lines, *panel.patches]:
+    for artist in [*panel.collections, *panel.lines, *panel.patches, *panel.texts]:
         artist.remove()
 
 

@@ -42,6 +42,7 @@ from meanfield_pde.plot._style import SHADE, ink, styled, styled_map
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
 _MOST_TIMES, _WIDEST_GRID = 4, 6
+_POINT_MASS = "point mass"
 _DECADES = 5  # on a logarithmic axis
 _TINT = 0.3  # the opacity of a histogram in its curve's colour
 
@@ -109,6 +110,7 @@ def marginals(
                 panel.set_title("" if is_other_time else heading)  # no heading fits both calls
             if place.is_first_col() if place else heading == next(iter(columns)):
                 panel.set_ylabel("density")
+    _frame_the_rest(canvas.axes)
     if palette is None:
         explain_marginals(canvas, given)
     else:
@@ -138,12 +140,14 @@ def draw_marginal(
 ) -> None:
     """Draw one panel. `where` holds the estimate, and the time or the branch."""
     snapshot = {dim: place for dim, place in where.items() if dim != "estimate"}
+    given = [result for result in (sgd, pde) if result is not None]
+    at_zero = [bool(_is_point_mass(result.sel(where))) for result in given]
+    if any(at_zero):
+        _draw_point_mass(panel, ink())
     drawn = []
-    for result in sgd, pde:
-        if result is None:
-            continue
+    for result, is_point_mass in zip(given, at_zero, strict=True):
         edges = bin_edges(result)
-        densities = shares.densities(result.sel(snapshot), where["estimate"])
+        densities = shares.densities(result.sel(snapshot), where["estimate"]) * (not is_point_mass)
         colours = palette or [styled(SHADE) if result is sgd else ink()]
         for density, colour in zip(densities, colours, strict=True):
             if result is sgd:
@@ -153,6 +157,22 @@ def draw_marginal(
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
     _frame(panel, drawn, log)
+
+
+def _is_point_mass(result: xr.Dataset) -> xr.DataArray:
+    """Return where one estimate is exactly 0, so that its bins' height means nothing."""
+    if "second_moment" not in result:
+        return xr.DataArray(False)
+    is_zero = result["second_moment"] == 0
+    return is_zero.all([dim for dim in is_zero.dims if dim != "time"])
+
+
+def _draw_point_mass(panel: Axes, colour: Any) -> None:
+    """Draw an arrow at 0, as high as the panel whatever its scale."""
+    place = panel.get_xaxis_transform()
+    arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
+    panel.annotate("", (0, 0.95), (0, 0), place, place, arrow)
+    panel.annotate(_POINT_MASS, (0, 0.6), (4, 0), place, "offset points", color=ink(), size="small")
 
 
 def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
@@ -180,6 +200,17 @@ def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
         widen_view(panel, hull(spans), (floor, 2 * top))
     else:
         widen_view(panel, hull([mass_interval(*total) for total in totals]), (0, 1.05 * top))
+
+
+def _frame_the_rest(panels: list[Axes]) -> None:
+    """Give the panels that have no density to frame, as of a point mass, another panel's view."""
+    framed = [panel for panel in panels if not panel.get_autoscaley_on()]
+    for panel in (panel for panel in panels if panel not in framed):
+        if framed:
+            widen_view(panel, hull([framed[0].get_xlim(), (0, 0)]), framed[0].get_ylim())
+            panel.set_yscale(framed[0].get_yscale())
+        else:
+            panel.set_ylim(0, 1)
 
 
 def _above(edges: Floats, density: Floats, floor: float) -> tuple[float, float]:
@@ -229,16 +260,24 @@ def overlay(
             states[name] = branch
     if not states:
         raise InputError("None of these results has a stable steady state to draw.")
-    drawn = [(bin_edges(s), pooled(s, "marginal").values) for s in states.values()]
+    drawn = [(bin_edges(s), _pooled_density(s)) for s in states.values()]
     canvas, lines, ordered = Canvas(ax, title), {}, are_numbers(states)
     palette = canvas.colours(len(states), ordered=ordered)
     for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
         (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
         lines[listed(prefix, names[name])] = line
+        if _is_point_mass(state):
+            _draw_point_mass(canvas.ax, colour)
     canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
     _frame(canvas.ax, drawn, log)
+    _frame_the_rest(canvas.axes)
     canvas.legend(thinned(lines) if ordered else lines, title=key)
     return canvas.finished()
+
+
+def _pooled_density(result: xr.Dataset) -> Floats:
+    """Return one estimate's density ([time,] x), without a point mass."""
+    return pooled(result, "marginal").where(~_is_point_mass(result), 0).transpose(..., "x").values
 
 
 @public_plot
@@ -249,9 +288,8 @@ def history(
     result = checked_result(result, "marginal", "solve or simulate")
     if result.sizes.get("time", 0) < 2:
         raise InputError("A heat map needs several times: give times=np.linspace(0, T, 101).")
-    density = pooled(result.sel(estimate=chosen_estimate(result, estimate)), "marginal")
-    values, times = density.transpose("time", "x").values, result.time.values
-    edges = bin_edges(result)
+    result = result.sel(estimate=chosen_estimate(result, estimate))
+    values, times, edges = _pooled_density(result), result.time.values, bin_edges(result)
     canvas = Canvas(ax, title)
     mesh = canvas.ax.pcolormesh(
         np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]]),
@@ -264,6 +302,10 @@ def history(
     canvas.ax.figure.colorbar(
         mesh, ax=canvas.ax, label=listed("density", origin.name_unless_sgd(result)), pad=0.02
     )
-    limits = hull([mass_interval(edges, row, 5e-3) for row in values])
+    if (at_zero := _is_point_mass(result)).any():
+        when = times[at_zero.values]
+        (dots,) = canvas.ax.plot(when, 0 * when, "o", color=ink(), markersize=4, clip_on=False)
+        canvas.legend(styles={_POINT_MASS: dots}, below=True)
+    limits = hull([mass_interval(edges, row, 5e-3) for row in values if row.any()] or [(-1, 1)])
     canvas.ax.set(xlabel=TIME, ylabel=f"$x_{{{estimate}}}$", ylim=limits)
     return canvas.finished()

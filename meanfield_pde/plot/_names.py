@@ -14,6 +14,9 @@ _NAMES = {
     "tau.interpolation": r"interpolation of $\tau$",
     "n": "dimension $n$",
     "score": "score $f$",
+    "rule": "update rule",
+    "rule.kind": "update rule",
+    "rule.noise": r"label noise $\sigma$",
     "regularizer": "penalty",
     "regularizer.kind": "penalty",
     "regularizer.strength": r"penalty strength $\lambda$",
@@ -25,6 +28,7 @@ _NAMES = {
     "prior.max_atoms": "number of atoms",
     "initial": "start",
     "initial.overlap": "initial overlap $Q_0$",
+    "initial.second_moment": "initial second moment $S_0$",
     "initial.random": "number of estimates $k$",
     "initial.shape": "law of the start",
     "Q": "overlap $Q$",
@@ -33,6 +37,7 @@ _NAMES = {
     "probability": "probability of recovery",
     "R": "penalty moment $R$",
     "mse": "mean squared error",
+    "excess_loss": "excess loss",
     "auc": "area under the ROC curve",
     "auc_error": "error of the area under the ROC curve",
     "mass_near_zero": "probability near $x = 0$",
@@ -73,6 +78,7 @@ _NUMBERED = {
     r"sources\.(\d+)\.variance": "variance of source {0}",
     r"prior\.sparsity\.(\d+)": r"sparsity $\rho_{{{0}}}$",
     r"initial\.overlap\.(\d+)\.(\d+)": "initial overlap $Q_{{{0},{1}}}$",
+    r"initial\.second_moment\.(\d+)\.(\d+)": "initial second moment $S_{{{0},{1}}}$",
 }
 _IN_WORDS = (
     *("arrival_time", "final_overlap", "final_source", "growth_rate", "matched_source"),

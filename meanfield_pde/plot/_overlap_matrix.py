@@ -45,7 +45,8 @@ def overlap_matrix(
     given = [result for result in (theory, sgd) if result is not None]
     columns = snapshots(given, "Q", times, 4)
     rows = {_row_name(result): [_matrix(result, at) for at in columns] for result in given}
-    overlaps = ScalarMappable(Normalize(-1, 1), styled_map("RdBu_r"))
+    top = max(1, *(float(abs(matrix).max()) for row in rows.values() for matrix in row))
+    overlaps = ScalarMappable(Normalize(-top, top), styled_map("RdBu_r"))
     scales = [overlaps] * len(rows)
     if sgd is not None and theory is not None:
         gaps = [runs - predicted for predicted, runs in zip(*rows.values(), strict=True)]
@@ -101,6 +102,6 @@ def _draw(panel: Axes, matrix: xr.DataArray, scale: ScalarMappable, write: bool)
     panel.spines[:].set(visible=True, color=styled("0.7"))
     if write and max(k, p) <= _MOST_WRITTEN:
         for (i, j), value in np.ndenumerate(matrix.values):
-            text = f"${round(value, 2) + 0:.2f}$"
-            colour = paper() if abs(value) > 0.6 else ink()
+            text = f"${round(value, 2) + 0:.{2 if abs(value) < 100 else 0}f}$"
+            colour = paper() if abs(value) > 0.6 * high else ink()
             panel.text(j, i, text, color=colour, ha="center", va="center", fontsize="x-small")

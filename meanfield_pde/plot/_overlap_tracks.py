@@ -21,17 +21,20 @@ class Track(NamedTuple):
     Q: xr.DataArray  # with `run`, if it has runs
     name: str
     n: int | None
+    bound: float  # the largest |Q| that can be
     std: xr.DataArray | None  # as `fluctuations` predicts it
     is_linear: xr.DataArray | None
 
     @classmethod
     def of(cls, result: xr.Dataset) -> "Track":
         Q, n = overlap_path(result), origin.dimension(result)
+        bound = np.inf if origin.has_free_norm(result) else 1.0
         if origin.has_runs(result):
             Q = Q if "run" in Q.dims else Q.expand_dims("run")  # one run, selected
-            return cls(Q, origin.runs_name(result), n, None, None)
+            return cls(Q, origin.runs_name(result), n, bound, None, None)
         suffix = "_path" if Q.name == "Q_path" else ""
-        return cls(Q, "theory", n, result.get(f"Q_std{suffix}"), result.get(f"is_linear{suffix}"))
+        std, is_linear = result.get(f"Q_std{suffix}"), result.get(f"is_linear{suffix}")
+        return cls(Q, "theory", n, bound, std, is_linear)
 
     @property
     def runs(self) -> int:
@@ -60,8 +63,8 @@ class Track(NamedTuple):
         else:
             return np.median(Q, axis=0), [np.quantile(Q, ends, axis=0) for ends in _QUANTILES]
         deviations = [(-2, 2)] if spread == "std" else ndtri(_QUANTILES)
-        # Cut to where an overlap can be.
-        return centre, [np.clip(centre + np.outer(ends, std), -1, 1) for ends in deviations]
+        bands = [centre + np.outer(ends, std) for ends in deviations]
+        return centre, [band.clip(-self.bound, self.bound) for band in bands]
 
 
 class Tracks(NamedTuple):

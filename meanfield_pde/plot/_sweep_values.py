@@ -9,13 +9,14 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import one_of, refusal, suggestion
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._origin import has_free_norm
 from meanfield_pde.plot._selection import at_time, nearness_if_stable
 
 Value = str | xr.DataArray | None
 
 _BEST = {
     **dict.fromkeys(("mse", "time_to_overlap", "arrival_time", "threshold_overlap"), "min"),
-    **dict.fromkeys(("objective", "constant_objective"), "min"),
+    **dict.fromkeys(("excess_loss", "objective", "constant_objective"), "min"),
     **dict.fromkeys(("least_overlap", "probability", "auc", "critical_tau", "tau_max"), "max"),
 }
 _LINEARITY = {  # the flag that says where a variable holds, and its time axis
@@ -82,8 +83,11 @@ def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
 
 
 def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
-    if value is None and "Q" not in result and "mse" in result:
+    is_free = has_free_norm(result)  # then the largest overlap is not the best
+    if value is None and "mse" in result and (is_free or "Q" not in result):
         value = "mse"
+    if value is None and is_free and "Q" in result:
+        value = "Q"
     if value is None:
         value = _final_overlap(result).rename("least_overlap")
     elif isinstance(value, str) and value in result.data_vars:

@@ -59,7 +59,7 @@ def phase_diagram(
     value
         A variable's name, or an array made from the sweep. It is taken at `time` or on the best
         stable branch, and averaged over runs, estimates and sources. The default is the overlap
-        of the worst estimate.
+        of the worst estimate. With no orthogonalization it is `mse`, or else Q.
     time
         The last by default.
     log
