@@ -21,16 +21,15 @@ from meanfield_pde.model.problem import (
     missing_functions,
     require_limit_start,
     require_problem,
-    with_prior,
 )
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import (
-    as_started,
     continued_bins,
     require_later,
     require_same_shape,
 )
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
+from meanfield_pde.storage.migration import is_outdated, problem_to_solve_again
 from meanfield_pde.storage.stages import start_record
 
 
@@ -106,13 +105,26 @@ def solve(
     if start is None:
         require_limit_start(problem, "solve")
     else:
-        bins = continued_bins(require_result(start, "solve", "start"), problem, bins)
-        problem, method = as_started(problem, start), _continued_method(start, problem, method)
+        start = require_result(start, "solve", "start")
+        bins = continued_bins(start, problem, bins)
+        method = _continued_method(start, problem, method)
     times = output_times(problem, times)
     solver = Solver(problem, bins, tol, max_work, workers, progress, method=method, end=times[-1])
     check_result_size(
         problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
     )
+    if start is not None and is_outdated(start):
+        require_later(times, reached := float(start["time"].max()))
+        start = solve(
+            problem_to_solve_again(start, problem),
+            [reached],
+            bins=solver.edges,
+            method=method,
+            tol=tol,
+            max_work=max_work,
+            workers=workers,
+            progress=progress,
+        )
     solution: Solution | None = None
     with interruptible("solve", lambda: solution.dataset if solution else None):
         if start is None:
@@ -122,7 +134,6 @@ def solve(
             checkpoint = read_checkpoint(start, problem, solver.methods)
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start)):
-                first = with_prior(first, problem.prior)  # the atoms that `start` ran on
                 again = Solver(
                     first,
                     solver.edges,
@@ -142,7 +153,7 @@ def solve(
 def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
     """One closure can go on from the other, but neither has or takes a joint density."""
     require_same_shape(start, problem)
-    before = stored_settings(start).get("method", "joint")
+    before = stored_settings(start)["method"]
     method = chosen_method(before if method == "auto" else method, problem)
     if (method == "joint") != (before == "joint"):
         remedy = f'start was solved by "{before}": go on with that, or solve again from t = 0'

@@ -186,7 +186,7 @@ def assemble(
         "algorithm": keys["rule"]["kind"] if "rule" in keys else "ica",
         "score": _score(keys["score"]) if "score" in keys else None,
         "sources": tuple(
-            _source(f"sources.{i}", table, notes).with_variance(table.get("variance", 1.0))
+            _source(f"sources.{i}", table, notes).with_variance(table["variance"])
             for i, table in enumerate(keys["sources"])
         ),
         "initial": make_start(keys.get("initial"), k, p, keys["orthogonalization"], notes),
@@ -205,7 +205,7 @@ def assemble(
         parts,
         prior=dataclasses.replace(prior, moved=moved or prior.moved),
         orthogonalization=keys["orthogonalization"],
-        gradient=keys.get("gradient", "euclidean"),
+        gradient=keys["gradient"],
         noise=keys["noise"],
         k=k,
         p=p,
@@ -309,11 +309,6 @@ def notes_of(problem: Problem) -> Mapping[str, str]:
     return MappingProxyType(problem._notes)
 
 
-def with_prior(problem: Problem, prior: Prior) -> Problem:
-    """The same keys, with another `Prior` standing for theirs."""
-    return assemble(problem._keys, prior, problem._notes, problem._origin)
-
-
 def announce(notes: Iterable[str], stacklevel: int) -> None:
     """Warn of each note, at the line that is `stacklevel` frames up from the caller's."""
     for note in notes:
@@ -347,7 +342,7 @@ def _check_algorithm(keys: Keys, k: int, p: int) -> None:
     if keys["orthogonalization"] == "none" and "score" in keys:
         remedy = 'a score learns directions alone, so give "gram-schmidt", or a rule in its place'
         raise refusal("orthogonalization", "none", remedy)
-    if keys["orthogonalization"] == "none" and keys.get("gradient") == "tangent":
+    if keys["orthogonalization"] == "none" and keys["gradient"] == "tangent":
         raise refusal("gradient", "tangent", "it needs an orthogonalization, so give one")
 
 

@@ -34,9 +34,6 @@ from meanfield_pde.readers.files import as_path
 
 Keys = dict[str, Any]
 
-# Left out of the keys, so that a problem which does not use them is stored and seeded as in 0.1.
-_OMITTED_DEFAULTS = {"gradient": "euclidean", "variance": 1.0}
-
 
 def validated(keys: Mapping[str, Any]) -> Keys:
     """The keys in their standard spelling, with the defaults filled in and numbers in arrays."""
@@ -69,11 +66,7 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
         table = form.model_validate(given, context=name)
     except ValidationError as error:
         raise _first_fault(name, form, given, error) from None
-    return {key: entry for key, entry in table if entry is not None and not _is_omitted(key, entry)}
-
-
-def _is_omitted(key: str, entry: Any) -> bool:
-    return key in _OMITTED_DEFAULTS and entry == _OMITTED_DEFAULTS[key]
+    return {key: entry for key, entry in table if entry is not None}
 
 
 def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
@@ -341,7 +334,7 @@ class _Problem(_Table):
     tau: _Scheduled = Field(description="the learning rate, a number or a schedule")
     score: Annotated[Any, _by(_score)] = None
     rule: _Subtable = None
-    sources: _Sources = [{"kind": "gaussian"}]
+    sources: _Sources = [{"kind": "gaussian", "variance": 1.0}]
     prior: _Subtable = Field(description="a table such as { sparsity = [0.5, 0.3] }")
     regularizer: _Subtable = None
     initial: _Subtable = None

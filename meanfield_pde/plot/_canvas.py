@@ -21,6 +21,7 @@ from meanfield_pde.plot._legend import BELOW, BESIDE, INSIDE, LegendEntries, add
 from meanfield_pde.plot._style import colours, colours_in, style_of
 from meanfield_pde.plot._text import literal
 from meanfield_pde.storage.layout import in_memory
+from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.swept import open_keys
 
 AxesLike = Axes | Sequence[Any] | NDArray[Any] | None
@@ -140,6 +141,7 @@ def public_plot(draw: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
 def _computed(given: Any) -> Any:
     """Return a copy that dask has computed. The user's result stays lazy."""
+    given = migrated(given) if isinstance(given, xr.Dataset) else given
     if isinstance(given, xr.Dataset) and open_keys(given):
         small = in_memory(given.drop_vars(_LEFT_LAZY, errors="ignore"))
         return small.assign({name: given[name].variable for name in _LEFT_LAZY if name in given})

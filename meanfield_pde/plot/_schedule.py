@@ -1,6 +1,5 @@
 """τ and λ against time."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from meanfield_pde.plot._style import ink, paper
 from meanfield_pde.plot._sweep_axes import label_finely
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.layout import stored_settings
-from meanfield_pde.storage.schedule_paths import with_schedule_paths
 
 Lines = dict[tuple[str, str], int]  # a key and a line's name -> an estimate that has that line
 
@@ -85,13 +83,6 @@ def schedule(
 
 
 def _members(given: Any) -> tuple[dict[str, xr.Dataset], str | None]:
-    if isinstance(given, xr.Dataset):
-        given = with_schedule_paths(given)
-    elif isinstance(given, Mapping):
-        given = {
-            name: with_schedule_paths(each) if isinstance(each, xr.Dataset) else each
-            for name, each in given.items()
-        }
     members, swept = named_results(given, "tau_path", _CALLS)
     if not members or not all(each.sizes.get("path_time") for each in members.values()):
         raise InputError(f"There is no path to draw: give a whole result of {_CALLS}.")

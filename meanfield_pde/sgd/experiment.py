@@ -23,7 +23,7 @@ from meanfield_pde.sgd.components import Components, components, initial_estimat
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
 from meanfield_pde.sgd.recording import Recording, path_axis
 from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
-from meanfield_pde.storage.continuation import as_started, continued_bins, require_later
+from meanfield_pde.storage.continuation import continued_bins, require_later
 from meanfield_pde.storage.layout import require_result
 
 DEFAULT_N, DEFAULT_RUNS = 2000, 8
@@ -115,7 +115,6 @@ def checked_experiment(
         raise refusal("method", method, remedy)
     if start is not None:
         start = require_result(start, kind, "start")
-        problem = as_started(problem, start) if method == "full" else problem
     earlier = None if start is None else read_earlier_runs(start, kind, problem, method)
     n, runs = _sizes(problem, n, runs, earlier, data_shape)
     settings: dict[str, Any] = {

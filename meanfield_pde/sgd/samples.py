@@ -73,7 +73,7 @@ class Samples:
 
     def have_the_rows_of(self, record: Mapping[str, Any]) -> bool:
         """Return whether they hold, in the same places, every row that the record covers."""
-        if "checksum" not in record:  # release 0.2 kept only the marks
+        if "checksum" not in record:  # it is only an `outline`
             return all(map(operator.eq, self.outline()["marks"], record["marks"]))
         (first, last), runs = record["taken"], record["runs"]
         if last > len(self.Y) // runs or (runs > 1 and record["rows"] != len(self.Y)):

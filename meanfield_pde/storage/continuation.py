@@ -1,6 +1,5 @@
 """What `solve`, `simulate` and `ensemble` ask of an earlier result that they continue."""
 
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,20 +7,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.errors import AccuracyWarning, InputError
-from meanfield_pde.model.dotted import same
-from meanfield_pde.model.problem import Problem, table_of, with_prior
-from meanfield_pde.model.schema import validated
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, table_of
 from meanfield_pde.storage.layout import stored_settings
-from meanfield_pde.storage.record import json_table, stored_atoms
-
-_PRIOR_KEYS = ("kind", "sparsity", "supports", "matrix", "max_atoms")
+from meanfield_pde.storage.migration import is_outdated, outdated_error
+from meanfield_pde.storage.record import json_table
 
 
 def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> float:
     """The last time of `start`, if it holds the variables `names` for that time and this prior."""
+    if is_outdated(start):
+        raise outdated_error()
     whole = all(name in start for name in (*names, "state_time", "u", "weight", "Q", "time"))
     if not whole or start.state_time != start.time.max():
         raise InputError(
@@ -34,27 +31,11 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
         np.allclose(start.u, prior.atoms, 0, 1e-9)
         and np.allclose(start.weight, prior.weights, 0, 1e-9)
     ):
-        raise InputError("start has another prior than the problem: continue with the same one.")
+        raise InputError(
+            "start has another prior than the problem: continue with the same one, "
+            "as mf.load_problem(start) has it."
+        )
     return float(start.state_time)
-
-
-def as_started(problem: Problem, start: xr.Dataset) -> Problem:
-    """`problem`, on the atoms of `start` if those stood in for its law, as in release 0.1."""
-    is_of_the_law = "u_spread" in start and start["u_spread"].any()
-    if problem.prior.law is None or is_of_the_law or "prior" not in start.attrs:
-        return problem
-    keys = validated(problem.to_dict() | {"prior": json_table(start.attrs, "problem")["prior"]})
-    ours, theirs = table_of(problem, "prior"), keys["prior"]
-    if not all(same(ours.get(key), theirs.get(key)) for key in _PRIOR_KEYS):
-        return problem
-    atoms = stored_atoms(json_table(start.attrs, "prior"), keys)
-    warnings.warn(
-        f"start was computed on {len(atoms.weights)} atoms in place of the prior's own law, and "
-        "this run goes on with them. No error estimate covers that: run again from t = 0.",
-        AccuracyWarning,
-        stacklevel=users_level(),
-    )
-    return with_prior(problem, atoms)
 
 
 def require_same_shape(start: xr.Dataset, problem: Problem) -> None:

@@ -11,6 +11,7 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.migration import MAY_BE_MISSING, is_outdated
 from meanfield_pde.storage.pair_axes import (
     PAIR_AXES,
     coarsest_edges,
@@ -18,16 +19,13 @@ from meanfield_pde.storage.pair_axes import (
     pair_coordinates,
 )
 from meanfield_pde.storage.record import to_json
-from meanfield_pde.storage.schedule_paths import JUMP_WIDTH, SCHEDULE_PATHS, with_schedule_paths
+from meanfield_pde.storage.schedule_paths import JUMP_WIDTH, SCHEDULE_PATHS
 from meanfield_pde.storage.stages import stages_of
 
 _KINDS = ("solve", "simulate", "ensemble")
 _TIME_AXES = ("time", "path_time")
-# What a stage from release 0.1 lacks.
-_NEWER = ("fine_marginal", "fine_x", "fine_edge", "density_error", "support", "u_spread")
 _OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has none
-_OF_SUPPORTS = ("support_marginal", "support_counts", "support_rows")  # and one from 0.2
-_OPTIONAL = (*_NEWER, *_OF_SUPPORTS, *SCHEDULE_PATHS, *_OF_PAIRS)
+_OPTIONAL = (*MAY_BE_MISSING, *_OF_PAIRS)  # the result has these only if every stage does
 
 
 def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -54,7 +52,6 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
         raise InputError("results is empty: give the stages in order, as [first, second].")
     parts = [require_result(part, _KINDS, f"results[{i}]") for i, part in enumerate(parts)]
     _require_a_chain(parts)
-    parts = [with_schedule_paths(part) for part in parts]
     lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
     parts = [part.drop_vars(lacking, errors="ignore") for part in parts]
     require_memory(sum(part.nbytes for part in parts), "The joined result", "join fewer stages")
@@ -141,7 +138,8 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
     for i, ((before, earlier), (after, later)) in enumerate(
         pairwise((part, stages_of(part)) for part in parts), 1
     ):
-        if later[: -stored_settings(after).get("joined", 1)] != earlier:
+        is_next = later[: -stored_settings(after).get("joined", 1)] == earlier
+        if not is_next or is_outdated(before) != is_outdated(after):
             raise InputError(
                 f"results[{i}] does not continue results[{i - 1}]: give every stage, in order, "
                 "each computed with the one before as its start."

@@ -14,9 +14,8 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.migration import FORMAT_VERSION, migrated
 from meanfield_pde.storage.record import json_table, problem_attributes, problem_from, to_json
-
-FORMAT_VERSION = 2
 
 RUN_KINDS = ("simulate", "ensemble", "from_estimates")  # their results hold runs at a finite n
 
@@ -132,12 +131,7 @@ def stored_problem(result: xr.Dataset) -> Problem:
 
 def stored_settings(result: xr.Dataset) -> dict[str, Any]:
     """The keywords that give this result again."""
-    return json_table(result.attrs, "settings", _without_path)
-
-
-def _without_path(table: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.2 recorded the name of the samples' file, which must not pass to new results."""
-    return {key: value for key, value in table.items() if key != "file" or "marks" not in table}
+    return json_table(result.attrs, "settings")
 
 
 def in_memory(result: xr.Dataset) -> xr.Dataset:
@@ -148,13 +142,14 @@ def in_memory(result: xr.Dataset) -> xr.Dataset:
     return result.compute()
 
 
-def require_result(
-    value: Any, kinds: str | Collection[str] | None, name: str, *, lazy: bool = False
-) -> xr.Dataset:
-    """Return the argument `name`, if it is a result of one of the calls `kinds` (None: of any).
+def require_result(value: Any, kinds: str | Collection[str] | None, name: str) -> xr.Dataset:
+    """Return the argument `name` in memory and in today's format, if `check_result` passes it."""
+    check_result(value, kinds, name)
+    return migrated(in_memory(value))
 
-    It is `in_memory`, unless the caller can take it `lazy`.
-    """
+
+def check_result(value: Any, kinds: str | Collection[str] | None, name: str) -> None:
+    """Refuse the argument `name` unless it is a result of one of the calls `kinds` (None: any)."""
     kinds = [kinds] if isinstance(kinds, str) else kinds
     wanted = f"a result of {' or '.join(kinds) if kinds else 'meanfield_pde'}"
     if not isinstance(value, xr.Dataset):
@@ -172,7 +167,6 @@ def require_result(
         if kind == "optimize" and "solve" in kinds:
             wanted += ", such as mf.solve(mf.load_problem(best), times) for its best schedules"
         raise InputError(f"{name} is a result of {kind}: give {wanted}.")
-    return value if lazy else in_memory(value)
 
 
 @cache

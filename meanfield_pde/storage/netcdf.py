@@ -14,7 +14,7 @@ from meanfield_pde._support.files import NETCDF, Unwritable, misleading_ending, 
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path, first_bytes
-from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.layout import check_result, in_memory, stored_settings
 from meanfield_pde.storage.output_files import NETCDF3, NETCDF4, check_writable
 
 _MOSTLY_ZEROS = {"pair_density", "counts"}  # and very large
@@ -37,10 +37,10 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     InputError
         If the file cannot be written, or holds something other than a result.
     """
-    result = require_result(result, None, "result")
+    check_result(result, None, "result")
     file = check_writable(path, "result")
     try:
-        write_together({file: encoded(result)})
+        write_together({file: encoded(in_memory(result))})
     except Unwritable as error:  # under the name that users know
         raise InputError(str(error)) from None
     if ending := misleading_ending(file, NETCDF):  # a refusal now could cost a script its result
@@ -87,7 +87,8 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         raise InputError(
             f"{name} is truncated or damaged ({str(error)[:150]}): {remedy}."
         ) from None
-    stored_settings(require_result(result, None, name))
+    check_result(result, None, name)
+    stored_settings(result)  # which refuses damaged ones
     return result.drop_encoding()
 
 

@@ -47,21 +47,24 @@ def problem_attributes(problem: Problem) -> dict[str, str]:
 
 def problem_from(attributes: Mapping[str, Any]) -> Problem:
     """The recorded problem. This reads no file, runs no code and repeats no warning."""
-    keys = json_table(attributes, "problem")
-    for key in _FUNCTION_KEYS:
-        if (name := entry_at(keys, f"{key}.{_NOT_STORED}")) is not None:
-            keys = with_change(keys, key, NotStored(key, str(name)))
+    table = json_table(attributes, "problem")
     try:
-        keys = validated(keys)
+        keys = stored_keys(table)
         if "file" in keys["prior"]:
             raise InputError("its prior names a file, where the matrix should be.")
         prior = _prior(json_table(attributes, "prior"), keys) if "prior" in attributes else None
         notes = json_table(attributes, "notes") if "notes" in attributes else {}
-        if "atoms" not in keys["prior"]:
-            notes.pop("prior", None)  # release 0.1 said here that it had reduced the law
         return assemble(keys, prior, {key: str(note) for key, note in notes.items()})
     except InputError as error:
         raise InputError(f"The result's problem is damaged: {error}") from None
+
+
+def stored_keys(table: Keys) -> Keys:
+    """Return a recorded problem's validated keys, with a stand-in for each lost function."""
+    for key in _FUNCTION_KEYS:
+        if (name := entry_at(table, f"{key}.{_NOT_STORED}")) is not None:
+            table = with_change(table, key, NotStored(key, str(name)))
+    return validated(table)
 
 
 def json_table(
@@ -85,49 +88,33 @@ def names_a_function(value: Any) -> bool:
     return isinstance(value, list) and any(map(names_a_function, value))
 
 
-def stored_atoms(fields: Keys, keys: Keys) -> Prior:
-    """The atoms of the attribute `prior`, as a discrete law, for the problem with these keys."""
+def _prior(fields: Keys, keys: Keys) -> Prior | None:
+    """Return the prior in its recorded classes, or None if it has none and its keys give it."""
     atoms = finite_array("prior.atoms", fields.get("atoms"), 2)
     weights = finite_array("prior.weights", fields.get("weights"), 1)
     moved, error = finite_array("prior", [fields.get("moved"), fields.get("reduction_error")], 1)
-    p, matrix, labels = len(keys["sources"]), keys["prior"].get("matrix"), None
+    p, matrix = len(keys["sources"]), keys["prior"].get("matrix")
     if atoms.shape != (len(weights), p) or not np.allclose(
         second_moment(atoms, weights), np.eye(p)
     ):
         raise InputError("its atoms do not have E[u uᵀ] = I.")
     if matrix is not None:
-        stored = finite_array("prior.labels", fields.get("labels"), 1)
-        if matrix.shape != (len(stored), p) or set(stored) != set(range(len(weights))):
+        labels = finite_array("prior.labels", fields.get("labels"), 1)
+        if matrix.shape != (len(labels), p) or set(labels) != set(range(len(weights))):
             raise InputError("its atoms do not fit its matrix.")
-        labels = stored.astype(np.int64)
-    return replace(
-        Prior.of_atoms(atoms, weights),
-        matrix=matrix,
-        labels=labels,
-        moved=float(moved),
-        reduction_error=float(error),
-    )
-
-
-def _prior(fields: Keys, keys: Keys) -> Prior | None:
-    """None if its classes are to be made afresh: release 0.1 stored none for a named law."""
-    stored = stored_atoms(fields, keys)
-    if stored.labels is not None:
-        prior = prior_of_rows(keys["prior"], stored.labels, stored.moved)
+        prior = prior_of_rows(keys["prior"], labels.astype(np.int64), float(moved))
     elif "boxes" in fields and "kind" in keys["prior"]:
         boxes = finite_array("prior.boxes", fields["boxes"], 3).astype(np.int64)
         low, high = boxes[..., 0], boxes[..., -1]
         is_piece = (low >= -1) & (low < high) & (high <= LEVELS)
-        if boxes.shape != (*stored.atoms.shape, 2) or not is_piece.all():
+        if boxes.shape != (*atoms.shape, 2) or not is_piece.all():
             raise InputError("its classes do not fit its atoms.")
-        prior = prior_of_entries(keys["prior"], len(keys["sources"]), boxes)
+        prior = prior_of_entries(keys["prior"], p, boxes)
     else:
         return None
-    if not np.allclose(prior.weights, stored.weights):
+    if not np.allclose(prior.weights, weights):
         raise InputError("its classes do not have its weights.")
-    return replace(
-        prior, atoms=stored.atoms, weights=stored.weights, reduction_error=stored.reduction_error
-    )
+    return replace(prior, atoms=atoms, weights=weights, reduction_error=float(error))
 
 
 def _plain(value: Any) -> Any:

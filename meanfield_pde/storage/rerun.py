@@ -14,6 +14,7 @@ from meanfield_pde.model.problem import Problem, announce, missing_functions, re
 from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import stored_problem, stored_settings
+from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.record import problem_from
 from meanfield_pde.storage.stages import (
@@ -50,7 +51,7 @@ class Request:
     def read(cls, file: Path, changes: dict[str, Any], select: Call = as_point) -> "Request":
         """`select` says what a selection from a sweep stands for."""
         if names_a_result(file):
-            result = select(load(file))
+            result = select(migrated(load(file)))
             kind, settings = result.attrs["kind"], stored_settings(result)
             request = cls(stored_problem(result), kind, settings, changes_its_problem(result))
             if changes:
@@ -111,7 +112,7 @@ class Request:
     def _resolved_method(self) -> str | None:
         """That of a stored `solve`. A sweep records only the keywords that it was given."""
         is_solved = self.kind in ("solve", "optimize") and "grid" not in self.settings
-        return self.settings.get("method", "joint") if is_solved else None
+        return self.settings.get("method") if is_solved else None
 
     def _earlier(self, call: Call, given: dict[str, Any], bins: Any) -> xr.Dataset:
         """The stored result continued others, which are not in the file: run them again."""

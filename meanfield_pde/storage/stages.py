@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.dotted import same
 from meanfield_pde.storage.layout import recipe
+from meanfield_pde.storage.record import stored_keys
 
 _OF_THE_CHAIN = ("start", "earlier", "joined")
 
@@ -33,12 +35,12 @@ def stages_of(result: xr.Dataset) -> list[Stage]:
 
 def changes_its_problem(result: xr.Dataset) -> bool:
     """Whether its stages differ in a key other than `output`."""
-    keys = [stage.problem | {"output": None} for stage in stages_of(result)]
-    return any(each != keys[-1] for each in keys)
+    *earlier, last = (stage.problem | {"output": None} for stage in stages_of(result))
+    return any(not same(stored_keys(each), stored_keys(last)) for each in earlier)
 
 
 def recorded_stages(record: Mapping[str, Any] | None) -> list[Stage]:
-    """The stages in a `start` setting. Release 0.1 nested each in the settings of the next."""
+    """Return the stages in a `start` setting or a `recipe`, the oldest first."""
     stages: list[Stage] = []
     try:
         while record is not None:

@@ -112,8 +112,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     result = result[_kept(result, job.keep, job.optional)]
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
     is_solved = result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs
-    if is_solved and "tol" in stored_settings(result):  # or else optimize used the ODE
-        attrs.setdefault("method", np.asarray(stored_settings(result).get("method", "joint")))
+    if is_solved and (method := stored_settings(result).get("method")):  # the ODE has none
+        attrs.setdefault("method", np.asarray(method))
     if result.attrs.get("kind") == "optimize" and "settings" in result.attrs:
         attrs[BEST_KEYS] = np.asarray(best_keys(result))
     if result.attrs.get("kind") in RUN_KINDS:

@@ -98,8 +98,8 @@ def _require_stored(file: Path, key: str, values: list[Any]) -> None:
             f"give other values with --over {key}=LIST, or sweep again in Python."
         )
     for value in values:
-        if not has_priors(value):  # up to release 0.2 a prior's file was stored by its name alone
-            recorded_prior({key: value})
+        if not has_priors(value):
+            recorded_prior({key: value})  # which refuses a file's name without its matrix
 
 
 def files_read(problem: Problem, grid: dict[str, Any]) -> list[Path]:

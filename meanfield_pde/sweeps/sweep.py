@@ -26,6 +26,7 @@ from meanfield_pde.model.problem import Problem, announce, keys_of, require_prob
 from meanfield_pde.sgd.samples import Samples, as_samples
 from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
+from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import start_record
 from meanfield_pde.storage.swept_values import N
@@ -192,7 +193,7 @@ def sweep(
 def _recorded(value: Any) -> Any:
     """Return a keyword as the result records it. An earlier result stands as what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
-        return start_record(value)
+        return start_record(migrated(value))
     return value.record() if isinstance(value, Samples) else _shareable(value)
 
 

@@ -46,7 +46,10 @@ def test_replace_reaches_into_tables_and_lists(problem):
 
 def test_replace_drops_the_keys_of_a_rival_form(problem):
     new = problem.replace({"sources.0.kind": "laplace", "prior.matrix": np.eye(3, 2)}).to_dict()
-    assert (new["sources"][0], list(new["prior"])) == ({"kind": "laplace"}, ["matrix"])
+    assert (new["sources"][0], list(new["prior"])) == (
+        {"kind": "laplace", "variance": 1},
+        ["matrix"],
+    )
 
 
 def test_a_penalty_of_strength_zero_is_none_but_keeps_its_kind(problem):

@@ -65,6 +65,7 @@ REFUSED = {
     "HDF5": written(write_hdf5),
     "LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n",
     "not text": np.random.default_rng(0).normal(size=8).tobytes(),
+    "UTF-16 without a byte-order mark": CSV.decode().encode("utf-16-be"),
     "is not text": U.tobytes(),
     "complex": written(savemat, {"U": U + 1j}),
     r"only s \(struct\), n": written(savemat, {"s": {"U": U}, "n": 4}),
@@ -99,3 +100,8 @@ def test_a_variable_is_not_ignored(matrix_in, content):
 )
 def test_a_short_file_in_a_code_page_does_not_pass_for_utf_16(matrix_in, content, expected):
     assert matrix_in(content) == expected
+
+
+def test_no_detector_is_asked_about_bytes_that_windows_1252_lacks(matrix_in, monkeypatch):
+    monkeypatch.setattr("bs4.dammit._chardet_dammit", lambda data: "utf-16-le", raising=False)
+    assert matrix_in("ťest,źx\n1.5,3\n".encode("cp1250")) == [[1.5, 3]]

@@ -1,4 +1,4 @@
-"""What the package offers, as plain data. `tests/data/release-0.1/write.py` recorded it once."""
+"""What the package offers, as plain data. `tests/data/release-0.2/write.py` recorded it once."""
 
 import inspect
 
@@ -6,6 +6,7 @@ import numpy as np
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
+from meanfield_pde.model import schema
 
 BINS = np.linspace(-4, 4, 9)
 ONE = mf.Problem(
@@ -22,6 +23,8 @@ TWO = ONE.replace(
     regularizer=None,
     initial={"overlap": [[0.7, 0], [0, 0.7]]},
 )
+UNPENALIZED = ONE.replace(regularizer=None)
+TWO_L1 = TWO.replace(regularizer={"kind": "l1", "strength": 0.1})
 REDUCED = ONE.replace(prior={"kind": "gaussian", "max_atoms": 4})
 SEEDED_GRID = {
     "tau": [0.01, 1],
@@ -30,20 +33,32 @@ SEEDED_GRID = {
 }
 
 
-def solved(problem=ONE):
-    return mf.solve(problem, [0, 2], bins=BINS, tol=1e-2)
+def solved(problem=ONE, **keywords):
+    return mf.solve(problem, [0, 2], bins=BINS, tol=1e-2, **keywords)
 
 
 def simulated(problem=ONE, **keywords):
     return mf.simulate(problem, [0, 2], n=100, runs=4, **keywords)
 
 
+def from_estimates():
+    runs = simulated()
+    X = runs.state_estimates.values[:, None]
+    return mf.from_estimates(ONE, X, runs.state_components.values, [2], bins=BINS)
+
+
 RESULTS = {
     "solve": solved,
     "solve, two estimates": lambda: solved(TWO),
     "solve, reduced prior": lambda: solved(REDUCED),
+    "solve, pairs": lambda: solved(TWO_L1, method="pairs"),
+    "solve, marginals": lambda: solved(TWO_L1, method="marginals"),
     "simulate": lambda: simulated(TWO, bins=BINS),
     "simulate, reduced chain": lambda: simulated(TWO, method="reduced"),
+    "ensemble": lambda: mf.ensemble(ONE, [0, 2], bins=BINS, n=40, runs=2),
+    "from_estimates": from_estimates,
+    "fluctuations": lambda: mf.fluctuations(TWO, [0, 2], n=1000),
+    "optimize": lambda: mf.optimize(UNPENALIZED, [0, 2], over={"tau": (0.01, 0.2)}, knots=2),
     "compare": lambda: mf.compare(solved(), simulated(bins=BINS)),
     "recovery": lambda: mf.recovery(mf.solve(ONE, [0, 2])),
     "recovery, of runs": lambda: mf.recovery(simulated()),
@@ -82,6 +97,15 @@ def attributes():
     parts = {name: getattr(ONE, name) for name in ("score", "prior", "regularizer", "initial")}
     parts |= {"problem": ONE, "source": ONE.sources[0]}
     return {name: [a for a in dir(part) if not a.startswith("_")] for name, part in parts.items()}
+
+
+def keys():
+    """The keys that a problem and each of its tables may have."""
+    tables = schema._FORMS | {"problem": [schema._Problem], "schedule": [schema._Schedule]}
+    return {
+        name: sorted({key for form in forms for key in form.model_fields})
+        for name, forms in tables.items()
+    }
 
 
 def commands():

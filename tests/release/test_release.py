@@ -1,20 +1,29 @@
-"""Programs that were written for release 0.1.0 keep working. The package may offer more."""
+"""Programs written for releases 0.1.0 and 0.2.0 keep working. The package may offer more."""
 
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
 from meanfield_pde.density.methods import default_tol
+from meanfield_pde.storage.stages import changes_its_problem
 from tests.release import surface
 from validation.reference.solution import STORED, Solution, true_error
 
 FOLDER = Path(__file__).parents[1] / "data" / "release-0.1"
-RELEASED = json.loads((FOLDER / "surface.json").read_text())
+LATEST = FOLDER.with_name("release-0.2")  # it offered all that the first did
+RELEASED = json.loads((LATEST / "surface.json").read_text())
+
+
+def of_the_latest_release(name, folder):
+    (folder / name).write_bytes(lzma.decompress((LATEST / f"{name}.nc.xz").read_bytes()))
+    return mf.load(folder / name)
 
 
 def is_positional(parameter):
@@ -24,18 +33,18 @@ def is_positional(parameter):
 @pytest.mark.parametrize("name", RELEASED["calls"])
 def test_a_call_takes_the_same_arguments_with_the_same_defaults(name):
     old, new = RELEASED["calls"][name], surface.calls()[name]
-    if name in ("solve", "steady_states"):  # `tol` has the method's default, which was "joint"
-        ((*tol, default),) = (parameter for parameter in old if parameter[0] == "tol")
-        assert default_tol("joint") == float(default)
-        old = [[*tol, "None"] if parameter[0] == "tol" else parameter for parameter in old]
     positional = list(filter(is_positional, old))
     assert new[: len(positional)] == positional
     assert [parameter for parameter in old if parameter not in new] == []
     assert [added for added in new if added not in old and "_empty" in added[2]] == []
 
 
-@pytest.mark.parametrize("section", ["errors", "attributes"])
-def test_errors_keep_their_bases_and_a_problem_its_attributes(section):
+def test_each_method_keeps_its_default_tol():
+    assert [*map(default_tol, ("joint", "pairs", "marginals"))] == [1e-3, 1e-2, 1e-2]
+
+
+@pytest.mark.parametrize("section", ["errors", "attributes", "keys"])
+def test_errors_keep_their_bases_and_a_problem_its_attributes_and_keys(section):
     now = getattr(surface, section)()
     for name, entries in RELEASED[section].items():
         assert set(entries) <= set(now[name]), name
@@ -90,32 +99,42 @@ def test_a_stored_chain_of_stages_runs_again(tmp_path):
     assert abs(mf.solve(mf.load_problem(stored), [30]).Q - stored.Q) > 1e-2  # the last stage alone
 
 
-@pytest.mark.parametrize("call", ["solve", "simulate"])
-def test_a_run_on_the_atoms_of_a_reduced_law_goes_on_with_them_and_says_so(call):
-    stages = [mf.load(FOLDER / f"reduced-{call}.nc")]
-    problem = mf.load_problem(stages[0])
+def test_stages_of_both_releases_join_a_new_one_and_count_as_one_problem(tmp_path):
+    later = (of_the_latest_release(name, tmp_path) for name in ("second-stage", "third-stage"))
+    stages = [mf.load(FOLDER / "solve.nc"), *later]
+    stages.append(mf.solve(mf.load_problem(stages[0]), [103], start=stages[-1], tol=0.01))
+    whole = mf.join(stages)
+    assert whole.time.values.tolist() == [100, 101, 102, 103]
+    np.testing.assert_array_equal(whole.tau_path, mf.load_problem(whole).tau)
+    assert not changes_its_problem(whole)
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.nc")), ids=lambda file: file.stem)
+def test_a_stored_result_opens_as_it_is(file):
+    xr.testing.assert_identical(mf.load(file), xr.load_dataset(file))
+
+
+def test_runs_and_stages_on_the_atoms_of_a_reduced_law_are_not_continued(tmp_path):
+    runs, first = (mf.load(FOLDER / f"reduced-{call}.nc") for call in ("simulate", "solve"))
+    problem = mf.load_problem(runs)
     assert problem.prior.law is not None
     assert problem.notes == ()
-    keywords = {"tol": 0.02} if call == "solve" else {}
-    for time in 0.6, 0.7:
-        with pytest.warns(mf.AccuracyWarning, match="32 atoms in place of the prior's own law"):
-            stages.append(getattr(mf, call)(problem, [time], start=stages[-1], **keywords))
-    whole = mf.join(stages)
-    np.testing.assert_array_equal(whole.u, stages[0].u)
-    assert 0 < abs(whole.Q.diff("time")).max() < 1e-3
+    for call, start, continued in [
+        (mf.simulate, runs, problem),
+        (mf.solve, of_the_latest_release("on-atoms", tmp_path), problem),
+        (mf.solve, first, problem.replace({"prior.kind": "laplace"})),
+    ]:
+        with pytest.raises(mf.InputError, match=r"atoms in place of.*load_problem\(start\)"):
+            call(continued, [1], start=start)
 
 
-def test_sgd_on_the_law_rejects_the_32_atoms_and_accepts_the_same_problem_solved_again():
-    stored = mf.load(FOLDER / "reduced-solve.nc")
-    problem, keywords = mf.load_problem(stored), {"times": stored.time, "bins": stored.edge}
-    sgd = mf.simulate(problem, n=4000, runs=32, **keywords)
-    assert not mf.compare(stored, sgd).agrees.any()
-    assert mf.compare(mf.solve(problem, **keywords), sgd).agrees.all()
-
-
-def test_a_stopped_run_on_those_atoms_is_made_again_on_them():
-    stored = mf.load(FOLDER / "reduced-solve.nc")
-    stopped = stored.assign(error=stored.error + np.inf)
-    with pytest.warns(mf.AccuracyWarning, match="32 atoms in place of the prior's own law"):
-        continued = mf.solve(mf.load_problem(stored), [0.5], start=stopped, tol=0.02)
-    np.testing.assert_allclose(continued.marginal, stored.marginal, atol=0.01)
+def test_sgd_on_the_law_rejects_the_32_atoms_and_accepts_their_continuation():
+    stored = xr.load_dataset(FOLDER / "reduced-solve.nc")
+    problem = mf.load_problem(stored)
+    with pytest.warns(mf.InputWarning, match="solved again from t = 0"):
+        continued = mf.solve(problem, [0.5, 0.6], start=stored, tol=0.01)
+    sgd = mf.simulate(problem, [0.5, 0.6], bins=stored.edge, n=4000, runs=32)
+    assert not mf.compare(stored, sgd.sel(time=[0.5])).agrees.any()
+    assert mf.compare(continued, sgd).agrees.all()
+    with pytest.raises(mf.InputError, match="does not continue"):
+        mf.join([stored, continued])

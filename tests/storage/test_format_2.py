@@ -100,8 +100,8 @@ def test_runs_go_on_from_their_estimates(stored, name):
     assert 0 < moved < 0.2 * old.state_estimates.std()
 
 
-def test_a_stage_of_version_1_joins_one_of_version_2(pytestconfig):
+def test_a_stage_of_version_1_joins_a_new_one(pytestconfig):
     old = mf.load(pytestconfig.rootpath / "tests/data/release-0.1/simulate.nc")
     joined = mf.join([old, mf.simulate(mf.load_problem(old), [1.1], start=old)])
-    assert (old.format_version, joined.format_version) == (1, 2)
+    assert (old.format_version, joined.format_version) == (1, 3)
     xr.testing.assert_identical(joined.Q.isel(time=[0]), old.Q)

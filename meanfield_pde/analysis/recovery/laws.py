@@ -113,8 +113,6 @@ def _moved(
 
 def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
     """Return the share of each atom's rows in each support, with |u| even within a class."""
-    if "support" not in result and "u_spread" not in result:  # a result of release 0.1
-        return abs(result["u"]) > least
     if "support" not in result or "u_spread" not in result:
         raise InputError("result lacks support or u_spread: keep both beside its density.")
     radius = 3**0.5 * result["u_spread"] + 1e-300

@@ -68,7 +68,8 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
     names = ("state_shape", "state_faces", "state_kinks", "state_masses")
     of_nodes = ["state_nodes"] if problem.prior.law else []
     of_pairs = [] if methods.name == "joint" else ["state_pairs", "state_margin", "closure_error"]
-    time = require_state(start, problem, (*names, *of_nodes, *of_pairs, "error", "runaway"))
+    others = ("state_resolution", "error", "runaway")
+    time = require_state(start, problem, (*names, *of_nodes, *of_pairs, *others))
     shapes, faces, kinks, masses = (start[name].to_numpy() for name in names)
     if shapes.ndim != 3 or shapes.shape[::2] != (2, problem.k):
         raise InputError(_DAMAGED)
@@ -94,7 +95,7 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
     return Checkpoint(
         states[0],
         states[1] if np.isfinite(error[last]).all() else None,
-        float(start["state_resolution"]) if "state_resolution" in start else None,
+        float(start["state_resolution"]),
         float(error[last][0]),
         flags[last][0],
         float(start["state_margin"]) if is_felt else 1.0,

@@ -3,7 +3,6 @@
 They record that release, so an existing file is never changed.
 """
 
-import json
 from pathlib import Path
 
 import meanfield_pde as mf
@@ -11,18 +10,6 @@ from tests.release import surface
 from validation.reference.solution import STORED
 
 FOLDER = Path(__file__).parent
-
-
-def offered():
-    results = {name: call() for name, call in surface.RESULTS.items()}
-    return {
-        "calls": surface.calls(),
-        "errors": surface.errors(),
-        "attributes": surface.attributes(),
-        "commands": surface.commands(),
-        "layouts": {name: surface.layout(result) for name, result in results.items()},
-        "seeds": results["sweep"].seed.values.tolist(),
-    }
 
 
 def stages():
@@ -49,15 +36,6 @@ if __name__ == "__main__":
     if not (FOLDER / "reduced-solve.nc").exists():
         for name, result in on_32_atoms().items():
             mf.save(result, FOLDER / f"{name}.nc")
-    if not (FOLDER / "surface.json").exists():
-        sections = [
-            f'"{section}": {{\n'
-            + ",\n".join(f"  {json.dumps(key)}: {json.dumps(v)}" for key, v in table.items())
-            + "\n}"
-            if isinstance(table, dict)
-            else f'"{section}": {json.dumps(table)}'
-            for section, table in offered().items()
-        ]
-        (FOLDER / "surface.json").write_text("{\n" + ",\n".join(sections) + "\n}\n")
+    if not (FOLDER / "solve.nc").exists():
         for name, result in stages().items():
             mf.save(result, FOLDER / f"{name}.nc")
