@@ -71,9 +71,7 @@ def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
 
 
 def estimate_count(keys: Keys) -> int:
-    """k, from any form of the start. It is 0 if a change has left that malformed."""
-    if "rule" in keys and not entry_at(keys, "initial"):
-        return 1
+    """Return k from any form of the start. If that does not say, it is 1 with a rule and else 0."""
     for name in "initial.overlap", "initial.second_moment", "initial.estimates":
         rows = entry_at(keys, name)
         if isinstance(rows, Real):
@@ -81,7 +79,7 @@ def estimate_count(keys: Keys) -> int:
         if (isinstance(rows, list | tuple) or np.ndim(rows)) and len(rows):
             return 1 if isinstance(rows[0], Real) else len(rows)
     k = scalar(entry_at(keys, "initial.random"))
-    return int(k) if isinstance(k, int | float) and 1 <= k <= MAX_SOURCES else 0
+    return int(k) if isinstance(k, int | float) and 1 <= k <= MAX_SOURCES else int("rule" in keys)
 
 
 def entry_at(keys: Keys, path: str) -> Any:

@@ -21,6 +21,7 @@ _MOST_PAIR_NUMBERS = 3e7
 # All but about 1e-5 of the start's noise lies within so many standard deviations.
 _TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
 _SHARE_OF_GIVEN_ENTRIES = 0.99
+_LARGEST_STABLE_RATE = 1.9  # near τ = 2 a free estimate outgrows any bins
 _RATE_AFTER_A_WARM_UP = 0.01  # a usual one, for a function that begins at 0
 
 
@@ -109,13 +110,32 @@ def least_rate(problem: Problem) -> float:
 
 
 def _reach(problem: Problem) -> float:
-    """Given the atom, x has a mean of at most q|u| and a spread of √(1 − q²), for some q."""
-    farthest = problem.prior.reach
-    reach = max(math.hypot(farthest, _TAIL[problem.initial.shape]), farthest + 1.5)
+    """Return a size that few entries of an estimate exceed at any time.
+
+    On the sphere, x given the atom has a mean of at most q|u| and a spread of √(1 − q²) for some q.
+    """
+    farthest, tail = problem.prior.reach, _TAIL[problem.initial.shape]
+    reach = max(math.hypot(farthest, tail), farthest + 1.5)
+    if problem.orthogonalization == "none":
+        reach = max(reach, _free_reach(problem, farthest, tail))
     if (X := problem.initial.estimates) is None:
         return reach
     # Not its largest entry, which can be √n and would leave few bins for all the others.
     return max(reach, 1.001 * float(np.quantile(abs(X), _SHARE_OF_GIVEN_ENTRIES)))
+
+
+def _free_reach(problem: Problem, farthest: float, tail: float) -> float:
+    """Return the reach of estimates whose scale is free, and which approach the components.
+
+    Steps of size τ on a quadratic loss of curvature 1 turn a noise of variance σ² into a variance
+    of σ²τ/(2 − τ) in x. The start's distance from the components adds to that noise at first.
+    """
+    start, sigma = problem.initial, table_of(problem, "rule").get("noise", 0.0)
+    tau = min(float(schedules_of(problem, 0.0).tau.values.max()), _LARGEST_STABLE_RATE)
+    overlap, gain = float(np.linalg.norm(start.overlap, 2)), tau / (2 - tau)
+    of_start = float(np.linalg.norm(start.spread, 2))
+    of_steps = math.sqrt(gain * sigma**2 + min(gain, 1) * (1 + overlap) ** 2)
+    return max(1, overlap) * farthest + math.hypot(tail * of_start, _TAIL["gaussian"] * of_steps)
 
 
 def _peak_width(tau: float) -> float:

@@ -39,12 +39,17 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
 
 
 def require_same_shape(start: xr.Dataset, problem: Problem) -> None:
+    """Refuse a start whose estimates, in number or in scale, the problem cannot take."""
     shape = start.sizes.get("estimate"), start.sizes.get("source")
     if shape != (problem.k, problem.p):
         raise InputError(
             f"start has (k, p) = {shape} and the problem has {(problem.k, problem.p)}: "
             "continue with as many estimates and sources."
         )
+    was_free = json_table(start.attrs, "problem").get("orthogonalization") == "none"
+    if was_free and problem.orthogonalization != "none":
+        remedy = 'start had none, so its estimates are not orthonormal; continue with "none"'
+        raise refusal("orthogonalization", problem.orthogonalization, remedy)
 
 
 def continued_bins(start: xr.Dataset, problem: Problem, bins: ArrayLike | None) -> ArrayLike | None:

@@ -3,7 +3,7 @@
 `load` and `save` leave such a result as it is. A call that takes one works on its `migrated` form.
 
     Version 1 (release 0.1) lacks some variables and `method`, and let atoms stand in for a law.
-    Version 2 (release 0.2) names the file of the user's samples, and has no checksum of them all.
+    Version 2 (release 0.2) has the path of the user's samples, and only names a swept prior's file.
     Version 3 adds the key `rule` and the estimates' free second moment.
 """
 
@@ -27,6 +27,7 @@ from meanfield_pde.model.problem import (
 )
 from meanfield_pde.storage.record import json_table, problem_from, to_json
 from meanfield_pde.storage.schedule_paths import schedule_variables
+from meanfield_pde.storage.swept_values import file_named
 
 FORMAT_VERSION = 3
 
@@ -60,6 +61,9 @@ def _migrated_table(table: dict[str, Any]) -> dict[str, Any]:
     """Migrate one table of the settings in place. An earlier stage may be of an earlier version."""
     if "marks" in table:  # a record of samples, whose path must not pass to new results
         table.pop("file", None)
+    if isinstance(grid := table.get("grid"), dict) and "call" in table:
+        for key, values in grid.items():  # with no matrix on record, the file is not read again
+            grid[key] = [{"value": v, "priors": {}} if file_named(key, v) else v for v in values]
     if isinstance(settings := table.get("settings"), dict):
         # A stage in the list `earlier` has no `kind`, and has None for a setting that it lacks.
         lacks_method = settings.get("method", None if table.get("kind") == "solve" else "") is None

@@ -28,7 +28,7 @@ def file_named(key: str, value: Any) -> Any:
     """Return the prior's file that this value of a swept key names, or None."""
     if key.lower() == "prior" and isinstance(value, Mapping):
         return next((item for name, item in value.items() if str(name).lower() == "file"), None)
-    return value if key.lower() == "prior.file" else None
+    return value if key.lower() == "prior.file" and not has_priors(value) else None
 
 
 def has_priors(value: Any) -> bool:
@@ -56,9 +56,9 @@ def prior_record(problem: Problem) -> dict[str, Any]:
 def recorded_prior(values: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """Return the `prior_record` of the point with these values, or None if it reads no file."""
     key = file_key(values)
-    if key is None or not (has_priors(values[key]) or file_named(key, values[key])):
+    if key is None or not has_priors(values[key]):
         return None
-    priors = values[key]["priors"] if has_priors(values[key]) else {}
+    priors = values[key]["priors"]
     if (reading := reading_of(values)) not in priors:
         raise InputError(
             f"The sweep lacks the matrix that it read at {key} = {text_of(bare(values[key]))}"

@@ -35,7 +35,7 @@ _PROVENANCE = (
 # Whether a result has these goes by its method, and so by its number of estimates.
 BY_METHOD = ("density", "density_error", "pair_density", "closure_error", "pair_grids")
 
-_NEEDED_TO_READ = {
+_NEEDED_TO_READ: dict[str, tuple[str, ...]] = {
     "density": ("edge", *PRIOR_VARIABLES),
     "marginal": ("edge", *PRIOR_VARIABLES),
     "fine_marginal": ("fine_edge", "support_marginal", *PRIOR_VARIABLES),
@@ -47,6 +47,8 @@ _NEEDED_TO_READ = {
     "Q_std": ("is_linear",),
     "Q_std_path": ("is_linear_path",),
 }
+# Without an orthogonalization, the overlap alone does not give an estimate's error.
+_NEEDED_IF_FREE = _NEEDED_TO_READ | {"Q": ("second_moment",), "Q_path": ("second_moment_path",)}
 
 
 class Array(NamedTuple):
@@ -101,7 +103,7 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
         if job.notes_reads:
             files = watch.enter_context(noting_reads())
         try:
-            result = job.call(job.problem.replace(changes), **keywords)
+            result = job.call(problem := job.problem.replace(changes), **keywords)
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
@@ -109,7 +111,8 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
             return PointResult(warnings=caught, failure=failure, files=files)
     if not isinstance(result, xr.Dataset):
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
-    result = result[_kept(result, job.keep, job.optional)]
+    needed = _NEEDED_IF_FREE if problem.orthogonalization == "none" else _NEEDED_TO_READ
+    result = result[_kept(result, job, needed)]
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
     is_solved = result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs
     if is_solved and (method := stored_settings(result).get("method")):  # the ODE has none
@@ -127,19 +130,20 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
     )
 
 
-def _kept(result: xr.Dataset, keep: tuple[str, ...] | None, optional: tuple[str, ...]) -> list[str]:
+def _kept(result: xr.Dataset, job: Job, needed: dict[str, tuple[str, ...]]) -> list[str]:
+    """Return the names that the job keeps, with those `needed` to read each."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
-    if keep is None:
+    if job.keep is None:
         return [
             name
             for name in names
             if not any(str(dim).startswith("state_") for dim in result[name].dims)
         ]
-    for name in keep:
+    for name in job.keep:
         # An empty result, as where no steady state exists, may well lack what the others have.
-        if name not in (*names, *optional) and all(result.sizes.values()):
+        if name not in (*names, *job.optional) and all(result.sizes.values()):
             raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
-    keep = (*keep, *(needed for name in keep for needed in _NEEDED_TO_READ.get(name, ())))
+    keep = (*job.keep, *(other for name in job.keep for other in needed.get(name, ())))
     return [name for name in dict.fromkeys(keep) if name in names]
 
 

@@ -23,7 +23,7 @@ from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.record import names_a_function
 from meanfield_pde.storage.rerun import Call, Request
 from meanfield_pde.storage.swept import as_sweep
-from meanfield_pde.storage.swept_values import N, bare, file_named, has_priors, recorded_prior
+from meanfield_pde.storage.swept_values import N, bare, file_named
 
 _MEASURABLE: tuple[Call, ...] = (
     solve,
@@ -64,7 +64,11 @@ def sweep_keywords(
                 raise InputError(f"{file} is a sweep of {request.kind}: choose one with --call.")
         kept = {key: values for key, values in stored["grid"].items() if key not in changes}
         for key in kept.keys() - grid.keys():
-            _require_stored(file, key, kept[key])
+            if names_a_function(kept[key]):
+                raise InputError(
+                    f"{file} is a sweep over Python functions as {key}, which a result cannot "
+                    f"store: give other values with --over {key}=LIST, or sweep again in Python."
+                )
         grid = kept | grid
     call = _CALLS.get(name or request.kind or "", solve)
     takes = inspect.signature(call).parameters
@@ -89,17 +93,6 @@ def sweep_keywords(
             keywords.setdefault("seed", 0)
         call, keywords = with_recovery, keywords | {"measured": call.__name__}
     return {"call": call, "problem": request.problem, "grid": grid, "keep": keep, **keywords}
-
-
-def _require_stored(file: Path, key: str, values: list[Any]) -> None:
-    if names_a_function(values):
-        raise InputError(
-            f"{file} is a sweep over Python functions as {key}, which a result cannot store: "
-            f"give other values with --over {key}=LIST, or sweep again in Python."
-        )
-    for value in values:
-        if not has_priors(value):
-            recorded_prior({key: value})  # which refuses a file's name without its matrix
 
 
 def files_read(problem: Problem, grid: dict[str, Any]) -> list[Path]:

@@ -166,6 +166,7 @@ def test_a_result_of_release_0_2_goes_on_without_its_path(given):
     settings = json.loads(first.settings)
     kept = {key: settings["data"][key] for key in ("rows", "marks", "origin")}
     first.attrs["settings"] = json.dumps(settings | {"data": kept | {"file": "/private/y.npy"}})
+    first.attrs["format_version"] = 2
     later = mf.simulate(given, [2], data=Y, start=first)
     np.testing.assert_allclose(ends(later)[0], by_hand(Y[:100])[-1], **CLOSE)
     assert "private" not in str([later.attrs, mf.join([first, later]).attrs])

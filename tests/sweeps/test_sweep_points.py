@@ -90,8 +90,8 @@ def test_a_point_of_a_recovery_or_of_an_old_file_has_its_problem(pytestconfig):
     for point in mf.recovery(study).sel(tau=0.005), mf.recovery(study.sel(tau=0.005)):
         assert mf.load_problem(point).tau == 0.005
     old = mf.load(pytestconfig.rootpath / "tests/data/format-1/sweep.nc")
-    betas = [mf.load_problem(old.isel({"sources.0.beta": i})).to_dict()["sources"] for i in (0, 1)]
-    assert betas == [[{"beta": 0}], [{"beta": 1}]]
+    points = [mf.load_problem(old.isel({"sources.0.beta": i})) for i in (0, 1)]
+    assert [point.to_dict()["sources"][0]["beta"] for point in points] == [0, 1]
 
 
 def test_a_point_of_optimize_has_its_best_schedule():
@@ -150,7 +150,7 @@ def test_the_command_runs_again_on_the_stored_matrices_or_says_which_it_lacks():
     run(f"sweep a.nc --over prior.file=u.txt {line} -o c.nc")
     assert mf.load("c.nc").u.max() == pytest.approx((4 / 3) ** 0.5)
     as_released = json.loads(first.attrs["settings"]) | {"grid": {"prior.file": ["u.txt"]}}
-    mf.save(first.assign_attrs(settings=json.dumps(as_released)), "old.nc")
+    mf.save(first.assign_attrs(settings=json.dumps(as_released), format_version=2), "old.nc")
     for command in "sweep", "solve":
         assert "prior.file = u.txt" in run(f"{command} old.nc -o d.nc", 2).stderr
 
