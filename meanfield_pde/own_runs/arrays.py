@@ -1,4 +1,4 @@
-"""A user's X and U as arrays: on known axes, finite, and with vectors of mean square 1."""
+"""A user's X and U as arrays: finite, and on known axes."""
 
 from typing import Any
 
@@ -12,8 +12,11 @@ _MOST_AXES = 4
 _COPIES = 3  # the array, its squares and its rescaled form
 
 
-def read_components(U: Any, p: int, k: int) -> Floats:
-    """(n, p), or (run, n, p) if each run has its own."""
+def read_components(U: Any, p: int, k: int) -> tuple[Floats, Floats]:
+    """Return U (n, p), or (run, n, p) if each run has one, with the columns' scales.
+
+    The columns have been divided by these, their root mean squares.
+    """
     U = _numbers("U", U)
     if U.ndim == 1 and p == 1:
         U = U[:, None]
@@ -24,11 +27,11 @@ def read_components(U: Any, p: int, k: int) -> Floats:
         raise InputError(f"U has shape {U.shape}: {remedy}.")
     if U.shape[-2] < p + k:
         raise InputError(f"U has shape {U.shape}: give at least n = p + k = {p + k} rows.")
-    return _normalized("U", U, axis=-2)
+    return U, _normalize("U", U, axis=-2)
 
 
-def read_estimates(X: Any, U: Floats, k: int, times: int) -> Floats:
-    """(run, time, k, n)."""
+def read_estimates(X: Any, U: Floats, k: int, times: int, keep_scale: bool) -> Floats:
+    """Return X (run, time, k, n), with vectors of mean square 1 unless it is to `keep_scale`."""
     X, snapshot = _numbers("X", X), (k, U.shape[-2])
     if X.shape[-2:] != snapshot or X.ndim > _MOST_AXES:
         raise InputError(f"X has shape {X.shape}: {_snapshot_remedy(X.shape, *snapshot)}.")
@@ -40,7 +43,9 @@ def read_estimates(X: Any, U: Floats, k: int, times: int) -> Floats:
             f"U has shape {U.shape}, which is for {len(U)} runs, and X has {runs}: give one U "
             "(n, p) for all runs, or one for each."
         )
-    return _normalized("X", X, axis=-1).reshape(runs, times, *snapshot)
+    if not keep_scale:
+        _normalize("X", X, axis=-1)
+    return np.reshape(X, (runs, times, *snapshot))
 
 
 def _snapshot_remedy(shape: tuple[int, ...], k: int, n: int) -> str:
@@ -64,7 +69,7 @@ def _time_remedy(shape: tuple[int, ...], times: int) -> str:
 
 
 def _numbers(name: str, value: Any) -> Floats:
-    """A finite array of its own."""
+    """Return the value as a new array of finite floats."""
     try:
         array = as_array(value)
     except InputError:
@@ -86,15 +91,16 @@ def _numbers(name: str, value: Any) -> Floats:
     return np.array(array, float, order="C")
 
 
-def _normalized(name: str, vectors: Floats, axis: int) -> Floats:
+def _normalize(name: str, vectors: Floats, axis: int) -> Floats:
+    """Divide the vectors in place by their root mean squares, and return those."""
     sizes = abs(vectors).max(axis, keepdims=True)
     if not sizes.all():
         index: list[Any] = list(np.argwhere(sizes == 0)[0])
         index[axis] = ":"
         raise InputError(f"{_entry(name, index)} is all zero: give a vector with a direction.")
     vectors /= sizes  # first, so that the squares neither overflow nor vanish
-    vectors /= np.sqrt(np.mean(vectors**2, axis, keepdims=True))
-    return vectors
+    vectors /= (roots := np.sqrt(np.mean(vectors**2, axis, keepdims=True)))
+    return np.asarray(sizes * roots)
 
 
 def _entry(name: str, index: Any) -> str:

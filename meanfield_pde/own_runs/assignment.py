@@ -17,13 +17,15 @@ from meanfield_pde.model.rounding import second_moment, whitened
 from meanfield_pde.model.row_laws import IndependentEntries
 from meanfield_pde.own_runs import evidence
 from meanfield_pde.own_runs.evidence import Misfit
-from meanfield_pde.own_runs.zeros import with_zeros_restored
 
 _SAME_ROW = 1e-3
 _NEAR_ATOM = 0.05  # times 1 + the atom's length
 _SCALES = np.geomspace(1 / 4, 4, 401)  # by which chance in the counts may stretch a column
 _QUANTILES = 512
 _MOST_ZEROS = 0.9  # of those expected: a column with fewer has had some filled in
+_ZERO = 1e-5  # in a column of mean square 1, and above the rounding of single precision
+_ROUNDS = 80
+_MOST_MIXING = 8.0  # times √n
 
 
 class Assignment(NamedTuple):
@@ -35,9 +37,9 @@ class Assignment(NamedTuple):
 
 
 def assignment(U: Floats, prior: Prior) -> Assignment:
-    """Raises the `Misfit` of U as it was given, if negating columns does not help."""
-    if own := _as_the_priors_matrix(U, prior):
-        return own
+    """Assign the rows, with columns negated if need be. Else raise the `Misfit` of U as given."""
+    if exact := _as_the_priors_matrix(U, prior):
+        return exact
     try:
         return _as_a_sample(U, np.ones(U.shape[1]), prior)
     except Misfit:
@@ -48,7 +50,7 @@ def assignment(U: Floats, prior: Prior) -> Assignment:
 
 
 def _as_the_priors_matrix(U: Floats, prior: Prior) -> Assignment | None:
-    """In any order, and made orthogonal or as the problem was given it."""
+    """Assign the rows if U is the prior's matrix: in any order, and orthogonalized or not."""
     weights = np.full(len(U), 1 / len(U))
     if prior.matrix is None or prior.labels is None or len(prior.matrix) != len(U):
         return None
@@ -68,7 +70,7 @@ def _as_the_priors_matrix(U: Floats, prior: Prior) -> Assignment | None:
 def _as_a_sample(U: Floats, signs: Floats, prior: Prior) -> Assignment:
     U, in_support = U * signs + 0.0, None
     if isinstance(prior.law, IndependentEntries):
-        restored = with_zeros_restored(U, np.array([each.sparsity for each in prior.law.entries]))
+        restored = _with_zeros_restored(U, np.array([each.sparsity for each in prior.law.entries]))
         atom, means = _in_boxes(restored, prior, prior.law), prior.law.summary()[0]
         if prior.mixes_support:
             in_support = (restored != 0) | [each.sparsity == 1 for each in prior.law.entries]
@@ -93,12 +95,12 @@ def _support_of_sample(U: Floats, nearest: Booleans) -> Booleans:
         return np.asarray((abs(matrix) <= SMALLEST_ENTRY).sum(axis=0) > _MOST_ZEROS * expected)
 
     # A column that has exact zeros is given as dense here, and so is left alone.
-    restored = with_zeros_restored(U, np.where((U == 0).any(axis=0), 1, nearest.mean(axis=0)))
+    restored = _with_zeros_restored(U, np.where((U == 0).any(axis=0), 1, nearest.mean(axis=0)))
     return np.where(shows_zeros(restored) & (expected > 0), abs(restored) > SMALLEST_ENTRY, nearest)
 
 
 def _better_signs(U: Floats, prior: Prior) -> Floats:
-    """Those that give each column the prior's skewness, or failing that its mean."""
+    """Return the signs that give each column the prior's skewness, or failing that its mean."""
     signs = np.ones(U.shape[1])
     for power in 1, 3:
         expected = prior.weights @ prior.atoms**power
@@ -107,7 +109,7 @@ def _better_signs(U: Floats, prior: Prior) -> Floats:
 
 
 def _at_atoms(U: Floats, prior: Prior) -> Integers:
-    """U must be the atoms times a matrix: its columns' scales, and what made them orthogonal."""
+    """Return each row's atom. U must be atoms times a matrix, which scales and orthogonalizes."""
     atoms = KDTree(prior.atoms)
     mixing = np.diag([_scale(*columns) for columns in zip(U.T, prior.atoms.T, strict=True)])
     for _ in range(5):
@@ -130,7 +132,7 @@ def _at_atoms(U: Floats, prior: Prior) -> Integers:
 
 
 def _scale(column: Floats, values: Floats) -> float:
-    """The factor on the atoms' `values` that fits best. Of several that fit, the nearest to 1."""
+    """Return the factor on the atoms' `values` that fits best; of several, the nearest to 1."""
     ranks = np.linspace(0, len(column) - 1, _QUANTILES).round().astype(int)
     entries, values = np.sort(column)[ranks] / _SCALES[:, None], np.unique(values)
     nearest = values[((values[1:] + values[:-1]) / 2).searchsorted(entries)]
@@ -150,7 +152,7 @@ def _in_boxes(U: Floats, prior: Prior, law: IndependentEntries) -> Integers:
 
 
 def _blur(U: Floats) -> float:
-    """Orthogonalization adds about 1/√n of each other column."""
+    """Return how far orthogonalizing moves a value: it adds about 1/√n of each other column."""
     return math.sqrt((U.shape[1] - 1) / len(U))
 
 
@@ -159,12 +161,12 @@ def _even_values(entry: Entry, count: int) -> Floats:
 
 
 def _levels(entry: Entry, column: Floats) -> Integers:
-    """Where each value lies in the law's distribution function, and −1 for the zero."""
+    """Return where each value lies in the law's distribution function, and −1 for the zero."""
     if entry.kind == "rademacher":
         levels = np.where(column < 0, 0, LEVELS)
     else:
         # Even quantiles, as `simulate` takes them, lack a little of the variance, and it rescales
-        # them. Undoing that gives its rows their own classes.
+        # them. Undoing that puts its rows back in their classes.
         count = entry.sparsity * len(column)
         count = int(np.clip(np.count_nonzero(column), math.floor(count), math.ceil(count)))
         variance = np.sum(_even_values(entry, count) ** 2) / len(column) or 1.0
@@ -189,9 +191,33 @@ def _nearest_rows(U: Floats, matrix: Floats) -> Integers:
 
 @contextmanager
 def _explained_by_zeros(U: Floats, prior: Prior) -> Iterator[None]:
-    """A `Misfit` gives way to one of the supports, which is plainer."""
+    """Replace a `Misfit` by that of the supports, if they have one, since it is plainer."""
     try:
         yield
     except Misfit:
-        evidence.check_support(with_zeros_restored(U, prior.weights @ prior.support) != 0, prior)
+        evidence.check_support(_with_zeros_restored(U, prior.weights @ prior.support) != 0, prior)
         raise
+
+
+def _with_zeros_restored(U: Floats, sparsity: Floats) -> Floats:
+    """Return U with exact zeros. `sparsity` is the share of each column that should be non-zero.
+
+    Orthogonalizing adds O(1/√n) of the other columns to each. The rows that had a zero then lie on
+    a plane, which a robust fit finds: least squares with Cauchy weights of a shrinking width.
+    """
+    restored = U.copy()
+    for j in np.flatnonzero((sparsity < 1 - 1e-9) & (len(sparsity) > 1)):
+        restored[:, j] = _unmixed(U[:, j], np.delete(U, j, axis=1))
+    return np.where(abs(restored) > _ZERO, restored, 0)
+
+
+def _unmixed(column: Floats, others: Floats) -> Floats:
+    """Return the column as it is, unless a small share of the others gives it zeros."""
+    residual, shares = column, np.zeros(others.shape[1])
+    for width in np.geomspace(0.3, _ZERO / 10, _ROUNDS):
+        weighted = others.T / (1 + (residual / width) ** 2)
+        shares = np.linalg.lstsq(weighted @ others, weighted @ column)[0]
+        residual = column - others @ shares
+    gained = np.count_nonzero(abs(residual) <= _ZERO) - np.count_nonzero(abs(column) <= _ZERO)
+    is_small = abs(shares).max() < _MOST_MIXING / math.sqrt(len(column))
+    return residual if is_small and gained > len(shares) else column  # any fit meets so many rows

@@ -24,11 +24,11 @@ _SIDEWAYS = 0.02  # how far rounding may move a value
 
 
 class Misfit(Exception):
-    """Its text completes "U does not fit the prior: "."""
+    """U is no sample of the prior. The text completes "U does not fit the prior: "."""
 
 
 def check_support(support: Support, prior: Prior) -> None:
-    """The share of non-zero entries in each column, and in each two."""
+    """Check the share of non-zero entries in each column, and in each two."""
     n, shares = len(support), prior.weights @ prior.support
     both, counts = second_moment(prior.support, prior.weights), support.T.astype(float) @ support
     for j, share in enumerate(shares):
@@ -68,7 +68,7 @@ def check_counts(atom: Integers, prior: Prior) -> None:
 
 
 def check_cosines(U: Floats) -> None:
-    """Of each two columns, against the spread that the terms of their product give it."""
+    """Check the cosine of each two columns against the spread that its terms give it."""
     products, spread = U.T @ U, np.sqrt((U**2).T @ U**2)
     excess = np.triu(abs(products) - _DEVIATIONS * spread - 1e-9, 1)
     if excess.max() > 0:
@@ -80,7 +80,7 @@ def check_cosines(U: Floats) -> None:
 
 
 def check_values(values: Floats, law: Floats, what: str, blur: float) -> None:
-    """Against a law's sorted, equally likely values, at any scale: by mean size, then by shape.
+    """Check values at any scale against a law's sorted quantiles: by mean size, then by shape.
 
     `blur` is the typical distance by which orthogonalization may have moved a value.
     """
@@ -114,7 +114,7 @@ def as_row(row: Floats) -> str:
 def _is_unlikely(
     count: Floats | Integers, n: int, least: Floats, most: Floats, tests: int = 1
 ) -> NDArray[np.bool_]:
-    """For a binomial count whose chance lies between `least` and `most`."""
+    """Return whether a binomial count is unlikely at any chance between `least` and `most`."""
     below = special.bdtr(count, n, np.clip(least, 0, 1))
     above = special.bdtr(n - count, n, np.clip(1 - most, 0, 1))
     return np.asarray(np.minimum(below, above) < _CHANCE / 2 / tests)

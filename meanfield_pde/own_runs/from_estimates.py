@@ -7,17 +7,18 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import require_memory
+from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce, require_problem, schedules_of
 from meanfield_pde.own_runs import snapshots
 from meanfield_pde.own_runs.arrays import read_components, read_estimates
 from meanfield_pde.own_runs.assignment import Assignment, assignment
 from meanfield_pde.own_runs.evidence import Misfit
-from meanfield_pde.own_runs.signs import continuous_signs, is_odd
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES, Histograms
+from meanfield_pde.sgd.orthogonalization import is_free
+from meanfield_pde.sgd.recording import moment_variables, state_variables
 from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
-from meanfield_pde.storage.layout import Variables, make_result
-from meanfield_pde.storage.schedule_paths import schedule_variables
+from meanfield_pde.storage.layout import make_result
 
 
 def from_estimates(
@@ -35,7 +36,8 @@ def from_estimates(
     problem : Problem
         What the runs are meant to follow. Its prior sorts the coordinates into atoms.
     X : ([run,] time, k, n) array_like
-        Orthogonal estimates, each of any length: an array, a tensor, or lists of them.
+        Orthogonal estimates, each of any length: an array, a tensor, or lists of them. With no
+        orthogonalization they keep their scale, in the units of U, and may be 0.
     U : ([run,] n, p) array_like
         The components, each of any length: the prior's own matrix, or a sample of its rows. The
         n coordinates may come in any order, which must be that of X.
@@ -64,26 +66,37 @@ def from_estimates(
     """
     problem = require_problem(problem)
     times, edges = output_times(problem, times), output_edges(problem, bins)
-    given = read_components(U, problem.p, problem.k)
-    estimates = read_estimates(X, given, problem.k, len(times))
+    given, U_scales = read_components(U, problem.p, problem.k)
+    estimates = read_estimates(X, given, problem.k, len(times), keep_scale=is_free(problem))
     runs, _, _, n = estimates.shape
     _check_memory(problem, runs, len(times), len(edges) - 1)
-    snapshots.require_orthogonal(estimates @ estimates.swapaxes(2, 3) / n, times)
+    if is_free(problem):
+        unit = U_scales.mean(axis=-1)
+        estimates = snapshots.in_units_of(unit, estimates, given, problem.initial.overlap)
+    else:
+        snapshots.require_orthogonal(estimates @ estimates.swapaxes(2, 3) / n, times)
     rows, notes = _assigned(problem, given)
     Q = estimates @ rows.U[..., None, :, :] / n
     snapshots.require_runs_first(Q, problem.initial.overlap, times, n)
-    signs, flips = continuous_signs(problem, estimates, Q, times)
-    announce([*notes, *snapshots.repetitions(estimates, times), *flips], stacklevel=users_level())
-    estimates *= signs[..., None]
+    notes += snapshots.repetitions(estimates, times)
+    if not (is_free(problem) or algorithm_of(problem).finds_the_sign):
+        signs, flips = snapshots.continuous_signs(problem, estimates, Q, times)
+        estimates *= signs[..., None]
+        Q, notes = Q * signs[..., None], notes + flips
+    announce(notes, stacklevel=users_level())
 
     histograms = Histograms(problem, edges, rows.atom, len(times), runs, rows.in_support)
     for time in range(len(times)):
         histograms.count(time, estimates[:, time])
     variables, coordinates = histograms.variables(len(times))
-    variables |= _moments(problem, estimates, Q * signs[..., None], times) | _of_components(rows)
-    variables["state_time"] = (), times[-1]
-    variables["state_estimates"] = ("run", "estimate", "row"), estimates[:, -1].copy()
     coordinates |= {"time": times, "path_time": times, "run": np.arange(runs)}
+    moments = Q, _penalty_moment(problem, estimates), estimates @ estimates.swapaxes(2, 3) / n
+    schedules = schedules_of(problem, times[-1])
+    variables |= moment_variables(
+        problem, schedules, coordinates, lambda _: [*map(np.copy, moments)]
+    )
+    variables |= state_variables(times[-1], estimates[:, -1].copy(), rows.U, rows.atom)
+    variables["u_offset"] = ("run", "atom", "source")[-rows.offset.ndim :], rows.offset
     settings = {"times": times, "n": n, "runs": runs, "bins": edges}
     return make_result("from_estimates", problem, settings, variables, coordinates)
 
@@ -96,7 +109,7 @@ def _check_memory(problem: Problem, runs: int, times: int, bins: int) -> None:
 
 
 def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:
-    """With the `run` axis of U, if it has one, and a note if a column was negated."""
+    """Return the assignment, with U's `run` axis if it has one, and a note on negated columns."""
     each = []
     for run, components in enumerate(U.reshape(-1, *U.shape[-2:])):
         try:
@@ -115,30 +128,17 @@ def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:
         return rows, []
     fault = f"U fits the prior only with column {' and '.join(map(str, negated))} negated"
     remedy = "A raw QR factorization of U flips signs: multiply Q by the signs of R's diagonal"
-    if not is_odd(problem):
-        raise InputError(f"{fault}, and with this score or penalty the sign matters. {remedy}.")
+    if not snapshots.is_odd(problem):
+        reason = "with this score or penalty" if problem.score else "with this rule"
+        raise InputError(f"{fault}, and {reason} the sign matters. {remedy}.")
     return rows, [f"{fault}, and the overlaps are with that U. {remedy}."]
 
 
-def _moments(problem: Problem, X: Floats, Q: Floats, times: Floats) -> Variables:
-    schedules, n = schedules_of(problem, times[-1]), X.shape[-1]
-    R = np.zeros((*Q.shape[:3], problem.k))
+def _penalty_moment(problem: Problem, X: Floats) -> Floats:
+    """Return R (run, time, k, k) at unit strength."""
+    R = np.zeros((*X.shape[:3], problem.k))
     if problem.regularizer:
         for run, estimates in enumerate(X):
-            gradient = problem.regularizer.at_unit_strength(estimates.ravel())
-            R[run] = estimates @ gradient.reshape(estimates.shape).swapaxes(1, 2) / n
-        R *= schedules.strength(times)[:, None]
-    variables = schedule_variables(schedules, times)
-    for suffix, axis in ("", "time"), ("_path", "path_time"):
-        variables[f"Q{suffix}"] = ("run", axis, "estimate", "source"), Q.copy()
-        variables[f"R{suffix}"] = ("run", axis, "estimate", "partner"), R.copy()
-    return variables | {"second_moment": (variables["R"][0], X @ X.swapaxes(2, 3) / n)}
-
-
-def _of_components(rows: Assignment) -> Variables:
-    run = ("run",) * (rows.U.ndim == 3)
-    return {
-        "u_offset": ((*run, "atom", "source"), rows.offset),
-        "state_components": ((*run, "row", "source"), rows.U),
-        "state_atom": ((*run, "row"), rows.atom),
-    }
+            phi = problem.regularizer.at_unit_strength(estimates.ravel()).reshape(estimates.shape)
+            R[run] = estimates @ phi.swapaxes(1, 2) / X.shape[-1]
+    return R

@@ -1,4 +1,4 @@
-"""Sizes that are unrolled."""
+"""Small sizes as constants of the compiler's, so that a kernel's short loops are unrolled."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _UNROLLED_UP_TO = 4
 
 
 def unrolled(size: int) -> Size:
-    """A tuple of this length if it is small, or else an empty one.
+    """Return a tuple of this length if it is small, or else an empty one.
 
     The length of a tuple is part of its type, so a kernel that reads it with `constant` is
     compiled for this size, with its short loops unrolled.
@@ -21,7 +21,7 @@ def unrolled(size: int) -> Size:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def constant(_: Any, size: Any, otherwise: Any) -> Any:
-    """The length of the tuple `size`, as a constant of the compiler's; if it is 0, `otherwise`."""
+    """Return the length of the tuple `size` as a compile-time constant, or `otherwise` for 0."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return context.get_constant(types.intp, len(size)) if len(size) else arguments[1]

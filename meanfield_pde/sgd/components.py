@@ -1,4 +1,4 @@
-"""U and X₀ at finite n, both exactly orthogonal, and the first Q of a chain that holds neither."""
+"""U and X₀ at finite n, with exact moments, and the first Q of a chain that holds neither."""
 
 import math
 
@@ -14,7 +14,7 @@ from meanfield_pde.model.start import Start
 
 
 def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
-    """The prior's own matrix if it has n rows, or a sample of its law, or each atom n w times."""
+    """Return U: the prior's matrix if it has n rows, a sample of its law, or n w of each atom."""
     if prior.matrix is not None and prior.labels is not None and len(prior.matrix) == n:
         return Components(prior.matrix, prior.labels, prior.in_support)
     if prior.law:
@@ -32,9 +32,9 @@ def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
 
 
 def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floats:
-    """A run's first X (k, n).
+    """Return a run's first X (k, n).
 
-    From an overlap it is Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and to
+    From an overlap it is Q₀ Uᵀ + (S₀ − Q₀Q₀ᵀ)^½ Z, with the rows of Z made orthogonal to U and to
     one another. A random one is the polar factor of a Gaussian matrix, which favours no direction.
     """
     if start.estimates is not None:
@@ -49,7 +49,7 @@ def initial_estimates(start: Start, U: Floats, rng: np.random.Generator) -> Floa
 
 
 def random_overlap(k: int, p: int, n: int, rng: np.random.Generator) -> Floats:
-    """Q of a random start, at a cost free of n: the first p columns of a uniformly random frame.
+    """Return Q of a random start, the first p columns of a uniform frame, at a cost free of n.
 
     The other n − p columns of the Gaussian matrix count only by their Gram matrix, which is
     Wishart. Bartlett's triangle of k columns has the same one.
@@ -60,6 +60,6 @@ def random_overlap(k: int, p: int, n: int, rng: np.random.Generator) -> Floats:
 
 
 def _polar(Z: Floats) -> Floats:
-    """The nearest orthogonal rows whose entries have mean square 1."""
+    """Return the nearest orthogonal rows whose entries have mean square 1."""
     left, _, right = np.linalg.svd(Z, full_matrices=False)
     return np.asarray(math.sqrt(Z.shape[1]) * left @ right)

@@ -12,6 +12,7 @@ from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
+from meanfield_pde.sgd.recording import Recording
 from meanfield_pde.sgd.runs import Runs, StartedOver
 from meanfield_pde.sgd.stepwise import nearest_steps
 
@@ -22,14 +23,15 @@ def drive(
     experiment: Experiment,
     begin: Callable[[Integers, list[int]], Together],
     progress: bool,
-    finish: Callable[[xr.Dataset, Together], xr.Dataset] = lambda result, _: result,
+    finish: Callable[[xr.Dataset, Together], xr.Dataset],
 ) -> xr.Dataset:
-    """`begin` makes the runs, from the steps that they must log and those at which they stop.
+    """Return the experiment's result.
 
-    A NaN or Ctrl-C raises a `RunError` with the output times that every run had passed, and the
-    time that they had reached. `finish` adds to the result, and to such a part of one.
+    `begin` makes the runs, from the steps that they must log and those at which they stop. A NaN,
+    a divergence or Ctrl-C raises a `RunError` with the output times that every run had passed, and
+    the time that they had reached. `finish` adds to the result, and to such a part of one.
     """
-    recording, first = experiment.recording(), experiment.first_step
+    recording, first = Recording(experiment), experiment.first_step
     stops = nearest_steps(experiment.settings["times"], experiment.settings["n"]).tolist()
     together: Together | None = None
 
@@ -56,7 +58,7 @@ def drive(
                 try:
                     together.advance(step := stops[recording.count], report)
                 except StartedOver:
-                    recording = experiment.recording()
+                    recording = Recording(experiment)
                 else:
                     recording.enter(together)
                     report(step)
@@ -66,7 +68,7 @@ def drive(
 
 
 def reporter(bar: Any, first: int) -> Callable[[float], None]:
-    """A callback for the step that the runs have reached. It is also where Ctrl-C takes effect."""
+    """Return a callback for the step that the runs have reached. Ctrl-C takes effect in it."""
 
     def report(reached: float) -> None:
         poll()

@@ -1,7 +1,7 @@
-"""Forms for one number of the NumPy functions that numba has only for arrays, or only slowly.
+"""Scalar forms of the NumPy functions that numba has only for arrays, or only slowly.
 
 On a number numba's `where` makes an array, and its `tanh` and `exp` call the C library, which keeps
-a loop from vectorizing. On arrays, each of these is NumPy's own.
+a loop from vectorizing. On arrays, each form calls NumPy's function.
 """
 
 import math
@@ -24,7 +24,7 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": Tru
 
 
 def _instead_of(*originals: Any) -> Callable[[Any], Any]:
-    """The first of the `originals` is NumPy's, and takes the same arguments."""
+    """Register a scalar form in place of the `originals`, of which the first is NumPy's."""
 
     def register(on_numbers: Any) -> Any:
         def on_arrays(*arguments: Any) -> Any:
@@ -60,7 +60,7 @@ def _heaviside(x: Any, at_zero: Any) -> Any:
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
 def _as_floats(a: Any, dtype: Any = np.float64) -> Any:
-    """For a number and an array alike. With another `dtype` it fails to compile, or the check."""
+    """Stand in for `np.asarray`. A `dtype` that changes the values fails the check on probes."""
     return a * 1.0
 
 
@@ -79,7 +79,7 @@ def _one(a: Any) -> Any:
 
 @_instead_of(np.tanh, math.tanh)
 def _tanh(x: Any) -> Any:
-    """(e − 1)/(e + 1), for e = exp(2|x|)."""
+    """Return (e − 1)/(e + 1), for e = exp(2|x|)."""
     m, even, odd = _octaves(2 * (abs(x) if abs(x) < _SATURATED else _SATURATED))
     less, more = _power_of_2(m) - 1, _power_of_2(m) + 1
     size = (less * even + more * odd) / (more * even + less * odd)
@@ -89,8 +89,8 @@ def _tanh(x: Any) -> Any:
 @_instead_of(np.exp, math.exp)
 def _exp(x: Any) -> Any:
     m, even, odd = _octaves(x if abs(x) < _OUT_OF_RANGE else math.copysign(_OUT_OF_RANGE, x))
-    half, rest = m >> 1, (even + odd) / (even - odd)  # 2ᵐ itself may be out of range
-    return x if math.isnan(x) else rest * _power_of_2(half) * _power_of_2(m - half)
+    half, factor = m >> 1, (even + odd) / (even - odd)  # 2ᵐ itself may be out of range
+    return x if math.isnan(x) else factor * _power_of_2(half) * _power_of_2(m - half)
 
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]

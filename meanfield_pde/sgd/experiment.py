@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,21 +18,42 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
-from meanfield_pde.sgd.checkpoint import EarlierRuns, read_earlier_runs
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
 from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
-from meanfield_pde.sgd.recording import Recording, path_axis
-from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
-from meanfield_pde.storage.continuation import continued_bins, require_later
-from meanfield_pde.storage.layout import require_result
+from meanfield_pde.sgd.orthogonalization import is_free
+from meanfield_pde.storage import axes
+from meanfield_pde.storage.continuation import (
+    continued_bins,
+    require_later,
+    require_same_shape,
+    require_state,
+)
+from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.schedule_paths import schedule_times
+from meanfield_pde.storage.stages import start_record
 
 DEFAULT_N, DEFAULT_RUNS = 2000, 8
 MAX_STEPS = 10**15
 
+_Q_AXES = "run", "time", "estimate", "source"
+_ORTHOGONAL = 1e-5  # how far X Xᵀ/n may be from I, for runs to go on under an orthogonalization
+
+
+class EarlierRuns(NamedTuple):
+    """The end of an earlier result, from which its runs go on."""
+
+    time: float
+    n: int
+    Q: Floats  # (run, k, p)
+    S: Floats  # (run, k, k)
+    X: Floats | None  # (run, k, n), for the full chain
+    components: Components | None
+    record: dict[str, Any]  # what reruns the earlier result
+
 
 @dataclass(frozen=True)
 class Experiment:
-    """`kind` names the call, and `settings` are the keywords that its result records."""
+    """A checked call: `kind` is its name, and `settings` the keywords that its result records."""
 
     kind: str
     problem: Problem
@@ -51,7 +72,7 @@ class Experiment:
 
     @cached_property
     def components(self) -> Components | None:
-        """All runs share them. The method "reduced" has none."""
+        """Return the U that all runs share, or None for the method "reduced"."""
         if self.settings["method"] == "reduced":
             return None
         return self.earlier.components if self.earlier else self._new_components()
@@ -61,7 +82,7 @@ class Experiment:
         return components(self.problem.prior, self.settings["n"], rng)
 
     def first_estimates(self, run: int) -> Floats:
-        """X, (k, n), for the method "full"."""
+        """Return a run's first X (k, n), for the method "full"."""
         if self.earlier and self.earlier.X is not None:
             return self.earlier.X[run]  # type: ignore[no-any-return]
         assert self.components is not None
@@ -69,7 +90,7 @@ class Experiment:
         return initial_estimates(self.problem.initial, self.components.U, rng)
 
     def first_overlap(self, run: int) -> Floats:
-        """Q, (k, p), for the method "reduced". It has the law of X U / n in the full chain."""
+        """Return a run's first Q (k, p) for the method "reduced", with the full chain's law."""
         if self.earlier:
             return self.earlier.Q[run]  # type: ignore[no-any-return]
         if self.problem.initial.is_random:
@@ -83,10 +104,25 @@ class Experiment:
             return self.problem.initial.overlap
         return np.asarray(X @ self._new_components().U / X.shape[1])
 
-    def recording(self) -> Recording:
-        return Recording(
-            self.kind, self.problem, self.schedules, self.settings, self.first_time, self.components
-        )
+    def first_second_moment(self, run: int) -> Floats:
+        """Return a run's first S (k, k), for the method "reduced"."""
+        return self.earlier.S[run] if self.earlier else self.problem.initial.second_moment
+
+    def path_times(self) -> Floats:
+        """Return the `path_time` axis. It is fixed before the runs, so it must suit any path.
+
+        Its spacing is a tenth of the shortest time scale at first, and later a hundredth of the
+        time gone by. The scale is 1/τ, or less with sources of variance σ² > 1, which a cubic score
+        feels as σ⁴.
+        """
+        first, last = self.first_time, self.settings["times"][-1]
+        variance = max(1, *(source.variance for source in self.problem.sources))
+        ends = (last - first) * 2.0 ** np.arange(-60, 1)
+        spacings = np.maximum(0.1 * self.schedules.time_scale / variance / variance, ends / 100)
+        starts = np.append(0, ends[:-1])
+        finer = axes.finer_path_times(first, last, first + starts, first + ends, spacings)
+        corners = schedule_times(self.schedules, first, last)
+        return np.unique(np.concatenate([axes.path_times(first, last), finer, corners]))
 
 
 def checked_experiment(
@@ -103,22 +139,20 @@ def checked_experiment(
     workers: int | None,
     data_shape: tuple[int, ...] | None = None,
 ) -> Experiment:
-    """From the arguments of `simulate`, or of the call `kind`. Bad ones raise an `InputError`."""
+    """Return the experiment for the arguments of the call `kind`, which are `simulate`'s."""
     if not compiling():
         raise InputError(f"{kind} has no form in plain Python: unset NUMBA_DISABLE_JIT.")
     problem = require_problem(problem)
     method = one_of("method", method, ("full", "reduced"))
     if method == "reduced" and problem.regularizer is not None:
-        remedy = (
-            "Q is a chain of its own only without a penalty. Use 'full', or drop the regularizer"
-        )
+        remedy = "Q is a Markov chain only without a penalty. Use 'full', or drop the regularizer"
         raise refusal("method", method, remedy)
     if start is not None:
         start = require_result(start, kind, "start")
-    earlier = None if start is None else read_earlier_runs(start, kind, problem, method)
+    earlier = None if start is None else _earlier_runs(start, kind, problem, method)
     n, runs = _sizes(problem, n, runs, earlier, data_shape)
     settings: dict[str, Any] = {
-        "times": output_times(problem, times),
+        "times": axes.output_times(problem, times),
         "n": n,
         "runs": runs,
         "seed": whole_number("seed", seed, 0),
@@ -126,14 +160,35 @@ def checked_experiment(
     }
     if method == "full":
         bins = bins if start is None else continued_bins(start, problem, bins)
-        settings["bins"] = output_edges(problem, bins)
+        settings["bins"] = axes.output_edges(problem, bins)
     if earlier:
         settings["start"] = earlier.record
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     _check_times(settings["times"], first, n)
     schedules = schedules_of(problem, settings["times"][-1])
-    _check_memory(problem, schedules, settings, first)
-    return Experiment(kind, problem, schedules, settings, earlier, workers)
+    experiment = Experiment(kind, problem, schedules, settings, earlier, workers)
+    _check_memory(experiment)
+    return experiment
+
+
+def _earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -> EarlierRuns:
+    """Return the end of `start`, unless this call, problem and method cannot continue it."""
+    if not {"Q", "second_moment"} <= set(start) or start.Q.dims != _Q_AXES:
+        raise InputError(f"start is only a part of a result: give it as {kind} returned it.")
+    X = rows = None
+    if method == "reduced":
+        require_same_shape(start, problem)
+    else:
+        require_state(start, problem, ("state_estimates", "state_components", "state_atom"))
+        X = start.state_estimates.to_numpy()
+        names = "state_components", "state_atom", "state_support"
+        rows = Components(*(start[name].to_numpy() for name in names if name in start))
+    Q, S = (start[name].to_numpy()[:, -1] for name in ("Q", "second_moment"))
+    if not is_free(problem) and abs(S - np.eye(problem.k)).max() > _ORTHOGONAL:
+        remedy = 'it needs E[x xᵀ] = I, which start does not have, so continue with "none"'
+        raise refusal("orthogonalization", problem.orthogonalization, remedy)
+    time, n = float(start.time[-1]), stored_settings(start)["n"]
+    return EarlierRuns(time, n, Q, S, X, rows, start_record(start))
 
 
 def _sizes(
@@ -157,7 +212,7 @@ def _sizes(
 def _fixed_dimension(
     problem: Problem, earlier: EarlierRuns | None, data: tuple[int, ...] | None
 ) -> tuple[str | None, int | None]:
-    """The argument that fixes n, if any does, and that n. `data` is the shape of the samples."""
+    """Return the argument that fixes n, if any, and that n. `data` is the samples' shape."""
     sizes = {"start": earlier.n} if earlier else {"initial.estimates": problem.initial.n}
     fixed = [(name, n) for name, n in (sizes | {"data": data and data[1]}).items() if n]
     if not fixed:
@@ -183,17 +238,15 @@ def _check_times(times: Any, first: float, n: int) -> None:
         )
 
 
-def _check_memory(
-    problem: Problem, schedules: Schedules, settings: dict[str, Any], first: float
-) -> None:
+def _check_memory(experiment: Experiment) -> None:
+    problem, schedules, settings = experiment.problem, experiment.schedules, experiment.settings
     k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
-    times = len(settings["times"])
-    path = len(path_axis(problem, schedules, first, settings["times"][-1]))
+    times, path = len(settings["times"]), len(experiment.path_times())
     numbers = runs * (2 * (times + path) * k * (p + 2 * k) + 1000)
     numbers += sum(len(schedule.times) for schedule in schedules) * (10 * k + 10)  # their pieces
     if "bins" in settings:
         bins = len(settings["bins"]) - 1
-        check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
+        axes.check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
         numbers += runs * times * k * len(problem.prior.weights) * bins  # each run's counts
         numbers += n * (runs * (6 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
     what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"

@@ -1,4 +1,4 @@
-"""Telling early that a simulation will take very long, from the pace of its first steps."""
+"""Telling early that a simulation will take very long, from the speed of its first steps."""
 
 import inspect
 import math
@@ -10,8 +10,6 @@ from time import perf_counter
 from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.sgd.chain import Chain, Steppable
-from meanfield_pde.sgd.reduced import ReducedChain
-from meanfield_pde.sgd.sample_chain import SampleChain
 
 _VERY_LONG_SECONDS = 1800
 _SECONDS_TO_MEASURE = 2
@@ -19,7 +17,7 @@ _UNITS = {"years": 365.25 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
 
 
 class Forecast:
-    """It warns from a thread that steps: a sweep holds back only its point's own thread's."""
+    """The warning comes from a worker thread, since a sweep holds back its caller's warnings."""
 
     def __init__(
         self, chains: Sequence[Steppable], stops: Sequence[int], workers: int, runs: int
@@ -36,7 +34,7 @@ class Forecast:
         self._made = False
 
     def timing(self, strides: Iterator[int], chain: Steppable, last: int) -> Iterator[int]:
-        """The strides of `chain.advance` to step `last`, passed on."""
+        """Pass on the strides of `chain.advance` to step `last`, and time them."""
         began = perf_counter()
         for steps in strides:
             if not self._made:
@@ -70,9 +68,7 @@ class Forecast:
             remedy += ", or raise tol"
         elif not chain.compiled:
             remedy += ", or use a score and a penalty that numba can compile: yours run in Python"
-        elif chain.problem.regularizer is None and not isinstance(
-            chain, ReducedChain | SampleChain
-        ):
+        elif chain.could_be_reduced and chain.problem.regularizer is None:
             remedy += ", or use the method 'reduced' if Q is enough"
         return (
             f"This simulation will take about {_duration(seconds)}: {self._runs:,} run(s) "
@@ -86,7 +82,7 @@ def _duration(seconds: float) -> str:
 
 
 def _caller() -> tuple[str, int]:
-    """The user's file and line."""
+    """Return the file and the line of the user's call."""
     frame = inspect.currentframe()
     for _ in range(users_level() - 1):
         frame = (frame and frame.f_back) or frame

@@ -53,7 +53,7 @@ class _Function:
 
 
 def freeze(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) -> Hashable:
-    """Of a module it holds only the attributes with these `names`."""
+    """Return a hashable copy of the value. A module keeps only the attributes in `names`."""
     if depth > _MAX_DEPTH:
         raise NotCompilable
     if _is_data(value):
@@ -78,7 +78,7 @@ def freeze(value: Any, names: frozenset[str] = frozenset(), depth: int = 0) -> H
 
 
 def compilable(frozen: Hashable) -> Any:
-    """What was frozen, in a form for numba."""
+    """Return what was frozen, in a form for numba."""
     if isinstance(frozen, _Data):
         return pickle.loads(frozen.pickled)
     if isinstance(frozen, _Module):
@@ -134,7 +134,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _spelled_out(call: "partial[Any]") -> FunctionType:
-    """partial(f, 1, scale=2) as lambda x: f(_0, x, scale=_1), with those names as its globals."""
+    """Turn partial(f, 1, scale=2) into lambda x: f(_0, x, scale=_1), with those as globals."""
     if not all(key.isidentifier() for key in call.keywords):
         raise NotCompilable
     scope = {f"_{i}": value for i, value in enumerate([*call.args, *call.keywords.values()])}

@@ -1,6 +1,6 @@
 """The full chain: all n coordinates of the estimates.
 
-    X ← orthogonalize(X + (τ/√n) f(X y/√n) yᵀ − (τ/n) φ(X))        y = U c/√n + a
+    X ← orthogonalize(X + (τ/√n) g(X y/√n, c, ε) yᵀ − (τ/n) φ(X))        y = U c/√n + a
 
 c holds the sources, and a ~ N(0, I − U Uᵀ/n).
 """
@@ -17,9 +17,9 @@ from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import Word
-from meanfield_pde.sgd.nonlinearities import GIVEN, NO_PENALTY, OWN
-from meanfield_pde.sgd.rule import Algorithm, Log
+from meanfield_pde.sgd.nonlinearities import COMPILED, GIVEN, NO_PENALTY
 from meanfield_pde.sgd.tiles import LANES, aligned, tiled, untiled
+from meanfield_pde.sgd.update import Log, Update
 
 _project = kernel(full_kernel.project)
 
@@ -38,25 +38,30 @@ class TiledComponents(NamedTuple):
 
 
 class FullChain(Chain):
+    could_be_reduced = True
+
     def __init__(
-        self, algorithm: Algorithm, U: Floats, tiles: TiledComponents, X: Floats, *position: int
+        self, update: Update, U: Floats, tiles: TiledComponents, X: Floats, *position: int
     ) -> None:
         """`position` is the seed, the run and the step at which the estimates are X."""
-        super().__init__(algorithm, *position)
+        super().__init__(update, X @ X.T / len(U), *position)
         k, p, n, W = self.problem.k, self.problem.p, self.n, tiled(X)
-        penalty = self.rule.penalty
-        keeps_phi = penalty in (GIVEN, OWN) or (self.rule.tangent and penalty != NO_PENALTY)
+        penalty = self.settings.penalty
+        keeps_phi = penalty in (GIVEN, COMPILED) or (
+            self.settings.tangent and penalty != NO_PENALTY
+        )
         self._key, noise = self._key_and_noise(len(W))
-        g = noise[self.step % 2].ravel()[:n].astype(float)
+        z = noise[self.step % 2].ravel()[:n].astype(float)
         self._state = full_kernel.ChainArrays(
             *tiles,
             W=W,
             M=aligned(np.eye(k)),
             WU=aligned(X @ U / n),
             noise=noise,
-            Wg=aligned(X @ g / n),
-            Ug=aligned(g @ U / n),
-            f=aligned_zeros(k),
+            Wz=aligned(X @ z / n),
+            Uz=aligned(z @ U / n),
+            S=self._S,
+            buffer=self._buffer,
             phi=aligned_zeros(len(W) if keeps_phi else 0, k, TILE),
             rows=aligned_zeros(2, k + 1, TILE),
             sums=aligned_zeros(k, k + 1, LANES),
@@ -64,20 +69,20 @@ class FullChain(Chain):
         )
 
     def _key_and_noise(self, tiles: int) -> tuple[Word | None, NDArray[Any]]:
-        """What seeds g, and room for it that holds the coming step's."""
+        """Return the key that seeds the noise z, and room for z that holds the coming step's."""
         key = new_key(stream(self.seed, self.run, NOISE))
         noise = aligned_zeros(2, tiles, TILE, dtype=np.float32)
         full_kernel.draw_noise(key, self.step, self.n, noise)
         return key, noise
 
     def estimates(self) -> Floats:
-        """X, of shape (k, n)."""
+        """Return X (k, n)."""
         return np.asarray(self._state.M @ untiled(self._state.W, self.n))
 
-    def moments(self) -> tuple[Floats, Floats]:
+    def moments(self) -> tuple[Floats, Floats, Floats]:
         X, phi = self.estimates(), self.problem.regularizer
         R = X @ self._phi(X).T / self.n if phi else np.zeros((len(X), len(X)))
-        return self._state.M @ self._state.WU, R
+        return self._state.M @ self._state.WU, R, self._S.copy()
 
     def _phi(self, X: Floats) -> Floats:
         assert self.problem.regularizer is not None
@@ -92,16 +97,18 @@ class FullChain(Chain):
 
     def _give(self, draws: Floats) -> None:
         state, k, p = self._state, self.problem.k, self.problem.p
-        if self.rule.score == GIVEN:
+        if self.settings.rule == GIVEN:
             v = np.empty(k)
             _project(state, self.n, self._key is not None, draws, np.empty(p), v, k, p)
-            state.f[:] = self.problem.score(v)
-        if self.rule.penalty == GIVEN:
+            self._give_rule(v, draws)
+        if self.settings.penalty == GIVEN:
             phi = np.zeros((k, len(state.W) * TILE))
             phi[:, : self.n] = self._phi(self.estimates())
             state.phi[:] = phi.reshape(k, -1, TILE).swapaxes(0, 1)
 
-    def _kernel(self, draws: Floats, log: Log) -> None:
+    def _kernel(self, draws: Floats, log: Log) -> int:
         span, ks = (self.step, len(draws)), unrolled(self.problem.k)
-        levels = self.algorithm.rates.during(*span), self.algorithm.strengths.during(*span)
-        full_kernel.advance(self.rule, self._state, self._key, self.step, draws, *levels, log, ks)
+        levels = self.update.rates.during(*span), self.update.strengths.during(*span)
+        return full_kernel.advance(
+            self.settings, self._state, self._key, self.step, draws, *levels, log, ks
+        )

@@ -1,11 +1,11 @@
 """A step of the algorithm in one pass over the coordinates.
 
 The estimates are held as X = M W: a pass leaves the rows W unnormalized, and the next applies M
-as it reads them. The sample is y = g + U b, with g ~ N(0, I) and b = c/√n − Uᵀg/n. While a pass
-writes W it gathers every inner product that the next one needs, for which g is drawn a step ahead.
-A sample that the user gives takes the place of g, with b = 0.
+as it reads them. With no orthogonalization M stays I. The sample is y = z + U b, with z ~ N(0, I)
+and b = c/√n − Uᵀz/n. While a pass writes W it gathers every inner product that the next one needs,
+for which z is drawn a step ahead. A sample that the user gives takes the place of z, with b = 0.
 
-The user's own φ takes a pass of its own before that one. So does any φ under the tangent gradient,
+A user-defined φ takes one more pass, before that one. So does any φ under the tangent gradient,
 which needs φ(X) Xᵀ before it can step. Either leaves φ(X) in an array for the step to read.
 
 Rows are sorted by atom, so U repeats one tile over long stretches. Products with U are taken once
@@ -22,21 +22,21 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde._support.tiles import TILE, load, store, zero
 from meanfield_pde.sgd.compilation import Size, constant
+from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import (
+    COMPILED,
     GIVEN,
     L1,
     NO_PENALTY,
-    OWN,
-    evaluate_own_score,
+    call_rule,
     penalty,
     score,
 )
-from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
-from meanfield_pde.sgd.own_functions import apply_loop
-from meanfield_pde.sgd.rule import Log, UpdateRule
+from meanfield_pde.sgd.orthogonalization import copy, is_bounded, multiply, orthogonalizer
 from meanfield_pde.sgd.stepwise import at_step
 from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take
+from meanfield_pde.sgd.update import KernelSettings, Log
 
 
 class ChainArrays(NamedTuple):
@@ -45,44 +45,45 @@ class ChainArrays(NamedTuple):
     W: Floats  # (tile, k, TILE)
     M: Floats  # (k, k)
     WU: Floats  # (k, p): W U / n
-    noise: Singles | Floats  # (2, tile, TILE): g of the even and of the odd step
-    Wg: Floats  # (k,): W g / n, for the coming step's g
-    Ug: Floats  # (p,): Uᵀ g / n
-    f: Floats  # (k,): the coming step's f(v), unless the score is built in
-    phi: Floats  # (tile, k, TILE): its φ(X) at unit strength; empty if the step evaluates that
-    rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, g) summed over a stretch
-    sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, g), zero when idle
-    sums_with_U: Floats  # (k + 1, p, LANES): the same for (W, g) U
+    noise: Singles | Floats  # (2, tile, TILE): z of the even and of the odd step
+    Wz: Floats  # (k,): W z / n, for the coming step's z
+    Uz: Floats  # (p,): Uᵀ z / n
+    S: Floats  # (k, k): X Xᵀ / n
+    buffer: Floats  # begins with the coming step's g, unless that is a built-in score
+    phi: Floats  # (tile, k, TILE): φ(X) at unit strength; empty if the pass evaluates φ itself
+    rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, z) summed over a stretch
+    sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, z), zero when idle
+    sums_with_U: Floats  # (k + 1, p, LANES): scratch for (W, z) U, zero when idle
 
 
 @kernel
 def draw_noise(key: Word, step: int, n: int, noise: Any) -> None:
-    """Put g of this step into its half of `noise`."""
-    g = noise[step % 2].reshape(noise.shape[1] * TILE)
-    fill_normal(key, step * (len(g) // 2), g)
-    for j in range(n, len(g)):
-        g[j] = 0
+    """Put z of this step into its half of `noise`."""
+    z = noise[step % 2].reshape(noise.shape[1] * TILE)
+    fill_normal(key, step * (len(z) // 2), z)
+    for j in range(n, len(z)):
+        z[j] = 0
 
 
 @inlined
 def _take_sample(y: Floats, step: int, noise: Any) -> None:
-    """The same for a given sample."""
-    g = noise[step % 2].reshape(noise.shape[1] * TILE)
+    """Put a given sample into this step's half of `noise`."""
+    z = noise[step % 2].reshape(noise.shape[1] * TILE)
     for j in range(len(y)):
-        g[j] = y[j]
+        z[j] = y[j]
 
 
 @inlined
 def project(
     state: ChainArrays, n: int, is_drawn: bool, c: Floats, b: Floats, v: Floats, k: int, p: int
 ) -> None:
-    """b and v = X y / √n of the coming step. Only a sample that `is_drawn` has sources c."""
+    """Set b and v = X y / √n of the coming step. Only a sample that `is_drawn` has sources c."""
     for a in range(p):
-        b[a] = c[a] / math.sqrt(n) - state.Ug[a] if is_drawn else 0.0
+        b[a] = c[a] / math.sqrt(n) - state.Uz[a] if is_drawn else 0.0
     for i in range(k):
         v[i] = 0
     for j in range(k):
-        Wy = state.Wg[j]
+        Wy = state.Wz[j]
         for a in range(p):
             Wy += state.WU[j, a] * b[a]
         for i in range(k):
@@ -121,11 +122,11 @@ def _update(
     sums: Floats,
     k: int,
 ) -> None:
-    """The pass: W ← M W + h yᵀ − shrink φ(X), with the sums for the next step.
+    """Make the pass W ← M W + h yᵀ − shrink φ(X), with the sums for the next step.
 
-    `code` is the penalty's, and GIVEN wherever `state.phi` holds its values.
+    `code` is the penalty's code, and GIVEN wherever `state.phi` holds its values.
     """
-    U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Ug)
+    U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Uz)
     for stretch in range(len(U)):
         signal = zero()
         for a in range(p):
@@ -137,14 +138,14 @@ def _update(
                 x = _estimate(state, tile, i, k)
                 store(X, (i,), _penalized(code, inverse_scale, state, shrink[i], tile, i, x))
             y = load(state.noise, (step % 2, tile)) + signal
-            g = load(state.noise, (1 - step % 2, tile))
-            store(totals, (k,), load(totals, (k,)) + g)
+            z = load(state.noise, (1 - step % 2, tile))
+            store(totals, (k,), load(totals, (k,)) + z)
             for i in range(k):
                 w = load(X, (i,)) + h[i] * y
                 store(X, (i,), w)
                 store(W, (tile, i), w)
                 store(totals, (i,), load(totals, (i,)) + w)
-                add_dot(sums, (i, k), w, g)
+                add_dot(sums, (i, k), w, z)
                 for j in range(i + 1):
                     add_dot(sums, (i, j), w, load(X, (j,)))
         for i in range(k + 1):
@@ -155,70 +156,68 @@ def _update(
 @inlined
 def _collect(state: ChainArrays, sums: Floats, n: int, G: Floats, k: int, p: int) -> None:
     for i in range(k):
-        state.Wg[i] = take(sums, (i, k)) / n
+        state.Wz[i] = take(sums, (i, k)) / n
         for j in range(i + 1):
             G[i, j] = G[j, i] = take(sums, (i, j)) / n
         for a in range(p):
             state.WU[i, a] = take(state.sums_with_U, (i, a)) / n
     for a in range(p):
-        state.Ug[a] = take(state.sums_with_U, (k, a)) / n
+        state.Uz[a] = take(state.sums_with_U, (k, a)) / n
 
 
 @inlined
-def _evaluate_own_phi(rule: UpdateRule, state: ChainArrays, k: int) -> None:
+def _call_penalty(settings: KernelSettings, state: ChainArrays, k: int) -> None:
     phi = state.phi
     for tile in range(len(phi)):
         for i in range(k):
             store(phi, (tile, i), _estimate(state, tile, i, k))
-    apply_loop(rule.own_penalty, phi, phi.size)
+    apply_loop(settings.penalty_address, phi, phi.size)
     for i in range(k):
-        for lane in range(rule.n - (len(phi) - 1) * TILE, TILE):  # φ(0) need not be 0
+        for lane in range(settings.n - (len(phi) - 1) * TILE, TILE):  # φ(0) need not be 0
             phi[len(phi) - 1, i, lane] = 0
 
 
 @inlined
 def _correlate(
-    rule: UpdateRule, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int
+    settings: KernelSettings, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int
 ) -> None:
-    """R = X φ(X)ᵀ / n at unit strength. A built-in φ is left in `state.phi`, if that has room."""
+    """Set R = X φ(X)ᵀ / n at unit strength. Leave a built-in φ in `state.phi`, if it has room."""
     for tile in range(len(state.W)):
         for i in range(k):
             store(X, (i,), _estimate(state, tile, i, k))
         for j in range(k):
-            if rule.penalty in (GIVEN, OWN):
+            if settings.penalty in (GIVEN, COMPILED):
                 phi = load(state.phi, (tile, j))
             else:
-                phi = penalty(rule.penalty, 1.0, rule.inverse_scale, load(X, (j,)))
+                phi = penalty(settings.penalty, 1.0, settings.inverse_scale, load(X, (j,)))
                 if len(state.phi):
                     store(state.phi, (tile, j), phi)
             for i in range(k):
                 add_dot(sums, (i, j), phi, load(X, (i,)))
     for i in range(k):
         for j in range(k):
-            R[i, j] = take(sums, (i, j)) / rule.n
+            R[i, j] = take(sums, (i, j)) / settings.n
 
 
 @inlined
 def _remove_normal_part(
     n: int, M: Floats, v: Floats, h: Floats, shrink: Floats, R: Floats, work: Floats, k: int
 ) -> None:
-    """M ← (I − sym(S Xᵀ/n)) M for the step S = h yᵀ − shrink φ(X), so that M W + S is tangent."""
-    SX, kept, product = work[0], work[1], work[2]
+    """M ← (I − sym(Δ Xᵀ/n)) M for the step Δ = h yᵀ − shrink φ(X), which makes the step tangent."""
+    step_X, kept, product = work[0], work[1], work[2]
     for i in range(k):
         for j in range(k):
-            SX[i, j] = h[i] * v[j] / math.sqrt(n) - shrink[i] * R[j, i]
+            step_X[i, j] = h[i] * v[j] / math.sqrt(n) - shrink[i] * R[j, i]
     for i in range(k):
         for j in range(k):
-            kept[i, j] = (i == j) - (SX[i, j] + SX[j, i]) / 2
+            kept[i, j] = (i == j) - (step_X[i, j] + step_X[j, i]) / 2
     multiply(kept, M, product, k, k)
-    for i in range(k):
-        for j in range(k):
-            M[i, j] = product[i, j]
+    copy(product, M, k, k)
 
 
 @kernel
 def advance(
-    rule: UpdateRule,
+    settings: KernelSettings,
     state: ChainArrays,
     key: Word | None,
     first: int,
@@ -227,18 +226,18 @@ def advance(
     strengths: Floats,
     log: Log,
     ks: Size,
-) -> None:
-    """Take a step for each row of `draws`, from step `first` on.
+) -> int:
+    """From step `first`, take one for each row of `draws` until X diverges. Return their count.
 
-    `key` seeds the noise g, and `draws` (step, ≥ p) holds the sources c. Without a key, `draws`
-    (step, n) holds the given sample of the step after each. `rates` and `strengths` (k, step) are
-    τ/n and λ, `log` is filled at its steps, and `ks` is `unrolled(k)`.
+    `key` seeds the noise z, and a row of `draws` begins with c and ends with ε. Without a key,
+    `draws` (step, n) holds the given sample of the step after each. `rates` and `strengths`
+    (k, step) are τ/n and λ, `log` is filled at its steps, and `ks` is `unrolled(k)`.
     """
-    k, p = constant(ks, len(state.Wg)), len(state.Ug)
-    local = np.zeros((9, k, p))  # each shape that is allocated takes its own time to compile
+    k, p = constant(ks, len(state.Wz)), len(state.Uz)
+    local = np.zeros((9, k, max(k, p)))  # one array, since each shape takes time to compile
     b, v, h, shrink = local[0, 0], local[1, 0], local[2, 0], local[3, 0]
     G, R, work = local[4], local[5], local[6:]
-    code, entry = GIVEN if len(state.phi) else rule.penalty, 0
+    code, entry = GIVEN if len(state.phi) else settings.penalty, 0
     for step in range(first, first + len(draws) + 1):  # the last turn only logs
         logs = entry < len(log.steps) and log.steps[entry] == step
         is_last = step == first + len(draws)
@@ -246,35 +245,41 @@ def advance(
             break
         rows = carray(registers(), (2, k + 1, TILE)) if len(ks) else state.rows
         sums = carray(registers(), (k, k + 1, LANES)) if len(ks) else state.sums
-        if rule.penalty == OWN:
-            _evaluate_own_phi(rule, state, k)
-        if rule.penalty != NO_PENALTY and (logs or rule.tangent):
-            _correlate(rule, state, R, rows[0], sums, k)
+        if settings.penalty == COMPILED:
+            _call_penalty(settings, state, k)
+        if settings.penalty != NO_PENALTY and (logs or settings.tangent):
+            _correlate(settings, state, R, rows[0], sums, k)
         if logs:
             multiply(state.M, state.WU, log.Q[entry], k, p)
-            for i in range(k):
-                for j in range(k):
-                    log.R[entry, i, j] = R[i, j]
+            copy(R, log.R[entry], k, k)
+            copy(state.S, log.S[entry], k, k)
             entry += 1
         if is_last:
             break
-        project(state, rule.n, key is not None, draws[step - first], b, v, k, p)
-        evaluate_own_score(rule, v, state.f, k)
+        project(state, settings.n, key is not None, draws[step - first], b, v, k, p)
+        call_rule(settings, v, draws[step - first], state.buffer, k, p)
         for i in range(k):
             rate = at_step(rates, i, step - first)
-            h[i] = rate * math.sqrt(rule.n) * rule.sign * score(rule.score, v[i], state.f[i])
+            g = score(settings.rule, v[i], state.buffer[i])
+            h[i] = rate * math.sqrt(settings.n) * settings.sign * g
             shrink[i] = rate * at_step(strengths, i, step - first)
-        if rule.tangent:
-            _remove_normal_part(rule.n, state.M, v, h, shrink, R, work, k)
+        if settings.tangent:
+            _remove_normal_part(settings.n, state.M, v, h, shrink, R, work, k)
         if key is None:
             _take_sample(draws[step - first], step + 1, state.noise)
         else:
-            draw_noise(key, step + 1, rule.n, state.noise)
-        if code == NO_PENALTY:  # the commonest two get a pass of their own, without a branch
-            _update(NO_PENALTY, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+            draw_noise(key, step + 1, settings.n, state.noise)
+        if code == NO_PENALTY:  # the commonest two each get a pass without a branch
+            _update(NO_PENALTY, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
         elif code == L1:
-            _update(L1, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+            _update(L1, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
         else:
-            _update(code, rule.inverse_scale, state, step, b, h, shrink, rows, sums, k)
-        _collect(state, sums, rule.n, G, k, p)
-        orthogonalizer(rule.lowdin, G, state.M, work, k)
+            _update(code, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+        _collect(state, sums, settings.n, G, k, p)
+        if settings.is_free:
+            copy(G, state.S, k, k)
+            if not is_bounded(G, settings.largest_square, k):
+                return step + 1 - first
+        else:
+            orthogonalizer(settings.lowdin, G, state.M, work, k)
+    return len(draws)

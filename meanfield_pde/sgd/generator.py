@@ -26,7 +26,7 @@ _BLOCK = 2048  # normals made at a time, within the first-level cache
 
 
 def _economized(series: list[float], low: float, high: float, terms: int) -> tuple[np.float32, ...]:
-    """A long power series cut to `terms` Chebyshev terms on [low, high], highest power first."""
+    """Cut a long power series to `terms` Chebyshev terms on [low, high], highest power first."""
     short = np.polynomial.Chebyshev.interpolate(
         np.polynomial.Polynomial(series), terms - 1, [low, high]
     )
@@ -47,13 +47,13 @@ def _hash(z: Word) -> Word:
 
 
 def subkeys(keys: RandomKeys, positions: Integers) -> RandomKeys:
-    """The bits at these positions, which may serve as the keys of other draws."""
+    """Return the bits at these positions, which may serve as the keys of other draws."""
     return _hash(keys + positions.astype(Word) * _STRIDE)  # type: ignore[arg-type, return-value]
 
 
 @inlined
 def _uniform(key: Word, position: int) -> float:
-    """In (0, 1)."""
+    """Return a uniform number in (0, 1)."""
     return (float(np.int64(_hash(key + Word(position) * _STRIDE) >> Word(12))) + 0.5) * 2.0**-52
 
 
@@ -67,7 +67,7 @@ def _horner(coefficients: tuple[np.float32, ...], x: np.float32) -> np.float32:
 
 @inlined
 def _radius(bits: np.uint32) -> np.float32:
-    """√(−2 log u) for a uniform u."""
+    """Return √(−2 log u) for a uniform u."""
     pattern = np.float32(np.float32(bits) + np.float32(0.5)).view(np.int32)  # of 2³² u
     exponent = np.int32(np.int32(pattern - _ROOT_HALF_BITS) >> _MANTISSA_BITS)
     x = np.int32(pattern - (exponent << _MANTISSA_BITS)).view(np.float32) - np.float32(1)
@@ -84,9 +84,9 @@ def _on_circle(radius: np.float32, bits: np.uint32) -> tuple[np.float32, np.floa
 
 @kernel
 def fill_normal(key: Word, first: int, out: Singles) -> None:
-    """Standard normals, two from each position from `first` on. len(out) is even.
+    """Fill `out`, of even length, with standard normals: two for each position from `first` on.
 
-    Box–Muller in single precision, in place. As one loop it would wait on its own long chain of
+    This is Box–Muller in single precision, in place. As one loop it would wait on a long chain of
     operations; as three short ones it keeps the vector units busy.
     """
     counter = key + Word(first) * _STRIDE
@@ -120,7 +120,7 @@ def _bisect(cumulative: Floats, u: float) -> int:
 
 @kernel
 def fill_discrete(key: Word, values: Floats, cumulative: Floats, out: Floats) -> None:
-    """Draws of `values`, whose probabilities have the running sum `cumulative`."""
+    """Fill `out` with draws of `values`, whose probabilities have the running sum `cumulative`."""
     for j in range(len(out)):
         u, index = _uniform(key, j), 0
         if len(values) > _FEW_VALUES:
@@ -133,7 +133,7 @@ def fill_discrete(key: Word, values: Floats, cumulative: Floats, out: Floats) ->
 
 @kernel
 def fill_chi_square(key: Word, freedom: int, out: Floats) -> None:
-    """By the gamma sampler of Marsaglia and Tsang (2000), which needs `freedom` ≥ 2."""
+    """Fill `out` by the gamma sampler of Marsaglia and Tsang (2000), for `freedom` ≥ 2."""
     d = freedom / 2 - 1 / 3
     normals, filled, position = np.empty(256, np.float32), 0, 0
     while filled < len(out):

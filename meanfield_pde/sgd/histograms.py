@@ -67,14 +67,14 @@ class Histograms:
             self._run_distance[:, time] = [self._distance(cells, pooled, r) for r in range(runs)]
 
     def _distance(self, cells: Integers, pooled: Integers, run: int) -> float:
-        """The weighted L1 distance of one run's histogram from the pooled one."""
+        """Return the weighted L1 distance of one run's histogram from the pooled one."""
         occupied, counts = np.unique(cells[run], return_counts=True)
         atom = occupied // (len(pooled) // len(self._all_rows))
         excess = counts / self._rows[run, atom] - pooled[occupied] / self._all_rows[atom]
         return float(2 * self._problem.prior.weights[atom] @ excess.clip(0))  # as much is missing
 
     def variables(self, times: int) -> tuple[Variables, Variables]:
-        """The variables and the coordinates, for the first so many times."""
+        """Return the variables and the coordinates, for the first so many times."""
         marginal, joint = self._marginal[:, :times], self._joint
         samples = np.where(self._all_rows, self._all_rows, np.nan)  # a class may be empty
         density = None

@@ -1,16 +1,32 @@
 """Orthogonalization as a k × k matrix: rows W with Gram matrix G become the rows M W.
 
 Gram–Schmidt, and Householder QR with a positive diagonal, have M = L⁻¹ where G = L Lᵀ. Löwdin
-has M = G^(−1/2). If G is nearly singular or not finite, M holds a NaN.
+has M = G^(−1/2). If G is nearly singular or not finite, M holds a NaN. With "none", the kernels
+keep W as it is, and G is the second moment.
 """
 
 import math
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import inlined
+from meanfield_pde.model.problem import Problem
 
 _MAX_ITERATIONS = 100
 _MAX_CONDITION = 1e10  # beyond it, the rows M W would miss orthogonality by over 1e-6
+
+
+def is_free(problem: Problem) -> bool:
+    """Return whether the estimates have no orthogonalization, so that X Xᵀ/n may move."""
+    return problem.orthogonalization == "none"
+
+
+@inlined
+def is_bounded(G: Floats, largest_square: float, k: int) -> bool:
+    """Return whether every estimate's mean square is a number up to `largest_square`."""
+    bounded = True
+    for i in range(k):
+        bounded &= G[i, i] <= largest_square
+    return bounded
 
 
 @inlined
@@ -45,6 +61,13 @@ def _inverse_cholesky(G: Floats, M: Floats, k: int) -> None:
         scale = 1 / math.sqrt(G[j, j])
         for m in range(j + 1):
             M[j, m] *= scale
+
+
+@inlined
+def copy(source: Floats, target: Floats, rows: int, columns: int) -> None:
+    for i in range(rows):
+        for j in range(columns):
+            target[i, j] = source[i, j]
 
 
 @inlined

@@ -17,7 +17,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.sgd.chain import Chain, Steppable
 from meanfield_pde.sgd.forecast import Forecast
 from meanfield_pde.sgd.full import FullChain
-from meanfield_pde.sgd.rule import Log
+from meanfield_pde.sgd.update import Log
 
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -39,11 +39,12 @@ class RunStates(NamedTuple):
     step: int
     Q: Floats  # (run, k, p)
     R: Floats  # (run, k, k), with φ at unit strength
+    S: Floats  # (run, k, k)
     X: Floats  # (run, k, n), for the method "full"
 
 
 class Runs(ABC, Generic[Each]):
-    """`Q` and `R` have the shape (run, step, k, ·), and fill as the runs pass the `steps`."""
+    """All the runs. Their moments Q, R and S (run, step, k, ·) fill as they pass the `steps`."""
 
     _LEAST_SECONDS_A_CHAIN: float  # in a leg, so that taking it up again costs next to nothing
 
@@ -61,6 +62,7 @@ class Runs(ABC, Generic[Each]):
         k, p = chains[0].problem.k, chains[0].problem.p
         self.Q: Floats = np.zeros((runs, len(steps), k, p))
         self.R: Floats = np.zeros((runs, len(steps), k, k))
+        self.S: Floats = np.tile(np.eye(k), (runs, len(steps), 1, 1))
         # Single steps hold the GIL, and a user's function need not be safe on threads.
         self._workers = min(workers, len(chains)) if chains[0].compiled else 1
         self._forecast = Forecast(chains, stops, self._workers, runs)
@@ -157,15 +159,15 @@ class ChainRuns(Runs[Chain]):
         has_arrived = super().take_leg(last, report)
         self._logged = self.chains[0].step
         if not has_arrived:
-            Q, R = map(np.array, zip(*(chain.moments() for chain in self.chains), strict=True))
-            self._latest = RunStates(self._logged, Q, R, self.estimates())
+            Q, R, S = map(np.array, zip(*(chain.moments() for chain in self.chains), strict=True))
+            self._latest = RunStates(self._logged, Q, R, S, self.estimates())
         return has_arrived
 
     def _longest_leg(self) -> float:
         return _MOST_VALUES_A_LEG / self.chains[0].problem.k
 
     def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
-        log = Log(self.steps, self.Q[chain], self.R[chain]).part(self._logged, last)
+        log = Log(self.steps, self.Q[chain], self.R[chain], self.S[chain]).part(self._logged, last)
         for steps in self.chains[chain].advance(last, log):
             yield steps
             if self.chains[chain].step >= until:

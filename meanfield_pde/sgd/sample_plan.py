@@ -35,7 +35,7 @@ def split_samples(experiment: Experiment, samples: Samples | None) -> SampleSpli
 
 
 def _shared_out(samples: Samples, runs: int, step: int, stages: list[Stage]) -> SampleSplit:
-    """For runs that stand at `step`. Samples that an earlier stage began go on where it ended."""
+    """Share the samples among runs at `step`. If an earlier stage began them, go on from there."""
     record = samples.outline()
     for stage in reversed(stages):
         if same_samples(used := stage.settings.get("data", {}), record):

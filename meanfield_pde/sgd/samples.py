@@ -1,4 +1,4 @@
-"""The user's own samples: the forms that they come in, and the rows that each run takes.
+"""The user's samples: the forms that they come in, and the rows that each run takes.
 
 A result's record of them holds no name and no sample. Its `marks` are checksums of rows 0, 1, 3,
 7, …, which know the samples again after an edit or with more rows. Its `checksum` tells an edit: it
@@ -47,7 +47,7 @@ class Samples:
         return max(1, _NUMBERS_A_BLOCK // self.n)
 
     def rows(self, first: int, last: int) -> Floats:
-        """A read-only block in double precision, which is a copy only if it has to be."""
+        """Return a read-only block in double precision, which is a copy only if it has to be."""
         block = np.require(self.Y[first:last], float, ["C", "A"]).view()
         block.flags.writeable = False
         return block
@@ -83,7 +83,7 @@ class Samples:
         return bool(rows_taken(first, last, checksums)["checksum"] == record["checksum"])
 
     def first_fault(self, first: int, last: int) -> str | None:
-        """Words for the first entry in these rows that is not finite."""
+        """Describe the first entry in these rows that is not finite, if there is one."""
         for start in range(first, last, self.rows_a_block):
             finite = np.isfinite(self.Y[start : min(start + self.rows_a_block, last)])
             if not finite.all():
@@ -99,7 +99,7 @@ class Samples:
             raise InputError(fault)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process maps the file for itself. Its date tells a sweep's folder of any edit."""
+        """Pickle a file by its name and date, so that a sweep's kept points notice an edit."""
         if self.file is None:
             return Samples, (self.Y,)
         return _mapped_again, (str(self.file), self.outline(), self.file.stat().st_mtime_ns)
@@ -146,7 +146,7 @@ def _checked(name: str, Y: NDArray[Any]) -> NDArray[Any]:
 
 
 def _checked_against(samples: Samples, record: Mapping[str, Any]) -> Samples:
-    """Other samples override the stored ones, as any option does. An edit of those is a slip."""
+    """Warn if these are other samples than the record's, and refuse them if they were edited."""
     if not same_samples(samples.outline(), record):
         message = "These are not the samples that this result ran on, so the new one will differ."
         warnings.warn(message, InputWarning, stacklevel=users_level())
@@ -170,7 +170,7 @@ class SampleSplit(NamedTuple):
         return len(self.samples.Y) // self.runs
 
     def row(self, run: int, step: int) -> int:
-        """The sample that takes this run from `step` to the next."""
+        """Return the sample that takes this run from `step` to the next."""
         return run * self.length + step - self.origin
 
     def record(self, first: int, last: int, checksums: Sequence[int]) -> dict[str, Any]:

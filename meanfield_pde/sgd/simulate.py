@@ -1,27 +1,25 @@
 """`simulate`: the literal algorithm, as a chain for each run."""
 
 import os
-from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Integers
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.sgd.driver import drive
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.reduced import ReducedChain
-from meanfield_pde.sgd.rule import Algorithm
+from meanfield_pde.sgd.rules.rule import rule_of
 from meanfield_pde.sgd.runs import ChainRuns
-from meanfield_pde.sgd.sample_chain import SampleChain
 from meanfield_pde.sgd.sample_plan import split_samples
-from meanfield_pde.sgd.sample_runs import SampleRuns
-from meanfield_pde.sgd.samples import as_samples
-
-Full = TypeVar("Full", bound=FullChain)
+from meanfield_pde.sgd.sample_runs import SampleChain, SampleRuns
+from meanfield_pde.sgd.samples import SampleSplit, as_samples
+from meanfield_pde.sgd.update import Update
 
 
 def simulate(
@@ -38,7 +36,7 @@ def simulate(
     workers: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Run online ICA by SGD in dimension n, where time t is step n t.
+    """Run the problem's SGD in dimension n, where time t is step n t.
 
     Parameters
     ----------
@@ -58,16 +56,16 @@ def simulate(
     seed : int
         Fixes every run, whatever `workers`, `times` and the number of other runs.
     method : {"full", "reduced"}
-        "reduced" follows Q alone, exactly in law, at a cost a step that is free of n. It takes
-        no penalty and gives no density.
+        "reduced" follows the moments alone, exactly in law, at a cost a step that is free of n.
+        It takes no penalty and gives no density.
     start : Dataset, optional
         An earlier result, whose runs go on from its last time under `problem`. Times stay
-        absolute, n and `runs` are its own, and so are the bins by default.
+        absolute, and it fixes n and `runs`, and the bins by default.
     data : (sample, n) array_like or path, optional
         Samples to take in order, in place of drawn ones. A .npy file is mapped, and never read
         whole. Each run has an equal stretch of them. If `start` ran on samples, they must be
         given again, and go on where it stopped. Q is measured against U, so give their components
-        as the prior's matrix.
+        as the prior's matrix. They have no labels, so a `rule` cannot take them.
     workers : int, optional
         Threads, over the runs. By default one for each core.
     progress : bool
@@ -78,17 +76,17 @@ def simulate(
     Dataset
         `Q` (run, time, estimate, source), `R` and `second_moment` (run, time, estimate,
         partner), and `Q_path`, `R_path`, `tau_path` and `strength_path` along a dense `path_time`.
-        The full chain adds `density` (time, atom, x1 … xk) for k ≤ 3, `marginal` and
-        `outside_mass`, which pool the runs, and the last X as `state_estimates` (run, estimate,
-        row).
+        With no orthogonalization there is `second_moment_path` too. The full chain adds `density`
+        (time, atom, x1 … xk) for k ≤ 3, `marginal` and `outside_mass`, which pool the runs, and
+        the last X as `state_estimates` (run, estimate, row).
 
     Raises
     ------
     InputError
         Before any work, also if `data` would run out.
     RunError
-        On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed, and last the
-        time that they had reached. It can be continued from there.
+        On a NaN, a divergence or Ctrl-C. Its `partial` holds the times that every run had passed,
+        and last the time that they had reached. It can be continued from there.
 
     Warns
     -----
@@ -96,6 +94,11 @@ def simulate(
         After some seconds, with the time that the work will take if that is over half an hour.
         Before any work, if `data` are plainly not white, or lack the problem's sources along U.
     """
+    if data is not None and rule_of(require_problem(problem)).needs_labels:
+        raise InputError(
+            f"rule.kind = {problem.algorithm!r} needs a label for each sample, and data has none: "
+            "leave data out, or run your own loop and give its snapshots to from_estimates."
+        )
     samples = None if data is None else as_samples(data)
     experiment = checked_experiment(
         "simulate",
@@ -112,36 +115,24 @@ def simulate(
     )
     split, workers = split_samples(experiment, samples), experiment.workers
 
-    def on_drawn(logged_steps: Integers, stops: list[int]) -> ChainRuns:
-        is_full = experiment.components is not None
-        chains = _full_chains(experiment, FullChain) if is_full else _reduced_chains(experiment)
-        return ChainRuns(chains, logged_steps, stops, workers)
+    def begin(logged_steps: Integers, stops: list[int]) -> ChainRuns:
+        together = SampleRuns if split else ChainRuns
+        return together(_chains(experiment, split), logged_steps, stops, workers)
 
-    if split is None:
-        return drive(experiment, on_drawn, progress)
+    def finish(result: xr.Dataset, together: ChainRuns) -> xr.Dataset:
+        return together.with_record(result) if isinstance(together, SampleRuns) else result
 
-    def on_given(logged_steps: Integers, stops: list[int]) -> SampleRuns:
-        chains = _full_chains(experiment, partial(SampleChain, split))
-        return SampleRuns(split, chains, logged_steps, stops, workers)
-
-    return drive(experiment, on_given, progress, lambda result, runs: runs.with_record(result))
+    return drive(experiment, begin, progress, finish)
 
 
-def _reduced_chains(experiment: Experiment) -> list[ReducedChain]:
-    settings, step = experiment.settings, experiment.first_step
-    algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
-    return [
-        ReducedChain(algorithm, experiment.first_overlap(run), settings["seed"], run, step)
-        for run in range(settings["runs"])
-    ]
-
-
-def _full_chains(experiment: Experiment, chain: Callable[..., Full]) -> list[Full]:
-    assert experiment.components is not None
-    settings, step, U = experiment.settings, experiment.first_step, experiment.components.U
-    algorithm = Algorithm(experiment.problem, settings["n"], experiment.schedules)
-    tiles = TiledComponents.of(U)
-    return [
-        chain(algorithm, U, tiles, experiment.first_estimates(run), settings["seed"], run, step)
-        for run in range(settings["runs"])
-    ]
+def _chains(experiment: Experiment, split: SampleSplit | None = None) -> list[Any]:
+    """Return each run's chain at its start, on drawn samples or on the `split` of the user's."""
+    settings, first = experiment.settings, experiment.first_step
+    update = Update(experiment.problem, settings["n"], experiment.schedules)
+    seed, runs = settings["seed"], range(settings["runs"])
+    if experiment.components is None:
+        Q, S = experiment.first_overlap, experiment.first_second_moment
+        return [ReducedChain(update, Q(run), S(run), seed, run, first) for run in runs]
+    U, X = experiment.components.U, experiment.first_estimates
+    chain, tiles = partial(SampleChain, split) if split else FullChain, TiledComponents.of(U)
+    return [chain(update, U, tiles, X(run), seed, run, first) for run in runs]

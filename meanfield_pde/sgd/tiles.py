@@ -31,7 +31,7 @@ _REGISTERS = 256  # holds either scratch array of the full chain, at every unrol
 
 
 def tiled(rows: NDArray[Any]) -> NDArray[Any]:
-    """(row, n) as (tile, row, TILE), with zeros past coordinate n."""
+    """Return (row, n) as (tile, row, TILE), with zeros past coordinate n."""
     padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % TILE)])
     return aligned(padded.reshape(len(rows), -1, TILE).swapaxes(0, 1))
 
@@ -64,7 +64,7 @@ def add_dot(_, sums, index, a, b):
 
 @intrinsic
 def take(_, sums, index):
-    """The total of the partial sums in `sums[index]`, which start again from zero."""
+    """Return the total of the partial sums in `sums[index]`, and set them to zero."""
 
     def generate(context, builder, signature, arguments):
         sums = address(context, builder, signature, arguments, LANES)
@@ -77,7 +77,7 @@ def take(_, sums, index):
 
 @intrinsic
 def registers(_):
-    """A pointer to `_REGISTERS` zeros on the stack. Unlike an array, they can live in registers."""
+    """Point to `_REGISTERS` zeros on the stack. Unlike an array, they can live in registers."""
 
     def generate(context, builder, signature, arguments):
         room = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), _REGISTERS), zfill=True)
@@ -88,7 +88,7 @@ def registers(_):
 
 
 def _entrywise(instruction):
-    """The function of two tiles or floats that `instruction(builder, a, b)` builds."""
+    """Return the function of two tiles or floats that `instruction(builder, a, b)` builds."""
 
     @intrinsic
     def function(_, a, b):

@@ -33,7 +33,7 @@ _FREQUENCIES = np.array([0.5, 1, 2, 3])  # for variance 1
 def doubts_about(
     split: SampleSplit, steps: range, U: Floats, sources: Sequence[Source]
 ) -> str | None:
-    """Words for what is plainly wrong with the samples that these steps will take."""
+    """Describe what is plainly wrong with the samples that these steps will take, if anything."""
     if split.runs * len(steps) < _FEWEST:
         return None
     Y = _probe(split, steps, _MOST_FOR_PAIRS)
@@ -52,7 +52,7 @@ def doubts_about(
 
 
 def _probe(split: SampleSplit, steps: range, most: int) -> Floats:
-    """Short stretches of samples, spread evenly over all that the runs will take."""
+    """Return short stretches of samples, spread evenly over all that the runs will take."""
     samples, total = split.samples, split.runs * len(steps)
     stretches = max(_FEWEST, min(most, _MOST_NUMBERS // samples.n)) // _STRETCH
     places = np.arange(min(total, stretches * _STRETCH))
@@ -67,13 +67,13 @@ def _probe(split: SampleSplit, steps: range, most: int) -> Floats:
 
 
 def _faults_of_whiteness(Y: Floats, U: Floats, count: int) -> list[str]:
-    """`count` is that of all the samples: centring them takes 1/count off their variance."""
+    """List the faults of Y, a few of `count` samples. Centring takes 1/count off a variance."""
     if not (size := float(abs(Y).max())):
         return ["they are all zero"]
     (n, p), Y = U.shape, Y / size  # so that no square overflows
     c = Y @ U / math.sqrt(n)
-    rest = Y - c @ U.T / math.sqrt(n)
-    products = rest @ rest.T
+    outside = Y - c @ U.T / math.sqrt(n)
+    products = outside @ outside.T
     whole = products + c @ c.T
     # Each test takes for granted what those before it have checked.
     if (serial := _serial_correlation(whole)) is not None:
@@ -94,7 +94,10 @@ def _faults_of_whiteness(Y: Floats, U: Floats, count: int) -> list[str]:
 
 
 def _serial_correlation(products: Floats) -> float | None:
-    """Each sample's product with a distant one takes off what a mean would add."""
+    """Return the correlation of successive samples, if they plainly have one.
+
+    Each sample's product with a distant one takes off what a mean would add.
+    """
     far = len(products) // 2
     terms = products.diagonal(1)[: len(products) - far] - products.diagonal(far)
     if not abs(terms.sum()) > _NORMAL_LIMIT * np.linalg.norm(terms):
@@ -104,7 +107,7 @@ def _serial_correlation(products: Floats) -> float | None:
 
 
 def _may_have_mean(squares: Floats, expected: float, d: int, slack: float) -> bool:
-    """Their mean is taken for a χ², of fewer degrees than normal entries give if they vary more."""
+    """Test the squares' mean as a χ², with fewer degrees if they vary more than normal ones."""
     from scipy.special import chdtri  # slow to load, and drawn samples do without it
 
     mean, variance = float(squares.mean()), float(squares.var())
@@ -121,7 +124,7 @@ def _hint(deviation: float, n: int) -> str:
 
 
 def _spread_of_eigenvalues(products: Floats, d: int) -> float | None:
-    """Their standard deviation over their mean, if the samples' inner products show any."""
+    """Return the relative spread of the covariance's eigenvalues, if the products show any."""
     if d == 1:
         return None
     pairs, squares = _off_diagonal(products), products.diagonal()
@@ -135,7 +138,7 @@ def _off_diagonal(products: Floats) -> Floats:
 
 
 def _is_positive(terms: Floats) -> bool:
-    """Whether a function of two samples has a mean above 0, from its values on all pairs."""
+    """Return whether a function of two samples has a mean above 0, from its values on pairs."""
     return bool(terms.sum() > _PAIRS_LIMIT * np.linalg.norm(terms))
 
 

@@ -19,3 +19,19 @@ def make_problem():
         return mf.Problem(**{key: value for key, value in keys.items() if value is not None})
 
     return make
+
+
+@pytest.fixture(scope="session")
+def make_lasso():
+    """The online LASSO from X = 0, unless the keywords say otherwise."""
+
+    def make(**changes):
+        keys = {
+            "tau": 0.5,
+            "rule": {"kind": "regression", "noise": 0.5},
+            "prior": {"sparsity": [0.2]},
+            "regularizer": {"kind": "l1", "strength": 0.2},
+        } | changes
+        return mf.Problem(**{key: value for key, value in keys.items() if value is not None})
+
+    return make

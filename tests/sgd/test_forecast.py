@@ -27,6 +27,7 @@ def pace(monkeypatch):
         def kernel(_, draws, log):
             assert len(costs) < 10_000, "the notice did not come"
             costs.append(costs[-1] + step * len(draws) + call + compilation * (len(costs) == 1))
+            return len(draws)
 
         monkeypatch.setattr(forecast, "perf_counter", lambda: costs[-1])
         for chain in FullChain, ReducedChain:

@@ -1,5 +1,8 @@
 """The fused kernel against the algorithm in plain NumPy, fed the same draws."""
 
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import erf
@@ -12,7 +15,8 @@ from meanfield_pde.model.scores import SCORES
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.full_kernel import draw_noise
-from meanfield_pde.sgd.rule import Algorithm
+from meanfield_pde.sgd.rules.rule import Rule
+from meanfield_pde.sgd.update import Log, Update
 
 STEPS, SEED = 150, 3
 GRADIENTS = ["euclidean", "tangent"]
@@ -40,39 +44,44 @@ ORTHONORMALIZE = {"gram-schmidt": gram_schmidt, "householder": householder, "low
 
 def draws(problem, U, X):
     n = len(U)
-    algorithm = Algorithm(problem, n, schedules_of(problem, 1))
+    algorithm = Update(problem, n, schedules_of(problem, 1))
     sources = FullChain(algorithm, U, TiledComponents.of(U), X, SEED, 0, 0).draws(0)
     noise = np.zeros((2, -(-n // TILE), TILE), np.float32)
     for step in range(STEPS):
         draw_noise(new_key(stream(SEED, 0, NOISE)), step, n, noise)
-        yield sources[step, : problem.p], noise[step % 2].ravel()[:n].astype(float)
+        c, label_noise = sources[step, : problem.p], sources[step, -1]
+        yield c, label_noise, noise[step % 2].ravel()[:n].astype(float)
 
 
 def unit_phi(problem):
     return problem.regularizer.at_unit_strength if problem.regularizer else np.zeros_like
 
 
-def twin(problem, U, X):
-    """X after each step."""
+def twin(problem, U, X, rule):
+    """X after each step of g = rule(v, c, label_noise)."""
     n, phi = len(U), unit_phi(problem)
     yield X
     schedules = schedules_of(problem, STEPS / n)
-    for step, (c, g) in enumerate(draws(problem, U, X)):
+    for step, (c, label_noise, z) in enumerate(draws(problem, U, X)):
         tau, strength = (schedule(step / n)[:, None] for schedule in schedules)
-        y = U @ c / n**0.5 + g - U @ (U.T @ g) / n
-        S = tau / n**0.5 * np.outer(problem.score(X @ y / n**0.5), y) - tau / n * strength * phi(X)
+        y = U @ c / n**0.5 + z - U @ (U.T @ z) / n
+        g = rule(X @ y / n**0.5, U.T @ y / n**0.5, label_noise)
+        S = tau / n**0.5 * np.outer(g, y) - tau / n * strength * phi(X)
         if problem.gradient == "tangent":
             S -= (S @ X.T + X @ S.T) / (2 * n) @ X
-        X = n**0.5 * ORTHONORMALIZE[problem.orthogonalization](X + S)
+        X = X + S
+        if problem.orthogonalization != "none":
+            X = n**0.5 * ORTHONORMALIZE[problem.orthogonalization](X)
         yield X
 
 
-def assert_equals_twin(problem, n=107):
+def assert_equals_twin(problem, n=107, rule=None):
+    rule = rule or (lambda v, c, label_noise: problem.score(v))
     settings = {"n": n, "runs": 1, "seed": SEED, "bins": 10}
     start = mf.simulate(problem, [0], **settings)
     result = mf.simulate(problem, [STEPS / n], **settings).isel(run=0)
     U = start.state_components.values
-    path = np.array(list(twin(problem, U, start.state_estimates.values[0])))
+    path = np.array(list(twin(problem, U, start.state_estimates.values[0], rule)))
     assert abs(path[-1] - path[0]).max() > 1e-2
     close = {"rtol": 0, "atol": 1e-11}
     np.testing.assert_allclose(result.state_estimates, path[-1], **close)
@@ -81,6 +90,11 @@ def assert_equals_twin(problem, n=107):
     phi = strength[..., None] * unit_phi(problem)(X)
     np.testing.assert_allclose(result.Q_path, X @ U / n, **close)
     np.testing.assert_allclose(result.R_path, X @ phi.swapaxes(1, 2) / n, **close)
+    np.testing.assert_allclose(result.second_moment[0], X[-1] @ X[-1].T / n, **close)
+    if problem.orthogonalization == "none":
+        np.testing.assert_allclose(result.second_moment_path, X @ X.swapaxes(1, 2) / n, **close)
+    else:
+        assert "second_moment_path" not in result
 
 
 @pytest.mark.parametrize("orthogonalization", ORTHONORMALIZE)
@@ -131,7 +145,7 @@ def test_own_functions(make_problem, own, curve, gradient):
         "regularizer": {"function": lambda x: curve(x) + 0.2, "kinks": [], "strength": strength},
     }
     problem = make_problem(gradient=gradient, **{name: keys[name] for name in own.split()})
-    assert Algorithm(problem, 10, schedules_of(problem)).compiled == (curve is np.tanh)
+    assert Update(problem, 10, schedules_of(problem)).compiled == (curve is np.tanh)
     assert_equals_twin(problem)
 
 
@@ -171,3 +185,58 @@ def test_matrix_prior(make_problem):
     result = mf.simulate(problem, [0], runs=1)
     np.testing.assert_allclose(result.state_components, U, atol=1e-12)
     assert_equals_twin(problem, 90)
+
+
+REGRESSIONS = {
+    **{
+        kind: {"regularizer": {"kind": kind, "strength": 0.4, "scale": 0.7}}
+        for kind in ("log", "mcp")
+    },
+    "l1": {},
+    "no penalty": {"regularizer": None},
+    "compiled φ": {"regularizer": {"function": np.tanh, "kinks": [], "strength": 0.3}},
+    "φ in Python": {"regularizer": {"function": erf, "kinks": [], "strength": 0.3}},
+    "schedule": {"tau": {"times": [0, 1], "values": [1, 0.1], "interpolation": "geometric"}},
+    "law": {"prior": {"kind": "laplace", "sparsity": [0.5]}},
+    "source": {"sources": [{"kind": "uniform", "variance": 2}]},
+    "overlap": {"initial": {"overlap": [[-1.5]], "second_moment": [[4]], "shape": "uniform"}},
+    "random": {"initial": {"random": 1}},
+    "estimates": {"initial": {"estimates": np.linspace(-1, 5, 107)[None]}},
+    "sphere": {"initial": {"overlap": [[0.1]]}, "orthogonalization": "gram-schmidt"},
+    "tangent": {"initial": {"random": 1}, "orthogonalization": "lowdin", "gradient": "tangent"},
+}
+
+
+@pytest.mark.parametrize("case", REGRESSIONS)
+def test_regression(make_lasso, case):
+    problem = make_lasso(**REGRESSIONS[case])
+    assert Update(problem, 10, schedules_of(problem)).compiled == (case != "φ in Python")
+    assert_equals_twin(problem, rule=lambda v, c, label_noise: c + 0.5 * label_noise - v)
+
+
+@pytest.mark.parametrize("curve", [erf, np.tanh], ids=["in Python", "compiled"])
+def test_a_new_rule_is_one_file(make_problem, monkeypatch, curve):
+    """Two coupled estimates learn one source, so the kernel's scratch is wider than Q."""
+
+    def update(v, c, noise, parameters, g):
+        for i in range(2):
+            g[i] = curve(c[0] + parameters[i] * noise - v[0] - v[1]) * (i + 1)
+
+    file = SimpleNamespace(make_rule=lambda _: Rule(update, parameters=(0.1, 0.7)))
+    monkeypatch.setitem(sys.modules, "meanfield_pde.sgd.rules.new", file)
+    problem, n = make_problem(tau=0.3, gradient="tangent", orthogonalization="lowdin"), 50
+    vars(problem).update(algorithm="new", p=1, sources=problem.sources[:1])
+    U, *X = n**0.5 * lowdin(np.random.default_rng(0).standard_normal((3, n)))
+    U, X, shared = U[:, None], np.array(X), Update(problem, n, schedules_of(problem))
+    assert shared.compiled == (curve is np.tanh)
+    chain = FullChain(shared, U, TiledComponents.of(U), X, SEED, 0, 0)
+    log = Log(np.array([STEPS]), np.zeros((1, 2, 1)), np.zeros((1, 2, 2)), np.zeros((1, 2, 2)))
+    assert sum(chain.advance(STEPS, log)) == STEPS
+    *_, last = twin(
+        problem,
+        U,
+        X,
+        lambda v, c, noise: curve(c + np.array([0.1, 0.7]) * noise - v.sum()) * [1, 2],
+    )
+    np.testing.assert_allclose(chain.estimates(), last, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(log.Q[0], last @ U / n, rtol=0, atol=1e-11)

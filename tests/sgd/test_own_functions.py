@@ -13,7 +13,7 @@ from scipy.special import erf
 
 import meanfield_pde as mf
 from meanfield_pde.model.functions import entrywise
-from meanfield_pde.sgd.own_functions import _evaluate, compiled_loop
+from meanfield_pde.sgd.compiled_functions import _evaluate, compiled_loop
 
 WIDTH, LEVELS = 0.5, [1.0, 2.0]
 WEIGHTS = np.array([1.0, 0.0])

@@ -9,7 +9,7 @@ import meanfield_pde as mf
 from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.sgd import chain
 from meanfield_pde.sgd.reduced import ReducedChain
-from meanfield_pde.sgd.rule import Algorithm
+from meanfield_pde.sgd.update import Update
 
 RUNS = 1000
 
@@ -89,7 +89,7 @@ def test_equals_a_numpy_twin(make_problem, k, p, orthogonalization, gradient):
         gradient=gradient,
         tau={"times": [0, 2], "values": [0.05, np.linspace(0.02, 0.2, k)]},
     )
-    run = ReducedChain(Algorithm(problem, n, schedules_of(problem)), Q, 0, 0, 0)
+    run = ReducedChain(Update(problem, n, schedules_of(problem)), Q, np.eye(k), 0, 0, 0)
     for step, draws in enumerate(run.draws(0)[:steps]):
         y = np.append(draws[:-1], draws[-1] ** 0.5)
         X = np.column_stack([Q, np.linalg.cholesky(np.eye(k) - Q @ Q.T), np.zeros(k)])

@@ -189,7 +189,7 @@ def test_ctrl_c_keeps_the_work(make_problem, monkeypatch):
     def kernel_that_is_interrupted(self, draws, log):
         if self.step > 10_000 and once.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        kernel(self, draws, log)
+        return kernel(self, draws, log)
 
     monkeypatch.setattr(FullChain, "_kernel", kernel_that_is_interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)

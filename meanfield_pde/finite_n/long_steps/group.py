@@ -13,7 +13,7 @@ from meanfield_pde.finite_n.long_steps.span import QAndR, Span
 from meanfield_pde.finite_n.long_steps.step_size import StepLengths
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
-from meanfield_pde.sgd.rule import Log
+from meanfield_pde.sgd.update import Log
 
 
 class Group:

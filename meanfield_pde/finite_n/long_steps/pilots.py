@@ -19,8 +19,8 @@ from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.group import Group
 from meanfield_pde.finite_n.long_steps.scheme import Passed, SampleRange, Scheme
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.sgd.rule import Log
 from meanfield_pde.sgd.runs import Runs
+from meanfield_pde.sgd.update import Log
 
 _SHARE_OF_R = 0.1
 _ROUNDING = 1e-10

@@ -17,8 +17,8 @@ from meanfield_pde.finite_n.long_steps.plan import StepPlan
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.driver import reporter
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.rule import Log
 from meanfield_pde.sgd.runs import Runs, RunStates
+from meanfield_pde.sgd.update import Log
 
 PILOTS = 16
 
@@ -62,7 +62,7 @@ class LongRuns(Runs[Kind]):
         step = max(int(group.reached.max()) for group in self.chains)
         self._take_past(step, step, lambda _: None)
         Q, R = map(np.concatenate, zip(*(group.moments() for group in self.chains), strict=True))
-        return RunStates(step, Q, R, self.estimates())
+        return RunStates(step, Q, R, self.S[:, 0], self.estimates())
 
     def passed(self) -> int:
         """Return the sample that every run has passed."""
@@ -82,7 +82,7 @@ class LongRuns(Runs[Kind]):
     def _strides(self, chain: int, until: int, last: int) -> Iterator[int]:
         group = self.chains[chain]
         rows, group.pause = slice(group.runs[0], group.runs[-1] + 1), until
-        log = Log(self.steps, *(M[rows].swapaxes(0, 1) for M in (self.Q, self.R)))
+        log = Log(self.steps, *(M[rows].swapaxes(0, 1) for M in (self.Q, self.R, self.S)))
         return group.advance(last, log)
 
 

@@ -1,6 +1,6 @@
-"""The user's own score or φ as a compiled loop over an array, which a kernel calls by its address.
+"""A rule, or a user's score or φ, as a compiled loop that a kernel calls by its address.
 
-So a new function compiles only its own loop, and the kernels stay in their cache.
+So a new function compiles only its small loop, and the kernels stay in their cache.
 """
 
 import ctypes
@@ -17,16 +17,17 @@ from numba.extending import intrinsic
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.functions import Function, as_given
-from meanfield_pde.sgd.frozen_functions import OPTIONS, compilable, freeze
+from meanfield_pde.sgd.frozen_functions import OPTIONS, NotCompilable, compilable, freeze
+from meanfield_pde.sgd.rules.rule import UpdateFunction
 
-Loop = Any  # numba's cfunc, which replaces so many numbers at a pointer by their function values
+Loop = Any  # numba's cfunc, which takes a pointer and a count, and writes so many values there
 
 _SIGNATURE = types.void(types.CPointer(types.float64), types.intp)
 _ROUNDING = 1e-12
 
 
 def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | None:
-    """The function as it is now. None if numba cannot compile it, or then gives other values."""
+    """Compile an entrywise function as it is now. Return None if numba fails, or differs."""
     with suppress(Exception):  # whatever is wrong with it, Python will meet it and say so
         frozen, x = freeze(as_given(function)), _probes(kinks)
         with np.errstate(all="ignore"):
@@ -34,6 +35,13 @@ def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | Non
         for loop in _loops(frozen):
             if loop and _agree(_evaluate(loop, x), expected, x):
                 return loop
+    return None
+
+
+def compiled_rule(update: UpdateFunction, k: int, p: int, parameters: int) -> Loop | None:
+    """Compile a rule's update, which has so many `parameters`. Return None if numba cannot."""
+    with suppress(NotCompilable):
+        return _compile(freeze(update), _on_buffer, k, p, parameters)
     return None
 
 
@@ -50,7 +58,7 @@ def apply_loop(_: Any, address: Any, array: Any, count: Any) -> Any:
 
 
 def _loops(frozen: Hashable) -> Iterator[Loop | None]:
-    """The fastest first. Some of NumPy's functions would make an array for every entry."""
+    """Yield the loops to try, fastest first. One that makes an array for every entry is last."""
     by_entry = _compile(frozen, _by_entry)
     if by_entry and "@NRT_MemInfo_alloc" not in by_entry.inspect_llvm():
         yield by_entry
@@ -59,14 +67,15 @@ def _loops(frozen: Hashable) -> Iterator[Loop | None]:
 
 
 @lru_cache(maxsize=256)
-def _compile(frozen: Hashable, form: Callable[[Any], Any]) -> Loop | None:
+def _compile(frozen: Hashable, form: Callable[..., Any], *sizes: int) -> Loop | None:
     with suppress(Exception):  # numba refuses with errors of many kinds
-        return numba.cfunc(_SIGNATURE, error_model=OPTIONS["error_model"])(form(compilable(frozen)))
+        loop = form(compilable(frozen), *sizes)
+        return numba.cfunc(_SIGNATURE, error_model=OPTIONS["error_model"])(loop)
     return None
 
 
 def _by_entry(function: Any) -> Any:
-    """The faster form: it needs no arrays, and vectorizes."""
+    """Return a loop that calls the function on each number, which vectorizes."""
 
     def loop(pointer: Any, count: int) -> None:
         for j in range(count):
@@ -79,7 +88,7 @@ def _by_entry(function: Any) -> Any:
 
 
 def _by_array(function: Any) -> Any:
-    """For a function that needs an array, as for a mask."""
+    """Return a loop for a function that needs an array, as a mask does."""
 
     def loop(pointer: Any, count: int) -> None:
         try:
@@ -92,8 +101,22 @@ def _by_array(function: Any) -> Any:
     return loop
 
 
+def _on_buffer(update: Any, k: int, p: int, parameters: int) -> Any:
+    """Return a loop that calls a rule's update on the buffer [g, v, c, ε, parameters]."""
+    c, noise = 2 * k, 2 * k + p
+
+    def loop(pointer: Any, _: int) -> None:
+        buffer = carray(pointer, noise + 1 + parameters)
+        try:
+            update(buffer[k:c], buffer[c:noise], buffer[noise], buffer[noise + 1 :], buffer[:k])
+        except Exception:
+            pointer[0] = np.nan
+
+    return loop
+
+
 def _probes(kinks: Sequence[float]) -> Floats:
-    """Every scale, round numbers, where a function is apt to branch, and each side of a kink."""
+    """Return test points: every scale, the round numbers, and both sides of each kink."""
     sizes = np.concatenate([np.geomspace(1e-12, 50, 300), np.arange(1000) / 100])
     sides = [np.nextafter(kinks, side) for side in (-np.inf, np.inf)]
     return np.concatenate([sizes, -sizes, kinks, *sides])
@@ -106,6 +129,6 @@ def _evaluate(loop: Loop, x: Floats) -> Floats:
 
 
 def _agree(values: Floats, expected: Floats, x: Floats) -> bool:
-    """To rounding, which near a zero of the function is that of its usual size."""
+    """Return whether they agree to rounding, which near a zero is that of the usual size."""
     usual = abs(expected[abs(x) < 3]).max()
     return bool((abs(values - expected) <= _ROUNDING * (abs(expected) + usual)).all())

@@ -1,0 +1,1 @@
+"""The update rules that the simulator runs: a file for each algorithm."""
