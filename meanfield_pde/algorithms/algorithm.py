@@ -23,11 +23,12 @@ class Algorithm(Protocol):
 
     finds_the_sign: ClassVar[bool]  # whether x = −u is an error, as with labels, or as good as u
     has_loss: ClassVar[bool]  # whether `excess_loss` gives one
+    is_closed_form: bool  # whether each expectation is exact to its own rounding, however small
 
     def __init__(self, problem: Problem) -> None: ...
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
-        """Return them at these moments, in C-ordered arrays."""
+        """Return the expectations at these moments, in C-ordered arrays."""
 
     def excess_loss(self, Q: Floats, S: Floats) -> Floats | None:
         """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k), if it has one."""

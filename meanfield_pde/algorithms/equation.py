@@ -19,6 +19,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.features import Features, narrow_features
 
 NO_ENTRY = 1e-12  # of a start's spread, where it is only rounding
+LEAST_WIDTH = 1e-6  # that a density is given, where the true one is a point
 
 
 class Moments(NamedTuple):
@@ -37,7 +38,7 @@ class Coefficients(NamedTuple):
 
     @property
     def stiffness(self) -> Floats:
-        """c/D along each axis, the slope of log P for a unit of φ. It is 0 without diffusion."""
+        """The slope c/D of log P for a unit of φ, along each axis; 0 without diffusion."""
         D = self.D.diagonal()
         return np.divide(self.penalty_weight, D, np.zeros(len(D)), where=D > 0)
 
@@ -65,7 +66,7 @@ class InitialLaw(NamedTuple):
     shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
 
     def along(self, axes: Sequence[int]) -> "InitialLaw":
-        """That of these coordinates alone, with as few entries of z as will do."""
+        """Return the law of these coordinates alone, with as few entries of z as will do."""
         rows = self.spread[list(axes)]
         if self.shape == "gaussian":
             rows = np.asarray(np.linalg.cholesky(rows @ rows.T), float)
@@ -75,13 +76,14 @@ class InitialLaw(NamedTuple):
 
 
 class Equation(Protocol):
-    """Lengths are such that x is of order 1: the grids weigh their errors by 1 + x²."""
+    """Lengths are such that x is of order 1, or of the order that `squared_length` gives."""
 
     atoms: Floats  # (atom, p)
     weights: Floats  # (atom,), with sum 1; those of a quadrature rule may be negative
     initial: InitialLaw
     initial_overlap: Floats  # (k, p): Q at the start, exactly
     is_free: bool  # whether E[x xᵀ] may move, or is held at I
+    keeps_zero_overlap: bool  # whether B is 0 at Q = 0, so that an overlap may fade away
     phi: PenaltyGradient | None
     # The increasing times at which a coefficient or its slope jumps. No step crosses one, and at
     # such a time `coefficients` gives the values that hold from then on.
@@ -94,7 +96,24 @@ class Equation(Protocol):
         """Return from when until `time` the coefficients depend on the moments alone."""
 
     def observed(self, time: float, moments: Moments) -> Moments:
-        """The moments as a result reports them, and as a tolerance bounds them."""
+        """Return the moments as a result reports them, and as a tolerance bounds them."""
 
     def invariant_error(self, moments: Moments) -> float:
-        """How far they are from what the exact solution conserves. At 1, a run has blown up."""
+        """Return the error of what the exact solution conserves. At 1, a run has blown up."""
+
+
+def squared_length(equation: Equation, moments: Moments) -> float:
+    """Return the unit of x² in which errors are measured: E[x²], where that is free and above 1."""
+    return max(1.0, float(moments.second.max())) if equation.is_free else 1.0
+
+
+def moment_gaps(ours: Sequence[Floats], theirs: Sequence[Floats]) -> Floats:
+    """Return the distance (time,) that `tol` bounds, between two series of Q and R.
+
+    A free E[x xᵀ] comes third. The gaps are then relative, where the moments are large.
+    """
+    gaps = np.array([abs(a - b).max(axis=(1, 2)) for a, b in zip(ours, theirs, strict=True)])
+    if len(gaps) == 3:
+        _, R, square = (abs(each).max(axis=(1, 2), initial=1) for each in ours)
+        gaps /= [square**0.5, np.maximum(square**0.5, R), square]
+    return np.asarray(gaps.max(axis=0))

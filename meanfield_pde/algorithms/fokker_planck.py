@@ -39,7 +39,7 @@ class FokkerPlanck:
         self.phi = _at_unit_strength(penalty) if penalty else None
         self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
-        self._damps = False
+        self.keeps_zero_overlap, self._damps = not self.algorithm.finds_the_sign, False
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -64,6 +64,14 @@ class FokkerPlanck:
         other = copy(self)
         other.atoms, other.weights = atoms, weights
         other.initial = self.initial._replace(means=atoms @ self.initial_overlap.T)
+        return other
+
+    def widened(self, width: float) -> "FokkerPlanck":
+        """Return the same equation, from a start that is at least so wide if E[x xᵀ] is free."""
+        if not self.is_free or np.linalg.norm(spread := self.initial.spread, -2) >= width:
+            return self
+        other, covariance = copy(self), spread @ spread.T + width**2 * np.eye(len(spread))
+        other.initial = InitialLaw(self.initial.means, np.linalg.cholesky(covariance).astype(float))
         return other
 
     def damped(self) -> "FokkerPlanck":

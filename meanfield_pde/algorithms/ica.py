@@ -23,6 +23,7 @@ class ICA:
 
     def __init__(self, problem: Problem) -> None:
         self.score_moments = score_moments(score_of(problem), problem.sources, problem.noise)
+        self.is_closed_form = not isinstance(self.score_moments, GeneralScore)
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         psi, C = self.score_moments(Q)

@@ -16,7 +16,7 @@ from meanfield_pde.model.problem import Problem, table_of
 
 
 class Regression:
-    finds_the_sign = has_loss = True
+    finds_the_sign = has_loss = is_closed_form = True
 
     def __init__(self, problem: Problem) -> None:
         self._variance, self._noise = (

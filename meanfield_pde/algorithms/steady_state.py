@@ -57,10 +57,10 @@ def steadiness(
     return LongRun.NEUTRAL if has_no_drift and abs(rate) <= least_rate else LongRun.UNDECIDED
 
 
-def relaxation_rates(coefficients: Coefficients) -> Floats:
-    """Return for each estimate the rate at which the equation's terms move its density, (k,)."""
+def relaxation_rates(coefficients: Coefficients, square: float = 1.0) -> Floats:
+    """Return the rate (k,) at which the terms move each estimate, where x² is of that `square`."""
     A, B, D, _ = coefficients
-    return np.asarray(np.abs(np.hstack([A, B, D])).max(axis=1))
+    return np.asarray(np.abs(np.hstack([A, B, D / square])).max(axis=1))
 
 
 def linear_pull(equation: Equation, time: float, moments: Moments) -> NDArray[np.bool_]:

@@ -16,17 +16,20 @@ class Segment(NamedTuple):
     start: float
     end: float
     Q: Callable[[Floats], Floats]  # from times within it to (time, k, p)
+    second_moment: Callable[[Floats], Floats] | None = None  # to (time, k, k), if the ODE moves it
 
 
 def linear_spacing(
     curve: Callable[[Floats], Floats], starts: Floats, ends: Floats, tolerance: float
 ) -> Floats:
-    """In each segment, how far apart samples of Q or R may be, for lines between them to do.
+    """Return for each segment how far apart a moment's samples may be, for lines to join them.
 
-    A chord of length h misses the curve by h²/8 times its second derivative.
+    A chord of length h misses the curve by h²/8 times its second derivative. For values above 1
+    the `tolerance` is relative.
     """
     times = np.linspace(starts, ends, 5)
-    bends = abs(np.diff(curve(times.ravel()).reshape(*times.shape, -1), 2, axis=0)).max(axis=(0, 2))
+    values = curve(times.ravel()).reshape(*times.shape, -1)
+    bends = (abs(np.diff(values, 2, axis=0)) / abs(values).max(axis=0, initial=1)).max(axis=(0, 2))
     with np.errstate(over="ignore"):  # a straight segment needs no samples, however long
         return np.asarray(
             (ends - starts) / 4 * np.sqrt(4 * tolerance / np.maximum(bends - 1e-14, 1e-200))
@@ -48,4 +51,4 @@ class Trajectory(Protocol):
         """Go on to `end`. The segments come one by one, so that none need be kept."""
 
     def growth_rate(self) -> float:
-        """That of the least stable mode at the state reached, or NaN if it cannot be told."""
+        """Return the rate of the least stable mode at the state reached, or NaN if unknown."""

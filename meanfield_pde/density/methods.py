@@ -15,6 +15,7 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.grid.state import AtomLaw, GridState
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.mixture.closed import ClosedMixture
 from meanfield_pde.density.mixture.joint import JointMixture
@@ -27,6 +28,7 @@ from meanfield_pde.model.problem import Problem
 AnyState = GridState[Any] | NodeState[Any]
 
 MOST_JOINT_ESTIMATES = 3
+_START_WIDTH = 1e-2  # at resolution 1, that stands for a narrower start or for X = 0
 
 
 def chosen_method(method: Any, problem: Problem) -> str:
@@ -47,6 +49,8 @@ def default_tol(method: str) -> float:
 
 
 class Methods:
+    """The density methods of one problem by the method `name`, at any resolution."""
+
     def __init__(self, name: str, problem: Problem, equation: FokkerPlanck) -> None:
         self.name = name
         self._problem, self._equation, self._law = problem, equation, problem.prior.law
@@ -70,29 +74,33 @@ class Methods:
         return atoms * comb(self._problem.k, 2) if self.name == "pairs" else 0
 
     def for_atoms(self, closure: Closure | None) -> Callable[..., DensityMethod[Any]]:
-        """It takes the arguments of `JointMethod`."""
+        """Return the method for given atoms, which takes the arguments of `JointMethod`."""
         return partial(ClosureMethod, closure) if closure else JointMethod
 
     def for_runs(
-        self,
-        closure: Closure | None,
-        budget: Budget,
-        pool: ThreadPool,
-        tol: float,
-        start: AnyState | None,
-    ) -> Callable[[float], DensityMethod[Any]]:
-        """The method at each resolution."""
-        return partial(self.for_equations(closure, pool, tol, start), self._equation, budget)
-
-    def for_equations(
         self, closure: Closure | None, pool: ThreadPool, tol: float, start: AnyState | None
     ) -> Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]:
-        """The same under any schedules: a grid for each atom, or a mixture over nodes."""
+        """Return what makes each run's method: a grid for each atom, or a mixture over nodes."""
+
+        def method_for(
+            equation: FokkerPlanck, budget: Budget, resolution: float
+        ) -> DensityMethod[Any]:
+            equation = equation.widened(_START_WIDTH * resolution**-ORDER)
+            if choice is None:
+                return self.for_atoms(closure)(equation, budget, pool, resolution)
+            mixture = partial(ClosedMixture, closure) if closure else JointMixture
+            return mixture(equation.on_atoms, self._problem.prior, choice, budget, pool, resolution)
+
+        choice = self._node_choice(closure, tol, start)
+        return method_for
+
+    def _node_choice(
+        self, closure: Closure | None, tol: float, start: AnyState | None
+    ) -> NodeChoice | None:
         if self._law is None:
-            method = self.for_atoms(closure)
-            return lambda equation, budget, resolution: method(equation, budget, pool, resolution)
+            return None
         penalty = self._problem.regularizer
-        choice = NodeChoice(
+        return NodeChoice(
             self._law,
             self._integrals,
             self._problem.initial.overlap,
@@ -102,13 +110,9 @@ class Methods:
             folded=penalty is None or penalty.is_odd,
             start=start.nodes if isinstance(start, NodeState) else None,
         )
-        mixture = partial(ClosedMixture, closure) if closure else JointMixture
-        return lambda equation, budget, resolution: mixture(
-            equation.on_atoms, self._problem.prior, choice, budget, pool, resolution
-        )
 
     def on_grids(self, state: AnyState) -> tuple[FokkerPlanck, GridState[Any]]:
-        """The equation that the state's grids obey, and those grids."""
+        """Return the equation that the state's grids obey, and those grids."""
         if isinstance(state, NodeState):
             return self._equation.on_atoms(state.nodes.atoms, state.nodes.weights), state.grids
         return self._equation, state
@@ -116,7 +120,7 @@ class Methods:
     def stored_state(
         self, time: float, patches: Sequence[AtomLaw], atoms: Floats | None
     ) -> AnyState | None:
-        """None if the patches, or the `atoms` that they belong to, do not fit the prior."""
+        """Return the state of stored patches, or None if they or their `atoms` miss the prior."""
         if atoms is None:
             fits = len(patches) == len(self._equation.weights)
             return GridState.of(time, patches, self._equation) if fits else None

@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.budget import DEFAULT_WORK
@@ -146,7 +145,7 @@ def solve(
                 )
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
             solution = solver.solve(times, checkpoint, start_record(start))
-        solution.warn(stacklevel=users_level())
+        solution.warn()
     return solution.dataset
 
 

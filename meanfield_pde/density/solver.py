@@ -9,26 +9,30 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.runaway import runaway_message
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.error_control.closure_loop import Control
 from meanfield_pde.density.error_control.judged_times import judged_times
-from meanfield_pde.density.error_control.refinement import Checkpoint, Refinement, joint_aim
-from meanfield_pde.density.error_control.run import Outputs, Run
+from meanfield_pde.density.error_control.refinement import Refinement, joint_aim
+from meanfield_pde.density.error_control.run import Checkpoint, Outputs, Run
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
 from meanfield_pde.density.results.dataset import as_dataset
+from meanfield_pde.density.runaway import RunawayWatch
 from meanfield_pde.density.stepping.perturbation import growth_rate
-from meanfield_pde.density.stepping.runaway import runaway_message, running_away
-from meanfield_pde.density.stops import OverBudget, Stopped
+from meanfield_pde.density.stops import Diverged, OverBudget, Stopped
 from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
+
+_NO_VARIANCE = 2e-12  # of a start, beside its second moment
 
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
@@ -45,17 +49,18 @@ class Solution(NamedTuple):
     checkpoint: Checkpoint[AnyState]
     shortfall: str | None  # what to say if `tol` was missed
 
-    def warn(self, stacklevel: int) -> None:
-        """At the line that is `stacklevel` frames up from the caller's."""
+    def warn(self) -> None:
         if self.shortfall:
-            warnings.warn(self.shortfall, AccuracyWarning, stacklevel=stacklevel + 1)
-        for estimate in np.flatnonzero(self.run.flags[-1]):
-            message = runaway_message(int(estimate) + 1, self.run.outputs.times[-1])
-            warnings.warn(message, RunawayWarning, stacklevel=stacklevel + 1)
+            warnings.warn(self.shortfall, AccuracyWarning, stacklevel=users_level())
+        for estimate in np.flatnonzero(self.run.flags[-1]).tolist():
+            message = runaway_message(
+                estimate + 1, self.run.outputs.times[-1], self.run.equation.is_free
+            )
+            warnings.warn(message, RunawayWarning, stacklevel=users_level())
 
 
 class Solver:
-    """The keywords are those of `solve`, and are checked here.
+    """The solves of one problem. The keywords are those of `solve`, and are checked here.
 
     `path_tol` bounds Q and R between the output times, where less than `tol` will do. "pairs" gives
     `pair_density` only if asked. `end` is the last time that will be asked for.
@@ -86,6 +91,7 @@ class Solver:
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
         self.equation = FokkerPlanck(problem, end)
+        self._runaway = RunawayWatch(problem.regularizer)
         self.methods = Methods(self.method, problem, self.equation)
 
     def solve(
@@ -96,26 +102,22 @@ class Solver:
         *,
         tol: float | None = None,
     ) -> Solution:
-        """From the problem's start, or from a checkpoint and the record of what led to it."""
+        """Solve from the problem's start, or from a checkpoint and the record of what led to it."""
         tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
         settings = self._settings(times, tol) | ({"start": start_record} if start_record else {})
         of_pairs = self._pair_edges(times)
         state, schedules = start.state if start else None, self.equation.schedules
         with ThreadPool(self._workers) as pool, progress_bar("solve", 1, self._progress) as bar:
-            outputs = Outputs(
-                times,
-                _unbounded(self.edges),
-                running_away,
-                lambda done: bar.update(done - bar.n),
-                self._path_weight,
+            outputs = self._outputs(times, state)._replace(
+                report=lambda done: bar.update(done - bar.n), path_weight=self._path_weight
             )
             judged = judged_times(times, state.time if state else 0.0, self.equation.breakpoints)
 
             def refinement_for(grids_tol: float, pairs_tol: float) -> Refinement[AnyState]:
                 closure = self._closure(pairs_tol, of_pairs, state)
-                method_at = methods.for_runs(closure, budget, pool, grids_tol, state)
+                method_for = methods.for_runs(closure, pool, grids_tol, state)
                 return Refinement(
-                    method_at,
+                    partial(method_for, self.equation, budget),
                     outputs if judged is None else outputs._replace(times=times[judged]),
                     budget,
                     closure.margin if closure and self._is_closed else None,
@@ -134,6 +136,14 @@ class Solver:
                     best = control.best
                     if best and judged is not None:
                         best.fill_in(outputs._replace(interpolates=True), judged, start)
+                except Diverged as stop:  # the times before it deserve their error control
+                    earlier = times[times < stop.time]
+                    kept = (
+                        self.solve(earlier, start, start_record, tol=tol) if len(earlier) else None
+                    )
+                    raise RunError(
+                        f"solve stopped because {stop}.", kept and kept.dataset
+                    ) from None
                 except Stopped as stop:
                     raise RunError(f"solve stopped because {stop}.", so_far()) from None
                 dataset = so_far()
@@ -149,7 +159,7 @@ class Solver:
     def _refine(
         self, control: Control[AnyState], tol: float, start: Checkpoint[AnyState] | None
     ) -> str | None:
-        """Returns the limit that cut it short, if one did after a run had reached the last time."""
+        """Refine, and return the limit that cut it short after a run had reached the last time."""
         try:
             if self._is_closed:
                 control.refine_closure(tol, start, self.methods.most_pair_grids)
@@ -162,12 +172,12 @@ class Solver:
         return None
 
     def run_once(self, times: Floats, resolution: float, schedules: Schedules) -> xr.Dataset:
-        """One run's result, with no estimate of its error. It stops at the breakpoints given."""
+        """Return one run's result under these schedules, with no estimate of its error."""
         equation, budget = self.equation.with_schedules(schedules), Budget(self._max_work)
         closure = self._closure(self.tol, of_pairs := self._pair_edges(times), None)
         with ThreadPool(self._workers) as pool:
-            method_for = self.methods.for_equations(closure, pool, self.tol, None)
-            outputs = Outputs(times, _unbounded(self.edges), running_away)
+            method_for = self.methods.for_runs(closure, pool, self.tol, None)
+            outputs = self._outputs(times, None)
             once = Refinement(partial(method_for, equation, budget), outputs, budget)
             once.run_once(resolution, self.tol)
         result = as_dataset(
@@ -175,6 +185,10 @@ class Solver:
         )
         assert result is not None
         return result
+
+    def _outputs(self, times: Floats, start: AnyState | None) -> Outputs:
+        at_zero = start is None and not self._problem.initial.second_moment.any()
+        return Outputs(times, _unbounded(self.edges), self._runaway.flags, begins_at_zero=at_zero)
 
     def _settings(self, times: Floats, tol: float) -> dict[str, Any]:
         settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
@@ -191,7 +205,7 @@ class Solver:
     def _cause(
         self, best: Refinement[AnyState], tol: float, start: Checkpoint[AnyState] | None
     ) -> str:
-        """Of an error that is left when no limit was met."""
+        """Return the cause of an error that is left though no limit was met."""
         if start is not None and (start.error > tol or best.closure_error.max() <= tol / 2):
             return _INHERITED
         assert best.best is not None
@@ -201,7 +215,7 @@ class Solver:
 
     def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
         """Return the least stable mode's rate by the best run and by the coarser one, or NaN."""
-        if at.coarse is None or at.resolution is None:
+        if at.coarse is None:
             return np.nan, np.nan
         method_for = self.methods.for_atoms(self.methods.closure(self.tol, None, at.state))
         with ThreadPool(self._workers) as pool:
@@ -239,9 +253,11 @@ def _joint_shortfall(result: xr.Dataset, tol: float) -> str | None:
 
 
 def require_density(problem: Problem) -> None:
-    largest = np.linalg.norm(problem.initial.overlap, 2)
-    if largest > 1 - 1e-12:
+    """Refuse a start that lies on a point or a line, unless it is X = 0."""
+    Q, S = problem.initial.overlap, problem.initial.second_moment
+    if Q.any() and np.linalg.eigvalsh(S - Q @ Q.T)[0] < _NO_VARIANCE * S.max():
         raise InputError(
-            f"initial.overlap has the singular value {largest:.6g}, so the start lies on a point or"
-            " a line and has no density: scale it by 0.9999, or use solve_overlap or simulate."
+            f"initial.overlap has the singular value {np.linalg.norm(Q, 2):.6g}, so the start lies "
+            "on a point or a line and has no density: scale it by 0.9999, or use solve_overlap or "
+            "simulate."
         )

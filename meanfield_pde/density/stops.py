@@ -9,6 +9,14 @@ class Unresolved(Stopped):
     """A finer run may get further."""
 
 
+class Diverged(Stopped):
+    """A free E[x²] has grown past all bounds, by the `time`."""
+
+    def __init__(self, message: str, time: float) -> None:
+        super().__init__(message)
+        self.time = time
+
+
 class Returned(Exception):
     """An overlap has grown back from the grids' error. The run must begin again, to follow it."""
 

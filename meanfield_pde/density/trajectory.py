@@ -23,7 +23,7 @@ class DensityTrajectory:
     def least_rate(self) -> float:
         assert self.last_stage is not None
         run, state = self.last_stage.run, self.last_stage.checkpoint.state
-        return least_rate(run.resolution, run.equation.coefficients(state.time, state.moments))
+        return least_rate(run.method, state, run.equation.coefficients(state.time, state.moments))
 
     def advance(self, end: float) -> Iterator[Segment]:
         times, stage = np.array([self.time, end]), None
@@ -35,7 +35,7 @@ class DensityTrajectory:
             self._at_limit = stage.shortfall is not None
         self.last_stage, self.time, self.change = stage, end, stage.run.change()
         self.running_away = bool(stage.run.flags[-1].any())
-        Q, _ = stage.run.path.interpolants()
+        Q = stage.run.path.interpolants()[0]
         for step in pairwise(np.union1d(times, stage.run.path.times.clip(*times))):
             yield Segment(*step, Q)
 

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients, Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
-from meanfield_pde.algorithms.scores.general import GeneralScore
 from meanfield_pde.algorithms.steady_state import generic_overlaps, linear_pull, relaxation_rates
 from meanfield_pde.model.schedules import Schedule
 
@@ -62,16 +61,14 @@ class Charts:
         generic = _without_penalty(generic_overlaps(self._shape))
         self._pushes = (moving.coefficients(0.0, generic).A != 0) & ~np.eye(k, dtype=bool)
         # A Fourier series rounds C_ij alike however small it is. A closed form rounds its terms.
-        self._rounds_absolutely = isinstance(
-            getattr(equation.algorithm, "score_moments", None), GeneralScore
-        )
+        self._rounds_absolutely = not equation.algorithm.is_closed_form
         # For several estimates the charts double the cost, so they are used only if they matter.
-        self._is_needed = k == 1 or linear_pull(moving, 0.0, generic).any()
+        may_fade = equation.keeps_zero_overlap and not equation.is_free
+        self._is_needed = may_fade and (k == 1 or linear_pull(moving, 0.0, generic).any())
         self.is_lost = np.zeros(k * p, bool)
 
-    def first(self) -> tuple[Chart, Floats]:
-        """Return the chart at the start, and y in it."""
-        Q = self._equation.initial_overlap.ravel()
+    def first(self, Q: Floats) -> tuple[Chart, Floats]:
+        """Return the chart at the start, and y in it, from the flat moments there."""
         plain = Chart(np.zeros(len(Q), bool), np.ones(len(Q)))
         first = self.after_step(0.0, plain, Q) or (plain, Q)
         self.is_lost[:] = False  # the start is exact

@@ -1,6 +1,7 @@
-"""`solve_overlap`: dQ/dt = A Q + τ Ψᵀ, for any number of components and no penalty."""
+"""`solve_overlap`: the moments' ODE, for any number of components and no penalty."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -11,9 +12,11 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.runaway import diverges, runaway_message
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
-from meanfield_pde.errors import AccuracyWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
@@ -29,7 +32,7 @@ def solve_overlap(
     Parameters
     ----------
     problem : Problem
-        Any k ≤ p, score and orthogonalization. The prior and the start's shape play no part.
+        Any k ≤ p, score or rule, and constraint. The prior and the start's shape play no part.
     times : (time,), optional
         By default those of the problem's [output] table.
     progress : bool
@@ -39,12 +42,15 @@ def solve_overlap(
     -------
     xarray.Dataset
         ``Q`` (time, estimate, source), and ``Q_path`` (path_time, estimate, source) on a dense
-        axis from 0 to the last time, along which ``tau_path`` gives each estimate's τ.
+        axis from 0 to the last time, along which ``tau_path`` gives each estimate's τ. With no
+        orthogonalization, also ``second_moment`` and ``second_moment_path``.
 
     Raises
     ------
     InputError
         If the problem has a penalty, which needs `solve`.
+    RunError
+        If the run diverges. `partial` holds its times so far.
     """
     problem = require_no_penalty(problem, "solve_overlap")
     require_limit_start(problem, "solve_overlap")
@@ -52,16 +58,18 @@ def solve_overlap(
     numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
     equation = FokkerPlanck(problem, asked[-1])
-    outputs, path = _Recorder(asked, problem), _Recorder(path_times(0.0, asked[-1]), problem)
+    outputs, path = _Recorder(asked, equation), _Recorder(path_times(0.0, asked[-1]), equation)
     path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 
     trajectory = OverlapTrajectory(equation)
 
     def result() -> xr.Dataset:
         variables, axes = {}, {}
-        for name, axis, samples in ("Q", "time", outputs), ("Q_path", "path_time", path):
-            axes[axis], values = samples.taken()
-            variables[name] = ((axis, "estimate", "source"), values)
+        for suffix, axis, samples in ("", "time", outputs), ("_path", "path_time", path):
+            axes[axis], Q, *free = samples.taken()
+            variables[f"Q{suffix}"] = (axis, "estimate", "source"), Q
+            for S in free:
+                variables[f"second_moment{suffix}"] = (axis, "estimate", "partner"), S
         variables |= schedule_variables(equation.schedules, axes["path_time"])
         return make_result("solve_overlap", problem, {"times": asked}, variables, axes)
 
@@ -73,7 +81,10 @@ def solve_overlap(
             for segment in trajectory.advance(asked[-1]):
                 poll()
                 ends = np.array([segment.start]), np.array([segment.end])
-                spacing = linear_spacing(segment.Q, *ends, PATH_TOLERANCE)
+                spacings = (
+                    linear_spacing(each, *ends, PATH_TOLERANCE) for each in _curves(segment)
+                )
+                spacing = np.min(list(spacings), axis=0)
                 path.add_times(finer_path_times(0.0, asked[-1], *ends, spacing))
                 outputs.take(segment)
                 path.take(segment)
@@ -83,15 +94,25 @@ def solve_overlap(
         if trajectory.doubt:
             message = f"The later overlaps are uncertain, because {trajectory.doubt}."
             warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        if equation.is_free and asked[-1]:
+            last = Moments(trajectory.Q, 0 * trajectory.S, trajectory.S)
+            for estimate in np.flatnonzero(diverges(equation, np.nextafter(asked[-1], 0), last)):
+                message = runaway_message(int(estimate) + 1, asked[-1], is_free=True)
+                warnings.warn(message, RunawayWarning, stacklevel=users_level())
         return result()
 
 
-class _Recorder:
-    """Q at some times, gathered as the segments pass."""
+def _curves(segment: Segment) -> list[Callable[[Floats], Floats]]:
+    return [segment.Q, segment.second_moment] if segment.second_moment else [segment.Q]
 
-    def __init__(self, times: Floats, problem: Problem) -> None:
+
+class _Recorder:
+    """Q and a free E[x xᵀ] at some times, gathered as the segments pass."""
+
+    def __init__(self, times: Floats, equation: FokkerPlanck) -> None:
         at_start, self._coming = times[times == 0], times[times > 0]
-        self._taken = [(at_start, np.tile(problem.initial.overlap, (len(at_start), 1, 1)))]
+        first = [equation.initial_overlap, equation.initial_second_moment][: 1 + equation.is_free]
+        self._taken = [(at_start, *(np.tile(each, (len(at_start), 1, 1)) for each in first))]
         self._last: Segment | None = None
 
     def add_times(self, times: Floats) -> None:
@@ -102,12 +123,13 @@ class _Recorder:
     def take(self, segment: Segment) -> None:
         if count := self._coming.searchsorted(segment.end, "right"):
             times, self._coming = self._coming[:count], self._coming[count:]
-            self._taken.append((times, segment.Q(times)))
+            self._taken.append((times, *(curve(times) for curve in _curves(segment))))
         self._last = segment
 
-    def taken(self) -> tuple[Floats, Floats]:
-        """Return the times so far and Q at them, ending with the time reached."""
-        times, values = map(np.concatenate, zip(*self._taken, strict=True))
-        if (last := self._last) is None or last.end in times[-1:]:
-            return times, values
-        return np.append(times, last.end), np.concatenate([values, last.Q(np.array([last.end]))])
+    def taken(self) -> list[Floats]:
+        """Return the times so far and each moment at them, ending with the time reached."""
+        taken, last = self._taken, self._last
+        if last is not None and last.end not in taken[-1][0][-1:]:
+            end = np.array([last.end])
+            taken = [*taken, (end, *(curve(end) for curve in _curves(last)))]
+        return [np.concatenate(parts) for parts in zip(*taken, strict=True)]

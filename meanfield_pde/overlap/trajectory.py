@@ -1,4 +1,4 @@
-"""The overlaps' `Trajectory` without a penalty, where they obey dQ/dt = A Q + B."""
+"""The `Trajectory` without a penalty, where Q and a free E[x xᵀ] obey an ODE of their own."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
@@ -12,7 +12,9 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.runaway import divergence_cause
 from meanfield_pde.algorithms.steady_state import relaxation_rates
 from meanfield_pde.algorithms.trajectory import Segment
 from meanfield_pde.errors import RunError
@@ -33,7 +35,7 @@ _Velocity = Callable[[float, Floats], Floats]
 
 
 def require_no_penalty(value: Any, call: str) -> Problem:
-    """A problem whose overlaps close."""
+    """Return the problem, if it has no penalty, so that its moments close."""
     problem = require_problem(value)
     if problem.regularizer is not None:
         raise refusal(
@@ -49,9 +51,10 @@ class OverlapTrajectory:
     def __init__(self, equation: FokkerPlanck, tolerance: float = 1e-10) -> None:
         self._equation, self._accuracy = equation, {"rtol": tolerance, "atol": tolerance / 100}
         self.time, self.change, self.running_away = 0.0, np.inf, False
-        self.Q = equation.initial_overlap  # at `time`
+        self.Q, self.S = equation.initial_overlap, equation.initial_second_moment  # at `time`
+        self._moments = np.append(self.Q, self.S if equation.is_free else [])  # the unknowns
         self._charts = Charts(equation)
-        self._chart, self._y = self._charts.first()
+        self._chart, self._y = self._charts.first(self._moments)
         self._steps = 0
         self._dt: float | None = None  # the last whole step
         self.doubt: str | None = None  # why Q cannot be trusted from some time on
@@ -62,20 +65,24 @@ class OverlapTrajectory:
         return _JACOBIAN_ERROR * float(rates.max())
 
     def advance(self, end: float) -> Iterator[Segment]:
-        before, logs, breakpoints = self.Q, self._logs(), self._equation.schedules.breakpoints
+        before, logs, breakpoints = (
+            self._moments,
+            self._logs(),
+            self._equation.schedules.breakpoints,
+        )
         between = breakpoints[bisect_right(breakpoints, self.time) : bisect_left(breakpoints, end)]
         for stop in *between.tolist(), end:
             yield from self._steps_to(stop)
         # However small an overlap is, it does not stand still while it grows.
         growth = (self._logs() - logs)[self._chart.is_log].max(initial=0)
-        self.change = float(max(abs(self.Q - before).max(), growth))
+        self.change = float(max(abs(self._moments - before).max(), growth))
 
     def _logs(self) -> Floats:
-        return np.where(self._chart.is_log, self._y, np.log(abs(self.Q.ravel()) + 1e-300))
+        return np.where(self._chart.is_log, self._y, np.log(abs(self._moments) + 1e-300))
 
     def growth_rate(self) -> float:
-        """The largest real part in the Jacobian's spectrum."""
-        y = self.Q.ravel()
+        """Return the largest real part in the Jacobian's spectrum."""
+        y = self._moments
         if len(y) <= _LARGEST_SPECTRUM:
             return float(np.linalg.eigvals(jacobian(self._velocity, self.time, y)).real.max())
         slope = partial(_slope, self._velocity, self.time, y)
@@ -86,12 +93,31 @@ class OverlapTrajectory:
             return np.nan
 
     def _velocity(self, time: float, y: Floats) -> Floats:
+        if self._equation.is_free:
+            return np.append(*self._equation.moment_velocity(time, *self._split(y)))
         return self._equation.overlap_velocity(time, y.reshape(self.Q.shape)).ravel()
+
+    def _split(self, moments: Floats) -> tuple[Floats, Floats]:
+        """Return Q (…, k, p) and S (…, k, k) from the unknowns (…, unknown)."""
+        *leading, _ = moments.shape
+        Q = moments[..., : self.Q.size].reshape(*leading, *self.Q.shape)
+        if not self._equation.is_free:
+            return Q, self.S
+        return Q, moments[..., self.Q.size :].reshape(*leading, *self.S.shape[-2:])
+
+    def _segment(self, curve: Any, chart: Chart) -> Segment:
+        def part(index: int, times: Floats) -> Floats:
+            return self._split(chart.overlaps(curve(times).T))[index]
+
+        second_moment = partial(part, 1) if self._equation.is_free else None
+        return Segment(curve.t_old, curve.t, partial(part, 0), second_moment)
 
     def _steps_to(self, stop: float) -> Iterator[Segment]:
         stepper = None
         is_long = stop - self.time > self._equation.time_scale  # a short piece is never stiff
         while self.time < stop:
+            if self.S[0, 0] > DIVERGED:
+                raise RunError(f"The overlap ODE stopped because {divergence_cause(self.time)}.")
             stiff = is_long and _EXPLICIT_STEPS + self.Q.size <= self._steps
             method = Radau if stiff and self.Q.size <= _LARGEST_JACOBIAN else DOP853
             # Trial steps that are far too long overflow the polynomials, and are then rejected.
@@ -102,9 +128,10 @@ class OverlapTrajectory:
             if failure:
                 raise RunError(f"The overlap ODE stopped at t = {self.time:g}. {failure}")
             self.time, self._y, self._steps = stepper.t, stepper.y, self._steps + 1
-            self.Q = self._chart.overlaps(self._y).reshape(self.Q.shape)
+            self._moments = self._chart.overlaps(self._y)
+            self.Q, self.S = self._split(self._moments)
             self._dt = stepper.step_size if self.time < stop else self._dt
-            segment = _segment(stepper.dense_output(), self._chart, self.Q.shape)
+            segment = self._segment(stepper.dense_output(), self._chart)
             if changed := self._charts.after_step(self.time, self._chart, self._y):
                 (self._chart, self._y), stepper = changed, None
             self.doubt = self.doubt or self._regrowth()
@@ -132,7 +159,7 @@ class OverlapTrajectory:
         return stepper
 
     def _regrowth(self) -> str | None:
-        """Say so if an estimate now leads with an overlap of which no digit was left."""
+        """Return the doubt, if an estimate now leads with an overlap of which no digit was left."""
         if not self._charts.is_lost.any():
             return None
         size = abs(self.Q)
@@ -146,17 +173,10 @@ class OverlapTrajectory:
 
 
 def jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
-    """SciPy's own differences shrink with y, and drown in rounding as an overlap decays to 0."""
+    """Return the Jacobian. SciPy's differences shrink with y, and drown as an overlap decays."""
     return np.transpose([_slope(velocity, time, y, direction) for direction in np.eye(len(y))])
 
 
 def _slope(velocity: _Velocity, time: float, y: Floats, direction: Floats) -> Floats:
     shift = _SHIFT * direction.ravel()
     return (velocity(time, y + shift) - velocity(time, y - shift)) / (2 * _SHIFT)
-
-
-def _segment(curve: Any, chart: Chart, shape: tuple[int, ...]) -> Segment:
-    def Q(times: Floats) -> Floats:
-        return chart.overlaps(curve(times).T).reshape(-1, *shape)
-
-    return Segment(curve.t_old, curve.t, Q)

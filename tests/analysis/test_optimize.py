@@ -14,7 +14,6 @@ from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import MeanSquaredError
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import DensityTrials
-from meanfield_pde.density.single_runs import SingleRuns
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.storage.rerun import Request
 
@@ -94,8 +93,7 @@ def test_sgd_confirms_the_gain(best):
 def test_a_run_from_a_knot_gives_the_slope_that_whole_runs_give(sparse):
     general = sparse.replace({"regularizer.strength": 1})
     solver, controls = Solver(general, None, None), Controls(BOTH, general, 60)
-    runs = SingleRuns(solver.methods, solver.equation, 1e-3, 60)
-    trials = DensityTrials(controls, MeanSquaredError(), runs, None)
+    trials = DensityTrials(controls, MeanSquaredError(False), solver, 60, None)
     plan = Plan(np.array([0.0, 20, 45, 60]), np.tile([-3.5, 0.5], (4, 1)))
 
     def moved(step):

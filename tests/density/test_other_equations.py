@@ -22,6 +22,7 @@ class OrnsteinUhlenbeck:
 
     atoms, weights = np.array([[1.0], [-0.5]]), np.array([0.25, 0.75])
     initial = InitialLaw(np.array([[1.5, 0.0], [-1.0, 0.5]]), np.array([[1.2, 0.3], [0.3, 0.5]]))
+    is_free, keeps_zero_overlap = True, False
     phi, time_scale, breakpoints = PenaltyGradient(lambda x: x), 1.0, (JUMP,)
 
     def constant_since(self, time):
@@ -84,7 +85,7 @@ def test_a_step_ends_on_the_breakpoint_and_the_path_keeps_its_corner_and_its_jum
     equation, times = OrnsteinUhlenbeck(), np.sort(np.r_[0:2.5:101j, JUMP - 1e-6, JUMP + 1e-3])
     path = solved(equation, 1e-4).best.path
     assert JUMP in path.times
-    (means, covariance), (Q, R) = exact(equation, times), path.interpolants()
+    (means, covariance), (Q, R, _) = exact(equation, times), path.interpolants()
     weighted = means.swapaxes(1, 2) * equation.weights
     np.testing.assert_allclose(Q(times), weighted @ equation.atoms, atol=1e-4)
     factor = np.where(times >= JUMP, 2, 1)[:, None, None]

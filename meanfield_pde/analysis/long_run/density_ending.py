@@ -5,42 +5,35 @@ the arrival times. The densities themselves are not compared, since nothing is r
 """
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.runaway import WEAK_OVERLAP
 from meanfield_pde.algorithms.steady_state import LongRun
 from meanfield_pde.analysis.long_run.ending import Ending, Milestones
 from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import last_rates
 from meanfield_pde.analysis.long_run.settling import Settling, ZeroOverlap
-from meanfield_pde.density.open_run import OpenRuns, run_until
+from meanfield_pde.density.budget import DEFAULT_WORK, Budget
+from meanfield_pde.density.error_control.estimate import outcome_error
+from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
+from meanfield_pde.density.methods import Methods
 from meanfield_pde.density.stepping.faint import Fading
+from meanfield_pde.density.stepping.integrate import integrate
 from meanfield_pde.density.stepping.path import Path
-from meanfield_pde.density.stepping.runaway import WEAK_OVERLAP
-from meanfield_pde.density.stops import OverBudget, Returned, Stopped, Unresolved
+from meanfield_pde.density.stops import OverBudget, Stopped, Unresolved
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem, table_of
+from meanfield_pde.model.problem import Problem, score_of, table_of
 
-_COARSEST, _RATIO = 1.5, 2**0.5  # of the resolutions; each refinement divides the error by 8
-_NOISE = 4e-2  # in Q at long_run, at the resolution 1: up and down by a step's tolerance
+_NOISE = 4e-2  # of Q at a steady state, at the resolution 1: up and down by a step's tolerance
 _HORIZON = 1024  # in units of the slowest time scale
-_NODES_BIAS = (
-    0.02  # a prior's nodes break its rotations, and give a neutral mode this relative rate
-)
+_NODES_BIAS = 0.02  # the relative rate of a neutral mode, where a prior's nodes break its rotations
 _SAMPLES = 8  # of each step
 _SAME_WAY, _FAINT = 0.25, 0.05  # a gap between two paths, as a share of overlaps above the second
-# Of the gap to the run before, which is 7 times the error, and of the gap before that one.
-_OF_THE_GAP, _OF_THE_LAST_GAP = 1 / 2, 1 / 32
-# The error of an arrival time at the resolution 1, without and with a plateau before it.
-_USUAL_ERROR, _LINGERING_ERROR, _LINGERING = 0.2, 1.0, 30
-_ON_A_THRESHOLD, _CLOSER = (
-    1000,
-    1.5,
-)  # an amplification, and its rise from one refinement to the next
 _BEYOND_THE_GRIDS = 3  # times their gap: an error of the closure that they cannot have caused
 _LOST = "an overlap that the others move only faintly grew from below the error of the grids"
 _NEUTRAL = "the state is one of a continuum, or drifts too slowly for the grids to show"
@@ -57,21 +50,21 @@ class _Run(NamedTuple):
 
 
 class DensityEnding:
-    """`best` always holds the best answer so far, whatever stops the work."""
+    """The runs of one problem. `best` holds the best ending so far, whatever stops the work."""
 
     def __init__(self, problem: Problem, options: EndingOptions, pool: ThreadPool) -> None:
         self._problem, self._options, self._method = problem, options, options.method_for(problem)
-        self._runs = OpenRuns(problem, self._method, options.tol, pool)
-        self._fading = Fading()
+        self._equation, self._fading = FokkerPlanck(problem).damped(), Fading()
+        methods = Methods(self._method, problem, self._equation)
+        closure = methods.closure(options.tol, None, None)
+        method_for = methods.for_runs(closure, pool, options.tol, None)
+        self._method_at = partial(method_for, self._equation, Budget(DEFAULT_WORK))
+        # The closure's error over the gap to a cruder one, or 0 if nothing is closed.
+        self.closure_margin = closure.margin if closure and problem.k > 1 else 0.0
         self.best: Ending | None = None
 
-    @property
-    def closure_margin(self) -> float:
-        """The closure's error, over the gap to a cruder one; 0 if nothing is closed."""
-        return self._runs.closure_margin
-
     def refined(self, report: Callable[[], object] = lambda: None) -> Ending:
-        """Within `tol`, or with a `shortfall` that says why not. `report` follows each run."""
+        """Return the ending within `tol`, or with a `shortfall`. `report` follows each run."""
         tol, runs, last_gap = self._options.tol, list[_Run](), np.inf
         cause = "the finest resolution was reached, as happens beside a boundary between outcomes"
         for refinement in range(self._options.refinements):
@@ -112,7 +105,7 @@ class DensityEnding:
                 refinement += 1
 
     def _closure_error(self, runs: list[_Run], gap: float) -> float:
-        """By the coarser run, and again by the finer if the grids' `gap` may be what misses."""
+        """Return the closure's error by the coarser run, or the finer if `gap` may explain it."""
         error = 0.0
         for run in runs if self.closure_margin else ():
             error = self.closure_margin * _gap(run, self._run(run.refinement, cruder=True))
@@ -128,15 +121,19 @@ class DensityEnding:
         return ZeroOverlap.of(self._problem)
 
     def _run(self, refinement: int, cruder: bool = False) -> _Run:
-        resolution, equation = _resolution(refinement), self._runs.equation
-        noise, horizon = _NOISE * resolution**-6, _HORIZON / equation.forgetting_rate()
-        error, bias = np.inf, _NODES_BIAS * _has_rotations(self._problem)
-        while np.isinf(error):
-            method = self._runs.method_at(resolution)
+        if refinement >= len(RESOLUTIONS):
+            raise OverBudget("the finest resolution was reached")
+        resolution, equation = RESOLUTIONS[refinement], self._equation
+        noise, horizon = _NOISE * resolution**-ORDER, _HORIZON / equation.forgetting_rate()
+        bias = _NODES_BIAS * _has_rotations(self._problem)
+
+        def new_watch() -> Settling:
+            method = self._method_at(resolution)
             method = (cruder and method.cruder()) or method
-            watch = Settling(method, self._at_zero, noise, self._options.tol, horizon, bias)
-            with suppress(Returned):
-                path, error = run_until(method, watch.is_over, self._fading), method.review()
+            return Settling(method, self._at_zero, noise, self._options.tol, horizon, bias)
+
+        watch = integrate(new_watch, np.inf, self._fading)
+        path = watch.path
         steps, seen = path.times, Milestones(equation.initial_overlap, self._options.level)
         between = np.linspace(steps[:-1], steps[1:], _SAMPLES, endpoint=False).T
         seen.watch(path.interpolants()[0], np.append(between, steps[-1]))
@@ -157,12 +154,12 @@ def _has_rotations(problem: Problem) -> bool:
     """Return whether turning two components into each other leaves the whole problem unchanged."""
     prior = table_of(problem, "prior")
     is_isotropic = prior.get("kind") == "gaussian" and np.min(prior.get("sparsity", 1)) == 1
-    variances = [each.variance for each in problem.sources if problem.score.name == "x"]
+    variances = [each.variance for each in problem.sources if score_of(problem).name == "x"]
     return bool(is_isotropic and len(set(variances)) < len(variances))
 
 
 def _gap(run: _Run, other: _Run) -> float:
-    """In the measure of `tol`; infinite if they end differently, or get there by different ways."""
+    """Return the gap that `tol` bounds, or ∞ if two runs end differently or by different ways."""
     ours, theirs = run.ending, other.ending
     outcomes = [(e.source, e.runaway, np.isnan(e.arrival)) for e in (ours, theirs)]
     if not np.array_equal(outcomes[0], outcomes[1]):
@@ -178,22 +175,11 @@ def _gap(run: _Run, other: _Run) -> float:
     return float(max(np.nan_to_num(gap).max() for gap in gaps))
 
 
-def _resolution(refinement: int) -> float:
-    return float(_COARSEST * _RATIO**refinement)
-
-
 def _error(runs: list[_Run], gap: float, last_gap: float) -> float:
-    """Two runs may agree by chance. So the gap before counts too, or else what is usual."""
-    run = runs[-1]
-    if np.isfinite(last_gap):
-        return max(_OF_THE_GAP * gap, _OF_THE_LAST_GAP * last_gap, run.ending.change)
-    before, amplification = runs[0].path.amplification(), run.path.amplification()
-    # If its own error is what takes a run off a threshold, a finer one comes closer to rest there.
-    if amplification > max(_ON_A_THRESHOLD, _CLOSER * before):
-        return np.inf
-    usual = _LINGERING_ERROR if amplification > _LINGERING else _USUAL_ERROR
+    run, amplifications = runs[-1], [runs[index].path.amplification() for index in (0, -1)]
     arrives = bool((run.ending.arrival > 0).any())
-    return max(gap, arrives * usual * _resolution(run.refinement) ** -6, run.ending.change)
+    error = outcome_error(gap, last_gap, RESOLUTIONS[run.refinement], arrives, *amplifications)
+    return max(error, run.ending.change)
 
 
 def _shortfall(error: float, tol: float, cause: str) -> str:

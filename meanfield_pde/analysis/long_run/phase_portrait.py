@@ -141,7 +141,7 @@ def _trajectory(
     method = options.method_for(problem)
     solver = Solver(problem, 1, options.tol, progress=progress, method=method, pair_density=False)
     solution = solver.solve(times)
-    solution.warn(stacklevel=users_level())
+    solution.warn()
     return solution.dataset
 
 

@@ -6,8 +6,7 @@ Each of them either
 
 - forgets: its overlaps have died away, or are small and fall far faster than the data pull them
   back, and no source that is free would draw them up again;
-- escapes: the drift far out points outward, and no overlap rises. Also, either they are small and
-  fall towards a state that cannot hold the norm, or the norm has long been leaving; or
+- escapes: it passes the test of `algorithms.runaway` all through that time; or
 - is steady: it passes the test of `algorithms.steady_state`, with all others that are left.
 """
 
@@ -18,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.runaway import WEAK_OVERLAP, runs_away
 from meanfield_pde.algorithms.steady_state import (
     E_FOLDS_OF_DECAY,
     LongRun,
@@ -26,9 +26,10 @@ from meanfield_pde.algorithms.steady_state import (
 )
 from meanfield_pde.analysis.long_run.ending import FORGOTTEN, Flags, held_sources
 from meanfield_pde.density.method import DensityMethod
+from meanfield_pde.density.runaway import tail_signs
+from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step
 from meanfield_pde.density.stepping.perturbation import growth_rate, least_rate
-from meanfield_pde.density.stepping.runaway import ESCAPED, WEAK_OVERLAP, far_field
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.model.problem import Problem, schedules_of
@@ -45,7 +46,7 @@ class ZeroOverlap(NamedTuple):
     """What becomes of an estimate without any overlap."""
 
     is_fixed: bool  # whether it gains none, from the penalty or from the other estimates
-    runs_away: Flags  # (k,), at the last τ and λ
+    is_unheld: Flags  # (k,), at the last τ and λ
     repels: Flags  # (k, p): whether a lone estimate's small overlap with that source grows
 
     @classmethod
@@ -54,26 +55,20 @@ class ZeroOverlap(NamedTuple):
         C = family.score_moments(np.zeros((2, problem.p)))[1]
         is_alone = problem.k == 1 or abs(C[0, 1]) < 1e-8 * C[0, 0]  # else they share noise
         pulling = np.flatnonzero(LinearPull(problem)() > 0)
-        runs_away, repels = np.zeros(problem.k, bool), np.zeros((problem.k, problem.p), bool)
+        is_unheld, repels = np.zeros(problem.k, bool), np.zeros((problem.k, problem.p), bool)
         rates, strengths = (each.last for each in schedules_of(problem))
         for i in range(problem.k):
             family.tau, family.strength = rates[i], strengths[i]
             at_zero = family(np.zeros(problem.p))
-            runs_away[i] = at_zero.runaway
+            is_unheld[i] = at_zero.runaway
             for source in pulling:
                 nudged = family(_SMALL_OVERLAP * np.eye(problem.p)[source])
                 repels[i, source] = (nudged.overlap - at_zero.overlap)[source] > _SMALL_OVERLAP
-        return cls(family.is_odd and is_alone, runs_away, repels)
+        return cls(family.is_odd and is_alone, is_unheld, repels)
 
 
-class _Observation(NamedTuple):
-    Q: Floats
-    outward: Flags
-    escaped: Flags
-
-
-class Settling:
-    """Watches one run, whose Q may jitter by `noise` when steady. `tol` is asked of the overlaps.
+class Settling(Observer[Any]):
+    """The watch over one run, whose steady Q may jitter by `noise`, and is wanted to `tol`.
 
     Its time counts from when τ and λ take their last values. It gives up at the `horizon`, unless
     the state is drifting slowly. A mode whose relative rate is below `bias` counts as neutral.
@@ -88,27 +83,28 @@ class Settling:
         horizon: float,
         bias: float,
     ) -> None:
-        self._method, self._equation, self._since = (
-            method,
-            method.equation,
-            method.equation.constant_since(np.inf),
-        )
+        super().__init__(method)
+        self._since = method.equation.constant_since(np.inf)
         self._at_zero, self._noise, self._tol, self._horizon = at_zero, noise, tol, horizon
-        self._far, self._far_slope = far_field(self._equation)
-        self._times, self._observations = list[float](), list[_Observation]()
+        self._times, self._observations = list[float](), list[tuple[Floats, Flags, Flags]]()
         self._bias, self._drifted_at = bias, 0.0
         self._growth = 0.0, b"", np.nan  # the time, the estimates and the rate of the last test
-        self.runaway, self.forgets = np.zeros((2, len(at_zero.runs_away)), bool)
+        self.runaway, self.forgets = np.zeros((2, len(at_zero.is_unheld)), bool)
         self.long_run = LongRun.UNDECIDED  # of the estimates that do neither
         self.change = np.inf  # the most that is still to come in their overlaps
         self.is_lost = False  # whether an overlap has grown from the error of the grids
+
+    def begin(self) -> Any:
+        return self.method.begin(self.equation.time_scale)
 
     def is_over(self, step: Step[Any]) -> bool:
         self.is_lost, time = step.error > 0, step.after.time - self._since
         if step.trend is not None or step.is_growing:
             self._drifted_at = time
         if time > _NEXT_LOOK * (self._times[-1] if self._times else 0):
-            self._observe(step, time)
+            signs = tail_signs(self.equation, step.after, step.coefficients)
+            self._times.append(time)
+            self._observations.append((step.after.moments.Q, *signs))
             if (first := bisect_right(self._times, time / 2) - 1) >= 0 and not step.is_growing:
                 self.long_run = self._verdict(step, first)
         is_spent = time > max(self._horizon, 2 * self._drifted_at)
@@ -131,8 +127,10 @@ class Settling:
         fades = self._at_zero.is_fixed & sinks & (2 * pull < np.log(before / size))
         self.forgets = has_peaked & (is_gone | fades)
         leaves = escaped.all(axis=0) & (e_folds >= _E_FOLDS_OF_ESCAPE)
-        escapes = outward.all(axis=0) & has_peaked & (leaves | (sinks & self._at_zero.runs_away))
-        self.runaway = escapes | (self.forgets & self._at_zero.runs_away)
+        escapes = runs_away(
+            np.asarray(outward.all(axis=0)), has_peaked, leaves, sinks & self._at_zero.is_unheld
+        )
+        self.runaway = escapes | (self.forgets & self._at_zero.is_unheld)
 
         others = ~(self.forgets | escapes)
         moved = float(np.ptp(Q, axis=0)[others].max(initial=0))
@@ -146,7 +144,7 @@ class Settling:
             self.change *= _STILL_TO_COME
             still = max(self._noise, self._tol / (1 + _STILL_TO_COME))
             return steadiness(moved, span, lambda: -e_folds[others].min() / span, still, 0.0)
-        least = least_rate(self._method.resolution, step.coefficients, others)
+        least = least_rate(self.method, step.after, step.coefficients, others)
         least = max(least, self._bias * relaxation_rates(step.coefficients)[others].min())
         rate = partial(self._growth_rate, step, span, others)
         verdict = steadiness(moved, span, rate, max(self._noise, self._tol), least)
@@ -157,20 +155,12 @@ class Settling:
     def _may_return(self, Q: Floats) -> Flags:
         """Return for each estimate with only weak overlaps whether a free source draws it."""
         is_free = ~np.isin(np.arange(Q.shape[1]) + 1, held_sources(Q, WEAK_OVERLAP))
-        is_drawn = self._at_zero.repels & is_free & (self._equation.initial_overlap.any(axis=0))
+        is_drawn = self._at_zero.repels & is_free & (self.equation.initial_overlap.any(axis=0))
         return np.asarray(is_drawn.any(axis=1) & (abs(Q).max(axis=1) < WEAK_OVERLAP))
 
     def _growth_rate(self, step: Step[Any], span: float, rows: Flags) -> float:
         time, last_rows, rate = self._growth
         if self._times[-1] > _NEXT_PERTURBATION * time or last_rows != rows.tobytes():
-            rate = growth_rate(self._method, step.after, span, rows)
+            rate = growth_rate(self.method, step.after, span, rows)
             self._growth = self._times[-1], rows.tobytes(), rate
         return rate
-
-    def _observe(self, step: Step[Any], time: float) -> None:
-        A, _, _, weight = step.coefficients
-        escaped = outward = A.diagonal() > weight * self._far_slope
-        if outward.any():
-            escaped = self._equation.weights @ step.after.squares_beyond(self._far) > ESCAPED
-        self._times.append(time)
-        self._observations.append(_Observation(step.after.moments.Q, outward, escaped))

@@ -12,6 +12,7 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import ThreadPool, worker_count
+from meanfield_pde.algorithms.runaway import runaway_message
 from meanfield_pde.algorithms.steady_state import LongRun
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, Flags, held_sources, overlap_ending
@@ -21,7 +22,6 @@ from meanfield_pde.analysis.long_run.until_steady import until_steady
 from meanfield_pde.density.error_control.refinement import SAME_BASIN
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.solver import Solution, Solver
-from meanfield_pde.density.stepping.runaway import runaway_message
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
@@ -203,7 +203,7 @@ def _report(reached: _Reached, tol: float) -> None:
         raise RunError(f"No steady state was reached. {message}", solution.dataset)
     if solution.dataset["error"].max() <= tol:  # the trajectory may have asked more of itself
         solution = solution._replace(shortfall=None)
-    solution.warn(stacklevel=users_level())
+    solution.warn()
     if long_run is LongRun.NEUTRAL:
         message = (
             "The state is one of a continuum, as where rotations leave the equation unchanged. It "

@@ -11,6 +11,7 @@ from scipy.optimize import brentq, linear_sum_assignment
 from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
+from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.functions import function_name
 from meanfield_pde.model.problem import Problem
@@ -31,13 +32,16 @@ class OverlapPath(NamedTuple):
         return cls(times, PchipInterpolator(times, result["Q_path"]), squares)
 
 
-def _matched(Q: Floats) -> Floats:
-    """Each estimate's |Q| with a source of its own, paired as `recovery` pairs them."""
-    return np.asarray(abs(Q)[linear_sum_assignment(abs(Q), maximize=True)])
+def _matched(Q: Floats, is_signed: bool) -> Floats:
+    """Return each estimate's overlap with a source of its own, paired as `recovery` pairs them."""
+    sizes = Q if is_signed else abs(Q)
+    return np.asarray(sizes[linear_sum_assignment(sizes, maximize=True)])
 
 
-class MeanSquaredError:
+class MeanSquaredError(NamedTuple):
     """`recovery`'s `mse` at the last time, as a mean over the estimates."""
+
+    is_signed: bool  # whether the algorithm finds the sign of u
 
     def is_settled(self, Q: Floats) -> bool:
         return False
@@ -46,17 +50,19 @@ class MeanSquaredError:
         return self.of_path(OverlapPath.of(result))
 
     def of_path(self, path: OverlapPath) -> float:
-        return float(np.mean(path.squares + 1 - 2 * _matched(path.Q(path.steps[-1:])[0])))
+        overlaps = _matched(path.Q(path.steps[-1:])[0], self.is_signed)
+        return float(np.mean(path.squares + 1 - 2 * overlaps))
 
 
 class TimeToOverlap(NamedTuple):
     """The first time at which every estimate has this overlap, each with a source of its own."""
 
     overlap: float
+    is_signed: bool
 
     def is_settled(self, Q: Floats) -> bool:
         """Whether a run that has come to this Q need go no further."""
-        return bool(_matched(Q).min() >= self.overlap)
+        return bool(_matched(Q, self.is_signed).min() >= self.overlap)
 
     def of_result(self, result: xr.Dataset) -> float:
         """Infinite if it never comes."""
@@ -67,13 +73,13 @@ class TimeToOverlap(NamedTuple):
         """A run that falls short is late in proportion, which leaves the search a slope."""
 
         def excess(time: float) -> float:
-            return float(_matched(path.Q(np.array([time]))[0]).min() - self.overlap)
+            return float(_matched(path.Q(np.array([time]))[0], self.is_signed).min() - self.overlap)
 
         overlaps = path.Q(path.steps)
         for after in np.flatnonzero(abs(overlaps).max(axis=2).min(axis=1) >= self.overlap):
             if self.is_settled(overlaps[after]):
                 return float(brentq(excess, *path.steps[after - 1 : after + 1], xtol=1e-300))
-        shortfall = np.maximum(self.overlap - _matched(overlaps[-1]), 0).sum()
+        shortfall = np.maximum(self.overlap - _matched(overlaps[-1], self.is_signed), 0).sum()
         return float(path.steps[-1] * (1 + shortfall))
 
 
@@ -109,8 +115,9 @@ def chosen_objective(objective: Any, overlap: Any, problem: Problem) -> Objectiv
     if not isinstance(objective, str) or objective.lower() not in ("mse", "time_to_overlap"):
         remedy = 'give "mse", "time_to_overlap", or in Python a function of the result'
         raise refusal("objective", objective, remedy)
+    is_signed = algorithm_of(problem).finds_the_sign
     if objective.lower() == "mse":
-        return MeanSquaredError()
-    if TimeToOverlap(overlap - 1e-6).is_settled(problem.initial.overlap):
+        return MeanSquaredError(is_signed)
+    if TimeToOverlap(overlap - 1e-6, is_signed).is_settled(problem.initial.overlap):
         raise refusal("overlap", overlap, "every estimate starts with that, so give a larger one")
-    return TimeToOverlap(overlap)
+    return TimeToOverlap(overlap, is_signed)

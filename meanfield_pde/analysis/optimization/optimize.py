@@ -28,7 +28,6 @@ from meanfield_pde.analysis.optimization.trials import (
     Trial,
     Trials,
 )
-from meanfield_pde.density.single_runs import SingleRuns
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.errors import AccuracyWarning, InputError, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
@@ -147,15 +146,14 @@ def optimize(
         elif not needs_density:
             trials = OverlapTrials(controls, measure, solver.equation, end)
         else:
-            runs = SingleRuns(solver.methods, solver.equation, solver.tol, end)
-            trials = DensityTrials(controls, measure, runs, threads)
+            trials = DensityTrials(controls, measure, solver, end, threads)
         search = Search(trials, controls, measure, end)
         with interruptible("optimize", so_far), _keeping(so_far):
             with progress_bar("optimize", 1, progress) as bar:
                 search.run(knots, lambda done: bar.update(done - bar.n))
             (best, of_best), (constant, of_constant) = solved(search.best), solved(search.constant)
     if of_best:
-        of_best.warn(stacklevel=users_level())
+        of_best.warn()
     for doubt in _doubts(search, best.objective, of_constant, end):
         warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
     return optimization_result(best, constant, settings)

@@ -16,10 +16,11 @@ from meanfield_pde.analysis.optimization.knots import counts, own_knots, with_mo
 from meanfield_pde.analysis.optimization.objectives import Objective, OwnObjective, TimeToOverlap
 from meanfield_pde.analysis.optimization.scan import scan_points, valleys
 from meanfield_pde.analysis.optimization.trials import Trial, Trials
+from meanfield_pde.density.ladder import RESOLUTIONS
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.schedules import Schedules
 
-_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
+_RESOLUTIONS = RESOLUTIONS[1:6]
 _USUAL_ITERATIONS = 8
 # Changes of the cost. The least gain that is worth a few more iterations: for the constants, on the
 # way, and on the last knots; and by how much a finer run may differ.

@@ -8,13 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import (
@@ -22,8 +23,12 @@ from meanfield_pde.analysis.optimization.objectives import (
     OverlapPath,
     OwnObjective,
 )
-from meanfield_pde.density.single_runs import SingleRun, SingleRuns
+from meanfield_pde.density.budget import DEFAULT_WORK, Budget
+from meanfield_pde.density.ladder import ORDER
+from meanfield_pde.density.method import DensityMethod, State
 from meanfield_pde.density.solver import Solver
+from meanfield_pde.density.stepping.integrate import Observer, integrate
+from meanfield_pde.density.stepping.march import Step
 from meanfield_pde.density.stops import Stopped
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
@@ -36,11 +41,43 @@ _THREADED_CELLS = 3000  # below this, a run is mostly Python
 T = TypeVar("T")
 
 
+class MomentsRun(Observer[Any]):
+    """A run to the `end`, or to a Q at which its objective is settled.
+
+    It goes on from an earlier run `like` it, which had the same schedules `until` a breakpoint.
+    """
+
+    def __init__(
+        self,
+        method: DensityMethod[Any],
+        is_settled: Callable[[Floats], bool],
+        end: float,
+        like: "MomentsRun | None" = None,
+        until: float = 0.0,
+    ) -> None:
+        super().__init__(method)
+        self._is_settled, self._breakpoints = is_settled, frozenset(self.equation.breakpoints)
+        self.states: dict[float, State] = {}  # at the breakpoints
+        self.last: State = like.states[until] if like and until else method.begin(end)
+        for time, moments in like.path.added if like else ():
+            if time < until:
+                self.path.add(time, moments)
+
+    def begin(self) -> State:
+        return self.last
+
+    def is_over(self, step: Step[Any]) -> bool:
+        self.last = step.after
+        if self.last.time in self._breakpoints:
+            self.states[self.last.time] = self.last
+        return self._is_settled(self.last.moments.Q)
+
+
 class Trial(NamedTuple):
     plan: Plan
     objective: float  # infinite if the run failed
     end: float = 0.0  # of the run, which stops once the objective is settled
-    run: SingleRun | None = None  # what a close plan's run may begin from
+    run: MomentsRun | None = None  # what a close plan's run may begin from
 
 
 class Trials(ABC):
@@ -48,18 +85,18 @@ class Trials(ABC):
     def run(
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
-        """`like` is a trial at this resolution, whose schedules are the same `until` a knot."""
+        """Try a plan. `like` is a trial at this resolution with its schedules `until` a knot."""
 
     def map(
         self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]
     ) -> Iterable[Trial]:
-        """Many trials like that one, on threads if they gain by it."""
+        """Return many trials `like` this one, made on threads if they gain by it."""
         return map(attempt, items)
 
 
 @dataclass
 class OverlapTrials(Trials):
-    """Without a penalty, by the ODE."""
+    """Trials without a penalty, by the ODE."""
 
     controls: Controls
     objective: BuiltIn
@@ -70,7 +107,7 @@ class OverlapTrials(Trials):
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
         equation, segments = self.equation.with_schedules(self.controls.schedules(plan)), []
-        trajectory = OverlapTrajectory(equation, _ODE_TOLERANCE * resolution**-6)
+        trajectory = OverlapTrajectory(equation, _ODE_TOLERANCE * resolution**-ORDER)
         try:
             for segment in trajectory.advance(self.end):
                 poll()
@@ -85,45 +122,66 @@ class OverlapTrials(Trials):
             holders = steps[1:].searchsorted(times)
             return np.concatenate([segments[i].Q(times[holders == i]) for i in np.unique(holders)])
 
-        path = OverlapPath(steps, Q, np.ones(len(trajectory.Q)))
+        path = OverlapPath(steps, Q, trajectory.S.diagonal())
         return Trial(plan, self.objective.of_path(path), steps[-1])
 
 
-@dataclass
 class DensityTrials(Trials):
-    """With one, by the density's moments."""
+    """Trials with a penalty, by the density's moments."""
 
-    controls: Controls
-    objective: BuiltIn
-    runs: SingleRuns
-    threads: ThreadPoolExecutor
+    def __init__(
+        self,
+        controls: Controls,
+        objective: BuiltIn,
+        solver: Solver,
+        end: float,
+        threads: ThreadPoolExecutor,
+    ) -> None:
+        self._controls, self._objective, self._end, self._threads = (
+            controls,
+            objective,
+            end,
+            threads,
+        )
+        self._equation, closure = solver.equation, solver.methods.closure(solver.tol, None, None)
+        self._method_for = solver.methods.for_runs(closure, ThreadPool(1), solver.tol, None)
+        # A continuous prior's nodes are chosen once, or close runs would not be comparable.
+        self._reviewed: set[float] = set()
 
     def run(
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
-        schedules, is_over = self.controls.schedules(plan), self.objective.is_settled
+        equation, end = self._equation.with_schedules(self._controls.schedules(plan)), self._end
+
+        def new_run() -> MomentsRun:
+            method = self._method_for(equation, Budget(DEFAULT_WORK), resolution)
+            return MomentsRun(
+                method, self._objective.is_settled, end, like.run if like else None, until
+            )
+
         try:
-            run = self.runs.run(schedules, resolution, is_over, like.run if like else None, until)
+            run = integrate(new_run, end, span=end, reviews=resolution not in self._reviewed)
         except Stopped:
             return Trial(plan, np.inf)
-        (end, last), (Q, _) = run.moments[-1], run.path.interpolants()
-        path = OverlapPath(run.path.times, Q, last.second.diagonal())
-        return Trial(plan, self.objective.of_path(path), end, None if like else run)
+        self._reviewed.add(resolution)
+        squares = run.last.moments.second.diagonal()
+        path = OverlapPath(run.path.times, run.path.interpolants()[0], squares)
+        return Trial(plan, self._objective.of_path(path), run.last.time, None if like else run)
 
     def map(
         self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]
     ) -> Iterable[Trial]:
-        if like.run is None or like.run.cells < _THREADED_CELLS:
+        if like.run is None or like.run.last.cells < _THREADED_CELLS:
             yield from map(attempt, items)
             return
-        for trial in self.threads.map(attempt, items):
+        for trial in self._threads.map(attempt, items):
             poll()
             yield trial
 
 
 @dataclass
 class ResultTrials(Trials):
-    """For the user's function, by a whole result.
+    """Trials of the user's function, each by a whole result.
 
     One solver makes them all. So they share their bins, and the cells end on φ's kinks even at
     λ = 0, where a slope would otherwise be the difference between two grids.

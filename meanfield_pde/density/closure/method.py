@@ -14,7 +14,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import ThreadPool
-from meanfield_pde.algorithms.equation import Coefficients, Equation
+from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.copula import Copulas
 from meanfield_pde.density.closure.cruder import MARGIN_WITHOUT_GRIDS, Weakening
@@ -184,11 +184,12 @@ class ClosureMethod:
         grading = self._grading
         cusps = grading.cusps(coefficients, *state.mean_and_spread())
         features = grading.features(coefficients)
+        weights = self._importance / squared_length(self.equation, state.moments)
 
         def move(atom: int) -> ReducedLaw:
             law, new = state.patches[atom], {}
             for i, (axis, masses) in enumerate(zip(law.grid.axes, _sharpest(law), strict=True)):
-                wanted = self._importance[atom], cusps[atom, i], features[i], finest[i]
+                wanted = weights[atom], cusps[atom, i], features[i], finest[i]
                 if (faces := grading.plan_axis(axis, masses, *wanted, afresh=afresh)) is not None:
                     new[i] = Axis(faces, self.equation.phi)
             return law.on_axes(new) if new else law

@@ -3,7 +3,7 @@
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.algorithms.equation import Coefficients, Equation
+from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
 from meanfield_pde.density.closure.atom_step import AtomStep
 from meanfield_pde.density.closure.law import ReducedLaw
 from meanfield_pde.density.grid.patch_step import Workspace
@@ -44,5 +44,7 @@ class ClosureStepper:
         sizes = np.array(tables)
         of_laws = np.einsum("a,a...", self._importance, sizes[:, :2])
         of_second = np.einsum("a,a...", equation.weights, sizes[:, 2])
-        error = np.max([of_laws.max(), abs(of_second).max()])
+        error = np.max(
+            [of_laws.max(), abs(of_second).max() / squared_length(equation, state.moments)]
+        )
         return GridState(time, laws, *reached), float(np.nan_to_num(error, nan=np.inf))

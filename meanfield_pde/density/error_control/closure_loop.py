@@ -9,7 +9,8 @@ from typing import Generic
 
 import numpy as np
 
-from meanfield_pde.density.error_control.refinement import Checkpoint, Refinement
+from meanfield_pde.density.error_control.refinement import Refinement
+from meanfield_pde.density.error_control.run import Checkpoint
 from meanfield_pde.density.method import S
 
 _LOOSE = 3e-3
@@ -18,10 +19,10 @@ _PROGRESS = 0.7  # the most that may be left of an error, for one more step to b
 
 
 class Control(Generic[S]):
-    """`best` always holds the best answer so far, whatever stops the work."""
+    """The refinements of one solve. `best` holds the best so far, whatever stops the work."""
 
     def __init__(self, refinement_for: Callable[[float, float], Refinement[S]]) -> None:
-        """It takes the tolerances of the grids, and of the choice of pairs."""
+        """`refinement_for` takes the tolerances of the grids, and of the choice of pairs."""
         self._refinement_for = refinement_for
         self._tried: list[Refinement[S]] = []
 
@@ -39,7 +40,7 @@ class Control(Generic[S]):
     def refine_closure(
         self, tol: float, start: Checkpoint[S] | None, most_grids: Callable[[S], int]
     ) -> None:
-        """`most_grids` says how many pairs of a state could have one."""
+        """`most_grids` says how many pairs of a state could have a grid."""
         of_grids = of_pairs = max(tol, _LOOSE)
         before = last_closure = float("inf")
         while True:

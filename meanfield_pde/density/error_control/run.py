@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import dataclass
+from math import isclose
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.algorithms.equation import Equation
+from meanfield_pde.algorithms.equation import LEAST_WIDTH, Equation, Moments, moment_gaps
 from meanfield_pde.density.error_control.joint_record import JointRecord
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -17,13 +19,13 @@ from meanfield_pde.density.grid.marginals import (
     marginal_distance,
 )
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
-from meanfield_pde.density.stepping.faint import Fading
-from meanfield_pde.density.stepping.march import March, Step
-from meanfield_pde.density.stepping.path import Path
+from meanfield_pde.density.stepping.integrate import Observer
+from meanfield_pde.density.stepping.march import Step, states_within
 
-# Of the distance on the marginals' own cells. It is about seven times their error, and the margin
-# that `error` keeps for the bins would make many a solve go one resolution further.
+# The weight of the distance on the marginals' cells. That is about seven times their error, and the
+# margin that `error` keeps for the bins would make many a solve go one resolution further.
 FINE_WEIGHT = 1 / 3
+_UNMOVED = 1e-3  # the relative growth of E[x²] from a start at X = 0 that is only regridding
 
 
 class Outputs(NamedTuple):
@@ -34,16 +36,39 @@ class Outputs(NamedTuple):
     # A flag for each axis, from the state at an output time and the step that holds it.
     diagnose: Callable[[Equation, State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
-    path_weight: float = 1.0  # of an error of Q or R between the output times
+    path_weight: float = 1.0  # of the moments' error between the output times
     interpolates: bool = False  # within a step that holds several of the times
     probes: Floats = np.zeros(0)  # further times, whose marginals serve only to compare runs
+    begins_at_zero: bool = False  # whether the start is the point X = 0, which the grids widen
 
 
-class Run(Generic[S]):
+@dataclass(frozen=True)
+class Checkpoint(Generic[S]):
+    """The end of a solve's best run, from which another may go on."""
+
+    state: S
+    coarse: S | None  # the state of the coarser run which shows its error, if there was one
+    resolution: float
+    error: float
+    flags: NDArray[np.bool_]
+    margin: float = 1.0  # the error is so many times the distance to `coarse`
+
+
+class Run(Observer[S]):
     """The solution at the first `reached` of the output times, and the moments at every step."""
 
-    def __init__(self, method: DensityMethod[S], outputs: Outputs) -> None:
-        self.equation, self.resolution, self.outputs = method.equation, method.resolution, outputs
+    def __init__(
+        self,
+        method: DensityMethod[S],
+        outputs: Outputs,
+        start: Checkpoint[S] | None,
+        binned_start: Binned | None,
+    ) -> None:
+        """`binned_start` stands for the first state, if its time is an output time."""
+        super().__init__(method)
+        self.resolution, self.outputs = method.resolution, outputs
+        self.first_output = float(outputs.times[outputs.times > 0].min(initial=np.inf))
+        self._start, self._binned_start = start, binned_start
         count, (_, k) = len(outputs.times), self.equation.initial.means.shape
         self.joint: JointRecord | None = None  # if the method gives it
         self.weights = np.zeros(0)  # of the atoms that are recorded
@@ -57,43 +82,48 @@ class Run(Generic[S]):
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
         self.known_joint_error = np.zeros(count)
-        self.unfollowed = 0.0  # as much of the last `known_error` as the march could not follow
+        self.unfollowed = 0.0  # the part of the last `known_error` that the march could not follow
         self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
-        self.path, self.cruder = Path(self.equation), method.cruder()
+        self.cruder = method.cruder()
 
-    def execute(
-        self, method: DensityMethod[S], state: S, binned: Binned | None, fading: Fading
-    ) -> None:
-        """Run from `state`. `binned` stands for it, if its time is an output time."""
-        times, edges, diagnose, report, _, interpolates, probes = self.outputs
-        march = March(method, fading)
-        self._pass(state)
+    def begin(self) -> S:
+        method, start, times = self.method, self._start, self.outputs.times
+        if start is None:
+            state = method.begin(self.first_output)
+        else:
+            state = method.resume(start.state, isclose(method.resolution, start.resolution))
+            self.flags[times == state.time] = start.flags  # no step shows them again
+        self._count(state)
         if times[0] == state.time:
-            self._record(state, binned or method.on_bins(state, edges))
-        for accepted in march.steps(state, times[-1]):
-            self._pass(accepted.after)
-            self.unfollowed = accepted.error
-            passed = times[self.reached : times.searchsorted(accepted.after.time, "right")]
-            for now in march.within(accepted, passed, interpolates):
-                self.flags[self.reached] = diagnose(self.equation, now, accepted)
-                self._record(now, method.on_bins(now, edges))
-                poll()
-            passed = probes[len(self.probed) : probes.searchsorted(accepted.after.time, "right")]
-            for now in march.within(accepted, passed, interpolates=False):
-                self.probed.append(method.on_bins(now, edges).marginals)
+            self._record(state, self._binned_start)
+        return state
+
+    def is_over(self, step: Step[S]) -> bool:
+        method, outputs, now = self.method, self.outputs, step.after.time
+        self._count(step.after)
+        self.unfollowed = step.error
+        passed = outputs.times[self.reached : outputs.times.searchsorted(now, "right")]
+        for state in states_within(method, step, passed, outputs.interpolates):
+            self.flags[self.reached] = outputs.diagnose(self.equation, state, step)
+            self._record(state)
             poll()
-            report((accepted.after.time - state.time) / (times[-1] - state.time))
+        passed = outputs.probes[len(self.probed) : outputs.probes.searchsorted(now, "right")]
+        for state in states_within(method, step, passed, interpolates=False):
+            self.probed.append(method.on_bins(state, outputs.edges).marginals)
+        first, _ = self.path.added[0]
+        outputs.report((now - first) / (outputs.times[-1] - first))
+        return False
 
     def at(self, rows: Integers) -> "Run[S]":
-        """At some of its output times, to compare with a run that had only those."""
+        """Return this run at some of its times, to compare with one that had only those."""
         part = copy(self)
         part.joint, part.Q, part.R = self.joint and self.joint.at(rows), self.Q[rows], self.R[rows]
-        part.marginals = [self.marginals[row] for row in rows]
+        part.second, part.marginals = self.second[rows], [self.marginals[row] for row in rows]
         return part
 
     def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
-        """At each output time, the distance that `tol` bounds there."""
+        """Return the distance that `tol` bounds, at each output time."""
         pairs = list(zip(self.marginals, other.marginals, strict=True))
         fine = [fine_weight * marginal_distance(*pair, self.weights) for pair in pairs]
         if self.has_loose_joint:
@@ -101,8 +131,12 @@ class Run(Generic[S]):
             binned = np.array([binned_distance(*pair, self.weights, edges) for pair in pairs])
         else:
             binned = self.joint_distance(other)
-        moments = [abs(gap).max(axis=(1, 2)) for gap in (self.Q - other.Q, self.R - other.R)]
-        return np.asarray(np.max([binned, np.array(fine), *moments], axis=0))
+        moments = moment_gaps(self.judged_moments, other.judged_moments)
+        return np.asarray(np.max([binned, np.array(fine), moments], axis=0))
+
+    @property
+    def judged_moments(self) -> list[Floats]:
+        return [self.Q, self.R, self.second][: 2 + self.equation.is_free]
 
     def probed_distance(self, other: "Run[S]") -> Floats:
         """Return the distance between the marginals at each of the `probes`."""
@@ -118,21 +152,28 @@ class Run(Generic[S]):
         return float(self.weights @ self.joint.gaps(row, other.joint, its_row))
 
     def change(self) -> float:
-        """That distance, from the first output time to the last."""
+        """Return the distance between the states at the first output time and at the last."""
         first, last, weights = self.marginals[0], self.marginals[-1], self.weights
         joint = self._joint_gap(0, self, -1)
-        moments = [abs(values[-1] - values[0]).max() for values in (self.Q, self.R)]
+        moments = moment_gaps(*([each[[row]] for each in self.judged_moments] for row in (0, -1)))
         return float(
             max(joint, binned_distance(first, last, weights, self.outputs.edges), *moments)
         )
 
-    def _pass(self, state: S) -> None:
-        self.path.add(state.time, state.moments)
+    def _count(self, state: S) -> None:
         self.most_cells = max(self.most_cells, state.cells)
         self.most_pair_grids = max(self.most_pair_grids, state.pair_grids)
 
-    def _record(self, state: S, binned: Binned) -> None:
-        row, equation = self.reached, self.equation
+    def _record(self, state: S, binned: Binned | None = None) -> None:
+        row, equation, moments = self.reached, self.equation, state.moments
+        binned = binned or self.method.on_bins(state, self.outputs.edges)
+        if self.outputs.begins_at_zero:
+            _, first = self.path.added[0] if self.path.added else (0, moments)
+            if moments.second.trace() <= (1 + _UNMOVED) * first.second.trace():
+                binned, moments = (
+                    _at_zero(binned, self.outputs.edges),
+                    Moments(*(0 * m for m in moments)),
+                )
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
             if binned.masses.size:
@@ -143,9 +184,23 @@ class Run(Generic[S]):
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
-        self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, state.moments)
+        self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
         unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
         self.known_error[row] = max(
             binned.error, equation.invariant_error(state.moments), unfollowed
         )
         self.state, self.reached = state, row + 1
+
+
+def _at_zero(binned: Binned, edges: Floats) -> Binned:
+    """Return the point mass at X = 0 in the form of `binned`. It counts in the bin above 0."""
+
+    def point(law: Marginal) -> Marginal:
+        return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, law.masses.sum(1)[:, None])
+
+    masses = np.zeros_like(binned.masses)
+    if masses.size:
+        masses.T[(int(edges.searchsorted(0, "right")) - 1,) * len(binned.marginals)] = 1
+    marginals = [list(map(point, axis)) for axis in binned.marginals]
+    in_support = list(map(point, binned.in_support))
+    return binned._replace(masses=masses, marginals=marginals, error=0.0, in_support=in_support)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import lean_kernel, spliced
-from meanfield_pde.algorithms.equation import Coefficients, Equation
+from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.faces import FEWEST_CELLS, MARGIN, ROOM, new_faces
 from meanfield_pde.density.grid.mesh import Axis, Grid, around, phi_beside
@@ -181,7 +181,8 @@ class Grading:
     ) -> GridState[Patch]:
         """The state, moved to new axes wherever the old ones no longer suit it."""
         cusps = self.cusps(coefficients, *state.mean_and_spread())
-        weights, features = self.importance, self.features(coefficients)
+        weights = self.importance / squared_length(self.equation, state.moments)
+        features = self.features(coefficients)
 
         def move(atom: int) -> Patch:
             patch = state.patches[atom]

@@ -8,7 +8,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Relay, ThreadPool, in_turn
-from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
+from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments, squared_length
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import GridState, Patch
@@ -75,7 +75,8 @@ class Stepper:
         if reached is None:
             return state, np.inf
         patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
-        error = max(self._importance @ sizes, abs(pooled(equation, self._defects).second).max())
+        of_second = abs(pooled(equation, self._defects).second).max()
+        error = max(self._importance @ sizes, of_second / squared_length(equation, state.moments))
         return GridState(time, patches, *reached), error
 
     def _stage(self, stage: int, coefficients: Coefficients, relay: Relay) -> Floats:

@@ -26,6 +26,7 @@ from meanfield_pde.density.grid.marginals import (
     weighted_distance,
 )
 from meanfield_pde.density.grid.state import GridState, Law, marginals_of
+from meanfield_pde.density.ladder import RESOLUTIONS
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal
 from meanfield_pde.density.mixture.class_points import Points, class_points
 from meanfield_pde.density.mixture.interpolant import Interpolant
@@ -46,7 +47,7 @@ _JOINT_TAIL = 0.1
 # smooth law both mostly cancel, but not over the rows of a matrix.
 _SMOOTH_WEIGHTS, _MATRIX_WEIGHTS = (0.6, 0.6), (3.0, 2.5)
 _STEPS_A_CHECK = 8
-_START_RESOLUTIONS = 1.5 * 2 ** (np.arange(1, 6) / 2)
+_START_RESOLUTIONS = RESOLUTIONS[1:6]
 
 
 class NodeState(NamedTuple, Generic[Law]):

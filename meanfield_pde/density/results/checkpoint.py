@@ -8,7 +8,7 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.closure.law import ReducedLaw
-from meanfield_pde.density.error_control.refinement import Checkpoint
+from meanfield_pde.density.error_control.run import Checkpoint
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.state import AtomLaw, Patch
 from meanfield_pde.density.grid.stencils import REACH

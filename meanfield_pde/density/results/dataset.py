@@ -21,7 +21,7 @@ from meanfield_pde.density.results.checkpoint import checkpoint_variables
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
-from meanfield_pde.storage.fine_axis import Cells, fine_edges, fine_variables
+from meanfield_pde.storage.fine_axis import Cells, all_edges, fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
@@ -36,7 +36,7 @@ def as_dataset(
     settings: Mapping[str, Any],
     pair_edges: Floats | None,
 ) -> xr.Dataset | None:
-    """The best run so far, at the times that it reached; None if it reached none."""
+    """Return the best run so far, at the times that it reached; None if it reached none."""
     run = refinement.best
     if run is None or run.state is None:
         return None
@@ -61,14 +61,14 @@ def as_dataset(
         variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
     fine, fine_axis = _fine_marginal(run, marginals)
     variables, coordinates = variables | fine, coordinates | fine_axis
-    Q, R = run.path.interpolants()
+    Q, R, *free = curves = run.path.interpolants()
     steps = np.unique(run.path.times.clip(max=run.state.time))
     is_smooth = ~np.isin(steps[1:], schedules.breakpoints)  # a node lies just before each of these
     span, segments = (steps[0], steps[-1]), (steps[:-1][is_smooth], steps[1:][is_smooth])
     dense = np.union1d(path_times(*span), schedule_times(schedules, *span))
     if is_smooth.any():
         tolerance = min(settings["tol"] / 4, PATH_TOLERANCE)
-        spacings = np.minimum(*(linear_spacing(curve, *segments, tolerance) for curve in (Q, R)))
+        spacings = np.min([linear_spacing(curve, *segments, tolerance) for curve in curves], 0)
         dense = np.union1d(dense, finer_path_times(*span, *segments, spacings))
     variables |= {
         "Q": (("time", "estimate", "source"), run.Q[reached]),
@@ -82,6 +82,8 @@ def as_dataset(
         "cells": run.most_cells,
         "steps": run.path.steps,
     }
+    for second in free:
+        variables["second_moment_path"] = ("path_time", "estimate", "partner"), second(dense)
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
@@ -115,7 +117,7 @@ def _marginals_alone(
 def _pair_density(
     run: Run[AnyState], rough: Run[AnyState] | None, edges: Floats
 ) -> tuple[Floats, Floats]:
-    """It is (time, pair, atom, bin, bin). The error is its own, plus the distance to `rough`."""
+    """Return the density (time, pair, atom, bin, bin), and its error with the gap to `rough`."""
     pairs, areas = comb(run.Q.shape[1], 2), np.outer(np.diff(edges), np.diff(edges))
     density = np.empty((run.reached, pairs, len(run.weights), *areas.shape))
     errors = np.empty((run.reached, pairs))
@@ -131,12 +133,15 @@ def _pair_density(
 
 
 def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables, Variables]:
+    laws = list(chain(*marginals))
     edges = fine_edges(
         Cells(faces, masses, finest=faces[1] - faces[0])
         if breaks is None
         else Cells(faces, masses, breaks[1:-1].tolist())
-        for _, faces, breaks, masses in chain(*marginals)
+        for _, faces, breaks, masses in laws
+        if len(faces) > 2
     )
+    edges = all_edges([edges, *(law.faces for law in laws if len(law.faces) == 2)])  # a point mass
     all_bins = np.concatenate([[-np.inf], edges, [np.inf]])
     masses = _on_bins(run, marginals, all_bins)
     variables, coordinates = fine_variables(edges, masses[..., 1:-1], "time")
@@ -148,13 +153,13 @@ def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables,
 
 
 def _on_bins(run: Run[AnyState], marginals: Marginals, edges: Floats) -> Floats:
-    """The masses (time, estimate, atom, bin) of the `marginals` that `_over_time` gives."""
+    """Return the masses (time, estimate, atom, bin) of the `marginals` from `_over_time`."""
     masses, _ = marginals_on_bins(marginals, edges, np.tile(run.weights, run.reached))
     return masses.reshape(len(masses), run.reached, len(run.weights), -1).swapaxes(0, 1)
 
 
 def _over_time(run: Run[AnyState]) -> Marginals:
-    """With an atom for each time and atom. Those on the same cells make one, which costs less."""
+    """Return the marginals with an atom for each time and atom, merged where they share cells."""
     out = []
     for axis in range(run.Q.shape[1]):
         alike = defaultdict[int, list[Marginal]](list)

@@ -73,11 +73,11 @@ class FaintOverlaps(Generic[S]):
         self._has_pull = True  # until it is known to have none
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
 
-    def is_growing(self, coefficients: Coefficients) -> bool:
+    def is_growing(self, state: S, coefficients: Coefficients) -> bool:
         """Return whether a faint overlap that is not 0 grows faster than the grids' error could."""
         present = {entry for entry, (_, sign) in self._logs.items() if sign}
         rates = [twin.rate for twin in self._twins if twin.entry in present]
-        return bool(rates) and max(rates) > least_rate(self._method.resolution, coefficients)
+        return bool(rates) and max(rates) > least_rate(self._method, state, coefficients)
 
     @property
     def longest_step(self) -> float:

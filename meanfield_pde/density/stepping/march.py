@@ -8,13 +8,18 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.algorithms.runaway import divergence_cause
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
 from meanfield_pde.density.stepping.faint import Fading, FaintOverlaps
 from meanfield_pde.density.stepping.steady_watch import SteadyWatch
 from meanfield_pde.density.stepping.trend import Drift, Trend
-from meanfield_pde.density.stops import Stopped, Unresolved
+from meanfield_pde.density.stops import Diverged, Stopped, Unresolved
 
+_STEP_TOLERANCE = 1.5e-2  # at resolution 1
+_POINT, _LOOSEST = 1e-3, 3e-3  # the width of a start that is one, and the tolerance after it
 _MOST_REJECTIONS = 30
 _MOST_STEPS = 1e9  # between two breakpoints; they would take days
 _MOST_INVARIANT_ERROR = 0.2
@@ -31,7 +36,7 @@ class Step(NamedTuple, Generic[S]):
     """An accepted step. `before` is already discretized as `after` is."""
 
     before: S
-    coefficients: Coefficients  # those of `before`
+    coefficients: Coefficients  # at `before`
     after: S
     is_smooth: bool = True  # whether a parabola in time follows it
     trend: Coefficients | None = None  # in a slow drift
@@ -41,18 +46,20 @@ class Step(NamedTuple, Generic[S]):
 
 
 class March(Generic[S]):
-    def __init__(self, method: DensityMethod[S], fading: Fading | None = None) -> None:
+    def __init__(self, method: DensityMethod[S], fading: Fading | None, first_output: float) -> None:
         """Without `fading`, faint overlaps are left to the grids."""
-        self._method, self._equation, self._fading = method, method.equation, fading
-        self._step_tolerance = 1.5e-2 * method.resolution**-6
+        self._method, self._equation = method, method.equation
+        self._fading = fading if method.equation.keeps_zero_overlap else None
+        self._step_tolerance = _STEP_TOLERANCE * method.resolution**-ORDER
+        # From a point the density widens like √t, and an error counts only as much as its width.
+        is_a_point = method.equation.is_free and abs(method.equation.initial.spread).max() < _POINT
+        self._widens_until = min(first_output, method.equation.time_scale) * is_a_point
 
-    def steps(
-        self, state: S, end: float, span: float | None = None, *, holds: bool = True
-    ) -> Iterator[Step[S]]:
+    def steps(self, state: S, end: float, span: float | None = None) -> Iterator[Step[S]]:
         """Yield each step up to `end`. One ends on each breakpoint, and the next is short again.
 
         With the `span` of an earlier march, they are its steps from one of its breakpoints on.
-        If it `holds`, a steady state takes no more work.
+        A steady state is held, at no more work, unless the march has no end.
         """
         method, equation, fineness = self._method, self._equation, self._method.resolution**2
         span = end - state.time if span is None else span
@@ -69,7 +76,9 @@ class March(Generic[S]):
             is_dense = count == 1 and stop - adapted_at < first_step
             dt, last, count, trend = max(first_step, 8 * ulp(state.time)), 0.0, 0, Trend()
             # An overlap that is to return goes on fading while all else is steady.
-            may_hold = holds and (stop == end or not (self._fading and self._fading.returning))
+            may_hold = end < np.inf and (
+                stop == end or not (self._fading and self._fading.returning)
+            )
             steady = SteadyWatch(method, state.time, stop, self._step_tolerance, may_hold)
             while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
@@ -91,7 +100,7 @@ class March(Generic[S]):
                 step = Step(state, coefficients, after, count >= _ROUGH_STEPS, slope, error=drifted)
                 if faint:
                     after = faint.follow(state, coefficients, slope, after)
-                    is_growing = faint.is_growing(coefficients)
+                    is_growing = faint.is_growing(after, coefficients)
                     error = drifted + faint.error
                     step = step._replace(after=after, is_growing=is_growing, error=error)
                 yield step
@@ -137,37 +146,11 @@ class March(Generic[S]):
             yield Step(state, coefficients, after, is_held=True, error=error)
             state = after
 
-    def within(self, accepted: Step[S], times: Floats, interpolates: bool) -> Iterator[S]:
-        """The states at some times of an accepted step. They leave the march as it was.
-
-        Each takes a shorter step, unless this `interpolates`: by the parabola through the step's
-        middle, which errs by the order of the step's own error estimate.
-        """
-        if not (interpolates and accepted.is_smooth and len(times) > 1):
-            yield from (self._side_step(accepted, time) for time in times.tolist())
-            return
-        before, after = accepted.before, accepted.after
-        middle = self._side_step(accepted, (before.time + after.time) / 2)
-        for time in times.tolist():
-            s = (time - before.time) / (after.time - before.time)
-            weights = np.array([4 * s * (1 - s), s * (2 * s - 1)])
-            yield after if time == after.time else before.blend(time, [middle, after], weights)
-
-    def _side_step(self, accepted: Step[S], time: float) -> S:
-        if time == accepted.after.time:
-            return accepted.after
-        if accepted.is_held:
-            return at_time(accepted.before, time)
-        state, error = self._method.step(
-            accepted.before, accepted.coefficients, time, accepted.trend
-        )
-        if not np.isfinite(error):
-            raise Unresolved(f"the step to t = {time:g} overflowed")
-        return state
-
     def _coefficients(self, state: S) -> Coefficients:
         if self._equation.invariant_error(state.moments) > _MOST_INVARIANT_ERROR:
             raise Unresolved(f"the conserved moments had drifted far by t = {state.time:g}")
+        if state.moments.second[0, 0] > DIVERGED:
+            raise Diverged(divergence_cause(state.time), state.time)
         coefficients = self._equation.coefficients(state.time, state.moments)
         if not np.isfinite(coefficients.A).all():
             raise Stopped(f"the drift became NaN or infinite at t = {state.time:g}")
@@ -181,15 +164,48 @@ class March(Generic[S]):
         dt: float,
         stop: float,
     ) -> tuple[S, float]:
-        """The first step that meets the tolerance, and the length to try next."""
+        """Return the first step that meets the tolerance, and the length to try next."""
+        tolerance = self._step_tolerance
+        if state.time < self._widens_until:
+            tolerance = min(tolerance * (self._widens_until / (state.time + 1e-300)) ** 0.5, _LOOSEST)
         for rejections in range(_MOST_REJECTIONS):
             time = stop if state.time + 1.05 * dt >= stop else state.time + dt
             if time == state.time:
                 break
             after, error = self._method.step(state, coefficients, time, trend)
-            change = 0.9 * (self._step_tolerance / (error + 1e-300)) ** (1 / 3)
-            if error <= self._step_tolerance:
+            change = 0.9 * (tolerance / (error + 1e-300)) ** (1 / 3)
+            if error <= tolerance:
                 return after, (time - state.time) * min(change, 4.0)
             # The error of a stiff transient hardly falls with the step, so do not creep.
             dt = (time - state.time) * (0.25 if rejections else max(change, 0.2))
         raise Stopped(f"no time step, however short, gave a finite result at t = {state.time:g}")
+
+
+def states_within(
+    method: DensityMethod[S], step: Step[S], times: Floats, interpolates: bool
+) -> Iterator[S]:
+    """Yield the states at some times of an accepted step. They leave the march as it was.
+
+    Each takes a shorter step, unless this `interpolates`: by the parabola through the step's
+    middle, which errs by the order of the step's own error estimate.
+    """
+    if not (interpolates and step.is_smooth and len(times) > 1):
+        yield from (_side_step(method, step, time) for time in times.tolist())
+        return
+    before, after = step.before, step.after
+    middle = _side_step(method, step, (before.time + after.time) / 2)
+    for time in times.tolist():
+        s = (time - before.time) / (after.time - before.time)
+        weights = np.array([4 * s * (1 - s), s * (2 * s - 1)])
+        yield after if time == after.time else before.blend(time, [middle, after], weights)
+
+
+def _side_step(method: DensityMethod[S], step: Step[S], time: float) -> S:
+    if time == step.after.time:
+        return step.after
+    if step.is_held:
+        return at_time(step.before, time)
+    state, error = method.step(step.before, step.coefficients, time, step.trend)
+    if not np.isfinite(error):
+        raise Unresolved(f"the step to t = {time:g} overflowed")
+    return state

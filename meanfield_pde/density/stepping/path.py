@@ -1,32 +1,31 @@
-"""Q and R at every step of a run, and between the steps."""
+"""The moments at every step of a run, and between the steps."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.algorithms.equation import Equation, Moments
+from meanfield_pde.algorithms.equation import Equation, Moments, moment_gaps
 
 _NO_MOVE = 1e-7
 
 
 class Path:
-    """Between steps it is the cubic through the four nearest, which no breakpoint parts."""
+    """The moments as a result reports them. Between steps they are cubics, cut at breakpoints."""
 
     def __init__(self, equation: Equation) -> None:
         self._equation, self._breakpoints = equation, frozenset(equation.breakpoints)
-        self._nodes: list[tuple[float, Floats, Floats]] = []  # the time, Q and R
+        self.added: list[tuple[float, Moments]] = []  # as they were given
+        self._nodes: list[tuple[float, Floats, Floats, Floats]] = []  # the time, and those observed
         self._piece_starts = [0]  # as indices of nodes
 
     def add(self, time: float, moments: Moments) -> None:
         if self._nodes and time in self._breakpoints:  # what is observed may jump here
             if (before := float(np.nextafter(time, -np.inf))) > self._nodes[-1][0]:
-                self._append(before, moments)
+                self._nodes.append((before, *self._equation.observed(before, moments)))
             self._piece_starts.append(len(self._nodes))
-        self._append(time, moments)
-
-    def _append(self, time: float, moments: Moments) -> None:
-        self._nodes.append((time, *self._equation.observed(time, moments)[:2]))
+        self._nodes.append((time, *self._equation.observed(time, moments)))
+        self.added.append((time, moments))
 
     @property
     def times(self) -> Floats:
@@ -36,21 +35,21 @@ class Path:
     def steps(self) -> int:
         return len(self._nodes) - len(self._piece_starts)
 
-    def interpolants(self) -> tuple["Cubics", "Cubics"]:
-        """Those of Q and of R."""
-        times, Q, R = map(np.array, zip(*self._nodes, strict=True))
-        return Cubics(times, Q, self._piece_starts), Cubics(times, R, self._piece_starts)
+    def interpolants(self) -> list["Cubics"]:
+        """Return the curves of Q and R, and of E[x xᵀ] if that is free."""
+        times, *moments = list(zip(*self._nodes, strict=True))[: 3 + self._equation.is_free]
+        return [Cubics(np.array(times), np.array(each), self._piece_starts) for each in moments]
 
     def distance(self, other: "Path", times: Floats) -> Floats:
-        """The largest gap in Q or R between the paths, up to each of `times`."""
+        """Return the largest gap between the paths' moments, up to each of `times`."""
         steps = self.times
         probes = np.unique([*steps, *(steps[1:] + steps[:-1]) / 2])
-        pairs = zip(self.interpolants(), other.interpolants(), strict=True)
-        gaps = np.max([abs(a(probes) - b(probes)).max(axis=(1, 2)) for a, b in pairs], axis=0)
+        ours, theirs = ([curve(probes) for curve in path.interpolants()] for path in (self, other))
+        gaps = moment_gaps(ours, theirs)
         return np.asarray(np.maximum.accumulate(gaps)[probes.searchsorted(times, "right") - 1])
 
     def amplification(self) -> float:
-        """The most by which the path speeds up, and so by which it magnifies an earlier error.
+        """Return the most by which the path speeds up, and so magnifies an earlier error.
 
         The velocity solves the linearized equation, so a shift along the path grows as the speed
         does. That is large for a path that lingers by a saddle and then leaves.
@@ -58,7 +57,7 @@ class Path:
         scale, steps = self._equation.time_scale, self.times
         # Over a whole time scale, a moment's turning round does not pass for lingering.
         starts = steps[steps + scale <= steps[-1]]
-        Q, _ = self.interpolants()
+        Q = self.interpolants()[0]
         moves = np.linalg.norm(Q(starts + scale) - Q(starts), axis=2) + _NO_MOVE
         return float((moves / np.minimum.accumulate(moves)).max(initial=1))
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.algorithms.steady_state import relaxation_rates
 from meanfield_pde.density.grid.tableau import FIRST_STAGE_WEIGHT
 from meanfield_pde.density.method import DensityMethod, S, at_time
@@ -27,17 +27,22 @@ _ONE_MODE = 0.01  # the share of the change that may be off the perturbation's o
 _GRID_RATE = 1e-2  # that a neutral mode gets from the error in space, at resolution 1; relative
 
 
-def least_rate(resolution: float, coefficients: Coefficients, rows: Rows = slice(None)) -> float:
+def least_rate(
+    method: DensityMethod[S], state: S, coefficients: Coefficients, rows: Rows = slice(None)
+) -> float:
     """Return the least rate of a mode of these estimates that cannot be the error of the grids."""
-    return _GRID_RATE * resolution**-6 * float(relaxation_rates(coefficients)[rows].min())
+    rates = relaxation_rates(coefficients, squared_length(method.equation, state.moments))
+    return _GRID_RATE * method.resolution**-6 * float(rates[rows].min())
 
 
 def shifted(method: DensityMethod[S], state: S, shift: Floats, turn: Floats | float = 0.0) -> S:
-    """Return the state with Q larger by a small `shift`, and the same E[x xᵀ].
+    """Return the state with Q larger by a small `shift`, and an E[x xᵀ] that its constraint allows.
 
-    Each x moves by a linear function of x and u, with an antisymmetric `turn` of the estimates.
+    Each x moves by a linear function of x and u. The matrix `turn` is added to that, and must be
+    antisymmetric under a constraint.
     """
     Q, zero = state.moments.Q, np.zeros_like(state.moments.second)
+    Q = 0 * Q if method.equation.is_free else Q  # nothing need then be taken back
     B = np.linalg.solve(np.eye(Q.shape[1]) - Q.T @ Q, shift.T).T
     speed = 1 / (_INSTANT * FIRST_STAGE_WEIGHT)  # later stages take the equation's coefficients
     push = Coefficients(speed * (turn - B @ Q.T), speed * B, zero, zero[0])
@@ -57,7 +62,8 @@ def growth_rate(
     equation, (k, p) = method.equation, state.moments.Q.shape
     is_pushed = np.zeros(k)
     is_pushed[rows] = 1
-    fastest = float(relaxation_rates(equation.coefficients(state.time, state.moments)).max())
+    coefficients = equation.coefficients(state.time, state.moments)
+    fastest = float(relaxation_rates(coefficients, squared_length(equation, state.moments)).max())
     dt, gaps = longest / max(8, fastest * longest), list[Floats]()
 
     def step(state: S) -> S:
@@ -69,13 +75,17 @@ def growth_rate(
 
     rng, Q = np.random.default_rng(0), state.moments.Q
     push, turn = (PERTURBATION * rng.uniform(0.5, 1.5, (k, n)) * is_pushed[:, None] for n in (p, k))
-    turn = np.tril(turn * is_pushed, -1)
+    if not equation.is_free:
+        turn = np.tril(turn * is_pushed, -1)
+        push, turn = push - push @ Q.T @ Q, turn - turn.T
     try:
-        perturbed = shifted(method, state, push - push @ Q.T @ Q, turn - turn.T)
+        perturbed = shifted(method, state, push, turn)
         while len(gaps) * dt <= longest:
             poll()
             ours, theirs = state.moments, perturbed.moments
-            gaps.append(np.hstack([theirs.Q - ours.Q, (theirs.R - ours.R)[:, rows]])[rows].ravel())
+            of_Q, *squares = (b - a for a, b in zip(ours, theirs, strict=True))
+            watched = (each[:, rows] for each in squares[: 1 + equation.is_free])
+            gaps.append(np.hstack([of_Q, *watched])[rows].ravel())
             has_moved = abs(ours.Q - Q)[rows].max() > _STILL
             if has_moved or _is_plain(gaps, longest / dt):
                 break

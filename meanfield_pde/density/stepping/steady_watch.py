@@ -6,7 +6,7 @@ from typing import Generic
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.algorithms.steady_state import DRIFT_OF_A_RATE, LongRun, steadiness
 from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.stepping.perturbation import growth_rate, least_rate
@@ -49,7 +49,8 @@ class SteadyWatch(Generic[S]):
         if last is None:
             return
         span, move, before = state.time - last[0], now - last[1], self._move
-        change, windows = float(abs(move).max()), (self._end - state.time) / elapsed
+        change = float(abs(move).max()) / squared_length(self._method.equation, state.moments)
+        windows = (self._end - state.time) / elapsed
         # What is left of a transient keeps its direction, and so does a drift.
         jitters = self.is_near and move @ before <= 0
         self.is_near = change <= _NEAR * self._tolerance and windows >= _WORTH_TRYING
@@ -57,7 +58,7 @@ class SteadyWatch(Generic[S]):
         if is_growing or not self._holds or windows < _WORTH_TRYING:
             return
         still = self._tolerance if jitters else _NEGLIGIBLE * self._tolerance / windows
-        least = least_rate(self._method.resolution, coefficients)
+        least = least_rate(self._method, state, coefficients)
         rate = partial(growth_rate, self._method, state, span)
         verdict = steadiness(change, span, rate, max(still, _ROUNDING), least)
         self.is_reached = verdict is not LongRun.UNDECIDED or not any(map(np.any, coefficients))

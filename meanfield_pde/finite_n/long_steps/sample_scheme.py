@@ -49,7 +49,7 @@ class SampleScheme:
         self._problem, self._dynamics, self._sampler = problem, dynamics, sampler
         self._shadow, self._shadows_samples = shadow, list[Samples]()
         self._score, constraint = score_of(problem), Constraint.of(problem)
-        code = GIVEN if self._score.function else score_form(problem).code
+        code = GIVEN if self._score.function else score_form(self._score).code
         sign = 1.0 if code == GIVEN else float(self._score.sign)
         self._rule = Rule(code, sign, constraint.is_tangent, constraint.is_symmetric)
 

@@ -1,0 +1,67 @@
+"""The test for runaway, which the solvers and every analysis of the long run use.
+
+Under a constraint the norm is fixed, and may escape into ever fewer, ever larger coordinates.
+Without one the norm itself may grow without end, and the run diverges.
+"""
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde._support.limits import DIVERGED
+from meanfield_pde.algorithms.equation import Equation, Moments
+
+ESCAPED = 0.05  # the share of the norm in the far tails that counts as an escape
+WEAK_OVERLAP = 0.25  # an overlap this small no longer holds the density together
+
+_FAR = 4.0  # beyond the largest entry of any atom
+
+
+def runs_away(
+    is_outward: Booleans, has_peaked: Booleans, has_escaped: Booleans, is_unheld: Booleans
+) -> Booleans:
+    """Return for each constrained estimate whether it runs away.
+
+    Its drift far out must point outward, and its overlap must have peaked. Then either its norm
+    has escaped, or it is unheld: its overlap is weak, and no state without one can hold the norm.
+    """
+    return is_outward & has_peaked & (has_escaped | is_unheld)
+
+
+def far_field(equation: Equation) -> tuple[float, float]:
+    """Return the |x| at which the tails begin, and the lesser of φ(x)/x far beyond either end."""
+    far = float(abs(equation.atoms).max()) + _FAR
+    ends = 100 * far * np.array([-1.0, 1.0])
+    with np.errstate(all="ignore"):  # a user's φ may overflow so far out
+        return far, float(np.min(equation.phi(ends) / ends)) if equation.phi else 0.0
+
+
+def diverges(equation: Equation, time: float, moments: Moments) -> Booleans:
+    """Return for each free estimate whether E[x²] would grow without end, at this τ and λ.
+
+    It grows at the rate that it would have if it were huge, and the penalty takes off 2cR.
+    """
+    huge = moments._replace(second=DIVERGED * np.eye(len(moments.second)))
+    A, _, D, c = equation.coefficients(time, huge)
+    rates: Floats = A.diagonal() + D.diagonal() / DIVERGED
+    removed = np.maximum(moments.R.diagonal(), far_field(equation)[1] * moments.second.diagonal())
+    return rates * moments.second.diagonal() > c * removed
+
+
+def runaway_message(estimate: int, time: float, is_free: bool = False) -> str:
+    if is_free:
+        return (
+            f"Estimate {estimate} is diverging at t = {time:g}: at this learning rate the steps'"
+            " noise makes E[x²] grow without end. Lower tau."
+        )
+    return (
+        f"Estimate {estimate} is running away at t = {time:g}: the penalty is too strong for this"
+        " learning rate and overlap, so most coordinates collapse to zero while the norm escapes"
+        " into ever fewer, ever larger ones. The solver follows the tail, but the estimate is not"
+        " learning, and SGD will agree only while n times the tail's mass is large. Lower"
+        " regularizer.strength, or raise tau or the initial overlap."
+    )
+
+
+def divergence_cause(time: float) -> str:
+    """Return the words that complete "the solver stopped because"."""
+    return f"the run diverged: E[x²] had passed {DIVERGED:g} by t = {time:.3g}, so lower tau"
