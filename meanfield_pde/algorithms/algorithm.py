@@ -6,7 +6,7 @@ In the limit v = Q c + z, where c holds the sources and z ~ N(0, S − QQᵀ) wi
 """
 
 from importlib import import_module
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
@@ -21,8 +21,8 @@ class Expectations(NamedTuple):
 class Algorithm(Protocol):
     """The theory of one problem's update rule."""
 
-    finds_the_sign: ClassVar[bool]  # whether x = −u is an error, as with labels, or as good as u
-    has_loss: ClassVar[bool]  # whether `excess_loss` gives one
+    finds_the_sign: bool  # whether x = −u is an error, as with labels, or as good as u
+    has_loss: bool  # whether `excess_loss` gives one
     is_closed_form: bool  # whether each expectation is exact to its own rounding, however small
 
     def __init__(self, problem: Problem) -> None: ...

@@ -1,4 +1,4 @@
-"""Every steady state of one estimate, as a dataset: the Gibbs densities with G(Q) = Q."""
+"""Every steady state of one estimate, as a dataset: the self-consistent Gibbs densities."""
 
 import warnings
 
@@ -9,8 +9,9 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points, is_on_a_circle, rotations
+from meanfield_pde.equilibrium.free_states import free_states
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
-from meanfield_pde.equilibrium.newton import SAME, polished
+from meanfield_pde.equilibrium.iteration import SAME, polished
 from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import AccuracyWarning, RunawayWarning
 from meanfield_pde.model.problem import Problem
@@ -20,19 +21,17 @@ from meanfield_pde.storage.layout import Variables, density_variables, make_resu
 
 _NO_RATE = 1e-7  # in units of τ
 
+_Steady = list[tuple[Floats, GibbsState]]  # each with its Q
+
 
 def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
-    """The result of `steady_states` for k = 1."""
+    """Return the result of `steady_states` for k = 1."""
     family, atoms = GibbsFamily(problem), len(problem.prior.weights)
-    points = [(Q, family(Q)) for Q in _resolved_fixed_points(family, tol)]
-    steady = [(Q, state) for Q, state in points if not state.runaway]
-    escaping = [Q for Q, state in points if state.runaway]
-    if escaping:
-        _warn_of_runaway(escaping, len(steady))
+    steady, runaway = (_free if family.equation.is_free else _constrained)(family, tol)
     check_result_size(problem, times=len(steady), bins=len(edges) - 1)
 
     R, norm = np.reshape([_moments(family, state) for _, state in steady], (-1, 2)).T
-    laws = [ClassDensities(family, state) for _, state in steady]
+    laws = [ClassDensities(family, state, tol) for _, state in steady]
     fine_axis = fine_edges(law.cells for law in laws)
     mass, fine_mass = (
         np.reshape([law.on_bins(axis) for law in laws], (len(laws), atoms, len(axis) + 1))
@@ -64,7 +63,7 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         "second_moment": (("branch", "estimate", "partner"), norm[:, None, None]),
         "stable": ("branch", rates < 0),
         "growth_rate": ("branch", rates),
-        "runaway": ((), bool(escaping)),
+        "runaway": ((), runaway),
         **density,
         **fine,
     }
@@ -74,18 +73,35 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
     return result.assign_attrs(found="from the Gibbs form")
 
 
-def _resolved_fixed_points(family: GibbsFamily, tol: float) -> list[Floats]:
-    """They are sought with a rough rule for the prior's law, and again only if one then strays."""
+def _free(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
+    """Return the steady states with a free second moment, and whether every start diverges."""
+    states = free_states(family, tol)
+    if not states:
+        message = (
+            f"No steady state exists at tau = {family.tau:g}: the estimate diverges, since E[x²] "
+            "grows without end. Lower tau."
+        )
+        warnings.warn(message, RunawayWarning, stacklevel=users_level())
+    return [(state.overlap, state) for state in states], not states
+
+
+def _constrained(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
+    """Return the steady states with E x² = 1, and whether a fixed point's tails run away."""
+    # They are sought with a rough rule for the prior's law, and again only if one then strays.
     overlaps = fixed_points(family)
     while family.resolve_prior(overlaps, tol):
         pairs = ((Q, polished(family, Q)) for Q in overlaps)
         moved = [new for Q, new in pairs if new is not None and abs(new - Q).max() < tol]
         overlaps = moved if len(moved) == len(overlaps) else fixed_points(family)
-    return overlaps
+    points = [(Q, family(Q)) for Q in overlaps]
+    steady = [(Q, state) for Q, state in points if not state.runaway]
+    if escaping := [Q for Q, state in points if state.runaway]:
+        _warn_of_runaway(escaping, len(steady))
+    return steady, bool(escaping)
 
 
 def _moments(family: GibbsFamily, state: GibbsState) -> Floats:
-    """R = λ E[x φ(x)] and E x²."""
+    """Return R = λ E[x φ(x)] and E x²."""
     penalty, moments = family.problem.regularizer, np.zeros(2)
     for (x, probability, _), weight in zip(family.rules(state), state.weights, strict=True):
         phi = family.strength * penalty.at_unit_strength(x) if penalty else 0 * x
@@ -93,8 +109,8 @@ def _moments(family: GibbsFamily, state: GibbsState) -> Floats:
     return moments
 
 
-def _growth_rates(family: GibbsFamily, steady: list[tuple[Floats, GibbsState]]) -> Floats:
-    """A state whose densities are the mirror images of an earlier one's has its rate too."""
+def _growth_rates(family: GibbsFamily, steady: _Steady) -> Floats:
+    """Return each state's rate. The mirror image of an earlier state shares that one's."""
     rates: list[float] = []
     for Q, state in steady:
         twins = [

@@ -1,8 +1,11 @@
 """A Gibbs state on bins, for each atom of the prior or each class of its rows.
 
 A class's density is the mean over its rows u of P(x | u) ∝ exp(a x²/2 + b·u x − t Φ(x)).
+With little noise those may be too narrow to resolve. Their exponent is then scaled down, which
+widens each peak and leaves it in its place.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -10,30 +13,56 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
-from meanfield_pde.equilibrium.projection import projected
+from meanfield_pde.equilibrium.gibbs import LEAST_WIDTH, GibbsFamily, GibbsState
+from meanfield_pde.equilibrium.prior_rule import projected
 from meanfield_pde.storage.fine_axis import Cells, all_edges, fine_edges
 
 _FIRST_CELLS, _ROUNDS = 256, 8
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _FAINT = 40  # a density that is so many e-folds below its peak counts as 0
+_OF_THE_TOL, _LEAST_BLUR = 0.5, 2e-4  # the least width of the peaks in a class of many rows
+_HIDDEN = 1e-4  # the width of a peak that the first cells may miss
+_AROUND_A_PEAK = np.linspace(-12, 12, 24)  # edges, in units of its width
+_PANEL = 3  # the most widths of a peak that a panel spans
+_CHUNK = 256  # atoms that share a window of nodes
 
 
 class ClassDensities:
-    """`cells` resolve them all. Those of each round show where the next needs finer ones."""
+    """The classes' densities, and `cells` that resolve them all, found in rounds of refinement."""
 
-    def __init__(self, family: GibbsFamily, state: GibbsState) -> None:
+    def __init__(self, family: GibbsFamily, state: GibbsState, tol: float) -> None:
         self._potential, self._state = family.potential, state
-        atoms, self._weights, self._labels = _class_atoms(family, state)
+        blur = max(_OF_THE_TOL * tol, _LEAST_BLUR)
+        atoms, self._weights, self._labels = _class_atoms(family, state, blur)
         self._fields = atoms[:, : len(state.b)] @ state.b
         shares = family.problem.prior.weights[self._labels] * self._weights
         self._in_support = shares * atoms[:, len(state.b) :].T  # (source, atom), if it is marked
-        outermost = np.array([self._fields.min(), self._fields.max()])
+        firsts = np.flatnonzero(np.diff(self._labels, prepend=-1))  # of each class
+        self._chunks = np.union1d(firsts, [*range(0, len(atoms), _CHUNK), len(atoms)])
+
+        low, high = (each.reduceat(self._fields, firsts) for each in (np.minimum, np.maximum))
+        is_point = high - low <= 1e-12 * abs(high)
+        means, variances = family.spreads(state.a, low[is_point], state.t)
+        scales = np.full(len(firsts), 1 / max(1.0, -state.a * blur**2))
+        scales[is_point] = np.minimum(1, variances**0.5 / LEAST_WIDTH)
+        self._scales = scales[self._labels]
+        widths = np.maximum(variances**0.5, LEAST_WIDTH)[:, None]
+        at_peaks = (means[:, None] + widths * _AROUND_A_PEAK)[widths[:, 0] < _HIDDEN].ravel()
+
+        outermost = np.array([low.min(), high.max()])
         x = np.concatenate([x for x, _, _ in family.rules(state, outermost)])
+        margin = _AROUND_A_PEAK[-1] * blur * (scales.min() < 1)
+        left, right = x.min() - margin, x.max() + margin
+        edges = all_edges([np.linspace(left, right, _FIRST_CELLS), at_peaks])
         cuts, penalty = self._potential.cuts, family.problem.regularizer
-        edges = np.linspace(x.min(), x.max(), _FIRST_CELLS)
-        kinks = [kink for kink in (penalty.kinks if penalty else ()) if x.min() < kink < x.max()]
-        self._panels = all_edges([edges, cuts[(x.min() < cuts) & (cuts < x.max())]])
+        # Cells that resolve a class need not resolve the peaks of its rows, but the panels must.
+        sharpness = math.sqrt(max(-state.a, 0) * scales[~is_point].max(initial=0))
+        count = max(int((right - left) * sharpness / _PANEL), _FIRST_CELLS)
+        inner_cuts = cuts[(left < cuts) & (cuts < right)]
+        self._panels = all_edges([edges, inner_cuts, np.linspace(left, right, count)])
+        self._refine(edges, [x for x in (penalty.kinks if penalty else ()) if left < x < right])
+
+    def _refine(self, edges: Floats, kinks: list[float]) -> None:
         for _ in range(_ROUNDS):
             edges = np.union1d(edges, kinks)
             at_kinks = [i for i in edges.searchsorted(kinks).tolist() if 0 < i < len(edges) - 1]
@@ -45,7 +74,7 @@ class ClassDensities:
             edges = finer
 
     def on_bins(self, edges: Floats) -> Floats:
-        """(atom, bin + 2): the first and the last take what lies outside the bins."""
+        """Return the masses (atom, bin + 2). The first and the last lie outside the bins."""
         return self._mixed(edges, self._weights, self._labels)
 
     def in_support(self, edges: Floats) -> Floats:
@@ -61,20 +90,20 @@ class ClassDensities:
         exponent = self._state.a / 2 * x**2 - self._state.t * self._potential(x)
         masses = np.zeros((labels[-1] + 1, len(edges) + 1))
         nodes = x, (radii * _WEIGHTS).ravel(), exponent, edges.searchsorted(x)
-        _add_densities(*nodes, self._fields, weights, labels, masses)
+        _add_densities(*nodes, self._fields, self._scales, weights, labels, self._chunks, masses)
         return masses
 
 
-def _class_atoms(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats, Integers]:
-    """Atoms so close together that their densities overlap, their shares of a class, and which."""
+def _class_atoms(
+    family: GibbsFamily, state: GibbsState, blur: float
+) -> tuple[Floats, Floats, Integers]:
+    """Return atoms so close that their densities overlap, their shares of a class, and which."""
     prior = family.problem.prior
     if prior.law is None:
         return prior.atoms, np.ones(len(prior.atoms)), np.arange(len(prior.atoms))
     # A change of the field by 1/σ moves a density of width σ by that width.
-    rules = zip(family.rules(state), state.weights, strict=True)
-    step = (
-        max(float(np.cov(x, aweights=w, ddof=0)) for (x, w, _), own in rules if own > 1e-6) ** -0.5
-    )
+    variances = family.spreads(state.a, state.atoms @ state.b, state.t)[1]
+    step = max(variances[state.weights > 1e-6].max() ** -0.5, -state.a * blur)
     b = np.pad(state.b, (0, len(state.b) * prior.mixes_support))  # the marks add no field
     classes = [
         projected([term._replace(weight=1.0)], b, partial(_even_cuts, step))
@@ -85,7 +114,7 @@ def _class_atoms(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats
 
 
 def _even_cuts(step: float, fields: Floats, weights: Floats) -> Floats:
-    """A `step` apart, and only where there are fields."""
+    """Return cuts a `step` apart, and only where there are fields."""
     below = np.unique(np.floor(fields / step))
     return np.asarray(step * np.union1d(below, below + 1))
 
@@ -97,29 +126,51 @@ def _add_densities(
     exponent: Floats,
     bins: Integers,
     fields: Floats,
+    scales: Floats,
     weights: Floats,
     labels: Integers,
+    chunks: Integers,
     out: Floats,
 ) -> None:
-    """Add each atom's density, in proportion to exp(exponent + field · x), to `out` (class, bin).
+    """Add each atom's density ∝ exp(scale (exponent + field · x)) to `out` (class, bin).
 
     x, lengths : (node,), a quadrature in x and its weights
     exponent, bins : (node,), a x²/2 − t Φ(x), and the bin that x lies in
-    fields, weights, labels : (atom,), b·u, the atom's share of its class, and that class
+    fields, scales : (atom,), b·u, and the factor that widens the atom's peaks
+    weights, labels : (atom,), the atom's share of its class, and that class
+    chunks : the indices that part the atoms into runs of one scale and close fields
     """
     values = np.empty(len(x))
-    for atom in range(len(fields)):
-        top, total = -1e300, 0.0
-        for node in range(len(x)):
-            values[node] = exponent[node] + fields[atom] * x[node]
-            top = max(top, values[node])
-        first, stop = 0, len(x)
-        while values[first] < top - _FAINT:
-            first += 1
-        while values[stop - 1] < top - _FAINT:
-            stop -= 1
-        for node in range(first, stop):
-            values[node] = lengths[node] * np.exp(values[node] - top)
-            total += values[node]
-        for node in range(first, stop):
-            out[labels[atom], bins[node]] += weights[atom] / total * values[node]
+    for chunk in range(len(chunks) - 1):
+        begin, end = chunks[chunk], chunks[chunk + 1]
+        low, high, scale, left, right = fields[begin], fields[begin], scales[begin], 0, len(x)
+        for atom in range(begin, end):
+            low, high = min(low, fields[atom]), max(high, fields[atom])
+        # A density moves to the right as its field grows, so the outermost two enclose all others.
+        if end - begin > 2:
+            left = _window(x, exponent, low, scale, 0, len(x), values)[0]
+            right = _window(x, exponent, high, scale, left, len(x), values)[1]
+        for atom in range(begin, end):
+            first, stop, top = _window(x, exponent, fields[atom], scale, left, right, values)
+            total = 0.0
+            for node in range(first, stop):
+                values[node] = lengths[node] * np.exp(values[node] - top)
+                total += values[node]
+            for node in range(first, stop):
+                out[labels[atom], bins[node]] += weights[atom] / total * values[node]
+
+
+@kernel
+def _window(
+    x: Floats, exponent: Floats, field: float, scale: float, first: int, stop: int, values: Floats
+) -> tuple[int, int, float]:
+    """Put log P in `values` from `first` to `stop`; return where it is not faint, and its peak."""
+    top = -1e300
+    for node in range(first, stop):
+        values[node] = scale * (exponent[node] + field * x[node])
+        top = max(top, values[node])
+    while values[first] < top - _FAINT:
+        first += 1
+    while values[stop - 1] < top - _FAINT:
+        stop -= 1
+    return first, stop, top

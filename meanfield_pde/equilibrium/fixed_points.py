@@ -6,16 +6,15 @@ from functools import cache
 from itertools import combinations, product
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.roots import refined, roots
+from meanfield_pde.algorithms.ica import linear_pulls
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.equilibrium.linear_pull import LinearPull
+from meanfield_pde.equilibrium.iteration import RESIDUAL, SAME, polished, residual_jacobian
 from meanfield_pde.equilibrium.lone_source import SIZES
-from meanfield_pde.equilibrium.newton import RESIDUAL, SAME, polished, residual_jacobian
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.errors import AccuracyWarning
 
@@ -26,7 +25,7 @@ _FLAT, _SMALL = 1e-8, 0.01  # an excess whose sign may be rounding's, at sizes u
 
 
 def fixed_points(family: GibbsFamily) -> list[Floats]:
-    """By decreasing length, and among equally long ones by decreasing entries.
+    """Return the fixed points by decreasing length, and then by decreasing entries.
 
     Each is polished from a root of the radial part of G(Q) − Q, on rays along the sources and
     along their mixtures. G maps the unit ball into itself, so the indices of all its fixed points
@@ -62,7 +61,7 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
         _warn(f"Steady states that mix sources are sought only for p ≤ {_MOST_MIXED_SOURCES}.")
     elif p > 1:
         # A ray may have missed its pair, and a linear pull bends the mixtures away from all rays.
-        if 1 < len(found) < 1 + 2 * len(directions) or LinearPull(family.problem)().any():
+        if 1 < len(found) < 1 + 2 * len(directions) or linear_pulls(family.problem)(0.0).any():
             for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
                 axes = np.array(pair) * np.array(signs)[:, None]
                 if is_first_image(axes.sum(axis=0)):
@@ -79,8 +78,10 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
 
 
 def rotations(family: GibbsFamily) -> list[list[int]]:
-    """The pairs of sources in whose plane G commutes with a turn, as seen at a few points."""
-    pull, pairs = LinearPull(family.problem)(), []
+    """Return the pairs of sources in whose plane G commutes with a turn, at a few points."""
+    if family.problem.p == 1:
+        return []
+    pull, pairs = linear_pulls(family.problem)(0.0), []
     for first, second in combinations(np.flatnonzero(pull > 0).tolist(), 2):
         turn, pair = np.eye(len(pull)), [first, second]
         turn[np.ix_(pair, pair)] = [[0.8, -0.6], [0.6, 0.8]]
@@ -90,8 +91,8 @@ def rotations(family: GibbsFamily) -> list[list[int]]:
     return pairs
 
 
-def is_on_a_circle(overlaps: Floats, turns: list[list[int]]) -> NDArray[np.bool_]:
-    """For each of the fixed points (point, p), whether one of the `rotations` moves it."""
+def is_on_a_circle(overlaps: Floats, turns: list[list[int]]) -> Booleans:
+    """Return for each fixed point (point, p) whether one of the `rotations` moves it."""
     return np.asarray((abs(overlaps[:, np.array(turns, int).ravel()]) > SAME).any(axis=1))
 
 
@@ -106,7 +107,7 @@ def _warn(message: str) -> None:
 
 
 def _mirrors(family: GibbsFamily) -> Floats:
-    """The changes of sign (mirror, p) that G commutes with, as seen at a few points."""
+    """Return the changes of sign (mirror, p) that G commutes with, as seen at a few points."""
     p = family.problem.p
     flips = product((1.0, -1.0), repeat=p) if p <= _MOST_MIXED_SOURCES else [[1.0] * p, [-1.0] * p]
     pairs = [(Q, family(Q).overlap) for Q in _probes(p)]
@@ -121,13 +122,18 @@ def _mirrors(family: GibbsFamily) -> Floats:
 
 
 def _directions(family: GibbsFamily) -> Iterator[Floats]:
-    """Both ways along each source, then the mixtures in which the sources pull about equally."""
+    """Yield both ways along each source, then the mixtures in which sources pull about equally."""
     p = family.problem.p
     axes = np.vstack([np.eye(p), -np.eye(p)])
     yield from axes
     if not 1 < p <= _MOST_MIXED_SOURCES:
         return
-    pull = np.array([[family.fields(r * axis)[0] @ axis / r for r in (0.3, 0.6)] for axis in axes])
+
+    def field(Q: Floats) -> Floats:
+        _, B, D, _ = family.equation.coefficients(Q, family.tau)
+        return B / D
+
+    pull = np.array([[field(r * axis) @ axis / r for r in (0.3, 0.6)] for axis in axes])
     attracts = pull.max(axis=1) > 1e-8 * abs(pull).max()
     near, far = np.maximum(abs(pull), 1e-300).T
     lengths = far ** (-1 / np.median(np.log2(far / near)).clip(1, 4))
@@ -143,8 +149,9 @@ def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
     def excess(size: float) -> float:
         return float(family(size * direction).overlap @ direction) / size - 1
 
-    # Just where a branch leaves Q = 0, every small Q is nearly at rest.
+    # Just where a branch leaves Q = 0, every small Q is nearly steady.
     grid, values = refined(excess, SIZES[[x > _SMALL or abs(excess(x)) > _FLAT for x in SIZES]])
+    values[-1] = min(values[-1], 0)  # |G| ≤ 1, but for the rounding in a point mass
     sizes = roots(excess, grid, values)
     if not sizes and len(direction) > 1 and values.max() > -0.3:  # the ray may pass beside a pair
         sizes = list(grid[values.argmax()] * np.array([0.85, 1.1]))

@@ -20,9 +20,8 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.roots import peaks
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.iteration import SAME, basin_edge, polished
 from meanfield_pde.equilibrium.lone_source import SIZES, LoneSource
-from meanfield_pde.equilibrium.newton import SAME, polished
-from meanfield_pde.equilibrium.relaxation import basin_edge
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.equilibrium.stability import is_stable
 from meanfield_pde.errors import AccuracyWarning
@@ -46,128 +45,124 @@ class HeldState(NamedTuple):
 
 class _Margin(NamedTuple):
     height: float  # positive while the source is held. It passes through 0 at a fold
-    summit: tuple[Branch, float] | None = None  # if so: the size at which the excess peaks
+    summit: tuple[int, float] | None = None  # if so: the side and size at which the excess peaks
     state: Floats | None = None  # and the fixed point beyond it
 
 
-_Values = Callable[[float], tuple[float, float]]  # τ and λ, at an octave of one of them
+_Families = Callable[[float], GibbsFamily]  # at an octave of τ or of λ
 
 
 class Holding:
-    """A source is held by a stable state in which no other source has a larger overlap.
-
-    The methods set τ and λ on `family` as they need them.
-    """
+    """The states that hold a source: stable ones in which no other has a larger overlap."""
 
     def __init__(self, family: GibbsFamily, lone: LoneSource, source: int) -> None:
         self._family, self._source, self._scale = family, source, lone.tau_scale
         self._is_pushed = bool(family.push.any())
         # Without a push the overlap follows Ψ, so a side needs a Ψ of its own sign.
         sides = [s for s in (lone.side, -lone.side) if self._is_pushed or lone.axis_tau[s]]
-        if family.is_odd and lone.is_symmetric:
-            sides = sides[:1]
-        self._branches = [Branch(family, source, side) for side in sides]
+        self._sides = sides[:1] if family.is_odd and lone.is_symmetric else sides
         self._never_lost = self._is_pushed and _leads_at_large_tau(family, source)
 
     def state(self, tau: float, strength: float) -> HeldState | None:
-        """The one of largest overlap; under an odd φ, on the side that is best without it."""
-        self._resolve_prior(tau, strength)
-        best, below = None, None
-        for Q, crossing in filter(None, map(self._state_on, self._branches)):
+        """Return the state of largest overlap; under an odd φ, on the side best without it."""
+        family, best, below = self._family.at(tau, strength), None, None
+        self._resolve_prior(family)
+        for Q, crossing in filter(None, (self._state_on(family, side) for side in self._sides)):
             if best is None or abs(Q[self._source]) > abs(best[self._source]) * (1 + _TIE):
                 best, below = Q, crossing
-            if self._family.is_odd:
+            if family.is_odd:
                 break
         if best is not None:
-            threshold = 0.0 if below is None else self._threshold(below, best)
+            threshold = 0.0 if below is None else self._threshold(family, below, best)
         elif (best := self.on_an_atom(tau, strength)) is not None:
-            threshold = self._basin_threshold(best)
+            threshold = self._basin_threshold(family, best)
         else:
             return None
-        return HeldState(threshold, best[self._source], self._family(best).runaway)
+        return HeldState(threshold, best[self._source], family(best).runaway)
 
     def on_an_atom(self, tau: float, strength: float) -> Floats | None:
-        """A state that holds the source by the rows of one atom, which other sources share.
+        """Return a state that holds the source by the rows of one atom, which others share.
 
         A strong penalty favours it. Its Q lies along that atom, where no `Branch` need come.
         """
-        family, prior = self._family, self._family.problem.prior
+        family, prior = self._family.at(tau, strength), self._family.problem.prior
         if prior.law is not None or not strength:
             return None
-        family.tau, family.strength = tau, strength
         shares = prior.atoms * np.sqrt(prior.weights)[:, None]
-        own = abs(shares[:, self._source])
-        leads = (own >= abs(shares).max(1)) & (np.count_nonzero(shares, axis=1) > 1)
-        for share in shares[leads][np.argsort(-own[leads])[:_SHARED_ATOMS]]:
+        ours = abs(shares[:, self._source])
+        leads = (ours >= abs(shares).max(1)) & (np.count_nonzero(shares, axis=1) > 1)
+        for share in shares[leads][np.argsort(-ours[leads])[:_SHARED_ATOMS]]:
             seed = _ALONG_AN_ATOM * np.sign(share[self._source]) * share / np.linalg.norm(share)
-            for branch in self._branches:
-                Q = polished(family, branch.side * seed)
-                if Q is not None and abs(Q).max() > SAME and self._holds(branch, Q):
+            for side in self._sides:
+                Q = polished(family, side * seed)
+                if Q is not None and abs(Q).max() > SAME and self._holds(family, side, Q):
                     return Q
         return None
 
     def critical_tau(self, strength: float, held_at: float | None) -> float:
-        """The largest τ at which the source is held; 0 if there is none."""
+        """Return the largest τ at which the source is held; 0 if there is none."""
         if self._never_lost:
             return np.inf
         known = None if held_at is None else np.log2(held_at / self._scale)
-        octave = self._last_held(lambda x: (self._scale * 2**x, strength), _TAU_OCTAVES, known, 40)
-        tau = float(self._scale * 2**octave)
-        return self.critical_tau(strength, held_at) if self._resolve_prior(tau, strength) else tau
+        at, scale = self._family.at, self._scale
+        octave = self._last_held(lambda x: at(scale * 2**x, strength), _TAU_OCTAVES, known, 40)
+        tau = float(scale * 2**octave)
+        if self._resolve_prior(at(tau, strength)):
+            return self.critical_tau(strength, held_at)
+        return tau
 
     def critical_strength(self, tau: float, held_at: float | None) -> float:
-        """The largest λ at which the source is held; NaN if there is none."""
+        """Return the largest λ at which the source is held; NaN if there is none."""
         known = None if held_at is None else np.log2(max(held_at, _FAINTEST))
-        strength = float(2 ** self._last_held(lambda x: (tau, 2**x), _STRENGTH_OCTAVES, known))
-        if self._resolve_prior(tau, strength):
+        at = self._family.at
+        strength = float(2 ** self._last_held(lambda x: at(tau, 2**x), _STRENGTH_OCTAVES, known))
+        if self._resolve_prior(at(tau, strength)):
             return self.critical_strength(tau, held_at)
         return strength or np.nan
 
     def _last_held(
-        self, values: _Values, octaves: Floats, known: float | None, highest: float = -np.inf
+        self, at: _Families, octaves: Floats, known: float | None, highest: float = -np.inf
     ) -> float:
-        """The largest octave that holds: ∞ if the first of the falling `octaves` does, −∞ if none.
+        """Return the largest octave that holds: ∞ if the highest of `octaves` does, −∞ if none.
 
         Before ∞ is given they are extended up to `highest`, as a very sparse source needs.
         Stability costs most and seldom decides, so a first search tests it only at its end.
         """
         octaves = octaves if known is None else np.union1d(octaves, [known])[::-1]
         for only_stable in (False, True):
-            margin = cache(partial(self._margin, values, only_stable))
+            margin = cache(partial(self._margin, at, only_stable))
             while margin(octaves[0]).height > 0 and octaves[0] < highest:
                 octaves = np.append(octaves[0] + 1, octaves)
             low, high = _last_positive(margin, octaves, known)
-            last = low if low == high else self._end(values, margin, low, high)
+            last = low if low == high else self._end(at, margin, low, high)
             if only_stable or last == -np.inf:
                 break
             inside = octaves[0] if last == np.inf else last - _BESIDE
             state = margin(inside).state
-            self._family.tau, self._family.strength = values(inside)
-            if state is not None and is_stable(self._family, state):
+            if state is not None and is_stable(at(inside), state):
                 break
         return last
 
     def _end(
-        self, values: _Values, margin: Callable[[float], _Margin], low: float, high: float
+        self, at: _Families, margin: Callable[[float], _Margin], low: float, high: float
     ) -> float:
-        """The octave at which the margin changes sign. Mostly that is a fold, which is quick."""
+        """Return the octave at which the margin changes sign: mostly a fold, which is quick."""
         summit = margin(low).summit
-        fold = self._fold(values, *summit, low, high) if summit else None
+        fold = self._fold(at, *summit, low, high) if summit else None
         if fold is not None and margin(fold - _BESIDE).height > 0 >= margin(fold + _BESIDE).height:
             return fold
         return float(brentq(lambda x: margin(x).height, low, high, xtol=1e-10))
 
-    def _fold(
-        self, values: _Values, branch: Branch, size: float, low: float, high: float
-    ) -> float | None:
-        """The octave between `low` and `high` at which e = ∂e/∂q = 0, sought from this summit."""
+    def _fold(self, at: _Families, side: int, size: float, low: float, high: float) -> float | None:
+        """Return the octave between `low` and `high` where e = ∂e/∂q = 0, from this summit."""
+
+        branch = cache(lambda x: Branch(at(x), self._source, side))
 
         @cache  # a second look may round to the other sign
         def excess(x: float, y: float) -> float:
             if not (low - 1 < x < high + 1 and 0.01 < y < 8):
                 raise FloatingPointError
-            self._family.tau, self._family.strength = values(x)
-            return branch.excess(math.tanh(y))  # which keeps q below 1
+            return branch(x).excess(math.tanh(y))  # which keeps q below 1
 
         def conditions(point: Floats) -> tuple[float, float]:
             x, y = point.tolist()
@@ -182,33 +177,33 @@ class Holding:
                     return float(found.x[0])
         return None
 
-    def _resolve_prior(self, tau: float, strength: float) -> bool:
-        """Whether the integral over the prior was too rough for these values."""
-        self._family.tau, self._family.strength = tau, strength
-        axis = np.eye(self._family.problem.p)[self._source]
-        overlaps = (branch.side * size * axis for branch in self._branches for size in SIZES[6:-1])
-        return 0 < tau * strength < np.inf and self._family.resolve_prior(overlaps, _PRIOR_TOL)
+    def _resolve_prior(self, family: GibbsFamily) -> bool:
+        """Refine the integral over the prior for this τ and λ; return whether it was too rough."""
+        axis = np.eye(family.problem.p)[self._source]
+        overlaps = (side * size * axis for side in self._sides for size in SIZES[6:-1])
+        is_penalized = 0 < family.tau * family.strength < np.inf
+        return is_penalized and family.resolve_prior(overlaps, _PRIOR_TOL)
 
-    def _state_on(self, branch: Branch) -> tuple[Floats, Floats | None] | None:
-        """The last fixed point that holds the source, and the crossing below it."""
-        crossings = branch.crossings()
+    def _state_on(self, family: GibbsFamily, side: int) -> tuple[Floats, Floats | None] | None:
+        """Return the last fixed point that holds the source, and the crossing below it."""
+        crossings = Branch(family, self._source, side).crossings()
         while crossings:
-            Q = polished(self._family, crossings.pop())
-            if Q is not None and self._holds(branch, Q):
+            Q = polished(family, crossings.pop())
+            if Q is not None and self._holds(family, side, Q):
                 return Q, crossings[-1] if crossings else None
         return None
 
-    def _threshold(self, crossing: Floats, held: Floats) -> float:
-        """The overlap of the unstable state below `held`, or else the edge of its basin."""
-        Q = polished(self._family, crossing)
+    def _threshold(self, family: GibbsFamily, crossing: Floats, held: Floats) -> float:
+        """Return the overlap of the unstable state below `held`, or else the edge of its basin."""
+        Q = polished(family, crossing)
         if Q is not None and abs(Q - crossing).max() < SAME:
             return float(Q[self._source])
-        return self._basin_threshold(held)  # the branch jumps, since another source takes over
+        return self._basin_threshold(family, held)  # the branch jumps: another source takes over
 
-    def _basin_threshold(self, held: Floats) -> float:
-        if not (edge := basin_edge(self._family, held, self._source)):
+    def _basin_threshold(self, family: GibbsFamily, held: Floats) -> float:
+        if not (edge := basin_edge(family, held, self._source)):
             return 0.0
-        Q = polished(self._family, edge * np.eye(len(held))[self._source])
+        Q = polished(family, edge * np.eye(len(held))[self._source])
         if Q is not None and abs(Q[self._source] / edge - 1) < _ON_THE_EDGE:
             return float(Q[self._source])
         warnings.warn(
@@ -219,21 +214,21 @@ class Holding:
         )
         return edge
 
-    def _holds(self, branch: Branch, Q: Floats) -> bool:
-        return self._lead(branch, Q) > 0 and is_stable(self._family, Q)
+    def _holds(self, family: GibbsFamily, side: int, Q: Floats) -> bool:
+        return self._lead(side, Q) > 0 and is_stable(family, Q)
 
-    def _lead(self, branch: Branch, Q: Floats) -> float:
-        """Positive if the source's overlap is the largest."""
-        own, rival = branch.side * Q[self._source], np.delete(abs(Q), self._source).max(initial=0)
+    def _lead(self, side: int, Q: Floats) -> float:
+        """Return by what share the source's overlap exceeds the largest other one."""
+        ours, rival = side * Q[self._source], np.delete(abs(Q), self._source).max(initial=0)
         # Pushed overlaps may differ by less than rounding, and the limit then tells which leads.
         tie = _TIE if self._never_lost or not self._is_pushed else -_TIE
-        return float(own / max(rival, 1e-300) - 1 + tie)
+        return float(ours / max(rival, 1e-300) - 1 + tie)
 
-    def _margin(self, values: _Values, only_stable: bool, octave: float) -> _Margin:
+    def _margin(self, at: _Families, only_stable: bool, octave: float) -> _Margin:
         poll()
-        self._family.tau, self._family.strength = values(octave)
-        margin = -1.0
-        for branch in self._branches:
+        family, margin = at(octave), -1.0
+        for side in self._sides:
+            branch = Branch(family, self._source, side)
             excess = cache(branch.excess)  # at a fold, a second look may round to the other sign
             sizes = branch.sizes if self._is_pushed else SIZES[2:]
             heights = np.array([excess(size) for size in sizes.tolist()])
@@ -246,26 +241,26 @@ class Holding:
                     if excess(crossing) > 0:
                         crossing = brentq(excess, crossing, beyond, xtol=1e-13)
                     Q, G = branch.point(crossing)
-                    height = min(height, self._lead(branch, G) if abs(G - Q).max() <= 1e-4 else -1)
-                    if height > 0 and (not only_stable or is_stable(self._family, Q)):
-                        return _Margin(float(height), (branch, size), Q)
+                    height = min(height, self._lead(side, G) if abs(G - Q).max() <= 1e-4 else -1)
+                    if height > 0 and (not only_stable or is_stable(family, Q)):
+                        return _Margin(float(height), (side, size), Q)
                 if height <= 0:
                     margin = max(margin, float(height))
         return _Margin(margin)
 
 
 def _leads_at_large_tau(family: GibbsFamily, source: int) -> bool:
-    """There Q tends to 0 along the push, and among sources that it treats alike Ψ decides."""
+    """Return whether the source leads as Q tends to 0 along the push. B decides a tie."""
     push = family.push / abs(family.push).max()
     tied = abs(push) > 1 - _TIE
-    pull = np.sign(push) * family.score_moments(0.1 * push[None] / np.linalg.norm(push))[0][:, 0]
+    pull = np.sign(push) * family.equation.coefficients(0.1 * push / np.linalg.norm(push), 1.0)[1]
     return bool(tied[source] and pull[source] >= pull[tied].max() - 1e-6 * abs(pull).max())
 
 
 def _last_positive(
     margin: Callable[[float], _Margin], falling: Floats, known: float | None
 ) -> tuple[float, float]:
-    """A bracket of the largest x whose margin is not negative. It is not below `known`.
+    """Return a bracket of the largest x whose margin is not negative, at or above `known`.
 
     Both ends are infinite if that is the first of `falling`, and −∞ if there is none.
     """

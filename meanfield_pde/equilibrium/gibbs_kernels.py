@@ -23,14 +23,14 @@ _LINEAR = 3e-8  # a Newton step whose square is rounding
 
 
 def workspace(cuts: Floats) -> tuple[Floats, Floats]:
-    """`panels` (2, panel, 6) for two generations of halving, and `rule` (3, node)."""
+    """Return `panels` (2, panel, 6) for two generations of halving, and `rule` (3, node)."""
     most = _CAPACITY + len(cuts)
     return np.empty((2, most, 6)), np.empty((3, most * len(_NODES)))
 
 
 @kernel
 def _penalty(x: float, piece: int, cuts: Floats, powers: Floats) -> float:
-    """Φ(x), for an x on the `piece` with this index."""
+    """Return Φ(x), for an x on the `piece` with this index."""
     z = (2 * x - cuts[piece] - cuts[piece + 1]) / (cuts[piece + 1] - cuts[piece])
     value = 0.0
     for degree in range(powers.shape[1] - 1, -1, -1):
@@ -107,6 +107,32 @@ def gibbs_rule(
 
 
 @kernel
+def spreads(
+    a: float,
+    fields: Floats,
+    t: float,
+    cuts: Floats,
+    at_cuts: Floats,
+    powers: Floats,
+    panels: Floats,
+    rule: Floats,
+    out: Floats,
+) -> bool:
+    """Fill `out` (2, field) with the mean and the variance of x, and return whether that worked."""
+    for i in range(len(fields)):
+        nodes = gibbs_rule(a, fields[i], t, cuts, at_cuts, powers, panels, rule)
+        mass = mean = variance = 0.0
+        for node in range(nodes):
+            mass, mean = mass + rule[1, node], mean + rule[1, node] * rule[0, node]
+        if not mass:
+            return False
+        for node in range(nodes):
+            variance += rule[1, node] * (rule[0, node] - mean / mass) ** 2
+        out[0, i], out[1, i] = mean / mass, variance / mass
+    return True
+
+
+@kernel
 def normalize(
     a: float,
     ceiling: float,
@@ -121,7 +147,7 @@ def normalize(
     rule: Floats,
     overlap: Floats,
 ) -> tuple[float, bool]:
-    """The a at which E x² = 1, or NaN on failure; and whether the norm runs away instead.
+    """Return the a at which E x² = 1, or NaN on failure, and whether the norm runs away instead.
 
     E x² grows with a, so Newton's method in log(ceiling − a) keeps a bracket.
 

@@ -1,7 +1,7 @@
 """One estimate that overlaps with one source, without a penalty.
 
-There dQ/dt = τ (1 − Q²) Ψ − τ² C Q / 2, so each Q is at rest for exactly one τ. The rest is stable
-if that τ falls as Q grows, and no other source's linear pull exceeds Ψ/Q.
+Each Q is then a steady state for exactly one τ. That state is stable if this τ falls as Q grows,
+and no other source's linear pull exceeds Ψ/Q.
 """
 
 from functools import partial
@@ -9,8 +9,7 @@ from functools import partial
 import numpy as np
 
 from meanfield_pde._support.roots import peaks, roots
-from meanfield_pde.algorithms.ica import score_moments
-from meanfield_pde.equilibrium.linear_pull import LinearPull
+from meanfield_pde.algorithms.ica import linear_pulls, lone_estimate
 from meanfield_pde.model.problem import Problem
 
 # Sizes of overlap to scan. The unstable fixed point nears 0 at small τ, and 1 at large λ.
@@ -19,6 +18,7 @@ SIZES = np.concatenate(
 )
 
 _TIE = 1e-7  # relative; a source that pulls as hard as another is not lost to it
+_TINY = 1e-20  # an overlap at which only the linear pull counts
 
 
 class LoneSource:
@@ -29,12 +29,14 @@ class LoneSource:
     """
 
     def __init__(self, problem: Problem, source: int) -> None:
-        self._moments = score_moments(problem.score, (problem.sources[source],))
-        self._pull, self._source = LinearPull(problem, source), source
+        self._equation = lone_estimate(problem, [source])
+        self._pulls, self._source = linear_pulls(problem, source), source
         self.has_rivals = any(s.variance != 1 for i, s in enumerate(problem.sources) if i != source)
-        C = float(self._moments(np.zeros((1, 1)))[1][0, 0])
-        self._rounding = 1e-9 / C**0.5 if C else np.inf  # a Gaussian source gives no more
-        self._tau_at_zero = 2 * float(self._pull()[source]) / C if C else 0.0
+        at_zero = self._equation.expectations(np.zeros(1))
+        score_size = at_zero.C.item() ** 0.5
+        self._rounding = 1e-9 / score_size if score_size else np.inf  # a Gaussian gives no more
+        near_zero = at_zero._replace(psi=_TINY * self._pulls(0.0)[None, [source]])
+        self._tau_at_zero = self._equation.steady_tau(_TINY, near_zero)
         self.axis_tau = held = {side: self._largest_tau(side) for side in (1, -1)}
         if self.has_rivals:
             held = {side: self._largest_tau(side, against_rivals=True) for side in (1, -1)}
@@ -42,21 +44,20 @@ class LoneSource:
         self.side = -1 if minus > plus * (1 + _TIE) else 1
         self.critical_tau = held[self.side]
         # On both sides τ may be largest at Q = 0, so the largest does not tell.
-        one, other = self.resting_tau(0.6), self.resting_tau(-0.6)
+        one, other = self.steady_tau(0.6), self.steady_tau(-0.6)
         self.is_symmetric = abs(one - other) <= _TIE * abs(one) and abs(plus - minus) <= _TIE * plus
-        self.tau_scale = self.axis_tau[self.side] or 1 / (C**0.5 or 1)
+        self.tau_scale = self.axis_tau[self.side] or 1 / (score_size or 1)
 
-    def resting_tau(self, Q: float) -> float:
+    def steady_tau(self, Q: float) -> float:
         if not 0 < abs(Q) < 1:
             return 0.0 if Q else self._tau_at_zero
-        psi, C = (moment[0, 0] for moment in self._moments(np.array([[Q]])))
-        return float(2 * (1 - Q * Q) * psi / (Q * C)) if C else 0.0
+        return self._equation.steady_tau(Q, self._equation.expectations(np.array([Q])))
 
     def held_at(self, tau: float) -> tuple[float, float] | None:
-        """The largest stable overlap on the side that learns best, after the threshold below it."""
+        """Return the threshold and the largest stable overlap, on the side that learns best."""
 
         def excess(side: int, size: float) -> float:
-            return self.resting_tau(side * size) - tau
+            return self.steady_tau(side * size) - tau
 
         for side in (self.side, -self.side) if tau < self.critical_tau else ():
             sizes = roots(partial(excess, side), np.append(0, SIZES))
@@ -66,22 +67,24 @@ class LoneSource:
         return None
 
     def has_wrong_sign(self) -> bool:
-        """Whether only the opposite score can learn this source."""
+        """Return whether only the opposite score can learn this source."""
         return not any(self.axis_tau.values()) and any(self._largest_tau(s, -1) for s in (1, -1))
 
     def _lead(self, side: int, size: float) -> float:
-        """By how much this source's Ψ/Q exceeds the strongest other pull."""
+        """Return by how much this source's Ψ/Q exceeds the strongest other pull."""
         if not self.has_rivals:
             return 1.0
-        pulls = self._pull(Q := side * min(size, 1 - 1e-6))
-        own = self._moments(np.array([[Q]]))[0][0, 0] / Q if Q else pulls[self._source]
-        return float(own + _TIE * abs(own) - np.delete(pulls, self._source).max())
+        pulls = self._pulls(Q := side * min(size, 1 - 1e-6))
+        pull = (
+            self._equation.expectations(np.array([Q])).psi.item() / Q if Q else pulls[self._source]
+        )
+        return float(pull + _TIE * abs(pull) - np.delete(pulls, self._source).max())
 
     def _largest_tau(self, side: int, sign: int = 1, *, against_rivals: bool = False) -> float:
-        """The stable rests end at a fold, at Q = 0, or where another source takes over."""
+        """Return the τ where the stable states end: at a fold, at Q = 0, or to another source."""
 
         def tau(size: float) -> float:
-            return sign * self.resting_tau(side * size)
+            return sign * self.steady_tau(side * size)
 
         grid, lead = np.append(0, SIZES[2:]), partial(self._lead, side)
         folds = [size for size, _ in peaks(tau, grid, np.array([tau(size) for size in grid]))]

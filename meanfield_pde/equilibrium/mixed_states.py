@@ -12,23 +12,22 @@ from scipy.optimize import bisect
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.folds import HeldState
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.equilibrium.newton import polished
-from meanfield_pde.equilibrium.relaxation import relaxed
+from meanfield_pde.equilibrium.iteration import polished, relaxed
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.equilibrium.stability import is_stable
 
-_START, _NUDGE = 0.9, 0.02  # the overlap with the source, and the length of the others
+_START, _ASIDE = 0.9, 0.02  # the overlap with the source, and the length of the others
 _LOST = 1e-4
 _DOUBLINGS, _ACCURACY = 20, 1e-4
 
 
 def mixed_state(family: GibbsFamily, source: int, side: int) -> HeldState | None:
-    """The one that dQ/ds = G(Q) − Q leads to from beside the axis, if the source leads in it."""
+    """Return the state that the flow reaches from beside the axis, if the source leads in it."""
 
     def lead(Q: Floats) -> float:
         return float(side * Q[source] - max(abs(np.delete(Q, source)).max(), _LOST))
 
-    start = np.full(p := family.problem.p, side * _NUDGE / p**0.5)
+    start = np.full(p := family.problem.p, side * _ASIDE / p**0.5)
     start[source] = side * _START
     end = relaxed(family, start, lead)
     Q = None if end is None else polished(family, end)
@@ -39,12 +38,12 @@ def mixed_state(family: GibbsFamily, source: int, side: int) -> HeldState | None
     return HeldState(threshold, Q[source], family(Q).runaway)
 
 
-def last_held(is_held: Callable[[float], object], limit: float, own: float) -> float:
-    """The `limit` of τ or λ for states on the axis, raised if a mixed one holds at or past it.
+def last_held(is_held: Callable[[float], object], limit: float, given: float) -> float:
+    """Return the `limit` of τ or λ on the axis, raised if a mixed state holds at or past it.
 
-    `own` is the problem's value, which is tried too.
+    `given` is the problem's value, which is tried too.
     """
-    tried = (x for x in (own, limit * (1 + _ACCURACY)) if 0 < x < np.inf and not x <= limit)
+    tried = (x for x in (given, limit * (1 + _ACCURACY)) if 0 < x < np.inf and not x <= limit)
     if (low := next(filter(is_held, tried), None)) is None:
         return limit
     for _ in range(_DOUBLINGS):

@@ -35,7 +35,7 @@ class Potential(NamedTuple):
 
 
 def potential(regularizer: Regularizer | None) -> Potential:
-    """Φ at unit strength, with Φ(0) = 0."""
+    """Return Φ at unit strength, with Φ(0) = 0."""
     if regularizer is None:
         return Potential(_OCTAVES[-1] * np.array([-1.0, 1.0]), np.zeros(2), np.zeros((1, 1)), 0.0)
     if regularizer.function is not None:  # it may change between calls, so it is not remembered

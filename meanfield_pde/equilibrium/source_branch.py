@@ -1,4 +1,4 @@
-"""The curve on which all overlaps but one source's are at rest, and the fixed points on it.
+"""The curve on which all overlaps but one source's are steady, and the fixed points on it.
 
 With q = Q_s for the source s, it solves G_l(Q) = Q_l for all l ≠ s. The fixed points are then the
 roots of the excess G_s(Q)/q − 1.
@@ -12,11 +12,11 @@ from scipy.optimize import root
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
+from meanfield_pde.equilibrium.iteration import RESIDUAL
 from meanfield_pde.equilibrium.lone_source import SIZES
-from meanfield_pde.equilibrium.newton import RESIDUAL
 
 _ROUNDS = 40
-_LONGEST_STEP = 0.1  # beyond that of plain iteration, so as not to leap over a rest
+_LONGEST_STEP = 0.1  # beyond that of plain iteration, so as not to leap over a fixed point
 
 
 class Branch:
@@ -31,28 +31,28 @@ class Branch:
         self.sizes = np.append(RESIDUAL, SIZES) if family.push.any() else SIZES
 
     def excess(self, size: float) -> float:
-        """Positive where the density has more overlap with the source than `size`."""
+        """Return the excess, which is positive where G has more overlap than `size`."""
         return float(self.side * self.point(size)[1].item(self.source) / size - 1)
 
     def crossings(self) -> list[Floats]:
-        """Where the excess changes sign, by increasing size: fixed points, unless others move."""
+        """Return each Q where the excess changes sign, by size: a fixed point, or else a jump."""
         sizes = roots(self.excess, *refined(self.excess, self.sizes))
         return [self.point(size)[0] for size in sizes]
 
     def point(self, size: float) -> tuple[Floats, Floats]:
-        """Q, and its density's overlap G. The other entries follow G − Q from 0 until they rest.
+        """Return Q and G(Q). The other entries follow G − Q from 0 until they are steady.
 
-        Each step is stretched by the secant rule of Barzilai and Borwein. Where that rest vanishes
-        another source takes over, and the branch jumps.
+        Each step is stretched by the secant rule of Barzilai and Borwein. Where that steady state
+        vanishes another source takes over, and the branch jumps.
         """
         Q = np.zeros(len(self._others))
         Q[self.source], last, stretch = self.side * size, None, 1.0
         for _ in range(_ROUNDS):
             G = self._family(Q).overlap
             gaps = abs(drift := G - Q).tolist()
-            own, gap = gaps.pop(self.source), max(gaps, default=0)
+            excess, gap = gaps.pop(self.source), max(gaps, default=0)
             # Far from a fixed point, little more than the sign of the excess matters.
-            if gap < 1e-12 + 1e-3 * own:
+            if gap < 1e-12 + 1e-3 * excess:
                 return Q, G
             drift[self.source] = 0
             if last is not None:
@@ -63,7 +63,7 @@ class Branch:
         return self._solved(Q)
 
     def _solved(self, start: Floats) -> tuple[Floats, Floats]:
-        """`point`, where the steps are slow to end."""
+        """Return the `point` by a root finder, where the steps are slow to end."""
         Q = start.copy()
 
         def residual(others: Floats) -> Floats:

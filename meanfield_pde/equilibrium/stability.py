@@ -4,8 +4,9 @@ Write the perturbed density as P (1 + g). For every test function ψ,
 
     d/dt E[ψ g] = −D E[ψ′ (g − V)′],      V = δa x²/2 + δb·u x − δt Φ(x),
 
-where δb and δt follow δQ = E[x u g], and δa keeps E[x² g] = 0. This is solved by Galerkin's
-method. The basis holds x, x² and Φ, so V is exact and a fold is exactly where the rate is 0.
+where δa, δb and δt follow δQ = E[x u g] and δS = E[x² g]. Under a constraint δa keeps δS = 0
+instead. This is solved by Galerkin's method. The basis holds x, x² and Φ, so V is exact and a fold
+is exactly where the rate is 0.
 """
 
 import numpy as np
@@ -14,17 +15,18 @@ from scipy.linalg import null_space, orth
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
 from meanfield_pde.equilibrium.gibbs_kernels import NO_FIELD
-from meanfield_pde.equilibrium.newton import residual_jacobian
+from meanfield_pde.equilibrium.iteration import residual_jacobian
 
 _DEGREE = 8
 _SLOW_MODES = 20
 _SHIFTS = 8
 _NO_GAIN = 1e-8  # of a mode's feedback on itself and the others, beside its own decay
+_STEP = 1e-5
 _RATE_RANGE = np.array([1e-7, 1e5])
 
 
 def is_stable(family: GibbsFamily, Q: Floats) -> bool:
-    """Whether the fixed point Q attracts. Where the tails run away, only its overlap can."""
+    """Return whether the fixed point Q attracts. Where the tails run away, only its overlap can."""
     state = family(Q)
     if state.runaway:
         return bool(np.linalg.eigvals(residual_jacobian(family, Q)).real.max() < 0)
@@ -32,35 +34,36 @@ def is_stable(family: GibbsFamily, Q: Floats) -> bool:
 
 
 def growth_rate(family: GibbsFamily, Q: Floats, state: GibbsState) -> float:
-    """The largest real part in the spectrum, over perturbations that keep mass and norm."""
+    """Return the largest real part in the spectrum, among perturbations that are allowed."""
     rates, load = _all_modes(family, state)
     # Separate peaks trade mass exponentially slowly. Only that rate's sign can survive rounding.
     rates = rates.clip(*_RATE_RANGE * (1 + abs(state.a)))
-    slopes = _field_slopes(family, Q)
+    slopes = _field_slopes(family, Q, state)
     # A mode that V does not drive just decays, as do most of those off the source's support.
-    drive = load[:, :-2] @ slopes[:-1] - np.outer(load[:, -1], slopes[-1])
-    gain = abs(drive).max(axis=1) * np.linalg.norm(load[:, :-2])
+    gain = abs(load @ slopes).max(axis=1) * np.linalg.norm(load[:, :-2])
     is_driven = (gain > _NO_GAIN) | (load[:, -2] != 0)
-    largest = _largest_eigenvalue(*_reduced(rates[is_driven], load[is_driven]), slopes)
-    D = family.tau**2 * family.score_moments(Q[None])[1][0, 0] / 2
-    return float(D * (-rates[~is_driven]).max(initial=largest))
+    stiffness, load = _reduced(rates[is_driven], load[is_driven])
+    response = load @ slopes @ load[:, :-1].T - np.eye(len(load))  # V − g
+    if family.equation.is_free:
+        operator = stiffness @ response
+    else:
+        operator = _at_fixed_norm(stiffness, response, load[:, -2])
+    largest = np.linalg.eigvals(operator).real.max()
+    return float(state.D * (-rates[~is_driven]).max(initial=largest))
 
 
-def _largest_eigenvalue(stiffness: Floats, load: Floats, slopes: Floats) -> float:
-    """Its real part, in units of D."""
-    overlap, square, potential = load[:, :-2], load[:, -2], load[:, -1]
-    feedback = (overlap @ slopes[:-1] - np.outer(potential, slopes[-1])) @ overlap.T
+def _at_fixed_norm(stiffness: Floats, response: Floats, square: Floats) -> Floats:
+    """Return the operator on the perturbations that are orthogonal to `square`, which is x²."""
     # Eliminating δa takes out of the stiffness the part that would change the norm.
     force = stiffness @ square
     stiffness = stiffness - np.outer(force, force) / (square @ force)
     allowed = null_space(square[None])
-    operator = allowed.T @ stiffness @ (feedback - np.eye(len(load))) @ allowed
-    return float(np.linalg.eigvals(operator).real.max())
+    return np.asarray(allowed.T @ stiffness @ response @ allowed)
 
 
 def _all_modes(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats]:
-    """The relaxation rates (mode,), and x u, x² and Φ in the orthonormal modes (mode, p + 2)."""
-    atoms, weights, scatter = family.atoms(state.b, scatter=True)
+    """Return the rates (mode,) over D, and x u, x² and Φ in the modes (mode, p + 2)."""
+    atoms, weights, scatter = family.atoms(state.b, fine=True)
     penalty, fields = family.problem.regularizer, atoms @ state.b
     fields[abs(fields) <= NO_FIELD] = 0
     # Atoms of one field share a density. Under an odd φ, (−x, −u) stands for (x, u).
@@ -71,15 +74,16 @@ def _all_modes(family: GibbsFamily, state: GibbsState) -> tuple[Floats, Floats]:
     rates, loads = [], []
     for group, rule in enumerate(family.rules(state, fields[firsts])):
         rate, load = _modes(rule, penalty.at_unit_strength(rule[0]) if penalty else None)
-        own = groups == group
-        copies = _factor(atoms[own], weights[own], None if scatter is None else scatter[own])
+        members = groups == group
+        spread = None if scatter is None else scatter[members]
+        copies = _factor(atoms[members], weights[members], spread)
         rates += [rate] * len(copies)
         loads += list(copies[:, None] * load.repeat([len(state.b), 1, 1], axis=1))
     return np.concatenate(rates), np.vstack(loads)
 
 
 def _factor(atoms: Floats, weights: Floats, scatter: Floats | None) -> Floats:
-    """F (copy, p + 2) with FᵀF = E[w wᵀ] for w = (u, 1, 1), over `atoms` that share a density.
+    """Return F (copy, p + 2) with FᵀF = E[w wᵀ] for w = (u, 1, 1), over `atoms` of one density.
 
     Each row takes a copy of that density's modes. In the first all atoms move alike. In the
     others each answers to a turn of b in its own way, or to nothing at all.
@@ -99,7 +103,7 @@ def _factor(atoms: Floats, weights: Floats, scatter: Floats | None) -> Floats:
 
 
 def _modes(rule: Floats, phi: Floats | None) -> tuple[Floats, Floats]:
-    """One atom's relaxation rates (mode,), and x, x² and Φ in its orthonormal modes (mode, 3)."""
+    """Return one atom's rates (mode,), and x, x² and Φ in its orthonormal modes (mode, 3)."""
     x, probability, penalty = rule
     mean = probability @ x
     width = np.sqrt(probability @ (x - mean) ** 2)
@@ -140,13 +144,25 @@ def _reduced(rates: Floats, load: Floats) -> tuple[Floats, Floats]:
     return basis.T * rates @ basis, basis.T @ load
 
 
-def _field_slopes(family: GibbsFamily, Q: Floats) -> Floats:
-    """∂b/∂Q above ∂t/∂Q, (p + 1, p), by central differences that stay in the ball."""
-    step, slopes = (
-        min(1e-5, max(1 - float(np.linalg.norm(Q)), 1e-9) / 2),
-        np.empty((len(Q) + 1, len(Q))),
-    )
-    for source, shift in enumerate(step * np.eye(len(Q))):
-        (b_above, t_above), (b_below, t_below) = family.fields(Q + shift), family.fields(Q - shift)
-        slopes[:-1, source], slopes[-1, source] = b_above - b_below, t_above - t_below
-    return slopes / (2 * step)
+def _field_slopes(family: GibbsFamily, Q: Floats, state: GibbsState) -> Floats:
+    """Return the derivatives (p + 2, p + 1) of b, a/2 and −t by Q and S.
+
+    The differences are those of the coefficients, which stay smooth where D nearly vanishes. They
+    are central, about a point so far inside S ≥ Q² that no step leaves it.
+    """
+    size, S, is_free = float(np.linalg.norm(Q)), state.second_moment, family.equation.is_free
+    if is_free:
+        step = _STEP * max(1.0, S) ** 0.5
+        centre = np.append(Q, max(S, (size + step) ** 2 + step))
+    else:
+        step = min(_STEP, max(1 - size, _STEP / 100) / 2)
+        centre = np.append(Q / max(1.0, size / (1 - step)), S)
+
+    def at(point: Floats) -> Floats:
+        A, B, D, _ = family.equation.coefficients(point[:-1], family.tau, S=point[-1])
+        return np.array([*(B - D * state.b), is_free * (A - D * state.a) / 2, D * state.t])
+
+    slopes = np.zeros((len(Q) + 2, len(Q) + 1))
+    for moment, shift in enumerate(step * np.eye(len(centre))[: len(Q) + is_free]):
+        slopes[:, moment] = at(centre + shift) - at(centre - shift)
+    return slopes / float(2 * step * state.D)

@@ -1,8 +1,7 @@
 """The boundary between two sources' basins, for an estimate that no other one pushes.
 
-    dq/dt = τ (Ψ − q (q·Ψ + τ C/2))
-
-The sources are tied where Ψ₁/q₁ = Ψ₂/q₂, since q₂/q₁ stands still there.
+Its overlaps obey dq/dt = A q + B, where A is a number. So q₂/q₁ stands still where B₁/q₁ = B₂/q₂,
+and there the two sources are tied.
 """
 
 import numpy as np
@@ -11,13 +10,13 @@ from scipy.optimize import bisect, brentq
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.roots import highest_peak, roots
-from meanfield_pde.algorithms.ica import score_moments
+from meanfield_pde.algorithms.ica import lone_estimate
 from meanfield_pde.model.problem import Problem, schedules_of
 
 _BOUNDARY_POINTS = 101
 _RADII = np.concatenate([[0.003, 0.01, 0.02], np.linspace(0.04, 1, 17)])
 _ANGLES = 1e-3, np.pi / 2 - 1e-3  # near each axis
-_NUDGE = 1e-6
+_OFFSET = 1e-6  # of a perturbed point
 _ASIDE = 1e-4  # from a saddle, relative, for a start that leaves it
 _LONG, _LEAST_LOG = 1e6, -200.0  # τ² t, by which every start has ended; and a negligible overlap
 _NO_LEAD = 1e-7  # relative: two sources that pull alike in every direction have no boundary
@@ -27,11 +26,11 @@ class Quadrant:
     """The first estimate's flow at its last τ, with a `pair` of sources and the given `signs`."""
 
     def __init__(self, problem: Problem, pair: list[int], signs: tuple[int, int]) -> None:
-        self._moments = score_moments(problem.score, tuple(problem.sources[m] for m in pair))
+        self._equation = lone_estimate(problem, pair)
         self._tau, self._signs = float(schedules_of(problem).tau.last[0]), np.array(signs)
 
     def boundary(self) -> tuple[float, Floats]:
-        """Return the curve (point, 2) between the basins, after its slope.
+        """Return the slope of the curve between the basins, and that curve (point, 2).
 
         The curve is the stable manifold of a saddle from which one way leads to each source. The
         slope is that of the saddle, or of the curve's outer end if the saddle lies on an axis.
@@ -44,13 +43,13 @@ class Quadrant:
         for tie in ties:
             across = _ASIDE * self._signs * abs(tie[::-1]) * [1, -1]
             if self._is_steady(tie) and self._parts(tie + across, tie - across):
-                inward, outward = (self._backward(tie * (1 + nudge)) for nudge in (-_NUDGE, _NUDGE))
+                inward, outward = (self._backward(tie * (1 + side * _OFFSET)) for side in (-1, 1))
                 return float(tie[1] / tie[0]), _evenly_spaced(np.vstack([inward[::-1], outward]))
         for along, across in np.eye(2) * self._signs, np.eye(2)[::-1] * self._signs:
             for radius in self._thresholds(along, across):
                 inner, outer = (radius * (1 + side) * along for side in (-_ASIDE, _ASIDE))
-                if self._parts(inner + _NUDGE * across, outer + _NUDGE * across):
-                    curve = _evenly_spaced(self._backward(radius * along + _NUDGE * across))
+                if self._parts(inner + _OFFSET * across, outer + _OFFSET * across):
+                    curve = _evenly_spaced(self._backward(radius * along + _OFFSET * across))
                     return float(curve[-1, 1] / curve[-1, 0]), curve
         slope = float(ties[0][1] / ties[0][0]) if ties else np.nan
         return slope, np.full((_BOUNDARY_POINTS, 2), np.nan)
@@ -58,13 +57,13 @@ class Quadrant:
     def _ties(self) -> list[Floats]:
         """Return the tied points that attract along their radius, or else the best of the ties."""
         radii = self._tied_radii()
-        steady = [r for r in roots(self._growth, radii) if self._growth(min(r + _NUDGE, 1)) < 0]
+        steady = [r for r in roots(self._growth, radii) if self._growth(min(r + _OFFSET, 1)) < 0]
         if not steady and radii[0] > _RADII[0]:
             raise _NoTie
         return [self._tie(r) for r in steady[::-1] or [highest_peak(self._growth, radii)[0]]]
 
     def _is_steady(self, q: Floats) -> bool:
-        return bool(np.hypot(*self._velocity(q)) < _NUDGE * self._tau)
+        return bool(np.hypot(*self._velocity(q)) < _OFFSET * self._tau)
 
     def _thresholds(self, along: Floats, across: Floats) -> list[float]:
         """Return the saddles on an axis that repel along it, and attract from within the quadrant.
@@ -74,11 +73,11 @@ class Quadrant:
         """
 
         def growth(radius: float, direction: Floats = along) -> float:
-            q = radius * along + _NUDGE**2 * across
+            q = radius * along + _OFFSET**2 * across
             return float(direction @ self._velocity(q) / (direction @ q))
 
         found = roots(growth, _RADII)
-        return [r for r in found if growth(r, across) < 0 < growth(r * (1 + _NUDGE))]
+        return [r for r in found if growth(r, across) < 0 < growth(r * (1 + _OFFSET))]
 
     def _parts(self, first: Floats, second: Floats) -> bool:
         """Return whether these two starts end on different sources."""
@@ -96,7 +95,7 @@ class Quadrant:
         return {source(first), source(second)} == {0, 1}
 
     def _tied_radii(self) -> Floats:
-        """Those of the outermost run of ties. Near Q = 0, unequal variances leave none."""
+        """Return the outermost run of radii with a tie. Near 0, unequal variances leave none."""
         first = len(_RADII)
         while first and self._is_tied(_RADII[first - 1]):
             first -= 1
@@ -104,29 +103,30 @@ class Quadrant:
             raise _NoTie
         if not first:
             return _RADII
-        edge = bisect(lambda r: self._is_tied(r) - 0.5, *_RADII[first - 1 : first + 1], xtol=_NUDGE)
-        return np.union1d(_RADII[first:], min(edge + 2 * _NUDGE, 1))
+        edge = bisect(
+            lambda r: self._is_tied(r) - 0.5, *_RADII[first - 1 : first + 1], xtol=_OFFSET
+        )
+        return np.union1d(_RADII[first:], min(edge + 2 * _OFFSET, 1))
 
     def _velocity(self, q: Floats) -> Floats:
-        """In units of τ."""
-        psi, C = self._moments(q[None])
-        return np.asarray(psi[:, 0] - q * (q @ psi[:, 0] + self._tau / 2 * C[0, 0]))
+        """Return dq/dt in units of τ."""
+        return self._equation.velocity(q, self._tau) / self._tau
 
     def _point(self, angle: float, radius: float) -> Floats:
         return np.asarray(radius * self._signs * [np.cos(angle), np.sin(angle)])
 
     def _lead(self, angle: float, radius: float) -> float:
-        """Ψ₁/Q₁ − Ψ₂/Q₂, beside their sizes."""
+        """Return B₁/q₁ − B₂/q₂, relative to their sizes."""
         q = self._point(angle, radius)
-        first, second = self._moments(q[None])[0][:, 0] / q
+        first, second = self._equation.coefficients(q, self._tau)[1] / q
         return float((first - second) / (abs(first) + abs(second) + 1e-300))
 
     def _is_tied(self, radius: float) -> bool:
-        """Whether each source leads near its own axis."""
+        """Return whether each source leads near its own axis."""
         return min(self._lead(_ANGLES[0], radius), -self._lead(_ANGLES[1], radius)) > _NO_LEAD
 
     def _tie(self, radius: float) -> Floats:
-        """The point at this radius where neither leads, so that the ratio Q₂/Q₁ stands still."""
+        """Return the point at this radius where neither source leads."""
         if not self._is_tied(radius):
             raise _NoTie
         return self._point(brentq(self._lead, *_ANGLES, (radius,)), radius)
@@ -136,7 +136,7 @@ class Quadrant:
         return float(q @ self._velocity(q)) / radius**2
 
     def _backward(self, start: Floats) -> Floats:
-        """Backward in time the boundary attracts. It ends on the unit circle or at a repeller."""
+        """Trace the boundary backward in time, where it attracts, to the circle or a repeller."""
 
         def inside_and_moving(_: float, q: Floats) -> float:
             speed = np.hypot(*self._velocity(q)) + (np.hypot(*(q - start)) < 1e-2)

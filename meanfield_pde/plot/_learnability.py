@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal
-from meanfield_pde.analysis.long_run.cubic_region import largest_sixth_moment
+from meanfield_pde.algorithms.ica import largest_sixth_moment
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import schedules_of, score_of
 from meanfield_pde.model.schedules import as_schedule

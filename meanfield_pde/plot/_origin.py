@@ -9,7 +9,8 @@ import xarray as xr
 from matplotlib.artist import Artist
 
 from meanfield_pde.plot._names import listed
-from meanfield_pde.storage.layout import json_table, stored_settings
+from meanfield_pde.storage.layout import stored_settings
+from meanfield_pde.storage.record import json_table
 from meanfield_pde.storage.swept import runs_from
 
 _NAMES = {"simulate": "SGD", "ensemble": "ensemble (theory)", "from_estimates": "your runs"}

@@ -53,7 +53,7 @@ def test_learnability_is_that_of_the_law():
 def test_any_direction_has_the_overlap_and_the_stability_of_the_rows(prior, Q):
     problem, Q = problem_with(prior | {"max_atoms": 12}, len(Q)), np.array(Q)
     ours, rows = GibbsFamily(problem), GibbsFamily(as_atoms(problem, 0.9)[0])
-    ours.atoms = PriorRule(problem.prior, 0.25, is_odd=True)
+    ours.atoms = PriorRule(problem.prior, is_odd=True, spacing=0.25)
     np.testing.assert_allclose(ours(Q).overlap, rows(Q).overlap, atol=1e-4)
     rates = [growth_rate(family, Q, family(Q)) for family in (ours, rows)]
     assert rates[0] == pytest.approx(rates[1], rel=5e-3)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import ThreadPool
-from meanfield_pde.algorithms.ica import score_moments
+from meanfield_pde.algorithms.ica import lone_estimate
 from meanfield_pde.analysis.long_run.bisection import Bracket, confirmed
 from meanfield_pde.analysis.long_run.density_ending import DensityEnding
 from meanfield_pde.analysis.long_run.ending import Ending
@@ -117,7 +117,6 @@ class Basins:
         is_disjoint = (np.count_nonzero(prior.support, axis=1) <= 1).all()
         if not (is_disjoint or (problem.p == 2 and (flips < 0).all())):
             return False
-        moments = score_moments(problem.score, tuple(problem.sources[m] for m in self._pair))
-        probe = np.array([[0.7, 0.5]])
-        (psi, C), (flipped_psi, flipped_C) = moments(probe), moments(probe * flips)
-        return np.allclose(psi * flips[:, None], flipped_psi) and np.allclose(C, flipped_C)
+        equation, probe = lone_estimate(problem, self._pair), np.array([0.7, 0.5])
+        (_, B, D, _), flipped = (equation.coefficients(Q, 1.0) for Q in (probe, probe * flips))
+        return np.allclose(B * flips, flipped[1]) and np.allclose(D, flipped[2])

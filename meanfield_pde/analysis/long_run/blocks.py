@@ -13,14 +13,13 @@ from scipy.sparse.csgraph import connected_components
 
 from meanfield_pde._support.arrays import Integers
 from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.ica import has_zero_mean_update
 from meanfield_pde.algorithms.steady_state import LongRun
 from meanfield_pde.analysis.long_run.density_ending import DensityEnding
 from meanfield_pde.analysis.long_run.ending import Ending, held_sources
 from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import keys_of_estimates
 from meanfield_pde.model.problem import Problem
-
-_ODD_SCORES = "x^3", "x", "tanh"
 
 
 class Block(NamedTuple):
@@ -33,7 +32,8 @@ def independent_blocks(problem: Problem) -> list[Block]:
     """The whole problem is the only one, unless it falls apart."""
     k, overlaps, is_entry = problem.k, problem.initial.overlap != 0, problem.prior.atoms != 0
     whole = [Block(np.arange(k), np.arange(problem.p), problem)]
-    if problem.prior.law is not None or not _is_symmetric(problem):
+    is_odd = problem.regularizer is None or problem.regularizer.is_odd
+    if problem.prior.law is not None or not (is_odd and has_zero_mean_update(problem)):
         return whole
     links = np.block([[np.zeros((k, k), bool), overlaps], [overlaps.T, is_entry.T @ is_entry]])
     labels = connected_components(links)[1]
@@ -44,14 +44,6 @@ def independent_blocks(problem: Problem) -> list[Block]:
     if len(groups) == 1 or any(len(estimates) > len(sources) for estimates, sources in groups):
         return whole
     return [Block(*group, _restricted(problem, *group)) for group in groups]
-
-
-def _is_symmetric(problem: Problem) -> bool:
-    return (
-        problem.score.name in _ODD_SCORES
-        and (problem.regularizer is None or problem.regularizer.is_odd)
-        and all(abs(s.moment(r)) < 1e-12 for s in problem.sources for r in (3, 5, 7, 9))
-    )
 
 
 def _restricted(problem: Problem, estimates: Integers, sources: Integers) -> Problem:

@@ -9,7 +9,7 @@ from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, overlap_ending
 from meanfield_pde.analysis.long_run.ending_options import DEFAULT_TOL, EndingOptions
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
 from meanfield_pde.storage.layout import make_result
 
 
@@ -70,7 +70,7 @@ def competition(
     staircase : the same against τ, with the largest τ that recovers all.
     phase_portrait : the vector field and the boundary between the basins.
     """
-    problem = require_problem(problem)
+    score_of(require_problem(problem), "competition")
     require_limit_start(problem, "competition")
     options, workers = EndingOptions.checked(problem, method, tol, level), worker_count(workers)
 

@@ -8,13 +8,13 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible, poll
+from meanfield_pde.algorithms.ica import linear_pulls
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.equilibrium.folds import HeldState, Holding
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.equilibrium.lone_source import LoneSource
 from meanfield_pde.equilibrium.mixed_states import last_held, mixed_state
-from meanfield_pde.model.problem import Problem, require_problem, schedules_of, table_of
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of, score_of, table_of
 from meanfield_pde.storage.layout import Variables, make_result
 
 _OF_THE_STRENGTH = "critical_tau", "wrong_sign"  # and not of τ
@@ -66,7 +66,8 @@ def learnability(problem: Problem) -> xr.Dataset:
     A φ that is not odd gives x a mean, and so an overlap with every component that has a mean,
     whatever the data. That overlap counts, however small: read ``stable_overlap`` too.
     """
-    last = LastValues.of(require_problem(problem))
+    score_of(require_problem(problem), "learnability")
+    last = LastValues.of(problem)
     last.announce("learnability")
     problem = last.problem
     taus, strengths = (each.last for each in schedules_of(problem))
@@ -142,8 +143,7 @@ class _Source:
         family = self._family
         if family is None or (strength and family.push.any()):
             return None
-        family.tau, family.strength = tau, strength
-        return mixed_state(family, self._index, self._lone.side)
+        return mixed_state(family.at(tau, strength), self._index, self._lone.side)
 
 
 def _sources(problem: Problem) -> Iterator[_Source]:
@@ -162,7 +162,7 @@ def _family(problem: Problem) -> GibbsFamily:
 
 def _without_rivals(problem: Problem, source: int) -> Problem:
     """The other estimates can take the k − 1 sources that pull hardest, which then pull no more."""
-    pull = LinearPull(problem)()
+    pull = linear_pulls(problem)(0.0)
     rivals = [index for index in np.argsort(-pull) if index != source and pull[index] > 0]
     taken = {f"sources.{index}.variance": 1.0 for index in rivals[: problem.k - 1]}
     return problem.replace(taken) if taken else problem

@@ -22,7 +22,7 @@ from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.errors import AccuracyWarning
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
 from meanfield_pde.overlap.basins import Quadrant
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times
@@ -97,7 +97,7 @@ def phase_portrait(
         ``error`` (time), ``basin_error``
             Of the trajectory, and of the edges' points.
     """
-    problem = require_problem(problem)
+    score_of(require_problem(problem), "phase_portrait")
     require_limit_start(problem, "phase_portrait")
     pair, options = _checked_pair(problem, sources), EndingOptions.checked(problem, method, tol)
     asked, points = output_times(problem, times), whole_number("points", points, 2)

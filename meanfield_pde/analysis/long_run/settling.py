@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.ica import linear_pulls
 from meanfield_pde.algorithms.runaway import WEAK_OVERLAP, runs_away
 from meanfield_pde.algorithms.steady_state import (
     E_FOLDS_OF_DECAY,
@@ -31,7 +32,6 @@ from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step
 from meanfield_pde.density.stepping.perturbation import growth_rate, least_rate
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
-from meanfield_pde.equilibrium.linear_pull import LinearPull
 from meanfield_pde.model.problem import Problem, schedules_of
 
 _E_FOLDS_OF_ESCAPE = 12
@@ -52,13 +52,13 @@ class ZeroOverlap(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "ZeroOverlap":
         family = GibbsFamily(problem)
-        C = family.score_moments(np.zeros((2, problem.p)))[1]
+        C = family.equation.algorithm.expectations(np.zeros((2, problem.p)), np.eye(2)).C
         is_alone = problem.k == 1 or abs(C[0, 1]) < 1e-8 * C[0, 0]  # else they share noise
-        pulling = np.flatnonzero(LinearPull(problem)() > 0)
+        pulling = np.flatnonzero(linear_pulls(problem)(0.0) > 0)
         is_unheld, repels = np.zeros(problem.k, bool), np.zeros((problem.k, problem.p), bool)
         rates, strengths = (each.last for each in schedules_of(problem))
         for i in range(problem.k):
-            family.tau, family.strength = rates[i], strengths[i]
+            family = family.at(rates[i], strengths[i])
             at_zero = family(np.zeros(problem.p))
             is_unheld[i] = at_zero.runaway
             for source in pulling:

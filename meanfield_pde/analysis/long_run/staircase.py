@@ -19,7 +19,13 @@ from meanfield_pde.analysis.long_run.largest_rate import DensityRates, OverlapRa
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.learnability import critical_taus
 from meanfield_pde.errors import AccuracyWarning, InputWarning, RunError
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, schedules_of
+from meanfield_pde.model.problem import (
+    Problem,
+    require_limit_start,
+    require_problem,
+    schedules_of,
+    score_of,
+)
 from meanfield_pde.model.schedules import FunctionSchedule, as_schedule
 from meanfield_pde.storage.layout import Variables, make_result
 
@@ -73,7 +79,7 @@ def staircase(
         On Ctrl-C, or if a run fails. `partial` holds the rates that are done, which are the
         largest, and NaN for ``tau_max``.
     """
-    problem = require_problem(problem)
+    score_of(require_problem(problem), "staircase")
     require_limit_start(problem, "staircase")
     options, workers = EndingOptions.checked(problem, method, tol, level), worker_count(workers)
     given = None if taus is None else _checked_rates(taus)

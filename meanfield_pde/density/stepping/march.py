@@ -46,7 +46,9 @@ class Step(NamedTuple, Generic[S]):
 
 
 class March(Generic[S]):
-    def __init__(self, method: DensityMethod[S], fading: Fading | None, first_output: float) -> None:
+    def __init__(
+        self, method: DensityMethod[S], fading: Fading | None, first_output: float
+    ) -> None:
         """Without `fading`, faint overlaps are left to the grids."""
         self._method, self._equation = method, method.equation
         self._fading = fading if method.equation.keeps_zero_overlap else None
@@ -167,7 +169,9 @@ class March(Generic[S]):
         """Return the first step that meets the tolerance, and the length to try next."""
         tolerance = self._step_tolerance
         if state.time < self._widens_until:
-            tolerance = min(tolerance * (self._widens_until / (state.time + 1e-300)) ** 0.5, _LOOSEST)
+            tolerance = min(
+                tolerance * (self._widens_until / (state.time + 1e-300)) ** 0.5, _LOOSEST
+            )
         for rejections in range(_MOST_REJECTIONS):
             time = stop if state.time + 1.05 * dt >= stop else state.time + dt
             if time == state.time:
