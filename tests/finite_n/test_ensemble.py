@@ -12,7 +12,7 @@ from meanfield_pde.cli import main
 from meanfield_pde.finite_n.long_steps import control
 from meanfield_pde.finite_n.long_steps.group import Group
 from meanfield_pde.finite_n.long_steps.plan import StepPlan
-from meanfield_pde.sgd.experiment import Experiment
+from meanfield_pde.sgd import driver
 
 SMALL = {"n": 100, "runs": 5, "bins": 10}
 
@@ -101,8 +101,8 @@ def test_runs_that_take_turns_with_the_pilots_start_over_at_a_smaller_step_size(
 ):
     monkeypatch.setattr(control, "_USUAL_ERROR", {3: 1e-9})  # so that the first step size fails
     monkeypatch.setattr(control, "_HEAD_START_SECONDS", 0)
-    starts, record = [], Experiment.recording
-    monkeypatch.setattr(Experiment, "recording", lambda self: starts.append(1) or record(self))
+    starts, record = [], driver.Recording
+    monkeypatch.setattr(driver, "Recording", lambda runs: starts.append(1) or record(runs))
     plain, keywords = problem.replace(regularizer=None), {"n": 10**7, "runs": 2}
     in_turns = mf.ensemble(plain, [0, 1, 100], method="reduced", **keywords)
     assert len(starts) > 1
