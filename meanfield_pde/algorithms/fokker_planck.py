@@ -21,7 +21,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
-from meanfield_pde.algorithms.equation import Coefficients, InitialLaw, Moments, PenaltyGradient
+from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, Coefficients, InitialLaw, Moments, PenaltyGradient
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
@@ -39,7 +39,8 @@ class FokkerPlanck:
         self.phi = _at_unit_strength(penalty) if penalty else None
         self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
-        self.keeps_zero_overlap, self._damps = not self.algorithm.finds_the_sign, False
+        self.keeps_zero_overlap = not self.algorithm.finds_the_sign
+        self._damps, self._least_variance = False, 0.0
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -67,11 +68,15 @@ class FokkerPlanck:
         return other
 
     def widened(self, width: float) -> "FokkerPlanck":
-        """Return the same equation, from a start that is at least so wide if E[x xᵀ] is free."""
-        if not self.is_free or np.linalg.norm(spread := self.initial.spread, -2) >= width:
-            return self
-        other, covariance = copy(self), spread @ spread.T + width**2 * np.eye(len(spread))
-        other.initial = InitialLaw(self.initial.means, np.linalg.cholesky(covariance).astype(float))
+        """Return the same equation, with densities that a grid can hold.
+
+        A free start is at least so wide, and no density narrows below the `LEAST_GRID_WIDTH`.
+        """
+        other, (means, spread, _) = copy(self), self.initial
+        other._least_variance = LEAST_GRID_WIDTH**2  # noqa: SLF001
+        if self.is_free and np.linalg.norm(spread, -2) < width:
+            covariance = spread @ spread.T + width**2 * np.eye(len(spread))
+            other.initial = InitialLaw(means, np.linalg.cholesky(covariance).astype(float))
         return other
 
     def damped(self) -> "FokkerPlanck":
@@ -88,7 +93,8 @@ class FokkerPlanck:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         expectations, k = self.algorithm.expectations(Q, moments.second), len(Q)
         out = Coefficients(np.empty(R.shape), np.empty(Q.shape), np.empty(R.shape), np.empty(k))
-        assemble_coefficients(Q, R, *expectations, *self._at(time), *self._shares, *out)
+        settings = *self._at(time), *self._shares, self._least_variance
+        assemble_coefficients(Q, R, *expectations, *settings, *out)
         if self._damps and out.A.diagonal().max() > 0:
             return out._replace(A=out.A + self.constraint.damping(out.A, moments.second))
         return out
@@ -145,12 +151,16 @@ def assemble_coefficients(
     strength: Floats,
     of_noise: Floats,
     of_drift: Floats,
+    least_variance: float,
     A: Floats,
     B: Floats,
     D: Floats,
     c: Floats,
 ) -> None:
-    """Fill in A, B, D and c by the formulas above, from the `Expectations` and the `Constraint`."""
+    """Fill in A, B, D and c by the formulas above, from the `Expectations` and the `Constraint`.
+
+    Where the noise dies away, D stays so large that the variance D/|A| is the `least_variance`.
+    """
     k, p = Q.shape
     for i in range(k):
         c[i] = tau[i] * strength[i]
@@ -163,6 +173,7 @@ def assemble_coefficients(
             for m in range(p):
                 drift += Q[i, m] * B[j, m] + Q[j, m] * B[i, m]
             A[i, j] = tau[i] * J[i, j] - 2 * of_noise[i, j] * D[i, j] - of_drift[i, j] * drift
+        D[i, i] = max(D[i, i], -A[i, i] * least_variance)
 
 
 @kernel
@@ -173,7 +184,7 @@ def _overlap_velocity(
     k, p = Q.shape
     A, D, R, velocity = np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, p))
     strength, c = np.zeros(k), np.zeros(k)
-    assemble_coefficients(Q, R, J, psi, C, tau, strength, of_noise, of_drift, A, velocity, D, c)
+    assemble_coefficients(Q, R, J, psi, C, tau, strength, of_noise, of_drift, 0.0, A, velocity, D, c)
     for i in range(k):
         for j in range(k):
             for m in range(p):

@@ -68,7 +68,7 @@ def _coefficients(
         rows[0, 0, source] = Q[source]
     R, A, B, D, c = matrices[2], matrices[3], rows[1], matrices[4], numbers[2]
     assemble_coefficients(
-        rows[0], R, J, psi, C, numbers[0], numbers[1], matrices[0], matrices[1], A, B, D, c
+        rows[0], R, J, psi, C, numbers[0], numbers[1], matrices[0], matrices[1], 0.0, A, B, D, c
     )
     return A[0, 0], B[0], D[0, 0], c[0]
 

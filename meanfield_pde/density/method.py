@@ -29,6 +29,9 @@ class State(Protocol):
     def squares_beyond(self, radius: float) -> Floats:
         """The part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
 
+    def mean_and_spread(self) -> tuple[Floats, Floats]:
+        """Return the mean and the standard deviation of x, both (atom, k)."""
+
     def blend(self, time: float, others: Sequence[Self], weights: Floats) -> Self:
         """As a state at `time`: this one, plus so much of the way to each on the same cells."""
 

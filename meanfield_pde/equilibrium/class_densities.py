@@ -13,14 +13,15 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.equilibrium.gibbs import LEAST_WIDTH, GibbsFamily, GibbsState
+from meanfield_pde.algorithms.equation import LEAST_BLUR, LEAST_WIDTH
+from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
 from meanfield_pde.equilibrium.prior_rule import projected
 from meanfield_pde.storage.fine_axis import Cells, all_edges, fine_edges
 
 _FIRST_CELLS, _ROUNDS = 256, 8
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _FAINT = 40  # a density that is so many e-folds below its peak counts as 0
-_OF_THE_TOL, _LEAST_BLUR = 0.5, 2e-4  # the least width of the peaks in a class of many rows
+_OF_THE_TOL = 0.5  # the least width of the peaks in a class of many rows
 _HIDDEN = 1e-4  # the width of a peak that the first cells may miss
 _AROUND_A_PEAK = np.linspace(-12, 12, 24)  # edges, in units of its width
 _PANEL = 3  # the most widths of a peak that a panel spans
@@ -32,7 +33,7 @@ class ClassDensities:
 
     def __init__(self, family: GibbsFamily, state: GibbsState, tol: float) -> None:
         self._potential, self._state = family.potential, state
-        blur = max(_OF_THE_TOL * tol, _LEAST_BLUR)
+        blur = max(_OF_THE_TOL * tol, LEAST_BLUR)
         atoms, self._weights, self._labels = _class_atoms(family, state, blur)
         self._fields = atoms[:, : len(state.b)] @ state.b
         shares = family.problem.prior.weights[self._labels] * self._weights

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde.algorithms.equation import LEAST_WIDTH
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.lone_estimate import LoneEstimate
 from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, normalize, spreads, workspace
@@ -22,8 +23,6 @@ from meanfield_pde.equilibrium.potential import Potential, potential
 from meanfield_pde.equilibrium.prior_rule import PriorRule
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
-
-LEAST_WIDTH = 1e-6
 
 _FAINTEST_PUSH = 1e-9  # less may be the error of Φ
 _NEARLY_STEADY = 0.01

@@ -185,6 +185,7 @@ class Refinement(Generic[S]):
                 # An error that came with the start stays as it is, and no finer run would help.
                 stuck = abs(run.known_error - coarser.known_error) < _STUCK * run.known_error
                 stuck &= (start is not None) | (self._outputs.times == 0)
+                stuck |= run.on_an_edge == run.known_error
                 is_within = left.max() <= tol and ((run.known_error <= tol) | stuck).all()
                 if is_within and resolution * slack > least:
                     return

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain
 from math import isclose
 from typing import Any, Generic, NamedTuple
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.algorithms.equation import LEAST_WIDTH, Equation, Moments, moment_gaps
+from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, LEAST_WIDTH, Equation, Moments, moment_gaps
 from meanfield_pde.density.error_control.joint_record import JointRecord
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -27,6 +28,7 @@ from meanfield_pde.density.stepping.march import Step, states_within
 FINE_WEIGHT = 1 / 3
 _UNMOVED = 1e-3  # the relative growth of E[x²] from a start at X = 0 that is only regridding
 
+_POINT = 20 * LEAST_GRID_WIDTH  # the span of a grid that holds a density of the least width
 
 class Outputs(NamedTuple):
     """What every run of one solve is asked for."""
@@ -82,6 +84,7 @@ class Run(Observer[S]):
         self.flags = np.zeros((count, k), bool)
         self.known_error = np.zeros(count)  # what shows without a second run to compare with
         self.known_joint_error = np.zeros(count)
+        self.on_an_edge = np.zeros(count)  # the part of `known_error` from points that edges split
         self.unfollowed = 0.0  # the part of the last `known_error` that the march could not follow
         self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
@@ -186,10 +189,24 @@ class Run(Observer[S]):
         self.in_support[row:] = [binned.in_support]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
         unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
-        self.known_error[row] = max(
-            binned.error, equation.invariant_error(state.moments), unfollowed
-        )
+        self.on_an_edge[row] = _split_points(binned, self.outputs.edges)
+        drift = equation.invariant_error(state.moments)
+        self.known_error[row] = max(binned.error, drift, unfollowed, self.on_an_edge[row])
         self.state, self.reached = state, row + 1
+
+
+def _split_points(binned: Binned, edges: Floats) -> float:
+    """Return the error from densities of the least width that lie on an edge other than 0.
+
+    The true ones are narrower, and may lie on either side. About 0 they keep their shape.
+    """
+    errors = np.zeros(len(binned.weights))
+    for law in chain(*binned.marginals):
+        low, high = law.faces[[0, -1]]
+        if high - low < _POINT and (inside := edges[(low < edges) & (edges < high)]).any():
+            below = law.masses[:, law.faces[1:] <= inside[0]].sum(axis=1)
+            errors[law.atoms] = np.minimum(4 * np.minimum(below, 1 - below), 2)
+    return float(binned.weights @ errors)
 
 
 def _at_zero(binned: Binned, edges: Floats) -> Binned:

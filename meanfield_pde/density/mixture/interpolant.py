@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.equation import LEAST_BLUR
 from meanfield_pde.density.grid.faces import equidistribute
 from meanfield_pde.density.grid.spacing import GROWTH, ONE_SIDED
 from meanfield_pde.density.grid.state import AtomLaw
 from meanfield_pde.density.mixture.class_points import Points
-from meanfield_pde.density.mixture.nodes import Nodes
+from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.density.mixture.quantiles import NormalScores, add_joints, add_marginals
 from meanfield_pde.density.mixture.straightening import Cusp, straightened
 
+_BLUR = 0.05  # at resolution 1, the least width of the laws that are mixed, as a length in u
 _CELL = 1.2  # in units of the narrowest law's width, at resolution 1
 _MOST_CELLS = 50_000  # between two kinks
 _HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
@@ -46,9 +48,15 @@ class Interpolant:
         self._x = x = self._at_nodes(self._scores)  # (node, axis, score)
         # Where ringing makes quantiles meet, their density would be far above any on the grid.
         highest = 1.5 * np.array([_highest_densities(patch) for patch in patches])[nodes.atom]
+        usual = 0.6 / np.median(highest[self._heavy], axis=0)  # σ, for a normal law
+        # Laws that narrow to points would take endless points to mix, so they are widened.
+        slope = np.ptp(x[:, :, len(self._scores.z) // 2], axis=0) / (np.ptp(nodes.points) or 1)
+        blur = slope * max(_BLUR * resolution**-6, LEAST_BLUR) - usual
+        if isinstance(nodes, SparseGrid) and blur.max() > 0:
+            x += blur.clip(0)[:, None] * self._scores.z
+            cusps = [()] * len(cusps)
         widths = np.gradient(x, self._scores.step, axis=2).clip(1e-100)
         self._densities = np.minimum(self._scores.density / widths, highest[:, :, None])
-        usual = 0.6 / np.median(highest[self._heavy], axis=0)  # σ, for a normal law
         self._straighten = [partial(straightened, *pair) for pair in zip(cusps, usual, strict=True)]
         self._y = self._straight(x)
         self._y_densities = self._densities * _NUDGE / (self._straight(x + _NUDGE) - self._y)

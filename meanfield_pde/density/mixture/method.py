@@ -73,6 +73,9 @@ class NodeState(NamedTuple, Generic[Law]):
     def squares_beyond(self, radius: float) -> Floats:
         return self.grids.squares_beyond(radius)
 
+    def mean_and_spread(self) -> tuple[Floats, Floats]:
+        return self.grids.mean_and_spread()
+
     def blend(
         self, time: float, others: Sequence["NodeState[Law]"], weights: Floats
     ) -> "NodeState[Law]":

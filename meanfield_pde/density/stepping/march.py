@@ -9,7 +9,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import DIVERGED
-from meanfield_pde.algorithms.equation import Coefficients
+from meanfield_pde.algorithms.equation import LEAST_WIDTH, Coefficients
 from meanfield_pde.algorithms.runaway import divergence_cause
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
@@ -30,6 +30,9 @@ _IN_A_DRIFT = 3  # where the coefficients' trend is known
 _E_FOLDS_OF_DRIFT = 0.3  # by which that trend may change in a step, at resolution 1
 _ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
 _SLOW, _STEADY = 0.1, 1.3
+# A free density may be narrow and travel far. It must not outrun its grid, whose wall would stop it
+# with no error to show. These are the most, and a slow, move in a step, in standard deviations.
+_MOST_TRAVEL, _SLOW_TRAVEL = 0.7, 0.1
 
 
 class Step(NamedTuple, Generic[S]):
@@ -56,6 +59,7 @@ class March(Generic[S]):
         # From a point the density widens like √t, and an error counts only as much as its width.
         is_a_point = method.equation.is_free and abs(method.equation.initial.spread).max() < _POINT
         self._widens_until = min(first_output, method.equation.time_scale) * is_a_point
+        self._travel = 0.0  # in the last step
 
     def steps(self, state: S, end: float, span: float | None = None) -> Iterator[Step[S]]:
         """Yield each step up to `end`. One ends on each breakpoint, and the next is short again.
@@ -86,6 +90,7 @@ class March(Generic[S]):
                 coefficients = self._coefficients(state)
                 # The density changes little in a few short steps, once their length has settled.
                 is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
+                is_slow &= self._travel <= _SLOW_TRAVEL
                 adapted = state
                 if not is_dense and (count % period == 0 or count < _ROUGH_STEPS or not is_slow):
                     adapted, adapted_at = method.adapt(state, coefficients), state.time
@@ -169,14 +174,17 @@ class March(Generic[S]):
         """Return the first step that meets the tolerance, and the length to try next."""
         tolerance = self._step_tolerance
         if state.time < self._widens_until:
-            tolerance = min(
-                tolerance * (self._widens_until / (state.time + 1e-300)) ** 0.5, _LOOSEST
-            )
+            widening = (self._widens_until / (state.time + 1e-300)) ** 0.5
+            tolerance = min(tolerance * widening, _LOOSEST)
         for rejections in range(_MOST_REJECTIONS):
             time = stop if state.time + 1.05 * dt >= stop else state.time + dt
             if time == state.time:
                 break
             after, error = self._method.step(state, coefficients, time, trend)
+            if self._equation.is_free and np.isfinite(error):
+                (mean, spread), (moved, _) = state.mean_and_spread(), after.mean_and_spread()
+                self._travel = (abs(moved - mean) / (spread + LEAST_WIDTH)).max()
+                error = max(error, tolerance * (self._travel / _MOST_TRAVEL) ** 3)
             change = 0.9 * (tolerance / (error + 1e-300)) ** (1 / 3)
             if error <= tolerance:
                 return after, (time - state.time) * min(change, 4.0)
