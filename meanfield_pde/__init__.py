@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from meanfield_pde.sgd.simulate import simulate
     from meanfield_pde.storage.join import join
     from meanfield_pde.storage.netcdf import load, save
-    from meanfield_pde.storage.problems import load_problem
+    from meanfield_pde.storage.rerun import load_problem
     from meanfield_pde.sweeps.sweep import sweep
 
 # Loaded on first use, so that the command line starts without numba, xarray or matplotlib.
@@ -44,7 +44,7 @@ _HOMES = {
     "join": "storage.join",
     "learnability": "analysis.long_run.learnability",
     "load": "storage.netcdf",
-    "load_problem": "storage.problems",
+    "load_problem": "storage.rerun",
     "optimize": "analysis.optimization.optimize",
     "phase_portrait": "analysis.long_run.phase_portrait",
     "recovery": "analysis.recovery.recovery",

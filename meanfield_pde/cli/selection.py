@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.cli.options import values_of
 from meanfield_pde.errors import InputError
-from meanfield_pde.storage.sweep_labels import label
 from meanfield_pde.storage.swept import open_keys, swept_keys
+from meanfield_pde.storage.swept_values import label
 
 _MOST_CHOICES = 12
 

@@ -14,7 +14,7 @@ _ROUNDS = 200
 
 
 def in_classes(entries: tuple[Entry, ...], disjoint: bool, count: int) -> IndependentEntries:
-    """The law in `count` classes at most, unless it takes more to tell its components apart."""
+    """Return the law in `count` classes at most, or in enough to tell its components apart."""
     law = IndependentEntries(entries, disjoint, ())
     boxes = _patterns(law, count)
     for column in range(len(entries)):  # so that the classes' means span the components
@@ -32,7 +32,7 @@ def in_classes(entries: tuple[Entry, ...], disjoint: bool, count: int) -> Indepe
 
 
 def _patterns(law: IndependentEntries, count: int) -> list[Box]:
-    """A box for each pattern of zeros, if they are few enough."""
+    """Return a box for each pattern of zeros, if they are few enough."""
     p = len(law.entries)
     if law.disjoint:
         boxes = [[SLAB if i == j else ZERO for j in range(p)] for i in range(p + 1)]
@@ -44,7 +44,7 @@ def _patterns(law: IndependentEntries, count: int) -> list[Box]:
 
 
 def _halves(law: IndependentEntries, box: Box, column: int) -> list[Box]:
-    """The zero apart from the rest, or else the entries below their mean from those above."""
+    """Split an entry of a box: its zero from its other values, or else at its mean."""
     entry, piece = law.entries[column], box[column]
     cut = 0 if piece.low < 0 else entry.level_of(entry.mean_and_variance(piece)[0])
     parts = Piece(piece.low, cut), Piece(cut, piece.high)
@@ -56,9 +56,7 @@ def _split(law: IndependentEntries, boxes: list[Box], count: int) -> list[Box]:
     whole: list[Box] = []
 
     def push(box: Box) -> None:
-        variances = [
-            e.mean_and_variance(piece)[1] for e, piece in zip(law.entries, box, strict=True)
-        ]
+        variances = [variance for _, variance in map(Entry.mean_and_variance, law.entries, box)]
         spread = round(law.probability(box) * sum(variances), 12)  # mirror images tie
         heapq.heappush(heap, (-spread, box, int(np.round(variances, 9).argmax())))
 
@@ -77,7 +75,7 @@ def _split(law: IndependentEntries, boxes: list[Box], count: int) -> list[Box]:
 
 
 def _lloyd(law: IndependentEntries, boxes: list[Box], column: int, lightest: float) -> None:
-    """Lloyd's iteration, in place, on the boxes in which this entry alone is not zero."""
+    """Run Lloyd's iteration, in place, on the boxes in which this entry alone is not zero."""
     entry = law.entries[column]
     line = [box for box in boxes if box[column].low >= 0 and box.count(ZERO) == len(box) - 1]
     line.sort()

@@ -3,16 +3,15 @@
 import heapq
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 
 # In more dimensions a nearest-neighbour search is slow, and gains little over the splits.
 _MOST_LLOYD_DIMENSIONS = 8
 
 
-def clusters(rows: Floats, support: NDArray[np.bool_], count: int) -> Integers:
-    """The class of each row, of `count` at most, in descending order by the first entry first.
+def clusters(rows: Floats, support: Booleans, count: int) -> Integers:
+    """Return each row's class, of `count` at most, which descend by the first entry first.
 
     Equal rows always share a class. `support` says which entries count as non-zero.
     """
@@ -28,7 +27,7 @@ def clusters(rows: Floats, support: NDArray[np.bool_], count: int) -> Integers:
 
 
 def _distinct(rows: Floats) -> tuple[Integers, Integers]:
-    """One index for each row that differs by more than rounding, and each row's place in them."""
+    """Return an index for each row that differs by more than rounding, and all rows' labels."""
     keys = -rows.round(10)
     order = np.lexsort(keys.T[::-1])
     keys = keys[order]
@@ -38,8 +37,8 @@ def _distinct(rows: Floats) -> tuple[Integers, Integers]:
     return order[is_new], labels
 
 
-def _supports(non_zero: NDArray[np.bool_], count: int) -> Integers:
-    """Groups that no class may straddle, so that zeros stay apart as far as the classes suffice."""
+def _supports(non_zero: Booleans, count: int) -> Integers:
+    """Return groups that no class may straddle, to keep zeros apart if the classes suffice."""
     first, patterns = _distinct(non_zero.astype(float))
     if len(first) <= max(count // 2, min(count, non_zero.shape[1] + 1)):
         return patterns
@@ -80,7 +79,7 @@ def _split(points: Floats, mass: Floats, groups: Integers, count: int) -> Intege
 
 
 def _lloyd(points: Floats, mass: Floats, groups: Integers, cells: Integers) -> Integers:
-    """Lloyd's iteration within each group, with fewer rounds for more points."""
+    """Run Lloyd's iteration within each group, with fewer rounds for more points."""
     from scipy.spatial import KDTree
 
     rounds = int(np.clip(3e6 / len(points), 4, 200))

@@ -26,7 +26,7 @@ def key_steps(path: str) -> list[str]:
 
 
 def with_change(keys: Keys, path: str, value: Any) -> Keys:
-    """A copy of `keys` with one entry set. Keys of another form of its table are dropped."""
+    """Return a copy of `keys` with one entry set. Keys of another form of its table are dropped."""
     steps = key_steps(path)
 
     def changed(node: Any, depth: int) -> Any:
@@ -52,7 +52,7 @@ def with_change(keys: Keys, path: str, value: Any) -> Keys:
 
 
 def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
-    """τ, λ or the value at one of their knots, in the form that the `steps` reach into."""
+    """Return τ, λ or the value at one of their knots, in the form that `steps` reach into."""
     path = ".".join([name, *steps])
     node = as_keys(node) if isinstance(node, Schedule) else node
     if not steps[0].isdecimal():
@@ -83,7 +83,7 @@ def estimate_count(keys: Keys) -> int:
 
 
 def entry_at(keys: Keys, path: str) -> Any:
-    """The entry at a well-formed `path`, or None."""
+    """Return the entry at a well-formed `path`, or None."""
     node: Any = keys
     for step in path.split("."):
         if isinstance(node, list):
@@ -93,7 +93,7 @@ def entry_at(keys: Keys, path: str) -> Any:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Whether two entries are equal, through tables, lists and arrays."""
+    """Return whether two entries are equal, through tables, lists and arrays."""
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, list) and isinstance(b, list):
@@ -104,7 +104,7 @@ def same(a: Any, b: Any) -> bool:
 
 
 def plain(entry: Any) -> Any:
-    """A copy with lists in place of arrays."""
+    """Return a copy with lists in place of arrays."""
     if isinstance(entry, dict):
         return {key: plain(value) for key, value in entry.items()}
     if isinstance(entry, list):

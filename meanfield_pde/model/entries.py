@@ -46,14 +46,14 @@ class Entry:
         return Piece(-1, LEVELS) if self.sparsity < 1 else SLAB
 
     def quantile(self, levels: Floats) -> Floats:
-        """Of the entries that are not zero, at levels between 0 and 1."""
+        """Return the quantiles of the entries that are not zero, at levels between 0 and 1."""
         return np.asarray(_quantile(self.kind, levels) * self.sparsity**-0.5)
 
     def probability(self, piece: Piece) -> float:
         return (1 - self.sparsity) * (piece.low < 0) + self._slab_probability(piece)
 
     def support(self, piece: Piece) -> float:
-        """The share of the piece that is not zero."""
+        """Return the share of the piece that is not zero."""
         return 0.0 if piece == ZERO else self._slab_probability(piece) / self.probability(piece)
 
     def mean_and_variance(self, piece: Piece) -> tuple[float, float]:
@@ -63,6 +63,9 @@ class Entry:
         first, second = (sums[piece.high] - sums[max(piece.low, 0)]) / self.probability(piece)
         mean = 0.0 if abs(first) < _ROUNDED_MEAN else first * self.sparsity**0.5
         return mean, max(second - mean**2, 0.0)
+
+    def summary(self, piece: Piece) -> tuple[float, float, float]:
+        return *self.mean_and_variance(piece), self.support(piece)
 
     def level_of(self, value: float) -> int:
         return int(_table(self.kind)[0].searchsorted(value * self.sparsity**0.5))
@@ -76,7 +79,7 @@ class Entry:
         return np.concatenate([[0], inner, [LEVELS]])
 
     def even_rule(self, piece: Piece, spacing: float) -> Quadrature:
-        """Three Gauss points on each panel, of a length of at most `spacing`."""
+        """Return a rule with three Gauss points on each panel, of a length up to `spacing`."""
         if piece == ZERO:
             return Quadrature(np.zeros(1), np.ones(1))
         slab = Piece(max(piece.low, 0), piece.high)
@@ -85,7 +88,7 @@ class Entry:
         return self._with_zero(piece, _slab_rule(self.kind, slab, panels, graded=False))
 
     def graded_rule(self, piece: Piece, panels: int) -> Quadrature:
-        """The same on so many panels, which are narrowest near 0."""
+        """Return a rule with three Gauss points on each of the `panels`, narrowest near 0."""
         return self._with_zero(piece, _slab_rule(self.kind, SLAB, panels, graded=True))
 
     def _slab_probability(self, piece: Piece) -> float:
@@ -106,7 +109,7 @@ def _quantile(kind: str, levels: Floats) -> Floats:
 
 @cache
 def _table(kind: str) -> tuple[Floats, Floats]:
-    """z in the middle of each level, and the parts of E z and E z² below each level."""
+    """Return z in the middle of each level, and the parts of E z and E z² below each level."""
     z = _quantile(kind, (np.arange(LEVELS) + 0.5) / LEVELS)
     return z, np.cumsum(np.vstack([[0, 0], np.column_stack([z, z * z])]), axis=0) / LEVELS
 

@@ -1,4 +1,4 @@
-"""The user's own score and φ, tried out before they are trusted."""
+"""A user-defined score and φ, tried out before they are trusted."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,24 +34,15 @@ class NotStored:
 
 
 @dataclass(frozen=True)
-class _OnFlatCopy:
+class _Adapter:
     """Adapts a function that writes to its argument, needs one axis, or returns no floats."""
 
     function: Callable[..., Any]
+    takes_one_number: bool = False
 
     def __call__(self, x: Floats) -> Floats:
-        values = np.asarray(self.function(np.array(x, float).ravel()))
-        return values.astype(float, casting="same_kind").reshape(np.shape(x))
-
-
-@dataclass(frozen=True)
-class _OneAtATime:
-    """Adapts a function of one number."""
-
-    function: Callable[..., Any]
-
-    def __call__(self, x: Floats) -> Floats:
-        values = np.array([self.function(entry) for entry in np.ravel(x).tolist()])
+        f, flat = self.function, np.array(x, float).ravel()
+        values = np.asarray([*map(f, flat.tolist())] if self.takes_one_number else f(flat))
         return values.astype(float, casting="same_kind").reshape(np.shape(x))
 
 
@@ -62,11 +53,11 @@ def function_name(function: Any) -> str:
 
 
 def entrywise(key: str, function: Callable[..., Any]) -> Function:
-    """`function`, or an adapter of it, that maps an array of any shape entry by entry."""
+    """Return `function`, or an adapter of it, that maps an array of any shape entry by entry."""
     if isinstance(function, NotStored):
         return function
     name, x = f"{key} = {function_name(function)}", _probe_points(101)
-    for candidate in function, _OnFlatCopy(function), _OneAtATime(function):
+    for candidate in function, _Adapter(function), _Adapter(function, takes_one_number=True):
         try:
             values = _evaluate(candidate, x)
             singly = np.concatenate([_evaluate(candidate, entry) for entry in x[:, None]])
@@ -83,8 +74,8 @@ def entrywise(key: str, function: Callable[..., Any]) -> Function:
 
 
 def as_given(function: Function) -> Callable[..., Any]:
-    """The user's function, without the adapter that `entrywise` may have put round it."""
-    return function.function if isinstance(function, _OnFlatCopy | _OneAtATime) else function
+    """Return the user's function, without the adapter that `entrywise` may have put round it."""
+    return function.function if isinstance(function, _Adapter) else function
 
 
 def require_declared_jumps(key: str, phi: Function, kinks: Sequence[float]) -> None:
@@ -100,15 +91,13 @@ def require_declared_jumps(key: str, phi: Function, kinks: Sequence[float]) -> N
     except InputError:
         raise
     except Exception as error:  # the user's code may raise anything
+        fault = f"{name} fails with {type(error).__name__} ({error})"
         remedy = "give a function that is defined for every real number"
-        raise InputError(
-            f"{name} fails with {type(error).__name__} ({error}): {remedy}."
-        ) from error
+        raise InputError(f"{fault}: {remedy}.") from error
     undeclared = ~(abs(places[:, None] - declared) <= _KINK_WIDTH).any(axis=1)
     if undeclared.any():
-        where = ", ".join(
-            f"{place:.12g}" for place in np.unique(places[undeclared].round(11))[:6] + 0
-        )
+        first_places = np.unique(places[undeclared].round(11))[:6] + 0
+        where = ", ".join(f"{place:.12g}" for place in first_places)
         raise InputError(
             f"{key}.kinks = {list(kinks)}: the function jumps at x = {where} "
             f"(by up to {sizes[undeclared].max():.3g}); add every jump and corner to kinks."
@@ -131,7 +120,7 @@ def _jumps(phi: Function, x: Floats) -> tuple[Floats, Floats]:
 
 
 def _probe_points(count: int) -> Floats:
-    """Dense near 0, which is among them."""
+    """Return points at which to try a function. They are dense near 0, and include it."""
     half = np.sinh(np.linspace(0, np.arcsinh(_REACH), count // 2 + 1))
     return np.concatenate([-half[:0:-1], half])
 

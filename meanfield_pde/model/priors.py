@@ -34,17 +34,17 @@ class Prior:
 
     @property
     def mixes_support(self) -> bool:
-        """Whether some class has rows both in and out of a source's support."""
+        """Return whether some class has rows both in and out of a source's support."""
         return self.law is not None and self.law.mixes_support
 
     @property
     def in_support(self) -> Booleans | None:
-        """Where the entries of `matrix` lie in the support, unless their classes tell it."""
+        """Return where the entries of `matrix` lie in the support, unless their classes tell it."""
         return self.law.in_support if isinstance(self.law, MatrixRows) else None
 
     @property
     def reach(self) -> float:
-        """A size that a row's share of an estimate rarely exceeds."""
+        """Return a size that a row's share of an estimate rarely exceeds."""
         farthest = float(np.linalg.norm(self.atoms, axis=1).max())
         return max(farthest, self.law.reach) if self.law else farthest
 

@@ -67,7 +67,7 @@ class Problem:
         {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
         λ takes the forms of `tau`, and may be 0.
     initial : dict
-        {"overlap": (k, p)}, and optionally the "shape" of the rest of the start and, with no
+        {"overlap": (k, p)}, and optionally the "shape" of the start's noise and, with no
         orthogonalization, its "second_moment" (k, k). At finite n also {"random": k}, or
         {"estimates": (k, n)}.
     orthogonalization : {"gram-schmidt", "householder", "lowdin", "none"}, optional
@@ -89,9 +89,7 @@ class Problem:
     """
 
     tau: float | Schedule  # a number wherever one will do; likewise the penalty's strength
-    algorithm: (
-        str  # "ica" or the rule's kind, which names its files in `algorithms` and `sgd.rules`
-    )
+    algorithm: str  # "ica" or the rule's kind: the name of its files in `algorithms`, `sgd.rules`
     score: Score | None  # None with a rule
     sources: tuple[Source, ...]
     prior: Prior
@@ -113,16 +111,16 @@ class Problem:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What was done to the input to make it a problem."""
+        """Return what was done to the input to make it a problem."""
         return tuple(self._notes.values())
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys that make this problem again: adjusted, in plain lists, and naming no file."""
+        """Return the keys that make this problem again: adjusted, in lists, naming no file."""
         return dict(plain(self._keys))
 
     @public
     def replace(self, changes: Mapping[str, Any] | None = None, /, **keys: Any) -> "Problem":
-        """A copy with some keys changed.
+        """Return a copy with some keys changed.
 
         Parameters
         ----------
@@ -176,13 +174,13 @@ def assemble(
     *,
     moved: float = 0.0,
 ) -> Problem:
-    """A problem from validated keys, which it takes over and adjusts, without any warning.
+    """Return a problem from validated keys, which it takes over and adjusts, without any warning.
 
     `prior`, `notes`, `origin` and `moved` are what is already known from an earlier problem.
     """
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     _check_algorithm(keys, k, p)
-    parts = {
+    parts = {name: keys[name] for name in ("orthogonalization", "gradient", "noise")} | {
         "algorithm": keys["rule"]["kind"] if "rule" in keys else "ica",
         "score": _score(keys["score"]) if "score" in keys else None,
         "sources": tuple(
@@ -200,19 +198,9 @@ def assemble(
     prior = prior or make_prior(keys["prior"], p, notes)
     if prior.matrix is not None:
         keys["prior"]["matrix"] = prior.matrix  # one copy serves both
+    prior = dataclasses.replace(prior, moved=moved or prior.moved)
     problem = object.__new__(Problem)
-    vars(problem).update(
-        parts,
-        prior=dataclasses.replace(prior, moved=moved or prior.moved),
-        orthogonalization=keys["orthogonalization"],
-        gradient=keys["gradient"],
-        noise=keys["noise"],
-        k=k,
-        p=p,
-        _keys=keys,
-        _notes=notes,
-        _origin=origin,
-    )
+    vars(problem).update(parts, prior=prior, k=k, p=p, _keys=keys, _notes=notes, _origin=origin)
     return problem
 
 
@@ -239,12 +227,12 @@ def read_problem(path: Path, changes: Mapping[str, Any] | None = None) -> Proble
 
 
 def files_of(problem: Problem) -> tuple[Path, ...]:
-    """Return the absolute paths of the files that it, or a problem it was changed from, read."""
+    """Return the absolute paths of the files that a problem, or one it came from, read."""
     return problem._origin.files
 
 
 def require_problem(value: Any) -> Problem:
-    """A `Problem` that can be run, as opposed to its keys or its file's name."""
+    """Require a `Problem` that can be run, as opposed to its keys or its file's name."""
     if not isinstance(value, Problem):
         remedy = "give a Problem, from mf.load_problem(file) or mf.Problem(tau=..., ...)"
         raise refusal("problem", value, remedy)
@@ -268,10 +256,8 @@ def require_limit_start(problem: Problem, call: str) -> None:
     remedy = "Use ensemble or simulate, or give initial.overlap"
     if problem.initial.is_random and problem.score:  # a label pulls even at the overlap 0
         reason = "a random start has the overlap 0 and never leaves it"
-        raise InputError(
-            f"initial.random = {problem.k}: {call} works in the limit n → ∞, where {reason}. "
-            f"{remedy}."
-        )
+        fault = f"{call} works in the limit n → ∞, where {reason}"
+        raise refusal("initial.random", problem.k, f"{fault}. {remedy}")
     if problem.initial.n:
         raise InputError(
             f"initial.estimates is an array for n = {problem.initial.n:,}, and {call} works in "
@@ -280,7 +266,7 @@ def require_limit_start(problem: Problem, call: str) -> None:
 
 
 def missing_functions(problem: Problem) -> list[NotStored]:
-    """The user's functions that a stored problem has lost."""
+    """Return the user's functions that a stored problem has lost."""
     penalty = problem.regularizer
     functions: list[object] = [each and each.function for each in (problem.score, penalty)]
     for schedule in problem.tau, penalty and penalty.strength:
@@ -289,23 +275,23 @@ def missing_functions(problem: Problem) -> list[NotStored]:
 
 
 def schedules_of(problem: Problem, end: float = np.inf) -> Schedules:
-    """Return its τ and λ, whatever their forms, up to `end`. A function needs a finite one."""
+    """Return the problem's τ and λ as schedules up to `end`. A function needs a finite one."""
     strength = problem.regularizer.strength if problem.regularizer else 0.0
     return Schedules(*(as_schedule(each, problem.k).until(end) for each in (problem.tau, strength)))
 
 
 def table_of(problem: Problem, key: str) -> Mapping[str, Any]:
-    """One of its top-level tables, or an empty one. Unlike `to_dict`, this copies no matrix."""
+    """Return a top-level table, or an empty one. Unlike `to_dict`, this copies no matrix."""
     return MappingProxyType(problem._keys.get(key, {}))
 
 
 def keys_of(problem: Problem) -> Mapping[str, Any]:
-    """Return its adjusted keys. Unlike `to_dict`, this copies no matrix."""
+    """Return the problem's adjusted keys. Unlike `to_dict`, this copies no matrix."""
     return MappingProxyType(problem._keys)
 
 
 def notes_of(problem: Problem) -> Mapping[str, str]:
-    """Its notes, by the key that each is about."""
+    """Return the problem's notes, by the key that each is about."""
     return MappingProxyType(problem._notes)
 
 

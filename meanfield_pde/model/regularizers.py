@@ -43,7 +43,7 @@ class Regularizer:
 
     @property
     def is_odd(self) -> bool:
-        """Known to be, that is: a user's φ may be so too."""
+        """Return whether φ is known to be odd. A user-defined φ never is."""
         return self.function is None and PENALTIES[self.kind].is_odd
 
     def at_unit_strength(self, x: Floats) -> Floats:

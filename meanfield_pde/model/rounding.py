@@ -16,12 +16,12 @@ _NEVER_ROUNDING = 0.02
 
 
 def second_moment(atoms: Floats, weights: Floats) -> Floats:
-    """E[u uᵀ]."""
+    """Return E[u uᵀ]."""
     return (weights * atoms.T) @ atoms
 
 
 def whitened(atoms: Floats, weights: Floats) -> Floats:
-    """The nearest atoms with E[u uᵀ] = I."""
+    """Return the nearest atoms with E[u uᵀ] = I."""
     for _ in range(3):  # one pass leaves an error of the condition number times rounding
         moment = second_moment(atoms, weights)
         if abs(moment - np.eye(len(moment))).max() <= EXACT:
@@ -32,7 +32,7 @@ def whitened(atoms: Floats, weights: Floats) -> Floats:
 
 
 def whitened_on_support(atoms: Floats, weights: Floats) -> Floats:
-    """Atoms with E[u uᵀ] = I and the same zeros, if that moves them little; else the nearest ones.
+    """Return atoms with E[u uᵀ] = I and the same zeros if that moves little, or the nearest.
 
     Each column is made orthogonal to those before it, by a change of its non-zero entries alone.
     """
@@ -55,7 +55,7 @@ def whitened_on_support(atoms: Floats, weights: Floats) -> Floats:
 def exact_source(
     name: str, values: Floats, probabilities: Floats, notes: Notes
 ) -> tuple[Floats, Floats]:
-    """A discrete law with total 1, mean 0 and variance 1."""
+    """Return a discrete law, adjusted to total 1, mean 0 and variance 1."""
     key = f"{name}.probabilities"
     if len(probabilities) != len(values) or probabilities.min() < 0:
         remedy = f"give {len(values)} numbers of at least 0, one for each value"
@@ -77,7 +77,7 @@ def exact_source(
 
 
 def exact_atoms(atoms: Floats, weights: Floats, notes: Notes) -> tuple[Floats, Floats]:
-    """Atoms and weights with total 1 and E[u uᵀ] = I."""
+    """Return the atoms and weights, adjusted to total 1 and E[u uᵀ] = I."""
     if len(weights) != len(atoms) or weights.min() <= 0:
         remedy = f"give {len(atoms)} numbers above 0, one for each atom"
         raise refusal("prior.weights", weights, remedy)
@@ -98,7 +98,7 @@ def exact_atoms(atoms: Floats, weights: Floats, notes: Notes) -> tuple[Floats, F
 
 
 def exact_sparsity(sparsity: Floats, disjoint: bool, notes: Notes) -> Floats:
-    """Shares of the rows, which sum to at most 1 if the supports are `disjoint`."""
+    """Return the supports' shares of the rows, which sum to at most 1 if they are `disjoint`."""
     if sparsity.min() < 1e-12 or sparsity.max() > 1:
         raise refusal("prior.sparsity", sparsity, "give numbers above 0 (from 1e-12) and up to 1")
     if not disjoint:
@@ -125,13 +125,11 @@ def _summing_to_one(name: str, weights: Floats) -> tuple[Floats, float]:
 
 
 def _slack(atoms: Floats, weights: Floats) -> Floats:
-    """How far an error in the fourth digit of every number can move each entry of E[u uᵀ]."""
+    """Return how far errors in the numbers' fourth digits can move each entry of E[u uᵀ]."""
     size = abs(atoms)
     from_atoms = (weights * size.T) @ np.maximum(_LAST_DECIMAL, _LAST_DIGIT * size)
-    slack: Floats = np.fmin(
-        from_atoms + from_atoms.T + _LAST_DECIMAL * size.T @ size, _NEVER_ROUNDING
-    )
-    return slack
+    from_weights = _LAST_DECIMAL * size.T @ size
+    return np.asarray(np.fmin(from_atoms + from_atoms.T + from_weights, _NEVER_ROUNDING))
 
 
 def _note(notes: Notes, name: str, error: float, aim: str) -> None:

@@ -12,7 +12,7 @@ from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.model.clusters import members
+from meanfield_pde.model.clusters import centroids, members
 from meanfield_pde.model.entries import LEVELS, SLAB, Entry, Piece, Quadrature
 from meanfield_pde.model.rounding import second_moment, whitened_on_support
 
@@ -23,7 +23,7 @@ _POOR_SAMPLE = 0.25
 _FEW_BOXES = 8  # which are not worth parting
 _FEW_ROWS = 4096  # which are not worth merging
 # A cell of this side, times the cube of a panel's length, errs as much by its centroid alone as
-# the panel does by three Gauss points. Both are in units of the integrand's own length.
+# the panel does by three Gauss points. Both are in units of the integrand's length scale.
 _MERGED_CELL = 0.012
 
 
@@ -53,34 +53,34 @@ class Components(NamedTuple):
 class RowLaw(Protocol):
     @property
     def mixes_support(self) -> bool:
-        """Whether some class has rows both in and out of a source's support.
+        """Return whether some class has rows both in and out of a source's support.
 
         A result then holds the law of x in each support too, since the classes cannot give it.
         """
 
     @property
     def reach(self) -> float:
-        """A size that an entry rarely exceeds."""
+        """Return a size that an entry rarely exceeds."""
 
     def rows(self, most: int) -> tuple[Floats, Floats] | None:
-        """The distinct rows and their probabilities, if there are no more than `most`."""
+        """Return the distinct rows and their probabilities, if there are no more than `most`."""
 
     def terms(self, panels: int) -> list[Term]:
-        """The whole law, with about so many panels of quadrature for a continuous entry."""
+        """Return the whole law, with about so many quadrature panels for a continuous entry."""
 
     def classes(self, lengths: Floats, share: float, *, marked: bool = False) -> list[Term]:
-        """The law of each class, for a function of u that varies on the `lengths` (source,).
+        """Return each class's law, for a function of u that varies on `lengths` (source,).
 
         The error falls like the sixth power of `share`, and is about 1e-5 at 1. If `marked`, which
         needs `mixes_support`, column p + j is the share of a point that lies in source j's support.
         """
 
     def draw(self, n: int, rng: np.random.Generator) -> Components:
-        """A stratified sample of n rows."""
+        """Return a stratified sample of n rows."""
 
 
 def product_rule(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
-    """Every combination of the factors' points (point, p), and its weight."""
+    """Return every combination of the factors' points (point, p), and its weight."""
     u, weights = np.zeros((1, p)), np.ones(1)
     for factor in factors:
         u = np.repeat(u, len(factor.weights), axis=0)
@@ -90,7 +90,7 @@ def product_rule(factors: list[Factor], p: int) -> tuple[Floats, Floats]:
 
 
 def apportioned(weights: Floats, n: int) -> Integers:
-    """Counts that sum to n, by the largest remainders."""
+    """Return counts in proportion to `weights` that sum to n, by the largest remainders."""
     counts = np.floor(n * weights + 1e-6).astype(np.int64)
     counts[np.argsort(counts - n * weights, kind="stable")[: n - counts.sum()]] += 1
     return counts
@@ -116,17 +116,11 @@ class IndependentEntries:
         pairs = list(zip(self.entries, box, strict=True))
         if not self.disjoint:
             return math.prod(entry.probability(piece) for entry, piece in pairs)
-        return sum(entry.probability(piece) for entry, piece in pairs if piece.high) or self._rest
+        return sum(e.probability(piece) for e, piece in pairs if piece.high) or self._zero_share
 
     def summary(self) -> tuple[Floats, Floats, Floats]:
-        """Each class's mean, variance and share of non-zero entries, all (class, source)."""
-        table = [
-            [
-                (*e.mean_and_variance(x), e.support(x))
-                for e, x in zip(self.entries, box, strict=True)
-            ]
-            for box in self.boxes
-        ]
+        """Return each class's mean, variance and share of non-zero entries, all (class, source)."""
+        table = [[*map(Entry.summary, self.entries, box)] for box in self.boxes]
         mean, variance, support = np.moveaxis(np.array(table), -1, 0)
         return mean, variance, support
 
@@ -152,7 +146,7 @@ class IndependentEntries:
             Term(entry.sparsity, [_factor(column, entry.graded_rule(SLAB, panels))])
             for column, entry in enumerate(self.entries)
         ]
-        return [*slabs, Term(self._rest, [])]
+        return [*slabs, Term(self._zero_share, [])]
 
     def classes(self, lengths: Floats, share: float, *, marked: bool = False) -> list[Term]:
         def factor(column: int, piece: Piece) -> Factor:
@@ -184,29 +178,29 @@ class IndependentEntries:
         return Components(_orthogonal(U), self.classes_of(levels), in_support)
 
     def classes_of(self, levels: Integers) -> Integers:
-        """The class of each row, from its entries' `levels` (source, row); −1 if it has none."""
+        """Return each row's class, from its entries' `levels` (source, row), or −1 for none."""
         labels = np.full(levels.shape[1], -1)
         boxes, parts = np.array(self.boxes), [(np.arange(len(self.boxes)), np.arange(len(labels)))]
         while parts:  # of some boxes, and the rows that can lie in no others
             classes, rows = parts.pop()
             if len(classes) > _FEW_BOXES and (cut := _clean_cut(boxes[classes])):
-                column, level = cut
-                is_low, lies_low = boxes[classes, column, 0] < level, levels[column, rows] < level
+                column, at = cut
+                is_low, lies_low = boxes[classes, column, 0] < at, levels[column, rows] < at
                 parts += [(classes[is_low], rows[lies_low]), (classes[~is_low], rows[~lies_low])]
                 continue
             for label in classes:
                 inside = rows
-                for entry, piece, own in zip(self.entries, self.boxes[label], levels, strict=True):
-                    if piece != entry.whole:
-                        inside = inside[(piece.low <= own[inside]) & (own[inside] < piece.high)]
+                for e, piece, level in zip(self.entries, self.boxes[label], levels, strict=True):
+                    if piece != e.whole:
+                        inside = inside[(piece.low <= level[inside]) & (level[inside] < piece.high)]
                 labels[inside] = label
         return labels
 
     def _supports(self, n: int, rng: np.random.Generator) -> list[Integers]:
-        """The non-zero rows of each column, by increasing entry."""
+        """Return the non-zero rows of each column, by increasing entry."""
         sparsity = np.array([entry.sparsity for entry in self.entries])
         if self.disjoint:
-            counts = apportioned(np.append(sparsity, self._rest), n)
+            counts = apportioned(np.append(sparsity, self._zero_share), n)
             return np.split(np.arange(n), np.cumsum(counts))[: len(sparsity)]
         from scipy.stats.qmc import Sobol
 
@@ -217,7 +211,7 @@ class IndependentEntries:
         ]
 
     @property
-    def _rest(self) -> float:
+    def _zero_share(self) -> float:
         return max(1 - sum(entry.sparsity for entry in self.entries), 0.0)
 
 
@@ -272,14 +266,14 @@ class MatrixRows:
 
     @staticmethod
     def _merged(rows: Floats, cell: Floats | None) -> Factor:
-        """The centroid of the rows in each cell of a lattice, or the rows themselves."""
+        """Return the centroid of the rows in each cell of a lattice, or the rows themselves."""
         columns = np.arange(rows.shape[1])
         if cell is None:
             return Factor(columns, rows, np.full(len(rows), 1 / len(rows)))
         places = np.rint(rows[:, : len(cell)] / cell) + 0.0
         _, cells, counts = np.unique(places, axis=0, return_inverse=True, return_counts=True)
-        sums = np.column_stack([np.bincount(cells.ravel(), column) for column in rows.T])
-        return Factor(columns, sums / counts[:, None], counts / len(rows))
+        means = centroids(rows, np.ones(len(rows)), cells.ravel())
+        return Factor(columns, means, counts / len(rows))
 
 
 def _clean_cut(boxes: Integers) -> tuple[int, int] | None:

@@ -13,18 +13,14 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 
 SCHEDULED_KEYS = ("tau", "regularizer.strength")
+FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)  # these may hold a function
 
 _LARGEST = 1.7e308
 _LEAST_GAP = 1e-100  # between knots, or a slope could overflow
 
 
-def _allowed(name: str) -> str:
-    """What one value of this key must be."""
-    return "a finite number " + ("above 0" if _is_a_constant_rate(name) else "of at least 0")
-
-
 def checked_constant(name: str, value: Any) -> float | Floats:
-    """One number, or one for each estimate."""
+    """Require a constant τ or λ: one number, or one for each estimate."""
     table = "a table such as { times = [0, 60], values = [0.04, 0.004] }"
     if _is_a_list(value):
         check_entries(name, checks.length(value), MAX_SOURCES)
@@ -36,7 +32,7 @@ def checked_constant(name: str, value: Any) -> float | Floats:
         quotes = " and without quotes" if isinstance(value, str) else ""
         others = f"a list with one for each estimate, {table}, or in Python a function of t"
         raise refusal(name, value, f"give {_allowed(name)}{quotes}, {others}")
-    if _is_too_low(name, number):
+    if number < 0 or (number == 0 and name == "tau"):
         raise refusal(name, value, f"give {_allowed(name)}")
     return float(number)
 
@@ -50,7 +46,7 @@ def checked_times(name: str, value: Any) -> Floats:
 
 
 def checked_values(name: str, value: Any) -> Floats:
-    """They are (knot,), or (knot, k) if any is a list."""
+    """Require a table's values, which are (knot,), or (knot, k) if any is a list."""
     if not _is_a_list(value):
         value = [value]
     check_entries(name, checks.length(value), MAX_KNOTS)
@@ -89,7 +85,7 @@ def require_valid_table(name: str, table: Mapping[str, Any]) -> None:
 
 
 def as_keys(schedule: Schedule) -> Any:
-    """What a problem's keys would hold for another problem's attribute."""
+    """Return a schedule in the form that a problem's keys hold."""
     if isinstance(schedule, FunctionSchedule):
         return schedule.function
     if not schedule.varies:
@@ -100,7 +96,7 @@ def as_keys(schedule: Schedule) -> Any:
 
 
 def make_schedule(name: str, entry: Any, k: int) -> float | Schedule:
-    """From a validated entry. It is a number if that will do."""
+    """Return the schedule of a validated entry, or a number if that will do."""
     if callable(entry):
         return FunctionSchedule(name, entry, k)
     if isinstance(entry, Mapping):
@@ -121,17 +117,13 @@ def _is_a_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
-def _is_a_constant_rate(name: str) -> bool:
-    """A schedule of τ may reach 0, but a constant of 0 would never learn."""
-    return name == "tau"
-
-
-def _is_too_low(name: str, values: Any) -> Any:
-    return values <= 0 if _is_a_constant_rate(name) else values < 0
+def _allowed(name: str) -> str:
+    """Return what one value must be. A schedule of τ may reach 0, but a constant 0 never learns."""
+    return "a finite number " + ("above 0" if name == "tau" else "of at least 0")
 
 
 def _in_range(name: str, values: Floats) -> Floats:
-    if (faults := _is_too_low(name, values)).any():
+    if (faults := values <= 0 if name == "tau" else values < 0).any():
         index = tuple(np.argwhere(faults)[0])
         raise refusal(".".join(map(str, [name, *index])), values[index], f"give {_allowed(name)}")
     return values

@@ -34,7 +34,7 @@ class Schedule:
         return cls(np.zeros(1), np.full((1, k), value, float))
 
     def __call__(self, times: ArrayLike) -> Floats:
-        """The values (..., k) at times of any shape."""
+        """Return the values (..., k) at times of any shape."""
         return self.from_table(np.asarray(times, float))
 
     def __repr__(self) -> str:
@@ -53,7 +53,7 @@ class Schedule:
         return self.interpolation, self.times.tolist(), self.values.tolist()
 
     def at(self, time: float) -> Floats:
-        """The same at one time, far faster. The array is new."""
+        """Return the values (k,) at one time, in a new array. This is far faster than a call."""
         knots = self._knots
         knot = bisect_right(knots, time) - 1
         value: Floats = self.values[max(knot, 0)].copy()
@@ -76,17 +76,17 @@ class Schedule:
         return np.maximum(values + change, 0)  # rounding may overshoot a fall to 0
 
     def until(self, end: float) -> "Schedule":
-        """The same, with a table and breakpoints that reach `end`, which may be infinite."""
+        """Return the schedule with a table and breakpoints up to `end`, which may be infinite."""
         return self
 
     @property
     def varies(self) -> bool:
-        """With time, that is."""
+        """Return whether the schedule changes with time."""
         return self.settles_at > 0
 
     @cached_property
     def settles_at(self) -> float:
-        """The time from which `last` holds."""
+        """Return the time from which `last` holds."""
         return float(self._changes.max(initial=0))
 
     def constant_since(self, time: float) -> float:
@@ -97,17 +97,17 @@ class Schedule:
 
     @property
     def last(self) -> Floats:
-        """The values (k,) that hold for ever."""
+        """Return the values (k,) that hold for ever."""
         return np.array(self.values[-1])
 
     @cached_property
     def jumps(self) -> Floats:
-        """The first time of each new value."""
+        """Return the first time of each new value."""
         return self._changes if self.interpolation == "step" else np.zeros(0)
 
     @cached_property
     def breakpoints(self) -> Floats:
-        """The jumps and corners above t = 0, and enough times that no step can miss a pulse."""
+        """Return the jumps and corners above t = 0, and enough times that no pulse is missed."""
         if self.interpolation == "step" or not self.varies:
             return self.jumps
         if len(self.times) <= _FEW_KNOTS:
@@ -117,7 +117,7 @@ class Schedule:
 
     @cached_property
     def breakpoints_above_noise(self) -> Floats:
-        """Fewer, for a table with noise at every knot, which any stage of a step feels."""
+        """Return the breakpoints without those of a table's noise, which every step feels."""
         is_long = self.interpolation != "step" and len(self.breakpoints) > _FEW_KNOTS
         if not (is_long and (level := noise_level(self.times, self.values))):
             return self.breakpoints
@@ -126,7 +126,7 @@ class Schedule:
 
     @cached_property
     def _changes(self) -> Floats:
-        """The times of the knots that differ from the one before."""
+        """Return the times of the knots that differ from the one before."""
         return np.asarray(self.times[1:][np.diff(self.values, axis=0).any(axis=1)])
 
     @cached_property
@@ -135,7 +135,7 @@ class Schedule:
 
     @cached_property
     def _slopes(self) -> Floats:
-        """After each knot: of the values, or of their logarithms."""
+        """Return the slope after each knot, of the values or of their logarithms."""
         levels = np.log(self.values) if self.interpolation == "geometric" else self.values
         slopes = np.diff(levels, axis=0) / np.diff(self.times)[:, None]
         return np.vstack([slopes, np.zeros_like(levels[:1])])
@@ -212,7 +212,7 @@ class FunctionSchedule(Schedule):
 
 
 class Schedules(NamedTuple):
-    """Those of one problem. Without a penalty the strength is 0."""
+    """The τ and λ of one problem. Without a penalty the strength is 0."""
 
     tau: Schedule
     strength: Schedule
@@ -223,7 +223,7 @@ class Schedules(NamedTuple):
 
     @property
     def time_scale(self) -> float:
-        """The shortest 1/τ. If τ stays at 0 nothing moves, and any time will do."""
+        """Return the shortest 1/τ. If τ stays at 0 nothing moves, and any time will do."""
         return 1 / (float(self.tau.values.max()) or 1.0)
 
     def require_learning(self) -> None:

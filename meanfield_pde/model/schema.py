@@ -36,7 +36,7 @@ Keys = dict[str, Any]
 
 
 def validated(keys: Mapping[str, Any]) -> Keys:
-    """The keys in their standard spelling, with the defaults filled in and numbers in arrays."""
+    """Return the keys in their standard spelling, with defaults, and with numbers in arrays."""
     given = _known_keys("", keys, list(_Problem.model_fields))
     if "rule" in given and "score" in given:
         raise InputError("rule stands in the place of score: remove one of the two.")
@@ -46,10 +46,10 @@ def validated(keys: Mapping[str, Any]) -> Keys:
 
 
 def rival_keys(table: str, key: str) -> set[str]:
-    """The keys of a top-level `table` that cannot stand beside `key`."""
+    """Return the keys of a top-level `table` that cannot stand beside `key`."""
     forms = [set(form.model_fields) for form in _FORMS.get(table, ())]
-    own_forms = [form for form in forms if key in form]
-    return set[str]().union(*forms).difference(*own_forms) if own_forms else set()
+    with_key = [form for form in forms if key in form]
+    return set[str]().union(*forms).difference(*with_key) if with_key else set()
 
 
 def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
@@ -83,11 +83,13 @@ def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:
 
 
 def _home_of(key: str, table: str) -> str | None:
-    """The remedy for a key of another table. In TOML, all below a [header] belongs to it."""
+    """Return the remedy for a key of another table. In TOML, a [header] owns all below it."""
     if table and key in _Problem.model_fields:
         return f"{key} is a top-level key, so move it above the first [table]"
     if table in ("", "regularizer.strength") and key in _NamedPenalty.model_fields:
         return f"{key} is a key of regularizer, so move it right below [regularizer]"
+    if not table and key in _OverlapStart.model_fields:
+        return f"{key} is a key of initial, so write initial.{key}"
     if table in ("", "regularizer") and key in _Schedule.model_fields:
         owner = "strength" if table else "tau"
         output = " or under [output]" if key == "times" and not table else ""
@@ -98,7 +100,7 @@ def _home_of(key: str, table: str) -> str | None:
 def _first_fault(
     name: str, form: type[BaseModel], given: Keys, error: ValidationError
 ) -> InputError:
-    # A key may be missing because it stands in another table, whose own fault says so.
+    # A key may be missing because it stands in another table, whose fault says so.
     fault = min(error.errors(), key=lambda each: each["type"] == "missing")
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return cause
@@ -125,7 +127,7 @@ def _by(check: Callable[[str, Any], Any]) -> PlainValidator:
 
 
 def _letters(text: str) -> str:
-    """What is left of a name without its case, accents and separators."""
+    """Return what is left of a name without its case, accents and separators."""
     plain = unicodedata.normalize("NFKD", text.lower())
     return re.sub(r"[\s_\-\u2010-\u2015\u0300-\u036f]", "", plain).replace("oe", "o")
 
@@ -166,25 +168,18 @@ def _file(name: str, value: Any) -> Path:
     return as_path(name, value)
 
 
-def _matrix(name: str, value: Any) -> Any:
-    _refuse_a_file_name(name, value)
-    return checks.component_matrix(name, value)
+def _not_a_file_name(check: Callable[[str, Any], Any], what: str) -> PlainValidator:
+    """Return the validator of a key that holds `what`, and that users mistake for prior.file."""
 
+    def checked(name: str, value: Any) -> Any:
+        if isinstance(value, str | os.PathLike):
+            raise refusal(name, os.fspath(value), f"give {what}, or a file's name as prior.file")
+        return check(name, value)
 
-def _atoms(name: str, value: Any) -> Any:
-    _refuse_a_file_name(name, value)
-    return checks.finite_array(name, value, 2)
-
-
-def _refuse_a_file_name(name: str, value: Any) -> None:
-    if isinstance(value, str | os.PathLike):
-        what = "a table such as { sparsity = [0.5, 0.3] }" if name == "prior" else "rows of numbers"
-        raise refusal(name, os.fspath(value), f"give {what}, or a file's name as prior.file")
+    return _by(checked)
 
 
 def _subtable(name: str, value: Any) -> Keys:
-    if name == "prior":
-        _refuse_a_file_name(name, value)
     return _table(name, value, *_FORMS[name])
 
 
@@ -217,6 +212,7 @@ def _count(most: int) -> PlainValidator:
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(checks.scalar)]
 _List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))]
 _Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
+_Atoms = Annotated[Any, _not_a_file_name(partial(checks.finite_array, ndim=2), "rows of numbers")]
 _AtomCount = Annotated[int | None, _count(MAX_ATOMS)]
 _Subtable = Annotated[Any, _by(_subtable)]
 _Scheduled = Annotated[Any, _by(_schedule)]
@@ -260,9 +256,7 @@ class _SparsePrior(_Table):
 
 
 class _AtomicPrior(_Table):
-    atoms: Annotated[Any, _by(_atoms)] = Field(
-        description="a list of atoms, each with one entry for each source"
-    )
+    atoms: _Atoms = Field(description="a list of atoms, each with one entry for each source")
     weights: _List = Field(description="one weight for each atom")
 
 
@@ -276,7 +270,7 @@ class _FilePrior(_Table):
 
 
 class _MatrixPrior(_Table):
-    matrix: Annotated[Any, _by(_matrix)]
+    matrix: Annotated[Any, _not_a_file_name(checks.component_matrix, "rows of numbers")]
     column_cosines: _Rows = None
     max_atoms: _AtomCount = None
 
@@ -294,7 +288,7 @@ class _NamedPenalty(_Table):
     scale: _Number | None = Field(None, gt=0, description="a finite number above 0")
 
 
-class _OwnPenalty(_Table):
+class _FunctionPenalty(_Table):
     function: Callable[..., Any] = Field(description="a Python function φ(x)")
     kinks: Annotated[list[float], _by(_kinks)] = []
     strength: _Scheduled = 1.0
@@ -326,6 +320,7 @@ class _Output(_Table):
 
 
 _SCORE_FORMS = '"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
+_A_PRIOR = "a table such as { sparsity = [0.5, 0.3] }"
 _Sources = Annotated[Any, _by(_sources)]
 _Orthogonalization = Annotated[str, _named(["gram-schmidt", "householder", "lowdin", "none"])]
 
@@ -335,7 +330,7 @@ class _Problem(_Table):
     score: Annotated[Any, _by(_score)] = None
     rule: _Subtable = None
     sources: _Sources = [{"kind": "gaussian", "variance": 1.0}]
-    prior: _Subtable = Field(description="a table such as { sparsity = [0.5, 0.3] }")
+    prior: Annotated[Any, _not_a_file_name(_subtable, _A_PRIOR)] = Field(description=_A_PRIOR)
     regularizer: _Subtable = None
     initial: _Subtable = None
     orthogonalization: _Orthogonalization = "none"
@@ -357,7 +352,7 @@ _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
     "rule": (_Regression,),
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
-    "regularizer": (_NamedPenalty, _OwnPenalty),
+    "regularizer": (_NamedPenalty, _FunctionPenalty),
     "initial": (_OverlapStart, _RandomStart, _GivenStart),
     "output": (_Output,),
 }

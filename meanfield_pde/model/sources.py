@@ -34,7 +34,7 @@ class Source:
         )
 
     def cumulants(self, highest: int) -> Floats:
-        """The cumulants of order 0 to `highest`, indexed by their order."""
+        """Return the cumulants of order 0 to `highest`, indexed by their order."""
         m = [self.moment(order) for order in range(highest + 1)]
         kappa = np.zeros(highest + 1)
         for r in range(1, highest + 1):

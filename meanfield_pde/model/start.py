@@ -41,7 +41,7 @@ class Start:
 
     @property
     def n(self) -> int | None:
-        """The dimension, if the start fixes it."""
+        """Return the dimension, if the start fixes it."""
         return None if self.estimates is None else self.estimates.shape[1]
 
 
@@ -56,7 +56,7 @@ def noise_root(Q: Floats, second_moment: Floats | None = None) -> Floats:
 def make_start(keys: Keys | None, k: int, p: int, orthogonalization: str, notes: Notes) -> Start:
     """Return the start of any form of the `initial` table, and X = 0 if there is none.
 
-    `keys` keeps the estimates as they were given, since another rule would move them otherwise.
+    `keys` keeps the estimates as given, since each orthogonalization moves them differently.
     """
     if keys is None:
         if orthogonalization != "none":
@@ -118,7 +118,7 @@ def _check_shape(X: Floats, p: int) -> None:
     raise InputError(f"{_ESTIMATES} has {k} rows and {n} columns, for {p} sources: {remedy}.")
 
 
-def _orthogonalized(X: Floats, rule: str, notes: Notes) -> Floats:
+def _orthogonalized(X: Floats, orthogonalization: str, notes: Notes) -> Floats:
     """Return the rows as the algorithm's orthogonalization leaves them."""
     sizes = abs(X).max(axis=1, keepdims=True)
     if not sizes.all():
@@ -129,16 +129,16 @@ def _orthogonalized(X: Floats, rule: str, notes: Notes) -> Floats:
     basis, triangle = np.linalg.qr(directions.T)
     if np.linalg.norm(triangle, -2) < _DEPENDENT:
         raise InputError(f"{_ESTIMATES}: the rows are linearly dependent; give independent ones.")
-    if rule == "lowdin":
+    if orthogonalization == "lowdin":
         lengths *= sizes / sizes.max()
         left, _, right = np.linalg.svd(np.maximum(lengths, _LEAST_LENGTH) * triangle.T)
         rows = left @ right @ basis.T
     else:
         rows = (basis * np.sign(triangle.diagonal())).T
-    notes.pop(_ESTIMATES, None)  # it may be another rule's
+    notes.pop(_ESTIMATES, None)  # it may be another orthogonalization's
     if (moved := np.linalg.norm(rows - directions, axis=1).max()) > NEGLIGIBLE:
         notes[_ESTIMATES] = (
-            f"{_ESTIMATES}: the rows were not orthogonal, and making them so by {rule!r} moved "
-            f"them by up to {100 * moved:.3g}% of their length."
+            f"{_ESTIMATES}: the rows were not orthogonal, and making them so by "
+            f"{orthogonalization!r} moved them by up to {100 * moved:.3g}% of their length."
         )
     return np.ascontiguousarray(rows * np.sqrt(X.shape[1]))

@@ -1,17 +1,44 @@
-"""Delimited text cut into cells. The csv module does the cutting, once the delimiter is known."""
+"""Delimited text cut into cells, with numbers as spreadsheets and programs write them.
+
+The csv module does the cutting, once the delimiter is known.
+"""
 
 import csv
 import re
 from itertools import islice
 from typing import NamedTuple
 
-from meanfield_pde.readers import numerals
-from meanfield_pde.readers.numerals import is_number
-
 SAMPLED_LINES = 1000  # the lines on which a file's style is judged
 
 _TYPOGRAPHY = str.maketrans("−–\u00a0\u202f\u2009", "--   ", "\u200b")
 _HAS_NUMBER = re.compile(r"(?:^|[\s,;|])[-+]?\.?[0-9][-+.0-9eEdD]{0,40}(?:[\s,;|]|$)")
+_EXPONENT = r"(?:[eEdD][-+]?[0-9]+)?"
+_THOUSANDS = {".": ", '’", ",": ". '’"}  # the separators that go with each decimal mark
+
+
+def _numeral(mark: str) -> re.Pattern[str]:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_THOUSANDS[mark]}][0-9]{{3}})+)"
+    return re.compile(rf"[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}")
+
+
+NUMERALS = {mark: _numeral(mark) for mark in _THOUSANDS}
+TO_PYTHON = {mark: str.maketrans(f"dD{mark}", "ee.", _THOUSANDS[mark]) for mark in _THOUSANDS}
+INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_MISSING = re.compile(
+    r"[-+]?(nan|inf|infinity)|<?na>?|n/a|null|none|#[a-z/0]+[!?]|#n/a|-+|\?", re.I
+)
+
+
+def is_number(cell: str) -> bool:
+    return bool(NUMERALS["."].fullmatch(cell) or NUMERALS[","].fullmatch(cell))
+
+
+def is_meant_as_number(cell: str) -> bool:
+    """Return whether the cell is a number, a missing one, or one with a slip such as 1.O5."""
+    if is_number(cell) or _MISSING.fullmatch(cell):
+        return True
+    strays = re.sub(r"[-+.,0-9]|(?<=[0-9])[eE](?=[-+0-9])", "", cell)
+    return len(strays) <= 1 and bool(re.match(r"[-+]?(\w?[.,])?[0-9]", cell))
 
 
 class Row(NamedTuple):
@@ -24,7 +51,7 @@ class LineError(Exception):
 
 
 def split_cells(text: str, p: int) -> tuple[list[Row], str]:
-    """The rows that are neither empty nor comments, and the delimiter, for `p` columns."""
+    """Return the rows that are neither empty nor comments, and the delimiter, for `p` columns."""
     lines = ["" if _is_comment(line) else line for line in text.translate(_TYPOGRAPHY).split("\n")]
     delimiter = _delimiter(lines, p)
     return _rows(lines, delimiter), delimiter
@@ -32,13 +59,13 @@ def split_cells(text: str, p: int) -> tuple[list[Row], str]:
 
 def _is_comment(line: str) -> bool:
     line = line.lstrip()
-    return line.startswith(("#", "%", "//")) and not numerals.is_missing(
+    return line.startswith(("#", "%", "//")) and not _MISSING.fullmatch(
         re.split(r"[\s,;|]", line, maxsplit=1)[0]
     )
 
 
 def _delimiter(lines: list[str], p: int) -> str:
-    """Judged on the lines that hold a number, since titles and headers hold anything."""
+    """Return the delimiter of the lines that hold a number. Titles may hold anything."""
     unquoted = ((i + 1, re.sub(r'"[^"]*"', _placeholder, line)) for i, line in enumerate(lines))
     sample = dict(islice((pair for pair in unquoted if _HAS_NUMBER.search(pair[1])), SAMPLED_LINES))
     data = list(sample.values())[len(sample) // 4 :]
@@ -64,7 +91,7 @@ def _placeholder(quoted: re.Match[str]) -> str:
 
 
 def _one_column_or_two(lines: list[str], sample: dict[int, str]) -> str:
-    """Is 1,5 one number or two? Only a decimal comma is ever absent, or followed by 05."""
+    """Return the delimiter of lines like 1,5. Only a decimal comma may be absent or precede 05."""
     numbers = {i: line.strip() for i, line in sample.items() if is_number(line.strip())}
     if not numbers or any("." in line for line in numbers.values()):
         return ","

@@ -58,5 +58,5 @@ def read_text(name: str, path: Path, remedy: str) -> str:
         text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{name} is not text, or is UTF-16 without a byte-order mark: {remedy}.")
-    text = text.replace("\ufeff", "").rstrip("\x1a")
+    text = text.replace("\ufeff", "").rstrip("\x1a")  # from joined files, and DOS's end of a file
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

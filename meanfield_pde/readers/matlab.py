@@ -16,7 +16,7 @@ _NUMBERS = ("double", "single", "logical", "sparse", "int", "uint")
 
 
 def read_mat(name: str, path: Path, p: int, wanted: str | None) -> Any:
-    """The variable `wanted`, or the only one that fits `p` sources. It may be sparse."""
+    """Return the variable `wanted`, or the only one that fits `p` sources. It may be sparse."""
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
             variables = [_hdf5_variable(key, file[key]) for key in file if not key.startswith("#")]
@@ -37,7 +37,7 @@ def _parts(name: str, path: Path) -> list[Any]:
     with path.open("rb") as file:
         if matfile_version(file)[0] == 0:  # version 4, which has no objects
             return [path]
-        require_memory(2 * path.stat().st_size, f"Reading {name}", "save the matrix on its own")
+        require_memory(2 * path.stat().st_size, f"Reading {name}", "save the matrix alone")
         return [part for _, part in varmats_from_mat(file)]
 
 

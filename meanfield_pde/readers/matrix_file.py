@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,19 +31,15 @@ def read_matrix(
     header: bool | None = None,
 ) -> Floats:
     """Return the matrix in a file, which should have `p` columns. Guesses go into `remarks`."""
-
-    def checked(kind: str, read: Callable[[], Any]) -> Floats:
-        if header:
-            raise refusal("prior.header", header, f"remove it, since the {kind} format has none")
-        return _checked(name, kind, read)
-
+    checked = partial(_checked, name, header)
     start = first_bytes(name, path, MAX_MATRIX_FILE_BYTES)
     if is_npy(start):
         _refuse_variable(variable)
         # Mapped, so that its size is checked first.
         return checked(".npy", lambda: np.load(path, mmap_mode="r", allow_pickle=False))
     if foreign := foreign_format(start):
-        raise InputError(f"{name} is {foreign.kind}: {foreign.remedy}.")
+        kind, remedy = foreign
+        raise InputError(f"{name} is {kind}: {remedy}.")
     if is_mat(start):
         from meanfield_pde.readers.matlab import read_mat  # h5py and SciPy are slow to load
 
@@ -69,8 +66,10 @@ def _refuse_variable(variable: str | None) -> None:
         raise refusal("prior.variable", variable, remedy)
 
 
-def _checked(name: str, kind: str, read: Callable[[], Any]) -> Floats:
-    """What `read` finds in a file of that kind, as a full matrix of finite real numbers."""
+def _checked(name: str, header: bool | None, kind: str, read: Callable[[], Any]) -> Floats:
+    """Return what `read` finds in a file of that kind, as a full matrix of finite real numbers."""
+    if header:
+        raise refusal("prior.header", header, f"remove it, since the {kind} format has none")
     try:
         matrix = read()
     except InputError:
@@ -78,8 +77,7 @@ def _checked(name: str, kind: str, read: Callable[[], Any]) -> Floats:
     except Exception as error:  # the libraries raise errors of many kinds on a damaged file
         fault = f"holds no readable matrix in the {kind} format ({str(error)[:200]})"
         raise InputError(f"{name} {fault}: {_FORMATS}.") from None
-    dtype = matrix.dtype
-    if dtype.kind == "c" or dtype.names == ("real", "imag"):
+    if matrix.dtype.kind == "c" or matrix.dtype.names == ("real", "imag"):
         raise InputError(f"{name} holds complex numbers: give rows of numbers that are real.")
     try:
         return component_matrix("matrix", matrix)

@@ -21,7 +21,7 @@ def is_matrix_market(text: str) -> bool:
 
 
 def read_matrix_market(name: str, text: str) -> Any:
-    """The matrix, which is sparse if the file lists coordinates."""
+    """Return the matrix, which is sparse if the file lists coordinates."""
     from scipy.io import mminfo, mmread
 
     text = _FORTRAN_EXPONENT.sub("e", _PLUS_SIGN.sub("", text))  # SciPy reads neither
@@ -45,7 +45,7 @@ def read_matrix_market(name: str, text: str) -> Any:
 
 
 def _count_entries(name: str, text: str, layout: str, field: str) -> int:
-    """SciPy ignores the rest of a line, and so would read 1,5 as 1."""
+    """Count and check the lines of entries. SciPy ignores a line's end, and reads 1,5 as 1."""
     parts = [_INTEGER] * (2 if layout == "coordinate" else 0)
     parts += [] if field == "pattern" else [_VALUE[field]]
     entry = re.compile(r"[ \t]".join(parts))

@@ -1,12 +1,13 @@
-"""Component matrices from text: which lines and columns are labels, and what the rest say.
+"""Component matrices from text: which lines and columns are labels, and what the others say.
 
 Where two readings give different numbers, the file is refused or the choice is reported.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice, pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -14,13 +15,25 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
 from meanfield_pde._support.limits import check_entries, require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.readers import numerals
-from meanfield_pde.readers.delimited import SAMPLED_LINES, LineError, Row, split_cells
-from meanfield_pde.readers.numbered_header import without_numbered_header
-from meanfield_pde.readers.numerals import INTEGER, NUMERALS, is_meant_as_number, is_number
+from meanfield_pde.readers.delimited import (
+    INTEGER,
+    NUMERALS,
+    SAMPLED_LINES,
+    TO_PYTHON,
+    LineError,
+    Row,
+    is_meant_as_number,
+    is_number,
+    split_cells,
+)
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|index|idx|id|row|row\.?names?|#", re.I)
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average", re.I)
+_TELLING_ROWS = 10  # fewer may lack a value, or a way of writing one, by chance
+_FAR = 2  # times the largest entry: a year or a wavelength, say
+_CHOICE = "give prior.header = true if it names the columns, or false if it is a row"
+# A "likely row" could be a header, but clean files often begin so.
+_Reading = Literal["row", "likely row", "either", "pandas header"]
 
 
 def parse_matrix(
@@ -47,26 +60,20 @@ def parse_matrix(
         header, body = _used_columns(header, body, width)
         body = _without_index(header, body, p)
         matrix = _numbers(body, delimiter)
-        return without_numbered_header(body, matrix, is_named, has_header, remarks)
+        return _without_numbered_header(body, matrix, is_named, has_header, remarks)
     except LineError as error:
         line, fault = error.args
         raise InputError(f"{name}, line {line}: {fault}.") from None
 
 
-def _width(cells: list[str]) -> int:
-    """The count of cells up to the last that is filled."""
-    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
-
-
-def _numeric_width(cells: list[str]) -> int:
-    """The count of cells up to the last that is meant as a number."""
-    return next((i for i in range(len(cells), 0, -1) if is_meant_as_number(cells[i - 1])), 0)
+def _width(cells: list[str], counts: Callable[[str], bool] = bool) -> int:
+    """Return the number of cells up to the last that `counts`, which by default is any filled."""
+    return next((i for i in range(len(cells), 0, -1) if counts(cells[i - 1])), 0)
 
 
 def _usual_width(rows: list[Row]) -> int:
-    widths = Counter(
-        islice(filter(None, (_numeric_width(row.cells) for row in rows)), SAMPLED_LINES)
-    )
+    numeric_widths = (_width(row.cells, is_meant_as_number) for row in rows)
+    widths = Counter(islice(filter(None, numeric_widths), SAMPLED_LINES))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
@@ -77,7 +84,7 @@ def _header_and_body(rows: list[Row], width: int, p: int) -> tuple[Row | None, l
     for i, (_, cells) in enumerate(rows):
         filled = [cell for cell in cells[:width] if cell]
         entries = filled[1:] if has_labels and len(filled) > 1 else filled
-        if _numeric_width(cells) == width and all(map(is_number, entries)):
+        if _width(cells, is_meant_as_number) == width and all(map(is_number, entries)):
             is_above_an_index = not cells[0] and rows[-1].cells[0] and width > p and start == i
             if is_above_an_index and all(map(INTEGER.fullmatch, filled)):
                 start = i + 1
@@ -95,7 +102,8 @@ def _used_columns(header: Row | None, body: list[Row], width: int) -> tuple[Row 
     has_remarks = is_named or all(_width(row.cells) > width for row in body)
     for line, cells in body:
         count = _width(cells)
-        if count != width and not (has_remarks and count > width >= _numeric_width(cells)):
+        is_remark = has_remarks and count > width >= _width(cells, is_meant_as_number)
+        if count != width and not is_remark:
             fault = f"{shown(cells)} has {count} cells where most rows have {width}"
             raise LineError(line, f"{fault}; complete or remove the line")
     used = [j for j in range(width) if any(row.cells[j] for row in body)]
@@ -174,7 +182,70 @@ def _numbers(body: list[Row], delimiter: str) -> Floats:
             remedy = "save the file with decimal points, and commas between the numbers"
             raise fault_at(i, f"may hold a decimal mark or a thousands separator; {remedy}")
         mark = other
-    values = np.array(numerals.values(cells, mark))
+    values = np.array([float(cell.translate(TO_PYTHON[mark])) for cell in cells])
     if not np.isfinite(values).all():
         raise fault_at(int(np.isfinite(values).argmin()), "is too large; scale the column down")
     return values.reshape(-1, width)
+
+
+def _without_numbered_header(
+    body: list[Row], matrix: Floats, is_named: bool, header: bool | None, remarks: list[str]
+) -> Floats:
+    """Return `matrix` without its first row if that is the columns' numbers, or refuse a doubt.
+
+    `is_named` says whether words above it name the columns, and `header` is the user's key.
+    """
+    if header is False or len(body) == 1:
+        return matrix
+    reading, (line, first) = _reading(body, matrix, is_named), body[0]
+    if header:  # then the words above are the header, unless they may be a title
+        return matrix if reading in ("row", "likely row") else matrix[1:]
+    if reading == "either":
+        raise LineError(line, f"{shown(first)} may be a header or a row; {_CHOICE}")
+    if reading == "row":
+        return matrix
+    is_header = reading == "pandas header"
+    taken = "the columns' names" if is_header else "a row, but may be a header"
+    remarks.append(f"line {line}, {shown(first)}, was read as {taken}; {_CHOICE}")
+    return matrix[1:] if is_header else matrix
+
+
+def _reading(body: list[Row], matrix: Floats, is_named: bool) -> _Reading:
+    """Return what the first line is taken for.
+
+    It is in doubt only if it is both what a header would say and unlike the rows below it.
+    """
+    (n, p), sampled = matrix.shape, body[:SAMPLED_LINES]
+    is_integer = np.array(
+        [[bool(INTEGER.fullmatch(cell)) for cell in row.cells] for row in sampled]
+    )
+    first, below = matrix[0], matrix[1 : len(is_integer)]
+    counts = first[0] in (0, 1) and (first == first[0] + np.arange(p)).all()
+    if not (is_integer[0].all() or (counts and p > 1)) or first.min() < 0 or len(set(first)) < p:
+        return "row"
+
+    # How it differs from the rows below.
+    entries, is_telling = abs(below[below != 0]), len(below) >= _TELLING_ROWS
+    only_integers = is_integer[0].all() and not is_integer[1:].any()
+    stands_out = only_integers and is_telling
+    above_decimals = first.any() and (entries != entries.round()).sum() > len(entries) / 2
+    largest = entries.max() if is_telling and entries.size else np.inf
+    is_unlike = only_integers or above_decimals or first.max() > largest
+
+    if is_named:  # but what passes for names may be a title
+        if not (counts and stands_out):
+            return "row"
+        return "either" if p > 1 else "likely row"
+    if counts and first[0] == 0 and only_integers:  # pandas writes no float without a point
+        return "pandas header"
+
+    # What a header would say: all the columns' numbers, the size, or some columns' numbers.
+    is_whole_header = counts or first.tolist() in ([n - 1, p], [n - 1])
+    rises, has_zero = p > 1 and (np.diff(first) > 0).all(), not first.all()
+    if is_unlike and (is_whole_header or (rises and not has_zero)):
+        return "either"
+    if (stands_out and (rises or not has_zero)) or first.min() > _FAR * largest:
+        return "either"
+    is_run = p > 1 and (np.diff(first) == 1).all()
+    is_odd = stands_out or (above_decimals and (rises or not has_zero))
+    return "likely row" if is_whole_header or is_run or is_odd else "row"

@@ -41,7 +41,7 @@ def is_octave_text(text: str) -> bool:
 
 
 def read_octave_text(name: str, text: str, p: int, wanted: str | None) -> Floats:
-    """The variable `wanted`, or the only one that fits `p` sources."""
+    """Return the variable `wanted`, or the only one that fits `p` sources."""
     blocks = list(_top_level(_blocks(text)))
     variables = list(map(_variable, blocks))
     chosen = choose(name, variables, p, wanted)
@@ -101,7 +101,7 @@ def _size(block: _Block, key: str) -> int | None:
 
 
 def _words(block: _Block, most: int) -> list[str]:
-    """The first words of the data, and then all the rest as one."""
+    """Return the first `most` words of the data, and then the remainder as one."""
     return _COMMENT.sub("", block.body).replace(",", " ").split(maxsplit=most)
 
 
@@ -116,10 +116,8 @@ def _variable(block: _Block) -> Variable:
     shape: tuple[int, ...] = ()
     if block.kind.endswith("range"):
         base, limit, step = map(float, _words(block, 3)[:3])
-        shape = (
-            1,
-            max(0, int(min((limit - base) / step + 1e-9, 1e18) + 1) if step else int(limit)),
-        )
+        length = min((limit - base) / step + 1e-9, 1e18) + 1 if step else limit
+        shape = 1, max(0, int(length))
     elif block.kind == "permutation matrix":
         shape = (_size(block, "size") or 0,) * 2
     elif _NUMERIC.fullmatch(block.kind):

@@ -40,7 +40,7 @@ _ON_ONE_LINE = "keep a { table } on one line, or write its keys below a [header]
 
 
 def read_keys(path: Path) -> dict[str, Any]:
-    """The tables of a TOML file."""
+    """Return the tables of a TOML file."""
     name = str(path)
     first_bytes(name, path, MAX_PROBLEM_FILE_BYTES)
     require_memory(50 * path.stat().st_size, f"Reading {name}", "give long lists as a prior file")
@@ -79,7 +79,7 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _remedy(fault: str, lines: list[str], column: int) -> str | None:
-    """For a fault at this column of the last of the lines."""
+    """Return the likely remedy for a fault at this column of the last of the lines."""
     if fault.startswith("A key has over"):
         return "give a key of the problem"
     if re.search("overwrite|twice|Duplicate", fault):

@@ -14,12 +14,12 @@ _REMEDY = "write the samples with numpy.save, as one array of numbers with a sam
 
 
 def map_samples(name: str, path: Path) -> NDArray[Any]:
-    """The array in the file, read-only. Its first bytes tell its format, and its name does not."""
+    """Return the array in the file, read-only. Its first bytes tell its format, not its name."""
     start = first_bytes(name, path)
     if not is_npy(start):
         kind = "a MATLAB file" if is_mat(start) else "not a .npy file"
         if foreign := foreign_format(start):
-            kind = foreign.kind
+            kind, _ = foreign
         raise InputError(f"{name} is {kind}: {_REMEDY}.")
     try:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

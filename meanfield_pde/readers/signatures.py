@@ -2,7 +2,6 @@
 
 import re
 import struct
-from typing import NamedTuple
 
 _AS_CSV = "save the matrix as CSV"
 _UNPACK = "unpack it first"
@@ -44,16 +43,11 @@ _NOT_READ = [
 ]
 
 
-class ForeignFormat(NamedTuple):
-    kind: str
-    remedy: str
-
-
-def foreign_format(start: bytes) -> ForeignFormat | None:
-    """The format of a file that is known and not read."""
+def foreign_format(start: bytes) -> tuple[str, str] | None:
+    """Return the name of a file's format and the remedy, if that format is known and not read."""
     for signature, kind, remedy in _NOT_READ:
         if re.match(signature, start, re.DOTALL):
-            return ForeignFormat(kind, remedy)
+            return kind, remedy
     return None
 
 
@@ -62,7 +56,7 @@ def is_npy(start: bytes) -> bool:
 
 
 def is_mat(start: bytes) -> bool:
-    """From version 5 on, a free text is followed by the version and the byte order."""
+    """Return whether a file is MATLAB's. From version 5 on, bytes 124 to 127 say so."""
     return (
         start[124:128] in (b"\0\1IM", b"\1\0MI", b"\0\2IM", b"\2\0MI")
         or (start.startswith(b"MATLAB") and b"\0" in start)
@@ -71,7 +65,7 @@ def is_mat(start: bytes) -> bool:
 
 
 def _is_mat4(start: bytes, order: str) -> bool:
-    """Version 4 has no signature, but five integers that no text would give."""
+    """Return whether a file begins with version 4's five integers, which no text would give."""
     if len(start) < 20:
         return False
     kind, rows, columns, imaginary, name_length = struct.unpack_from(f"{order}5i", start)

@@ -8,7 +8,7 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.limits import check_entries
 from meanfield_pde.errors import InputError
 
-_REMEDY = "save the components as a real matrix of their own, full or sparse"
+_REMEDY = "save the components as a separate real matrix, full or sparse"
 
 
 class Variable(NamedTuple):
@@ -19,7 +19,7 @@ class Variable(NamedTuple):
 
 
 def choose(name: str, variables: Sequence[Variable], p: int, wanted: str | None) -> Variable:
-    """The variable that was asked for, or the only one that can be the components."""
+    """Return the variable that was asked for, or the only one that can be the components."""
     if not variables:
         raise InputError(f"{name} holds no variables: {_REMEDY}.")
     if wanted is None:
@@ -30,9 +30,8 @@ def choose(name: str, variables: Sequence[Variable], p: int, wanted: str | None)
         remedy = f"no matrix has that name; {suggestion(wanted, names) if names else _REMEDY}"
         raise refusal("prior.variable", wanted, remedy)
     if len(matches) > 1:
-        raise InputError(
-            f"{name} holds {wanted} {len(matches)} times: save it once, in a new file."
-        )
+        remedy = "save it once, in a new file"
+        raise InputError(f"{name} holds {wanted} {len(matches)} times: {remedy}.")
     chosen = matches[0]
     if not chosen.is_readable or len(chosen.shape) > 2 or min(chosen.shape, default=0) < 1:
         raise InputError(f"{name}: {_described(chosen)} is not read; {_REMEDY}.")
@@ -41,7 +40,7 @@ def choose(name: str, variables: Sequence[Variable], p: int, wanted: str | None)
 
 
 def _only_candidate(name: str, variables: Sequence[Variable], p: int) -> str:
-    """A matrix that cannot be read counts too, or another would silently take its place."""
+    """Return the one matrix that fits. An unreadable one counts, lest another replace it."""
     numeric = [variable for variable in variables if variable.shape]
     candidates = [
         variable

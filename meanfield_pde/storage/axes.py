@@ -26,7 +26,7 @@ _RATE_AFTER_A_WARM_UP = 0.01  # a usual one, for a function that begins at 0
 
 
 def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
-    """The checked, increasing times; those of the problem's [output] table by default."""
+    """Return the checked, increasing times, by default those of the problem's [output]."""
     if times is None:
         times = table_of(problem, "output").get("times")
     if times is None:
@@ -37,14 +37,14 @@ def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
 
 
 def path_times(first: float, last: float) -> Floats:
-    """The even part of `path_time`, the axis of `Q_path` and `R_path`."""
+    """Return the even part of `path_time`, the axis of `Q_path` and `R_path`."""
     return np.linspace(first, last, PATH_POINTS if last > first else 1)
 
 
 def finer_path_times(
     first: float, last: float, starts: Floats, ends: Floats, spacings: Floats
 ) -> Floats:
-    """The times to add to those, so that they are at most `spacings` apart from `starts` to `ends`.
+    """Return the times to add to the even ones, for these `spacings` from `starts` to `ends`.
 
     They come from halving the even intervals, so different results have most of theirs in common.
     """
@@ -59,7 +59,7 @@ def finer_path_times(
 
 
 def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
-    """The checked bin edges, shared by all estimates. `bins` is the edges, a count or None.
+    """Return the checked bin edges, shared by all estimates. `bins` is the edges, a count or None.
 
     The default depends on the problem alone, so that the results of all calls align.
     """
@@ -82,7 +82,7 @@ def output_edges(problem: Problem, bins: ArrayLike | None) -> Floats:
 
 
 def pair_edges(problem: Problem, edges: Floats, times: int) -> Floats:
-    """Those of `pair_density`: `edges`, with every other one left out until it is small enough."""
+    """Return the edges of `pair_density`: `edges`, thinned out by halves until it is small."""
     planes = times * math.comb(problem.k, 2) * len(problem.prior.weights)
     while len(edges) > 2 and planes * (len(edges) - 1) ** 2 > _MOST_PAIR_NUMBERS:
         edges = np.append(edges[:-1:2], edges[-1])
@@ -139,7 +139,7 @@ def _free_reach(problem: Problem, farthest: float, tail: float) -> float:
 
 
 def _peak_width(tau: float) -> float:
-    """A round width that is no more than that of the final peaks, about 0.6 √τ."""
+    """Return a round width that is no more than that of the final peaks, about 0.6 √τ."""
     widths = (0.1, 0.05, 0.025, 0.02, 0.01)
     return next((width for width in widths if width <= 0.6 * math.sqrt(tau)), widths[-1])
 

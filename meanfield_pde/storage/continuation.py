@@ -16,7 +16,7 @@ from meanfield_pde.storage.record import json_table
 
 
 def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> float:
-    """The last time of `start`, if it holds the variables `names` for that time and this prior."""
+    """Return the last time of `start`, if it has the state `names` then and the same prior."""
     if is_outdated(start):
         raise outdated_error()
     whole = all(name in start for name in (*names, "state_time", "u", "weight", "Q", "time"))
@@ -53,7 +53,7 @@ def require_same_shape(start: xr.Dataset, problem: Problem) -> None:
 
 
 def continued_bins(start: xr.Dataset, problem: Problem, bins: ArrayLike | None) -> ArrayLike | None:
-    """Those of `start`, unless the call or a change to the problem's [output] asks for others."""
+    """Return the bins of `start`, unless the call or a change to [output] asks for others."""
     before, now = json_table(start.attrs, "problem").get("output", {}), table_of(problem, "output")
     same = all(np.array_equal(before.get(key, 0), now.get(key, 0)) for key in ("bins", "limits"))
     return stored_settings(start).get("bins") if bins is None and same else bins

@@ -61,7 +61,7 @@ def _arrays(name: str, root: h5py.File) -> dict[str, h5py.Dataset]:
 
 
 def _check_attributes(name: str, holder: Any) -> None:
-    """An attribute is stored whole, except that its texts may all be one long one."""
+    """Refuse an attribute of many texts, which may all point to one long one."""
     for key in holder.attrs:
         attribute = holder.attrs.get_id(key)
         count = math.prod(attribute.shape or ())

@@ -50,7 +50,7 @@ def all_edges(axes: Sequence[Floats]) -> Floats:
 
 
 def _wanted_widths(cells: Cells) -> Floats:
-    """For each cell, infinite where no law has mass. A chord of length h errs by h² |P″|/8."""
+    """Return each cell's bin width, or inf without mass. A chord of length h errs by h²|P″|/8."""
     faces, masses, kinks, finest = cells
     widths, centres = np.diff(faces), (faces[1:] + faces[:-1]) / 2
     density = masses / widths
@@ -72,7 +72,7 @@ def _wanted_widths(cells: Cells) -> Floats:
 
 
 def fine_variables(edges: Floats, masses: Floats, along: str) -> tuple[Variables, Variables]:
-    """The variable and the coordinates, for `masses` (along, estimate, atom, bin)."""
+    """Return `fine_marginal` and its coordinates, for `masses` (along, estimate, atom, bin)."""
     variable = (along, "estimate", "atom", "fine_x"), masses / np.diff(edges)
     return {"fine_marginal": variable}, fine_coordinates(edges)
 
@@ -82,7 +82,7 @@ def fine_coordinates(edges: Floats) -> dict[str, Floats]:
 
 
 def on_finer_bins(density: Floats, edges: Floats, finer: Floats) -> Floats:
-    """`density` (…, bin) on bins that subdivide its own or lie beyond them, with each mass kept.
+    """Return `density` (…, bin) on bins that subdivide or extend `edges`, with each mass kept.
 
     Within a bin it is linear, with a slope that makes no new peak (van Leer's limiter).
     """
@@ -96,7 +96,6 @@ def on_finer_bins(density: Floats, edges: Floats, finer: Floats) -> Floats:
     slopes = np.zeros(density.shape)
     slopes[..., 1:-1] = np.clip((left + right) / 2, -steepest, steepest)
     within = edges.searchsorted(new) - 1
-    own = within.clip(0, len(centres) - 1)
-    return np.asarray(
-        (density[..., own] + slopes[..., own] * (new - centres[own])) * (own == within)
-    )
+    old = within.clip(0, len(centres) - 1)
+    values = density[..., old] + slopes[..., old] * (new - centres[old])
+    return np.asarray(values * (old == within))

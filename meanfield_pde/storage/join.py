@@ -60,7 +60,8 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
         edges = all_edges([part["fine_edge"].to_numpy() for part in parts])
         parts = [_on_fine_edges(part, edges) for part in parts]
     if "pair_density" in parts[0]:
-        parts = _on_the_same_pair_edges(parts)
+        coarsest = coarsest_edges([part["pair_edge"].to_numpy() for part in parts])
+        parts = [_on_pair_edges(part, coarsest, parts[0]["pair"]) for part in parts]
     parts[1:] = [_after_a_jump(before, after) for before, after in pairwise(parts)]
     last, along = parts[-1], {}
     ends = [part["time"].to_numpy().max() for part in parts]
@@ -88,7 +89,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
 
 
 def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
-    """If τ, λ or φ changes between them, `after` begins just later, to keep its first point."""
+    """Return `after`, begun just later if τ, λ or φ jumps, so that its first point is kept."""
     times, earlier = after["path_time"].to_numpy().copy(), stages_of(before)
     stages = earlier[-1], stages_of(after)[len(earlier)]
     old, new = (stage.problem.get("regularizer", {}) | {"strength": None} for stage in stages)
@@ -104,30 +105,21 @@ def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
 
 
 def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
-    rest = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
+    moved = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
     for name in filter(result.__contains__, ("fine_marginal", "support_marginal")):
-        own = result[name].transpose(..., "fine_x")
-        rest[name] = own.dims, on_finer_bins(own.to_numpy(), result["fine_edge"].to_numpy(), edges)
-    return rest
+        old = result[name].transpose(..., "fine_x")
+        moved[name] = old.dims, on_finer_bins(old.values, result["fine_edge"].values, edges)
+    return moved
 
 
-def _on_the_same_pair_edges(parts: list[xr.Dataset]) -> list[xr.Dataset]:
-    edges = coarsest_edges([part["pair_edge"].to_numpy() for part in parts])
-    if edges is None or not all(_has_whole_pairs(part, parts[0]) for part in parts):
+def _on_pair_edges(part: xr.Dataset, edges: Floats | None, pairs: xr.DataArray) -> xr.Dataset:
+    has_all_bins = {part.sizes.get(axis) for axis in PAIR_AXES} == {part["pair_edge"].size - 1}
+    if edges is None or not (has_all_bins and part["pair"].equals(pairs)):
         raise InputError("results hold different parts of pair_density: give the stages whole.")
-
-    def coarser(part: xr.Dataset) -> xr.Dataset:
-        own = part["pair_density"].transpose(..., *PAIR_AXES)
-        values = on_coarser_bins(own.to_numpy(), part["pair_edge"].to_numpy(), edges)
-        rest = part.drop_dims([*PAIR_AXES, "pair_edge"]).assign_coords(pair_coordinates(edges))
-        return rest.assign(pair_density=(own.dims, values))
-
-    return list(map(coarser, parts))
-
-
-def _has_whole_pairs(part: xr.Dataset, first: xr.Dataset) -> bool:
-    bins = {part.sizes.get(axis) for axis in PAIR_AXES}
-    return bins == {part["pair_edge"].size - 1} and part["pair"].equals(first["pair"])
+    old = part["pair_density"].transpose(..., *PAIR_AXES)
+    values = on_coarser_bins(old.values, part["pair_edge"].values, edges)
+    moved = part.drop_dims([*PAIR_AXES, "pair_edge"]).assign_coords(pair_coordinates(edges))
+    return moved.assign(pair_density=(old.dims, values))
 
 
 def _require_a_chain(parts: list[xr.Dataset]) -> None:
@@ -135,10 +127,8 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
         require_result(part, parts[0].attrs["kind"], f"results[{i}]")
         if not all(part.sizes.get(axis) for axis in _TIME_AXES):
             raise InputError(f"results[{i}] lacks its times: give it as the call returned it.")
-    for i, ((before, earlier), (after, later)) in enumerate(
-        pairwise((part, stages_of(part)) for part in parts), 1
-    ):
-        is_next = later[: -stored_settings(after).get("joined", 1)] == earlier
+    for i, (before, after) in enumerate(pairwise(parts), 1):
+        is_next = stages_of(after)[: -stored_settings(after).get("joined", 1)] == stages_of(before)
         if not is_next or is_outdated(before) != is_outdated(after):
             raise InputError(
                 f"results[{i}] does not continue results[{i - 1}]: give every stage, in order, "
@@ -152,7 +142,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
 
 
 def _layout(result: xr.Dataset) -> dict[str, object]:
-    """All of it that stages must share. The state's size is each one's own."""
+    """Return the dimensions and axes that stages must share. Their states may differ in size."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
     names = [name for name in names if name not in _OPTIONAL]
     axes = [name for name in names if name in result.coords and name not in _TIME_AXES]

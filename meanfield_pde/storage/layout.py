@@ -14,7 +14,9 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schema import Keys
 from meanfield_pde.storage.migration import FORMAT_VERSION, migrated
+from meanfield_pde.storage.pair_axes import PAIR_AXES, pair_coordinates
 from meanfield_pde.storage.record import json_table, problem_attributes, problem_from, to_json
 
 RUN_KINDS = ("simulate", "ensemble", "from_estimates")  # their results hold runs at a finite n
@@ -24,7 +26,8 @@ PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to re
 Variables = dict[str, Any]  # name -> (dimensions, values)
 
 _OF_THE_PROBLEM = ("problem", "prior", "notes")
-_COUNTED = {"atom": 0, "estimate": 1, "partner": 1, "source": 1}
+PROVENANCE = ("format_version", "software", "kind", *_OF_THE_PROBLEM, "settings", "seed")
+_COUNTED = {"atom": 0, "estimate": 1, "partner": 1, "source": 1}  # the first label of each
 
 
 def density_variables(
@@ -36,7 +39,7 @@ def density_variables(
     outside: Floats,
     along: str = "time",
 ) -> tuple[Variables, Variables]:
-    """The variables and the coordinates of a binned density.
+    """Return the variables and the coordinates of a binned density.
 
     Parameters
     ----------
@@ -65,17 +68,10 @@ def density_variables(
 
 
 def pair_variables(k: int, edges: Floats, density: Floats) -> tuple[Variables, Variables]:
-    """The same for the `density` (time, pair, atom, bin, bin) of each two estimates."""
+    """Return `pair_density` and its coordinates, for `density` (time, pair, atom, bin, bin)."""
     names = [f"x{i}_x{j}" for i, j in combinations(range(1, k + 1), 2)]
-    centres = dict.fromkeys(("pair_x1", "pair_x2"), (edges[1:] + edges[:-1]) / 2)
-    variables = {"pair_density": (("time", "pair", "atom", *centres), density)}
-    return variables, {"pair": names, **centres, "pair_edge": edges}
-
-
-def _counting_labels(variables: Mapping[str, xr.Variable]) -> Variables:
-    """Atoms count from 0, and estimates and sources from 1."""
-    sizes = {dim: size for each in variables.values() for dim, size in each.sizes.items()}
-    return {dim: first + np.arange(sizes[dim]) for dim, first in _COUNTED.items() if dim in sizes}
+    variables = {"pair_density": (("time", "pair", "atom", *PAIR_AXES), density)}
+    return variables, {"pair": names, **pair_coordinates(edges)}
 
 
 def make_result(
@@ -85,18 +81,14 @@ def make_result(
     variables: Variables,
     coordinates: Variables,
 ) -> xr.Dataset:
-    """A dataset that records how it was made: `kind` is the call, `settings` its keywords."""
+    """Return a dataset that records how it was made: the call `kind`, with these `settings`."""
     arrays = {name: xr.as_variable(each) for name, each in variables.items()}
-    result = xr.Dataset(arrays, _counting_labels(arrays) | coordinates)
+    sizes = {dim: size for each in arrays.values() for dim, size in each.sizes.items()}
+    labels = {dim: first + np.arange(sizes[dim]) for dim, first in _COUNTED.items() if dim in sizes}
+    result = xr.Dataset(arrays, labels | coordinates)
     if problem.prior.reduction_error is not None and "reduction_error" not in result:
         result["reduction_error"] = problem.prior.reduction_error
-    result.attrs = {
-        "format_version": FORMAT_VERSION,
-        "software": _software(),
-        "kind": kind,
-        **problem_attributes(problem),
-        "settings": to_json(settings),
-    }
+    result.attrs = _provenance(kind, problem_attributes(problem), settings)
     if isinstance(seed := settings.get("seed"), int | np.integer):
         result.attrs["seed"] = int(seed) if seed < 2**63 else str(seed)
     return result
@@ -105,32 +97,31 @@ def make_result(
 def derived_result(
     kind: str, origin: xr.Dataset, settings: Mapping[str, Any], result: xr.Dataset
 ) -> xr.Dataset:
-    """`result`, which was computed from the result `origin`, with the record of its problem."""
+    """Return `result`, computed from the result `origin`, with the record of that problem."""
     if "reduction_error" in origin:
         result = result.assign(reduction_error=origin["reduction_error"].variable)
     of_problem = {name: origin.attrs[name] for name in _OF_THE_PROBLEM if name in origin.attrs}
-    return result.assign_attrs(
-        format_version=FORMAT_VERSION,
-        software=_software(),
-        kind=kind,
-        **of_problem,
-        settings=to_json(settings),
-    )
+    return result.assign_attrs(_provenance(kind, of_problem, settings))
+
+
+def _provenance(kind: str, of_problem: dict[str, str], settings: Mapping[str, Any]) -> Keys:
+    made_by = {"format_version": FORMAT_VERSION, "software": _software(), "kind": kind}
+    return made_by | of_problem | {"settings": to_json(settings)}
 
 
 def recipe(result: xr.Dataset) -> dict[str, Any]:
-    """How a later result records this one among its settings, so that both can be run again."""
+    """Return the record of a result in a later one's settings, by which both run again."""
     stored = {"problem": json_table(result.attrs, "problem"), "settings": stored_settings(result)}
     return {"kind": result.attrs["kind"], **stored}
 
 
 def stored_problem(result: xr.Dataset) -> Problem:
-    """The problem that gave this result. A user's function is a stand-in that refuses to run."""
+    """Return the result's problem. A user's function is a stand-in that refuses to run."""
     return problem_from(result.attrs)
 
 
 def stored_settings(result: xr.Dataset) -> dict[str, Any]:
-    """The keywords that give this result again."""
+    """Return the keywords that give this result again."""
     return json_table(result.attrs, "settings")
 
 

@@ -38,7 +38,7 @@ MAY_BE_MISSING = (
 )
 
 # Version 1 did not record its resolution. This lies just below the coarsest refinement level, so
-# every run that continues it makes grids of its own and assumes no accuracy of the start.
+# every run that continues it makes new grids and assumes no accuracy of the start.
 _UNKNOWN_RESOLUTION = 1.4
 _KEYS_OF_A_LAW = ("kind", "sparsity", "supports", "matrix")
 _ON_ATOMS = "start was computed on a few atoms in place of the prior's law, as release 0.1 did"

@@ -18,6 +18,7 @@ from meanfield_pde.storage.layout import check_result, in_memory, stored_setting
 from meanfield_pde.storage.output_files import NETCDF3, NETCDF4, check_writable
 
 _MOSTLY_ZEROS = {"pair_density", "counts"}  # and very large
+_HDF5_READER: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort"}
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
@@ -71,35 +72,27 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
         is_hdf5 = start.startswith(NETCDF4)
         size = declared_size(name, file) if is_hdf5 else file.stat().st_size
         require_memory(2 * size, f"Loading {name}", "open it lazily with xarray.open_dataset")
-        options: dict[str, Any] = {"phony_dims": "sort"} if is_hdf5 else {}
+        reader = _HDF5_READER if is_hdf5 else {"engine": "scipy"}
         with file.open("rb") as stream:
-            result = xr.load_dataset(
-                stream,
-                engine="h5netcdf" if is_hdf5 else "scipy",
-                decode_times=False,
-                decode_timedelta=False,
-                **options,
-            )
+            result = xr.load_dataset(stream, decode_times=False, decode_timedelta=False, **reader)
     except InputError:
         raise
     except Exception as error:  # the readers raise errors of many kinds on a damaged file
-        remedy = "copy it again, or repeat the run"
-        raise InputError(
-            f"{name} is truncated or damaged ({str(error)[:150]}): {remedy}."
-        ) from None
+        fault = f"is truncated or damaged ({str(error)[:150]})"
+        raise InputError(f"{name} {fault}: copy it again, or repeat the run.") from None
     check_result(result, None, name)
     stored_settings(result)  # which refuses damaged ones
     return result.drop_encoding()
 
 
 def names_a_result(file: Path) -> bool:
-    """Whether the file is meant as a stored result, as opposed to a problem file."""
+    """Return whether the file is meant as a stored result, as opposed to a problem file."""
     start = first_bytes(str(file), file)
     return file.suffix.lower() == ".nc" or start.startswith((NETCDF4, *NETCDF3))
 
 
 def encoded(result: xr.Dataset) -> memoryview:
-    """The file's bytes. HDF5 writes to memory, because it does not recover from a full disk."""
+    """Return the file's bytes. HDF5 writes to memory, as it cannot recover from a full disk."""
     require_memory(1.5 * result.nbytes, "Saving the result", "save a selection of its times")
     encoding: dict[Any, dict[str, Any]] = {
         name: {"fletcher32": True}
@@ -120,7 +113,7 @@ def encoded(result: xr.Dataset) -> memoryview:
 
 
 def _in_unicode(result: xr.Dataset) -> xr.Dataset:
-    """Return it with escapes for what a file's name holds that the locale could not decode."""
+    """Return the result with escapes for what the locale could not decode in a file's name."""
 
     def escaped(value: Any) -> Any:
         return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Where an output may go: to a new file, or over an older one of its own kind that is no input.
+"""Where an output may go: to a new file, or over an older one of the same kind that is no input.
 
 A file's kind is told by its content, whatever its name and the links that lead to it. Only a file
 that holds nothing recognizable, such as the stump of a failed copy, is judged by its ending.

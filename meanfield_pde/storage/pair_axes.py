@@ -10,7 +10,7 @@ PAIR_AXES = ("pair_x1", "pair_x2")
 
 
 def pair_of(name: str) -> tuple[int, int]:
-    """(1, 3) for "x1_x3"."""
+    """Return the estimates that a pair's name holds: (1, 3) for "x1_x3"."""
     first, second = name.split("_")
     return int(first[1:]), int(second[1:])
 
@@ -20,15 +20,15 @@ def pair_coordinates(edges: Floats) -> dict[str, Floats]:
 
 
 def coarsest_edges(axes: Sequence[Floats]) -> Floats | None:
-    """Those that all the others subdivide; None if there are none such."""
+    """Return the edges among `axes` that all the others subdivide, or None."""
     coarsest = min(axes, key=len)
     ends = coarsest[[0, -1]]
-    nested = all(np.isin(coarsest, own).all() and (own[[0, -1]] == ends).all() for own in axes)
+    nested = all(np.isin(coarsest, axis).all() and (axis[[0, -1]] == ends).all() for axis in axes)
     return coarsest if nested else None
 
 
 def on_coarser_bins(density: Floats, edges: Floats, coarser: Floats) -> Floats:
-    """`density` (…, bin, bin) on bins that its own subdivide, with each mass kept."""
+    """Return `density` (…, bin, bin) on bins that `edges` subdivide, with each mass kept."""
     if len(coarser) == len(edges):
         return density
     # (bin, coarser bin): the share of the coarser one that each bin takes up.

@@ -10,7 +10,6 @@ import numpy as np
 
 from meanfield_pde._support.checks import finite_array
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.dotted import entry_at, with_change
 from meanfield_pde.model.entries import LEVELS
 from meanfield_pde.model.functions import NotStored, function_name
 from meanfield_pde.model.prior_forms import prior_of_entries, prior_of_rows
@@ -18,21 +17,19 @@ from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.problem import Problem, assemble, notes_of
 from meanfield_pde.model.rounding import second_moment
 from meanfield_pde.model.row_laws import IndependentEntries
-from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
 from meanfield_pde.model.schema import Keys, validated
 
-_FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)
 _NOT_STORED = "function_not_stored"
 _PRIOR_FIELDS = ("atoms", "weights", "labels", "moved", "reduction_error")
 
 
 def to_json(value: Any) -> str:
-    """JSON text in which arrays are lists, and a function is only named."""
+    """Return JSON text in which arrays are lists, and a function is only named."""
     return json.dumps(value, default=_plain)
 
 
 def problem_attributes(problem: Problem) -> dict[str, str]:
-    """The attributes from which `problem_from` makes the same problem, bit for bit."""
+    """Return the attributes from which `problem_from` makes the same problem, bit for bit."""
     attributes, prior = {"problem": to_json(problem)}, problem.prior
     if prior.reduction_error is not None:
         # Kept, so that no change to the choice of classes or to a library alters a stored problem.
@@ -46,7 +43,7 @@ def problem_attributes(problem: Problem) -> dict[str, str]:
 
 
 def problem_from(attributes: Mapping[str, Any]) -> Problem:
-    """The recorded problem. This reads no file, runs no code and repeats no warning."""
+    """Return the recorded problem. This reads no file, runs no code and repeats no warning."""
     table = json_table(attributes, "problem")
     try:
         keys = stored_keys(table)
@@ -55,16 +52,22 @@ def problem_from(attributes: Mapping[str, Any]) -> Problem:
         prior = _prior(json_table(attributes, "prior"), keys) if "prior" in attributes else None
         notes = json_table(attributes, "notes") if "notes" in attributes else {}
         return assemble(keys, prior, {key: str(note) for key, note in notes.items()})
-    except InputError as error:
+    except (InputError, RecursionError) as error:
         raise InputError(f"The result's problem is damaged: {error}") from None
 
 
 def stored_keys(table: Keys) -> Keys:
     """Return a recorded problem's validated keys, with a stand-in for each lost function."""
-    for key in _FUNCTION_KEYS:
-        if (name := entry_at(table, f"{key}.{_NOT_STORED}")) is not None:
-            table = with_change(table, key, NotStored(key, str(name)))
-    return validated(table)
+    return validated({key: with_stand_ins(key, value) for key, value in table.items()})
+
+
+def with_stand_ins(key: str, value: Any) -> Any:
+    """Return the recorded value of `key` with a stand-in for each function that it has lost."""
+    if not isinstance(value, dict):
+        return value
+    if _NOT_STORED in value:
+        return NotStored(key, str(value[_NOT_STORED]))
+    return {name: with_stand_ins(f"{key}.{name}", item) for name, item in value.items()}
 
 
 def json_table(
@@ -82,10 +85,8 @@ def json_table(
 
 
 def names_a_function(value: Any) -> bool:
-    """Whether a stored value has lost a function, at any depth."""
-    if isinstance(value, dict):
-        return _NOT_STORED in value or names_a_function(list(value.values()))
-    return isinstance(value, list) and any(map(names_a_function, value))
+    """Return whether a stored value has lost a function, at any depth."""
+    return f'{{"{_NOT_STORED}":' in to_json(value)
 
 
 def _prior(fields: Keys, keys: Keys) -> Prior | None:
@@ -94,9 +95,8 @@ def _prior(fields: Keys, keys: Keys) -> Prior | None:
     weights = finite_array("prior.weights", fields.get("weights"), 1)
     moved, error = finite_array("prior", [fields.get("moved"), fields.get("reduction_error")], 1)
     p, matrix = len(keys["sources"]), keys["prior"].get("matrix")
-    if atoms.shape != (len(weights), p) or not np.allclose(
-        second_moment(atoms, weights), np.eye(p)
-    ):
+    fits = atoms.shape == (len(weights), p)
+    if not (fits and np.allclose(second_moment(atoms, weights), np.eye(p))):
         raise InputError("its atoms do not have E[u uᵀ] = I.")
     if matrix is not None:
         labels = finite_array("prior.labels", fields.get("labels"), 1)

@@ -1,7 +1,8 @@
-"""Running a stored result again: from a file and options to the problem and keywords of a call."""
+"""From a problem file or a stored result to a problem, and to the keywords that run it again."""
 
 import inspect
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,11 +10,13 @@ from typing import Any
 
 import xarray as xr
 
+from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
+from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.axes import output_edges
 from meanfield_pde.storage.join import join
-from meanfield_pde.storage.layout import stored_problem, stored_settings
+from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.netcdf import load, names_a_result
 from meanfield_pde.storage.record import problem_from
@@ -37,6 +40,34 @@ _SET_BY_KEY = {
 }
 
 
+def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
+    """Return the problem in a TOML file, or the one that gave a result.
+
+    Parameters
+    ----------
+    source : str, path or xarray.Dataset
+        A problem file, a result, or a result's netCDF file. One point of a sweep gives that point's
+        problem, and a whole sweep the one that it began with.
+
+    Warns
+    -----
+    InputWarning
+        If a problem file was adjusted, or if a result's problem had a Python function, which must
+        be given again with `Problem.replace`.
+    """
+    if not isinstance(source, xr.Dataset):
+        path = as_path("source", source)
+        if not names_a_result(path):
+            problem = read_problem(path)
+            announce(problem.notes, stacklevel=users_level())
+            return problem
+        source = load(path)
+    problem = stored_problem(as_point(require_result(source, None, "source")))
+    missing = [function.remedy for function in missing_functions(problem)]
+    announce(missing, stacklevel=users_level())
+    return problem
+
+
 @dataclass
 class Request:
     """A problem, and if it came from a stored result, the call and settings that made that."""
@@ -49,7 +80,7 @@ class Request:
 
     @classmethod
     def read(cls, file: Path, changes: dict[str, Any], select: Call = as_point) -> "Request":
-        """`select` says what a selection from a sweep stands for."""
+        """Return a file's request. `select` says what a selection from a sweep stands for."""
         if names_a_result(file):
             result = select(migrated(load(file)))
             kind, settings = result.attrs["kind"], stored_settings(result)
@@ -68,13 +99,13 @@ class Request:
         return request
 
     def run(self, call: Call, options: dict[str, Any]) -> xr.Dataset:
-        """The result of `call`. The stages of a joined result are joined again."""
+        """Return the result of `call`. The stages of a joined result are joined again."""
         keywords = self.keywords(call, options)  # which may change the problem's limits
         result, count = call(self.problem, **keywords), self.settings.get("joined", 1)
         return join([*self._before, result][-count:]) if count > 1 and self._before else result
 
     def keywords(self, call: Call, options: dict[str, Any]) -> dict[str, Any]:
-        """What `call` is given: the options, or else the stored settings."""
+        """Return the keywords for `call`: the options, or else the stored settings."""
         name, takes = call.__name__, inspect.signature(call).parameters
         given = {key: value for key, value in options.items() if value is not None}
         limits = given.pop("limits", None)
@@ -87,13 +118,15 @@ class Request:
             for key, value in self.settings.items()
             if key in takes and value is not None and (is_same or key in _PORTABLE)
         }
-        if "method" in given and self._resolved_method not in (None, given["method"].lower()):
-            stored.pop("tol", None)  # each method has a default of its own
+        # A sweep records only the keywords that it was given, and not a method's default `tol`.
+        is_solved = self.kind in ("solve", "optimize") and "grid" not in self.settings
+        method = self.settings.get("method") if is_solved else None
+        if "method" in given and method not in (None, given["method"].lower()):
+            stored.pop("tol", None)  # each method has its default
         keywords = stored | given
         if "over" in takes and "over" not in keywords:
-            raise InputError(
-                "Nothing may vary: give a key and its bounds, as --bounds tau=0.001,0.1."
-            )
+            remedy = "give a key and its bounds, as --bounds tau=0.001,0.1"
+            raise InputError(f"Nothing may vary: {remedy}.")
         if "data" in given and "data" in stored and "start" not in given:
             keywords["data"] = SamplesAgain(given["data"], stored["data"])
         if limits is not None:
@@ -104,18 +137,12 @@ class Request:
             keywords["start"] = load(given["start"])
         elif "start" in stored:
             keywords["start"] = self._earlier(call, given, keywords.get("bins"))
-        elif "start" in self.settings:
+        elif "start" in self.settings and self._varies:
             self._pass_over_stages(name, is_in_time="times" in takes)
         return keywords
 
-    @property
-    def _resolved_method(self) -> str | None:
-        """That of a stored `solve`. A sweep records only the keywords that it was given."""
-        is_solved = self.kind in ("solve", "optimize") and "grid" not in self.settings
-        return self.settings.get("method") if is_solved else None
-
     def _earlier(self, call: Call, given: dict[str, Any], bins: Any) -> xr.Dataset:
-        """The stored result continued others, which are not in the file: run them again."""
+        """Run the stages that the stored result continued, and return the last."""
         options = {key: value for key, value in given.items() if key not in _PORTABLE}
         if "joined" in self.settings:  # its stages must share their bins
             options["bins"] = output_edges(self.problem, bins)
@@ -129,20 +156,15 @@ class Request:
                 )
             # Given data stand for the last stage's samples, and not for others or for drawn ones.
             is_alike = same_samples(settings.get("data"), self.settings.get("data"))
-            own = options if is_alike else options | {"data": None}
-            start = {"start": call(stage.problem, **stage.keywords(call, own), **start)}
+            its = options if is_alike else options | {"data": None}
+            start = {"start": call(stage.problem, **stage.keywords(call, its), **start)}
             self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
         return start["start"]
 
     def _pass_over_stages(self, name: str, is_in_time: bool) -> None:
-        """The call takes no `start`, so it would run the last stage's problem from t = 0."""
-        if self._varies and is_in_time:
-            raise InputError(
-                f"This result continued one with other keys, and {name} cannot follow such stages: "
-                "use solve, or give a problem file."
-            )
-        if self._varies:
-            note = (
-                f"This result continued one with other keys, and {name} takes the last ones only."
-            )
-            announce([note], stacklevel=1)
+        """Refuse or warn of a call without `start`, which would run the last stage from t = 0."""
+        fault = f"This result continued one with other keys, and {name}"
+        if is_in_time:
+            remedy = "use solve, or give a problem file"
+            raise InputError(f"{fault} cannot follow such stages: {remedy}.")
+        announce([f"{fault} takes the last ones only."], stacklevel=1)

@@ -12,7 +12,7 @@ JUMP_WIDTH = 1e-9  # along `path_time`, as a share of the jump's time
 
 
 def schedule_times(schedules: Schedules, first: float, last: float) -> Floats:
-    """What `path_time` needs for lines between its points to show every corner and jump."""
+    """Return the times that `path_time` needs to show every corner and jump of τ and λ."""
     times = np.union1d(schedules.breakpoints, (1 - JUMP_WIDTH) * schedules.jumps)
     return np.asarray(times[(first < times) & (times < last)])
 

@@ -20,21 +20,21 @@ _OF_THE_CHAIN = ("start", "earlier", "joined")
 
 class Stage(NamedTuple):
     problem: dict[str, Any]
-    settings: dict[str, Any]  # its own, without `start`
+    settings: dict[str, Any]  # without `start`
 
 
 def stages_of(result: xr.Dataset) -> list[Stage]:
-    """All that led to this result, the oldest first, and its own last."""
+    """Return the stages of a result, from the oldest to the one that gave it."""
     stages = recorded_stages(recipe(result))
     if result.attrs["kind"] in ("solve", "simulate", "ensemble") and "time" in result.coords:
         # A partial result, or a selection, stops short of the times that were asked for.
-        own, last = stages[-1].settings, result["time"].to_numpy().max(initial=0)
-        own["times"] = [time for time in own["times"] if time <= last]
+        settings, last = stages[-1].settings, result["time"].to_numpy().max(initial=0)
+        settings["times"] = [time for time in settings["times"] if time <= last]
     return stages
 
 
 def changes_its_problem(result: xr.Dataset) -> bool:
-    """Whether its stages differ in a key other than `output`."""
+    """Return whether a result's stages differ in a key other than `output`."""
     *earlier, last = (stage.problem | {"output": None} for stage in stages_of(result))
     return any(not same(stored_keys(each), stored_keys(last)) for each in earlier)
 
@@ -45,8 +45,8 @@ def recorded_stages(record: Mapping[str, Any] | None) -> list[Stage]:
     try:
         while record is not None:
             settings = record["settings"]
-            own = {key: value for key, value in settings.items() if key not in _OF_THE_CHAIN}
-            stages.append(Stage(dict(record["problem"]), own))
+            of_stage = {key: value for key, value in settings.items() if key not in _OF_THE_CHAIN}
+            stages.append(Stage(dict(record["problem"]), of_stage))
             for changes in reversed(settings.get("earlier", [])):
                 parts = stages[-1]._asdict().items()
                 stages.append(Stage(*(_changed(part, changes[name]) for name, part in parts)))
@@ -57,7 +57,7 @@ def recorded_stages(record: Mapping[str, Any] | None) -> list[Stage]:
 
 
 def start_record(result: xr.Dataset) -> dict[str, Any]:
-    """The setting `start` of a call that continues `result`."""
+    """Return the setting `start` of a call that continues `result`."""
     stages = stages_of(result)
     earlier = [
         dict(zip(Stage._fields, map(_changes, after, stage), strict=True))
@@ -84,7 +84,7 @@ def same_samples(one: Mapping[str, Any] | None, other: Mapping[str, Any] | None)
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """None removes a key."""
+    """Return the changes that turn `old` into `new`. None removes a key."""
     return {key: new.get(key) for key in old | new if new.get(key) != old.get(key)}
 
 

@@ -12,12 +12,10 @@ import xarray as xr
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import entry_at, key_steps
-from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.problem import Problem, table_of
 from meanfield_pde.storage.layout import RUN_KINDS, stored_problem, stored_settings
-from meanfield_pde.storage.record import json_table, problem_attributes, to_json
-from meanfield_pde.storage.sweep_labels import labels_of
-from meanfield_pde.storage.swept_values import N, bare, problem_changes
+from meanfield_pde.storage.record import json_table, problem_attributes, to_json, with_stand_ins
+from meanfield_pde.storage.swept_values import N, bare, labels_of, problem_changes
 
 BEST_KEYS = "best_keys"  # in a sweep of `optimize`: each point's best schedules, as JSON
 
@@ -25,17 +23,17 @@ _OF_THE_SWEEP = ("call", "measured", "grid", "keep")
 
 
 def swept_keys(result: xr.Dataset) -> list[str]:
-    """The keys of the sweep that this result is, or measures. Empty for any other dataset."""
+    """Return the keys of the sweep that this result is or measures, and none for any other."""
     return list(_sweep_settings(result).get("grid", ()))
 
 
 def open_keys(result: xr.Dataset) -> list[str]:
-    """Those of them along which it still has points to choose from."""
+    """Return the swept keys along which the result still has points to choose from."""
     return [key for key in swept_keys(result) if key in result.dims]
 
 
 def runs_from(result: xr.Dataset) -> str | None:
-    """The call whose runs this result holds or measures, through any sweep and `recovery`."""
+    """Return the call whose runs this result holds or measures, through a sweep or `recovery`."""
     if (kind := result.attrs.get("kind")) in RUN_KINDS:
         return str(kind)
     if "runs_from" not in result:
@@ -59,7 +57,7 @@ def as_sweep(result: xr.Dataset) -> xr.Dataset:
 
 
 def as_point(result: xr.Dataset) -> xr.Dataset:
-    """Return one point of a sweep with its own problem, and as a result of the call that was swept.
+    """Return one point of a sweep with its problem, and as a result of the call that was swept.
 
     A whole sweep keeps the problem that it began with, and any other result is returned as it is.
     A selection that leaves its problem open is refused.
@@ -75,7 +73,7 @@ def as_point(result: xr.Dataset) -> xr.Dataset:
             f"no one problem: choose a point, as in result.isel({dict.fromkeys(undecided, 0)})."
         )
     point = result.squeeze([key for key in open_keys(result) if result.sizes[key] == 1])
-    changes = problem_changes({key: _with_stand_ins(key, one) for key, (one,) in values.items()})
+    changes = problem_changes({key: with_stand_ins(key, one) for key, (one,) in values.items()})
     with collecting_warnings():  # the sweep has told what it adjusted
         problem = stored_problem(result).replace(changes)
     if "over" in _sweep_settings(result) and _call_of(result) == "optimize":
@@ -93,7 +91,7 @@ def problems_along(result: xr.Dataset, tables: Collection[str]) -> xr.DataArray:
     """Return each point's problem, with only the swept keys in these top-level tables changed."""
     base = stored_problem(result)
     keys = [key for key in swept_keys(result) if key_steps(key)[0] in tables]
-    choices = [[(key, _with_stand_ins(key, one)) for one in _selected(result, key)] for key in keys]
+    choices = [[(key, with_stand_ins(key, one)) for one in _selected(result, key)] for key in keys]
     problems = np.full([len(values) for values in choices], base)
     for at, changes in zip(np.ndindex(problems.shape), product(*choices), strict=True):
         with collecting_warnings(), suppress(InputError):  # such a point failed, and holds NaN
@@ -127,7 +125,7 @@ def _selected(result: xr.Dataset, key: str) -> list[Any]:
             f"This result is from a sweep over {key}, but has lost that coordinate, so its point "
             "is unknown: select one without drop=True, and before any mean over it."
         )
-    labels = labels_of([_with_stand_ins(key, bare(value)) for value in recorded]).tolist()
+    labels = labels_of([with_stand_ins(key, bare(value)) for value in recorded]).tolist()
     by_label = dict(zip(labels, recorded, strict=True))
     held = dict.fromkeys(result[key].values.ravel().tolist())
     if not held or not held.keys() <= by_label.keys():
@@ -137,15 +135,6 @@ def _selected(result: xr.Dataset, key: str) -> list[Any]:
             "sweep as it was returned."
         )
     return [by_label[label] for label in held]
-
-
-def _with_stand_ins(key: str, value: Any) -> Any:
-    """Return a recorded value with a stand-in for each function that it has lost."""
-    if not isinstance(value, dict):
-        return value
-    if "function_not_stored" in value:
-        return NotStored(key, str(value["function_not_stored"]))
-    return {name: _with_stand_ins(f"{key}.{name}", item) for name, item in value.items()}
 
 
 def _best_schedules(point: xr.Dataset) -> dict[str, Any]:
@@ -165,13 +154,9 @@ def _keywords(point: xr.Dataset, problem: Problem) -> dict[str, Any]:
         "method": _entry(point, "method"),
         "runs": point.sizes.get("run"),
     }
-    own = {name: int(point[name]) for name in ("seed", N) if name in point.variables}
-    return {
-        name: value
-        for table in (defaults, given, own)
-        for name, value in table.items()
-        if value is not None
-    }
+    of_point = {name: int(point[name]) for name in ("seed", N) if name in point.variables}
+    settings = (*defaults.items(), *given.items(), *of_point.items())
+    return {name: value for name, value in settings if value is not None}
 
 
 def _entry(point: xr.Dataset, name: str) -> Any:

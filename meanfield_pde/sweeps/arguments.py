@@ -1,19 +1,23 @@
-"""The call that a sweep is given: its name, its parameters, and the variables to keep."""
+"""The call that a sweep is given: its name, its parameters, its bins and the variables to keep."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.axes import least_rate, output_edges
 from meanfield_pde.storage.swept_values import N
 
 
 def checked_parameters(
     call: Any, problem: Problem, keywords: dict[str, Any], sweeps_n: bool
 ) -> list[str]:
-    """The names of the call's parameters, once it is known to take the keywords."""
+    """Return the names of the call's parameters, once it is known to take the keywords."""
     if not callable(call):
         raise refusal("call", call, "give a function of the problem, such as mf.solve")
     signature = inspect.signature(call)
@@ -44,7 +48,7 @@ def _require_free_n(call: Any, keywords: dict[str, Any]) -> None:
 
 
 def call_name(call: Any) -> str:
-    """The public name of one of our calls, or a mark that the function is the user's."""
+    """Return the public name of one of our calls, or a mark that the function is the user's."""
     name = getattr(call, "__name__", type(call).__name__)
     # Not by `__module__`, which a user's wrapper may copy from the call that it wraps.
     ours = getattr(call, "__globals__", {}).get("__name__", "").startswith("meanfield_pde.")
@@ -58,3 +62,16 @@ def checked_keep(keep: Any) -> tuple[str, ...] | None:
     if not isinstance(names, Sequence) or not names or not all(isinstance(n, str) for n in names):
         raise refusal("keep", keep, "give the names of variables, as ['Q', 'R']")
     return tuple(dict.fromkeys(names))
+
+
+def shared_edges(problems: Collection[Problem], bins: Any, always: bool) -> Floats | None:
+    """Return the widest of the points' default ranges at their finest width.
+
+    None if they agree anyway, unless they are `always` needed.
+    """
+    ends = np.array([output_edges(problem, bins)[[0, 1, -1]] for problem in problems])
+    if (ends == ends[0]).all() and not always:
+        return None
+    # The joint density of three estimates allows the fewest bins.
+    finest = min(problems, key=lambda problem: (problem.k != 3, -problem.k, least_rate(problem)))
+    return output_edges(finest.replace({"output.limits": [ends.min(), ends.max()]}), bins)

@@ -1,6 +1,6 @@
 """A digest of a value that is the same in every process.
 
-It covers what a pickle would hold, and the source file of each function. The pickle's own bytes
+It covers what a pickle would hold, and the source file of each function. The pickle's bytes
 will not do: they differ between processes in a set's order and in a notebook's file names.
 
 No digest sees all that a function depends on, so a sweep also computes a kept point again.
@@ -77,10 +77,10 @@ class Fingerprints:
         """Return the parts of a function, class or module. A library's is not looked into."""
         if isinstance(value, FunctionType):
             module = value.__globals__.get("__name__", "")
-            own = [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value)]
+            body = [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value)]
         else:
-            module, own = value.__name__ if isinstance(value, ModuleType) else value.__module__, []
-        parts = [module, value.__name__, self._source(module), own]
+            module, body = value.__name__ if isinstance(value, ModuleType) else value.__module__, []
+        parts = [module, value.__name__, self._source(module), body]
         if _is_a_library(module):
             return parts
         if isinstance(value, FunctionType):
@@ -102,7 +102,7 @@ def _is_a_library(module: str) -> bool:
 
 
 def _source_digest(module: str) -> str | None:
-    """A script has none: its functions are sent as they are, and its grid may be edited."""
+    """Return the digest of a module's source. A script has none, as its grid may be edited."""
     with suppress(ImportError, OSError, ValueError):
         spec = None if module == "__main__" else find_spec(module)
         if spec and spec.origin and spec.origin.endswith(".py"):

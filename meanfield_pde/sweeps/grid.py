@@ -19,8 +19,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedule_forms import as_keys
 from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.storage import swept_values
-from meanfield_pde.storage.sweep_labels import labels_of, text_of
-from meanfield_pde.storage.swept_values import N, bare, file_named, has_priors
+from meanfield_pde.storage.swept_values import N, bare, file_named, has_priors, labels_of, text_of
 from meanfield_pde.sweeps.fingerprint import fingerprint
 
 Point = tuple[int, ...]  # a position along each axis
@@ -59,24 +58,23 @@ class SweepGrid:
         return {axis.key: axis.values[i] for axis, i in zip(self.axes, point, strict=True)}
 
     def changes(self, point: Point) -> dict[str, Any]:
-        """Return the point's keys of the problem, and its n if that is swept."""
-        return swept_values.problem_changes(self.values(point)) | self.keywords(point)
+        """Return the point's keys of the problem."""
+        return swept_values.problem_changes(self.values(point))
 
     def keywords(self, point: Point) -> dict[str, Any]:
-        return keys_and_keywords(self.values(point))[1]
+        """Return the point's keywords of the call: its n, if that is swept."""
+        return {N: self.values(point)[N]} if N in self.keys else {}
 
     def note(self, point: Point) -> str | None:
         """Return what was adjusted in the prior's file that the point read."""
         return (swept_values.recorded_prior(self.values(point)) or {}).get("note")
 
-    def labels(self, point: Point) -> dict[str, float | str]:
-        return {axis.key: axis.labels[i].item() for axis, i in zip(self.axes, point, strict=True)}
-
     def describe(self, point: Point) -> str:
-        return ", ".join(f"{key} = {label}" for key, label in self.labels(point).items())
+        places = zip(self.axes, point, strict=True)
+        return ", ".join(f"{axis.key} = {axis.labels[i].item()}" for axis, i in places)
 
     def seed(self, point: Point, base: int) -> int:
-        """A seed from the point's own values, whatever their order and the rest of the grid."""
+        """Return a seed from the point's values, whatever their order and the other points."""
         values = {key: text_of(bare(value)) for key, value in sorted(self.values(point).items())}
         return int(fingerprint((base, values))[:13], 16)  # 52 bits: exact as a float too
 
@@ -85,7 +83,7 @@ class SweepGrid:
         require_memory(n_bytes, f"A sweep of {self.size:,} points", remedy)
 
     def problems(self, base: Problem) -> tuple[dict[Point, Problem], dict[Point, str]]:
-        """Each point's problem, and the reason for each combination that makes none.
+        """Return each point's problem, and the reason for each combination that makes none.
 
         A value that makes none in any combination is a mistake, and is refused.
         """
@@ -94,7 +92,7 @@ class SweepGrid:
         for point in self:
             try:
                 self._read_prior(base, point)
-                problems[point] = base.replace(swept_values.problem_changes(self.values(point)))
+                problems[point] = base.replace(self.changes(point))
             except InputError as error:
                 reasons[point], possible[point] = str(error), False
         for point, reason in reasons.items():
@@ -115,12 +113,6 @@ class SweepGrid:
         if (reading := swept_values.reading_of(self.values(point))) not in values[i]["priors"]:
             problem = base.replace({name: bare(given[name]) for name in given if name != N})
             values[i]["priors"][reading] = swept_values.prior_record(problem)
-
-
-def keys_and_keywords(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A point's keys of the problem, and its keywords of the call."""
-    keys = dict(changes)
-    return keys, {N: keys.pop(N)} if N in keys else {}
 
 
 def _values(key: Any, values: Any) -> Any:

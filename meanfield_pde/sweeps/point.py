@@ -1,7 +1,7 @@
 """The work at one point, in whichever thread or process it is given to."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,22 +15,9 @@ from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.storage.layout import PRIOR_VARIABLES, RUN_KINDS, stored_settings
+from meanfield_pde.storage.layout import PRIOR_VARIABLES, PROVENANCE, RUN_KINDS, stored_settings
 from meanfield_pde.storage.swept import BEST_KEYS, best_keys
-from meanfield_pde.sweeps.grid import keys_and_keywords
 from meanfield_pde.sweeps.read_files import Stamp, noting_reads
-
-# The sweep's own attributes stand for these.
-_PROVENANCE = (
-    "format_version",
-    "software",
-    "kind",
-    "problem",
-    "prior",
-    "notes",
-    "settings",
-    "seed",
-)
 
 # Whether a result has these goes by its method, and so by its number of estimates.
 BY_METHOD = ("density", "density_error", "pair_density", "closure_error", "pair_grids")
@@ -94,16 +81,12 @@ class Job:
     notes_reads: bool = False  # whether a point is to tell which files it read
 
 
-def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult:
+def evaluate(job: Job, changes: dict[str, Any], keywords: dict[str, Any]) -> PointResult:
     """Run the call. It raises only for Ctrl-C, or for a mistake that every point would share."""
-    changes, own = keys_and_keywords(changes)
-    keywords = job.keywords | own | ({} if seed is None else {"seed": seed})
-    files: dict[str, Stamp] = {}
-    with collecting_warnings() as caught, ExitStack() as watch:
-        if job.notes_reads:
-            files = watch.enter_context(noting_reads())
+    reads = noting_reads() if job.notes_reads else nullcontext(dict[str, Stamp]())
+    with collecting_warnings() as caught, reads as files:
         try:
-            result = job.call(problem := job.problem.replace(changes), **keywords)
+            result = job.call(problem := job.problem.replace(changes), **job.keywords | keywords)
         except Exception as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
@@ -113,14 +96,15 @@ def evaluate(job: Job, changes: dict[str, Any], seed: int | None) -> PointResult
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
     needed = _NEEDED_IF_FREE if problem.orthogonalization == "none" else _NEEDED_TO_READ
     result = result[_kept(result, job, needed)]
-    attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in _PROVENANCE}
-    is_solved = result.attrs.get("kind") in ("solve", "optimize") and "settings" in result.attrs
-    if is_solved and (method := stored_settings(result).get("method")):  # the ODE has none
-        attrs.setdefault("method", np.asarray(method))
-    if result.attrs.get("kind") == "optimize" and "settings" in result.attrs:
-        attrs[BEST_KEYS] = np.asarray(best_keys(result))
-    if result.attrs.get("kind") in RUN_KINDS:
-        attrs["runs_from"] = np.asarray(result.attrs["kind"])
+    kind = result.attrs.get("kind")
+    attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in PROVENANCE}
+    if kind in ("solve", "optimize") and "settings" in result.attrs:
+        if method := stored_settings(result).get("method"):  # the ODE has none
+            attrs.setdefault("method", np.asarray(method))
+        if kind == "optimize":
+            attrs[BEST_KEYS] = np.asarray(best_keys(result))
+    if kind in RUN_KINDS:
+        attrs["runs_from"] = np.asarray(kind)
     return PointResult(
         {str(name): _bare(array) for name, array in result.data_vars.items()},
         {str(name): _bare(array) for name, array in result.coords.items()},
@@ -134,11 +118,8 @@ def _kept(result: xr.Dataset, job: Job, needed: dict[str, tuple[str, ...]]) -> l
     """Return the names that the job keeps, with those `needed` to read each."""
     names = [str(name) for name in result.variables if not str(name).startswith("state_")]
     if job.keep is None:
-        return [
-            name
-            for name in names
-            if not any(str(dim).startswith("state_") for dim in result[name].dims)
-        ]
+        of_state = {dim for dim in result.dims if str(dim).startswith("state_")}
+        return [name for name in names if of_state.isdisjoint(result.variables[name].dims)]
     for name in job.keep:
         # An empty result, as where no steady state exists, may well lack what the others have.
         if name not in (*names, *job.optional) and all(result.sizes.values()):

@@ -1,6 +1,6 @@
 """The files that a call reads, so that a kept point goes stale when one of them changes.
 
-Python announces each file that it opens. A compiled library, such as HDF5, opens its own unseen.
+Python announces each file that it opens. A compiled library, such as HDF5, opens files unseen.
 """
 
 import hashlib

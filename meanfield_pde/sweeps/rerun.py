@@ -25,17 +25,9 @@ from meanfield_pde.storage.rerun import Call, Request
 from meanfield_pde.storage.swept import as_sweep
 from meanfield_pde.storage.swept_values import N, bare, file_named
 
-_MEASURABLE: tuple[Call, ...] = (
-    solve,
-    simulate,
-    ensemble,
-    fluctuations,
-    solve_overlap,
-    steady_states,
-    optimize,
-)
-_OTHERS: tuple[Call, ...] = learnability, competition, staircase
-_CALLS = {call.__name__: call for call in _MEASURABLE + _OTHERS}
+_MEASURABLE = solve, simulate, ensemble, fluctuations, solve_overlap, steady_states, optimize
+_ALL: tuple[Call, ...] = *_MEASURABLE, learnability, competition, staircase
+_CALLS = {call.__name__: call for call in _ALL}
 
 
 def sweep_keywords(
@@ -47,7 +39,7 @@ def sweep_keywords(
     keep: list[str] | None,
     options: dict[str, Any],
 ) -> dict[str, Any]:
-    """What `sweep` is given. Whatever is left open here comes from the file, if it is a result.
+    """Return the arguments of `sweep`. What is left open comes from the file, if it is a result.
 
     `name` is the call's, `options` are its keywords, and `measure` adds `recovery` at each point.
     """
@@ -73,9 +65,8 @@ def sweep_keywords(
     call = _CALLS.get(name or request.kind or "", solve)
     takes = inspect.signature(call).parameters
     if typed_n and N not in takes:
-        raise InputError(
-            f"{call.__name__} takes no n: give --call simulate, ensemble or fluctuations."
-        )
+        remedy = "give --call simulate, ensemble or fluctuations"
+        raise InputError(f"{call.__name__} takes no n: {remedy}.")
     if N not in takes or options.get(N) is not None:  # the stored values of n give way
         grid = {key: values for key, values in grid.items() if key != N}
     if not grid:

@@ -1,4 +1,4 @@
-"""Resuming a sweep: one point of each kept batch is computed again before the rest are trusted."""
+"""Resuming a sweep: one point of each kept batch is computed again before others are trusted."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
@@ -26,7 +26,7 @@ class Resumption:
         self._done: set[Point] = set()
 
     def run(self, points: Collection[Point], *, check: bool) -> Finished:
-        """Without `check` the points' names are known to stand for all their inputs."""
+        """Yield each point's outcome. Without `check` a name stands for all of a point's inputs."""
         batches = self._folder.batches()
         if check:
             yield from self._checked(points, batches)
@@ -38,7 +38,7 @@ class Resumption:
                 yield from self._new(point, outcome)
 
     def _checked(self, points: Collection[Point], batches: list[Batch]) -> Finished:
-        """The checks run beside the missing points, so that no core waits for them."""
+        """Yield the batches that pass, and the missing points, which run beside the checks."""
         checks = _checks(batches)
         kept = {point for group in checks.values() for batch in group for point in batch.files}
         doubts: dict[Point, tuple[PointResult, list[tuple[Batch, set[str]]]]] = {}

@@ -1,34 +1,41 @@
-"""One dataset from the points' own, which may differ in size."""
+"""One dataset from those of the points, which may differ in their sizes and their axes."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.callers import users_level
+from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import Variables
+from meanfield_pde.storage.pair_axes import (
+    PAIR_AXES,
+    coarsest_edges,
+    on_coarser_bins,
+    pair_coordinates,
+    pair_of,
+)
 from meanfield_pde.sweeps.grid import Point, SweepGrid
 from meanfield_pde.sweeps.point import Array, PointResult
-from meanfield_pde.sweeps.shared_axes import share_fine_axis, share_pair_axes, share_path_time
 
-_OWN_NAMES = ("status", "message", "seed")
+_RESERVED_NAMES = ("status", "message", "seed")
 _BLANKS = {"b": False, "U": "", "S": b"", "M": "NaT", "m": "NaT"}
+_PATH_TIME = "path_time"
 
 
 def stack(
     grid: SweepGrid, outcomes: Mapping[Point, PointResult]
 ) -> tuple[Variables, Variables, Variables]:
-    """The variables, coordinates and attributes. The outcomes are emptied as they are copied.
+    """Return the variables, coordinates and attributes. This empties the outcomes.
 
     Every variable gets the grid's dimensions; a coordinate gets them only if the points disagree
     on it. Attributes on which they disagree become variables.
     """
     good = {point: outcomes[point] for point in sorted(outcomes) if not outcomes[point].failure}
-    share_path_time(list(good.values()))
-    share_fine_axis(list(good.values()))
-    share_pair_axes(list(good.values()))
+    for share_axis in _share_path_time, _share_fine_axis, _share_pair_axes:
+        share_axis(list(good.values()))
     variables = _by_name({point: outcome.variables for point, outcome in good.items()})
     coordinates = _by_name({point: outcome.coordinates for point, outcome in good.items()})
     attrs = {}
@@ -45,7 +52,7 @@ def stack(
                 sizes[dim] = max(size, sizes.get(dim, 0))
 
     def free(name: str) -> str:
-        return f"point_{name}" if name in grid.keys or name in _OWN_NAMES else name
+        return f"point_{name}" if name in grid.keys or name in _RESERVED_NAMES else name
 
     def stacked(named: dict[str, dict[Point, Array]], share: bool) -> Variables:
         result = {}
@@ -77,7 +84,7 @@ def stack(
 
 
 def _for_each_estimate(array: Array, dims: tuple[str, ...], sizes: dict[str, int]) -> Array:
-    """`learnability` lies along `estimate` only where the estimates' values differ."""
+    """Repeat an array along `estimate`, which `learnability` omits if the estimates agree."""
     if "estimate" not in dims or array.dims != tuple(dim for dim in dims if dim != "estimate"):
         return array
     axis = dims.index("estimate")
@@ -95,7 +102,7 @@ def _by_name(tables: dict[Point, dict[str, Any]]) -> dict[str, dict[Point, Any]]
 
 
 def _common(arrays: dict[Point, Array], shape: tuple[int, ...]) -> NDArray[Any] | None:
-    """The full-sized array, if every other is the start of it, as with counts of branches."""
+    """Return the full-sized array, if every other is its start, as with counts of branches."""
     full = next((a.values for a in arrays.values() if a.values.shape == shape), None)
     if full is None:
         return None
@@ -120,3 +127,80 @@ def _padded(grid: SweepGrid, arrays: dict[Point, Array], shape: tuple[int, ...])
 
 def _corner(values: NDArray[Any]) -> tuple[slice, ...]:
     return tuple(map(slice, values.shape))
+
+
+def _share_path_time(results: Sequence[PointResult]) -> None:
+    """Put paths over one span of time on the union of their axes, by lines between their points."""
+    with_path = [result for result in results if _PATH_TIME in result.coordinates]
+    axes = [result.coordinates[_PATH_TIME].values for result in with_path]
+    if any(axis.ndim != 1 or len(axis) < 2 for axis in axes):
+        return
+    if len({(axis[0], axis[-1]) for axis in axes}) != 1:
+        return
+    union = np.unique(np.concatenate(axes))
+    for result, axis in zip(with_path, axes, strict=True):
+        if len(axis) == len(union):
+            continue
+        below = (axis.searchsorted(union, "right") - 1).clip(max=len(axis) - 2)
+        share = (union - axis[below]) / (axis[below + 1] - axis[below])
+        result.coordinates[_PATH_TIME] = result.coordinates[_PATH_TIME]._replace(values=union)
+        for name, array in result.variables.items():
+            if _PATH_TIME in array.dims:
+                values = np.moveaxis(array.values, at := array.dims.index(_PATH_TIME), -1)
+                low, high = values[..., below], values[..., below + 1]
+                if values.dtype == bool:  # between two points, a flag holds if it does at both
+                    values = (low | (share == 1)) & (high | (share == 0))
+                else:  # in this form a constant stays one, to the last bit
+                    values = np.where(low == high, low, (1 - share) * low + share * high)
+                result.variables[name] = array._replace(values=np.moveaxis(values, -1, at))
+
+
+def _share_fine_axis(results: Sequence[PointResult]) -> None:
+    """Put the fine marginals on the union of their edges."""
+    fine = [
+        (result, name, result.variables[name], result.coordinates["fine_edge"].values)
+        for result in results
+        for name in ("fine_marginal", "support_marginal")
+        if name in result.variables and "fine_edge" in result.coordinates
+    ]
+    if not fine or any(
+        array.dims[-1:] != ("fine_x",) or array.values.shape[-1] + 1 != old.size
+        for *_, array, old in fine
+    ):
+        return
+    edges = all_edges([old for *_, old in fine])
+    for result, variable, array, old in fine:
+        result.variables[variable] = array._replace(values=on_finer_bins(array.values, old, edges))
+        for name, axis in fine_coordinates(edges).items():
+            result.coordinates[name] = Array((name,), axis, {})
+
+
+def _share_pair_axes(results: Sequence[PointResult]) -> None:
+    """Put the pairs' densities on the coarsest of their bins, and each pair in one place."""
+    paired = [result for result in results if _has_whole_pairs(result)]
+    if not paired:
+        return
+    edges = coarsest_edges([result.coordinates["pair_edge"].values for result in paired])
+    names = sorted({name for r in paired for name in r.coordinates["pair"].values}, key=pair_of)
+    for result in paired:
+        array, axes = result.variables["pair_density"], result.coordinates
+        values = array.values
+        if edges is not None:
+            values = on_coarser_bins(values, axes["pair_edge"].values, edges)
+            axes |= {name: Array((name,), x, {}) for name, x in pair_coordinates(edges).items()}
+        if len(places := [names.index(name) for name in axes["pair"].values]) < len(names):
+            axis = array.dims.index("pair")
+            spread = np.full((*values.shape[:axis], len(names), *values.shape[axis + 1 :]), np.nan)
+            spread.swapaxes(0, axis)[places] = values.swapaxes(0, axis)
+            values, axes["pair"] = spread, Array(("pair",), np.array(names), {})
+        result.variables["pair_density"] = array._replace(values=values)
+
+
+def _has_whole_pairs(result: PointResult) -> bool:
+    """Return whether `pair_density` is whole, and alone on its axes. A user's call may differ."""
+    along = [name for name, a in result.variables.items() if {"pair", *PAIR_AXES} & {*a.dims}]
+    if along != ["pair_density"] or not {"pair", "pair_edge"} <= result.coordinates.keys():
+        return False
+    dims, values, _ = result.variables["pair_density"]
+    bins = result.coordinates["pair_edge"].values.size - 1
+    return "pair" in dims and dims[-2:] == PAIR_AXES and values.shape[-2:] == (bins, bins)

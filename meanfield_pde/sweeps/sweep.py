@@ -31,13 +31,10 @@ from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import start_record
 from meanfield_pde.storage.swept_values import N
 from meanfield_pde.sweeps import executors
-from meanfield_pde.sweeps.arguments import call_name, checked_keep, checked_parameters
-from meanfield_pde.sweeps.bins import shared_edges
-from meanfield_pde.sweeps.folder import Folder
+from meanfield_pde.sweeps.arguments import call_name, checked_keep, checked_parameters, shared_edges
+from meanfield_pde.sweeps.folder import Folder, point_names
 from meanfield_pde.sweeps.grid import Point, SweepGrid
 from meanfield_pde.sweeps.point import BY_METHOD, Job, PointResult
-from meanfield_pde.sweeps.point_names import point_names
-from meanfield_pde.sweeps.processes import on_processes
 from meanfield_pde.sweeps.resumption import Resumption
 from meanfield_pde.sweeps.stacking import stack
 
@@ -75,7 +72,7 @@ def sweep(
     workers
         The cores to use without an `executor`; all by default. 1 stays in this process.
     **keywords
-        Passed to `call`. Each point's `seed` is derived from the given one and its own values.
+        Passed to `call`. Each point's `seed` is derived from the given one and its values.
         The default `bins` are ones that suit all the points.
 
     Returns
@@ -100,7 +97,7 @@ def sweep(
     if "seed" in parameters or "seed" in keywords:
         keywords["seed"] = whole_number("seed", keywords.get("seed", 0), 0)
         seeds = {point: points.seed(point, keywords["seed"]) for point in points}
-    with collecting_warnings():  # each point gives the notes on its own problem again
+    with collecting_warnings():  # each point gives the notes on its problem again
         problems, reasons = points.problems(problem)
     outcomes = {p: PointResult(failure=(InputError.__name__, why)) for p, why in reasons.items()}
     if "bins" in parameters and not any(key.lower().startswith("output") for key in points.keys):
@@ -110,7 +107,7 @@ def sweep(
         # The default of `optimize` goes by the τ that it finds, which differs between points.
         edges = shared_edges(problems.values(), bins, always="over" in keywords)
         keywords |= {} if edges is None else {"bins": edges}
-    optional = BY_METHOD if len({own.k for own in problems.values()}) > 1 else ()
+    optional = BY_METHOD if len({each.k for each in problems.values()}) > 1 else ()
     runs_users_code = not call_name(call).isidentifier() or _holds_function(
         [dict(keys_of(problem)), keywords, [axis.values for axis in points.axes]]
     )
@@ -123,18 +120,20 @@ def sweep(
         **{name: _recorded(value) for name, value in keywords.items()},
     }
 
+    def keywords_at(point: Point) -> dict[str, Any]:
+        return points.keywords(point) | ({"seed": seeds[point]} if seeds else {})
+
     def compute(wanted: list[Point]) -> executors.Finished:
-        tasks = {point: (points.changes(point), seeds.get(point)) for point in wanted}
+        tasks = {point: (points.changes(point), keywords_at(point)) for point in wanted}
         return _start(job, tasks, parameters, pool, cores, reuse=not runs_users_code)
 
     possible, notes = list(problems), list[str]()
     if folder is None:
         finished = compute(possible)
     else:
-        own = {p: (each, (points.keywords(p), seeds.get(p))) for p, each in problems.items()}
-        resumption = Resumption(Folder(folder, point_names(_shared_inputs(job), own)), compute)
+        names = point_names(_shared_inputs(job), problems, keywords_at)
+        resumption = Resumption(Folder(folder, names), compute)
         finished, notes = resumption.run(possible, check=is_checked), resumption.notes
-        del own
     del problems
 
     def gathered() -> xr.Dataset:
@@ -175,17 +174,16 @@ def sweep(
         kind, reason = outcomes[possible[0]].failure or ("", "")
         if kind == InputError.__name__:
             raise InputError(reason)
-        raise RunError(
-            f"Every point of the sweep failed, the first with {kind}: {reason}", gathered()
-        )
+        message = f"Every point of the sweep failed, the first with {kind}: {reason}"
+        raise RunError(message, gathered())
     _report(points, outcomes)
     for name in job.keep or ():
-        if name in optional and not any(name in own.variables for own in outcomes.values()):
+        if name in optional and not any(name in each.variables for each in outcomes.values()):
             notes.append(f"keep names {name}, which the method of no point gives.")
     announce(dict.fromkeys(notes), stacklevel=users_level())
     whole: xr.Dataset | None = None
     with interruptible("The sweep", lambda: whole):
-        hold()  # stacking empties the points' own results
+        hold()  # stacking empties the points' results
         whole = gathered()
     return whole
 
@@ -227,7 +225,7 @@ def _start(
     *,
     reuse: bool,
 ) -> executors.Finished:
-    """Share the cores among the points first, so that a point's own threads only take the rest."""
+    """Share the cores among the points first, so that a point's threads only take the others."""
     at_once = max(1, min(cores, len(tasks)))
     quiet = {"progress": False, "workers": 1 if pool else cores // at_once}
     job.keywords.update({name: value for name, value in quiet.items() if name in parameters})
@@ -242,20 +240,17 @@ def _start(
             f"The call cannot be sent to other processes ({error}): "
             "give workers=1, or a ThreadPoolExecutor as the executor."
         ) from None
-    return on_processes(job, tasks, at_once, reuse=reuse)
+    return executors.on_processes(job, tasks, at_once, reuse=reuse)
 
 
 def _holds_function(value: Any) -> bool:
-    items = value.values() if isinstance(value, dict) else value
-    return (
-        any(map(_holds_function, items))
-        if isinstance(value, dict | list | tuple)
-        else callable(value)
-    )
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_function, value.values() if isinstance(value, dict) else value))
+    return callable(value)
 
 
 def _report(grid: SweepGrid, outcomes: Mapping[Point, PointResult]) -> None:
-    """One warning for the failures, and one for each category that the points warned of."""
+    """Warn once of the failures, and once of each category that the points warned of."""
     reasons: dict[str | None, dict[Point, str]] = {}
     for point in grid:
         for kind, text in outcomes[point].warnings:

@@ -13,8 +13,8 @@ import meanfield_pde as mf
 from meanfield_pde.sgd import forecast
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.reduced import ReducedChain
+from meanfield_pde.sweeps.executors import on_processes
 from meanfield_pde.sweeps.point import Job
-from meanfield_pde.sweeps.processes import on_processes
 
 
 @pytest.fixture
@@ -101,6 +101,6 @@ def test_a_sweeps_processes_pass_the_notice_on_while_they_work(make_problem, tmp
     with warnings.catch_warnings(action="always"):
         warnings.showwarning = lambda message, *_: (tmp_path / "heard").write_text(str(message))
         job = Job(wait_until_heard, make_problem(), {}, None)
-        ((_, point),) = on_processes(job, {(0,): ({}, None)}, 1, reuse=False)
+        ((_, point),) = on_processes(job, {(0,): ({}, {})}, 1, reuse=False)
     assert point.status == "ok"
     assert (tmp_path / "heard").read_text() == "At one point of the sweep: long"

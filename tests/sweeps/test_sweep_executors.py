@@ -151,7 +151,7 @@ def test_processes_are_taken_over_only_where_they_run_no_code_of_the_user(monkey
         return started[-1]
 
     monkeypatch.setattr("loky.ProcessPoolExecutor", process)
-    monkeypatch.setattr("meanfield_pde.sweeps.processes._idle", {})
+    monkeypatch.setattr("meanfield_pde.sweeps.executors._idle", {})
     for _ in range(3):
         mf.sweep(mf.simulate, PROBLEM, GRID, workers=2, **SETTINGS)
     assert (ours := len(started)) <= 2

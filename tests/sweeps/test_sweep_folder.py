@@ -31,7 +31,7 @@ def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SWEPT_FACTOR", "1")
     # The real one reads the whole package, and the script below uses it.
-    monkeypatch.setattr("meanfield_pde.sweeps.point_names.package_fingerprint", lambda: "old")
+    monkeypatch.setattr("meanfield_pde.sweeps.folder.package_fingerprint", lambda: "old")
 
 
 def logged(problem, value=lambda problem: problem.tau, **_):
@@ -88,7 +88,7 @@ def test_a_kept_point_warns_again():
 
 def test_a_new_version_of_the_package_reuses_nothing(monkeypatch):
     swept()
-    monkeypatch.setattr("meanfield_pde.sweeps.point_names.package_fingerprint", lambda: "new")
+    monkeypatch.setattr("meanfield_pde.sweeps.folder.package_fingerprint", lambda: "new")
     assert swept()[1] == TAUS
 
 
