@@ -20,7 +20,9 @@ from meanfield_pde._support.features import Features, narrow_features
 
 NO_ENTRY = 1e-12  # of a start's spread, where it is only rounding
 LEAST_WIDTH = 1e-6  # that a density is given, where the true one is a point
-LEAST_GRID_WIDTH = 3e-5  # the same over time. D follows S − Q², whose rounding must not show in a step
+LEAST_GRID_WIDTH = (
+    3e-5  # the same on a grid, where the rounding of S − Q² must not show in a step
+)
 LEAST_BLUR = 2e-4  # the same where a class of rows mixes many such points
 
 

@@ -21,7 +21,13 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
-from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, Coefficients, InitialLaw, Moments, PenaltyGradient
+from meanfield_pde.algorithms.equation import (
+    LEAST_GRID_WIDTH,
+    Coefficients,
+    InitialLaw,
+    Moments,
+    PenaltyGradient,
+)
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
@@ -93,8 +99,8 @@ class FokkerPlanck:
         Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
         expectations, k = self.algorithm.expectations(Q, moments.second), len(Q)
         out = Coefficients(np.empty(R.shape), np.empty(Q.shape), np.empty(R.shape), np.empty(k))
-        settings = *self._at(time), *self._shares, self._least_variance
-        assemble_coefficients(Q, R, *expectations, *settings, *out)
+        rates, least = self._at(time), self._least_variance
+        assemble_coefficients(Q, R, *expectations, *rates, *self._shares, least, *out)
         if self._damps and out.A.diagonal().max() > 0:
             return out._replace(A=out.A + self.constraint.damping(out.A, moments.second))
         return out
@@ -184,7 +190,9 @@ def _overlap_velocity(
     k, p = Q.shape
     A, D, R, velocity = np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, k)), np.zeros((k, p))
     strength, c = np.zeros(k), np.zeros(k)
-    assemble_coefficients(Q, R, J, psi, C, tau, strength, of_noise, of_drift, 0.0, A, velocity, D, c)
+    assemble_coefficients(
+        Q, R, J, psi, C, tau, strength, of_noise, of_drift, 0.0, A, velocity, D, c
+    )
     for i in range(k):
         for j in range(k):
             for m in range(p):

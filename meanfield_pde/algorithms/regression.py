@@ -19,10 +19,8 @@ class Regression:
     finds_the_sign = has_loss = is_closed_form = True
 
     def __init__(self, problem: Problem) -> None:
-        self._variance, self._noise = (
-            problem.sources[0].variance,
-            table_of(problem, "rule")["noise"],
-        )
+        self._variance = problem.sources[0].variance
+        self._noise = table_of(problem, "rule")["noise"]
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         psi = self._variance * (1 - Q) + Q

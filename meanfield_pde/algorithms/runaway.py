@@ -4,16 +4,31 @@ Under a constraint the norm is fixed, and may escape into ever fewer, ever large
 Without one the norm itself may grow without end, and the run diverges.
 """
 
+import warnings
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde.algorithms.equation import Equation, Moments
+from meanfield_pde.errors import RunawayWarning
 
 ESCAPED = 0.05  # the share of the norm in the far tails that counts as an escape
 WEAK_OVERLAP = 0.25  # an overlap this small no longer holds the density together
 
 _FAR = 4.0  # beyond the largest entry of any atom
+_DIVERGING = (
+    "is diverging at t = {:g}: at this learning rate the steps' noise makes E[x²] grow without"
+    " end. Lower tau."
+)
+_RUNNING_AWAY = (
+    "is running away at t = {:g}: the penalty is too strong for this learning rate and overlap, so"
+    " most coordinates collapse to zero while the norm escapes into ever fewer, ever larger ones."
+    " The solver follows the tail, but the estimate is not learning, and SGD will agree only while"
+    " n times the tail's mass is large. Lower regularizer.strength, or raise tau or the initial"
+    " overlap."
+)
 
 
 def runs_away(
@@ -47,19 +62,10 @@ def diverges(equation: Equation, time: float, moments: Moments) -> Booleans:
     return rates * moments.second.diagonal() > c * removed
 
 
-def runaway_message(estimate: int, time: float, is_free: bool = False) -> str:
-    if is_free:
-        return (
-            f"Estimate {estimate} is diverging at t = {time:g}: at this learning rate the steps'"
-            " noise makes E[x²] grow without end. Lower tau."
-        )
-    return (
-        f"Estimate {estimate} is running away at t = {time:g}: the penalty is too strong for this"
-        " learning rate and overlap, so most coordinates collapse to zero while the norm escapes"
-        " into ever fewer, ever larger ones. The solver follows the tail, but the estimate is not"
-        " learning, and SGD will agree only while n times the tail's mass is large. Lower"
-        " regularizer.strength, or raise tau or the initial overlap."
-    )
+def warn_of_runaway(flags: Booleans, time: float, is_free: bool = False) -> None:
+    cause = (_DIVERGING if is_free else _RUNNING_AWAY).format(time)
+    for estimate in np.flatnonzero(flags) + 1:
+        warnings.warn(f"Estimate {estimate} {cause}", RunawayWarning, stacklevel=users_level())
 
 
 def divergence_cause(time: float) -> str:

@@ -24,16 +24,16 @@ class State(Protocol):
 
     @property
     def pair_grids(self) -> int:
-        """How many a closure has in use."""
+        """The number of pairs to which a closure has given a grid."""
 
     def squares_beyond(self, radius: float) -> Floats:
-        """The part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
+        """Return the part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
 
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         """Return the mean and the standard deviation of x, both (atom, k)."""
 
     def blend(self, time: float, others: Sequence[Self], weights: Floats) -> Self:
-        """As a state at `time`: this one, plus so much of the way to each on the same cells."""
+        """Return this state at `time`, moved so much of the way to `others` on the same cells."""
 
     def like(self, model: Self, equation: Equation) -> Self:
         """Return this state on the cells of `model`, a nearly equal state that was adapted."""
@@ -83,18 +83,18 @@ class DensityMethod(Protocol[S]):
     resolution: float
 
     def begin(self, first_time: float) -> S:
-        """The equation's start, resolved well enough for an output at `first_time`."""
+        """Return the equation's start, resolved well enough for an output at `first_time`."""
 
     def resume(self, state: S, same_resolution: bool) -> S:
-        """The state of another run, perhaps of another equation, as one of this run."""
+        """Return the state of another run, perhaps of another equation, as one of this run."""
 
     def adapt(self, state: S, coefficients: Coefficients) -> S:
-        """The same law, discretized as suits it now; `state` itself if nothing need change."""
+        """Return the law on cells that suit it now, or `state` itself if its cells do."""
 
     def step(
         self, state: S, coefficients: Coefficients, time: float, trend: Coefficients | None = None
     ) -> tuple[S, float]:
-        """The state at `time`, by one step, and its error, which is infinite if it blew up.
+        """Return the state at `time`, by one step, and its error, which is ∞ if it blew up.
 
         `coefficients` are those of `state`. The error grows like the cube of the step's length.
         Their `trend`, a guess of their rate of change, lets a long step follow a slow drift.
@@ -103,13 +103,13 @@ class DensityMethod(Protocol[S]):
     def on_bins(self, state: S, edges: Floats) -> Binned: ...
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
-        """The equation's start itself, which `begin` may have had to smooth."""
+        """Return the equation's start itself, which `begin` may have had to smooth."""
 
     def cruder(self) -> "DensityMethod[S] | None":
-        """The same with a cruder closure, to judge this one's by; None if nothing is closed."""
+        """Return the method with a cruder closure, to judge this one; None if it has none."""
 
     def review(self) -> float:
-        """After a run, the error that shows only in the whole of it.
+        """Return the error that shows only in a whole run, once that is over.
 
         It is infinite if a new method at this resolution, which learns from this one, must run.
         """

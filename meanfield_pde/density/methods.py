@@ -61,7 +61,7 @@ class Methods:
         return Integrals(self._law, self._problem.p)
 
     def closure(
-        self, tol: float, pair_edges: Floats | None, start: AnyState | None
+        self, tol: float, pair_edges: Floats | None = None, start: AnyState | None = None
     ) -> Closure | None:
         if self.name == "joint":
             return None
@@ -78,7 +78,7 @@ class Methods:
         return partial(ClosureMethod, closure) if closure else JointMethod
 
     def for_runs(
-        self, closure: Closure | None, pool: ThreadPool, tol: float, start: AnyState | None
+        self, closure: Closure | None, pool: ThreadPool, tol: float, start: AnyState | None = None
     ) -> Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]:
         """Return what makes each run's method: a grid for each atom, or a mixture over nodes."""
 

@@ -45,7 +45,6 @@ class RunawayWatch:
         has_peaked = (size <= before + _RISE) | (size <= _NO_OVERLAP)
         is_unheld = is_outward & has_peaked & ~has_escaped & (size < WEAK_OVERLAP)
         for i in np.flatnonzero(is_unheld):
-            is_unheld[i] = escapes_without_overlap(
-                self._potential(), step.coefficients.stiffness[i]
-            )
+            stiffness = step.coefficients.stiffness[i]
+            is_unheld[i] = escapes_without_overlap(self._potential(), stiffness)
         return runs_away(is_outward, has_peaked, has_escaped, is_unheld)

@@ -1,9 +1,11 @@
-"""`solve`: the density of online ICA's estimates, given each atom u of the prior.
+"""`solve`: the density of an online algorithm's estimates, given each atom u of the prior.
 
-    ∂P/∂t = −∇·[(A x + τ Ψᵀ u − τ φ(x)) P] + (τ²/2) Σ_ij C_ij ∂_i ∂_j P
+    ∂P/∂t = −∇·[(A x + B u − τ φ(x)) P] + Σ_ij D_ij ∂_i ∂_j P
 
-A, Ψ and C depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `algorithms.fokker_planck` says.
+A, B and D depend on P through Q = E[x uᵀ] and R = E[x φ(x)ᵀ], as `algorithms.fokker_planck` says.
 """
+
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -22,11 +24,7 @@ from meanfield_pde.model.problem import (
     require_problem,
 )
 from meanfield_pde.storage.axes import check_result_size, output_times
-from meanfield_pde.storage.continuation import (
-    continued_bins,
-    require_later,
-    require_same_shape,
-)
+from meanfield_pde.storage.continuation import continued_bins, require_later, require_same_shape
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.migration import is_outdated, problem_to_solve_again
 from meanfield_pde.storage.stages import start_record
@@ -61,6 +59,7 @@ def solve(
         At every time, Σ_a w_a Σ_bins |mass − true mass| and the error of each entry of Q and R
         are at most this, and that of Q and R all the way there, or a warning says otherwise.
         For a closure, a continuous prior or a matrix, the masses are each estimate's marginal's.
+        A free E[x xᵀ] counts too, and the moments' errors are relative where it is above 1.
         The default is 1e-3 for "joint" and 1e-2 for a closure.
     start : Dataset, optional
         An earlier result, from whose last time `problem` goes on. Times stay absolute, and
@@ -80,7 +79,7 @@ def solve(
         `second_moment` (time, estimate, partner), `Q_path`, `R_path`, `tau_path` and
         `strength_path` along a dense `path_time`, `error` and `density_error` (time), `runaway`
         (time, estimate), and the `cells` and `steps` of the finest run. An atom of a continuous
-        prior or a matrix is a class of its rows.
+        prior or a matrix is a class of its rows. A free E[x xᵀ] adds `second_moment_path`.
 
         A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
         `pair_density` (time, pair, atom, pair_x1, pair_x2) if k > 1, and `density_error` with it.
@@ -90,15 +89,15 @@ def solve(
     InputError
         Before any work.
     RunError
-        On a NaN, Ctrl-C, or a limit that comes before the last time. `partial` holds the best
-        result so far.
+        On a NaN, Ctrl-C, a run that diverges, or a limit that comes before the last time.
+        `partial` holds the best result so far.
 
     Warns
     -----
     AccuracyWarning
         If `error` is above `tol`.
     RunawayWarning
-        If an estimate's norm is escaping into its tails at the last time.
+        If an estimate's norm is escaping into its tails at the last time, or growing without end.
     """
     problem = require_problem(problem)
     if start is None:
@@ -108,22 +107,16 @@ def solve(
         bins = continued_bins(start, problem, bins)
         method = _continued_method(start, problem, method)
     times = output_times(problem, times)
-    solver = Solver(problem, bins, tol, max_work, workers, progress, method=method, end=times[-1])
+    options: dict[str, Any] = {"tol": tol, "max_work": max_work, "workers": workers}
+    options |= {"progress": progress, "method": method}
+    solver = Solver(problem, bins, end=times[-1], **options)
     check_result_size(
         problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
     )
     if start is not None and is_outdated(start):
         require_later(times, reached := float(start["time"].max()))
-        start = solve(
-            problem_to_solve_again(start, problem),
-            [reached],
-            bins=solver.edges,
-            method=method,
-            tol=tol,
-            max_work=max_work,
-            workers=workers,
-            progress=progress,
-        )
+        earlier = problem_to_solve_again(start, problem)
+        start = solve(earlier, [reached], bins=solver.edges, **options)
     solution: Solution | None = None
     with interruptible("solve", lambda: solution.dataset if solution else None):
         if start is None:
@@ -133,16 +126,7 @@ def solve(
             checkpoint = read_checkpoint(start, problem, solver.methods)
             require_later(times, checkpoint.state.time)
             if checkpoint.coarse is None and (first := _first_stage(start)):
-                again = Solver(
-                    first,
-                    solver.edges,
-                    tol,
-                    max_work,
-                    workers,
-                    progress,
-                    method=method,
-                    pair_density=False,
-                )
+                again = Solver(first, solver.edges, pair_density=False, **options)
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
             solution = solver.solve(times, checkpoint, start_record(start))
         solution.warn()
@@ -150,7 +134,7 @@ def solve(
 
 
 def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
-    """One closure can go on from the other, but neither has or takes a joint density."""
+    """Return the method that goes on from `start`. A closure can follow only a closure."""
     require_same_shape(start, problem)
     before = stored_settings(start)["method"]
     method = chosen_method(before if method == "auto" else method, problem)
@@ -161,7 +145,7 @@ def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
 
 
 def _first_stage(start: xr.Dataset) -> Problem | None:
-    """The problem that led to `start` from t = 0, if it can be solved again.
+    """Return the problem that led to `start` from t = 0, if it can be solved again.
 
     That is the only way to vouch for a state that one coarse run left when it was stopped.
     """

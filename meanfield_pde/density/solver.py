@@ -15,7 +15,7 @@ from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
-from meanfield_pde.algorithms.runaway import runaway_message
+from meanfield_pde.algorithms.runaway import warn_of_runaway
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.error_control.closure_loop import Control
@@ -27,7 +27,7 @@ from meanfield_pde.density.results.dataset import as_dataset
 from meanfield_pde.density.runaway import RunawayWatch
 from meanfield_pde.density.stepping.perturbation import growth_rate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped
-from meanfield_pde.errors import AccuracyWarning, InputError, RunawayWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, InputError, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
@@ -53,11 +53,7 @@ class Solution(NamedTuple):
     def warn(self) -> None:
         if self.shortfall:
             warnings.warn(self.shortfall, AccuracyWarning, stacklevel=users_level())
-        for estimate in np.flatnonzero(self.run.flags[-1]).tolist():
-            message = runaway_message(
-                estimate + 1, self.run.outputs.times[-1], self.run.equation.is_free
-            )
-            warnings.warn(message, RunawayWarning, stacklevel=users_level())
+        warn_of_runaway(self.run.flags[-1], self.run.outputs.times[-1], self.run.equation.is_free)
 
 
 class Solver:
@@ -139,12 +135,9 @@ class Solver:
                         best.fill_in(outputs._replace(interpolates=True), judged, start)
                 except Diverged as stop:  # the times before it deserve their error control
                     earlier = times[times < stop.time]
-                    kept = (
-                        self.solve(earlier, start, start_record, tol=tol) if len(earlier) else None
-                    )
-                    raise RunError(
-                        f"solve stopped because {stop}.", kept and kept.dataset
-                    ) from None
+                    again = partial(self.solve, start=start, start_record=start_record, tol=tol)
+                    kept = again(earlier).dataset if len(earlier) else None
+                    raise RunError(f"solve stopped because {stop}.", kept) from None
                 except Stopped as stop:
                     raise RunError(f"solve stopped because {stop}.", so_far()) from None
                 dataset = so_far()
@@ -177,7 +170,7 @@ class Solver:
         equation, budget = self.equation.with_schedules(schedules), Budget(self._max_work)
         closure = self._closure(self.tol, of_pairs := self._pair_edges(times), None)
         with ThreadPool(self._workers) as pool:
-            method_for = self.methods.for_runs(closure, pool, self.tol, None)
+            method_for = self.methods.for_runs(closure, pool, self.tol)
             outputs = self._outputs(times, None)
             once = Refinement(partial(method_for, equation, budget), outputs, budget)
             once.run_once(resolution, self.tol)
@@ -222,15 +215,13 @@ class Solver:
             return np.nan, np.nan
         method_for = self.methods.for_atoms(self.methods.closure(self.tol, None, at.state))
         with ThreadPool(self._workers) as pool:
-            fine, coarse = (
-                growth_rate(
-                    method_for(equation, Budget(self._max_work), pool, at.resolution),
-                    state,
-                    longest,
-                )
-                for equation, state in map(self.methods.on_grids, (at.state, at.coarse))
-            )
-        return fine, coarse
+
+            def rate(state: AnyState) -> float:
+                equation, grids = self.methods.on_grids(state)
+                method = method_for(equation, Budget(self._max_work), pool, at.resolution)
+                return growth_rate(method, grids, longest)
+
+            return rate(at.state), rate(at.coarse)
 
 
 def _unbounded(edges: Floats) -> Floats:

@@ -159,7 +159,7 @@ def _seeds(family: GibbsFamily, direction: Floats) -> list[Floats]:
 
 
 def _tied_seeds(family: GibbsFamily, axes: Floats) -> list[Floats]:
-    """Between two `axes`, follow the curve on which G(Q) is parallel to Q, however it bends."""
+    """Return seeds from the curve between two `axes` on which G(Q) is parallel to Q."""
 
     def point(angle: float, size: float) -> Floats:
         return np.asarray(size * np.array([np.cos(angle), np.sin(angle)]) @ axes)

@@ -88,12 +88,12 @@ class _Search:
 
     def _image(self, D: float, overlap: float) -> GibbsState:
         """Return the density for this D and Q, with the S − Q² that it gives back."""
-        Q, rest = np.array([overlap]), 0.0
+        Q, variance = np.array([overlap]), 0.0
         for _ in range(_ROUNDS):
-            A, B, _, c = self._coefficients(Q, S=overlap**2 + rest)
+            A, B, _, c = self._coefficients(Q, S=overlap**2 + variance)
             state = self._density(A, B.item(), D, c)
-            last, rest = rest, max(state.second_moment - state.overlap.item() ** 2, 0.0)
-            if abs(rest - last) <= 1e-13 * state.second_moment:
+            last, variance = variance, max(state.second_moment - state.overlap.item() ** 2, 0.0)
+            if abs(variance - last) <= 1e-13 * state.second_moment:
                 break
         return state
 
@@ -110,8 +110,8 @@ def _state(family: GibbsFamily, a: float, b: Floats, t: float, D: float) -> Gibb
     u = atoms[:, 0]
     means, variances = family.spreads(a, u * b, t)
     Q = float(weights @ (u * means))
-    rest = float(weights @ (variances + (means - Q * u) ** 2))  # S − Q², without cancellation
-    return GibbsState(a, b, t, D, np.array([Q]), False, atoms, weights, Q * Q + rest)
+    variance = float(weights @ (variances + (means - Q * u) ** 2))  # S − Q², without cancellation
+    return GibbsState(a, b, t, D, np.array([Q]), False, atoms, weights, Q * Q + variance)
 
 
 def _is_same(state: GibbsState, other: GibbsState) -> bool:

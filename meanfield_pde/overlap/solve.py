@@ -14,9 +14,9 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
-from meanfield_pde.algorithms.runaway import diverges, runaway_message
+from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
-from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
@@ -81,10 +81,8 @@ def solve_overlap(
             for segment in trajectory.advance(asked[-1]):
                 poll()
                 ends = np.array([segment.start]), np.array([segment.end])
-                spacings = (
-                    linear_spacing(each, *ends, PATH_TOLERANCE) for each in _curves(segment)
-                )
-                spacing = np.min(list(spacings), axis=0)
+                curves = _curves(segment)
+                spacing = np.min([linear_spacing(c, *ends, PATH_TOLERANCE) for c in curves], axis=0)
                 path.add_times(finer_path_times(0.0, asked[-1], *ends, spacing))
                 outputs.take(segment)
                 path.take(segment)
@@ -96,9 +94,8 @@ def solve_overlap(
             warnings.warn(message, AccuracyWarning, stacklevel=users_level())
         if equation.is_free and asked[-1]:
             last = Moments(trajectory.Q, 0 * trajectory.S, trajectory.S)
-            for estimate in np.flatnonzero(diverges(equation, np.nextafter(asked[-1], 0), last)):
-                message = runaway_message(int(estimate) + 1, asked[-1], is_free=True)
-                warnings.warn(message, RunawayWarning, stacklevel=users_level())
+            flags = diverges(equation, np.nextafter(asked[-1], 0), last)
+            warn_of_runaway(flags, asked[-1], is_free=True)
         return result()
 
 

@@ -41,7 +41,7 @@ def require_no_penalty(value: Any, call: str) -> Problem:
         raise refusal(
             "regularizer.strength",
             table_of(problem, "regularizer")["strength"],
-            f"{call} rests on the overlap ODE, which holds only without a penalty. "
+            f"{call} needs the overlap ODE, which holds only without a penalty. "
             "Use solve, or remove the regularizer",
         )
     return problem
@@ -65,11 +65,8 @@ class OverlapTrajectory:
         return _JACOBIAN_ERROR * float(rates.max())
 
     def advance(self, end: float) -> Iterator[Segment]:
-        before, logs, breakpoints = (
-            self._moments,
-            self._logs(),
-            self._equation.schedules.breakpoints,
-        )
+        before, logs = self._moments, self._logs()
+        breakpoints = self._equation.schedules.breakpoints
         between = breakpoints[bisect_right(breakpoints, self.time) : bisect_left(breakpoints, end)]
         for stop in *between.tolist(), end:
             yield from self._steps_to(stop)

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from meanfield_pde.analysis.long_run.decoupled import decoupled_counts
+from meanfield_pde.analysis.long_run.staircase import decoupled_counts
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import label_markup, listed, name_of
 from meanfield_pde.plot._results import checked_result

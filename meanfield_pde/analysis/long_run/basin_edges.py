@@ -2,7 +2,7 @@
 
 Q does not close, so there is no saddle in the plane to trace a curve from. Each edge is found as
 the least overlap with its source from which a lone estimate ends there, at several overlaps with
-the other one. Between the two edges the estimate forgets, runs away or rests on a mixture.
+the other one. Between the two edges the estimate forgets, runs away or ends on a mixture.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ _Line = Callable[[float], Floats]  # of starts in the plane
 
 
 class Edges(NamedTuple):
-    """In one quadrant. Each edge runs from its source's axis to the rim."""
+    """The basins' edges in one quadrant. Each runs from its source's axis to the rim."""
 
     points: Floats  # (basin, point, 2); NaN if the source has no basin here
     touches: NDArray[np.bool_]  # (basin, point): whether the other basin begins there
@@ -53,7 +53,7 @@ class Basins:
         self._ending = cache(self._run)
 
     def edges(self, signs: tuple[int, int], report: Callable[[float], object]) -> Edges:
-        """Where the overlaps have these `signs`. `report` gets each share that is done."""
+        """Return the edges in the quadrant of these `signs`. `report` gets each share done."""
         for other, edges in self._known.items():
             if self._is_symmetry(flips := np.multiply(signs, other)):
                 report(1)
@@ -69,10 +69,10 @@ class Basins:
         return edges
 
     def _edge(self, basin: int, signs: tuple[int, int]) -> Iterator[tuple[Floats, Ending, float]]:
-        """Each point, the ending of the starts just outside it, and its error."""
+        """Yield each point of an edge, the ending of the starts just outside it, and its error."""
 
-        def start(rival: float, own: float) -> Floats:
-            return np.asarray(np.multiply(signs, (rival, own) if basin else (own, rival)))
+        def start(rival: float, overlap: float) -> Floats:
+            return np.asarray(np.multiply(signs, (rival, overlap) if basin else (overlap, rival)))
 
         def on_the_rim(angle: float) -> Floats:
             return start(_RIM * np.sin(angle), _RIM * np.cos(angle))
@@ -81,12 +81,12 @@ class Basins:
         if not self._is_inside(basin, on_the_rim, min(self._options.tol, _OFF_THE_AXIS), 1):
             return
         last = self._crossing(basin, on_the_rim, Bracket(0.0, np.pi / 2))
-        owns: list[float] = []
+        overlaps: list[float] = []
         for rival in np.linspace(0, abs(last[0][1 - basin]), EDGE_POINTS)[:-1]:
-            guess = 2 * owns[-1] - owns[-2:][0] if owns else None
+            guess = 2 * overlaps[-1] - overlaps[-2:][0] if overlaps else None
             known = Bracket(np.sqrt(_RIM**2 - rival**2), 0.0)
             found = self._crossing(basin, partial(start, rival), known, guess)
-            owns.append(abs(found[0][basin]))
+            overlaps.append(abs(found[0][basin]))
             yield found
         yield last
 
@@ -110,7 +110,7 @@ class Basins:
         return DensityEnding(lone, self._options, ThreadPool(1)).unchecked(refinement)
 
     def _is_symmetry(self, flips: Floats) -> bool:
-        """Whether these changes of sign take each run into another, with −x for x in some rows."""
+        """Return whether these `flips` take each run into another, with −x in some rows."""
         problem, prior = self._problem, self._problem.prior
         if problem.regularizer and not problem.regularizer.is_odd:
             return False

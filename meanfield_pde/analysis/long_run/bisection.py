@@ -42,7 +42,7 @@ def widened(succeeds: Predicate, guess: Bracket, known: Bracket, refinement: int
 def confirmed(
     succeeds: Predicate, known: Bracket, tol: float, refinements: int, guess: float | None = None
 ) -> tuple[Bracket, float]:
-    """A bracket within `known`, and the error of either end, which is within `tol` if it can be.
+    """Return a bracket within `known`, and the error of either end, which aims at `tol`.
 
     The search is by the coarsest runs, and finer ones check its ends, and move them if need be.
     What is left of the error is at most a quarter of the change from one refinement to the next.

@@ -29,7 +29,7 @@ class Block(NamedTuple):
 
 
 def independent_blocks(problem: Problem) -> list[Block]:
-    """The whole problem is the only one, unless it falls apart."""
+    """Return the problem's blocks. Unless it falls apart, it is the only one itself."""
     k, overlaps, is_entry = problem.k, problem.initial.overlap != 0, problem.prior.atoms != 0
     whole = [Block(np.arange(k), np.arange(problem.p), problem)]
     is_odd = problem.regularizer is None or problem.regularizer.is_odd
@@ -72,7 +72,7 @@ class BlockEndings:
         self.most_runs = options.refinements * len(self._parts)
 
     def so_far(self) -> tuple[Ending, Integers] | None:
-        """The best ending yet, and the estimates that it holds: those whose block has had a run."""
+        """Return the best ending yet, and its estimates: those whose block has had a run."""
         if not (ends := [part.best for part in self._parts if part.best]):
             return None
         reached = np.concatenate([block.estimates for block in self._blocks[: len(ends)]])
@@ -82,11 +82,11 @@ class BlockEndings:
         return self._joined([part.refined(report) for part in self._parts])
 
     def recovers_all(self, ending: Callable[[DensityEnding], Ending]) -> bool:
-        """Whether each estimate gets a source of its own. The first block that fails settles it."""
+        """Return whether each estimate gets a different source, stopping at the first failure."""
         return all(end.recovered == len(end.source) for end in map(ending, self._parts))
 
     def _joined(self, ends: list[Ending]) -> Ending:
-        """Those of the first blocks, or of all."""
+        """Return one ending from those of the first blocks, or of all."""
         k = self._shape[0]
         (Q, peak), arrival, runaway = np.zeros((2, *self._shape)), np.zeros(k), np.zeros(k, bool)
         for (estimates, sources, _), end in zip(self._blocks, ends, strict=False):

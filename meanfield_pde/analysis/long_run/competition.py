@@ -48,13 +48,13 @@ def competition(
     xarray.Dataset
         ``final_source`` (estimate)
             The source that the estimate ends on. It is 0 if the estimate forgets all sources, runs
-            away, or rests between several, with no overlap twice as large as the others.
+            away, or ends between several, with no overlap twice as large as the others.
         ``runaway`` (estimate)
-            Whether its norm escapes into ever fewer coordinates, so that it never rests.
+            Whether its norm escapes into ever fewer coordinates, so that it is never steady.
         ``arrival_time`` (estimate)
             When its overlap with that source first reaches `level` in size; NaN if never.
         ``final_overlap``, ``peak_overlap`` (estimate, source)
-            Q at rest, which is NaN for a runaway, and the largest |Q| on the way.
+            The steady Q, which is NaN for a runaway, and the largest |Q| on the way.
         ``recovered``
             How many sources end with an estimate.
         ``error``, with a penalty
@@ -63,7 +63,7 @@ def competition(
     Warns
     -----
     AccuracyWarning
-        If `error` is above `tol`, or the overlaps never rest.
+        If `error` is above `tol`, or the overlaps never become steady.
 
     See Also
     --------

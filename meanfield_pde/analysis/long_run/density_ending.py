@@ -56,8 +56,8 @@ class DensityEnding:
         self._problem, self._options, self._method = problem, options, options.method_for(problem)
         self._equation, self._fading = FokkerPlanck(problem).damped(), Fading()
         methods = Methods(self._method, problem, self._equation)
-        closure = methods.closure(options.tol, None, None)
-        method_for = methods.for_runs(closure, pool, options.tol, None)
+        closure = methods.closure(options.tol)
+        method_for = methods.for_runs(closure, pool, options.tol)
         self._method_at = partial(method_for, self._equation, Budget(DEFAULT_WORK))
         # The closure's error over the gap to a cruder one, or 0 if nothing is closed.
         self.closure_margin = closure.margin if closure and problem.k > 1 else 0.0

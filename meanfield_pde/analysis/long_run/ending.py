@@ -24,13 +24,13 @@ FORGOTTEN = 1e-3
 
 Flags = NDArray[np.bool_]
 
-_AT_REST = 1e-5  # a change of Q, after which far less is still to come
+_STEADY = 1e-5  # a change of Q, after which far less is still to come
 _HORIZON = 1e4  # in units of the slowest time scale, on which a small overlap is forgotten
 _SAMPLES = np.linspace(0, 1, 33)  # of each segment
 
 
 class Ending(NamedTuple):
-    Q: Floats  # (k, p), at rest; NaN for an estimate that runs away
+    Q: Floats  # (k, p), in the steady state; NaN for an estimate that runs away
     source: Integers  # (k,): counted from 1, and 0 for none
     runaway: Flags  # (k,)
     arrival: Floats  # (k,)
@@ -49,7 +49,7 @@ class Ending(NamedTuple):
         message = self.shortfall
         if self.long_run is LongRun.UNDECIDED:
             message = (
-                f"the overlaps had not come to rest by t = {self.time:g}; "
+                f"the overlaps were not steady by t = {self.time:g}; "
                 "their values then stand for the final ones."
             )
         if message:
@@ -58,14 +58,14 @@ class Ending(NamedTuple):
 
 
 def checked_share(name: str, value: Any, remedy: str) -> float:
-    """A number between 0 and 1."""
+    """Return `value`, if it is a number between 0 and 1."""
     if (share := positive_number(name, value)) >= 1:
         raise refusal(name, value, remedy)
     return share
 
 
 def held_sources(Q: Floats, error: float = 0.0) -> Integers:
-    """For each estimate, the source whose overlap is over twice any other, or 0."""
+    """Return for each estimate the source whose overlap is over twice any other, or 0."""
     sizes = abs(np.nan_to_num(Q))
     largest = sizes.max(axis=1)
     decided = (largest > max(FORGOTTEN, error)) & ((2 * sizes > largest[:, None]).sum(axis=1) == 1)
@@ -80,7 +80,7 @@ class Milestones:
         self._arrival = np.where(self._peak >= level, 0.0, np.nan)
 
     def watch(self, curve: Callable[[Floats], Floats], times: Floats) -> None:
-        """The next stretch of Q, at `times` that are close enough to show its shape."""
+        """Observe the next stretch of Q, at `times` that are close enough to show its shape."""
 
         def excess(time: float, i: int, j: int) -> float:
             return float(abs(curve(np.array([time]))[0, i, j]) - self._level)
@@ -95,7 +95,7 @@ class Milestones:
     def ending(
         self, long_run: LongRun, time: float, change: float, runaway: Flags, forgets: Flags
     ) -> Ending:
-        """Those that run away or forget are still on their way."""
+        """Return the ending. Estimates that run away or forget are still on their way to it."""
         Q = self._Q.copy()
         Q[forgets], Q[runaway] = 0, np.nan
         source = held_sources(Q)
@@ -104,7 +104,7 @@ class Milestones:
 
 
 def overlap_ending(equation: FokkerPlanck, level: float = 0.9, tolerance: float = 1e-10) -> Ending:
-    """Follow the ODE until the overlaps rest."""
+    """Follow the ODE until the overlaps are steady."""
 
     def watch(segment: Segment) -> None:
         seen.watch(segment.Q, segment.start + (segment.end - segment.start) * _SAMPLES)
@@ -112,7 +112,7 @@ def overlap_ending(equation: FokkerPlanck, level: float = 0.9, tolerance: float 
     trajectory = OverlapTrajectory(equation, tolerance)
     seen = Milestones(equation.initial_overlap, level)
     slowest, since = 1 / equation.forgetting_rate(), equation.constant_since(np.inf)
-    long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _AT_REST, watch, since)
+    long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _STEADY, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
     end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)
     if trajectory.doubt:

@@ -43,9 +43,9 @@ class EndingOptions(NamedTuple):
         return max(int(np.log2(1 / self.tol) / 3), 1) + 2 + _SPARE_REFINEMENTS
 
     def for_outcomes(self) -> "EndingOptions":
-        """No more than it takes to know where each estimate ends."""
+        """Return the options that just suffice to know where each estimate ends."""
         return EndingOptions(self.method, max(self.tol, _OUTCOME_TOL))
 
     def settings(self, problem: Problem) -> dict[str, Any]:
-        """What a result records. The ODE has no method and no tolerance to choose."""
+        """Return what a result records. The ODE has no method and no tolerance to choose."""
         return self._asdict() if problem.regularizer else {"level": self.level}

@@ -1,4 +1,4 @@
-"""τ_max: the largest learning rate at which every estimate recovers a source of its own."""
+"""τ_max: the largest learning rate at which every estimate recovers a different source."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -35,9 +35,9 @@ class OverlapRates:
         return overlap_ending(self._equation.with_schedules(rate), self._level, _ODE_TOLERANCE)
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
-        """τ_max and its error, given which of the `rates` succeed."""
+        """Return τ_max and its error, given which of the `rates` succeed."""
 
-        # A trial so near a step that it never rests is within the bracket, whichever way it goes.
+        # A trial so near a step that it never settles is within the bracket, whichever way it goes.
         def succeeds(x: float, _: int = 0) -> bool:
             return self.ending(exp(x)).recovered == self._k
 
@@ -49,7 +49,7 @@ class OverlapRates:
 
 
 class DensityRates:
-    """Likewise with a penalty."""
+    """A problem with a penalty, whose constant rates are multiplied by any τ."""
 
     def __init__(self, problem: Problem, options: EndingOptions, pool: ThreadPool) -> None:
         self._problem, self._options, self._pool = problem, options, pool
@@ -82,14 +82,14 @@ class DensityRates:
 
 
 def scaled(problem: Problem, factor: float) -> Problem:
-    """With its last rates times `factor`, at all times."""
+    """Return the problem with its last rates times `factor`, at all times."""
     return problem.replace(tau=factor * schedules_of(problem).tau.last)
 
 
 def _enclosed(
     succeeds: Callable[[float], bool], known: Floats, successes: Sequence[bool], halvings: int
 ) -> Bracket:
-    """In log τ: the last success and the failure above it. NaN if none, and ∞ if no failure."""
+    """Return in log τ the last success and the next failure: NaN if none, ∞ if no failure."""
     if not any(successes):
         lower = known[0] - log(2) * np.arange(1, halvings + 1)
         good = next(filter(succeeds, lower), np.nan)

@@ -37,7 +37,7 @@ class LastValues(NamedTuple):
             warnings.warn(message, InputWarning, stacklevel=users_level())
 
     def recorded(self, result: xr.Dataset) -> xr.Dataset:
-        """The result with the problem as it was given, and with what was used."""
+        """Return the result with the problem as it was given, and with the values used."""
         if not self.changes:
             return result
         used = json.dumps(self.changes)
@@ -45,7 +45,7 @@ class LastValues(NamedTuple):
 
 
 def as_entry(values: Floats) -> float | list[float]:
-    """A value for each estimate, or one number if that will do."""
+    """Return a value for each estimate, or one number if that will do."""
     return values.tolist() if np.ptp(values) else float(values[0])
 
 
@@ -54,13 +54,13 @@ def written(entry: float | list[float]) -> str:
 
 
 def last_rates(problem: Problem) -> str:
-    """Its τ, as a message names it."""
+    """Return the problem's last τ, as a message names it."""
     tau = schedules_of(problem).tau
     return f"{'the last ' * tau.varies}tau = {written(as_entry(tau.last))}"
 
 
 def keys_of_estimates(problem: Problem, estimates: Integers) -> dict[str, Schedule]:
-    """The changes to τ and λ that go with keeping only these estimates."""
+    """Return the changes to τ and λ that go with keeping only these estimates."""
     return {
         key: Schedule(each.times, each.values[:, estimates], each.interpolation)
         for key, each in zip(SCHEDULED_KEYS, schedules_of(problem), strict=True)

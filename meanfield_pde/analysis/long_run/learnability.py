@@ -21,7 +21,7 @@ _OF_THE_STRENGTH = "critical_tau", "wrong_sign"  # and not of τ
 
 
 def learnability(problem: Problem) -> xr.Dataset:
-    """For each source, the fixed points of one estimate that holds it, and where they vanish.
+    """Find for each source the fixed points of an estimate that holds it, and where they vanish.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ def learnability(problem: Problem) -> xr.Dataset:
             The largest λ at which the source can be held at the problem's τ. NaN if there is none,
             and infinite if it exceeds 1024.
         ``runaway``
-            Whether the tails run away while the overlap rests at ``stable_overlap``.
+            Whether the tails run away while the overlap stays at ``stable_overlap``.
 
     Notes
     -----
@@ -86,7 +86,7 @@ def learnability(problem: Problem) -> xr.Dataset:
 
 
 def critical_taus(problem: Problem) -> Floats:
-    """The ``critical_tau`` (k, p) of `learnability`, without the work for its other variables."""
+    """Return the ``critical_tau`` (k, p) of `learnability`, without its other variables."""
     taus, strengths = (each.last for each in schedules_of(problem))
     folds = [cache(source.fold) for source in _sources(problem)]
     return np.array([[fold(taus.max(), strength)[1] for fold in folds] for strength in strengths])
@@ -103,7 +103,7 @@ class _Source:
         self._family = family() if self._lone.has_rivals else None
 
     def fold(self, tau: float, strength: float) -> tuple[HeldState | None, float]:
-        """The state at this τ, and the critical τ.
+        """Return the state at this τ, and the critical τ.
 
         A branch may vanish and come back, so the critical values do not say whether it is here.
         """
@@ -147,21 +147,21 @@ class _Source:
 
 
 def _sources(problem: Problem) -> Iterator[_Source]:
-    """Those that have no rivals to leave out share one family of densities."""
+    """Yield each source. Those with no rivals to leave out share one family of densities."""
     shared = cache(partial(_family, problem))
     for index in range(problem.p):
-        own = _without_rivals(problem, index)
-        yield _Source(own, index, shared if own is problem else cache(partial(_family, own)))
+        alone = _without_rivals(problem, index)
+        yield _Source(alone, index, shared if alone is problem else cache(partial(_family, alone)))
 
 
 def _family(problem: Problem) -> GibbsFamily:
-    """With the penalty that the problem names, even at strength 0."""
+    """Return the Gibbs densities of the penalty that the problem names, even at strength 0."""
     has_penalty = table_of(problem, "regularizer")
     return GibbsFamily(problem.replace({"regularizer.strength": 1.0}) if has_penalty else problem)
 
 
 def _without_rivals(problem: Problem, source: int) -> Problem:
-    """The other estimates can take the k − 1 sources that pull hardest, which then pull no more."""
+    """Return the problem without the pull of the k − 1 strongest rivals, which others can take."""
     pull = linear_pulls(problem)(0.0)
     rivals = [index for index in np.argsort(-pull) if index != source and pull[index] > 0]
     taken = {f"sources.{index}.variance": 1.0 for index in rivals[: problem.k - 1]}

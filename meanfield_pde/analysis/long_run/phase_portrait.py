@@ -44,7 +44,7 @@ def phase_portrait(
     tol: float = 1e-2,
     progress: bool = True,
 ) -> xr.Dataset:
-    """The field that moves each estimate, with all other overlaps held at their values then.
+    """Compute the field that moves each estimate, while all other overlaps keep their values.
 
     Under a penalty Q does not fix its own velocity. The field and the basins are then those of
     starts with the problem's ``initial.shape``, and the trajectory need not follow the field.

@@ -62,8 +62,8 @@ class ZeroOverlap(NamedTuple):
             at_zero = family(np.zeros(problem.p))
             is_unheld[i] = at_zero.runaway
             for source in pulling:
-                nudged = family(_SMALL_OVERLAP * np.eye(problem.p)[source])
-                repels[i, source] = (nudged.overlap - at_zero.overlap)[source] > _SMALL_OVERLAP
+                perturbed = family(_SMALL_OVERLAP * np.eye(problem.p)[source])
+                repels[i, source] = (perturbed.overlap - at_zero.overlap)[source] > _SMALL_OVERLAP
         return cls(family.is_odd and is_alone, is_unheld, repels)
 
 

@@ -5,14 +5,14 @@ import warnings
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import ThreadPool, worker_count
-from meanfield_pde.analysis.long_run.decoupled import decoupled_counts
 from meanfield_pde.analysis.long_run.ending import Ending
 from meanfield_pde.analysis.long_run.ending_options import DEFAULT_TOL, EndingOptions
 from meanfield_pde.analysis.long_run.largest_rate import DensityRates, OverlapRates, scaled
@@ -83,8 +83,8 @@ def staircase(
     require_limit_start(problem, "staircase")
     options, workers = EndingOptions.checked(problem, method, tol, level), worker_count(workers)
     given = None if taus is None else _checked_rates(taus)
-    own = _own_rates(problem)
-    ratios, constant = own / own.max(), problem.replace(tau=own)
+    last_taus = _last_rates(problem)
+    ratios, constant = last_taus / last_taus.max(), problem.replace(tau=last_taus)
     last, unit = LastValues.of(constant), problem.replace(tau=ratios)
     if as_schedule(problem.tau, problem.k).varies:
         kept = ", in the ratios of its last values" if np.ptp(ratios) else ""
@@ -94,7 +94,7 @@ def staircase(
     with interruptible("staircase"):
         critical = critical_taus(last.problem)
     limits, strengths = critical / ratios[:, None], schedules_of(constant).strength.last
-    rates = _default_rates(problem, limits, own.max()) if given is None else given
+    rates = _default_rates(problem, limits, last_taus.max()) if given is None else given
     ends: list[Ending] = []
 
     def result(tau_max: float = np.nan, error: float = np.nan) -> xr.Dataset:
@@ -144,7 +144,7 @@ def _checked_rates(taus: ArrayLike) -> Floats:
     return rates
 
 
-def _own_rates(problem: Problem) -> Floats:
+def _last_rates(problem: Problem) -> Floats:
     """Return the last rates, or the largest if those are 0. One for all needs no last value."""
     tau = as_schedule(problem.tau, problem.k)
     if isinstance(tau, FunctionSchedule) and np.size(tau.function(0.0)) == 1:
@@ -152,8 +152,8 @@ def _own_rates(problem: Problem) -> Floats:
     return tau.last if tau.last.all() else np.asarray(tau.values.max(axis=0))
 
 
-def _default_rates(problem: Problem, limits: Floats, own: float) -> Floats:
-    largest = limits[np.isfinite(limits)].max(initial=0) or own
+def _default_rates(problem: Problem, limits: Floats, last_taus: float) -> Floats:
+    largest = limits[np.isfinite(limits)].max(initial=0) or last_taus
     count = _DENSITY_RATES if problem.regularizer else _ODE_RATES
     return np.asarray(largest * np.geomspace(0.01, 1.05, count))
 
@@ -167,3 +167,12 @@ def _stacked(ends: list[Ending], with_error: bool) -> Variables:
         "arrival_time": (both, np.array([end.arrival for end in ends])),
     }
     return variables | ({"error": ("tau", [end.error for end in ends])} if with_error else {})
+
+
+def decoupled_counts(limits: Floats, taus: Floats) -> Integers:
+    """Return for each τ how many sources the estimates could hold if none disturbed another.
+
+    That is the largest matching among the pairs (k, p) whose `limits` lie above τ.
+    """
+    holds = limits > taus[:, None, None]
+    return np.array([each[linear_sum_assignment(each, maximize=True)].sum() for each in holds], int)

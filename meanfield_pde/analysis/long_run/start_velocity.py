@@ -39,7 +39,7 @@ class StartVelocity:
         self._atoms: dict[bytes, tuple[Floats, Floats]] = {}
 
     def __call__(self, time: float, Q: Floats, estimate: int) -> Floats:
-        """That estimate's row, (p,); NaN if no start has these overlaps."""
+        """Return the estimate's row (p,) of dQ/dt, or NaN if no start has these overlaps."""
         if np.linalg.norm(Q, 2) > 1 + 1e-12:
             return np.full(Q.shape[1], np.nan)
         k, spread = len(Q), noise_root(Q)
@@ -52,12 +52,12 @@ class StartVelocity:
         return np.asarray((A @ Q + B - weight[:, None] * pushes)[estimate])
 
     def _push(self, overlap: Floats, noise: Floats) -> Floats:
-        """E[u φ(overlap·u + noise·z)]."""
+        """Return E[u φ(overlap·u + noise·z)]."""
         u, weighted = self._smoothed(overlap, self._transform(np.outer(noise, self._omega)))
         return np.asarray(weighted @ u)
 
     def _with_noise(self, other: Floats, overlap: Floats, noise: Floats) -> float:
-        """E[other·z φ(overlap·u + noise·z)]."""
+        """Return E[other·z φ(overlap·u + noise·z)]."""
         omega, shift = np.outer(noise, self._omega), _SHIFT * other[:, None]
         slope = (self._transform(omega + shift) - self._transform(omega - shift)) / (2 * _SHIFT)
         return float(self._smoothed(overlap, -1j * slope)[1].sum())
@@ -66,7 +66,7 @@ class StartVelocity:
         return np.asarray(self._characteristic(frequencies).prod(axis=0))
 
     def _smoothed(self, overlap: Floats, kernel: NDArray[Any]) -> tuple[Floats, Floats]:
-        """Atoms for the law of overlap·u, and their weights times the smoothed φ there."""
+        """Return atoms for the law of overlap·u, and their weights times the smoothed φ."""
         if (key := overlap.tobytes()) not in self._atoms:
             self._atoms[key] = self._family.atoms(overlap)[:2]
         u, weights = self._atoms[key]

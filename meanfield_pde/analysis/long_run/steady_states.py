@@ -12,7 +12,7 @@ from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import ThreadPool, worker_count
-from meanfield_pde.algorithms.runaway import runaway_message
+from meanfield_pde.algorithms.runaway import warn_of_runaway
 from meanfield_pde.algorithms.steady_state import LongRun
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, Flags, held_sources, overlap_ending
@@ -24,7 +24,7 @@ from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
-from meanfield_pde.errors import AccuracyWarning, RunawayWarning, RunError
+from meanfield_pde.errors import AccuracyWarning, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
@@ -45,10 +45,10 @@ def steady_states(
     tol: float | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """The densities that the Fokker–Planck equation leaves unchanged.
+    """Find the densities that the Fokker–Planck equation leaves unchanged.
 
     For one estimate these are all the self-consistent Gibbs densities, and the start plays no
-    part. For more, the problem's start is followed until it rests, which gives one branch.
+    part. For more, the problem's start is followed until it is steady, which gives one branch.
     The attribute ``found`` says which was done.
 
     Parameters
@@ -59,7 +59,7 @@ def steady_states(
     method : {"auto", "joint", "pairs", "marginals"}
         As for `solve`. One estimate needs no method.
     tol : float, optional
-        For more than one estimate: the tolerance of `solve`, and the change that counts as rest.
+        For more than one estimate: the tolerance of `solve`, and the change that counts as steady.
         For one, it matters only to the integral over a continuous prior or a matrix.
         The default is that of `solve`.
     progress : bool
@@ -71,6 +71,7 @@ def steady_states(
         The layout of `solve` with ``branch`` in the place of ``time``. Branches come by decreasing
         |Q|, so branch 0 has learned most and Q = 0 is last. Where −Q is a steady state too, which
         takes an odd φ, both are listed, the positive one first. There may be no branch at all.
+        With no orthogonalization, branches come by increasing E(x − u)².
 
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
         ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
@@ -82,7 +83,7 @@ def steady_states(
         ``error``, ``density_error`` and ``settling_time`` (branch), for more
             The error of `solve` plus the last change, and the time at which it stopped.
         ``runaway``
-            Whether a state is left out because its tails run away.
+            Whether a state is left out because its tails run away, or every start diverges.
         ``final_source`` and ``estimate_runaway`` (estimate), for more
             Each estimate's outcome, as from `competition`, even if there is no branch.
 
@@ -121,16 +122,16 @@ class _Reached(NamedTuple):
 
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
-    """Without a penalty, every density at long_run is the Gaussian that its overlaps give."""
+    """Return the state reached without a penalty: the Gaussian that the ODE's overlaps give."""
     end = overlap_ending(solver.equation)
     gaussian = problem.replace(initial={"overlap": end.Q})
-    at_rest = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
-    solution = at_rest.solve(np.zeros(1))
+    steady = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
+    solution = steady.solve(np.zeros(1))
     return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
 
 
 def _outcomes(problem: Problem, solver: Solver) -> Ending:
-    """By the quickest way that is sure, unless a method other than the usual one was asked for."""
+    """Return the outcomes by the quickest sure way, unless an unusual method was asked for."""
     options = EndingOptions.checked(problem, solver.method, solver.tol).for_outcomes()
     with ThreadPool(worker_count(None)) as pool:
         if solver.method == chosen_method("auto", problem):
@@ -142,7 +143,7 @@ def _outcomes(problem: Problem, solver: Solver) -> Ending:
 
 
 def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
-    """The outcomes come first. They cost far less, and a runaway leaves no density to find."""
+    """Return the state reached under a penalty. The cheap outcomes say whether there is one."""
     end = _outcomes(problem, solver)
     if end.runaway.any():
         end.warn(problem)
@@ -190,13 +191,10 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
 
 
 def _report(reached: _Reached, tol: float) -> None:
-    """Whatever keeps it from being a stable state within `tol`."""
+    """Warn of whatever keeps the state from being a stable one within `tol`, or raise."""
     long_run, time, solution, change, _, runaway = reached
     if long_run is LongRun.RUNAWAY:
-        for estimate in np.flatnonzero(runaway):
-            warnings.warn(
-                runaway_message(int(estimate) + 1, time), RunawayWarning, stacklevel=users_level()
-            )
+        warn_of_runaway(runaway, time)
         return
     if long_run is LongRun.UNDECIDED and change > tol:
         message = f"The state still changes by {change:.1e} between t = {time / 2:g} and {time:g}."

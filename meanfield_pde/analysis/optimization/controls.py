@@ -30,13 +30,13 @@ class Plan(NamedTuple):
     levels: Floats  # (knot, column), in the search's coordinates
 
     def readable(self) -> "Plan":
-        """With few digits in the inner knots' times, unless that would merge two."""
+        """Return the plan with few digits in its inner knots, unless that would merge two."""
         knots = np.array([self.knots[0], *_rounded(self.knots[1:-1]), self.knots[-1]])
         return self._replace(knots=knots) if (np.diff(knots) > 0).all() else self
 
 
 class _Knotted(Schedule):
-    """Steps stop at every knot, even where nothing bends, so that close plans step alike."""
+    """A schedule whose every knot stops the steps, bent or not, so that close plans step alike."""
 
     @cached_property
     def breakpoints(self) -> Floats:
@@ -68,7 +68,7 @@ class ControlledKey(NamedTuple):
 
 
 class Controls:
-    """`over` as `optimize` takes it. The keys that it leaves out stay as the problem has them."""
+    """The keys of `optimize`'s `over`. Those that it leaves out stay as the problem has them."""
 
     def __init__(self, over: Any, problem: Problem, end: float) -> None:
         if not isinstance(over, Mapping) or not over:
@@ -80,20 +80,20 @@ class Controls:
                 'such as { kind = "l1", strength = 0 }.'
             )
         self.each = [_control(key, given[key], problem.k) for key in KEYS if key in given]
-        self.own, self._k = schedules_of(problem, end), problem.k
+        self.given, self._k = schedules_of(problem, end), problem.k
         self.lower = np.concatenate([control.levels(control.low) for control in self.each])
         self.upper = np.concatenate([control.levels(control.high) for control in self.each])
-        self.varies = any(getattr(self.own, KEYS[control.key]).varies for control in self.each)
+        self.varies = any(getattr(self.given, KEYS[control.key]).varies for control in self.each)
         if (self.lower == self.upper).all():
             raise refusal("over", over, "nothing may vary, so give a lower bound below an upper")
 
     @property
     def bounds(self) -> dict[str, Floats]:
-        """In the form of `over`."""
+        """The bounds, in the form of `over`."""
         return {key: np.squeeze(np.column_stack([low, high])) for key, low, high in self.each}
 
     def values(self, plan: Plan) -> dict[str, Floats]:
-        """By key, (knot, 1) or (knot, k)."""
+        """Return the plan's values by key, each (knot, 1) or (knot, k)."""
         widths = np.cumsum([len(control.low) for control in self.each])
         parts = zip(self.each, np.split(plan.levels, widths[:-1], axis=1), strict=True)
         return {control.key: control.values(levels) for control, levels in parts}
@@ -104,10 +104,10 @@ class Controls:
             KEYS[each.key]: _Knotted(knots, values[each.key] * np.ones(self._k), each.interpolation)
             for each in self.each
         }
-        return self.own._replace(**chosen)
+        return self.given._replace(**chosen)
 
     def plan(self, schedules: Schedules, knots: Floats) -> Plan:
-        """The one that follows `schedules` at the knots, as far as the bounds allow."""
+        """Return the plan that follows `schedules` at the knots, as far as the bounds allow."""
         levels = []
         for control in self.each:
             values = getattr(schedules, KEYS[control.key])(knots)
@@ -116,7 +116,7 @@ class Controls:
         return Plan(knots, np.hstack(levels))
 
     def keys(self, plan: Plan, *, rounded: bool = True) -> dict[str, Any]:
-        """The changes that give a problem this plan."""
+        """Return the changes that give a problem this plan."""
         changes = {}
         for control, values in zip(self.each, self.values(plan).values(), strict=True):
             if rounded:
@@ -128,7 +128,7 @@ class Controls:
 
 
 def _rounded(values: Floats) -> Floats:
-    """For the reader. It changes a least objective by far less than the search's own error."""
+    """Return the values to a few digits. That changes a least objective by very little."""
     return np.reshape([float(f"{value:.{_DIGITS}g}") for value in values.flat], values.shape)
 
 

@@ -1,4 +1,4 @@
-"""From one plan to a local minimum, by SciPy's SLSQP on differences."""
+"""The descent from one plan to a local minimum, by SciPy's SLSQP on differences."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -13,14 +13,14 @@ from meanfield_pde.analysis.optimization.trials import Trial
 
 MOST_ITERATIONS = 100
 
-_NUDGE = 1e-7
+_PERTURBATION = 1e-7
 _PATIENCE = 3  # iterations
 _REACH = 0.45  # of the way to its neighbour, that a knot may move
 _FAILED = 1e3  # the cost of a run that fails, above that of the first
 
 
 class Coordinates:
-    """x holds the levels that are free, and then the inner knots' times if those may move.
+    """The vector x of SLSQP: the free levels, and then the inner knots' times if those may move.
 
     SLSQP begins with unit curvature. A level's effect shrinks with its knot's share of the time,
     and a knot's time counts in units of the gaps beside it.
@@ -44,7 +44,7 @@ class Coordinates:
         return Plan(knots, levels)
 
 
-class Nudged(NamedTuple):
+class Perturbed(NamedTuple):
     """A plan whose schedules are those of another `until` a knot."""
 
     plan: Plan
@@ -60,7 +60,7 @@ class Descent:
         self,
         coordinates: Coordinates,
         attempt: Callable[[Plan], Trial],
-        attempt_near: Callable[[Trial, Sequence[Nudged]], Iterable[Trial]],
+        attempt_near: Callable[[Trial, Sequence[Perturbed]], Iterable[Trial]],
         cost: Callable[[Trial], float],
     ) -> None:
         self._coordinates, self._cost = coordinates, cost
@@ -70,7 +70,7 @@ class Descent:
         self.iterations = 0
 
     def run(self, gain: float, report: Callable[[int], object]) -> None:
-        """Until a few iterations together lower the cost by less than `gain`."""
+        """Descend until a few iterations together lower the cost by less than `gain`."""
         costs: list[float] = []
 
         def review(_: Floats) -> None:
@@ -100,14 +100,16 @@ class Descent:
         return min(self._cost(self._last) - self._cost(self._first), _FAILED)
 
     def _gradient(self, x: Floats) -> Floats:
-        """A knot changes nothing before the one before it, nor anything after the run's end."""
+        """Return the slopes. A knot acts from the knot before it, up to the run's end."""
         self._value(x)
         coordinates, at, slopes = self._coordinates, self._last, np.zeros(len(x))
         untils = np.append(0, at.plan.knots)[coordinates.knots]
         acting = np.flatnonzero(untils < at.end)
-        nudges = np.where(self._x + _NUDGE <= coordinates.upper, _NUDGE, -_NUDGE)
-        steps = np.diag(nudges)
-        nudged = [Nudged(coordinates.plan(self._x + steps[i]), untils[i]) for i in acting]
-        changes = [self._cost(trial) - self._cost(at) for trial in self._attempt_near(at, nudged)]
-        slopes[acting] = changes / nudges[acting]
+        shifts = np.where(
+            self._x + _PERTURBATION <= coordinates.upper, _PERTURBATION, -_PERTURBATION
+        )
+        steps = np.diag(shifts)
+        near = [Perturbed(coordinates.plan(self._x + steps[i]), untils[i]) for i in acting]
+        changes = [self._cost(trial) - self._cost(at) for trial in self._attempt_near(at, near)]
+        slopes[acting] = changes / shifts[acting]
         return np.nan_to_num(slopes, posinf=0, neginf=0)

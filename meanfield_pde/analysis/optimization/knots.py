@@ -15,7 +15,7 @@ _PLAIN_TIME = 0.25  # its share in the measure that the knots divide evenly
 
 
 def checked_knots(knots: Any, end: float) -> int | Floats:
-    """A count, or the times themselves."""
+    """Return `knots` as a count, or as the times themselves."""
     if not isinstance(knots, list | tuple | range) and not np.ndim(knots):
         return checks.whole_number("knots", knots, 2, _MOST_KNOTS)
     times = checks.increasing_times("knots", checks.finite_array("knots", knots, 1, _MOST_KNOTS))
@@ -24,8 +24,8 @@ def checked_knots(knots: Any, end: float) -> int | Floats:
     return times
 
 
-def own_knots(schedules: Schedules | None, most: int, span: float) -> Floats:
-    """The first knots: the corners of the schedules to go on from, or else just the two ends."""
+def first_knots(schedules: Schedules | None, most: int, span: float) -> Floats:
+    """Return the corners of the schedules to go on from, or else just the two ends."""
     if schedules is None:
         return np.array([0, span])
     corners = np.union1d([0, span], schedules.breakpoints[schedules.breakpoints < 0.999 * span])
@@ -35,14 +35,14 @@ def own_knots(schedules: Schedules | None, most: int, span: float) -> Floats:
 
 
 def counts(first: int, last: int) -> list[int]:
-    """Those of the descents in a row, of which each halves the intervals."""
+    """Return the knot counts of successive descents, of which each halves the intervals."""
     if 2 * first - 1 >= last or first == 1:
         return sorted({first, last})
     return [*counts(first, last // 2 + 1), last]
 
 
 def with_more(knots: Floats, count: int, tau: Schedule, span: float) -> Floats:
-    """Halve the longest intervals before `span`, mostly by ∫τ dt, at which pace things happen."""
+    """Halve the longest intervals before `span`, mostly by ∫τ dt, which measures progress."""
     times = np.union1d(np.linspace(0, span, 2001), span * np.geomspace(1e-6, 1, 1000))
     learned = cumulative_trapezoid(tau(times), times, axis=0, initial=0)
     measure = _PLAIN_TIME * times / span + (1 - _PLAIN_TIME) * (learned / learned[-1]).mean(axis=1)

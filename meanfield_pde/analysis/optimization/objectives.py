@@ -61,16 +61,16 @@ class TimeToOverlap(NamedTuple):
     is_signed: bool
 
     def is_settled(self, Q: Floats) -> bool:
-        """Whether a run that has come to this Q need go no further."""
+        """Return whether a run that has come to this Q need go no further."""
         return bool(_matched(Q, self.is_signed).min() >= self.overlap)
 
     def of_result(self, result: xr.Dataset) -> float:
-        """Infinite if it never comes."""
+        """Return the time, or ∞ if it never comes."""
         path = OverlapPath.of(result)
         return reported(self, self.of_path(path), path.steps[-1])
 
     def of_path(self, path: OverlapPath) -> float:
-        """A run that falls short is late in proportion, which leaves the search a slope."""
+        """Return the time. A run that falls short is late in proportion, to leave a slope."""
 
         def excess(time: float) -> float:
             return float(_matched(path.Q(np.array([time]))[0], self.is_signed).min() - self.overlap)
@@ -83,11 +83,11 @@ class TimeToOverlap(NamedTuple):
         return float(path.steps[-1] * (1 + shortfall))
 
 
-class OwnObjective(NamedTuple):
+class UserObjective(NamedTuple):
     function: Callable[[xr.Dataset], Any]
 
     def of_result(self, result: xr.Dataset) -> float:
-        """NaN counts as the worst of all."""
+        """Return the function's value. NaN counts as the worst of all."""
         value = self.function(result)
         if np.size(value) != 1 or np.asarray(value).dtype.kind not in "iuf":
             raise InputError(
@@ -99,11 +99,11 @@ class OwnObjective(NamedTuple):
 
 
 BuiltIn = MeanSquaredError | TimeToOverlap
-Objective = BuiltIn | OwnObjective
+Objective = BuiltIn | UserObjective
 
 
 def reported(objective: Objective, value: float, end: float) -> float:
-    """A time past the `end` only guides the search: that run never arrived."""
+    """Return the value to report. A time past the `end` only guides the search, and is ∞ here."""
     return np.inf if isinstance(objective, TimeToOverlap) and value > end else value
 
 
@@ -111,7 +111,7 @@ def chosen_objective(objective: Any, overlap: Any, problem: Problem) -> Objectiv
     if (overlap := checks.positive_number("overlap", overlap)) >= 1:
         raise refusal("overlap", overlap, "no run reaches 1, so give a smaller one")
     if callable(objective):
-        return OwnObjective(objective)
+        return UserObjective(objective)
     if not isinstance(objective, str) or objective.lower() not in ("mse", "time_to_overlap"):
         remedy = 'give "mse", "time_to_overlap", or in Python a function of the result'
         raise refusal("objective", objective, remedy)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -16,10 +16,9 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import worker_count
-from meanfield_pde.analysis.optimization.controls import Controls
+from meanfield_pde.analysis.optimization.controls import KEYS, Controls
 from meanfield_pde.analysis.optimization.knots import checked_knots
-from meanfield_pde.analysis.optimization.objectives import OwnObjective, chosen_objective, reported
-from meanfield_pde.analysis.optimization.result import Answer, optimization_result
+from meanfield_pde.analysis.optimization.objectives import UserObjective, chosen_objective, reported
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import (
     DensityTrials,
@@ -30,11 +29,24 @@ from meanfield_pde.analysis.optimization.trials import (
 )
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.errors import AccuracyWarning, InputError, RunError
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, schedules_of
 from meanfield_pde.overlap.solve import solve_overlap
-from meanfield_pde.storage.axes import check_result_size, output_times
+from meanfield_pde.storage.axes import check_result_size, output_times, path_times
+from meanfield_pde.storage.layout import Variables, make_result, stored_settings
+from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 _DISAGREEMENT = 0.02  # of the search's cost
+_LOCAL = "The optimum is local, and on these knots: another start or more knots may do better."
+_UNFINISHED = (
+    "The search was stopped. These are the best schedules so far, and no solve checked them."
+)
+
+
+class Answer(NamedTuple):
+    problem: Problem
+    knots: np.ndarray
+    objective: float
+    solved: xr.Dataset | None = None
 
 
 def optimize(
@@ -127,7 +139,7 @@ def optimize(
     def so_far() -> xr.Dataset | None:
         if search.best is None or search.constant is None:
             return None
-        return optimization_result(answer(search.best), answer(search.constant), settings)
+        return _result(answer(search.best), answer(search.constant), settings)
 
     def solved(trial: Trial | None) -> tuple[Answer, Solution | None]:
         assert trial is not None
@@ -141,7 +153,7 @@ def optimize(
 
     with ThreadPoolExecutor(worker_count(workers)) as threads:
         trials: Trials
-        if isinstance(measure, OwnObjective):
+        if isinstance(measure, UserObjective):
             trials = ResultTrials(controls, measure, problem, solver, times)
         elif not needs_density:
             trials = OverlapTrials(controls, measure, solver.equation, end)
@@ -156,12 +168,12 @@ def optimize(
         of_best.warn()
     for doubt in _doubts(search, best.objective, of_constant, end):
         warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
-    return optimization_result(best, constant, settings)
+    return _result(best, constant, settings)
 
 
 @contextmanager
 def _keeping(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
-    """Whatever fails, the best schedules so far are not lost."""
+    """Hand over the best schedules so far with any failure."""
     try:
         yield
     except (InputError, RunError) as error:
@@ -189,3 +201,26 @@ def _doubts(
             f"solve gives the objective {objective:.4g}, where the search's finest run gave "
             f"{search.finer:.4g}. It is too sensitive for this tol: give a smaller one."
         )
+
+
+def _result(best: Answer, constant: Answer, settings: Mapping[str, Any]) -> xr.Dataset:
+    end = settings["times"][-1]
+    schedules, constants = (schedules_of(answer.problem, end) for answer in (best, constant))
+    variables: Variables = {
+        "objective": best.objective,
+        "constant_objective": constant.objective,
+        "knot_time": ("knot", best.knots),
+    }
+    for name in (KEYS[key] for key in settings["over"]):
+        variables[f"constant_{name}"] = "estimate", getattr(constants, name).last
+    if best.solved is None:
+        times = np.union1d(path_times(0.0, end), schedule_times(schedules, 0.0, end))
+        variables |= schedule_variables(schedules, times)
+        coordinates: Variables = {"path_time": times}
+    else:
+        settings = stored_settings(best.solved) | dict(settings)
+        variables |= {str(name): array.variable for name, array in best.solved.data_vars.items()}
+        coordinates = {str(name): array.variable for name, array in best.solved.coords.items()}
+    coordinates["knot"] = np.arange(len(best.knots))
+    result = make_result("optimize", best.problem, settings, variables, coordinates)
+    return result.assign_attrs(note=_UNFINISHED if best.solved is None else _LOCAL)

@@ -18,11 +18,7 @@ from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
-from meanfield_pde.analysis.optimization.objectives import (
-    BuiltIn,
-    OverlapPath,
-    OwnObjective,
-)
+from meanfield_pde.analysis.optimization.objectives import BuiltIn, OverlapPath, UserObjective
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, State
@@ -126,38 +122,30 @@ class OverlapTrials(Trials):
         return Trial(plan, self.objective.of_path(path), steps[-1])
 
 
+@dataclass
 class DensityTrials(Trials):
     """Trials with a penalty, by the density's moments."""
 
-    def __init__(
-        self,
-        controls: Controls,
-        objective: BuiltIn,
-        solver: Solver,
-        end: float,
-        threads: ThreadPoolExecutor,
-    ) -> None:
-        self._controls, self._objective, self._end, self._threads = (
-            controls,
-            objective,
-            end,
-            threads,
-        )
-        self._equation, closure = solver.equation, solver.methods.closure(solver.tol, None, None)
-        self._method_for = solver.methods.for_runs(closure, ThreadPool(1), solver.tol, None)
+    controls: Controls
+    objective: BuiltIn
+    solver: Solver
+    end: float
+    threads: ThreadPoolExecutor
+
+    def __post_init__(self) -> None:
+        methods, tol = self.solver.methods, self.solver.tol
+        self._method_for = methods.for_runs(methods.closure(tol), ThreadPool(1), tol)
         # A continuous prior's nodes are chosen once, or close runs would not be comparable.
         self._reviewed: set[float] = set()
 
     def run(
         self, plan: Plan, resolution: float, like: Trial | None = None, until: float = 0.0
     ) -> Trial:
-        equation, end = self._equation.with_schedules(self._controls.schedules(plan)), self._end
+        equation, end = self.solver.equation.with_schedules(self.controls.schedules(plan)), self.end
 
         def new_run() -> MomentsRun:
             method = self._method_for(equation, Budget(DEFAULT_WORK), resolution)
-            return MomentsRun(
-                method, self._objective.is_settled, end, like.run if like else None, until
-            )
+            return MomentsRun(method, self.objective.is_settled, end, like and like.run, until)
 
         try:
             run = integrate(new_run, end, span=end, reviews=resolution not in self._reviewed)
@@ -166,7 +154,7 @@ class DensityTrials(Trials):
         self._reviewed.add(resolution)
         squares = run.last.moments.second.diagonal()
         path = OverlapPath(run.path.times, run.path.interpolants()[0], squares)
-        return Trial(plan, self._objective.of_path(path), run.last.time, None if like else run)
+        return Trial(plan, self.objective.of_path(path), run.last.time, None if like else run)
 
     def map(
         self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]
@@ -174,7 +162,7 @@ class DensityTrials(Trials):
         if like.run is None or like.run.last.cells < _THREADED_CELLS:
             yield from map(attempt, items)
             return
-        for trial in self._threads.map(attempt, items):
+        for trial in self.threads.map(attempt, items):
             poll()
             yield trial
 
@@ -188,7 +176,7 @@ class ResultTrials(Trials):
     """
 
     controls: Controls
-    objective: OwnObjective
+    objective: UserObjective
     problem: Problem
     solver: Solver
     times: Floats

@@ -40,7 +40,7 @@ class Control(Generic[S]):
     def refine_closure(
         self, tol: float, start: Checkpoint[S] | None, most_grids: Callable[[S], int]
     ) -> None:
-        """`most_grids` says how many pairs of a state could have a grid."""
+        """Refine a closure. `most_grids` says how many pairs of a state could have a grid."""
         of_grids = of_pairs = max(tol, _LOOSE)
         before = last_closure = float("inf")
         while True:

@@ -9,7 +9,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 
 
 class JointRecord:
-    """`edges` begin and end with a bin for all that lies beyond the others.
+    """The joint law at each time. The first and last bin of `edges` hold all beyond the others.
 
     Attributes
     ----------
@@ -41,7 +41,7 @@ class JointRecord:
         return part
 
     def gaps(self, row: int, other: "JointRecord", its_row: int) -> Floats:
-        """Σ |mass − its mass| over all bins, for each atom."""
+        """Return for each atom Σ |mass − the other's mass| over all bins."""
         inside = abs(self.density[row] - other.density[its_row]) * self._volumes
         outside = abs(self.beyond[row] - other.beyond[its_row])
         return np.asarray(inside.reshape(len(inside), -1).sum(1) + outside.sum(1))

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, LEAST_WIDTH, Equation, Moments, moment_gaps
+from meanfield_pde.algorithms.equation import (
+    LEAST_GRID_WIDTH,
+    LEAST_WIDTH,
+    Equation,
+    Moments,
+    moment_gaps,
+)
 from meanfield_pde.density.error_control.joint_record import JointRecord
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -29,6 +35,7 @@ FINE_WEIGHT = 1 / 3
 _UNMOVED = 1e-3  # the relative growth of E[x²] from a start at X = 0 that is only regridding
 
 _POINT = 20 * LEAST_GRID_WIDTH  # the span of a grid that holds a density of the least width
+
 
 class Outputs(NamedTuple):
     """What every run of one solve is asked for."""
@@ -173,10 +180,8 @@ class Run(Observer[S]):
         if self.outputs.begins_at_zero:
             _, first = self.path.added[0] if self.path.added else (0, moments)
             if moments.second.trace() <= (1 + _UNMOVED) * first.second.trace():
-                binned, moments = (
-                    _at_zero(binned, self.outputs.edges),
-                    Moments(*(0 * m for m in moments)),
-                )
+                binned = _at_zero(binned, self.outputs.edges)
+                moments = Moments(*map(np.zeros_like, moments))
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
             if binned.masses.size:

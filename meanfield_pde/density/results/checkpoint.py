@@ -23,7 +23,7 @@ _DAMAGED = "start's state_ variables are damaged: solve that problem again."
 
 
 def checkpoint_variables(checkpoint: Checkpoint[AnyState]) -> Variables:
-    """The grids differ in size, so their faces and masses are laid end to end.
+    """Return the `state_` variables. Grids differ in size, so their numbers are laid end to end.
 
     The two runs may differ in their nodes, and the one with fewer is padded with zeros.
     """
@@ -83,9 +83,9 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
     else:
         blocks = _blocks(masses, [tuple(grid.shape) for grid in grids])
         patches = [Patch(grid, _whole(block)) for grid, block in zip(grids, blocks, strict=True)]
-    for run, own in enumerate([patches[: used[0].sum()], patches[used[0].sum() :]]):
+    for run, of_run in enumerate([patches[: used[0].sum()], patches[used[0].sum() :]]):
         atoms = start["state_nodes"].to_numpy()[run, used[run]] if of_nodes else None
-        if (state := methods.stored_state(time, own, atoms)) is None:
+        if (state := methods.stored_state(time, of_run, atoms)) is None:
             raise InputError(_DAMAGED)
         states.append(state)
     error, flags = (start[name].to_numpy() for name in ("error", "runaway"))
@@ -111,7 +111,7 @@ def _stored_grids(shapes: Integers, faces: Floats, kinks: Floats) -> list[Grid]:
 
 
 def _stored_laws(grids: list[Grid], gridded: np.ndarray, numbers: Floats) -> list[ReducedLaw]:
-    """The reverse of `_numbers`, for the pairs that `gridded` (grid, k²) marks."""
+    """Return the laws that gave these `_numbers`, with the pairs marked in `gridded` (grid, k²)."""
     pairs, shapes, laws = [], list[tuple[int, ...]](), []
     for grid, marks in zip(grids, gridded, strict=True):
         k = len(grid.axes)
@@ -119,13 +119,15 @@ def _stored_laws(grids: list[Grid], gridded: np.ndarray, numbers: Floats) -> lis
         shapes += [*((k, n) for n in grid.shape), (k, k)]
         shapes += [tuple(grid.shape[list(pair)]) for pair in pairs[-1]]
     blocks = _blocks(numbers, shapes)
-    for grid, own in zip(grids, pairs, strict=True):
+    for grid, used in zip(grids, pairs, strict=True):
         lines, covariance = [next(blocks) for _ in grid.axes], next(blocks)
         for i, along_axis in enumerate(lines):
             _whole(along_axis[i])
         if not (covariance.diagonal() > 0).all():
             raise InputError(_DAMAGED)
-        laws.append(ReducedLaw.of(grid, lines, covariance, {x: _whole(next(blocks)) for x in own}))
+        laws.append(
+            ReducedLaw.of(grid, lines, covariance, {x: _whole(next(blocks)) for x in used})
+        )
     return laws
 
 

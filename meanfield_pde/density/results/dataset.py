@@ -121,11 +121,11 @@ def _pair_density(
     pairs, areas = comb(run.Q.shape[1], 2), np.outer(np.diff(edges), np.diff(edges))
     density = np.empty((run.reached, pairs, len(run.weights), *areas.shape))
     errors = np.empty((run.reached, pairs))
-    for time, own in enumerate(run.pairs[: run.reached]):
-        assert own is not None
+    for time, laws in enumerate(run.pairs[: run.reached]):
+        assert laws is not None
         other = rough.pairs[time] if rough else None
-        others = other() if other and other is not own else None
-        for pair, (masses, error) in enumerate(own()):
+        others = other() if other and other is not laws else None
+        for pair, (masses, error) in enumerate(laws()):
             np.divide(masses[:, 1:-1, 1:-1], areas, out=density[time, pair])
             gap = weighted_distance(masses, next(others)[0], run.weights) if others else 0.0
             errors[time, pair] = error + gap
@@ -164,8 +164,8 @@ def _over_time(run: Run[AnyState]) -> Marginals:
     for axis in range(run.Q.shape[1]):
         alike = defaultdict[int, list[Marginal]](list)
         for time, marginals in enumerate(run.marginals[: run.reached]):
-            for own in marginals[axis]:
-                alike[id(own.faces)].append(own._replace(atoms=own.atoms + time * len(run.weights)))
+            for law in marginals[axis]:
+                alike[id(law.faces)].append(law._replace(atoms=law.atoms + time * len(run.weights)))
         out.append(
             [
                 parts[0]._replace(

@@ -15,6 +15,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients
 from meanfield_pde.algorithms.steady_state import linear_pull, relaxation_rates
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.stepping.perturbation import PERTURBATION, least_rate, shifted
 from meanfield_pde.density.stepping.symmetries import Entries, drivers, stay_zero
@@ -57,7 +58,8 @@ class FaintOverlaps(Generic[S]):
 
     def __init__(self, method: DensityMethod[S], state: S, fading: Fading) -> None:
         self._method, self._equation, self._returning = method, method.equation, fading.returning
-        self._noise, self._faint = _NOISE * method.resolution**-6, _FAINT * method.resolution**-3
+        self._noise = _NOISE * method.resolution**-ORDER
+        self._faint = _FAINT * method.resolution**-3
         self._linear = _LINEAR * method.resolution**-2
         self._twins: list[_Twin[S]] = []  # an entry's first is in charge
         self._logs: dict[int, tuple[float, float]] = {}  # the log and sign of each true size
@@ -68,7 +70,7 @@ class FaintOverlaps(Generic[S]):
         self._has_dipped, self._lost_for = np.zeros(size.shape, bool), np.zeros(size.shape)
         # A continued run knows neither the true size nor the shape of what is faint already.
         self._is_unknown = (size < self._linear) & (state.time > 0)
-        noise_of_start = max(self._noise, _NOISE * fading.start_resolution**-6)
+        noise_of_start = max(self._noise, _NOISE * fading.start_resolution**-ORDER)
         self._lost_for[(size < noise_of_start) & (state.time > 0)] = np.inf
         self._has_pull = True  # until it is known to have none
         self.error = 0.0  # the size of an overlap that has grown from the grids' error
@@ -140,12 +142,12 @@ class FaintOverlaps(Generic[S]):
         old = np.array([(twin.state.moments.Q - before.moments.Q).ravel() for twin in twins])
         stepped = [self._stepped(twin, coefficients, trend, time) for twin in twins]
         new = np.array([(state.moments.Q - after.moments.Q).ravel() for state in stepped])
-        owned = np.arange(len(twins)), [twin.entry for twin in twins]
-        factors = new[owned] / old[owned]
+        diagonal = np.arange(len(twins)), [twin.entry for twin in twins]
+        factors = new[diagonal] / old[diagonal]
         # Each twin goes back to its first size, and one in charge to none of the other entries.
-        weights, true = np.diag(PERTURBATION / new[owned]), after
+        weights, true = np.diag(PERTURBATION / new[diagonal]), after
         if entries := list(self._logs):
-            leaders = [owned[1].index(entry) for entry in entries]
+            leaders = [diagonal[1].index(entry) for entry in entries]
             block = np.ix_(leaders, entries)
             weights[np.ix_(leaders, leaders)] = PERTURBATION * np.linalg.inv(new[block])
             true = self._grown(after, np.linalg.solve(old[block], new[block]).T)
@@ -159,10 +161,10 @@ class FaintOverlaps(Generic[S]):
     def _stepped(
         self, twin: _Twin[S], plain: Coefficients, trend: Coefficients | None, time: float
     ) -> S:
-        own = self._equation.coefficients(twin.state.time, twin.state.moments)
-        terms = zip(own, plain, trend or map(np.zeros_like, own), strict=True)
+        perturbed = self._equation.coefficients(twin.state.time, twin.state.moments)
+        terms = zip(perturbed, plain, trend or map(np.zeros_like, perturbed), strict=True)
         slope = Coefficients(*(drift + twin.rate * (a - b) for a, b, drift in terms))
-        after, error = self._method.step(twin.state, own, time, slope)
+        after, error = self._method.step(twin.state, perturbed, time, slope)
         if not np.isfinite(error):
             raise Unresolved(f"a small perturbation overflowed at t = {time:g}")
         return after
@@ -184,7 +186,7 @@ class FaintOverlaps(Generic[S]):
         for entry in {twin.entry for twin in self._twins}:
             first, *successor = (twin for twin in self._twins if twin.entry == entry)
             pairs = zip(first.state.moments, state.moments, strict=True)
-            gaps = np.concatenate([own - plain for own, plain in pairs], axis=None)
+            gaps = np.concatenate([perturbed - plain for perturbed, plain in pairs], axis=None)
             taint = abs(np.delete(gaps, entry)).max() / PERTURBATION
             if not successor and taint > _TAINTED:
                 self._twins.append(replace(self._new_twin(state, entry), taint_at_birth=taint))

@@ -12,6 +12,7 @@ from meanfield_pde._support.interrupts import poll
 from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.algorithms.steady_state import relaxation_rates
 from meanfield_pde.density.grid.tableau import FIRST_STAGE_WEIGHT
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
 from meanfield_pde.density.stops import Unresolved
 
@@ -32,7 +33,7 @@ def least_rate(
 ) -> float:
     """Return the least rate of a mode of these estimates that cannot be the error of the grids."""
     rates = relaxation_rates(coefficients, squared_length(method.equation, state.moments))
-    return _GRID_RATE * method.resolution**-6 * float(rates[rows].min())
+    return _GRID_RATE * method.resolution**-ORDER * float(rates[rows].min())
 
 
 def shifted(method: DensityMethod[S], state: S, shift: Floats, turn: Floats | float = 0.0) -> S:
