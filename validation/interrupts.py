@@ -22,7 +22,7 @@ import xarray as xr
 
 import meanfield_pde as mf
 from meanfield_pde.density.error_control.run import Run
-from meanfield_pde.sgd.recording import Recording
+from meanfield_pde.sgd.driver import Recording
 from validation.chains import PROBLEM as ONE
 from validation.reference.solution import STORED
 

@@ -5,7 +5,7 @@ Nothing here imports NumPy or anything heavier until a command runs, so `--help`
 
 import click
 
-from meanfield_pde.cli import computing, first_steps, plot, sweep, table
+from meanfield_pde.cli import computing, first_steps, plot, table
 from meanfield_pde.cli.failures import Commands
 
 __all__ = ["main"]
@@ -16,7 +16,7 @@ __all__ = ["main"]
 def main() -> None:
     """Solve the mean-field Fokker-Planck equation of online learning, and simulate its SGD.
 
-    Start with `demo`, then `init` a problem of your own. The exit status is 0 on success, 2 for
+    Start with `demo`, then `init` a problem file to edit. The exit status is 0 on success, 2 for
     bad input and 1 for a failed run.
     """
 
@@ -35,6 +35,6 @@ for command in (
     computing.competition,
     computing.steady,
     computing.optimize,
-    sweep.sweep,
+    computing.sweep,
 ):
     main.add_command(command)

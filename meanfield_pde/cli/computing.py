@@ -1,26 +1,30 @@
-"""The commands that make one call, and print its summary."""
+"""The commands that make one call, or sweep it over a grid, and print the summary."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import meanfield_pde as mf
-from meanfield_pde.cli import options
+from meanfield_pde.cli import options, summary
 from meanfield_pde.cli.outputs import check_output, run_and_save
-from meanfield_pde.cli.summary import (
-    competition_summary,
-    optimize_summary,
-    staircase_summary,
-    summary,
-)
+from meanfield_pde.errors import InputError
 
 if TYPE_CHECKING:
     from meanfield_pde.storage.rerun import Request
 
-FILE_HELP = "FILE is a problem file, or a stored result to run again with its own settings."
+FILE_HELP = "FILE is a problem file, or a stored result to run again with its settings."
+
+_COMMANDS = (
+    *("solve", "simulate", "ensemble", "fluctuations", "overlap", "steady"),
+    *("learnability", "competition", "staircase", "optimize"),
+)
+_CALLS = {"overlap": "solve_overlap", "steady": "steady_states"}  # where the names differ
+_CONNECTION_SECONDS = 10
 
 
 def checked_request(
@@ -39,7 +43,7 @@ def _compute(
     name: str, file: Path, changes: dict[str, Any], output: Path | None, **given: Any
 ) -> None:
     request = checked_request(file, changes, output, given.get("start"), given.get("data"))
-    run_and_save(lambda: request.run(getattr(mf, name), given), output, summary)
+    run_and_save(lambda: request.run(getattr(mf, name), given), output, summary.summary)
 
 
 @click.command(epilog=FILE_HELP)
@@ -111,7 +115,7 @@ def competition(file: Path, changes: dict[str, Any], output: Path | None, **give
     request = checked_request(file, changes, output)
     is_staircase = given["taus"] is not None or request.kind == "staircase"
     call = mf.staircase if is_staircase else mf.competition
-    describe = staircase_summary if is_staircase else competition_summary
+    describe = summary.staircase_summary if is_staircase else summary.competition_summary
     run_and_save(lambda: request.run(call, given), output, describe)
 
 
@@ -122,7 +126,7 @@ def competition(file: Path, changes: dict[str, Any], output: Path | None, **give
 def optimize(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
     """Find the best schedules of tau and the penalty's strength."""
     request = checked_request(file, changes, output)
-    run_and_save(lambda: request.run(mf.optimize, given), output, optimize_summary)
+    run_and_save(lambda: request.run(mf.optimize, given), output, summary.optimize_summary)
 
 
 @click.command()
@@ -136,4 +140,78 @@ def compare(pde: Path, sgd: Path, output: Path | None) -> None:
     verdict.
     """
     check_output(output, pde, sgd)
-    run_and_save(lambda: mf.compare(mf.load(pde), mf.load(sgd)), output, summary)
+    run_and_save(lambda: mf.compare(mf.load(pde), mf.load(sgd)), output, summary.summary)
+
+
+def _grid(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    typed = options.keyed(str)(context, option, texts)
+    grid = {key: options.values_of(text) for key, text in typed.items()}
+    if options.is_range(typed.get("n", "")):
+        grid["n"] = list(dict.fromkeys(map(round, grid["n"])))
+    return grid
+
+
+@click.command(epilog="FILE is a problem file, or a stored sweep to run again.")
+@options.output(required=True)
+@click.option(
+    "--over",
+    "grid",
+    metavar="KEY=LIST",
+    multiple=True,
+    callback=_grid,
+    help="A key or n, and its values, as tau=0.01,0.02 or tau=FIRST:LAST:COUNT[:log]. Repeatable.",
+)
+@click.option("--call", type=click.Choice(_COMMANDS), help="What to run [default: solve].")
+@click.option("--recovery", is_flag=True, help="Add the recovery measures at each point.")
+@click.option("--keep", metavar="LIST", callback=options.listed, help="The variables to keep.")
+@click.option("--folder", type=options.PATH, help="Keep finished points here, and reuse them.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
+@options.together(options.workers, options.problem, options.tol, options.times, options.bins)
+@click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of runs: full or reduced.")
+@options.together(options.sgd, options.data, options.search("--bounds"))
+def sweep(
+    file: Path,
+    changes: dict[str, Any],
+    output: Path,
+    grid: dict[str, Any],
+    call: str | None,
+    recovery: bool,
+    keep: list[str] | None,
+    folder: Path | None,
+    scheduler: str | None,
+    workers: int | None,
+    **given: Any,
+) -> None:
+    """Run a call at every point of a grid of the problem's keys, and of n."""
+    from meanfield_pde.cli.sweep_summary import sweep_summary
+    from meanfield_pde.sweeps.rerun import files_read, sweep_keywords
+
+    call = call and _CALLS.get(call, call)
+    keywords = sweep_keywords(file, changes, grid, call, recovery, keep, given)
+    check_output(output, file, given["data"], *files_read(keywords["problem"], keywords["grid"]))
+    with _cluster(scheduler) as executor:
+        keywords |= {"executor": executor, "folder": folder, "workers": workers}
+        run_and_save(lambda: mf.sweep(**keywords), output, sweep_summary)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs dask: pip install distributed") from None
+    try:
+        if not address.strip():  # dask would start a local cluster
+            raise ValueError("it is empty")
+        client = Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"--scheduler = {address!r}: {error}. Give the address that `dask scheduler` prints."
+        ) from None
+    with client:
+        if not client.nthreads():
+            click.echo("Note: the cluster has no workers yet, so the sweep waits.", err=True)
+        yield client

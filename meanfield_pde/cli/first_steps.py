@@ -8,7 +8,6 @@ import click
 
 import meanfield_pde as mf
 from meanfield_pde._support.files import misleading_ending, unwritable
-from meanfield_pde.cli import options
 from meanfield_pde.cli.options import PATH
 from meanfield_pde.cli.outputs import (
     check_replaceable,
@@ -40,7 +39,7 @@ _ENDINGS = frozenset({"toml", "txt", "text"})
     "-o",
     "--output",
     "folder",
-    type=options.PATH,
+    type=PATH,
     default="demo",
     show_default=True,
     help="The folder to write.",

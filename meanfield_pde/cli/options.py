@@ -157,7 +157,7 @@ def search(*names: str) -> Callable[[Command], Command]:
             multiple=True,
             callback=lambda *given: keyed(values_of)(*given) or None,
             help="The bounds of tau or regularizer.strength. With a pair for each estimate, as "
-            "'tau=[0.001,0.1],[0.001,0.1]', each gets its own schedule. Repeatable.",
+            "'tau=[0.001,0.1],[0.001,0.1]', each gets a schedule. Repeatable.",
         ),
         click.option("--objective", metavar="mse|time_to_overlap", help="What to make least."),
         click.option("--overlap", type=float, metavar="X", help="What time_to_overlap waits for."),

@@ -55,19 +55,15 @@ def make_folder(folder: Path) -> None:
         ) from None
 
 
-def run_and_save(
-    work: Callable[[], xr.Dataset], output: Path | None, describe: Describe | None = None
-) -> xr.Dataset:
-    """Return the result, once it is saved and described. One that stops early is kept too."""
+def run_and_save(work: Callable[[], xr.Dataset], output: Path | None, describe: Describe) -> None:
+    """Do the work, and save and describe its result. One that stops early is kept too."""
     with noting_signals():
         result = run_or_save_partial(work, output, describe)
         hold()  # the work is done, so an interrupt could only lose it
         if output is not None:
             mf.save(result, output)
             click.echo(f"Wrote {output}")
-    if describe:
-        click.echo(describe(result))
-    return result
+    click.echo(describe(result))
 
 
 def run_or_save_partial(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_OVERLAPS, _MOST_TIMES = 12, 9, 5
 FEW_ESTIMATES = 4  # more do not get a column each
 
+_OF_DENSITIES = "distance", "expected_distance", "distance_limit"
 # The dimension along the rows, and the variables to show if they are there.
 _TABLES = {
     "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
@@ -21,49 +23,41 @@ _TABLES = {
     "fluctuations": ("time", ["Q", "Q_std", "is_linear"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
-    "compare": (
-        "time",
-        ["distance", "expected_distance", "distance_limit", "Q_distance", "Q_limit", "agrees"],
-    ),
+    "compare": ("time", [*_OF_DENSITIES, "Q_distance", "variance_distance", "Q_limit", "agrees"]),
     "learnability": ("source", ["critical_tau", "threshold_overlap", "stable_overlap"]),
     "staircase": ("tau", ["decoupled", "recovered"]),
     "steady_states": ("branch", ["Q", "R", "stable"]),
 }
-_WHOSE: dict[str | None, str] = {"ensemble": " of the theory", "from_estimates": " of your own"}
+_WHOSE: dict[str | None, str] = {"ensemble": " of the theory", "from_estimates": " of yours"}
 
 
 def summary(result: xr.Dataset) -> str:
-    kind = result.attrs["kind"]
+    kind, settings = result.attrs["kind"], json.loads(result.attrs["settings"])
     along, names = _TABLES[kind]
     count = result.sizes[along]
     rows, by_marginals = range(count), _is_of_marginals(result)
     if along == "time" and count > _MOST_ROWS and kind != "compare":
         rows = range(count - 1, -1, -count // _MOST_ROWS)[::-1]
-    result = (
-        result[[name for name in names if name in result]]
-        .isel({along: list(rows)})
-        .assign_attrs(result.attrs)
-    )
-    columns = {along: result[along].values}
+    names = [name for name in with_second_moment(names, result) if name in result]
+    result = result[names].isel({along: list(rows)}).assign_attrs(result.attrs)
+    columns, many = {along: result[along]}, result.sizes.get("estimate", 0) > FEW_ESTIMATES
     for array in result.data_vars.values():
-        columns |= _columns(array, along)
-    lines = aligned({name: values.tolist() for name, values in columns.items()})
-    if "Q" in result and result.sizes["estimate"] > FEW_ESTIMATES and count:
+        columns |= entry_columns(array, along, many, _MOST_OVERLAPS)
+    lines = aligned({name: column.values.tolist() for name, column in columns.items()})
+    if "Q" in result and many and count:
         lines += ["", "Each estimate's largest overlap, and its source:"]
         lines += _by_estimate(result["Q"], along)
     if "closure_error" in result:
-        settings = json.loads(result.attrs["settings"])
         lines.append(f"The method is {settings['method']}, with tol = {settings['tol']:g}.")
     if by_marginals:
         lines.append("Each distance is that of the marginal that is largest against its limit.")
     if "run" in result.dims:
-        lines.append(f"Q is the mean of {counted_runs(result)}.")
+        subject = "Each number" if "second_moment" in result else "Q"
+        lines.append(f"{subject} is the mean of {counted_runs(result)}.")
     if kind == "ensemble" and count:
         lines += ["", *_chances(result.isel(time=-1))]
     if kind == "fluctuations":
-        lines.append(
-            f"Q_std is the spread of runs at n = {json.loads(result.attrs['settings'])['n']}."
-        )
+        lines.append(f"Q_std is the spread of runs at n = {settings['n']}.")
     return "\n".join([*lines, *(result.attrs[n] for n in ("verdict", "note") if n in result.attrs)])
 
 
@@ -102,7 +96,7 @@ def staircase_summary(result: xr.Dataset) -> str:
     if tau_max != tau_max and (some_recover or not has_every_rate):
         verdict = "tau_max is not known yet."
     elif tau_max != tau_max:
-        verdict = "No rate that was tried gives every estimate a source of its own."
+        verdict = "No rate that was tried gives every estimate a different source."
     lines = aligned(table)
     if "tau_ratio" in result:
         ratios = ", ".join(f"{ratio:.6g}" for ratio in result["tau_ratio"].values)
@@ -138,8 +132,7 @@ def counted_runs(result: xr.Dataset) -> str:
 
 def _chances(state: xr.Dataset) -> list[str]:
     """Return a table of the share of runs that recover each source, which the mean would hide."""
-    from meanfield_pde.analysis.recovery.chance import CONFIDENCE, probabilities
-    from meanfield_pde.analysis.recovery.recovery import OVERLAP
+    from meanfield_pde.analysis.recovery.recovery import CONFIDENCE, OVERLAP, probabilities
 
     chances = probabilities(abs(state["Q"]), OVERLAP)
     columns = {name: chance.round(3).values.tolist() for name, chance in chances.items()}
@@ -170,12 +163,12 @@ def _by_estimate(Q: xr.DataArray, along: str) -> list[str]:
     return aligned(columns)
 
 
-def over_all_estimates(matrix: xr.DataArray) -> tuple[str, xr.DataArray]:
-    """Return a heading and one number for many estimates: for Q, the worst one's overlap."""
-    rows = abs(matrix.round(6)).max(matrix.dims[-1:])
-    if matrix.name == "Q":
-        return "least overlap", rows.min("estimate")
-    return f"max|{matrix.name}|", rows.max(rows.dims[-1:])
+def with_second_moment(names: list[str], result: xr.Dataset) -> list[str]:
+    """Add a free `second_moment` after Q, which alone may look well as a run diverges."""
+    from meanfield_pde.analysis.recovery.ranking import has_free_norm
+
+    is_needed = names[0] == "Q" and has_free_norm(result)
+    return ["Q", "second_moment", *names[1:]] if is_needed else names
 
 
 def aligned(columns: Mapping[str, list[Any]]) -> list[str]:
@@ -185,27 +178,31 @@ def aligned(columns: Mapping[str, list[Any]]) -> list[str]:
     return ["  ".join(row) for row in zip(*padded, strict=True)]
 
 
-def _columns(array: xr.DataArray, along: str) -> dict[str, Any]:
-    if "run" in array.dims:
-        array = array.mean("run")
-    others = [dim for dim in array.dims if dim != along]
-    if others == ["estimate"]:
-        return {
-            f"{array.name}[{i}]": array.sel(estimate=i).values for i in array["estimate"].values
-        }
-    if len(others) != 2:
-        return {str(array.name): array.values}
-    if array.sizes.get("estimate", 0) > FEW_ESTIMATES:
-        heading, values = over_all_estimates(array)
-        return {heading: values.values}
-    array, (first, second) = array.round(6), others
-    entries = [(i, j) for i in array[first].values for j in array[second].values]
-    if len(entries) > _MOST_OVERLAPS:
-        largest = abs(array).max([second])
-        return {
-            f"max|{array.name}[{i},:]|": largest.sel({first: i}).values for i in array[first].values
-        }
-    return {f"{array.name}[{i},{j}]": array.sel({first: i, second: j}).values for i, j in entries}
+def entry_columns(
+    array: xr.DataArray, along: str | None, many: bool, most: int
+) -> dict[str, xr.DataArray]:
+    """Return each entry's mean over any runs, under a heading such as Q[1,2].
+
+    A matrix with over `most` entries gives each row's largest. Of `many` estimates it gives one
+    number, which for Q is the overlap of the worst.
+    """
+    array = array.mean("run") if "run" in array.dims else array
+    name, form, dims = str(array.name), "{}[{}]", [dim for dim in array.dims if dim != along]
+    if len(dims) == 2:
+        array = array.round(6)
+        rows = abs(array).max(dims[1:])
+        if many and name == "Q":
+            return {"least overlap": rows.min(dims[:1])}
+        if many:
+            return {f"max|{name}|": rows.max(dims[:1])}
+        if array.sizes[dims[0]] * array.sizes[dims[1]] > most:
+            array, dims, form = rows, dims[:1], "max|{}[{},:]|"
+    if not dims:
+        return {name: array}
+    return {
+        form.format(name, ",".join(map(str, at))): array.sel(dict(zip(dims, at, strict=True)))
+        for at in product(*(array[dim].values for dim in dims))
+    }
 
 
 def _cell(value: Any) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from meanfield_pde.analysis.recovery.ranking import nearness_if_stable
+from meanfield_pde.cli import summary
 from meanfield_pde.cli.selection import computed_masks
-from meanfield_pde.cli.summary import FEW_ESTIMATES, aligned, counted_runs, over_all_estimates
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.swept import swept_keys
 
@@ -44,21 +45,16 @@ def sweep_summary(result: xr.Dataset) -> str:
         i: result.isel(dict(zip(keys, np.unravel_index(i, result["status"].shape), strict=True)))
         for i in shown
     }
-    many = result.sizes.get("estimate", 0) > FEW_ESTIMATES
+    many = result.sizes.get("estimate", 0) > summary.FEW_ESTIMATES
     rows = [_numbers(point, names, many) for point in points.values()]
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    lines = aligned(
-        {key: [point[key].item() for point in points.values()] for key in keys}
-        | {name: [row.get(name, np.nan) for row in rows] for name in headings[:_MOST_COLUMNS]}
-        | (
-            {"method": result["method"].values.ravel()[shown].tolist()}
-            if "method" in result
-            else {}
-        )
-        | {"status": status[shown].tolist()}
-    )
+    columns = {key: [point[key].item() for point in points.values()] for key in keys}
+    columns |= {name: [row.get(name, np.nan) for row in rows] for name in headings[:_MOST_COLUMNS]}
+    for name in (name for name in ("method", "status") if name in result):
+        columns[name] = result[name].values.ravel()[shown].tolist()
+    lines = summary.aligned(columns)
     if names and "run" in result.dims:
-        lines.append(f"Each number is the mean of {counted_runs(result)}.")
+        lines.append(f"Each number is the mean of {summary.counted_runs(result)}.")
     if any("branch" in result[name].dims for name in names):
         state = "stable state" if "stable" in result else "state, stable or not,"
         lines.append(f"The numbers are those of the {state} that is nearest to a source.")
@@ -76,7 +72,8 @@ def sweep_summary(result: xr.Dataset) -> str:
 def _names(result: xr.Dataset) -> list[str]:
     """Return the variables that the user kept, or else the call's main ones, that fit a row."""
     settings = stored_settings(result)
-    names = settings["keep"] or _MAIN[settings.get("measured", settings["call"])] + _OF_RECOVERY
+    call = settings.get("measured", settings["call"])
+    names = settings["keep"] or summary.with_second_moment(_MAIN[call], result) + _OF_RECOVERY
     dims = {*swept_keys(result), *_INDICES, *_REDUCED}
     if "Q" not in result and "mse" not in result:
         dims.remove("branch")  # there is nothing to choose one by
@@ -100,34 +97,13 @@ def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
     if any("branch" in point[name].dims for name in names):
         if point.sizes["branch"] == 0:
             return row
-        nearness = abs(point["Q"]) if "Q" in point else -point["mse"]
-        best = nearness.max([dim for dim in nearness.dims if dim != "branch"]).round(8)
-        point = point.isel(branch=int(best.fillna(-np.inf).values.argmax()))
+        nearness = nearness_if_stable(point).max("estimate")
+        point = point.isel(branch=int(nearness.fillna(-np.inf).values.argmax()))
     for name in names:
         array = point[name].mean("run") if "run" in point[name].dims else point[name]
-        is_measure = "estimate" in array.dims and not name.endswith("source")
-        row |= _range(array) if many and is_measure else _entries(array)
+        if many and array.dims == ("estimate",) and not name.endswith("source"):
+            columns = {f"min {name}": array.min(), f"max {name}": array.max()}
+        else:
+            columns = summary.entry_columns(array, None, many, _MOST_ENTRIES)
+        row |= {heading: value.item() for heading, value in columns.items()}
     return row
-
-
-def _range(array: xr.DataArray) -> dict[str, Any]:
-    """Return the range over the estimates, which are too many for a column each."""
-    if array.ndim == 2:
-        heading, value = over_all_estimates(array)
-        return {heading: value.item()}
-    return {f"min {array.name}": array.min().item(), f"max {array.name}": array.max().item()}
-
-
-def _entries(array: xr.DataArray) -> dict[str, Any]:
-    """Return each entry under a heading such as Q[1,2], or each row's largest of a large matrix."""
-    name, form = array.name, "{}[{}]"
-    if array.ndim == 2:
-        array = array.round(6)
-        if array.size > _MOST_ENTRIES:
-            array, form = abs(array).max(array.dims[1:]), "max|{}[{},:]|"
-    if array.ndim == 0:
-        return {str(name): array.item()}
-    return {
-        form.format(name, ",".join(str(i + 1) for i in index)): value.item()
-        for index, value in np.ndenumerate(array.values)
-    }

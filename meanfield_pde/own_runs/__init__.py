@@ -1,1 +1,1 @@
-"""Runs from a user's own code, checked and made a result."""
+"""Runs from a user's code, checked and made a result."""

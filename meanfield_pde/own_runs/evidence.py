@@ -7,14 +7,11 @@ import math
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.rounding import second_moment
-
-Support = NDArray[np.bool_]
 
 _CHANCE = 1e-6
 _DEVIATIONS = 5.5  # as rare, with room for a skewed statistic
@@ -27,7 +24,7 @@ class Misfit(Exception):
     """U is no sample of the prior. The text completes "U does not fit the prior: "."""
 
 
-def check_support(support: Support, prior: Prior) -> None:
+def check_support(support: Booleans, prior: Prior) -> None:
     """Check the share of non-zero entries in each column, and in each two."""
     n, shares = len(support), prior.weights @ prior.support
     both, counts = second_moment(prior.support, prior.weights), support.T.astype(float) @ support
@@ -46,7 +43,7 @@ def check_support(support: Support, prior: Prior) -> None:
             )
 
 
-def check_disjoint(support: Support, prior: Prior) -> None:
+def check_disjoint(support: Booleans, prior: Prior) -> None:
     given = prior.support if prior.matrix is None else abs(prior.matrix) > _ZERO
     counts = support.T.astype(float) @ support * (given.T @ given == 0)
     for i, j in np.argwhere(counts):
@@ -113,7 +110,7 @@ def as_row(row: Floats) -> str:
 
 def _is_unlikely(
     count: Floats | Integers, n: int, least: Floats, most: Floats, tests: int = 1
-) -> NDArray[np.bool_]:
+) -> Booleans:
     """Return whether a binomial count is unlikely at any chance between `least` and `most`."""
     below = special.bdtr(count, n, np.clip(least, 0, 1))
     above = special.bdtr(n - count, n, np.clip(1 - most, 0, 1))

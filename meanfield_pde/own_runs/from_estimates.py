@@ -11,13 +11,16 @@ from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce, require_problem, schedules_of
 from meanfield_pde.own_runs import snapshots
-from meanfield_pde.own_runs.arrays import read_components, read_estimates
 from meanfield_pde.own_runs.assignment import Assignment, assignment
 from meanfield_pde.own_runs.evidence import Misfit
-from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES, Histograms
 from meanfield_pde.sgd.orthogonalization import is_free
-from meanfield_pde.sgd.recording import moment_variables, state_variables
-from meanfield_pde.storage.axes import check_result_size, output_edges, output_times
+from meanfield_pde.sgd.variables import (
+    Histograms,
+    histogram_size,
+    moment_variables,
+    state_variables,
+)
+from meanfield_pde.storage.axes import output_edges, output_times
 from meanfield_pde.storage.layout import make_result
 
 
@@ -29,7 +32,7 @@ def from_estimates(
     *,
     bins: ArrayLike | None = None,
 ) -> xr.Dataset:
-    """Make a result of your own runs, for `compare`, `recovery`, `save` and the plots.
+    """Make a result of your code's runs, for `compare`, `recovery`, `save` and the plots.
 
     Parameters
     ----------
@@ -39,7 +42,7 @@ def from_estimates(
         Orthogonal estimates, each of any length: an array, a tensor, or lists of them. With no
         orthogonalization they keep their scale, in the units of U, and may be 0.
     U : ([run,] n, p) array_like
-        The components, each of any length: the prior's own matrix, or a sample of its rows. The
+        The components, each of any length: the prior's matrix, or a sample of its rows. The
         n coordinates may come in any order, which must be that of X.
     times : (time,) array_like, optional
         Each snapshot's number of samples, over n. By default those of the problem's [output].
@@ -66,10 +69,12 @@ def from_estimates(
     """
     problem = require_problem(problem)
     times, edges = output_times(problem, times), output_edges(problem, bins)
-    given, U_scales = read_components(U, problem.p, problem.k)
-    estimates = read_estimates(X, given, problem.k, len(times), keep_scale=is_free(problem))
+    given, U_scales = snapshots.read_components(U, problem.p, problem.k)
+    estimates = snapshots.read_estimates(X, given, problem.k, len(times), is_free(problem))
     runs, _, _, n = estimates.shape
-    _check_memory(problem, runs, len(times), len(edges) - 1)
+    counts = histogram_size(problem, runs, len(times), len(edges) - 1)
+    what = f"A result with runs = {runs:,}, {len(times):,} times and {len(edges) - 1:,} bins"
+    require_memory(8 * counts, what, "give fewer of them")
     if is_free(problem):
         unit = U_scales.mean(axis=-1)
         estimates = snapshots.in_units_of(unit, estimates, given, problem.initial.overlap)
@@ -99,13 +104,6 @@ def from_estimates(
     variables["u_offset"] = ("run", "atom", "source")[-rows.offset.ndim :], rows.offset
     settings = {"times": times, "n": n, "runs": runs, "bins": edges}
     return make_result("from_estimates", problem, settings, variables, coordinates)
-
-
-def _check_memory(problem: Problem, runs: int, times: int, bins: int) -> None:
-    check_result_size(problem, times=times, bins=bins, joint=problem.k <= MAX_JOINT_ESTIMATES)
-    counts = runs * times * problem.k * len(problem.prior.weights) * bins
-    what = f"A result with runs = {runs:,}, {times:,} times and {bins:,} bins"
-    require_memory(8 * counts, what, "give fewer of them")
 
 
 def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:

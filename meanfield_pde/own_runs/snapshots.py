@@ -1,19 +1,23 @@
-"""Faults of a user's loop that show in its snapshots X (run, time, k, n).
+"""A user's U and snapshots X (run, time, k, n) as arrays, and the faults that show in them.
 
-The commonest is a raw QR factorization, which flips signs from step to step. If f and φ are odd,
+The commonest fault is a raw QR factorization, which flips signs at each step. If f and φ are odd,
 negating an estimate negates its whole future and changes nothing else, so the signs can be put
 right afterwards. But an estimate may also turn some way round by itself. So signs are changed only
 on clear evidence, and never silently.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.limits import DIVERGED
+from meanfield_pde._support.arrays import Floats, as_array
+from meanfield_pde._support.limits import DIVERGED, require_memory
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+
+_MOST_AXES = 4
+_COPIES = 3  # the array, its squares and its rescaled form
 
 _MOST_COSINE = 1e-3  # far above what single precision gathers, and below the 1/√n of chance
 _SURE_MOVE = 5.0  # of an overlap, times √n
@@ -21,6 +25,101 @@ _CHANCE = 5.0  # the cosine of two unrelated vectors stays below this, over √n
 _HALF_TURN = 0.5
 _REMEDY = "np.linalg.qr and torch.linalg.qr flip signs: multiply Q by the signs of R's diagonal"
 _OTHER_UNITS = 3.0  # a ratio of scales that neither chance nor a noisy run explains
+
+
+def read_components(U: Any, p: int, k: int) -> tuple[Floats, Floats]:
+    """Return U (n, p), or (run, n, p) if each run has one, with the columns' scales.
+
+    The columns have been divided by these, their root mean squares.
+    """
+    U = _numbers("U", U)
+    if U.ndim == 1 and p == 1:
+        U = U[:, None]
+    if U.ndim not in (2, 3) or U.shape[-1] != p:
+        remedy = f"give (n, p), with a column for each of the p = {p} sources, or (run, n, p)"
+        if U.ndim in (2, 3) and U.shape[-2] == p:
+            remedy = f"it looks transposed. Give (n, p), with a column for each of p = {p} sources"
+        raise InputError(f"U has shape {U.shape}: {remedy}.")
+    if U.shape[-2] < p + k:
+        raise InputError(f"U has shape {U.shape}: give at least n = p + k = {p + k} rows.")
+    return U, _normalize("U", U, axis=-2)
+
+
+def read_estimates(X: Any, U: Floats, k: int, times: int, keep_scale: bool) -> Floats:
+    """Return X (run, time, k, n), with vectors of mean square 1 unless it is to `keep_scale`."""
+    X, snapshot = _numbers("X", X), (k, U.shape[-2])
+    if X.shape[-2:] != snapshot or X.ndim > _MOST_AXES:
+        raise InputError(f"X has shape {X.shape}: {_snapshot_remedy(X.shape, *snapshot)}.")
+    if (X.shape[-3] if X.ndim > 2 else 1) != times:
+        raise InputError(f"X has shape {X.shape}, and {_time_remedy(X.shape, times)}.")
+    runs = len(X) if X.ndim == _MOST_AXES else 1
+    if U.ndim == 3 and len(U) != runs:
+        raise InputError(
+            f"U has shape {U.shape}, which is for {len(U)} runs, and X has {runs}: give one U "
+            "(n, p) for all runs, or one for each."
+        )
+    if not keep_scale:
+        _normalize("X", X, axis=-1)
+    return np.reshape(X, (runs, times, *snapshot))
+
+
+def _snapshot_remedy(shape: tuple[int, ...], k: int, n: int) -> str:
+    wanted = f"([run,] time, k, n), with the problem's k = {k} and U's n = {n}"
+    if shape[-2:] == (n, k):
+        return f"it looks transposed. Give {wanted}, as np.swapaxes(X, -1, -2) does"
+    if k == 1 and shape[-1:] == (n,) and len(shape) < _MOST_AXES:
+        return f"give {wanted}. One estimate needs its axis too, as in np.expand_dims(X, -2)"
+    return f"give {wanted}"
+
+
+def _time_remedy(shape: tuple[int, ...], times: int) -> str:
+    if len(shape) == 2:
+        return f"no time axis for the {times} times: give a snapshot for each, or its one time"
+    found = f"so {shape[-3]} snapshots a run, but times has {times}"
+    if len(shape) == 3 and times == 1:
+        return f"{found}: give each its time, or np.expand_dims(X, 1) if they are runs at one time"
+    if len(shape) == _MOST_AXES and shape[0] == times:
+        return f"{found}: the runs come first, as np.swapaxes(X, 0, 1) has them"
+    return f"{found}: give each snapshot its time, which is its step over n"
+
+
+def _numbers(name: str, value: Any) -> Floats:
+    """Return the value as a new array of finite floats."""
+    try:
+        array = as_array(value)
+    except InputError:
+        raise
+    except (ValueError, TypeError):
+        raise InputError(f"{name} holds parts of different shapes: give all one shape.") from None
+    if array.dtype.kind not in "biuf" or not array.size:
+        held = f"values of type {array.dtype}" if array.size else "nothing"
+        what = f"holds {held}" if array.ndim else f"is a {type(value).__name__}"
+        raise InputError(f"{name} {what}: give an array of real numbers.")
+    what = f"{name}, with {array.size:,} numbers,"
+    require_memory(8 * _COPIES * array.size, what, "give fewer snapshots or runs")
+    if not (finite := np.isfinite(array)).all():
+        index = np.unravel_index(finite.argmin(), array.shape)
+        raise InputError(
+            f"{_entry(name, index)} is {array[index]}: give finite numbers, and leave out "
+            "what a run did after it diverged."
+        )
+    return np.array(array, float, order="C")
+
+
+def _normalize(name: str, vectors: Floats, axis: int) -> Floats:
+    """Divide the vectors in place by their root mean squares, and return those."""
+    sizes = abs(vectors).max(axis, keepdims=True)
+    if not sizes.all():
+        index: list[Any] = list(np.argwhere(sizes == 0)[0])
+        index[axis] = ":"
+        raise InputError(f"{_entry(name, index)} is all zero: give a vector with a direction.")
+    vectors /= sizes  # first, so that the squares neither overflow nor vanish
+    vectors /= (roots := np.sqrt(np.mean(vectors**2, axis, keepdims=True)))
+    return np.asarray(sizes * roots)
+
+
+def _entry(name: str, index: Any) -> str:
+    return f"{name}[{', '.join(map(str, index))}]"
 
 
 def require_orthogonal(second_moment: Floats, times: Floats) -> None:
@@ -86,7 +185,7 @@ def repetitions(X: Floats, times: Floats) -> list[str]:
     if len(X) > 1 and times[-1] > 0 and (X[0, -1] == X[-1, -1]).all():
         notes.append(
             "The first run and the last are the same, and compare takes the runs to be "
-            "independent: give each its own seed and its own copy of X."
+            "independent: give each a separate seed and copy of X."
         )
     return notes
 

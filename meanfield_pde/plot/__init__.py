@@ -15,10 +15,8 @@ as what it is. Beside other runs, an `ensemble` is the theory.
 """
 
 from meanfield_pde.plot._animation import animation
-from meanfield_pde.plot._bifurcation import bifurcation
-from meanfield_pde.plot._competition import competition, staircase
 from meanfield_pde.plot._joint import joint
-from meanfield_pde.plot._learnability import learnability, learnable_region
+from meanfield_pde.plot._long_run import competition, learnability, learnable_region, staircase
 from meanfield_pde.plot._marginals import history, marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
@@ -26,7 +24,7 @@ from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._probability import probability
 from meanfield_pde.plot._roc import roc
 from meanfield_pde.plot._schedule import schedule
-from meanfield_pde.plot._sweeps import curves, phase_diagram
+from meanfield_pde.plot._sweeps import bifurcation, curves, phase_diagram
 
 __all__ = [
     "animation",

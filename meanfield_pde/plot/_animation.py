@@ -26,9 +26,9 @@ from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.plot._canvas import Canvas, public_plot
 from meanfield_pde.plot._joint import JointScene
-from meanfield_pde.plot._marginals import draw_marginal, explain_marginals
+from meanfield_pde.plot._marginals import draw_marginal, marginal_styles
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
-from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._results import Compared, compared
 from meanfield_pde.plot._selection import chosen_estimates, shared_times
 from meanfield_pde.plot._text import literal
 from meanfield_pde.storage.output_files import check_writable
@@ -93,9 +93,8 @@ def animation(
     pathlib.Path
         The file. As the output of a notebook's cell, it plays.
     """
-    pde, sgd = theory_and_simulation(pde, sgd, "marginal", "solve or simulate")
-    given = [result for result in (pde, sgd) if result is not None]
-    times = shared_times(given, None, _MOST_FRAMES)
+    both = compared(pde, sgd, "marginal", "solve or simulate")
+    times = shared_times(given := both.given, None, _MOST_FRAMES)
     fps, (width, height) = positive_number("fps", fps), _inches(size)
     file = check_writable(path, "picture")
     _check_format(file)
@@ -110,11 +109,11 @@ def animation(
     if title is not None:
         literal(figure.suptitle(title))
     if pair := _pair(given, estimates):
-        draw = _joint(canvas, pde, sgd, times, pair)
+        draw = _joint(canvas, both, times, pair)
     else:
         is_lone = given[0].sizes["estimate"] == 1
         estimate = chosen_estimates(given[0], None if is_lone else estimates)[0]
-        draw = _marginal(canvas, pde, sgd, times, estimate)
+        draw = _marginal(canvas, both, times, estimate)
     write = _write_gif if file.suffix.lower() == ".gif" else _write_mp4
     write(figure, _frames(canvas, draw, times), file, fps)
     return AnimationPath(file)
@@ -148,29 +147,24 @@ def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
     return None
 
 
-def _joint(
-    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats, pair: Pair
-) -> Draw:
-    scene = JointScene(pde, sgd, times, _MOST_FRAMES, pair)
+def _joint(canvas: Canvas, both: Compared[xr.Dataset], times: Floats, pair: Pair) -> Draw:
+    scene = JointScene(both, times, _MOST_FRAMES, pair)
     scene.frame(canvas.ax, pair, times)
     scene.explain(canvas)
     return lambda time: scene.draw(canvas.ax, pair, time)
 
 
-def _marginal(
-    canvas: Canvas, pde: xr.Dataset | None, sgd: xr.Dataset | None, times: Floats, estimate: int
-) -> Draw:
-    given = [result for result in (pde, sgd) if result is not None]
+def _marginal(canvas: Canvas, both: Compared[xr.Dataset], times: Floats, estimate: int) -> Draw:
     panel = canvas.ax
 
     def draw(time: float) -> None:
-        draw_marginal(panel, pde, sgd, {"time": time, "estimate": estimate})
+        draw_marginal(panel, both, {"time": time, "estimate": estimate})
 
     for time in times:  # each widens the view, which must hold every frame
         draw(time)
         _clear(panel)
     panel.set(ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
-    explain_marginals(canvas, given)
+    canvas.legend(styles=marginal_styles(both))
     return draw
 
 

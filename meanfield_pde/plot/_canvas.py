@@ -1,8 +1,9 @@
-"""Figures and panels, and what every plot does before it draws.
+"""Figures with their panels and legends, and what every plot does before it draws.
 
 Styles are set on each artist, so matplotlib's settings stay as they are.
 """
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial, wraps
@@ -11,15 +12,16 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from numpy.typing import NDArray
 
 from meanfield_pde._support.callers import Arguments, Result, public
 from meanfield_pde.errors import InputError
-from meanfield_pde.plot._legend import BELOW, BESIDE, INSIDE, LegendEntries, add_legend
 from meanfield_pde.plot._style import colours, colours_in, style_of
-from meanfield_pde.plot._text import literal
+from meanfield_pde.plot._text import literal, text_properties, typeset
 from meanfield_pde.storage.layout import in_memory
 from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.swept import open_keys
@@ -32,6 +34,14 @@ _ROW_INCHES = 0.17
 
 # A whole sweep's densities may not fit in memory, and the plots read them a point at a time.
 _LEFT_LAZY = "density", "pair_density", "marginal", "fine_marginal"
+
+LegendEntries = Mapping[str, Artist]  # markup -> what it stands for
+
+_MOST_ENTRIES = 12
+_HANDLE_INCHES, _CHARACTER_INCHES = 0.55, 0.062
+_STYLE = "legend-style"
+# A legend's gid records its place, for the call that adds to it.
+_BESIDE, _BELOW, _INSIDE = "legend-beside", "legend-below", "legend-inside"
 
 
 class Canvas:
@@ -94,17 +104,22 @@ class Canvas:
         title: str | None = None,
         *,
         below: bool = False,
+        thin: bool = False,
     ) -> None:
-        """Put a legend beside or below a new figure's panels, or inside the user's first."""
+        """Put a legend beside or below a new figure's panels, or inside the user's first.
+
+        With `thin`, only every few of many `curves` are listed, as suits a ramp of colours.
+        """
         curves = {name: handle for name, handle in (curves or {}).items() if name}
+        if thin and curves:
+            curves = dict(list(curves.items())[:: -(-len(curves) // _MOST_ENTRIES)])
         if curves or styles:
             if self._is_new and any(len(name) > _LONGEST_BESIDE for name in curves):
                 below = True
                 self.figure.set_figheight(self.figure.get_figheight() + _ROW_INCHES * len(curves))
-            outside = BESIDE if len(self.axes) == 1 and not below else BELOW
-            add_legend(
-                self.ax, outside if self._is_new else INSIDE, curves, styles or {}, title or ""
-            )
+            outside = _BESIDE if len(self.axes) == 1 and not below else _BELOW
+            place = outside if self._is_new else _INSIDE
+            _add_legend(self.ax, place, curves, styles or {}, title or "")
 
 
 def widen_view(panel: Axes, x: Limits, y: Limits) -> None:
@@ -155,16 +170,80 @@ def _computed(given: Any) -> Any:
 
 
 def _show_once(figure: Figure) -> None:
-    # On the instance, since the figure may be the user's. A partial can be pickled with it.
     """Keep a notebook from showing the figure twice.
 
     Jupyter shows a cell's last value, and then every figure that pyplot still holds. So a figure
     leaves pyplot when Jupyter asks to show it.
     """
     if plt.get_backend().endswith("inline"):
+        # On the instance, since the figure may be the user's. A partial can be pickled with it.
         vars(figure)["_repr_mimebundle_"] = partial(_release, figure)
 
 
 def _release(figure: Figure, **_: Any) -> None:
     """Close the figure and offer no picture, which leaves the format to the notebook."""
     plt.close(figure)
+
+
+def _add_legend(
+    panel: Axes, place: str, curves: LegendEntries, styles: LegendEntries, title: str
+) -> None:
+    """Add the entries to the panel's legend, which is put in `place` if there is none yet.
+
+    Each of the `curves` gets an entry, with a number if its name is taken. The `styles` explain
+    a kind of line or mark, and are listed once, at the end.
+    """
+    figure = panel.figure.figure
+    below = [legend for legend in figure.legends if legend.get_gid() == _BELOW]
+    rows: list[tuple[Any, dict[str, Any]]] = []  # each handle, with its text's properties
+    heading = typeset(title)
+    if earlier := panel.get_legend() or next(iter(below), None):
+        place = earlier.get_gid() or _INSIDE
+        texts = [text_properties(text) | {"gid": text.get_gid()} for text in earlier.get_texts()]
+        rows = list(zip(filter(None, earlier.legend_handles), texts, strict=True))
+        if title and earlier.get_title().get_text() != heading["text"]:
+            curves = {f"{title}: {name}": handle for name, handle in curves.items()}
+        heading = text_properties(earlier.get_title())
+        earlier.remove()
+
+    def is_new(name: str) -> bool:
+        return typeset(name)["text"] not in [text["text"] for _, text in rows]
+
+    for name, handle in curves.items():
+        numbered = (f"{name} ({number})" if number > 1 else name for number in itertools.count(1))
+        rows.append((handle, text := typeset(unique := next(filter(is_new, numbered)))))
+        handle.set_label(text["text"] if text["usetex"] else unique)  # for the user's ax.legend()
+    for name in filter(is_new, styles):
+        rows.append((styles[name], typeset(name) | {"gid": f"{_STYLE}-{len(rows)}"}))
+    rows.sort(key=lambda row: str(row[1].get("gid")).startswith(_STYLE))
+
+    # matplotlib drops labels that begin with "_", so they are put in afterwards.
+    handles, lengths = [handle for handle, _ in rows], [len(text["text"]) for _, text in rows]
+    legend = _blank_legend(panel, place, handles, lengths, bool(heading["text"]))
+    legend.set_gid(place)
+    for blank, (_, text) in zip(legend.get_texts(), rows, strict=True):
+        blank.set(**text)
+    legend.get_title().set(**heading, fontsize="small")
+
+
+def _blank_legend(
+    panel: Axes, place: str, handles: list[Any], lengths: list[int], titled: bool
+) -> Legend:
+    blanks, figure = [" "] * len(handles), panel.figure.figure
+    style: dict[str, Any] = {"fontsize": "small", "title": " " if titled else None}
+    if place == _BESIDE:
+        style |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    elif place == _BELOW:
+        columns = _columns(lengths, figure.get_figwidth())
+        style |= {"loc": "outside lower center", "ncols": columns, "frameon": False}
+        return figure.legend(handles, blanks, **style)
+    return panel.legend(handles, blanks, **style)
+
+
+def _columns(lengths: list[int], inches: float) -> int:
+    """Return how many columns fit side by side, for labels of so many characters."""
+    for columns in range(min(len(lengths), int(inches / 1.6)), 1, -1):
+        longest = [part.max() for part in np.array_split(lengths, columns)]
+        if columns * _HANDLE_INCHES + sum(longest) * _CHARACTER_INCHES <= inches:
+            return columns
+    return 1

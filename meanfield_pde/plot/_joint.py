@@ -17,15 +17,22 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
 from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull, public_plot
-from meanfield_pde.plot._contours import half_decades, lowest_level, unmarked_modes
 from meanfield_pde.plot._marginals import marginals
 from meanfield_pde.plot._origin import density_styles
-from meanfield_pde.plot._pairs import Pair, chosen_pairs, pair_edges, plane, with_pair_laws
-from meanfield_pde.plot._results import bin_edges, mass_interval, pooled, theory_and_simulation
+from meanfield_pde.plot._pairs import (
+    Pair,
+    chosen_pairs,
+    half_decades,
+    lowest_level,
+    pair_edges,
+    plane,
+    unmarked_modes,
+    with_pair_laws,
+)
+from meanfield_pde.plot._results import Compared, bin_edges, compared, mass_interval, pooled
 from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.plot._style import distance, paper, styled_map
 
-_CALLS = "solve or simulate"
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
 _BLUES = np.linspace(0.12, 1, 8)  # places in that colour map
 _MOST_LEVELS = 100
@@ -60,14 +67,14 @@ def joint(
         default is every pair, or of more than three the three that overlap the same sources most.
     limits
         (low, high) of every axis, or "shared" for one interval that holds the mass of every
-        panel. By default each panel is cropped to its own mass.
+        panel. By default each panel is cropped to its mass.
     levels
         The contours' densities, or their number. The default is two to a decade, down to one that
         holds 99% of the mass, and a dashed one round any mode that those do not set apart.
     cmap
         A matplotlib colour map, or its name.
     """
-    pde, sgd = theory_and_simulation(pde, sgd, "marginal", _CALLS)
+    pde, sgd = compared(pde, sgd, "marginal", "solve or simulate")
     shared = isinstance(limits, str) and limits == "shared"
     interval = None if limits is None or shared else _interval(limits)
     if all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
@@ -76,7 +83,7 @@ def joint(
     else:
         if pde is not None and sgd is None and pde.sizes.get("branch") == 1:  # a steady state
             pde = pde.rename(branch="time").assign_coords(time=[np.inf])
-        scene = JointScene(pde, sgd, times, 4, estimates, levels, cmap)
+        scene = JointScene(Compared(pde, sgd), times, 4, estimates, levels, cmap)
         canvas = _draw_panels(scene, title, ax)
         figure, panels = canvas.finished(), canvas.axes
     if limits is not None:
@@ -106,18 +113,16 @@ class JointScene:
 
     def __init__(
         self,
-        pde: xr.Dataset | None,
-        sgd: xr.Dataset | None,
+        both: Compared[xr.Dataset],
         times: ArrayLike | None,
         most: int,
         estimates: Pair | Sequence[Pair] | None,
         levels: ArrayLike | None = None,
         cmap: Colormap | str | None = None,
     ) -> None:
-        self._pde = pde
-        given = [result for result in (pde, sgd) if result is not None]
+        self._pde, given = both.theory, both.given
         self._given = [with_pair_laws(result, times) for result in given]
-        if levels is not None and pde is None:
+        if levels is not None and both.theory is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
         self.times = shared_times(self._given, times, most)
         self.pairs = chosen_pairs(given, estimates)
@@ -128,7 +133,7 @@ class JointScene:
         self._levels, self._chooses_levels = _levels(levels, floor, top), levels is None
         least = np.clip(min(peaks) / 50, top / 1e4, top / 300)
         self._norm = LogNorm(min(least, self._levels[0] / 2), top)
-        self._fill = _colour_map(cmap, histogram=sgd is not None)
+        self._fill = _colour_map(cmap, histogram=both.runs is not None)
         shades = list(self._fill(np.linspace(0, 1, 32)))
         clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.45]
         self._contour_colour = (clear or _CONTOURS)[0]
@@ -152,20 +157,14 @@ class JointScene:
         panel.set(title=heading, xlabel=f"$x_{{{pair[0]}}}$", ylabel=f"$x_{{{pair[1]}}}$")
 
     def _contour(
-        self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, style: str
+        self, panel: Axes, centres: list[Floats], density: Floats, levels: Floats, dash: str
     ) -> None:
         # Contours are traced in the logarithm, which is nearly quadratic at a peak.
         height = np.log(np.maximum(density, self._levels[0] / 1e3))
         crossed = [level for level in np.log(levels) if height.min() < level < height.max()]
         if crossed and min(height.shape) > 1:
-            panel.contour(
-                *centres,
-                height,
-                crossed,
-                colors=self._contour_colour,
-                linewidths=0.7,
-                linestyles=style,
-            )
+            colour = self._contour_colour
+            panel.contour(*centres, height, crossed, colors=colour, linewidths=0.7, linestyles=dash)
 
     def frame(self, panel: Axes, pair: Pair, times: ArrayLike) -> None:
         """Show where the mass is at those times, as far as the bins reach."""
@@ -188,14 +187,10 @@ class JointScene:
         bar = canvas.ax.figure.colorbar(
             scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
         )
+        colour, count = self._contour_colour, len(self._levels)
         if self._pde is not None:
-            bar.add_lines(
-                self._levels, [self._contour_colour] * len(self._levels), [0.7] * len(self._levels)
-            )
-        line, patch = (
-            Line2D([], [], color=self._contour_colour, linewidth=1),
-            Patch(color=self._fill(0.3)),
-        )
+            bar.add_lines(self._levels, [colour] * count, [0.7] * count)
+        line, patch = Line2D([], [], color=colour, linewidth=1), Patch(color=self._fill(0.3))
         canvas.legend(styles=density_styles(self._given, line, patch), below=True)
 
 

@@ -16,23 +16,22 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, hull, public_plot, widen_view
-from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed
 from meanfield_pde.plot._results import (
+    Compared,
     Family,
     bin_edges,
     checked_result,
+    compared,
     mass_interval,
     named_results,
     pooled,
-    theory_and_simulation,
 )
 from meanfield_pde.plot._selection import (
     FEW_ESTIMATES,
-    at_time,
-    best_branch,
     chosen_estimate,
     chosen_estimates,
+    one_state,
     snapshot_name,
     snapshots,
 )
@@ -85,8 +84,8 @@ def marginals(
     log
         Use a logarithmic density, which shows the tails.
     """
-    pde, sgd = theory_and_simulation(pde, sgd, "marginal", _CALLS)
-    given = [result for result in (pde, sgd) if result is not None]
+    both = compared(pde, sgd, "marginal", _CALLS)
+    given = both.given
     chosen = chosen_estimates(given[0], estimates)
     is_grid = len(chosen) > FEW_ESTIMATES
     most = _MOST_TIMES
@@ -103,7 +102,7 @@ def marginals(
     for estimate in chosen:
         for heading, where in columns.items():
             panel = next(panels)
-            draw_marginal(panel, pde, sgd, where | {"estimate": estimate}, shares, palette, log)
+            draw_marginal(panel, both, where | {"estimate": estimate}, shares, palette, log)
             place = panel.get_subplotspec() if ax is None and is_grid else None
             if place.is_first_row() if place else estimate == chosen[0]:
                 is_other_time = canvas.used_colours and panel.get_title() != heading
@@ -112,11 +111,11 @@ def marginals(
                 panel.set_ylabel("density")
     _frame_the_rest(canvas.axes)
     if palette is None:
-        explain_marginals(canvas, given)
+        canvas.legend(styles=marginal_styles(both))
     else:
-        drawn = canvas.ax.patches if pde is None else canvas.ax.lines
+        drawn = canvas.ax.patches if both.theory is None else canvas.ax.lines
         curves = dict(zip(names, drawn[-len(names) :], strict=True))
-        canvas.legend(curves, _styles(given, styled("0.8")), shares.heading)
+        canvas.legend(curves, marginal_styles(both, "0.8"), shares.heading)
     return canvas.finished()
 
 
@@ -131,8 +130,7 @@ def _canvas(ax: AxesLike, title: str | None, estimates: int, columns_each: int) 
 
 def draw_marginal(
     panel: Axes,
-    pde: xr.Dataset | None,
-    sgd: xr.Dataset | None,
+    both: Compared[xr.Dataset],
     where: dict[str, Any],
     shares: Grouping = _POOLED,
     palette: Sequence[Any] | None = None,
@@ -140,7 +138,7 @@ def draw_marginal(
 ) -> None:
     """Draw one panel. `where` holds the estimate, and the time or the branch."""
     snapshot = {dim: place for dim, place in where.items() if dim != "estimate"}
-    given = [result for result in (sgd, pde) if result is not None]
+    given, sgd = both.given[::-1], both.runs  # the histogram first
     at_zero = [bool(_is_point_mass(result.sel(where))) for result in given]
     if any(at_zero):
         _draw_point_mass(panel, ink())
@@ -175,13 +173,10 @@ def _draw_point_mass(panel: Axes, colour: Any) -> None:
     panel.annotate(_POINT_MASS, (0, 0.6), (4, 0), place, "offset points", color=ink(), size="small")
 
 
-def explain_marginals(canvas: Canvas, given: list[xr.Dataset]) -> None:
-    canvas.legend(styles=_styles(given, styled(SHADE)))
-
-
-def _styles(given: list[xr.Dataset], shade: str) -> dict[str, Any]:
-    line, patch = Line2D([], [], color=ink(), linewidth=1.1), Patch(color=shade)
-    return origin.density_styles(given, line, patch)
+def marginal_styles(both: Compared[xr.Dataset], shade: str = SHADE) -> dict[str, Any]:
+    """Return the legend's entries for the theory's line and the runs' histogram."""
+    line, patch = Line2D([], [], color=ink(), linewidth=1.1), Patch(color=styled(shade))
+    return origin.density_styles(both.given, line, patch)
 
 
 def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
@@ -251,13 +246,9 @@ def overlay(
         Use a logarithmic density, which shows the tails.
     """
     members, key = named_results(results, "marginal", _CALLS)
-    prefix, (names, key), states = label_markup(label), origin.legend_names(members, key), {}
-    for name, result in members.items():
-        result = result.sel(estimate=chosen_estimate(result, estimate))
-        if "branch" not in result.dims:
-            states[name] = at_time(result, time)
-        elif (branch := best_branch(result)) is not None:
-            states[name] = branch
+    prefix, (names, key) = label_markup(label), origin.legend_names(members, key)
+    chosen = {name: one_state(result, estimate, time) for name, result in members.items()}
+    states = {name: state for name, state in chosen.items() if state is not None}
     if not states:
         raise InputError("None of these results has a stable steady state to draw.")
     drawn = [(bin_edges(s), _pooled_density(s)) for s in states.values()]
@@ -271,7 +262,7 @@ def overlay(
     canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
     _frame(canvas.ax, drawn, log)
     _frame_the_rest(canvas.axes)
-    canvas.legend(thinned(lines) if ordered else lines, title=key)
+    canvas.legend(lines, title=key, thin=ordered)
     return canvas.finished()
 
 

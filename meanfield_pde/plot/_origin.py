@@ -1,4 +1,4 @@
-"""Where a result comes from: its n, its constraint, and whose runs it holds.
+"""Where a result comes from: its n, and whose runs it holds.
 
 No figure may pass the runs of the theory or of the user off as those of SGD.
 """
@@ -10,7 +10,6 @@ from matplotlib.artist import Artist
 
 from meanfield_pde.plot._names import listed
 from meanfield_pde.storage.layout import stored_settings
-from meanfield_pde.storage.record import json_table
 from meanfield_pde.storage.swept import runs_from
 
 _NAMES = {"simulate": "SGD", "ensemble": "ensemble (theory)", "from_estimates": "your runs"}
@@ -56,14 +55,6 @@ def legend_names(
     if key and len(shared := {*kinds.values()}) == 1:
         return {name: name for name in members}, listed(shared.pop(), key)
     return {name: listed(name, text) for name, text in kinds.items()}, key
-
-
-def has_free_norm(result: xr.Dataset) -> bool:
-    """Say whether no orthogonalization holds E[x²] at 1, so that |Q| may exceed 1."""
-    if "second_moment_path" in result:  # a sweep's point may differ from the stored problem
-        return bool(result["second_moment_path"].notnull().any())
-    keys = json_table(result.attrs, "problem") if "problem" in result.attrs else {}
-    return keys.get("orthogonalization") == "none"
 
 
 def dimension(result: xr.Dataset) -> int | None:

@@ -1,18 +1,22 @@
 """One entry of Q against time: the theory's line and band, the runs' dots, and their legend."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
+from scipy.special import ndtri
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.recovery.ranking import has_free_norm
 from meanfield_pde.plot import _origin as origin
-from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks, theory_spread
+from meanfield_pde.plot._results import Compared
+from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.plot._style import (
     DOTTED,
     HATCHED,
@@ -25,12 +29,85 @@ from meanfield_pde.plot._style import (
     with_neighbours,
 )
 
+OverlapIndex = tuple[int, int]  # the estimate and the source, counted from 1
+
+_QUANTILES = ((0.05, 0.95), (0.25, 0.75))
+
 _MOST_LINES = 100  # more runs are drawn as one image, or a PDF would take long to open
 
+_BARS = 0.8, 2.2  # the widths of the bars for the bands, from the widest band in
 _BANDS = {
     "std": {r"$\pm 2$ s.d.": "0.85"},
     "quantiles": {"middle 50%": "0.7", "middle 90%": "0.85"},
 }
+
+
+class Track(NamedTuple):
+    """What a result has of Q along its densest time axis."""
+
+    Q: xr.DataArray  # with `run`, if it has runs
+    name: str
+    n: int | None
+    bound: float  # the largest |Q| that can be
+    std: xr.DataArray | None  # as `fluctuations` predicts it
+    is_linear: xr.DataArray | None
+
+    @classmethod
+    def of(cls, result: xr.Dataset) -> "Track":
+        Q, n = overlap_path(result), origin.dimension(result)
+        bound = np.inf if has_free_norm(result) else 1.0
+        if origin.has_runs(result):
+            Q = Q if "run" in Q.dims else Q.expand_dims("run")  # one run, selected
+            return cls(Q, origin.runs_name(result), n, bound, None, None)
+        suffix = "_path" if Q.name == "Q_path" else ""
+        std, is_linear = result.get(f"Q_std{suffix}"), result.get(f"is_linear{suffix}")
+        return cls(Q, "theory", n, bound, std, is_linear)
+
+    @property
+    def runs(self) -> int:
+        return self.Q.sizes.get("run", 0)
+
+    @property
+    def has_band(self) -> bool:
+        return self.std is not None or self.runs > 1
+
+    def has(self, entry: OverlapIndex) -> bool:
+        return entry[0] in self.Q.estimate and entry[1] in self.Q.source
+
+    def values(self, entry: OverlapIndex) -> Floats:
+        """Return one entry of Q, with the axes ([run,] time)."""
+        return self.Q.sel(estimate=entry[0], source=entry[1]).transpose(..., "time").values
+
+    def summary(self, entry: OverlapIndex, spread: str) -> tuple[Floats, list[Floats]]:
+        """Return an entry's centre, and the bands about it, from the widest in."""
+        Q = self.values(entry)
+        if not self.has_band:
+            return Q.ravel(), []
+        if self.std is not None:
+            centre, std = Q, self.std.sel(estimate=entry[0], source=entry[1]).values
+        elif spread == "std":
+            centre, std = Q.mean(axis=0), Q.std(axis=0, ddof=1)
+        else:
+            return np.median(Q, axis=0), [np.quantile(Q, ends, axis=0) for ends in _QUANTILES]
+        deviations = [(-2, 2)] if spread == "std" else ndtri(_QUANTILES)
+        bands = [centre + np.outer(ends, std) for ends in deviations]
+        return centre, [band.clip(-self.bound, self.bound) for band in bands]
+
+
+Tracks = Compared[Track]
+
+
+def overlap_path(result: xr.Dataset) -> xr.DataArray:
+    """Return Q along the densest time axis that the result has."""
+    shared_times([result], None, 1)
+    if "Q_path" not in result or result.sizes["path_time"] < result.sizes["time"]:
+        return result["Q"]
+    return result["Q_path"].rename(path_time="time")
+
+
+def _theory_spread(theory: Track, spread: str) -> str:
+    """Return the kind of the theory's band, which it has even where SGD is drawn run by run."""
+    return spread if spread != "runs" else "quantiles" if theory.runs else "std"
 
 
 def draw_entry(
@@ -52,7 +129,7 @@ def draw_entry(
     (dots,) = panel.plot(
         time, centre, color=colour, markevery=at, linewidth=0 if line else 1.0, **hollow_dots()
     )
-    for band, width in zip(bands, (0.8, 2.2), strict=False):
+    for band, width in zip(bands, _BARS, strict=False):
         if theory and theory.has_band:  # a second band could not be told from the first
             panel.vlines(time[at], *band[:, at], color=colour, linewidth=width, zorder=1.9)
         else:
@@ -63,10 +140,8 @@ def draw_entry(
 def _draw_theory(
     panel: Axes, theory: Track, entry: OverlapIndex, colour: Any, spread: str
 ) -> Line2D:
-    time, (centre, bands) = (
-        theory.Q.time.values,
-        theory.summary(entry, theory_spread(theory, spread)),
-    )
+    time = theory.Q.time.values
+    centre, bands = theory.summary(entry, _theory_spread(theory, spread))
     trusted = np.ones(len(time), bool) if theory.is_linear is None else theory.is_linear.values
     solid, style = np.where(trusted, centre, np.nan), ".-" if len(time) == 1 else "-"
     (line,) = panel.plot(time, solid, style, color=colour, linewidth=1.3)
@@ -111,7 +186,7 @@ def draw_faintly(
     theory, runs = tracks
     style: dict[str, Any] = {"color": colour, "linewidth": 0.6, "alpha": 0.5, "zorder": 1.8}
     if theory is not None:
-        panel.plot(theory.Q.time, theory.summary(entry, theory_spread(theory, spread))[0], **style)
+        panel.plot(theory.Q.time, theory.summary(entry, _theory_spread(theory, spread))[0], **style)
     if runs is None:
         return
     time = runs.Q.time.values
@@ -136,7 +211,7 @@ def overlap_styles(points: Collection[Tracks], spread: str) -> dict[str, Any]:
 
 
 def _theory_styles(theories: list[Track], spread: str) -> dict[str, Any]:
-    spread, name = theory_spread(theories[0], spread), theories[0].name
+    spread, name = _theory_spread(theories[0], spread), theories[0].name
     if theories[0].runs:
         name = origin.with_run_count(name, _statistic(spread), _common([t.runs for t in theories]))
     entries: dict[str, Any] = {name: Line2D([], [], color=ink(), linewidth=1.3)}
@@ -167,9 +242,7 @@ def _run_styles(points: list[Tracks], spread: str) -> dict[str, Any]:
     entries: dict[str, Any] = {origin.with_run_count(name, _statistic(spread), count): dots}
     if len(over_bands) < len(points):
         entries |= _band_patches(spread)
-    for band, width in (
-        zip(reversed(_BANDS[spread]), (0.8, 2.2), strict=False) if over_bands else ()
-    ):
+    for band, width in zip(reversed(_BANDS[spread]), _BARS if over_bands else (), strict=False):
         bar = Line2D([], [], color=ink(), linewidth=0, marker="|", markersize=10, mew=width)
         entries[f"{band} of those runs"] = bar
     return entries

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
-from meanfield_pde.plot._results import theory_and_simulation
+from meanfield_pde.plot._results import compared
 from meanfield_pde.plot._selection import snapshot_name, snapshots
 from meanfield_pde.plot._style import ink, paper, styled, styled_map
 
@@ -36,22 +36,21 @@ def overlap_matrix(
     ----------
     theory, sgd
         A result of `solve` or `solve_overlap`, and one of `simulate`; either may be left out. Each
-        gets a row, SGD by the mean of its runs, and a third row has their difference on a scale of
-        its own. A result of `steady_states` gets a column for each branch.
+        gets a row, SGD by the mean of its runs, and a third row has their difference on a separate
+        scale. A result of `steady_states` gets a column for each branch.
     times
         The default is up to four of the times that both have.
     """
-    theory, sgd = theory_and_simulation(theory, sgd, "Q", _CALLS)
-    given = [result for result in (theory, sgd) if result is not None]
+    both = compared(theory, sgd, "Q", _CALLS)
+    given, sgd = both.given, both.runs
     columns = snapshots(given, "Q", times, 4)
     rows = {_row_name(result): [_matrix(result, at) for at in columns] for result in given}
     top = max(1, *(float(abs(matrix).max()) for row in rows.values() for matrix in row))
     overlaps = ScalarMappable(Normalize(-top, top), styled_map("RdBu_r"))
     scales = [overlaps] * len(rows)
-    if sgd is not None and theory is not None:
+    if sgd is not None and both.theory is not None:
         gaps = [runs - predicted for predicted, runs in zip(*rows.values(), strict=True)]
-        largest = max(float(abs(gap).max()) for gap in gaps)
-        reach = largest if largest > 1e-6 else 1e-6  # or rounding would fill the scale
+        reach = max(1e-6, *(float(abs(gap).max()) for gap in gaps))  # rounding must not fill it
         is_theory = origin.is_ensemble(sgd)
         rows["difference" if is_theory else f"{origin.runs_name(sgd)} $-$ theory"] = gaps
         scales.append(ScalarMappable(Normalize(-reach, reach), styled_map("PuOr_r")))

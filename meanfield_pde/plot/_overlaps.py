@@ -10,12 +10,11 @@ from matplotlib.lines import Line2D
 
 from meanfield_pde._support.checks import one_of, refusal
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot import _overlap_curves as curves
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
-from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, entry_name, label_markup, listed
-from meanfield_pde.plot._overlap_curves import draw_entry, draw_faintly, overlap_styles
-from meanfield_pde.plot._overlap_tracks import OverlapIndex, Track, Tracks
-from meanfield_pde.plot._results import Family, named_results, theory_and_simulation
+from meanfield_pde.plot._overlap_curves import OverlapIndex, Track, Tracks
+from meanfield_pde.plot._results import Compared, Family, compared, named_results
 from meanfield_pde.plot._text import write
 from meanfield_pde.storage.swept import open_keys
 
@@ -55,7 +54,7 @@ def overlaps(
     spread, prefix = one_of("spread", spread, ("std", "quantiles", "runs")), label_markup(label)
     points, key = _points(theory, sgd)
     chosen = _chosen(entries, points)
-    if list(points) == [""]:
+    if is_lone := list(points) == [""]:
         canvas = Canvas(ax, title, size=(6.2, 3.4))
         main = _leading(points) if entries is None and len(chosen) > _MOST_NAMED else chosen
         lines = _draw_entries(canvas, points[""], chosen, main, spread)
@@ -77,7 +76,8 @@ def overlaps(
         if panel.get_xscale() == "linear":
             panel.locator_params(axis="x", nbins=6)  # room for five-digit times
     named = {listed(prefix, name): line for name, line in lines.items()}
-    canvas.legend(named, overlap_styles(points.values(), spread), key)
+    styles = curves.overlap_styles(points.values(), spread)
+    canvas.legend(named, styles, key, thin=is_lone or are_numbers(points))
     return canvas.finished()
 
 
@@ -111,8 +111,8 @@ def _is_family(given: Any) -> bool:
 
 
 def _tracks(first: Any, second: Any = None) -> Tracks:
-    results = theory_and_simulation(first, second, "Q", _CALLS)
-    return Tracks(*(None if result is None else Track.of(result) for result in results))
+    results = compared(first, second, "Q", _CALLS)
+    return Compared(*(None if result is None else Track.of(result) for result in results))
 
 
 def _chosen(
@@ -155,22 +155,23 @@ def _draw_entries(
     names = {entry: entry_name(*entry) if few else f"estimate {entry[0]}" for entry in chosen}
     distinct = list(dict.fromkeys(names.values()))
     palette = dict(zip(distinct, canvas.colours(len(distinct)), strict=True))
-    lines = {names[e]: draw_entry(canvas.ax, tracks, e, palette[names[e]], spread) for e in main}
+    lines = {
+        names[e]: curves.draw_entry(canvas.ax, tracks, e, palette[names[e]], spread) for e in main
+    }
     for entry in sorted({*chosen} - {*main}):
-        draw_faintly(canvas.ax, tracks, entry, palette[names[entry]], spread)
+        curves.draw_faintly(canvas.ax, tracks, entry, palette[names[entry]], spread)
     canvas.ax.set_ylabel("overlap $Q$")
-    return thinned({name: line for name, line in lines.items() if line})
+    return {name: line for name, line in lines.items() if line}
 
 
 def _draw_points(
     canvas: Canvas, points: dict[str, Tracks], chosen: list[OverlapIndex], spread: str
 ) -> dict[str, Any]:
     """Draw several problems, with a colour for each, and a panel for each entry."""
-    ordered, lines = are_numbers(points), dict[str, Line2D]()
-    palette = canvas.colours(len(points), ordered=ordered)
+    lines, palette = dict[str, Line2D](), canvas.colours(len(points), ordered=are_numbers(points))
     for panel, entry in zip(canvas.axes, chosen, strict=True):
         for (name, tracks), colour in zip(points.items(), palette, strict=True):
-            if line := draw_entry(panel, tracks, entry, colour, spread):
+            if line := curves.draw_entry(panel, tracks, entry, colour, spread):
                 lines.setdefault(name, line)
         write(panel.yaxis.label, f"overlap {entry_name(*entry)}")
     # One range for all, or an overlap that stays near 0 would look as large as the others.
@@ -178,4 +179,4 @@ def _draw_points(
     for panel in canvas.axes:
         panel.update_datalim([(0, height) for height in heights], updatex=False)
         panel.autoscale_view()
-    return thinned(lines) if ordered else lines
+    return lines

@@ -1,6 +1,7 @@
 """The vector field of the overlaps."""
 
 import json
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import entry_name, listed
-from meanfield_pde.plot._overlap_tracks import overlap_path
+from meanfield_pde.plot._overlap_curves import overlap_path
 from meanfield_pde.plot._results import checked_result
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
 from meanfield_pde.plot._style import COLOURS, ink, styled
@@ -56,9 +57,7 @@ def phase_portrait(
     count = len(rows) * len(shown_times)
     canvas = Canvas(ax, title, count, len(shown_times), (2.8, 2.8) if count > 1 else (5.4, 3.8))
     entries: dict[str, Any] = {}
-    for panel, (row, time) in zip(
-        canvas.axes, ((row, time) for row in rows for time in shown_times), strict=True
-    ):
+    for panel, (row, time) in zip(canvas.axes, product(rows, shown_times), strict=True):
         entries |= _draw(panel, result.sel(estimate=row), time)
     canvas.legend(styles=entries)
     return canvas.finished()

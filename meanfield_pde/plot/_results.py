@@ -4,7 +4,7 @@ The plots go by a result's variables and not by its kind, so a selection or a sw
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -19,7 +19,7 @@ from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
 from meanfield_pde.storage.swept import open_keys
 
 Family = xr.Dataset | Mapping[str, xr.Dataset]
-
+Each = TypeVar("Each")
 
 _SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
 _DIMENSIONS = {  # the selectable dimensions that each variable has
@@ -38,6 +38,17 @@ _DIMENSIONS = {  # the selectable dimensions that each variable has
     "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
+
+
+class Compared(NamedTuple, Generic[Each]):
+    """The theory and the runs of one problem. Either may be absent."""
+
+    theory: Each | None
+    runs: Each | None
+
+    @property
+    def given(self) -> list[Each]:
+        return [each for each in self if each is not None]
 
 
 def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
@@ -105,10 +116,8 @@ def require_variable(result: Any, variable: str, calls: str) -> None:
         raise InputError(f"{what} has no {variable}: give a result of {calls}.")
 
 
-def theory_and_simulation(
-    first: Any, second: Any, variable: str, calls: str
-) -> tuple[xr.Dataset | None, xr.Dataset | None]:
-    """Return the theory and the runs, in whichever order they came. Either may be absent."""
+def compared(first: Any, second: Any, variable: str, calls: str) -> Compared[xr.Dataset]:
+    """Return the checked theory and runs, in whichever order they came."""
     given = [checked_result(r, variable, calls) for r in (first, second) if r is not None]
     if not given:
         raise InputError(f"There is nothing to plot: give a result of {calls}.")
@@ -123,7 +132,7 @@ def theory_and_simulation(
     for dim in "estimate", "source":
         if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
             raise InputError(f"The two results differ in their {dim}s: give two of one problem.")
-    return roles.get(False), roles.get(True)
+    return Compared(roles.get(False), roles.get(True))
 
 
 def named_results(
@@ -131,9 +140,7 @@ def named_results(
 ) -> tuple[dict[str, xr.Dataset], str | None]:
     """Return the results of a mapping or of a sweep over one key by name, and the key's name."""
     if isinstance(family, Mapping) and not isinstance(family, xr.Dataset) and family:
-        return {
-            quoted(label): checked_result(r, variable, calls) for label, r in family.items()
-        }, None
+        return {quoted(key): checked_result(r, variable, calls) for key, r in family.items()}, None
     require_variable(family, variable, calls)
     assert isinstance(family, xr.Dataset)
     family = without_lone_keys(family, leave=1)

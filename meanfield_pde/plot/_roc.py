@@ -10,7 +10,7 @@ from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import are_numbers, label_markup, listed
 from meanfield_pde.plot._origin import legend_names
 from meanfield_pde.plot._results import Family, named_results
-from meanfield_pde.plot._selection import at_time, best_branch, chosen_estimate
+from meanfield_pde.plot._selection import one_state
 from meanfield_pde.plot._style import styled
 
 _LEAST_RATE = 1e-4
@@ -41,10 +41,7 @@ def roc(
     """
     members, key = named_results(results, "true_positive_rate", "recovery, from a density")
     prefix, (names, key) = label_markup(label), legend_names(members, key)
-    states = {
-        listed(prefix, names[name]): _one_state(r.sel(estimate=chosen_estimate(r, estimate)), time)
-        for name, r in members.items()
-    }
+    states = {listed(prefix, names[name]): _state(r, estimate, time) for name, r in members.items()}
     canvas, lines = Canvas(ax, title, size=(5.4, 3.6)), {}
     chance = np.geomspace(_LEAST_RATE, 1)
     canvas.ax.plot(chance, chance, ":", color=styled("0.6"), linewidth=0.8)
@@ -67,10 +64,9 @@ def _rates(state: xr.Dataset) -> tuple[ArrayLike, ArrayLike]:
     return state["false_positive_rate"], state["true_positive_rate"]
 
 
-def _one_state(result: xr.Dataset, time: float | None) -> xr.Dataset:
-    if "run" in result.dims:
-        result = result.mean("run")
-    state = best_branch(result) if "branch" in result.dims else at_time(result, time)
+def _state(result: xr.Dataset, estimate: int, time: float | None) -> xr.Dataset:
+    means = {name: each.mean("run") for name, each in result.items() if "run" in each.dims}
+    state = one_state(result.assign(means), estimate, time)
     if state is None or np.isnan(state.auc):
         raise InputError(
             "There is no curve: the result needs a state, and rows in and out of the support."

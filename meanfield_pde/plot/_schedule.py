@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._canvas import AxesLike, Canvas, given_axes, public_plot
-from meanfield_pde.plot._legend import thinned
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
 from meanfield_pde.plot._results import Family, named_results
 from meanfield_pde.plot._selection import chosen_estimates
@@ -55,7 +54,9 @@ def schedule(
         Whether τ has a logarithmic axis. By default it has if it spans a factor of 10 and is
         never 0.
     """
-    (members, swept), prefix = _members(result), label_markup(label)
+    (members, swept), prefix = named_results(result, "tau_path", _CALLS), label_markup(label)
+    if not members or not all(each.sizes.get("path_time") for each in members.values()):
+        raise InputError(f"There is no path to draw: give a whole result of {_CALLS}.")
     has_penalty = any(map(_has_penalty, members.values()))
     # Two panels that are given may hold another result's λ.
     keys = list(_VARIABLES)[: 1 + (has_penalty or len(given_axes(ax)) == 2)]
@@ -78,15 +79,8 @@ def schedule(
         styles["knots"] = Line2D([], [], color=ink(), mfc=paper(), **_KNOTS)
     for key, panel in panels.items():
         _finish(panel, key, log if key == "tau" else False)
-    canvas.legend(thinned(curves) if ordered else curves, styles, swept, below=bool(styles))
+    canvas.legend(curves, styles, swept, below=bool(styles), thin=ordered)
     return canvas.finished()
-
-
-def _members(given: Any) -> tuple[dict[str, xr.Dataset], str | None]:
-    members, swept = named_results(given, "tau_path", _CALLS)
-    if not members or not all(each.sizes.get("path_time") for each in members.values()):
-        raise InputError(f"There is no path to draw: give a whole result of {_CALLS}.")
-    return members, swept
 
 
 def _has_penalty(result: xr.Dataset) -> bool:
@@ -125,12 +119,8 @@ def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
     return line
 
 
-def _settings(result: xr.Dataset) -> dict[str, Any]:
-    return stored_settings(result) if "settings" in result.attrs else {}
-
-
 def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]:
-    objective = _settings(result).get("objective")
+    objective = stored_settings(result).get("objective") if "settings" in result.attrs else None
     what = name_of(objective) if isinstance(objective, str) else "objective"
 
     def entry(kind: str, variable: str) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, scalar
+from meanfield_pde.analysis.recovery.ranking import nearness_if_stable
 from meanfield_pde.errors import InputError
 
 FEW_ESTIMATES = 4  # more are drawn in a more compact way
@@ -62,19 +63,13 @@ def at_time(result: xr.Dataset, time: float | None) -> xr.Dataset:
     return result.sel(time=shared_times([result], time, 1, "time")[0])
 
 
-def best_branch(result: xr.Dataset) -> xr.Dataset | None:
-    """Return one estimate's stable steady state that is nearest to a source, if it has one."""
+def one_state(result: xr.Dataset, estimate: int, time: float | None) -> xr.Dataset | None:
+    """Return one estimate at a time, or in its stable steady state nearest to a source, if any."""
+    result = result.sel(estimate=chosen_estimate(result, estimate))
+    if "branch" not in result.dims:
+        return at_time(result, time)
     nearness = nearness_if_stable(result).values
     return None if np.isnan(nearness).all() else result.isel(branch=int(np.nanargmax(nearness)))
-
-
-def nearness_if_stable(result: xr.Dataset) -> xr.DataArray:
-    """Return each steady state's nearness to a source, or NaN if it is known to be unstable."""
-    if "Q" not in result and "mse" not in result:
-        raise InputError("Choosing among the branches needs Q or mse: keep one of them.")
-    nearness: xr.DataArray = abs(result.Q).max("source") if "Q" in result else -result["mse"]
-    nearness = nearness.round(8)  # of two mirror images, the first
-    return nearness.where(result.stable) if "stable" in result else nearness
 
 
 def chosen_estimate(result: xr.Dataset, estimate: int) -> int:

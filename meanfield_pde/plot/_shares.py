@@ -4,15 +4,14 @@ import warnings
 
 import numpy as np
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import users_level
+from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.model.priors import SMALLEST_ENTRY
 from meanfield_pde.plot._results import pooled
 from meanfield_pde.plot._style import COLOURS
-
-_SMALLEST_ENTRY = 0.01  # of the support, in a result that does not record it; as in `recovery`
 
 
 class Grouping:
@@ -111,23 +110,16 @@ def _density_in_support(state: xr.Dataset, total: Floats) -> Floats:
 def _support(result: xr.Dataset) -> xr.DataArray:
     if "support" in result:
         return result["support"].astype(float)
-    return (abs(result["u"]) > _SMALLEST_ENTRY).astype(float)
+    return (abs(result["u"]) > SMALLEST_ENTRY).astype(float)
 
 
 def _matched_source(state: xr.Dataset, estimate: int) -> xr.DataArray:
     """Return the position of the source that `recovery` pairs with the estimate, in each run."""
     if "Q" not in state:
         return xr.DataArray(0)
-    row = state.estimate.values.tolist().index(estimate)
-
-    def matched(overlaps: Floats) -> int:
-        pairs = dict(zip(*linear_sum_assignment(overlaps, maximize=True), strict=True))
-        return int(pairs.get(row, overlaps[row].argmax()))
-
-    positions: xr.DataArray = xr.apply_ufunc(
-        matched, abs(state.Q).fillna(0), input_core_dims=[["estimate", "source"]], vectorize=True
-    )
-    return positions
+    paired = matching(sizes := abs(state.Q).fillna(0))
+    nearest = paired.where(paired.any("source"), sizes)  # some are unpaired where k > p
+    return xr.DataArray(nearest.sel(estimate=estimate, drop=True).argmax("source"))
 
 
 def _is_class(atoms: xr.Dataset) -> bool:

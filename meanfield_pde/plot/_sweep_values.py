@@ -7,10 +7,11 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import one_of, refusal, suggestion
+from meanfield_pde.analysis.recovery.ranking import has_free_norm, nearness_if_stable
+from meanfield_pde.analysis.recovery.recovery import recovery
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
-from meanfield_pde.plot._origin import has_free_norm
-from meanfield_pde.plot._selection import at_time, nearness_if_stable
+from meanfield_pde.plot._selection import at_time
 
 Value = str | xr.DataArray | None
 
@@ -52,10 +53,8 @@ def swept_value(
     if "branch" in numbers.dims and "estimate" in result.dims:
         numbers = _on_best_branch(numbers, result)
     if "run" in numbers.dims:
-        if (
-            variable == "time_to_overlap"
-            and (numbers.isnull() & numbers.notnull().any("run")).any()
-        ):
+        is_left_out = numbers.isnull() & numbers.notnull().any("run")
+        if variable == "time_to_overlap" and is_left_out.any():
             name += ",\nin the runs that do"
         numbers = numbers.mean("run")
     numbers = numbers.squeeze([d for d in numbers.dims if d not in keys and numbers.sizes[d] == 1])
@@ -85,10 +84,11 @@ def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
 def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
     is_free = has_free_norm(result)  # then the largest overlap is not the best
     if value is None and "mse" in result and (is_free or "Q" not in result):
-        value = "mse"
-    if value is None and is_free and "Q" in result:
-        value = "Q"
-    if value is None:
+        value = result["mse"]
+    elif value is None and is_free and "Q" in result:
+        moments = ["Q", "second_moment"]
+        value = recovery(result[moments])["mse"] if moments[1] in result else result["Q"]
+    elif value is None:
         value = _final_overlap(result).rename("least_overlap")
     elif isinstance(value, str) and value in result.data_vars:
         value = result[value]
@@ -137,6 +137,8 @@ def runaway(result: xr.Dataset, keys: list[str]) -> xr.DataArray:
 
 
 def runaway_label(result: xr.Dataset) -> str:
+    if has_free_norm(result):
+        return "the estimate diverges"
     return "a state runs away" if "branch" in result.dims else "runaway tails"
 
 

@@ -1,7 +1,7 @@
-"""A number over the keys of a sweep: as a map over two keys, or as curves against one."""
+"""A number over the keys of a sweep: as a map, as curves, or along the steady states' branches."""
 
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,13 +10,20 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
-from meanfield_pde.plot._legend import thinned
-from meanfield_pde.plot._names import are_numbers, label_markup, label_text, listed, name_of
+from meanfield_pde.plot._names import (
+    are_numbers,
+    entry_name,
+    label_markup,
+    label_text,
+    listed,
+    name_of,
+)
 from meanfield_pde.plot._origin import name_unless_sgd
+from meanfield_pde.plot._results import require_variable
 from meanfield_pde.plot._style import DOTTED, UNTRUSTED, ink, paper, styled, with_neighbours
 from meanfield_pde.plot._sweep_axes import cell_edges, lay_along, with_keys
 from meanfield_pde.plot._sweep_values import (
@@ -32,11 +39,7 @@ from meanfield_pde.plot._text import write
 _OPTIMUM_NAMES = {"min": "minimum", "max": "maximum"}
 _ABOVE = r"$+\infty$"
 
-
-class _Hatching(NamedTuple):
-    cells: NDArray[np.bool_]  # (row, column)
-    pattern: str
-    fill: Any = None
+_LARGEST_GAP = 0.4  # in Q, between neighbouring states of one branch
 
 
 @public_plot
@@ -59,7 +62,7 @@ def phase_diagram(
     value
         A variable's name, or an array made from the sweep. It is taken at `time` or on the best
         stable branch, and averaged over runs, estimates and sources. The default is the overlap
-        of the worst estimate. With no orthogonalization it is `mse`, or else Q.
+        of the worst estimate. With no orthogonalization it is `mse`, or Q if only that was kept.
     time
         The last by default.
     log
@@ -87,20 +90,19 @@ def phase_diagram(
     bar = canvas.ax.figure.colorbar(mesh, ax=canvas.ax, pad=0.02)
     write(bar.ax.yaxis.label, "\n".join(filter(None, [name, name_unless_sgd(result)])))
 
-    marks = {
-        label: _Hatching(where, "..", mesh.cmap(1.0 if label == _ABOVE else 0.0))
-        for label, where in outside.items()
-    }
+    styles, is_blank = dict[str, Any](), np.isnan(values)
+    for label, cells in outside.items():
+        fill = mesh.cmap(1.0 if label == _ABOVE else 0.0)
+        styles |= _hatch(canvas.ax, x, y, cells, label, hatch="..", facecolor=fill)
     for label, flags, pattern in (
         (runaway_label(result), runaway(result, keys), "////"),
         (UNTRUSTED, untrusted, "\\" * 4),
         ("no result", ~computed(result, keys), "xxx"),
     ):
-        marks[label] = _Hatching(flags.transpose(up, across).values, pattern)
-    styles: dict[str, Any] = {
-        label: _hatch(canvas.ax, x, y, mark) for label, mark in marks.items() if mark.cells.any()
-    }
-    if (np.isnan(values) & ~np.any([mark.cells for mark in marks.values()], axis=0)).any():
+        cells = flags.transpose(up, across).values
+        styles |= _hatch(canvas.ax, x, y, cells, label, hatch=pattern, fill=False)
+        is_blank &= ~cells
+    if is_blank.any():
         styles["no value"] = Patch(facecolor=canvas.ax.get_facecolor(), edgecolor=styled("0.6"))
     if (cell := best_place(values, best)) is not None:
         row, column = cell
@@ -111,13 +113,14 @@ def phase_diagram(
     return canvas.finished()
 
 
-def _hatch(panel: Axes, x: Floats, y: Floats, mark: _Hatching) -> Patch:
-    """Hatch cells whose edges are `x` and `y`, and return the patch for the legend."""
-    style: dict[str, Any] = {"hatch": mark.pattern, "edgecolor": styled("0.6"), "linewidth": 0}
-    style |= {"fill": False} if mark.fill is None else {"facecolor": mark.fill}
-    for j, i in np.argwhere(mark.cells):
+def _hatch(
+    panel: Axes, x: Floats, y: Floats, cells: Booleans, label: str, **style: Any
+) -> dict[str, Patch]:
+    """Hatch the `cells` (row, column) between the edges x and y. Return their legend entry."""
+    style |= {"edgecolor": styled("0.6"), "linewidth": 0}
+    for j, i in np.argwhere(cells):
         panel.add_patch(Rectangle((x[i], y[j]), x[i + 1] - x[i], y[j + 1] - y[j], **style))
-    return Patch(**style)
+    return {label: Patch(**style)} if cells.any() else {}
 
 
 @public_plot
@@ -139,10 +142,10 @@ def curves(
     Parameters
     ----------
     value
-        As in `phase_diagram`, except that each estimate or source gets a curve of its own. The
+        As in `phase_diagram`, except that each estimate or source gets a separate curve. The
         key with the most numbers lies along the axis.
     time, log, optimum
-        As in `phase_diagram`. Each curve has its own optimum.
+        As in `phase_diagram`. Each curve has an optimum.
     """
     result, keys = with_keys(result, 1, 2)
     across = max(keys, key=lambda key: (result[key].dtype.kind == "f", result.sizes[key]))
@@ -171,12 +174,12 @@ def curves(
     if untrusted.any():
         styles[UNTRUSTED] = Line2D([], [], color=ink(), marker="x", **DOTTED)
     write(canvas.ax.yaxis.label, name)
-    canvas.legend(thinned(lines), styles, heading)
+    canvas.legend(lines, styles, heading, thin=True)
     return canvas.finished()
 
 
 def _draw_curve(
-    panel: Axes, x: Floats, y: Floats, untrusted: NDArray[np.bool_], colour: Any, joined: bool
+    panel: Axes, x: Floats, y: Floats, untrusted: Booleans, colour: Any, joined: bool
 ) -> Line2D:
     solid, form = np.where(untrusted, np.nan, y), "o-" if joined else "o"
     (line,) = panel.plot(x, solid, form, color=colour, markersize=3.5, linewidth=1.3)
@@ -201,7 +204,7 @@ def _mark_at_edge(panel: Axes, x: Floats, above: bool, colour: Any) -> Line2D:
     return _legend_marker(marker, 6)
 
 
-def _off_scale(values: Floats, log: bool) -> dict[str, NDArray[np.bool_]]:
+def _off_scale(values: Floats, log: bool) -> dict[str, Booleans]:
     """Return masks of the values that the scale has no place for, by their names in the legend."""
     below = {r"$\leq 0$": values <= 0} if log else {r"$-\infty$": values == -np.inf}
     return {_ABOVE: values == np.inf, **below}
@@ -213,3 +216,59 @@ def _draw_star(panel: Axes, x: float, y: float, colour: Any) -> None:
 
 def _legend_marker(marker: str, size: float) -> Line2D:
     return Line2D([], [], color=ink(), marker=marker, ms=size, mfc=paper(), mew=0.6, linewidth=0)
+
+
+@public_plot
+def bifurcation(
+    result: xr.Dataset,
+    *,
+    source: int = 1,
+    label: str | None = None,
+    title: str | None = None,
+    ax: AxesLike = None,
+) -> Figure:
+    """Draw each steady overlap with `source` against the key of a sweep of `steady_states`."""
+    require_variable(result, "stable", "a sweep of steady_states")
+    require_variable(result, "Q", "a sweep of steady_states")
+    result, (key,) = with_keys(result, 1, 1)
+    if source not in (sources := result.source.values.tolist()):
+        raise refusal("source", source, f"give one of {sources}")
+    prefix = label_markup(label)
+    canvas = Canvas(ax, title, size=(5.8, 3.5))
+    x, log = lay_along(canvas.ax, canvas.ax.xaxis, result[key])
+    Q = result.Q.isel(estimate=0).transpose(key, "branch", "source").values
+    stable = result.stable.transpose(key, "branch").values
+    palette = canvas.two_colours(prefix)
+    lines, shaded = {}, {}
+    for kind, chosen, colour in ("stable", stable, palette[0]), ("unstable", ~stable, palette[1]):
+        style: dict[str, Any] = {"color": colour, "marker": "o", "markersize": 3, "linewidth": 1.3}
+        if kind == "unstable":
+            style |= {"linestyle": "--", "markerfacecolor": paper()}
+        for branch in _joined([q[c & ~np.isnan(q[:, 0])] for q, c in zip(Q, chosen, strict=True)]):
+            heights = [overlaps[sources.index(source)] for overlaps in branch.values()]
+            (lines[listed(prefix, kind)],) = canvas.ax.plot(x[list(branch)], heights, **style)
+    edges, grey = cell_edges(x, log), styled("0.92")
+    for i in np.flatnonzero(runaway(result, [key])):
+        span = canvas.ax.axvspan(edges[i], edges[i + 1], color=grey, lw=0, zorder=0)
+        shaded[runaway_label(result)] = span
+    canvas.ax.set_ylabel(f"steady overlap {entry_name(1, source)}")
+    canvas.legend(lines, shaded)
+    return canvas.finished()
+
+
+def _joined(states: list[Floats]) -> list[dict[int, Floats]]:
+    """Chain into branches the states at neighbouring points that are each other's nearest."""
+    chains: list[dict[int, Floats]] = []
+    for i, here in enumerate(states):
+        open_chains = [chain for chain in chains if i - 1 in chain]
+        gaps = np.reshape(
+            [np.linalg.norm(here - chain[i - 1], axis=1) for chain in open_chains],
+            (len(open_chains), len(here)),
+        )
+        for j, state in enumerate(here):
+            nearest = int(gaps[:, j].argmin()) if open_chains else 0
+            if open_chains and gaps[nearest].argmin() == j and gaps[nearest, j] < _LARGEST_GAP:
+                open_chains[nearest][i] = state
+            else:
+                chains.append({i: state})
+    return chains

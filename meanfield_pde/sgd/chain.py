@@ -60,6 +60,7 @@ class Chain(ABC):
     """
 
     could_be_reduced = False  # whether the method "reduced" would be faster, if it has no penalty
+    _multiplications: float  # in one step, roughly
 
     def __init__(self, update: Update, S: Floats, seed: int, run: int, step: int) -> None:
         """Start at this step, with the second moment S unless an orthogonalization keeps I."""
@@ -82,10 +83,6 @@ class Chain(ABC):
 
     @abstractmethod
     def _finite(self) -> bool: ...
-
-    @abstractmethod
-    def _multiplications(self) -> float:
-        """Return roughly how many multiplications a step takes."""
 
     @abstractmethod
     def _give(self, draws: Floats) -> None:
@@ -126,7 +123,7 @@ class Chain(ABC):
         """Go to step `last`, filling the log. Pause often, and yield the steps just taken."""
         if len(log.steps) and log.steps[0] == self.step:
             log.Q[0], log.R[0], log.S[0] = self.moments()
-        stride = max(1, int(_WORK_BETWEEN_PAUSES / self._multiplications())) if self.compiled else 1
+        stride = max(1, int(_WORK_BETWEEN_PAUSES / self._multiplications)) if self.compiled else 1
         while self.step < last:
             draws = self.draws(self.step)[: min(stride, last - self.step)]
             entries = log.part(self.step, self.step + len(draws))

@@ -21,7 +21,7 @@ def components(prior: Prior, n: int, rng: np.random.Generator) -> Components:
         return prior.law.draw(n, rng)
     rarest = prior.weights.min()
     if n < (least := math.ceil(1 / rarest - 1e-6)):
-        remedy = f"the atom of weight {rarest:.3g} would have no row of its own. Give n ≥ {least}"
+        remedy = f"the atom of weight {rarest:.3g} would have no row. Give n ≥ {least}"
         raise refusal("n", n, remedy)
     rows = apportioned(prior.weights, n)
     # Rounding n w spoils E[u uᵀ] = I by O(1/n). The nearest atoms that restore it take over.

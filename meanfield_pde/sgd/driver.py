@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Integers
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import hold, interruptible, poll
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.recording import Recording
-from meanfield_pde.sgd.runs import Runs, StartedOver
+from meanfield_pde.sgd.orthogonalization import is_free
+from meanfield_pde.sgd.runs import Runs, RunStates, StartedOver
 from meanfield_pde.sgd.stepwise import nearest_steps
+from meanfield_pde.sgd.variables import Histograms, moment_variables, state_variables
+from meanfield_pde.storage.layout import Variables, make_result
 
 Together = TypeVar("Together", bound=Runs[Any])
 
@@ -88,3 +91,75 @@ def failing_with(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
         raise RunError(str(error), so_far()) from None
     except Exception as error:  # from a user's function, or for want of memory
         raise RunError(f"The simulation failed: {error!r}.", so_far()) from error
+
+
+class Recording:
+    """The output times that every run has passed."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, settings = experiment, experiment.settings
+        self._times, self._n, self._path = settings["times"], settings["n"], experiment.path_times()
+        self.logged_steps = np.unique(nearest_steps(np.append(self._times, self._path), self._n))
+        self._histograms = None
+        if rows := experiment.components:  # the reduced chain has none
+            sizes = len(self._times), settings["runs"]
+            self._histograms = Histograms(
+                experiment.problem, settings["bins"], rows.atom, *sizes, rows.in_support
+            )
+        # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
+        self._reached: tuple[int, Floats | None] = 0, None
+
+    @property
+    def count(self) -> int:
+        """Return the number of times that have been recorded."""
+        return self._reached[0]
+
+    def enter(self, together: Runs[Any]) -> None:
+        """Record the next output time, at which the runs now stand."""
+        self._enter(together, together.estimates() if self._histograms else None)
+
+    def end_early(self, together: Runs[Any], states: RunStates) -> None:
+        """Record the step at which the runs were stopped, in place of all the times to come."""
+        count, step, time = self._reached[0], states.step, states.step / self._n
+        passed = nearest_steps(np.append(self._path[0], self._times[:count]), self._n)
+        if step <= passed.max():
+            return
+        entry = self.logged_steps.searchsorted(step)
+        together.Q[:, entry], together.R[:, entry] = states.Q, states.R
+        together.S[:, entry] = states.S
+        self.logged_steps = np.append(self.logged_steps[:entry], step)
+        if step < nearest_steps(self._times, self._n)[count]:
+            self._times = np.append(self._times[:count], time)
+        self._path = np.union1d(self._path, self._times[count])
+        self._enter(together, states.X if self._histograms else None)
+
+    def _entries(self, times: Floats) -> Integers:
+        return np.asarray(self.logged_steps.searchsorted(nearest_steps(times, self._n)))
+
+    def _enter(self, together: Runs[Any], X: Floats | None) -> None:
+        time = self._reached[0]
+        if self._histograms and X is not None:
+            if not is_free(self._experiment.problem):  # the log assumes I, and this measures it
+                together.S[:, self._entries(self._times[time])] = X @ X.swapaxes(1, 2) / self._n
+            self._histograms.count(time, X)
+        self._reached = time + 1, X
+
+    def result(self, together: Runs[Any]) -> xr.Dataset | None:
+        """Return the dataset, or None if no output time was reached."""
+        (count, X), experiment = self._reached, self._experiment
+        if not count:
+            return None
+
+        def moments_at(times: Floats) -> list[Floats]:
+            return [log[:, self._entries(times)] for log in (together.Q, together.R, together.S)]
+
+        times, problem = self._times[:count], experiment.problem
+        coordinates: Variables = {"time": times, "path_time": self._path[self._path <= times[-1]]}
+        variables = moment_variables(problem, experiment.schedules, coordinates, moments_at)
+        coordinates["run"] = np.arange(len(together.Q))
+        if self._histograms and (rows := experiment.components):
+            densities, bins = self._histograms.variables(count)
+            state = state_variables(times[-1], X, rows.U, rows.atom)
+            variables, coordinates = densities | variables | state, coordinates | bins
+        settings = experiment.settings | {"times": times}
+        return make_result(experiment.kind, problem, settings, variables, coordinates)

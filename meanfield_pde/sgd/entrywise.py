@@ -95,7 +95,7 @@ def _exp(x: Any) -> Any:
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
 def _octaves(x: float) -> tuple[np.int32, float, float]:
-    """exp(x) = 2ᵐ (even + odd)/(even − odd), by Padé's approximant of degree 6 in the remainder."""
+    """Return the terms of exp(x) = 2ᵐ (even + odd)/(even − odd), by Padé of degree 6."""
     m = np.floor(x * (1 / _LOG_2) + 0.5)
     r = x - m * _LOG_2_HEAD - m * _LOG_2_TAIL
     s = r * r

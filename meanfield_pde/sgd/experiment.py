@@ -19,8 +19,8 @@ from meanfield_pde.model.problem import Problem, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
-from meanfield_pde.sgd.histograms import MAX_JOINT_ESTIMATES
 from meanfield_pde.sgd.orthogonalization import is_free
+from meanfield_pde.sgd.variables import histogram_size
 from meanfield_pde.storage import axes
 from meanfield_pde.storage.continuation import (
     continued_bins,
@@ -164,8 +164,13 @@ def checked_experiment(
     if earlier:
         settings["start"] = earlier.record
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
-    _check_times(settings["times"], first, n)
-    schedules = schedules_of(problem, settings["times"][-1])
+    require_later(settings["times"], first)
+    if (last := settings["times"][-1]) > MAX_STEPS / n:
+        raise InputError(
+            f"times reach {last:g} with n = {n}, which is over {MAX_STEPS:.0e} steps: "
+            "stop earlier, or lower n."
+        )
+    schedules = schedules_of(problem, last)
     experiment = Experiment(kind, problem, schedules, settings, earlier, workers)
     _check_memory(experiment)
     return experiment
@@ -229,15 +234,6 @@ def _fixed_dimension(
     return fixed[0]
 
 
-def _check_times(times: Any, first: float, n: int) -> None:
-    require_later(times, first)
-    if times[-1] > MAX_STEPS / n:
-        raise InputError(
-            f"times reach {times[-1]:g} with n = {n}, which is over {MAX_STEPS:.0e} steps: "
-            "stop earlier, or lower n."
-        )
-
-
 def _check_memory(experiment: Experiment) -> None:
     problem, schedules, settings = experiment.problem, experiment.schedules, experiment.settings
     k, p, n, runs = problem.k, problem.p, settings["n"], settings["runs"]
@@ -245,9 +241,7 @@ def _check_memory(experiment: Experiment) -> None:
     numbers = runs * (2 * (times + path) * k * (p + 2 * k) + 1000)
     numbers += sum(len(schedule.times) for schedule in schedules) * (10 * k + 10)  # their pieces
     if "bins" in settings:
-        bins = len(settings["bins"]) - 1
-        axes.check_result_size(problem, times=times, bins=bins, joint=k <= MAX_JOINT_ESTIMATES)
-        numbers += runs * times * k * len(problem.prior.weights) * bins  # each run's counts
+        numbers += histogram_size(problem, runs, times, len(settings["bins"]) - 1)
         numbers += n * (runs * (6 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
     what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"
     require_memory(8 * numbers, what, "lower n or runs, or ask for fewer times")

@@ -1,8 +1,8 @@
 """Telling early that a simulation will take very long, from the speed of its first steps."""
 
-import inspect
 import math
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from time import perf_counter
@@ -17,16 +17,16 @@ _UNITS = {"years": 365.25 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
 
 
 class Forecast:
-    """The warning comes from a worker thread, since a sweep holds back its caller's warnings."""
+    """Warn of a very long run. A worker thread does so, as a sweep holds back its caller's."""
 
     def __init__(
         self, chains: Sequence[Steppable], stops: Sequence[int], workers: int, runs: int
     ) -> None:
-        """`stops` are the steps of the output times."""
+        """Prepare to time the chains, whose output times are at the steps `stops`."""
         self._chains, self._workers, self._runs = chains, workers, runs
         self._steps = stops[-1] - chains[0].step
         self._usual_leg = self._steps / len(stops)
-        self._caller = _caller()
+        self._caller = traceback.extract_stack(limit=users_level())[0]
         self._lock = threading.Lock()
         self._compiled_at = math.inf
         self._strides: list[tuple[float, int]] = []  # the seconds and the steps of each
@@ -59,7 +59,8 @@ class Forecast:
         total = seconds / steps * self._steps * math.ceil(len(self._chains) / self._workers)
         if total > _VERY_LONG_SECONDS:
             # Unlike `warn`, this says it again when the same call is made again.
-            warnings.warn_explicit(self._notice(total), InputWarning, *self._caller)
+            file, line = self._caller.filename, self._caller.lineno or 0
+            warnings.warn_explicit(self._notice(total), InputWarning, file, line)
 
     def _notice(self, seconds: float) -> str:
         chain = self._chains[0]
@@ -79,11 +80,3 @@ class Forecast:
 def _duration(seconds: float) -> str:
     unit = next((name for name, length in _UNITS.items() if seconds >= 2 * length), "minutes")
     return f"{float(f'{seconds / _UNITS[unit]:.2g}'):,.10g} {unit}"
-
-
-def _caller() -> tuple[str, int]:
-    """Return the file and the line of the user's call."""
-    frame = inspect.currentframe()
-    for _ in range(users_level() - 1):
-        frame = (frame and frame.f_back) or frame
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else (__file__, 0)

@@ -43,13 +43,12 @@ class FullChain(Chain):
     def __init__(
         self, update: Update, U: Floats, tiles: TiledComponents, X: Floats, *position: int
     ) -> None:
-        """`position` is the seed, the run and the step at which the estimates are X."""
+        """Start from the estimates X. `position` is the seed, the run and the step."""
         super().__init__(update, X @ X.T / len(U), *position)
         k, p, n, W = self.problem.k, self.problem.p, self.n, tiled(X)
+        self._multiplications = (n + TILE) * (2 * k + p) * (k + 2)
         penalty = self.settings.penalty
-        keeps_phi = penalty in (GIVEN, COMPILED) or (
-            self.settings.tangent and penalty != NO_PENALTY
-        )
+        keeps_phi = penalty != NO_PENALTY if self.settings.tangent else penalty in (GIVEN, COMPILED)
         self._key, noise = self._key_and_noise(len(W))
         z = noise[self.step % 2].ravel()[:n].astype(float)
         self._state = full_kernel.ChainArrays(
@@ -90,10 +89,6 @@ class FullChain(Chain):
 
     def _finite(self) -> bool:
         return bool(np.isfinite(self._state.M).all())
-
-    def _multiplications(self) -> float:
-        k, p = self.problem.k, self.problem.p
-        return float((self.n + TILE) * (2 * k + p) * (k + 2))
 
     def _give(self, draws: Floats) -> None:
         state, k, p = self._state, self.problem.k, self.problem.p

@@ -203,7 +203,7 @@ def _correlate(
 def _remove_normal_part(
     n: int, M: Floats, v: Floats, h: Floats, shrink: Floats, R: Floats, work: Floats, k: int
 ) -> None:
-    """M ← (I − sym(Δ Xᵀ/n)) M for the step Δ = h yᵀ − shrink φ(X), which makes the step tangent."""
+    """Make the step Δ = h yᵀ − shrink φ(X) tangent, by M ← (I − sym(Δ Xᵀ/n)) M."""
     step_X, kept, product = work[0], work[1], work[2]
     for i in range(k):
         for j in range(k):

@@ -31,7 +31,7 @@ def is_bounded(G: Floats, largest_square: float, k: int) -> bool:
 
 @inlined
 def orthogonalizer(lowdin: bool, G: Floats, M: Floats, work: Floats, k: int) -> None:
-    """Fill M. Overwrites G, and `work` of shape (3, k, k)."""
+    """Fill M, and overwrite G and `work` of shape (3, k, k)."""
     size = inverse_size = 0.0
     for i in range(k):
         size += G[i, i]
@@ -47,7 +47,7 @@ def orthogonalizer(lowdin: bool, G: Floats, M: Floats, work: Floats, k: int) -> 
 
 @inlined
 def _inverse_cholesky(G: Floats, M: Floats, k: int) -> None:
-    """M = L⁻¹, by the elimination that makes G diagonal."""
+    """Set M = L⁻¹, by the elimination that makes G diagonal."""
     for i in range(k):
         for j in range(k):
             M[i, j] = i == j
@@ -72,7 +72,7 @@ def copy(source: Floats, target: Floats, rows: int, columns: int) -> None:
 
 @inlined
 def multiply(A: Floats, B: Floats, out: Floats, k: int, columns: int) -> None:
-    """out = A B for a k × k matrix A."""
+    """Set out = A B for a k × k matrix A."""
     for i in range(k):
         for j in range(columns):
             total = 0.0
@@ -83,7 +83,7 @@ def multiply(A: Floats, B: Floats, out: Floats, k: int, columns: int) -> None:
 
 @inlined
 def _inverse_root(G: Floats, M: Floats, work: Floats, k: int) -> None:
-    """M = G^(−1/2), by the coupled Newton–Schulz iteration."""
+    """Set M = G^(−1/2), by the coupled Newton–Schulz iteration."""
     step, next_G, next_M = work[0], work[1], work[2]
     norm = 0.0
     for i in range(k):
@@ -95,7 +95,7 @@ def _inverse_root(G: Floats, M: Floats, work: Floats, k: int) -> None:
         for j in range(k):
             G[i, j] /= norm
             M[i, j] = i == j
-    for _ in range(_MAX_ITERATIONS):  # G tends to its own root, and M to the inverse of that
+    for _ in range(_MAX_ITERATIONS):  # G tends to its square root, and M to the inverse of that
         multiply(M, G, step, k, k)
         residual = 0.0
         for i in range(k):

@@ -29,18 +29,16 @@ _ROUNDING = 1e-14
 
 class ReducedChain(Chain):
     def __init__(self, update: Update, Q: Floats, S: Floats, *position: int) -> None:
-        """`position` is the seed, the run and the step at which the moments are Q and S."""
+        """Start from the moments Q and S. `position` is the seed, the run and the step."""
         super().__init__(update, S, *position)
         self._Q = np.array(Q, float, order="C")
+        self._multiplications = 10 * self.problem.k**2 * self.problem.p
 
     def moments(self) -> tuple[Floats, Floats, Floats]:
         return self._Q.copy(), np.zeros(self._S.shape), self._S.copy()
 
     def _finite(self) -> bool:
         return bool(np.isfinite(self._Q).all())
-
-    def _multiplications(self) -> float:
-        return float(10 * self.problem.k**2 * self.problem.p)
 
     def _draw(self, rng: np.random.Generator, out: Floats) -> None:
         """Fill the columns after c with z and the χ²."""

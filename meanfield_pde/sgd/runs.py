@@ -56,7 +56,7 @@ class Runs(ABC, Generic[Each]):
         workers: int,
         runs: int = 0,
     ) -> None:
-        """`stops` are the steps to which they will be advanced. A chain may hold several `runs`."""
+        """Prepare to advance the chains to each step in `stops`. One may hold several `runs`."""
         runs = runs or len(chains)
         self.chains, self.steps = chains, steps
         k, p = chains[0].problem.k, chains[0].problem.p

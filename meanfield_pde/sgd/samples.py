@@ -124,7 +124,7 @@ def as_samples(data: Any) -> Samples:
     if isinstance(data, SamplesAgain):
         return _checked_against(as_samples(data.data), data.record)
     if isinstance(data, Mapping) and "marks" in data:
-        raise InputError(f"This result ran on your own samples, which it does not hold: {ASK}.")
+        raise InputError(f"This result ran on your samples, which it does not hold: {ASK}.")
     if isinstance(data, str | os.PathLike):
         name, path = f"data = {str(data)!r}", as_path("data", data)
         return Samples(_checked(name, map_samples(name, path)), path.absolute())

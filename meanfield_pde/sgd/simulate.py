@@ -16,8 +16,7 @@ from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.reduced import ReducedChain
 from meanfield_pde.sgd.rules.rule import rule_of
 from meanfield_pde.sgd.runs import ChainRuns
-from meanfield_pde.sgd.sample_plan import split_samples
-from meanfield_pde.sgd.sample_runs import SampleChain, SampleRuns
+from meanfield_pde.sgd.sample_runs import SampleChain, SampleRuns, split_samples
 from meanfield_pde.sgd.samples import SampleSplit, as_samples
 from meanfield_pde.sgd.update import Update
 
@@ -97,7 +96,7 @@ def simulate(
     if data is not None and rule_of(require_problem(problem)).needs_labels:
         raise InputError(
             f"rule.kind = {problem.algorithm!r} needs a label for each sample, and data has none: "
-            "leave data out, or run your own loop and give its snapshots to from_estimates."
+            "leave data out, or run your loop and give its snapshots to from_estimates."
         )
     samples = None if data is None else as_samples(data)
     experiment = checked_experiment(

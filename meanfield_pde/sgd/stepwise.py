@@ -106,7 +106,7 @@ def at_step(values: Floats, i: int, step: int) -> float:
 
 @inlined
 def _fill_geometric(value: float, slope: float, skipped: int, powers: Floats, out: Floats) -> None:
-    """out[j] = value · exp(slope · (skipped + j)), with an exponential only once a block."""
+    """Set out[j] = value · exp(slope · (skipped + j)), with one exponential a block."""
     powers[0], ratio = 1.0, math.exp(slope)
     for j in range(1, min(_BLOCK, skipped + len(out))):
         powers[j] = powers[j - 1] * ratio

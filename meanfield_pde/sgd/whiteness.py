@@ -46,7 +46,7 @@ def doubts_about(
     if fault := _fault_of_sources(c, sources):
         return (
             f"data do not hold the problem's sources along U: {fault}. Q is measured against U, "
-            "so give the data's own components as prior.matrix, with their sources in that order."
+            "so give the data's components as prior.matrix, with their sources in that order."
         )
     return None
 

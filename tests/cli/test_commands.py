@@ -191,7 +191,7 @@ def test_notes_and_warnings_are_single_lines():
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 def test_a_stopped_run_exits_with_1_and_keeps_its_results_beside_the_good_files(monkeypatch):
-    from meanfield_pde.sgd.recording import Recording
+    from meanfield_pde.sgd.driver import Recording
 
     def enter_then_terminate(*arguments, enter=Recording.enter):
         enter(*arguments)

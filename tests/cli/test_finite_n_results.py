@@ -74,7 +74,7 @@ def test_each_kind_is_summed_up_as_what_it_is_and_drawn_with_the_others():
     share = (results["ensemble"].Q[:, -1] >= 0.9).mean().item()
     assert summary(results["ensemble"]).splitlines()[-1].split()[:2] == ["1", f"{share:g}"]
     assert "20 run(s) of the theory" in summary(results["ensemble"])
-    assert "3 run(s) of your own" in summary(results["own"])
+    assert "3 run(s) of yours" in summary(results["own"])
     assert "at n = 100" in summary(results["band"])
     run("plot band.nc own.nc -o band.svg")
     assert "your runs, mean of 3" in Path("band.svg").read_text()

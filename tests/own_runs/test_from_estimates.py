@@ -149,7 +149,7 @@ def test_copies_of_a_snapshot_or_of_a_run_are_named(two, simulated):
     _, X, U = simulated
     with pytest.warns(mf.InputWarning, match="changes X in place"):
         mf.from_estimates(two, [X[0, -1]] * 3, U)
-    with pytest.warns(mf.InputWarning, match="its own seed"):
+    with pytest.warns(mf.InputWarning, match="a separate seed"):
         mf.from_estimates(two, [X[0]] * 2, U)
 
 

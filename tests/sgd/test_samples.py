@@ -12,7 +12,7 @@ from scipy.special import erf
 
 import meanfield_pde as mf
 from meanfield_pde.cli import main
-from meanfield_pde.sgd import sample_plan, samples
+from meanfield_pde.sgd import sample_runs, samples
 
 N, COUNT = 50, 200
 RNG = np.random.default_rng(0)
@@ -149,7 +149,7 @@ def test_continued_runs_use_each_sample_once(given, pieces):
 
 def test_a_run_on_samples_goes_on_with_the_right_ones_or_not_at_all(given):
     first, taken, coming = mf.simulate(given, [1], data=Y), Y.copy(), Y.copy()
-    with pytest.raises(mf.InputError, match="start ran on your own samples"):
+    with pytest.raises(mf.InputError, match="start ran on your samples"):
         mf.simulate(given, [2], start=first)
     with pytest.raises(mf.InputError, match="run out at t = 4, before t = 6"):
         mf.simulate(given, [6], data=Y, start=first)
@@ -218,8 +218,8 @@ def test_a_nan_is_named_with_its_row(given, monkeypatch, row, value):
     data[row, 7], words = value, f"{value} in row {row}, column 7"
     with pytest.raises(mf.InputError, match=words):
         mf.simulate(given, [2, 4], data=data)
-    monkeypatch.setattr(sample_plan, "_MOST_NUMBERS_TO_SEARCH", 0)
-    monkeypatch.setattr(sample_plan, "doubts_about", lambda *_: None)
+    monkeypatch.setattr(sample_runs, "_MOST_NUMBERS_TO_SEARCH", 0)
+    monkeypatch.setattr(sample_runs, "doubts_about", lambda *_: None)
     with pytest.raises(mf.RunError, match=words) as caught:
         mf.simulate(given, [2, 4], data=data)
     assert 100 <= caught.value.partial.time[-1] * N <= row + 1e-9

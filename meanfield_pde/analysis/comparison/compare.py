@@ -53,7 +53,7 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         standard errors, and its `Q_limit`. `marginal_distance` and `marginal_limit` are (time,
         estimate), and `Q_difference`, `Q_standard_error` and `Q_std` (time, estimate, source).
         `Q_std` is the spread of one run by which Q is judged: the predicted one, pooled with the
-        runs' own. `Q_standard_error` is from the runs alone, unless there is only one.
+        measured one. `Q_standard_error` is from the runs alone, unless there is only one.
         Without joint densities, `distance` and its companions are those of the marginal that is
         largest against its limit. The attribute `verdict` says it in words.
 
@@ -85,14 +85,9 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
             "simulate with runs = 8, or at least 2."
         )
     agrees = ~np.any(list(fails.values()), axis=0)
-    result = xr.Dataset(
-        {"agrees": ("time", agrees), **variables},
-        {
-            name: pde[name].to_numpy()
-            for name in ("time", "estimate", "source", "partner")
-            if name in pde.dims
-        },
-    )
+    dims = [dim for dim in ("time", "estimate", "source", "partner") if dim in pde.dims]
+    coordinates = {dim: pde[dim].to_numpy() for dim in dims}
+    result = xr.Dataset({"agrees": ("time", agrees), **variables}, coordinates)
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
     return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking))
 

@@ -73,7 +73,7 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
         return nothing("the theory ran in stages with different keys")
     if missing_functions(problem):
         needed = " and runs that show exactly Q₀ at t = 0" * is_inexact
-        remedy = f"with your own function that takes a result of fluctuations{needed}"
+        remedy = f"with a user-defined function that takes a result of fluctuations{needed}"
         return nothing(remedy if problem.score else "a result does not store your function")
     dimension, largest = min(n, least_dimension(problem)), _LARGEST_SIMULATED
     if problem.score:

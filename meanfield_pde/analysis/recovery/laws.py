@@ -64,11 +64,8 @@ def support_laws(result: xr.Dataset, matched: OfMatchedSource, least: float) -> 
         misplaced = misplaced.where(~taken, moved)
         for i, law in enumerate(laws):
             sides = recorded[:2] if i == len(laws) - 1 else (np.nan, np.nan)
-            inside, outside = (
-                law.inside.where(~taken, sides[0]),
-                law.outside.where(~taken, sides[1]),
-            )
-            laws[i] = law._replace(inside=inside, outside=outside)
+            inside = law.inside.where(~taken, sides[0])
+            laws[i] = law._replace(inside=inside, outside=law.outside.where(~taken, sides[1]))
     if (worst := misplaced.fillna(0).to_numpy().max(initial=0)) > TOLERATED:
         remedy = "Compute the result again and keep it whole."
         if least != SMALLEST_ENTRY:
@@ -116,10 +113,8 @@ def _share_in_support(result: xr.Dataset, least: float) -> xr.DataArray:
     if "support" not in result or "u_spread" not in result:
         raise InputError("result lacks support or u_spread: keep both beside its density.")
     radius = 3**0.5 * result["u_spread"] + 1e-300
-    below = ((least - result["u"]) / radius).clip(-1, 1) + ((least + result["u"]) / radius).clip(
-        -1, 1
-    )
-    return result["support"] * (1 - below / 2)
+    low, high = (((end - result["u"]) / radius).clip(-1, 1) for end in (-least, least))
+    return result["support"] * (1 - (high - low) / 2)
 
 
 def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:

@@ -1,17 +1,18 @@
 """`recovery`: how well the estimates have found the components, and their supports."""
 
+import warnings
 from functools import partial
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
+from scipy.special import betaincinv
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde.algorithms.algorithm import algorithm_class, algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
-from meanfield_pde.analysis.recovery.chance import arrival_quantiles, best_overlap, probabilities
 from meanfield_pde.analysis.recovery.laws import support_laws
 from meanfield_pde.analysis.recovery.support import support_measures
 from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
@@ -23,6 +24,9 @@ from meanfield_pde.storage.swept import problems_along, runs_from
 
 _ENTRY = ["estimate", "source"]
 OVERLAP = 0.9
+
+CONFIDENCE = 0.95
+_QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
 def recovery(
@@ -88,20 +92,16 @@ def recovery(
         thresholds = finite_array("thresholds", thresholds, 1)
         if thresholds.min() < 0:
             raise refusal("thresholds", thresholds, "they bound |x|, so give none below 0")
-    near_zero, support = (
-        positive_number("near_zero", near_zero),
-        positive_number("support", support),
-    )
+    near_zero = positive_number("near_zero", near_zero)
+    support = positive_number("support", support)
     overlap, has_runs = checked_overlap(overlap), "run" in result["Q"].dims
 
     problems = _problems(result)
     signed, S = _finds_the_sign(problems), _second_moment(result, problems)
     sizes = _sizes(result["Q"], signed)
-    matched = _matching(sizes)
-    Q, mean_square = (
-        _select(result["Q"], matched),
-        S.sel(partner=S["estimate"]).drop_vars("partner"),
-    )
+    matched = matching(sizes)
+    Q = _select(result["Q"], matched)
+    mean_square = S.sel(partner=S["estimate"]).drop_vars("partner")
     sign = (1 - 2 * ((Q < 0) & ~signed)).where(Q.notnull())
     measures = {
         "matched_source": _select(result["source"], matched),
@@ -118,8 +118,8 @@ def recovery(
         time = crossings["time_to_overlap"].time
         measures["time_to_overlap"] = time.where(np.isfinite(time))
         if has_runs:
-            crossings["arrival_time"] = first_crossing(best_overlap(path), overlap)
-            measures["arrival_time"] = arrival_quantiles(crossings["arrival_time"].time)
+            crossings["arrival_time"] = first_crossing(_best_overlap(path), overlap)
+            measures["arrival_time"] = _arrival_quantiles(crossings["arrival_time"].time)
         warn_if_rough(crossings, has_given_times=runs_from(result) == "from_estimates")
     if "marginal" in result or "fine_marginal" in result:
         laws = support_laws(result, partial(_select, matched=matched), support)
@@ -170,7 +170,7 @@ def _second_moment(result: xr.Dataset, problems: xr.DataArray) -> xr.DataArray:
     if "second_moment" in result:
         return result["second_moment"].fillna(result["estimate"] == result["partner"])
     if any(Constraint.of(problem).is_free for problem in problems.values.flat):
-        raise InputError("result lacks second_moment, on which the error rests: keep it beside Q.")
+        raise InputError("result lacks second_moment, which the error needs: keep it beside Q.")
     labels = result["estimate"].to_numpy()
     return xr.DataArray(np.eye(len(labels)), [("estimate", labels), ("partner", labels)])
 
@@ -195,7 +195,7 @@ def _excess_loss(problems: xr.DataArray, Q: xr.DataArray, S: xr.DataArray) -> xr
     return losses
 
 
-def _matching(sizes: xr.DataArray) -> xr.DataArray:
+def matching(sizes: xr.DataArray) -> xr.DataArray:
     """Return 1 where an estimate is paired with a source, for the least total error, and else 0."""
 
     def pairs(sizes: Floats) -> Floats:
@@ -230,4 +230,38 @@ def _select(values: xr.DataArray, matched: xr.DataArray) -> xr.DataArray:
 def _on_final_source(path: xr.DataArray) -> xr.DataArray:
     """Return the path of each estimate's overlap with the source that it ends on."""
     last = (path.notnull().any(_ENTRY).sum("path_time") - 1).clip(min=0)  # before any padding
-    return _select(path, _matching(path.isel(path_time=last).drop_vars("path_time")))
+    return _select(path, matching(path.isel(path_time=last).drop_vars("path_time")))
+
+
+def _best_overlap(sizes: xr.DataArray) -> xr.DataArray:
+    """Return the largest overlap that any estimate has with each source."""
+    return sizes.reduce(np.fmax.reduce, "estimate")  # which passes over a sweep's padding
+
+
+def probabilities(sizes: xr.DataArray, overlap: float) -> dict[str, xr.DataArray]:
+    """Return the chance of each source and its interval, from `overlap_sizes`. NaN without runs.
+
+    If h of r runs hold a source, the chance is h/r. Its interval is Clopper and Pearson's, from the
+    2.5% quantile of Beta(h, r − h + 1) to the 97.5% quantile of Beta(h + 1, r − h).
+    """
+    size = _best_overlap(sizes)
+    runs = size.count("run")
+    held = (size >= overlap).sum("run").where(runs > 0)
+    tail = (1 - CONFIDENCE) / 2
+    return {
+        "probability": held / runs,
+        "probability_low": betaincinv(held, runs - held + 1, tail).where(held != 0, 0),
+        "probability_high": betaincinv(held + 1, runs - held, 1 - tail).where(held != runs, 1),
+    }
+
+
+def _arrival_quantiles(arrivals: xr.DataArray) -> xr.DataArray:
+    """Return the least time by which each share of all the runs has arrived.
+
+    A run that never does counts with the time +∞. All are cut off at the same last time, so this is
+    Kaplan and Meier's estimate. A quantile that came before the path began is unknown.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice")  # a sweep's failed point
+        times = arrivals.quantile(_QUANTILES, "run", method="inverted_cdf")
+    return times.where(times > -np.inf).transpose(..., "quantile")

@@ -1,20 +1,63 @@
-"""The coordinates of the runs, counted into the output bins."""
+"""The variables of a result with runs: their moments, last state and histograms."""
 
+from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.sgd.orthogonalization import is_free
+from meanfield_pde.storage.axes import check_result_size
 from meanfield_pde.storage.layout import Variables, density_variables
+from meanfield_pde.storage.schedule_paths import schedule_variables
 
-MAX_JOINT_ESTIMATES = 3
+_MAX_JOINT_ESTIMATES = 3
+
+
+def moment_variables(
+    problem: Problem,
+    schedules: Schedules,
+    coordinates: Variables,
+    moments_at: Callable[[Floats], list[Floats]],
+) -> Variables:
+    """Return the runs' moments along `time` and `path_time`, with the schedules.
+
+    `moments_at(times)` gives Q, R at unit strength, and S, each (run, time, k, ·), in new arrays.
+    """
+    variables = schedule_variables(schedules, coordinates["path_time"])
+    for suffix, axis in ("", "time"), ("_path", "path_time"):
+        Q, R, S = moments_at(times := coordinates[axis])
+        square = "run", axis, "estimate", "partner"
+        variables[f"Q{suffix}"] = ("run", axis, "estimate", "source"), Q
+        variables[f"R{suffix}"] = square, R * schedules.strength(times)[:, None]
+        if axis == "time" or is_free(problem):
+            variables[f"second_moment{suffix}"] = square, S
+    return variables
+
+
+def state_variables(time: float, X: Floats | None, U: Floats, atom: Integers) -> Variables:
+    """Return the last estimates X, and U with its rows' atoms, which may have a run axis."""
+    run = ("run",) * (U.ndim == 3)
+    return {
+        "state_time": ((), time),
+        "state_estimates": (("run", "estimate", "row"), X),
+        "state_components": ((*run, "row", "source"), U.copy()),
+        "state_atom": ((*run, "row"), atom.copy()),
+    }
+
+
+def histogram_size(problem: Problem, runs: int, times: int, bins: int) -> int:
+    """Return how many counts the runs' histograms hold, unless the result would be too large."""
+    check_result_size(problem, times=times, bins=bins, joint=problem.k <= _MAX_JOINT_ESTIMATES)
+    return runs * times * problem.k * len(problem.prior.weights) * bins
 
 
 class Histograms:
     """The counts for each atom, and for each source's support if the atoms do not tell that.
 
-    `atom` (row,) and `in_support` (row, source) begin with a run axis if each run has its own U.
+    `atom` (row,) and `in_support` (row, source) begin with a run axis if the runs differ in U.
     """
 
     def __init__(
@@ -36,7 +79,7 @@ class Histograms:
         sources = 0 if in_support is None else problem.p
         self._support_counts = np.zeros((runs, times, k, sources, bins), np.int32)
         self._outside = np.zeros((times, atoms))
-        self._joint = np.zeros((times, atoms, *[bins] * k)) if k <= MAX_JOINT_ESTIMATES else None
+        self._joint = np.zeros((times, atoms, *[bins] * k)) if k <= _MAX_JOINT_ESTIMATES else None
         self._run_distance = np.zeros((runs, times))
 
     def count(self, time: int, X: Floats) -> None:
