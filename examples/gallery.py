@@ -20,6 +20,7 @@ STRENGTH = "regularizer.strength"
 ONE = mf.load_problem(Path(__file__).with_name("one-sparse-component.toml"))
 TWO = mf.load_problem(Path(__file__).with_name("sparse-l1.toml")).replace(regularizer=None)
 TEN = mf.load_problem(Path(__file__).with_name("ten-l1.toml"))
+LASSO = mf.load_problem(Path(__file__).with_name("lasso.toml"))
 SLAB = ONE.replace(prior={"kind": "gaussian", "sparsity": [0.2]})
 
 
@@ -69,6 +70,18 @@ def joint():
     )
     pde, sgd = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=4000, runs=12)
     return mf.plot.joint(pde, sgd, limits=(-8, 8))
+
+
+def lasso():
+    bins = 0.2 * np.sinh(np.linspace(-4.6, 4.6, 81))
+    pde, sgd = mf.solve(LASSO), mf.simulate(LASSO, n=1000, runs=8, bins=bins)
+    figure, axes = plt.subplot_mosaic("abc;ddd", figsize=(9, 5.6), layout="constrained")
+    top = [axes[name] for name in "abc"]
+    mf.plot.marginals(pde, sgd, times=[0, 2, 40], by_support=True, log=True, ax=top)
+    top[0].set_xlim(-5, 2.5)  # room for the legend beside the arrow
+    top[0].get_legend().set_loc("upper left")
+    mf.plot.overlaps(pde, sgd, ax=axes["d"])
+    return figure
 
 
 @cache
@@ -197,7 +210,7 @@ def portrait():
 PICTURES = {
     draw.__name__: draw
     for draw in (
-        *(gaussian, support, cusp, history, joint, ten, matrix),
+        *(gaussian, support, cusp, history, joint, lasso, ten, matrix),
         *(rates, runs, penalties, schedule, bands, probability),
         *(optimum, phases, learnability, portrait),
     )
@@ -205,7 +218,7 @@ PICTURES = {
 
 
 def save(name, folder):
-    """With a palette of 256 colours, which makes the file a third as large."""
+    """Save a picture with a palette of 256 colours, which makes the file a third as large."""
     figure = PICTURES[name]()
     figure.savefig(png := io.BytesIO(), dpi=100)
     plt.close(figure)
