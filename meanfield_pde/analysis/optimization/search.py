@@ -71,7 +71,7 @@ class Search:
         report: Callable[[float], object],
         given: Schedules | None = None,
     ) -> Trial:
-        """Descend on ever more knots, from the problem's `given` schedules or else the constants."""
+        """Descend on ever more knots, from the `given` schedules or else the constants."""
         controls, trial, is_placed = self._controls, constant, isinstance(knots, int)
         schedules = given or controls.schedules(constant.plan)
         if not isinstance(knots, int):

@@ -125,9 +125,7 @@ def _stored_laws(grids: list[Grid], gridded: np.ndarray, numbers: Floats) -> lis
             _whole(along_axis[i])
         if not (covariance.diagonal() > 0).all():
             raise InputError(_DAMAGED)
-        laws.append(
-            ReducedLaw.of(grid, lines, covariance, {x: _whole(next(blocks)) for x in used})
-        )
+        laws.append(ReducedLaw.of(grid, lines, covariance, {x: _whole(next(blocks)) for x in used}))
     return laws
 
 

@@ -67,7 +67,7 @@ def stacked_coefficients(
     J = np.zeros(C.shape[1:])
     for r in range(len(Q)):
         assemble_coefficients(
-            Q[r], R[r], J, psi[r], C[r], tau[r], strength[r], of_noise, of_drift,
+            Q[r], R[r], J, psi[r], C[r], tau[r], strength[r], of_noise, of_drift, 0.0,
             A[r], B[r], D[r], c[r],
         )  # fmt: skip
     return A, B, D, c
