@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import is_jitted, overload
+from numba.extending import overload
 
 from meanfield_pde._support.kernel_cache import KernelCache
 from meanfield_pde._support.source_files import code_in
@@ -56,13 +57,10 @@ def _compiled(function: Function, options: dict[str, Any], optimization: int) ->
     if not compiling():
         return function
     function = getattr(function, "py_func", function)  # a spliced piece, for callers in Python
-    # numba's cache misses an edit to a callee in another file. But it goes by the kernel's name,
-    # so the name carries a digest of the whole folder, and of those that it imports kernels from.
-    names = function.__globals__.values()
-    imported = [value.py_func for value in names if is_jitted(value)]
-    imported += [x for x in names if isinstance(x, FunctionType) and hasattr(x, "is_inlined")]
-    folders = {Path(each.__globals__["__file__"]).parent for each in (function, *imported)}
-    function.__qualname__ += "".join(f"_{_digest(folder)}" for folder in sorted(folders))
+    # numba's cache misses an edit to a callee or a constant in another file. But it goes by the
+    # kernel's name, so the name carries a digest of all that the kernel may be compiled from.
+    inputs = "".join(_inputs(function.__globals__, set()))
+    function.__qualname__ += "_" + hashlib.sha256(inputs.encode()).hexdigest()[:16]
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     compiled.compile = _settings(optimization)(compiled.compile)
     with suppress(RuntimeError, OSError):  # no folder is writable
@@ -93,7 +91,42 @@ def compiling() -> bool:
     return not numba.config.DISABLE_JIT
 
 
+def _inputs(module: dict[str, Any], seen: set[str]) -> Iterator[str]:
+    """Yield a digest of a module's folder, and the values of its constants, imported ones too.
+
+    It then does the same for each module whose compiled code this one imports, and so on.
+    """
+    if (file := module["__file__"]) in seen or Path(file) in _IN_EVERY_KERNEL:
+        return
+    seen.add(file)
+    yield _digest(Path(file).parent)
+    for name, value in module.items():
+        if source := _source_module(value):
+            yield from _inputs(source, seen)
+        elif not name.startswith("__") and (text := _constant_text(value)):
+            yield f"{name} = {text};"
+
+
+def _source_module(value: Any) -> dict[str, Any] | None:
+    """Return the globals of a compiled function or of one of the package's modules, else None."""
+    if isinstance(value, ModuleType):
+        return vars(value) if value.__name__.startswith("meanfield_pde.") else None
+    if isinstance(value, FunctionType):
+        return value.__globals__ if hasattr(value, "is_inlined") else None
+    is_numbas = type(value).__module__.startswith("numba.")  # such as a kernel or an intrinsic
+    return value.__wrapped__.__globals__ if is_numbas and hasattr(value, "__wrapped__") else None
+
+
+def _constant_text(value: Any) -> str:
+    """Return the exact text of a value that numba freezes into a kernel, and "" for any other."""
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype.str} {value.shape} {value.tobytes().hex()}"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_constant_text, value))})"
+    return repr(value) if isinstance(value, int | float | complex | str | np.generic) else ""
+
+
 @cache
 def _digest(folder: Path) -> str:
     sources = b"".join(code for path in (folder, *_IN_EVERY_KERNEL) for code in code_in(path))
-    return hashlib.sha256(sources).hexdigest()[:8]
+    return hashlib.sha256(sources).hexdigest()

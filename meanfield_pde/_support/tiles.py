@@ -30,7 +30,6 @@ Tile = Any
 
 _LANES = np.arange(TILE)
 _INDICES = ir.VectorType(cgutils.intp_t, TILE)
-_MASK = ir.VectorType(ir.IntType(1), TILE)
 _ALIGNMENT = ir.IntType(32)(8)
 
 
@@ -107,6 +106,7 @@ def compiles(function, result):
         templates = {0: lambda: result, 1: lambda a: result, 2: lambda a, b: result}
         template = templates.get(function.__code__.co_argcount, lambda a, b, c: result)
         type_callable(function)(lambda _: template)
+        function.is_inlined = True  # so that the cache of its callers follows this file
         return lower_builtin(function, types.VarArg(types.Any))(generate)
 
     return register

@@ -9,10 +9,12 @@ import zipimport
 from importlib.util import module_from_spec, spec_from_file_location
 
 import numba
+import numpy as np
 import pytest
 
 import meanfield_pde as mf
 from meanfield_pde._support import jit
+from meanfield_pde.density import ladder
 
 SOURCE = """
 from meanfield_pde._support.jit import kernel
@@ -96,24 +98,56 @@ def test_without_compilation_kernels_run_and_the_simulator_says_why_not(
         simulate(problem, [1])
 
 
-def test_an_edit_to_a_callee_in_another_folder_expires_the_caller(tmp_path, monkeypatch):
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Each call runs a module in a folder of its own, as a new process would, with its imports."""
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
-    caller = SOURCE.replace("triple", "twice").replace("3 * x", "2 * triple(x)")
 
-    def load(name, source, **known):
+    def run(name, source, **imported):
+        jit._digest.cache_clear()
         (file := tmp_path / name / f"{name}.py").parent.mkdir(exist_ok=True)
         if not file.exists() or file.read_text() != source:
             file.write_text(source)
         spec = spec_from_file_location(name, file)
         monkeypatch.setitem(sys.modules, name, module := module_from_spec(spec))
-        vars(module).update(known)
+        vars(module).update(imported)
         spec.loader.exec_module(module)
-        return module
+        return module.triple
 
+    return run
+
+
+@pytest.mark.parametrize("decorator", ["kernel", "inlined"])
+def test_an_edit_to_a_callee_two_folders_away_expires_the_caller(load, decorator):
+    helper, caller = SOURCE.replace("kernel", decorator), SOURCE.replace("3 * x", "2 * callee(x)")
     for factor in 3, 40:
-        jit._digest.cache_clear()  # as in a new process
-        callee = load("callee", SOURCE.replace("3", str(factor)))
-        assert load("caller", caller, triple=callee.triple).twice(1) == 2 * factor
+        last = load("last", helper.replace("3", str(factor)))
+        middle = load("middle", caller, callee=last)
+        assert load("first", caller, callee=middle)(1) == 4 * factor
+
+
+@pytest.mark.parametrize(
+    ("use", "constant"),
+    [
+        ("GIVEN", lambda factor: factor),
+        ("GIVEN[1][0]", lambda factor: (1, (factor,))),
+        ("GIVEN[1000]", lambda factor: np.where(np.arange(2000) == 1000, factor, 0)),
+    ],
+    ids=["number", "tuple", "array too long to print"],
+)
+def test_an_imported_constant_expires_its_kernel_and_the_callers(load, use, constant):
+    for factor, hits in (3, 0), (3, 1), (40, 0):
+        callee = load("callee", SOURCE.replace("3", use), GIVEN=constant(factor))
+        caller = load("caller", SOURCE.replace("3 * x", "2 * callee(x)"), callee=callee)
+        assert (callee(1), caller(1)) == (factor, 2 * factor)
+        assert caller.stats.cache_hits.total() == hits
+
+
+def test_a_constant_that_is_read_off_a_module_expires_the_kernel(load, monkeypatch):
+    source = SOURCE.replace("3", "ladder.ORDER")
+    for order in 3, 40:
+        monkeypatch.setattr(ladder, "ORDER", order)
+        assert load("caller", source, ladder=ladder)(1) == order
 
 
 @pytest.mark.parametrize("name", ["code.zip", "code.whl", "code.zipped.pyz"])
