@@ -10,9 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import meanfield_pde as mf
+from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.grid.mesh import Axis, Grid
-from meanfield_pde.density.grid.rosenbrock import Stepper
 from meanfield_pde.density.grid.state import GridState, Patch
 from validation.reference.gaussian import gaussian_masses, overlaps
 from validation.reference.solution import STORED
@@ -32,10 +34,10 @@ def error_on(cells: int) -> float:
     def exact(Q: np.ndarray) -> list[np.ndarray]:
         return [gaussian_masses(Q @ u, np.eye(2) - Q @ Q.T, [faces] * 2) for u in prior.atoms]
 
-    grid, stepper = Grid([Axis(faces)] * 2), Stepper(equation)
+    grid, method = Grid([Axis(faces)] * 2), JointMethod(equation, Budget(np.inf), ThreadPool(1), 1)
     state = GridState.of(0.0, [Patch(grid, m) for m in exact(problem.initial.overlap)], equation)
     for time in np.linspace(0, END, STEPS + 1)[1:]:
-        state, _ = stepper.step(state, equation.coefficients(state.time, state.moments), time)
+        state, _ = method.step(state, equation.coefficients(state.time, state.moments), time)
     final = exact(overlaps(keys, np.array([END]))[0])
     gaps = [abs(patch.masses - m).sum() for patch, m in zip(state.patches, final, strict=True)]
     return float(prior.weights @ gaps)

@@ -19,7 +19,7 @@ _DEEPEST_LIST = 8  # no argument has more axes, and a list may hold itself
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    """Return a user's array, tensor, table or list of them in one of NumPy's own types.
+    """Return a user's array, tensor, table or list of them in one of NumPy's native types.
 
     An array that NumPy can read is not copied. Narrower floats, such as bfloat16, become float32,
     missing or masked entries NaN, and a sparse matrix full. The caller checks the dtype, since what

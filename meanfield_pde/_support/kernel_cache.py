@@ -1,6 +1,6 @@
 """Compiled kernels on disk. A fault there costs a compilation, and never a run.
 
-numba's own files have no checksum, and an index numbers them, so two processes that compile at
+numba's files have no checksum, and an index numbers them, so two processes that compile at
 once can pair a signature with the wrong code. Here each file stands alone.
 """
 

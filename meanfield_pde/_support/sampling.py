@@ -70,9 +70,8 @@ def _first_scan(end: float, most: int) -> Floats:
     octaves = 2.0 ** np.arange(np.ceil(np.log2(max(end, 1))))
     even = np.arange(_ROUND_TIMES) / _ROUND_TIMES
     # The factor e keeps the scan from falling in step with a round period.
-    roots = (
-        (np.arange(min(2 * np.sqrt(end) / _SCAN_SPACING, most)) + 1 / math.e) * _SCAN_SPACING / 2
-    )
+    count = min(2 * np.sqrt(end) / _SCAN_SPACING, most)
+    roots = (np.arange(count) + 1 / math.e) * _SCAN_SPACING / 2
     beyond = np.linspace(0, end, most // 8 if end > _reach(most) else 0)
     times = np.unique(np.concatenate([even, np.outer(octaves, 1 + even).ravel(), roots**2, beyond]))
     return np.append(times[times < end], end)
@@ -128,18 +127,12 @@ def _with_jumps(function: Function, times: Floats, values: Floats) -> Polyline:
         if ((middle == left) | (middle == right)).all():
             break
         between = function(middle)
-        early, late = (
-            (abs(change) / least).max(axis=1) for change in (between - before, after - between)
-        )
+        early = (abs(between - before) / least).max(axis=1)
+        late = (abs(after - between) / least).max(axis=1)
         is_early, remains = early > late, np.maximum(early, late) >= 1
-        left, before = (
-            np.where(is_early, left, middle),
-            np.where(is_early[:, None], before, between),
-        )
-        right, after = (
-            np.where(is_early, middle, right),
-            np.where(is_early[:, None], between, after),
-        )
+        left, right = np.where(is_early, left, middle), np.where(is_early, middle, right)
+        before = np.where(is_early[:, None], before, between)
+        after = np.where(is_early[:, None], between, after)
         left, right, before, after, least = (
             each[remains] for each in (left, right, before, after, least)
         )

@@ -1,4 +1,4 @@
-"""The package's own code, which lies in a folder or in an archive such as a zip or a wheel."""
+"""The package's source code, which lies in a folder or in an archive such as a zip or a wheel."""
 
 import zipfile
 from collections.abc import Iterator

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy.stats import wishart
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import users_level
@@ -13,9 +14,11 @@ from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputWarning
-from meanfield_pde.finite_n.inexact_start import InexactStart
 from meanfield_pde.finite_n.long_steps.control import ControlledRuns
 from meanfield_pde.model.problem import Problem, require_problem, schedules_of, score_of
+from meanfield_pde.model.start import Start
+from meanfield_pde.sgd.chain import START, stream
+from meanfield_pde.sgd.components import initial_estimates
 from meanfield_pde.sgd.driver import drive, failing_with
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.stepwise import nearest_steps
@@ -74,7 +77,7 @@ def ensemble(
     Raises
     ------
     InputError
-        Before any work, as for a problem with a `rule`: the long steps rest on ICA's score.
+        Before any work, as for a problem with a `rule`: the long steps need ICA's score.
     RunError
         On a NaN or Ctrl-C. Its `partial` holds the times that every run had passed, and after
         Ctrl-C also the time that they had reached.
@@ -123,6 +126,27 @@ def _labelled(result: xr.Dataset, together: ControlledRuns) -> xr.Dataset:
     result["step_error"] = "time", together.errors_until(result["time"].to_numpy())
     result["steps"] = round(together.taken().mean())
     return result.assign_attrs(theory=_LABEL)
+
+
+class InexactStart(Experiment):
+    """Runs that start as most people's do: X₀ = Q₀ Uᵀ + (I − Q₀Q₀ᵀ)^½ Z, with independent entries.
+
+    Once that is orthogonalized, its overlap misses Q₀ by O(1/√n).
+    """
+
+    def first_estimates(self, run: int) -> Floats:
+        assert self.components is not None
+        start = Start(self.first_overlap(run), np.eye(self.problem.k), self.problem.initial.shape)
+        rng = stream(self.settings["seed"], run, START)
+        return initial_estimates(start, self.components.U, rng)
+
+    def first_overlap(self, run: int) -> Floats:
+        start, n = self.problem.initial, self.settings["n"]
+        (k, p), S = start.overlap.shape, start.spread
+        rng = stream(self.settings["seed"], run, START, 1)
+        Q = start.overlap + S @ rng.standard_normal((k, p)) / np.sqrt(n)
+        rest = np.reshape(wishart.rvs(n - p, np.eye(k) / n, random_state=rng), (k, k))
+        return np.asarray(np.linalg.solve(np.linalg.cholesky(Q @ Q.T + S @ rest @ S), Q))
 
 
 def overlap_runs(

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.density.closure.stepper import ClosureStepper
-from meanfield_pde.density.grid import joint
+from meanfield_pde.density.closure.method import ClosureMethod
+from meanfield_pde.density.grid import method as grid_method
 from meanfield_pde.density.mixture import closed
 from meanfield_pde.storage import axes
 from validation.reference.solution import Marginals
@@ -77,7 +77,7 @@ def test_a_damaged_state_is_refused(four, name):
 
 
 def test_ctrl_c_keeps_a_state_that_goes_on(four, whole, monkeypatch):
-    step = ClosureStepper.step
+    step = ClosureMethod.step
 
     def interrupted(self, state, *arguments):
         if state.time > 7:
@@ -85,7 +85,7 @@ def test_ctrl_c_keeps_a_state_that_goes_on(four, whole, monkeypatch):
         return step(self, state, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ClosureStepper, "step", interrupted)
+        patch.setattr(ClosureMethod, "step", interrupted)
         with pytest.raises(mf.RunError) as caught:
             mf.solve(four.problem, [6, 12])
     partial = caught.value.partial
@@ -104,7 +104,7 @@ def test_the_work_limit_keeps_the_closures_error(four, whole):
 
 
 def test_threads_change_no_number(four, monkeypatch):
-    monkeypatch.setattr(joint, "_THREADED_CELLS", 0)
+    monkeypatch.setattr(grid_method, "_THREADED_CELLS", 0)
     assert mf.solve(four.problem, workers=2).identical(four.pairs)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import meanfield_pde as mf
 from meanfield_pde.density import budget
-from meanfield_pde.density.grid.rosenbrock import Stepper
+from meanfield_pde.density.grid.joint import JointMethod
 from validation.reference.solution import Solution, true_error
 
 
@@ -59,7 +59,7 @@ def test_a_nan_raises_with_the_times_reached(keys_of):
 
 @pytest.mark.parametrize("steps", [20, 100])
 def test_ctrl_c_raises_with_the_best_so_far(problem, monkeypatch, steps):
-    calls, step = iter(range(steps)), Stepper.step
+    calls, step = iter(range(steps)), JointMethod.step
 
     def interrupted(*arguments):
         with suppress(StopIteration):
@@ -67,7 +67,7 @@ def test_ctrl_c_raises_with_the_best_so_far(problem, monkeypatch, steps):
             return step(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Stepper, "step", interrupted)
+    monkeypatch.setattr(JointMethod, "step", interrupted)
     with pytest.raises(mf.RunError) as caught:
         mf.solve(problem, tol=1e-5)
     assert isinstance(caught.value, KeyboardInterrupt)

@@ -7,11 +7,11 @@ import pytest
 from numpy.polynomial import Polynomial
 
 from meanfield_pde.density.grid import stencils as st
-from meanfield_pde.density.grid.fluxes import own_fluxes
+from meanfield_pde.density.grid.corrections import remove_undershoot
+from meanfield_pde.density.grid.fluxes import axial_fluxes
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import atom_moments
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
-from meanfield_pde.density.grid.positivity import remove_undershoot
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.grid.tableau import ADVANCE, GAMMA
 from meanfield_pde.model.regularizers import Regularizer
@@ -25,7 +25,7 @@ def graded_axis(below, above):
 
 def own_stencils(grid, *coefficients):
     own = np.zeros_like(grid.stencils[:, 0].copy())
-    own_fluxes(grid.shape, grid.geometry, grid.stencils, *coefficients, own)
+    axial_fluxes(grid.shape, grid.geometry, grid.stencils, *coefficients, own)
     return own
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations
+from math import erfc
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Complexes, Floats
 from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.quadrature import NODES, TO_LEGENDRE, resolve
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.algorithms.scores.fourier_series import MODES, TAPER, fourier_series, soft_step
 from meanfield_pde.errors import AccuracyWarning, InputError
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
@@ -28,9 +29,16 @@ _LONGEST_REACH = 400.0
 _SMALL = 1e-4  # an argument below which three terms of Taylor's series give a derivative
 _CIRCLE = 0.02 * np.exp(2j * np.pi * np.arange(8) / 8)  # for Cauchy's formula of a derivative
 
+_MODES = 2048
+_TAPER = 0.5  # the width of the Gaussian that blends one period into the next
+_OVERHANG = 8 * _TAPER  # how far past half a period the function is read
+
+_CELLS = 2 * _MODES
+_TAYLOR_TERMS = 22  # of exp(iθ) for |θ| ≤ π/2, to rounding
+
 
 class _Spectrum(NamedTuple):
-    """Each series has two rows, cut off at different frequencies: their gap shows the error."""
+    """A score's Fourier series. Each has two rows, cut off differently: their gap is the error."""
 
     omega: Floats  # (mode,)
     f: Complexes  # (2, mode)
@@ -165,7 +173,7 @@ def _tail_bound(sources: tuple[Source, ...], reach: Floats) -> Floats:
                 growth = np.log(generating * shape(-1j * source.spread * t).real) / t**2
             # Past a pole the generating function is negative, and the expectation infinite.
             rate = np.maximum(rate, np.where(np.isnan(growth), np.inf, growth))
-    exponent = (np.maximum.accumulate(rate) + TAPER**2 / 2) * theta**2 - np.outer(reach, theta)
+    exponent = (np.maximum.accumulate(rate) + _TAPER**2 / 2) * theta**2 - np.outer(reach, theta)
     return np.asarray(2 * np.exp(exponent.min(axis=1)))
 
 
@@ -191,11 +199,11 @@ def _spectrum(score: Score, sources: tuple[Source, ...]) -> _Spectrum:
             break
     error, reach, peak = best
 
-    series, rough = fourier_series(f, reach)
-    squared, rough_squared = fourier_series(lambda v: f(v) ** 2, reach)
-    omega = np.linspace(0, MODES * np.pi / reach, MODES, endpoint=False)
+    series, rough = _fourier_series(f, reach)
+    squared, rough_squared = _fourier_series(lambda v: f(v) ** 2, reach)
+    omega = np.linspace(0, _MODES * np.pi / reach, _MODES, endpoint=False)
     floor = 1e-15 * (1 + omega / 4)  # rounding, which grows with the phase
-    excess = _low_pass(MODES)[0] * np.maximum(
+    excess = _low_pass(_MODES)[0] * np.maximum(
         abs(series) / (size * (_NEGLIGIBLE / (1 + omega) / max(peak, 1) + floor * peak)),
         abs(squared) / (size**2 * (_NEGLIGIBLE + floor * peak**2)),
     )
@@ -203,8 +211,8 @@ def _spectrum(score: Score, sources: tuple[Source, ...]) -> _Spectrum:
     cutoff = 2 * np.log(np.maximum(excess, 1e-300)) / np.maximum(omega, omega[1]) ** 2
     return _Spectrum(
         omega,
-        series * _low_pass(MODES),
-        squared * _low_pass(MODES),
+        series * _low_pass(_MODES),
+        squared * _low_pass(_MODES),
         series[:_PAIR_MODES] * _low_pass(_PAIR_MODES),
         cutoff,
         size,
@@ -218,4 +226,38 @@ _remembered_spectrum = lru_cache(maxsize=32)(_spectrum)
 def _low_pass(modes: int) -> Floats:
     """Return two smooth cut-offs (2, modes). A sharp one would spread a kink's error over all v."""
     fraction = np.arange(modes) / modes / np.array([[1.0], [0.8]])
-    return soft_step((fraction - 0.6) / 0.06)
+    return _soft_step((fraction - 0.6) / 0.06)
+
+
+def _soft_step(z: Floats) -> Floats:
+    """Return the normal tail probability: a step from 1 to 0 whose spectrum is Gaussian."""
+    step = (z < 0).astype(float)
+    near = abs(z) < 9
+    step[near] = np.fromiter(map(erfc, (z[near] / np.sqrt(2)).tolist()), float) / 2
+    return step
+
+
+def _fourier_series(f: Callable[[Floats], Floats], reach: float) -> tuple[Complexes, float]:
+    """Return a with f(v) = Re Σ_m a_m exp(iπ m v / reach) well inside ±reach, and its error.
+
+    f need be neither periodic nor smooth. The error is that of the quadrature.
+    """
+    width = 2 * reach / _CELLS
+    last = int((reach + _OVERHANG) / width)
+    centres = np.linspace(-last * width, last * width, 2 * last + 1)
+    panels = resolve(f, centres, np.full_like(centres, width / 2))
+    v = (panels.centres[:, None] + np.outer(panels.radii, NODES)).ravel()
+    terms = (panels.values * np.outer(panels.radii, 2 * TO_LEGENDRE[0])).ravel()
+    terms *= _soft_step((abs(v) - reach) / _TAPER) / reach
+
+    # The nodes are uneven, so expand each exponential about the nearest point of an even grid.
+    cell = np.rint(v / width).astype(int)
+    offset, phase = v / width - cell, -2j * np.pi * np.arange(_MODES) / _CELLS
+    cell %= _CELLS
+    series, factor = np.zeros(_MODES, complex), np.ones(_MODES, complex)
+    for order in range(1, _TAYLOR_TERMS + 1):
+        series += factor * np.fft.rfft(np.bincount(cell, terms, _CELLS))[:_MODES]
+        terms *= offset
+        factor *= phase / order
+    series[0] /= 2
+    return series, panels.error

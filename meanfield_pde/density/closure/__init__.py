@@ -1,1 +1,1 @@
-"""Many estimates: each coordinate's own equation, closed over pairs."""
+"""Many estimates: an equation for each coordinate, closed over pairs."""

@@ -5,9 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.cruder import CRUDE_INTERACTION
 from meanfield_pde.density.closure.cumulants import vary_cross_diffusion
-from meanfield_pde.density.closure.law import Pair, ReducedLaw, split
+from meanfield_pde.density.closure.law import CRUDE_INTERACTION, Pair, ReducedLaw, split
 from meanfield_pde.density.closure.lines import (
     MEAN,
     OFFSET,
@@ -25,12 +24,11 @@ from meanfield_pde.density.closure.pairs import (
     pair_coefficients,
     read_pair,
 )
-from meanfield_pde.density.grid.fluxes import own_fluxes
+from meanfield_pde.density.grid.fluxes import axial_fluxes, sweep
 from meanfield_pde.density.grid.mesh import around
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.grid.stencils import DERIVATIVE, WIDTH, X_SQUARED
-from meanfield_pde.density.grid.sweep import sweep
 from meanfield_pde.density.grid.tableau import (
     ADVANCE,
     DEFECT,
@@ -49,7 +47,7 @@ _OfAtom = tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Floats, 
 
 class _PairStep(PatchStep):
     def prepare(self, pair: Pair, patch: Patch, size: int) -> None:
-        """`size` is that of the atom's lines."""
+        """Allocate the pair's tables, for an atom whose lines have this `size`."""
         self._pair, grid = pair, patch.grid
         self._axes = grid.geometry, grid.stencils, grid.integrals
         self._profiles, self._coefficients = np.empty((2, PROFILE_ROWS, size)), np.empty((6, 2))
@@ -59,14 +57,14 @@ class _PairStep(PatchStep):
         read_pair(*self._pair, *self._axes, self.masses, lines, spreads, self._profiles)
 
     def advance_pair(self, stage: int, of_atom: _OfAtom, interaction: float) -> None:
-        own, masses = self._coefficients, self.masses
-        pair_coefficients(*self._pair, *of_atom, interaction, own, self._means, self._slopes)
+        table, masses = self._coefficients, self.masses
+        pair_coefficients(*self._pair, *of_atom, interaction, table, self._means, self._slopes)
         flow, rate = np.empty(masses.shape), np.zeros(masses.size)
         for r in range(2 if len(of_atom[0]) > 2 else 0):
             closed_flow(r, self._profiles, self._means, self._slopes, masses, flow)
             _, n, inner = around(flow, r).shape
             sweep(self._axes[1][r, DERIVATIVE], flow.ravel(), n, inner, 0, True, rate)
-        self.explicit_part(stage, own[:2], own[2], own[3:5], own[5])
+        self.explicit_part(stage, table[:2], table[2], table[3:5], table[5])
         self.add_source(stage, rate)
         self.implicit_part(stage)
 
@@ -107,22 +105,15 @@ class AtomStep:
         for pair, patch in law.pairs.items():
             self._pairs[pair].begin(patch, mean[list(pair)], spread[list(pair)], dt)
             self._pairs[pair].prepare(pair, patch, size)
-        self._own = np.zeros_like(self._bands)
+        self._axial = np.zeros_like(self._bands)
         self._read(self._start)
 
     def _read(self, values: _Values) -> None:
         """Make `values` those that the stage starts from, with the bends of the pairs' grids."""
-        grid, self._views = self._law.grid, values.views
+        grid, self._views, out = self._law.grid, values.views, (self._linear, self._table)
         for step in self._pairs.values():
             step.read(values.views[0], self._spreads)
-        tabulate(
-            grid.stencils,
-            grid.integrals,
-            self._bend_weights,
-            *values.views,
-            self._linear,
-            self._table,
-        )
+        tabulate(grid.stencils, grid.integrals, self._bend_weights, *values.views, *out)
 
     def advance(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> Floats:
         grid, stages = self._law.grid, self._stages
@@ -131,7 +122,7 @@ class AtomStep:
             step.advance_pair(stage, of_atom, CRUDE_INTERACTION if self._law.weakening else 1.0)
         self._find_rate(A, b, D, c)
         if stage == 0:
-            fill_bands(self._own, self._s, self._bands)
+            fill_bands(self._axial, self._s, self._bands)
             forgetting = np.maximum(self._vectors[SHRINKAGE] - A.diagonal(), 0)
             self._decay = _OVERSTATED * self._s * forgetting
         combine_stages(self._s, self._rate.flat, FEEDBACK[stage], stages, stage, stages[stage])
@@ -142,21 +133,21 @@ class AtomStep:
         return self._table
 
     def _find_rate(self, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
-        """Fill `_rate`, and `_own` with the stencils of L's flux."""
+        """Fill `_rate`, and `_axial` with the stencils of L's flux."""
         integrals, tables, vectors = self._law.grid.integrals, self._tables, self._vectors
         (of_lines, of_S), regressed, g = self._rate.views, self._regressed, self._cross_diffusion
         regress(A, b, D, c, integrals, self._table, *self._views, regressed, vectors, g, of_S)
-        own, centre = self._own, (vectors[MEAN], vectors[SPREAD])
-        own_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, own)
+        axial, centre = self._axial, (vectors[MEAN], vectors[SPREAD])
+        axial_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, axial)
         (shape, geometry, stencils), (lines, S) = tables, self._views
         vary_cross_diffusion(
             A, c, *centre, g, shape, geometry, stencils, integrals, lines, S, self._at_faces
         )
         g, rules = self._at_faces, (integrals, self._bend_weights, self._evolves)
-        line_rates(A, c, vectors, g, own, *tables, *rules, *self._views, self._linear, of_lines)
+        line_rates(A, c, vectors, g, axial, *tables, *rules, *self._views, self._linear, of_lines)
 
     def finish(self) -> tuple[ReducedLaw, Floats]:
-        """The law after the step, and three tables (i, l) of the two orders' difference.
+        """Return the law after the step, and three tables (i, l) of the two orders' difference.
 
         They hold its L1 norm in each marginal, bend or pair, its size in units of correlation, and
         its signed part in E[x xᵀ].
@@ -170,6 +161,5 @@ class AtomStep:
         gaps.flat[diagonal] = np.einsum("iic,ic->i", lines, law.grid.integrals[:, X_SQUARED])
         for pair in law.pairs:
             pairs[pair], norms[pair] = self._pairs[pair].finish()
-        return law._replace(values=self._now.flat.copy(), pairs=pairs), np.array(
-            [norms, in_correlation, gaps]
-        )
+        after = law._replace(values=self._now.flat.copy(), pairs=pairs)
+        return after, np.array([norms, in_correlation, gaps])

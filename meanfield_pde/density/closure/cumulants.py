@@ -64,11 +64,11 @@ def _read_axis(
     mean: float,
     spreads: Floats,
     lines: Floats,
-    own: Floats,
+    by_axis: Floats,
     bent: Floats,
 ) -> None:
-    """Fill row i of `own`, and of `bent` (i, l, 2) with ∫ z_i² N_l and ∫ z_i³ N_l over √S_ll."""
-    size, P, spread, of_marginal = lines.shape[1], lines[i], spreads[i], own[i]
+    """Fill row i of `by_axis`, and of `bent` (i, l, 2) with ∫ z_i² N_l, ∫ z_i³ N_l over √S_ll."""
+    size, P, spread, of_marginal = lines.shape[1], lines[i], spreads[i], by_axis[i]
     square, phi_z = np.empty(size), np.empty(size)
     for cell in range(size):
         centred = integrals[X_SQUARED, cell] - mean * (
@@ -92,10 +92,10 @@ def _read_axis(
 
 @kernel
 def _spread_terms(
-    r: float, own: Floats, other: Floats, bent: Floats, opposite: Floats
+    r: float, this: Floats, other: Floats, bent: Floats, opposite: Floats
 ) -> tuple[float, float]:
     """Return the covariances of y² with z_i and z_i², from what `_read_axis` gives for i and l."""
-    k30, k03, k40, k04 = own[_SKEWNESS], other[_SKEWNESS], own[_KURTOSIS], other[_KURTOSIS]
+    k30, k03, k40, k04 = this[_SKEWNESS], other[_SKEWNESS], this[_KURTOSIS], other[_KURTOSIS]
     k21, k12 = r * k30 + bent[0], r * k03 + opposite[0]
     k31, k13 = r * k40 + bent[1], r * k04 + opposite[1]
     k22 = (2 * r * (1 + r**2) * (k31 + k13) - r**2 * (k40 + k04)) / (1 + 4 * r**2 + r**4)
@@ -119,25 +119,27 @@ def vary_cross_diffusion(
 ) -> None:
     """Fill `out` (i, l, face) with g, given its `constant` part. It is 0 for l = i."""
     k = len(A)
-    own, bent, z = np.empty((k, 4)), np.empty((k, k, 2)), np.empty(out.shape[2])
+    by_axis, bent, z = np.empty((k, 4)), np.empty((k, k, 2)), np.empty(out.shape[2])
     for i in range(k):
-        _read_axis(i, stencils[i, TIMES_X], integrals[i], means[i], spreads, lines[i], own, bent)
+        _read_axis(
+            i, stencils[i, TIMES_X], integrals[i], means[i], spreads, lines[i], by_axis, bent
+        )
     for i in range(k):
-        skewness = own[i, _SKEWNESS]
-        variance = max(own[i, _KURTOSIS] + 2 - skewness**2, _LEAST_VARIANCE)
+        skewness = by_axis[i, _SKEWNESS]
+        variance = max(by_axis[i, _KURTOSIS] + 2 - skewness**2, _LEAST_VARIANCE)
         for face in range(shape[i] + 1):
             exact = (geometry[i, FACE, face] - means[i]) / spreads[i]
             z[face] = exact / np.sqrt(np.sqrt(1 + (exact / _FARTHEST) ** 4))
         for j in range(k):
             r = S[i, j] / (spreads[i] * spreads[j])
-            first, second = _spread_terms(r, own[i], own[j], bent[i, j], bent[j, i])
+            first, second = _spread_terms(r, by_axis[i], by_axis[j], bent[i, j], bent[j, i])
             # A variance that is fitted by a quadratic must not swing by more than its mean.
             swing = first**2 + (second - skewness * first) ** 2 / variance
             left = max(1 - r**2, _THINNEST)
             by_spread = (j != i) * A[i, j] * S[j, j] / np.sqrt(1 + swing / left**2)
             by_penalty = (j != i) * -c[j] * spreads[i] * r**2
-            first = by_spread * first + by_penalty * own[j, _PSI_SQUARE] / 2
-            second = by_spread * second + by_penalty * r * own[j, _PSI_CUBE] / 3
+            first = by_spread * first + by_penalty * by_axis[j, _PSI_SQUARE] / 2
+            second = by_spread * second + by_penalty * r * by_axis[j, _PSI_CUBE] / 3
             curvature = (second - skewness * first) / variance
             offset, slope = constant[i, j] - curvature, first - skewness * curvature
             for face in range(shape[i] + 1):

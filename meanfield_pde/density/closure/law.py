@@ -6,16 +6,50 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.cruder import Weakening
 from meanfield_pde.density.closure.lines import tabulate
 from meanfield_pde.density.grid.mesh import FACE, Axis, Grid
 from meanfield_pde.density.grid.state import Patch, blended
 
 Pair = tuple[int, int]  # in increasing order
 
+CRUDE_INTERACTION = -1.0  # the factor of the pairs' interaction under a `Weakening`
+# With no grids at all, a bend may be wrong by more than its size. It is then weakened by so many
+# times less than that, and the distance counts so many times over.
+MARGIN_WITHOUT_GRIDS = 2.5
+# A law that is not normal ties three estimates together in ways that the interaction does not know.
+# So the bends on grids are weakened too, by this times a power of the pair's correlation with the
+# others: the first if the start has such ties, and else the second, as a penalty makes none itself.
+_ON_GRIDS = 0.9
+
+
+def uncertain_share(correlation: Floats) -> Floats:
+    """Return the share by which a bend that follows its equation may be wrong."""
+    return 0.6 + 6 * correlation**2
+
+
+class Weakening(NamedTuple):
+    """The cruder closure, whose distance from the closure in use estimates that one's error.
+
+    A closure leaves out terms of the size of the last ones that it keeps. So the cruder one gets
+    those wrong on purpose: it reverses the interaction on the pairs' grids, and weakens the bends
+    of the pairs that have none. It is solved in full, so that the dynamics magnify or forget the
+    difference as they do the error. Its constants leave a margin on the problems they were fit to.
+    """
+
+    margin: float
+    had_rough_start: bool
+
+    def shares(self, correlation: Floats, has_no_grid: np.ndarray) -> Floats:
+        """Return the share that is taken off each bend, (i, l)."""
+        squares = correlation**2 - np.eye(len(correlation))
+        with_others = np.sqrt(abs(squares.sum(axis=0) + squares.sum(axis=1)[:, None] - 2 * squares))
+        on_grids = _ON_GRIDS * with_others ** (1 if self.had_rough_start else 2)
+        without_grids = uncertain_share(correlation) / self.margin
+        return np.where(has_no_grid, without_grids, on_grids).clip(max=1)
+
 
 def split(values: Floats, k: int) -> tuple[Floats, Floats]:
-    """Views of the lines and of the covariance, which lie end to end."""
+    """Return views of the lines and of the covariance, which lie end to end in `values`."""
     return values[: -k * k].reshape(k, k, -1), values[-k * k :].reshape(k, k)
 
 
@@ -28,16 +62,16 @@ class ReducedLaw(NamedTuple):
     grid: Grid
     values: Floats  # for `split`
     pairs: Mapping[Pair, Patch]
-    weakening: Weakening | None = None  # that of the cruder closure
+    weakening: Weakening | None = None  # in the cruder closure only
 
     @classmethod
     def of(
         cls, grid: Grid, lines: Sequence[Floats], covariance: Floats, pairs: Mapping[Pair, Floats]
     ) -> "ReducedLaw":
-        """From the lines (l, cell) along each axis, and the masses of those pairs."""
+        """Return the law with these lines (l, cell) along each axis, and these pairs' masses."""
         padded = np.zeros((*covariance.shape, grid.geometry.shape[2]))
-        for out, own in zip(padded, lines, strict=True):
-            out[:, : own.shape[1]] = own
+        for out, given in zip(padded, lines, strict=True):
+            out[:, : given.shape[1]] = given
         return cls(grid, np.append(padded, covariance), {}).with_pairs(pairs)
 
     @property
@@ -69,7 +103,7 @@ class ReducedLaw(NamedTuple):
         return np.asarray(self.lines(axis)[axis])
 
     def excess_kurtosis(self) -> Floats:
-        """Roughly, for each coordinate: the cells' masses are taken to lie at their centres."""
+        """Return each coordinate's excess kurtosis, roughly: a cell's mass lies at its centre."""
         faces, masses = self.grid.geometry[:, FACE], np.einsum("iic->ic", self.padded_lines)[:, :-1]
         x = (faces[:, 1:] + faces[:, :-1]) / 2
         squares = (x - (x * masses).sum(axis=1, keepdims=True)) ** 2
@@ -80,12 +114,11 @@ class ReducedLaw(NamedTuple):
         return self.tabulated()[1]
 
     def tabulated(self) -> tuple[Floats, Floats]:
-        """`linear` and `table`, as `lines` names them."""
+        """Return the arrays that the module `lines` calls `linear` and `table`."""
         grid, (k, _, size) = self.grid, self.padded_lines.shape
         out = np.empty((k, size)), np.empty((k, 1 + 2 * k))
-        tabulate(
-            grid.stencils, grid.integrals, self.bend_weights(), *split(self.values.copy(), k), *out
-        )
+        views = split(self.values.copy(), k)
+        tabulate(grid.stencils, grid.integrals, self.bend_weights(), *views, *out)
         return out
 
     def mirror_image(self) -> "ReducedLaw":
@@ -115,13 +148,13 @@ class ReducedLaw(NamedTuple):
         return law._replace(pairs=pairs)
 
     def with_pairs(self, masses: Mapping[Pair, Floats]) -> "ReducedLaw":
-        """With grids for these pairs too."""
+        """Return this law with grids for these pairs too."""
         axes = self.grid.axes
-        new = {(i, j): Patch(Grid([axes[i], axes[j]]), own) for (i, j), own in masses.items()}
+        new = {(i, j): Patch(Grid([axes[i], axes[j]]), each) for (i, j), each in masses.items()}
         return self._replace(pairs=dict(sorted({**self.pairs, **new}.items())))
 
     def on_axes(self, new: Mapping[int, Axis]) -> "ReducedLaw":
-        """With some axes replaced, and all that lies along them moved conservatively."""
+        """Return this law with some axes replaced, and all along them moved conservatively."""
         old, kept, moved, padded = self.grid.axes, {}, {}, self.padded_lines
         lines = [padded[i, :, :n] for i, n in enumerate(self.grid.shape.tolist())]
         for i, axis in new.items():
@@ -139,14 +172,14 @@ class ReducedLaw(NamedTuple):
         return self._replace(grid=grid, values=values, pairs=kept).with_pairs(moved)
 
     def bend_weights(self) -> Floats:
-        """The share of each bend that acts on the rest, (i, l)."""
+        """Return the share of each bend that acts on the other unknowns, (i, l)."""
         bend_weights = 1 - np.eye(len(self.grid.axes))
         if self.weakening:
             bend_weights *= 1 - self.weakening.shares(self.correlation, self.has_no_grid())
         return bend_weights
 
     def has_no_grid(self) -> np.ndarray:
-        """(i, l), and False on the diagonal."""
+        """Return whether each pair lacks a grid, (i, l), with False on the diagonal."""
         out = ~np.eye(len(self.grid.axes), dtype=bool)
         for i, j in self.pairs:
             out[i, j] = out[j, i] = False

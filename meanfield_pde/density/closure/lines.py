@@ -22,13 +22,13 @@ The kernels share these arguments:
 lines : (i, l, cell)
     P_i for l = i, and else N_l along axis i. They are padded with zeros, as a `Grid`'s tables are.
 bend_weights : (i, l)
-    The share of each bend that acts on the rest: 1, but in the `cruder` closure. It is 0 for l = i.
+    The share of each bend that acts on the others: 1, but for a `Weakening`. It is 0 for l = i.
 table : (k, 1 + 2k)
     The moments, as `atom_moments` lays them out.
 linear : (i, cell)
     The integral of ξ P_i over each cell.
 shape, geometry, stencils, integrals
-    Those of the atom's `Grid`.
+    The tables of the atom's `Grid`.
 """
 
 import numpy as np
@@ -51,7 +51,7 @@ from meanfield_pde.density.grid.stencils import (
 
 @kernel
 def apply_stencil(stencil: Floats, padded: Floats, out: Floats) -> None:
-    """`stencil` is (WIDTH, row), and `padded` has REACH zeros on either side of its cells."""
+    """Apply a stencil (WIDTH, row) to `padded`, which has REACH zeros on each side of its cells."""
     for row in range(len(out)):
         total = 0.0
         for m in range(WIDTH):
@@ -61,7 +61,7 @@ def apply_stencil(stencil: Floats, padded: Floats, out: Floats) -> None:
 
 @kernel
 def linear_term(stencils: Floats, integrals: Floats, masses: Floats, out: Floats) -> float:
-    """The integral of ξ P over each cell of one axis, into `out`, and the variance.
+    """Fill `out` with the integral of ξ P over each cell of one axis, and return the variance.
 
     On coarse cells, faint negative tails can cancel a narrow peak's whole variance, by which every
     regression divides. As far as they do, |P| stands in for P.
@@ -113,7 +113,7 @@ def tabulate(
 ) -> None:
     """Fill `linear` and `table`. It also straightens the bends, and sets the diagonal of S."""
     k, size = linear.shape
-    own = np.empty((3, k))  # E φ, Cov(x, φ) and E x²
+    sums = np.empty((3, k))  # E φ, Cov(x, φ) and E x²
     for i in range(k):
         x = square = phi_mean = x_phi = 0.0
         for cell in range(size):
@@ -123,7 +123,7 @@ def tabulate(
             phi_mean += integrals[i, PHI, cell] * mass
             x_phi += integrals[i, X_PHI, cell] * mass
         table[i, 0], S[i, i] = x, linear_term(stencils[i], integrals[i], lines[i, i], linear[i])
-        own[0, i], own[1, i], own[2, i] = phi_mean, x_phi - x * phi_mean, square
+        sums[0, i], sums[1, i], sums[2, i] = phi_mean, x_phi - x * phi_mean, square
         _straighten(lines, i, integrals, linear)
     for i in range(k):
         for j in range(k):
@@ -131,10 +131,12 @@ def tabulate(
             for cell in range(size):
                 bent += integrals[i, PHI, cell] * lines[i, j, cell]
             table[j, 1 + i] = (
-                table[j, 0] * own[0, i] + own[1, i] / S[i, i] * S[i, j] + bend_weights[i, j] * bent
+                table[j, 0] * sums[0, i]
+                + sums[1, i] / S[i, i] * S[i, j]
+                + bend_weights[i, j] * bent
             )
             table[j, 1 + k + i] = table[j, 0] * table[i, 0] + S[i, j]
-        table[i, 1 + k + i] = own[2, i]
+        table[i, 1 + k + i] = sums[2, i]
 
 
 # The rows of what `regress` gives.
@@ -156,12 +158,12 @@ def regress(
     cross_diffusion: Floats,
     S_rate: Floats,
 ) -> None:
-    """All that has no cells. It fills the last four arguments.
+    """Fill the last four arguments with the terms that do not depend on the cell.
 
     Parameters
     ----------
     regressed : (k, k)
-        A with (A β)_i on its diagonal, from which `own_fluxes` gives the flux of L.
+        A with (A β)_i on its diagonal, from which `axial_fluxes` gives the flux of L.
     vectors : (4, k)
         The b that goes with it, m, √S_ii, and c γ.
     cross_diffusion : (i, l)
@@ -185,9 +187,9 @@ def regress(
                 regressed[i, i], vectors[SHRINKAGE, i] = moved / S[i, i], pull / S[i, i]
         vectors[MEAN, i], vectors[SPREAD, i] = table[i, 0], np.sqrt(S[i, i])
         vectors[OFFSET, i] = b[i] + (A[i, i] - regressed[i, i]) * table[i, 0]
-        own = cross_diffusion[i, i] / S[i, i]
+        diagonal = cross_diffusion[i, i] / S[i, i]
         for j in range(k):
-            cross_diffusion[i, j] -= own * S[i, j]
+            cross_diffusion[i, j] -= diagonal * S[i, j]
     for i in range(k):
         for j in range(i + 1):
             S_rate[i, j] = S_rate[j, i] = (S_rate[i, j] + S_rate[j, i]) * (j != i)
@@ -197,7 +199,7 @@ def regress(
 def _times_phi(
     geometry: Floats, n: int, masses: Floats, linear: Floats, mean: float, out: Floats
 ) -> None:
-    """The integral of (φ − E φ) P over each cell of one axis, within which φ is taken as linear."""
+    """Fill `out` with each cell's integral of (φ − E φ) P, taking φ as linear within it."""
     total = 0.0
     for cell in range(n):
         low, high = geometry[PHI_ABOVE, cell], geometry[PHI_BELOW, cell + 1]
@@ -215,7 +217,7 @@ def line_rates(
     c: Floats,
     vectors: Floats,
     cross_diffusion: Floats,
-    own: Floats,
+    axial: Floats,
     shape: Integers,
     geometry: Floats,
     stencils: Floats,
@@ -227,7 +229,7 @@ def line_rates(
     linear: Floats,
     out: Floats,
 ) -> None:
-    """Fill `out`, which is laid out as the lines are, up to the last cell of each axis.
+    """Fill `out` with the lines' rates of change, up to the last cell of each axis.
 
     Parameters
     ----------
@@ -235,10 +237,10 @@ def line_rates(
         From `regress`.
     cross_diffusion : (i, l, face)
         From `vary_cross_diffusion`.
-    own : (i, WIDTH, face)
-        From `own_fluxes`.
+    axial : (i, WIDTH, face)
+        From `axial_fluxes`.
     evolves : (i, l)
-        Whether each line follows its own equation. The others get the rate 0.
+        Whether each line follows its equation. The others get the rate 0.
     """
     k, size = linear.shape
     rows, padded = np.zeros((4, size)), np.zeros(size + WIDTH)
@@ -256,7 +258,7 @@ def line_rates(
         for cell in range(n):
             padded[cell + REACH] = lines[i, i, cell]
         apply_stencil(stencils[i, VALUE], padded, of_P)
-        stencil = own[i]
+        stencil = axial[i]
         for j in range(k):
             if not evolves[i, j]:
                 continue
@@ -278,10 +280,10 @@ def line_rates(
 
 
 @lean_kernel
-def fill_bands(own: Floats, s: float, bands: Floats) -> None:
-    """−s L along each axis, from `own_fluxes`."""
-    for i in range(len(own)):
-        fill_band(own[i], s, bands[i])
+def fill_bands(axial: Floats, s: float, bands: Floats) -> None:
+    """Fill `bands` with −s L along each axis, from `axial_fluxes`."""
+    for i in range(len(axial)):
+        fill_band(axial[i], s, bands[i])
 
 
 @kernel

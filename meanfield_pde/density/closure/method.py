@@ -9,35 +9,36 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import comb
 from operator import is_
+from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.threads import ThreadPool
-from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
-from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.closure.copula import Copulas
-from meanfield_pde.density.closure.cruder import MARGIN_WITHOUT_GRIDS, Weakening
-from meanfield_pde.density.closure.law import Pair, ReducedLaw
-from meanfield_pde.density.closure.pair_laws import Dependence, pair_laws, pair_laws_at_start
+from meanfield_pde.algorithms.equation import Coefficients, squared_length
+from meanfield_pde.density.closure.atom_step import AtomStep
+from meanfield_pde.density.closure.law import MARGIN_WITHOUT_GRIDS, Pair, ReducedLaw, Weakening
+from meanfield_pde.density.closure.pair_laws import (
+    Copulas,
+    Dependence,
+    pair_laws,
+    pair_laws_at_start,
+)
 from meanfield_pde.density.closure.selection import OF_A_PAIR, pairs_with_grids
 from meanfield_pde.density.closure.start import ReducedStart
-from meanfield_pde.density.closure.stepper import ClosureStepper
-from meanfield_pde.density.grid.binned_start import start_marginals
-from meanfield_pde.density.grid.grading import Grading
-from meanfield_pde.density.grid.joint import MOST_UNDERSHOOT, OVERHEAD, map_over, resumed
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Axis, around
-from meanfield_pde.density.grid.start import blur_left, blur_lengths, initial_coefficients
-from meanfield_pde.density.grid.state import GridState, marginals_of
-from meanfield_pde.density.grid.tableau import STAGES
+from meanfield_pde.density.grid.method import GridMethod
+from meanfield_pde.density.grid.patch_step import Workspace
+from meanfield_pde.density.grid.start import blur_lengths, initial_coefficients
+from meanfield_pde.density.grid.start_masses import start_marginals
+from meanfield_pde.density.grid.state import GridState
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import Binned
-from meanfield_pde.density.stops import Unresolved
 
 ClosureState = GridState[ReducedLaw]
 
 _CHEAP_GRIDS = 300  # pairs over all atoms; with fewer, the allowance is less in proportion
-_NOISE = 1e-3  # the cost that the cells' own error gives the bends, at resolution 1
+_NOISE = 1e-3  # the cost that the cells' error gives the bends, at resolution 1
 _RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than its marginals do
 
 
@@ -56,25 +57,14 @@ class Closure:
         return replace(self, is_crude=True)
 
 
-class ClosureMethod:
-    def __init__(
-        self,
-        closure: Closure,
-        equation: Equation,
-        budget: Budget,
-        pool: ThreadPool,
-        resolution: float,
-        importance: Floats | None = None,
-    ) -> None:
-        """`importance` (atom,) is the share of each in the error, by default its weight."""
-        self._importance = importance = equation.weights if importance is None else importance
-        self.equation, self.resolution = equation, resolution
-        self._closure, self._budget, self._pool = closure, budget, pool
-        self._stepper = ClosureStepper(equation, importance)
-        self._grading = Grading(equation, resolution, budget, importance)
-        self._blur: Floats = np.zeros(k := len(equation.initial.spread))
-        share = min(len(importance) * comb(k, 2) / _CHEAP_GRIDS, 1) if k > 1 else np.inf
-        self._allowance = max(share * closure.allowance, _NOISE * resolution**-6)
+class ClosureMethod(GridMethod[ReducedLaw]):
+    def __init__(self, closure: Closure, *arguments: Any) -> None:
+        """The other `arguments` are those of `GridMethod`."""
+        super().__init__(*arguments)
+        atoms, k, workspace = len(self._importance), len(self._blur), Workspace()
+        self._closure, self._atoms = closure, [AtomStep(workspace) for _ in range(atoms)]
+        share = min(atoms * comb(k, 2) / _CHEAP_GRIDS, 1) if k > 1 else np.inf
+        self._allowance = max(share * closure.allowance, _NOISE * self.resolution**-ORDER)
 
     @property
     def copula_error(self) -> float:
@@ -89,18 +79,16 @@ class ClosureMethod:
         state = GridState.of(0.0, start.laws(coefficients), equation)
         exactly = partial(partial, start.pair_masses)
         if (state := self._select(state, coefficients, exactly)).pair_grids:
-            state = self._follow(state, coefficients, self._blur)  # to axes that suit the pairs too
+            state = self._follow(state, coefficients, self._blur, afresh=False)  # to suit the pairs
             state = self._select(state, coefficients, exactly, anew=True)
         return self._as_closed(state)
 
     def resume(self, state: ClosureState, same_resolution: bool) -> ClosureState:
-        regrid = partial(self._follow, finest=self._blur, afresh=True)
-        return self._as_closed(resumed(state, self.equation, same_resolution, regrid))
+        return self._as_closed(super().resume(state, same_resolution))
 
     def adapt(self, state: ClosureState, coefficients: Coefficients) -> ClosureState:
-        finest = blur_left(self._blur, self.equation, coefficients, state)
-        state = self._select(state, coefficients, lambda _, law: Copulas(law).on_own_cells)
-        return self._follow(state, coefficients, finest)
+        state = self._select(state, coefficients, lambda _, law: Copulas(law).on_cells)
+        return super().adapt(state, coefficients)
 
     def step(
         self,
@@ -109,18 +97,32 @@ class ClosureMethod:
         time: float,
         trend: Coefficients | None = None,
     ) -> tuple[ClosureState, float]:
-        self._grading.admit(cells := state.cells)
-        grids = sum(len(law.pairs) + len(self._blur) for law in state.patches)
-        self._budget.charge(STAGES * (cells + OVERHEAD * grids))
-        return self._stepper.step(state, coefficients, time, map_over(state, self._pool), trend)
+        self._charge_step(state.cells, state.pair_grids + len(self._atoms) * len(self._blur))
+        equation, atoms, map_ = self.equation, self._atoms, self._map(state)
+
+        def advance(stage: int, coefficients: Coefficients) -> Floats:
+            A, B, D, c = coefficients  # the atoms meet only through these
+            b = equation.atoms @ B.T
+            tables = map_(lambda a: atoms[a].advance(stage, A, b[a], D, c), range(len(b)))
+            return np.array(list(tables))
+
+        means, spreads = state.mean_and_spread()
+        for a, law in enumerate(state.patches):
+            atoms[a].begin(law, means[a], spreads[a], time - state.time)
+        reached = self._through_stages(state.time, time, coefficients, advance, trend)
+        if reached is None:
+            return state, np.inf
+        laws, tables = zip(*map_(AtomStep.finish, atoms), strict=True)
+        sizes = np.array(tables)
+        of_laws = np.einsum("a,a...", self._importance, sizes[:, :2]).max()
+        of_second = abs(np.einsum("a,a...", equation.weights, sizes[:, 2])).max()
+        error = np.maximum(of_laws, of_second / squared_length(equation, state.moments))
+        return GridState(time, laws, *reached), float(np.nan_to_num(error, nan=np.inf))
 
     def on_bins(self, state: ClosureState, edges: Floats) -> Binned:
-        weights, pairs = self.equation.weights, None
-        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(state.patches))
-        marginals = list(zip(*by_atom, strict=True))
+        marginals, weights, pairs = self._marginals(state), self.equation.weights, None
         _, undershoot = marginals_on_bins(marginals, edges, weights)
-        if undershoot > MOST_UNDERSHOOT:
-            raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
+        self._check_undershoot(undershoot, state.time)
         if (pair_edges := self._closure.pair_edges) is not None:
             atoms = [Dependence.of(law, pair_edges, self.copula_error) for law in state.patches]
             pairs = partial(pair_laws, atoms, marginals, weights, pair_edges)
@@ -139,9 +141,6 @@ class ClosureMethod:
         given = self.equation, self._budget, self._pool, self.resolution, self._importance
         return ClosureMethod(self._closure.cruder(), *given)
 
-    def review(self) -> float:
-        return 0.0
-
     def _as_closed(self, state: ClosureState) -> ClosureState:
         closure, is_rough = self._closure, self.equation.initial.shape != "gaussian"
         weakening = Weakening(closure.margin, is_rough) if closure.is_crude else None
@@ -156,7 +155,7 @@ class ClosureMethod:
         *,
         anew: bool = False,
     ) -> ClosureState:
-        """With grids for the pairs that need them now; for all of them afresh, if `anew`."""
+        """Return the state with grids for the pairs that need them now, all new if `anew`."""
         if np.isinf(self._allowance) and not any(law.pairs for law in state.patches):
             return state
         given = self.equation, state, coefficients, self._importance, self._allowance
@@ -173,14 +172,8 @@ class ClosureMethod:
         return state if all(map(is_, laws, state.patches)) else state._replace(patches=laws)
 
     def _follow(
-        self,
-        state: ClosureState,
-        coefficients: Coefficients,
-        finest: Floats,
-        *,
-        afresh: bool = False,
+        self, state: ClosureState, coefficients: Coefficients, finest: Floats, afresh: bool
     ) -> ClosureState:
-        """The state, moved to new axes wherever the old ones no longer suit it."""
         grading = self._grading
         cusps = grading.cusps(coefficients, *state.mean_and_spread())
         features = grading.features(coefficients)
@@ -194,13 +187,13 @@ class ClosureMethod:
                     new[i] = Axis(faces, self.equation.phi)
             return law.on_axes(new) if new else law
 
-        laws = list(map_over(state, self._pool)(move, range(len(cusps))))
+        laws = list(self._map(state)(move, range(len(cusps))))
         same = all(map(is_, laws, state.patches))
         return state if same else GridState.of(state.time, laws, self.equation)
 
 
 def _sharpest(law: ReducedLaw) -> list[Floats]:
-    """For each axis, the masses (outer, cell, inner) that ask most of it."""
+    """Return for each axis the masses (outer, cell, inner) that ask for its finest cells."""
     S, lines = law.covariance, law.padded_lines
     out = [lines[i, i, :n].reshape(1, n, 1) for i, n in enumerate(law.grid.shape)]
     ridges = [(S[i, j] ** 2 / (S[i, i] * S[j, j]), i, j) for i, j in law.pairs]

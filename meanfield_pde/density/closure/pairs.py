@@ -1,4 +1,4 @@
-"""The equation of a pair s = (i, j) on its own grid, given the atom.
+"""The equation of a pair s = (i, j) on its grid, given the atom.
 
 In the notation of `lines`, its diffusion is D_ss, and its drift along r = i or j is
 
@@ -69,7 +69,7 @@ def read_pair(
             for column in range(masses.shape[1]):
                 sums[1, power, column] += factor * masses[row, column]
     for side in range(2):
-        own, other, n = (i, j, masses.shape[0]) if side == 0 else (j, i, masses.shape[1])
+        axis, other, n = (i, j, masses.shape[0]) if side == 0 else (j, i, masses.shape[1])
         mean = other_mean = product = square = 0.0
         for cell in range(size):
             mean += integrals[side, X, cell] * sums[side, 0, cell]
@@ -81,18 +81,17 @@ def read_pair(
         usual = abs(square - other_mean**2 - slope**2 * variance)
         for cell in range(n):
             mass, first, second = sums[side, 0, cell], sums[side, 1, cell], sums[side, 2, cell]
-            bend = lines[own, other, cell] = first - other_mean * mass - slope * linear[cell]
+            bend = lines[axis, other, cell] = first - other_mean * mass - slope * linear[cell]
             least = (_FLOOR / n) ** 2 + bend**2 / (_LARGEST_BEND**2 * usual)
             given = mass / (mass**2 + least)
             rest = 1 - given * mass
             ratio = (second * mass - first**2) / ((mass**2 + least) * usual) + rest
-            spreads[own, other, cell] = np.sqrt(min(max(ratio, _WIDEST**-2), _WIDEST**2))
+            spreads[axis, other, cell] = np.sqrt(min(max(ratio, _WIDEST**-2), _WIDEST**2))
             profiles[side, _MARGINAL, cell], profiles[side, _GIVEN, cell] = mass, given
             profiles[side, _REST, cell] = rest
             profiles[side, _MEAN, cell] = given * first + rest * other_mean
-            profiles[side, _CENTRE, cell] = (
-                geometry[side, FACE, cell] + geometry[side, FACE, cell + 1]
-            ) / 2
+            left, right = geometry[side, FACE, cell], geometry[side, FACE, cell + 1]
+            profiles[side, _CENTRE, cell] = (left + right) / 2
 
 
 @kernel
@@ -113,7 +112,7 @@ def pair_coefficients(
     means: Floats,
     slopes: Floats,
 ) -> None:
-    """It fills the last three arguments.
+    """Fill the last three arguments with the coefficients of the pair's equation.
 
     Parameters
     ----------
@@ -128,34 +127,31 @@ def pair_coefficients(
     slopes : (r, side, cell)
         Those of the interaction in the other coordinate, at each cell of this side.
     """
-    pair, per_determinant = (
-        (i, j),
-        1 / (S[i, i] * S[j, j] * max(1 - S[i, j] ** 2 / (S[i, i] * S[j, j]), _THINNEST)),
-    )
+    pair, variances = (i, j), S[i, i] * S[j, j]
+    per_determinant = 1 / (variances * max(1 - S[i, j] ** 2 / variances, _THINNEST))
     for r in range(2):
         out[r, 0] = out[r, 1] = 0.0
         out[2, r], out[5, r] = b[pair[r]], c[pair[r]]
         for side in range(2):
-            own, partner = pair[side], pair[1 - side]
-            out[3 + r, side] = D[pair[r], own]
+            axis, partner = pair[side], pair[1 - side]
+            out[3 + r, side] = D[pair[r], axis]
             for cell in range(means.shape[2]):
                 means[r, side, cell] = slopes[r, side, cell] = 0.0
             for other in range(len(A)):
                 coupling = A[pair[r], other]
                 # In the regression of x_l on the pair, the coefficient of the partner.
-                slope = (
-                    S[other, partner] * S[own, own] - S[other, own] * S[i, j]
-                ) * per_determinant
+                slope = S[other, partner] * S[axis, axis] - S[other, axis] * S[i, j]
+                slope *= per_determinant
                 out[r, 1 - side] += coupling * slope
                 out[2, r] += coupling * (table[other, 0] / 2 - slope * table[partner, 0])
-                bent = coupling * bend_weights[own, other]
+                bent = coupling * bend_weights[axis, other]
                 tilted = 0.0 if other in pair else coupling * slope * interaction
                 for cell in range(means.shape[2]):
-                    means[r, side, cell] += bent * lines[own, other, cell]
-                    freedom = spreads[own, other, cell] / spreads[own, partner, cell]
+                    means[r, side, cell] += bent * lines[axis, other, cell]
+                    freedom = spreads[axis, other, cell] / spreads[axis, partner, cell]
                     slopes[r, side, cell] += tilted * (freedom - 1)
             for cell in range(means.shape[2]):
-                means[r, side, cell] -= out[r, 1 - side] * lines[own, partner, cell]
+                means[r, side, cell] -= out[r, 1 - side] * lines[axis, partner, cell]
 
 
 @kernel
@@ -180,14 +176,9 @@ def _sums_along(side: int, profiles: Floats, masses: Floats, term: Floats, out: 
 
 @kernel
 def closed_flow(
-    r: int,
-    profiles: Floats,
-    means: Floats,
-    slopes: Floats,
-    masses: Floats,
-    out: Floats,
+    r: int, profiles: Floats, means: Floats, slopes: Floats, masses: Floats, out: Floats
 ) -> None:
-    """−δ_r P in each cell, into `out`. It overwrites `means`, which are from `pair_coefficients`.
+    """Fill `out` with −δ_r P in each cell. It overwrites the `means` of `pair_coefficients`.
 
     g and h are fitted in turn, and the last to be fitted is exact.
     """

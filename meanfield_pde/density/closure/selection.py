@@ -1,7 +1,7 @@
 """Which pairs have a grid, given each atom: those whose bends matter most, for as long as they do.
 
 A pair's cost is by how much its bends move a marginal or R. The cheapest pairs go without a grid,
-while their costs add up to less than an allowance for every estimate. If the pairs' own laws are
+while their costs add up to less than an allowance for every estimate. If the pairs' joint laws are
 wanted, what a copula would miss of each has an allowance too.
 """
 
@@ -11,16 +11,15 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients, Equation
-from meanfield_pde.density.closure.cruder import uncertain_share
-from meanfield_pde.density.closure.law import Pair, ReducedLaw
+from meanfield_pde.density.closure.law import Pair, ReducedLaw, uncertain_share
 from meanfield_pde.density.grid.state import GridState
 from meanfield_pde.density.grid.stencils import PHI
 
-_OWN_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
+_JOINT_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
 _IN_THE_TAILS = 1.0  # about three times the L1 distance that Edgeworth's series gives
 _COPULA = 0.12  # its L1 error, for each unit of correlation and of the root of a kurtosis
 _MOST_KURTOSIS = 10.0  # beyond which the tails hold too little mass to add to that
-OF_A_PAIR = 6  # the allowance for that, in units of the other
+OF_A_PAIR = 6  # the allowance for a copula's error, in units of that for the marginals
 _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it again
 
 
@@ -54,10 +53,8 @@ class Costs:
         sizes = np.array([abs(law.padded_lines).sum(axis=2) for law in laws]) / self._spread.mT
         R = [np.einsum("ilc,ic->li", law.padded_lines, law.grid.integrals[:, PHI]) for law in laws]
         in_R = abs(equation.observed(state.time, state.moments._replace(R=np.array(R))).R)
-        costs = (sizes * (self._coupling / 2 + _OWN_LAW) + in_R) * uncertain_share(
-            self._correlation
-        )
-        costs += self._of_tails()
+        moved = sizes * (self._coupling / 2 + _JOINT_LAW) + in_R
+        costs = moved * uncertain_share(self._correlation) + self._of_tails()
         return np.asarray((costs + costs.mT) * self._others)
 
     def of_copulas(self) -> Floats:
@@ -66,7 +63,7 @@ class Costs:
 
 
 def _least(costs: Floats, allowance: float) -> Floats:
-    """Along the first axis, the least cost that cannot go without a grid; at most `allowance`."""
+    """Return the least cost along axis 0 that cannot go without a grid; at most `allowance`."""
     ranked = np.sort(costs, axis=0)
     return np.asarray(np.where(ranked.cumsum(axis=0) > allowance, ranked, allowance).min(axis=0))
 
@@ -80,13 +77,13 @@ def pairs_with_grids(
     *,
     for_their_laws: bool,
 ) -> Sequence[set[Pair]]:
-    """For each atom."""
+    """Return for each atom the pairs that should have a grid now."""
     costs, importance = Costs(state.patches, coefficients), importance[:, None, None]
-    own = importance * costs.of_marginals(equation, state)
-    need = own / _least(own.reshape(-1, own.shape[2]), allowance).min()
+    weighted = importance * costs.of_marginals(equation, state)
+    need = weighted / _least(weighted.reshape(-1, weighted.shape[2]), allowance).min()
     if for_their_laws:
-        own = importance * costs.of_copulas()
-        need = np.maximum(need, own / _least(own, OF_A_PAIR * allowance))
+        weighted = importance * costs.of_copulas()
+        need = np.maximum(need, weighted / _least(weighted, OF_A_PAIR * allowance))
     chosen = [
         {pair for pair in law.pairs if of_atom[pair] > _KEPT}
         for law, of_atom in zip(state.patches, need, strict=True)

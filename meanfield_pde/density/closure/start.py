@@ -7,9 +7,9 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import NO_ENTRY, Coefficients
 from meanfield_pde.density.closure.law import Pair, ReducedLaw
-from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.start_masses import BlurredStart
 
 _FEWEST_EVEN_CELLS, _MOST_EVEN_CELLS = 60, 2000
 
@@ -24,7 +24,7 @@ class ReducedStart:
         return BlurredStart(self._start.along(axes), blur, self._grading.tail)
 
     def laws(self, coefficients: Coefficients) -> list[ReducedLaw]:
-        """For each atom, on axes that suit its marginals. No pair has a grid yet."""
+        """Return each atom's law, on axes that suit its marginals. No pair has a grid yet."""
         (means, S, _), grading, laws = self._start, self._grading, []
         covariance, features = S @ S.T, grading.features(coefficients)
         spread = np.tile(np.sqrt(covariance.diagonal()), (len(means), 1))
@@ -43,7 +43,7 @@ class ReducedStart:
         return laws
 
     def _even_cells(self, i: int) -> tuple[Axis, Floats]:
-        """The noise's marginal, on so many that they show its sharpest edge."""
+        """Return the noise's marginal, on enough even cells to show its sharpest edge."""
         law, is_normal = self._along(i), self._start.shape == "gaussian"
         count = 0 if is_normal else min(2 * law.reach[0] / self._blur[i], _MOST_EVEN_CELLS)
         faces = law.reach * np.linspace(-1, 1, max(int(count), _FEWEST_EVEN_CELLS) + 1)

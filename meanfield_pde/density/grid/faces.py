@@ -17,7 +17,7 @@ MARGIN, ROOM = 2, 0.1
 
 
 def equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
-    """Faces from the first node to just short of the last, for a spacing linear between nodes."""
+    """Return faces from the first node to just short of the last, for a spacing linear between."""
     table = np.empty((2, len(nodes)))
     cells = _count_cells(nodes, spacing, table)
     faces = np.empty(max(int(min(cells + 1, most)), FEWEST_CELLS))
@@ -27,7 +27,7 @@ def equidistribute(nodes: Floats, spacing: Floats, most: int) -> Floats:
 
 @lean_kernel
 def _count_cells(nodes: Floats, spacing: Floats, table: Floats) -> float:
-    """`table` gets the log of the spacing's growth after each node, and the cells below it."""
+    """Return how many cells fit. `table` gets each node's log growth and the cells below it."""
     below = 0.0
     for j in range(len(nodes) - 1):
         growth = math.log(spacing[j + 1] / spacing[j]) or 1e-12
@@ -51,7 +51,7 @@ def _place_faces(nodes: Floats, table: Floats, faces: Floats) -> None:
 
 @inlined
 def _spacing_at(x: float, old: Floats, spacing: Floats) -> float:
-    """Linear between the old faces, and growing as fast as it may beyond them."""
+    """Return the spacing at x: linear between the old faces, and growing by GROWTH beyond."""
     j = 0
     while j < len(old) - 2 and old[j + 1] < x:
         j += 1
@@ -99,10 +99,10 @@ def _nodes(
             nodes[count], ends[piece + 1] = end, count
             count, piece = count + 1, piece + 1
     for j in range(count):
-        own = _spacing_at(nodes[j], old, spacing)
+        narrowest = _spacing_at(nodes[j], old, spacing)
         for m in range(len(kinks)):
-            own = min(own, at_kinks[m] + GROWTH * abs(nodes[j] - kinks[m]))
-        wanted[j] = own / resolution
+            narrowest = min(narrowest, at_kinks[m] + GROWTH * abs(nodes[j] - kinks[m]))
+        wanted[j] = narrowest / resolution
     return piece
 
 
@@ -116,7 +116,7 @@ def new_faces(
     resolution: float,
     most: int,
 ) -> Floats:
-    """`spacing` is wanted at the `old` faces, and at most `cusps` at the `kinks`.
+    """Return the faces for this `spacing` at the `old` faces, and at most `cusps` at the `kinks`.
 
     The mass lies between the old faces `first` and `last`. No piece gets more than `most` cells.
     """

@@ -3,7 +3,7 @@
 The drift is linear plus separable, so each term is a product of one-axis stencils. With m the
 atom's mean and b = B u, the flux along axis i is split into
 
-    its own part       (A_ii x_i + Σ_j≠i A_ij m_j + b_i − c_i φ(x_i)) P − D_ii ∂_i P
+    the axial part     (A_ii x_i + Σ_j≠i A_ij m_j + b_i − c_i φ(x_i)) P − D_ii ∂_i P
     the cross parts    A_ij (x_j − m_j) P − D_ij ∂_j P,   for each j ≠ i
 
 The two cross diffusions of i and j add up to 2 D_ij ∂_i ∂_j P, which the later axis carries alone.
@@ -18,7 +18,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, lean_kernel, spliced
-from meanfield_pde._support.tiles import TILE, add, read, write
+from meanfield_pde._support.tiles import TILE, add, read, read_inside, write, zero
 from meanfield_pde.density.grid.mesh import FACE, IS_KINK, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
     DAMPING,
@@ -29,7 +29,6 @@ from meanfield_pde.density.grid.stencils import (
     VALUE,
     WIDTH,
 )
-from meanfield_pde.density.grid.sweep import sweep
 
 _CELLS_IN_CACHE = 8192
 _MOST_PECLET = 0.8  # at a kink, over the cell Péclet number at which its flux is singular
@@ -42,7 +41,7 @@ _TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, n
 def _join_at_kink(
     faces: Floats, stencils: Floats, face: int, below: float, above: float, D: float, out: Floats
 ) -> None:
-    """The flux through a kink, where the drift jumps from `below` to `above`.
+    """Fill in the flux through a kink, where the drift jumps from `below` to `above`.
 
     Each side's fit is bent to pass through an unknown face value, which makes that side's flux
     affine in it. The density and the flux are both continuous, and that fixes the value.
@@ -65,7 +64,7 @@ def _join_at_kink(
 
 
 @lean_kernel
-def own_fluxes(
+def axial_fluxes(
     shape: Integers,
     geometry: Floats,
     stencils: Floats,
@@ -77,7 +76,7 @@ def own_fluxes(
     spread: Floats,
     out: Floats,
 ) -> None:
-    """Stencils for the flux of each axis's own drift and diffusion.
+    """Fill `out` with the stencils of the axial part of each axis's flux.
 
     Parameters
     ----------
@@ -86,7 +85,7 @@ def own_fluxes(
         The constant drift, and the weights of φ.
     mean, spread : (k,)
         The atom's mean and standard deviation. The latter gives the cross drift's typical speed,
-        for which the own flux carries the upwind damping too.
+        for which the axial flux carries the upwind damping too.
     out : (axis, WIDTH, face)
         It must hold zeros at the walls.
     """
@@ -120,11 +119,52 @@ def _stride(shape: Integers, axis: int) -> int:
     return stride
 
 
+@lean_kernel
+def sweep(
+    stencil: Floats, source: Floats, n: int, inner: int, row_0: int, adds: bool, out: Floats
+) -> None:
+    """Apply a stencil (WIDTH, row) along the middle axis of `source` (outer, n, inner).
+
+    This is the solver's innermost loop. The result (outer, row, inner) is added to `out`, or else
+    replaces it. Its rows are cells or faces, from `row_0` on. Past a wall the weights are zero,
+    whatever they meet there.
+    """
+    outer, size = len(source) // (n * inner), stencil.shape[1]
+    rows, last = len(out) // (outer * inner), len(source) - TILE
+    # On the contiguous axis a tile lies along the stencil's rows, and otherwise across them.
+    across, length = (1, rows) if inner == 1 else (rows, inner)
+    for o in range(outer):
+        for row in range(row_0, row_0 + across):
+            for i in range(0, length, TILE):
+                sums, start = zero(), (o * n + row - REACH) * inner + i
+                if inner > 1 and (o * n + min(row + REACH, n - 1)) * inner + i <= last:
+                    for m in range(WIDTH):
+                        cell = min(max(row - REACH + m, 0), n - 1)
+                        sums += stencil[m, row] * read_inside(source, (o * n + cell) * inner + i)
+                elif inner == 1 and size >= TILE and 0 <= start <= last - 2 * REACH:
+                    sums = read(stencil, 2 * REACH * size + row + i)
+                    sums = sums * read_inside(source, start + 2 * REACH)
+                    for m in range(WIDTH - 1):
+                        weights = read_inside(stencil, m * size + row + i)
+                        sums += weights * read_inside(source, start + m)
+                else:  # at an end of the array
+                    for m in range(len(stencil)):
+                        if inner == 1:
+                            sums += read(stencil, m * size + row + i) * read(source, start + m)
+                        elif 0 <= row - REACH + m < n:
+                            sums += stencil[m, row] * read(source, start + m * inner)
+                place = (o * across + row - row_0) * length + i
+                if adds:
+                    add(out, place, length - i, sums)
+                else:
+                    write(out, place, sums)
+
+
 @spliced
 def add_rate(
     shape: Integers,
     stencils: Floats,
-    own: Floats,
+    axial: Floats,
     A: Floats,
     D: Floats,
     mean: Floats,
@@ -138,8 +178,8 @@ def add_rate(
 
     Parameters
     ----------
-    own : (axis, WIDTH, face)
-        From `own_fluxes`.
+    axial : (axis, WIDTH, face)
+        From `axial_fluxes`.
     A, D, mean : (k, k), (k, k), (k,)
         For the cross parts.
     masses, out : (cell,)
@@ -157,7 +197,7 @@ def add_rate(
             n, inner = shape[i], _stride(shape, i)
             length = n * inner if i else len(block)
             flux = scratch[: len(block) + len(block) // length * inner]
-            sweep(own[i], source, n, inner, row_0, _REPLACES, flux)
+            sweep(axial[i], source, n, inner, row_0, _REPLACES, flux)
             for o in range(len(block) // length):
                 for cell in range(0, length, TILE):
                     face = o * (length + inner) + cell
@@ -178,7 +218,7 @@ def add_rate(
 def _cross_stencil(
     stencils: Floats, drift: float, diffusion: float, mean: float, factor: float, out: Floats
 ) -> None:
-    """−`factor` times the integral over a cell of drift (x − mean) P − diffusion ∂P/∂x."""
+    """Fill in −`factor` times a cell's integral of drift (x − mean) P − diffusion ∂P/∂x."""
     times_x, slope = stencils[TIMES_X], stencils[DERIVATIVE]
     for start in range(0, out.size, TILE):
         write(out, start, factor * (diffusion * read(slope, start) - drift * read(times_x, start)))

@@ -27,6 +27,7 @@ from meanfield_pde.density.grid.spacing import (
 )
 from meanfield_pde.density.grid.state import GridState, Map, Patch
 from meanfield_pde.density.grid.stencils import DAMPING
+from meanfield_pde.density.ladder import ORDER
 
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
@@ -38,7 +39,7 @@ _STILL = 100  # the motion in a time scale that counts as none, over the tail th
 def _has_drifted(
     faces: Floats, breaks: Integers, spacing: Floats, first: int, last: int, resolution: float
 ) -> bool:
-    """Whether a wall is near the mass, a cell is too wide, or many cells are spare.
+    """Return whether a wall is near the mass, a cell is too wide, or many cells are spare.
 
     `spacing` is the wanted one at each face, and the mass lies between faces `first` and `last`.
     """
@@ -75,18 +76,18 @@ def _survey(
     profile: Floats,
     spacing: Floats,
 ) -> tuple[int, int, bool]:
-    """The faces that enclose the mass, and whether the axis has drifted.
+    """Return the faces that enclose the mass, and whether the axis has drifted.
 
     Parameters
     ----------
     faces, breaks
-        Those of the `Axis`.
+        The faces and the breaks of the `Axis`.
     kinks, cusps : (kink,)
         Where φ has kinks, and the spacing that each asks for.
     places, lengths : (feature,)
-        The same for its narrow features.
+        Where φ has narrow features, and the spacing that each asks for.
     weight
-        The atom's.
+        The atom's weight.
     finest
         The least spacing that the density may ask for.
     tail
@@ -104,7 +105,7 @@ def _survey(
 def _with_features(
     faces: Floats, spacing: Floats, first: int, last: int, features: Features
 ) -> tuple[Floats, Floats, int, int]:
-    """The same four, with a node at each feature that lies in an occupied cell."""
+    """Return the first four arguments, with a node added at each feature in an occupied cell."""
     places, lengths = features
     if not len(places):
         return faces, spacing, first, last
@@ -132,21 +133,21 @@ class Grading:
         self._features = phi.features if phi else NO_FEATURES
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
         self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / FEWEST_CELLS
-        self.tail = max(1e-5 * self.resolution**-6, 1e-13)  # the mass that a wall may cut off
+        self.tail = max(1e-5 * self.resolution**-ORDER, 1e-13)  # the mass that a wall may cut off
 
     def admit(self, cells: float) -> None:
         self.budget.require_memory(cells * BYTES_PER_CELL)
 
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
-        """The spacing (atom, axis, kink) that resolves the boundary layer at each kink.
+        """Return the spacing (atom, axis, kink) that resolves the boundary layer at each kink.
 
         It is a multiple of D / |drift|. `mean` and `spread` are (atom, k).
         """
         A, B, D, c = coefficients
-        cross = A - np.diag(own := A.diagonal())
+        cross = A - np.diag(diagonal := A.diagonal())
         offset = self.equation.atoms @ B.T + np.einsum("aj,ij->ai", mean, cross)
         cross_speed = np.einsum("aj,ij->ai", spread, abs(cross)) + 1e-100
-        on_sides = own[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
+        on_sides = diagonal[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
         spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed
         spacing[:, self._stands_still(coefficients)] = np.inf
@@ -161,7 +162,7 @@ class Grading:
         return np.asarray(rates * self.equation.time_scale < _STILL * self.tail)
 
     def features(self, coefficients: Coefficients) -> list[Features]:
-        """For each axis, the narrow features of φ with the spacing that resolves them."""
+        """Return for each axis the narrow features of φ, with the spacing that resolves them."""
         places, lengths = self._features
         if not len(places):
             return [self._features] * len(coefficients.D)
@@ -179,7 +180,7 @@ class Grading:
         *,
         afresh: bool = False,
     ) -> GridState[Patch]:
-        """The state, moved to new axes wherever the old ones no longer suit it."""
+        """Return the state, moved to new axes wherever the old ones no longer suit it."""
         cusps = self.cusps(coefficients, *state.mean_and_spread())
         weights = self.importance / squared_length(self.equation, state.moments)
         features = self.features(coefficients)
@@ -207,7 +208,7 @@ class Grading:
         *,
         afresh: bool = False,
     ) -> dict[int, Floats]:
-        """New faces for the axes that need them, or for all if `afresh`."""
+        """Return new faces for the axes that need them, or for all if `afresh`."""
         plans, shape = {}, list(patch.masses.shape)
         for i, axis in enumerate(patch.grid.axes):
             masses = around(patch.masses, i)
@@ -229,7 +230,7 @@ class Grading:
         *,
         afresh: bool = False,
     ) -> Floats | None:
-        """The same for the middle axis of `masses` (outer, cell, inner); None if it may stay."""
+        """Return new faces for the middle axis of `masses` (outer, cell, inner), if needed."""
         profile, spacing = np.empty((PROFILES, masses.shape[1])), np.empty(len(axis.faces))
         lines = masses.swapaxes(0, 1).ravel()
         profiles(axis.faces, axis.breaks, axis.stencils[DAMPING], lines, profile)

@@ -16,22 +16,22 @@ _KNOWN = REACH  # in a row of the strip, after the entries to the right of the d
 
 
 def new_strip(cells: int) -> Floats:
-    """Room for `solve_along` on an axis of up to so many cells."""
+    """Return scratch for `solve_along` on an axis of up to so many cells."""
     return aligned_zeros(cells + REACH, REACH + 1, TILE)
 
 
 @spliced
-def fill_band(own: Floats, s: float, band: Floats) -> None:
-    """−s L_i without the cross drift, as a stencil over the cells. `own` is that of its flux."""
-    for start in range(0, own.size, TILE):
-        write(band, start, s * (read(own, start - own.shape[1] + 1) - read(own, start)))
+def fill_band(axial: Floats, s: float, band: Floats) -> None:
+    """Fill `band` with the stencil of −s L_i without the cross drift, from the `axial` flux."""
+    for start in range(0, axial.size, TILE):
+        write(band, start, s * (read(axial, start - axial.shape[1] + 1) - read(axial, start)))
 
 
 @spliced
 def fill_drift(
     shape: Integers, geometry: Floats, A: Floats, mean: Floats, s: float, i: int, drift: Floats
 ) -> None:
-    """s times the cross drift on each line along axis i, the other axes taken in cyclic order."""
+    """Fill in s times the cross drift of each line along axis i, the others in cyclic order."""
     k = len(shape)
     for line in range(len(drift)):  # past the last line the numbers repeat
         rest, drift[line] = line, 0.0

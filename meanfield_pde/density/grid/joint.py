@@ -3,71 +3,49 @@
     ∂P_a/∂t = −Σ_i ∂_i F_i        F_i = (A x + B u_a − c ∘ φ(x))_i P_a − Σ_j D_ij ∂_j P_a
 
 The unknowns are the masses of the cells, and each changes by the flux F through its faces.
-`stencils` reconstructs P from them, `fluxes` forms F, `rosenbrock` takes a step, and `grading`
+`stencils` reconstructs P from them, `fluxes` forms F, `patch_step` takes a step, and `grading`
 moves the cells as the density moves.
 """
 
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.threads import ThreadPool
-from meanfield_pde.algorithms.equation import Coefficients, Equation
-from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
-from meanfield_pde.density.grid.grading import Grading
-from meanfield_pde.density.grid.positivity import remove_undershoot
-from meanfield_pde.density.grid.rosenbrock import Stepper
-from meanfield_pde.density.grid.start import (
-    blur_left,
-    blur_lengths,
-    first_state,
-    initial_coefficients,
-)
-from meanfield_pde.density.grid.state import GridState, Law, Map, Patch, marginals_of
+from meanfield_pde._support.threads import Relay, in_turn
+from meanfield_pde.algorithms.equation import Coefficients, squared_length
+from meanfield_pde.density.grid.corrections import remove_undershoot
+from meanfield_pde.density.grid.method import GridMethod
+from meanfield_pde.density.grid.moments import pooled
+from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
+from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
+from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bins
+from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
-from meanfield_pde.density.stops import Unresolved
 
-_THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
-OVERHEAD = 1500  # the fixed cost of one atom's stage, in cell updates
-MOST_UNDERSHOOT = 0.05
+_EXPLICIT_SHARE = 0.3, 0.42, 0.53  # of a stage's time, with one, two and three axes
 
 
-class JointMethod:
-    def __init__(
-        self,
-        equation: Equation,
-        budget: Budget,
-        pool: ThreadPool,
-        resolution: float,
-        importance: Floats | None = None,
-    ) -> None:
-        """`importance` (atom,) is the share of each in the error, by default its weight."""
-        importance = equation.weights if importance is None else importance
-        self.equation, self.resolution = equation, resolution
-        self._budget, self._pool = budget, pool
-        k = len(equation.initial.spread)
-        self._stepper = Stepper(equation, importance)
-        self._grading = Grading(equation, resolution, budget, importance)
-        self._blur: Floats = np.zeros(k)
+class JointMethod(GridMethod[Patch]):
+    def __init__(self, *arguments: Any) -> None:
+        """The `arguments` are those of `GridMethod`."""
+        super().__init__(*arguments)
+        (atoms, k), workspace = self.equation.initial.means.shape, Workspace()
+        self._patches = [PatchStep(workspace) for _ in range(atoms)]
+        self._finished: dict[int, tuple[Patch, float]] = {}
+        self._defects = np.empty((atoms, k, 1 + 2 * k))  # the moments of each atom's error
 
     def begin(self, first_time: float) -> GridState[Patch]:
         coefficients = initial_coefficients(self.equation)
         self._blur = blur_lengths(self.equation, coefficients, first_time, len(self._blur))
         return first_state(self._grading, coefficients, self._blur)
 
-    def resume(self, state: GridState[Patch], same_resolution: bool) -> GridState[Patch]:
-        def regrid(state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
-            map_ = map_over(state, self._pool)
-            return self._grading.follow(state, coefficients, self._blur, map_, afresh=True)
-
-        return resumed(state, self.equation, same_resolution, regrid)
-
-    def adapt(self, state: GridState[Patch], coefficients: Coefficients) -> GridState[Patch]:
-        finest = blur_left(self._blur, self.equation, coefficients, state)
-        return self._grading.follow(state, coefficients, finest, map_over(state, self._pool))
+    def _follow(
+        self, state: GridState[Patch], coefficients: Coefficients, finest: Floats, afresh: bool
+    ) -> GridState[Patch]:
+        return self._grading.follow(state, coefficients, finest, self._map(state), afresh=afresh)
 
     def step(
         self,
@@ -76,28 +54,47 @@ class JointMethod:
         time: float,
         trend: Coefficients | None = None,
     ) -> tuple[GridState[Patch], float]:
-        self._grading.admit(cells := state.cells)
-        self._budget.charge(STAGES * (cells + OVERHEAD * len(state.patches)))
-        pool = self._pool if _pays(self._pool, state) else None
-        return self._stepper.step(state, coefficients, time, trend, pool)
+        self._charge_step(state.cells, len(state.patches))
+        means, spreads = state.mean_and_spread()
+        for atom, patch in enumerate(self._patches):
+            patch.begin(state.patches[atom], means[atom], spreads[atom], time - state.time)
+        cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
+        relay = self._pool.relay_for(cells, share) if self._threads_pay(state) else in_turn
+        stage = partial(self._stage, relay=relay)
+        if (reached := self._through_stages(state.time, time, coefficients, stage, trend)) is None:
+            return state, np.inf
+        patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
+        of_second = abs(pooled(self.equation, self._defects).second).max()
+        of_second /= squared_length(self.equation, state.moments)
+        return GridState(time, patches, *reached), max(self._importance @ sizes, of_second)
+
+    def _stage(self, stage: int, coefficients: Coefficients, relay: Relay) -> Floats:
+        (A, B, D, c), patches = coefficients, self._patches
+        b, by_atom = self.equation.atoms @ B.T, np.empty_like(self._defects)
+
+        def explicit(atom: int) -> None:
+            patches[atom].explicit_part(stage, A, b[atom], D, c)
+
+        def implicit(atom: int) -> None:
+            patches[atom].implicit_part(stage)
+            patches[atom].moments(by_atom[atom])
+            if stage == STAGES - 1:  # while its stages are in this thread's cache
+                self._finished[atom] = patches[atom].finish(self._defects[atom])
+
+        relay(explicit, implicit, len(b))
+        return by_atom
 
     def on_bins(self, state: GridState[Patch], edges: Floats) -> Binned:
-        masses = np.empty((len(state.patches), *[len(edges) - 1] * len(self._blur)))
+        k, weights = len(self._blur), self.equation.weights
+        masses = np.empty((len(state.patches), *[len(edges) - 1] * k))
 
         def fill(atom: int) -> float:
-            masses[atom] = state.patches[atom].on_bins(edges)
+            masses[atom] = state.patches[atom].on_bins([edges] * k)
             return remove_undershoot(masses[atom])
 
-        undershoot = list(map_over(state, self._pool)(fill, range(len(masses))))
-        if max(undershoot) > MOST_UNDERSHOOT:
-            raise Unresolved(f"the density had gone far below zero by t = {state.time:g}")
-        by_atom = (
-            marginals_of(patch, np.array([atom])) for atom, patch in enumerate(state.patches)
-        )
-        weights = self.equation.weights
-        return Binned(
-            masses, list(zip(*by_atom, strict=True)), weights, float(weights @ undershoot)
-        )
+        undershoot = list(self._map(state)(fill, range(len(masses))))
+        self._check_undershoot(max(undershoot), state.time)
+        return Binned(masses, self._marginals(state), weights, float(weights @ undershoot))
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         start, weights = self.equation.initial, self.equation.weights
@@ -107,30 +104,3 @@ class JointMethod:
 
     def cruder(self) -> None:
         return None
-
-    def review(self) -> float:
-        return 0.0
-
-
-def resumed(
-    state: GridState[Law],
-    equation: Equation,
-    same_resolution: bool,
-    regrid: Callable[[GridState[Law], Coefficients], GridState[Law]],
-) -> GridState[Law]:
-    """A state of an earlier run, on grids that suit this equation."""
-    # New grids cost accuracy, and a long chain of short runs would pay that at every link.
-    if same_resolution and (kept := state.under(equation)):
-        return kept
-    for _ in range(2):  # R is that of this equation's φ only once the grids are
-        state = regrid(state, equation.coefficients(state.time, state.moments))
-    return state
-
-
-def map_over(state: GridState[Law], pool: ThreadPool) -> Map:
-    """A map over the atoms, on threads if their grids are large."""
-    return pool.map_for([patch.cells for patch in state.patches]) if _pays(pool, state) else map
-
-
-def _pays(pool: ThreadPool, state: GridState[Law]) -> bool:
-    return pool.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)

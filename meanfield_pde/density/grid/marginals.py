@@ -1,11 +1,11 @@
-"""Marginals on cells of their own: their masses on other bins, and their distance."""
+"""Marginals on the solver's cells: their masses on other bins, and their distance."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.grid.positivity import remove_undershoot_of_each
+from meanfield_pde.density.grid.corrections import remove_undershoot_of_each
 from meanfield_pde.density.grid.stencils import rebin
 from meanfield_pde.density.method import Marginal
 
@@ -22,7 +22,7 @@ def _rebinned(marginal: Marginal, edges: Floats) -> Floats:
 
 
 def marginals_on_bins(marginals: Marginals, edges: Floats, weights: Floats) -> tuple[Floats, float]:
-    """The masses (axis, atom, bin), none negative, and the most negative mass that an axis had."""
+    """Return the masses (axis, atom, bin), none negative, and an axis's largest negative mass."""
     out = np.empty((len(marginals), len(weights), len(edges) - 1))
     for masses, parts in zip(out, marginals, strict=True):
         for part in parts:
@@ -31,22 +31,22 @@ def marginals_on_bins(marginals: Marginals, edges: Floats, weights: Floats) -> t
 
 
 def weighted_distance(ours: Floats, theirs: Floats, weights: Floats) -> float:
-    """Σ_a w_a Σ |mass − their mass|, for masses (atom, bin, ...)."""
+    """Return Σ_a w_a Σ |mass − their mass|, for masses (atom, bin, ...)."""
     return float(weights @ abs(ours - theirs).sum(axis=tuple(range(1, ours.ndim))))
 
 
 def marginal_distance(ours: Marginals, theirs: Marginals, weights: Floats) -> float:
-    """The largest `weighted_distance` of any axis, on their cells."""
+    """Return the largest `weighted_distance` of any axis, on the cells of `theirs`."""
 
-    def apart(own: Marginal, other: Marginal) -> float:
-        if own is other:
+    def apart(one: Marginal, other: Marginal) -> float:
+        if one is other:
             return 0.0
-        return float(weights[own.atoms] @ abs(_rebinned(own, other.faces) - other.masses).sum(1))
+        return float(weights[one.atoms] @ abs(_rebinned(one, other.faces) - other.masses).sum(1))
 
     return max(sum(map(apart, *pair)) for pair in zip(ours, theirs, strict=True))
 
 
 def binned_distance(ours: Marginals, theirs: Marginals, weights: Floats, edges: Floats) -> float:
-    """The same on the bins between `edges`."""
+    """Return the largest `weighted_distance` of any axis, on the bins between `edges`."""
     first, second = (marginals_on_bins(each, edges, weights)[0] for each in (ours, theirs))
     return float((abs(first - second).sum(axis=2) @ weights).max())

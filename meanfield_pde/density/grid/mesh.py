@@ -17,13 +17,13 @@ _NODES = (GAUSS_NODES + 1) / 2  # as shares of a cell
 
 
 def phi_beside(phi: PenaltyGradient, x: Floats) -> Floats:
-    """φ just below and just above each x, as two rows."""
-    nudge = 1e-12 * (1 + abs(x))
-    return phi(np.concatenate([x - nudge, x + nudge])).reshape(2, -1)
+    """Return φ just below and just above each x, as two rows."""
+    offset = 1e-12 * (1 + abs(x))
+    return phi(np.concatenate([x - offset, x + offset])).reshape(2, -1)
 
 
 def around(masses: Floats, axis: int) -> Floats:
-    """A view with the shape (outer, cell, inner), whose middle axis is `axis`."""
+    """Return a view with the shape (outer, cell, inner), whose middle axis is `axis`."""
     return masses.reshape(prod(masses.shape[:axis]), masses.shape[axis], -1)
 
 
@@ -50,13 +50,13 @@ class Axis:
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
 
     def moved(self, shift: float) -> "Axis":
-        """To plan a new axis by. Only its faces move, and so its tables are no longer all true."""
+        """Return a copy to plan a new axis by. Only its faces move, so its tables may be wrong."""
         other = copy(self)
         other.faces = self.faces + shift
         return other
 
     def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
-        """`masses`, whose `axis` lies along these cells, on the bins between `edges`."""
+        """Move `masses`, whose `axis` lies along these cells, to the bins between `edges`."""
         moved = rebin(self.faces, self.breaks, masses.swapaxes(0, axis), edges)
         return np.ascontiguousarray(moved.swapaxes(0, axis))
 
@@ -88,7 +88,7 @@ class Grid:
 
     @classmethod
     def of_cells(cls, cells: Iterable[tuple[Floats, Integers]]) -> "Grid":
-        """From the faces and the breaks of each axis, with no tables for any φ."""
+        """Return the grid with these faces and breaks on each axis, and no tables for any φ."""
         return cls([Axis(faces, kinks=faces[breaks[1:-1]]) for faces, breaks in cells])
 
     def mirror_image(self) -> "Grid":

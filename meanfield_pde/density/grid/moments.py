@@ -12,7 +12,7 @@ _FUNCTIONS = 5
 
 
 def pooled(equation: Equation, by_atom: Floats) -> Moments:
-    """The moments over all atoms, from each one's `atom_moments`."""
+    """Return the moments over all atoms, from each one's `atom_moments`."""
     k, p = by_atom.shape[1], equation.atoms.shape[1]
     moments = Moments(np.zeros((k, p)), np.zeros((k, k)), np.zeros((k, k)))
     _pool(by_atom, equation.atoms, equation.weights, *moments)
@@ -31,7 +31,7 @@ def _pool(by_atom: Floats, u: Floats, w: Floats, Q: Floats, R: Floats, second: F
 
 
 def atom_moments(shape: Integers, integrals: Floats, masses: Floats) -> Floats:
-    """E[x], E[x φ(x)ᵀ] and E[x xᵀ] given the atom, side by side in a (k, 1 + 2k) array.
+    """Return E[x], E[x φ(x)ᵀ] and E[x xᵀ] given the atom, side by side in a (k, 1 + 2k) array.
 
     `shape` and `integrals` are those of the atom's `Grid`, and `masses` is flat.
     """
@@ -44,7 +44,7 @@ def atom_moments(shape: Integers, integrals: Floats, masses: Floats) -> Floats:
 def fill_moments(
     shape: Integers, integrals: Floats, masses: Floats, scratch: Floats, out: Floats
 ) -> None:
-    """The same into `out`. `scratch` is twice as long as `masses`, and is overwritten."""
+    """Fill `out` with the `atom_moments`. `scratch`, twice as long as `masses`, is overwritten."""
     k, table, outer, inner = len(shape), masses, 1, len(masses)
     for axis in range(k):  # its cells give way to the five functions
         n, inner = shape[axis], inner // shape[axis]

@@ -7,7 +7,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
 from meanfield_pde._support.tiles import TILE, read, write
-from meanfield_pde.density.grid.fluxes import add_rate, own_fluxes
+from meanfield_pde.density.grid.fluxes import add_rate, axial_fluxes
 from meanfield_pde.density.grid.implicit import fill_band, fill_drift, new_strip, solve_along
 from meanfield_pde.density.grid.mesh import Grid
 from meanfield_pde.density.grid.moments import fill_moments
@@ -35,13 +35,13 @@ def _fix_W(
     mean: Floats,
     shape: Integers,
     geometry: Floats,
-    own: Floats,
+    axial: Floats,
     bands: Floats,
     drifts: Floats,
 ) -> None:
-    """s W for `solve_along`, into `bands` (k, WIDTH, face) and `drifts` (k, line)."""
+    """Fill `bands` (k, WIDTH, face) and `drifts` (k, line) with s W, for `solve_along`."""
     for i in range(len(shape)):
-        fill_band(own[i], s, bands[i])
+        fill_band(axial[i], s, bands[i])
         fill_drift(shape, geometry, A, mean, s, i, drifts[i])
 
 
@@ -56,7 +56,7 @@ def _explicit_part(
     mean: Floats,
     shape: Integers,
     stencils: Floats,
-    own: Floats,
+    axial: Floats,
     cross: Floats,
     stages: Floats,
 ) -> None:
@@ -65,7 +65,7 @@ def _explicit_part(
     The stage starts from `masses`, and s is γ h. The other arguments are those of `add_rate`.
     """
     combine(0.0, masses, FEEDBACK[stage], stages, stage, stages[stage])
-    add_rate(shape, stencils, own, A, D, mean, masses, s, stages[stage], cross, scratch)
+    add_rate(shape, stencils, axial, A, D, mean, masses, s, stages[stage], cross, scratch)
 
 
 @lean_kernel
@@ -80,7 +80,7 @@ def _implicit_part(
     bands: Floats,
     drifts: Floats,
 ) -> None:
-    """Solve that system in place, and put into `out` the masses that the next stage starts from.
+    """Solve a stage's system in place, and fill `out` with the masses that start the next stage.
 
     `start` holds those at the step's beginning, and `strip` is from `new_strip`.
     """
@@ -95,7 +95,7 @@ def _implicit_part(
 
 
 class Workspace(threading.local):
-    """Room that the patches on one thread share, so that it stays in the cache."""
+    """Scratch that the patches on one thread share, so that it stays in the cache."""
 
     _scratch, _strip = np.empty(0), new_strip(0)
 
@@ -119,18 +119,18 @@ class PatchStep:
         self._pages = np.empty(0)  # kept between grids, since fresh ones cost more than the sums
 
     def begin(self, patch: Patch, mean: Floats, spread: Floats, dt: float) -> None:
-        """`mean` and `spread` (k,) are the atom's mean and standard deviation."""
+        """Begin a step. `mean` and `spread` (k,) are the atom's mean and standard deviation."""
         if (grid := patch.grid) is not self._grid:
             self._allocate(grid, patch.masses.size)
         self._s = s = GAMMA * dt
         self._shape = patch.masses.shape
         self._start = self._now = patch.masses.ravel()
         self._end = np.empty_like(self._start)
-        shape, own, stages = grid.shape, self._own, self._stages
+        shape, axial, stages = grid.shape, self._axial, self._stages
         # The arguments that each kernel has in all the stages.
-        self._of_fluxes = mean, spread, own
-        self._of_W = s, mean, shape, grid.geometry, own, *self._W
-        self._of_explicit = s, mean, shape, grid.stencils, own, self._cross, stages
+        self._of_fluxes = mean, spread, axial
+        self._of_W = s, mean, shape, grid.geometry, axial, *self._W
+        self._of_explicit = s, mean, shape, grid.stencils, axial, self._cross, stages
         self._of_implicit = self._start, self._end, shape, grid.stencils, stages, *self._W
 
     def _allocate(self, grid: Grid, cells: int) -> None:
@@ -140,24 +140,24 @@ class PatchStep:
         self._grid, self._tables = grid, (grid.shape, grid.geometry, grid.stencils)
         self._integrals = grid.shape, grid.integrals
         self._stages = self._pages[:size].reshape(STAGES, cells)
-        self._own, bands, (self._cross, *_) = np.zeros((3, k, WIDTH, self._faces))
+        self._axial, bands, (self._cross, *_) = np.zeros((3, k, WIDTH, self._faces))
         self._W = bands, np.empty((k, cells // min(grid.shape.tolist())))
 
     @property
     def masses(self) -> Floats:
-        """Those that the next stage starts from."""
+        """The masses that the next stage starts from."""
         return self._now.reshape(self._shape)
 
     def explicit_part(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
-        """With the coefficients of this stage, where b = B u. The first stage also fixes W."""
-        own_fluxes(*self._tables, A, b, D, c, *self._of_fluxes)
+        """Form a stage's right-hand side, where b = B u. The first stage also fixes W."""
+        axial_fluxes(*self._tables, A, b, D, c, *self._of_fluxes)
         if stage == 0:
             _fix_W(A, *self._of_W)
         scratch = self._workspace.scratch(len(self._now))
         _explicit_part(stage, A, D, self._now, scratch, *self._of_explicit)
 
     def add_source(self, stage: int, rate: Floats) -> None:
-        """A further part of the rate, between the two parts of a stage."""
+        """Add a further term to the rate, between the two parts of a stage."""
         self._stages[stage] += self._s * rate
 
     def implicit_part(self, stage: int) -> None:
@@ -168,7 +168,7 @@ class PatchStep:
         fill_moments(*self._integrals, self._now, self._workspace.scratch(len(self._now)), out)
 
     def finish(self, moments: Floats | None = None) -> tuple[Patch, float]:
-        """The patch after the step, with the size and the `moments` of its error."""
+        """Return the patch after the step and the size of its error, whose `moments` it fills."""
         scratch, cells = self._workspace.scratch(len(self._now)), len(self._now)
         size = combine_stages(0.0, self._start, DEFECT, self._stages, STAGES, scratch[:cells])
         if moments is not None:

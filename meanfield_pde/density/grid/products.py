@@ -9,7 +9,7 @@ _MODES_IN_CACHE = 64
 
 @lean_kernel
 def add_products(left: Floats, right: Floats, out: Floats) -> None:
-    """out (row, column) += leftᵀ right, for left (mode, row) and right (mode, column)."""
+    """Add leftᵀ right to `out` (row, column), for left (mode, row) and right (mode, column)."""
     rows, columns = out.shape
     for first in range(0, len(left), _MODES_IN_CACHE):
         for row in range(rows):

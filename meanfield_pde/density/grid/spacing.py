@@ -1,6 +1,6 @@
 """How wide the cells along an axis should be, judged from the density that it holds.
 
-Spacings are given at resolution 1; a run divides them by its own resolution. Far out, mass counts
+Spacings are given at resolution 1; a run divides them by its resolution. Far out, mass counts
 for more, by its share `weight` · x² of E[x²], where `weight` is the atom's. `faces` and `breaks`
 are those of the `Axis`, and `profile` is what `profiles` returns.
 """
@@ -23,7 +23,7 @@ _SIZE, _SLOPE, _BEND, _ROUGH, _MARGINAL = range(PROFILES)
 
 @lean_kernel
 def profiles(faces: Floats, breaks: Integers, damping: Floats, masses: Floats, out: Floats) -> None:
-    """|P|, |P′|, |P″|, |damping P| and P along the first axis, integrated over the others.
+    """Fill in |P|, |P′|, |P″|, |damping P| and P along the first axis, summed over the others.
 
     `masses` is flat, and `damping` is the DAMPING stencil: a seventh difference.
     """
@@ -63,7 +63,7 @@ def profiles(faces: Floats, breaks: Integers, damping: Floats, masses: Floats, o
 
 @spliced
 def occupied(faces: Floats, profile: Floats, weight: float, tail: float) -> tuple[int, int]:
-    """The two faces beyond which less than `tail` lies.
+    """Return the two faces beyond which less than `tail` lies.
 
     A high-order scheme rings faintly beyond a steep tail. The negative half shows how much, and
     the walls do not follow it, or they would never stop.
@@ -103,7 +103,7 @@ def wanted_spacing(
     finest: float,
     spacing: Floats,
 ) -> None:
-    """The spacing at each face that makes every occupied cell's error the same.
+    """Fill in the `spacing` at each face that makes every occupied cell's error the same.
 
     A feature of length ℓ and mass m leaves an error of about m (h/ℓ)⁸ in a cell. Slope and bend
     give ℓ even where the cells are far too wide; the roughness finds a faint front on a smooth

@@ -6,9 +6,9 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
-from meanfield_pde.density.grid.blurred_start import BlurredStart
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.start_masses import BlurredStart
 from meanfield_pde.density.grid.state import GridState, Patch
 
 # In units of the start's width, for one, two and three axes. A smaller blur would need too
@@ -23,7 +23,7 @@ _MODES_PER_CELL = 20  # that take the same memory
 
 
 def initial_coefficients(equation: Equation) -> Coefficients:
-    """Those that the first grids are planned by. R is left at 0, since it takes a grid to find."""
+    """Return the coefficients that plan the first grids. R is 0, since it takes a grid to find."""
     means, S, _ = equation.initial
     weighted = means.T * equation.weights
     moments = Moments(weighted @ equation.atoms, np.zeros_like(S), weighted @ means + S @ S.T)
@@ -33,7 +33,7 @@ def initial_coefficients(equation: Equation) -> Coefficients:
 def blur_lengths(
     equation: Equation, coefficients: Coefficients, first_time: float, axes: int
 ) -> Floats:
-    """Along each axis, a length that diffusion wipes out before anything else happens.
+    """Return for each axis a length that diffusion wipes out before anything else happens.
 
     A uniform or Laplace start, or a thin ridge between correlated coordinates, is not smooth on any
     grid. Blurring it by a fraction of this length restores the scheme's order, in the manner of
@@ -49,7 +49,7 @@ def blur_lengths(
 def blur_left(
     blur: Floats, equation: Equation, coefficients: Coefficients, state: GridState[Any]
 ) -> Floats:
-    """Until diffusion has overtaken the blur, a finer grid would only resolve the blur.
+    """Return the blur that diffusion has not yet overtaken: a finer grid would only resolve it.
 
     It narrows as the density does, whose peaks may end far narrower than the blur began.
     """
@@ -65,7 +65,7 @@ def blur_left(
 
 
 def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> GridState[Patch]:
-    """The start on grids that suit it, each planned from the start on the grid before."""
+    """Return the start on grids that suit it, each planned from the start on the grid before."""
     equation, start = grading.equation, grading.equation.initial
     law = BlurredStart(start, blur / grading.resolution, grading.tail)
     grading.admit(law.modes // _MODES_PER_CELL)

@@ -30,16 +30,16 @@ class AtomLaw(Protocol):
     def marginal(self, axis: int) -> Floats: ...
 
     def moments(self) -> Floats:
-        """As `atom_moments` gives them."""
+        """Return the moments, laid out as by `atom_moments`."""
 
     def mirror_image(self) -> Self:
-        """The law of −x."""
+        """Return the law of −x."""
 
     def on_grid(self, grid: Grid) -> Self:
-        """The same, on a grid with the same cells."""
+        """Return this law on another grid with the same cells."""
 
     def blend(self, others: Sequence[Self], weights: Floats) -> Self:
-        """As `State.blend`."""
+        """Return this law plus so much of the way to each of the `others`, on the same cells."""
 
     def like(self, model: Self) -> Self:
         """Return this law on the cells of `model`."""
@@ -48,15 +48,15 @@ class AtomLaw(Protocol):
 Law = TypeVar("Law", bound=AtomLaw)
 
 
-def blended(own: Floats, others: Sequence[Floats], weights: Floats) -> Floats:
-    out = (1 - weights.sum()) * own
+def blended(base: Floats, others: Sequence[Floats], weights: Floats) -> Floats:
+    out = (1 - weights.sum()) * base
     for other, weight in zip(others, weights.tolist(), strict=True):
         out += weight * other
     return np.asarray(out)
 
 
 def marginals_of(law: AtomLaw, atoms: Integers) -> list[Marginal]:
-    """Along each axis, as those of the one atom in `atoms`."""
+    """Return the law's marginal along each axis, labelled with the one atom in `atoms`."""
     axes = enumerate(law.grid.axes)
     return [Marginal(atoms, a.faces, a.breaks, law.marginal(i)[None]) for i, a in axes]
 
@@ -75,10 +75,11 @@ class Patch(NamedTuple):
     def pair_grids(self) -> int:
         return 0
 
-    def on_bins(self, edges: Floats) -> Floats:
+    def on_bins(self, edges: Sequence[Floats]) -> Floats:
+        """Return the masses on the bins between each axis's `edges`."""
         masses = self.masses
         for i, axis in reversed(list(enumerate(self.grid.axes))):  # the first needs no transposing
-            masses = axis.rebin(masses, i, edges)
+            masses = axis.rebin(masses, i, edges[i])
         return masses
 
     def marginal(self, axis: int) -> Floats:
@@ -115,7 +116,7 @@ class GridState(NamedTuple, Generic[Law]):
         return cls(time, patches, pooled(equation, table), table)
 
     def under(self, equation: Equation) -> "GridState[Law] | None":
-        """On the same cells, with the tables of this equation's φ; None if its kinks are others."""
+        """Return this state with the tables of the equation's φ, or None if its kinks differ."""
         kinks, patches = equation.phi.kinks if equation.phi else (), []
         for patch in self.patches:
             for axis in patch.grid.axes:
@@ -126,15 +127,13 @@ class GridState(NamedTuple, Generic[Law]):
             patches.append(patch.on_grid(grid))
         return self.of(self.time, patches, equation)
 
-    def blend(
-        self, time: float, others: Sequence["GridState[Law]"], weights: Floats
-    ) -> "GridState[Law]":
+    def blend(self, time: float, others: Sequence[Self], weights: Floats) -> "GridState[Law]":
         patches = [
             law.blend([each.patches[atom] for each in others], weights)
             for atom, law in enumerate(self.patches)
         ]
         tables = zip(*((*each.moments, each.by_atom) for each in (self, *others)), strict=True)
-        Q, R, second, by_atom = (blended(own, rest, weights) for own, *rest in tables)
+        Q, R, second, by_atom = (blended(base, rest, weights) for base, *rest in tables)
         return GridState(time, patches, Moments(Q, R, second), by_atom)
 
     def like(self, model: "GridState[Law]", equation: Equation) -> "GridState[Law]":
@@ -150,7 +149,7 @@ class GridState(NamedTuple, Generic[Law]):
         return sum(patch.pair_grids for patch in self.patches)
 
     def mean_and_spread(self) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of x given the atom, both (atom, k)."""
+        """Return the mean and the standard deviation of x given the atom, both (atom, k)."""
         mean = self.by_atom[:, :, 0].copy()
         squares = self.by_atom[:, :, mean.shape[1] + 1 :].diagonal(axis1=1, axis2=2)
         return mean, np.sqrt(abs(squares - mean**2))

@@ -26,7 +26,7 @@ GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 @inlined
 def _fit(faces: Floats, first: int, stop: int, centre: int, x: float, out: Floats) -> None:
-    """Weights on the cells first..stop−1 for the mass below x, the density and its slope at x.
+    """Find the weights of cells first..stop−1 for the mass below x, and P and P′ at x.
 
     They go into the three rows of `out`, as stencils at `centre`.
     """
@@ -47,7 +47,7 @@ def _fit(faces: Floats, first: int, stop: int, centre: int, x: float, out: Float
 
 @spliced
 def _cell_window(breaks: Integers, cell: int) -> tuple[int, int]:
-    """The cells that reconstruct `cell`: one-sided at a kink, but centred near a wall."""
+    """Return the cells that reconstruct `cell`: one-sided at a kink, but centred near a wall."""
     piece = 0
     while breaks[piece + 1] <= cell:
         piece += 1
@@ -63,7 +63,7 @@ def _face_stencils(faces: Floats, breaks: Integers, fit: Floats, stencils: Float
         is_kink, reach = face == breaks[piece + 1], min(REACH, face, n - face)
         piece += is_kink
         # The fits that lean below and above, and the one on both sides. At a kink each keeps to
-        # its own side, and the slope is their mean.
+        # one side, and the slope is their mean.
         for side in range(3 - is_kink):
             first = max(face - reach + (side == 1), breaks[piece])
             stop = min(face + reach - (side == 0), breaks[piece + 1])
@@ -82,7 +82,7 @@ def _face_stencils(faces: Floats, breaks: Integers, fit: Floats, stencils: Float
 
 
 def build_stencils(faces: Floats, breaks: Integers, phi: Floats) -> tuple[Floats, Floats]:
-    """The stencils (5, WIDTH, face) and the expectation weights (5, cell) of one axis.
+    """Return the stencils (5, WIDTH, face) and the expectation weights (5, cell) of one axis.
 
     `breaks` holds the indices of the walls and the kinks among the faces, and `phi` (cell, node)
     is φ at each cell's Gauss nodes. The upwind value is VALUE ± DAMPING. TIMES_X and DERIVATIVE
@@ -149,7 +149,7 @@ def _rebin(
     carried: Floats,
     out: Floats,
 ) -> None:
-    """A bin gets the cells that begin in it, less what the last one has beyond its upper edge.
+    """Give each bin the cells that begin in it, less what the last has beyond its upper edge.
 
     That part is `carried` (tile, TILE) to the next. `masses` and `out` are flat.
     """

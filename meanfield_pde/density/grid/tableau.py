@@ -47,7 +47,7 @@ DEFECT = np.subtract(_THIRD_ORDER, _SECOND_ORDER) @ _INVERSE
 def combine(
     share: float, start: Floats, weights: Floats, stages: Floats, count: int, out: Floats
 ) -> float:
-    """out = share · start + the weighted sum of the first `count` stages. Returns Σ |out|."""
+    """Set out = share · start + the weighted sum of the first `count` stages; return Σ |out|."""
     sizes = zero()
     for cell in range(0, len(out), TILE):
         sums = share * read(start, cell)

@@ -25,7 +25,7 @@ POSITIONS: Floats = _T * np.hypot(_T, 0.2) / (0.5 * np.hypot(0.5, 0.2))  # of pl
 
 
 def stride(place: int) -> int:
-    """The step between the places of the level that adds this one."""
+    """Return the step between the places of the level that adds this one."""
     return place & -place
 
 
@@ -34,7 +34,7 @@ def level(place: int) -> int:
 
 
 def basis(nodes: Sequence[Node], points: Floats) -> Floats:
-    """(point, node), for `points` (point, axis) in the units of `POSITIONS`."""
+    """Return the basis (point, node), at `points` (point, axis) in the units of `POSITIONS`."""
     pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
     depths = np.zeros(points.shape[1], np.int64)
     np.maximum.at(depths, pairs[:, 0], _DEPTH - np.log2(pairs[:, 1] & -pairs[:, 1]).astype(int))
@@ -46,7 +46,7 @@ def basis(nodes: Sequence[Node], points: Floats) -> Floats:
 def _products(
     points: Floats, positions: Floats, depths: Integers, pairs: Integers, ends: Integers
 ) -> Floats:
-    """Node j has the (axis, place) `pairs` up to ends[j], and no level above `depths` (axis,)."""
+    """Return the basis. Node j has the (axis, place) `pairs` up to ends[j], within `depths`."""
     out, cardinal = np.empty((len(points), len(ends))), np.zeros((len(depths), 2 * END))
     touched, count = np.empty((4 * depths.sum(), 2), np.int64), 0
     for point in range(len(points)):
@@ -61,15 +61,15 @@ def _products(
                 # Beyond the outermost place a parabola goes on, which keeps u² exact.
                 size = 3 if depth == 1 or below == 0 or below + step == 2 * END else 4
                 first = min(max(below - step, step), 2 * END - size * step)
-                for own in range(first, first + size * step, step):
-                    if own & step:
+                for place in range(first, first + size * step, step):
+                    if place & step:
                         value = 1.0
                         for other in range(first, first + size * step, step):
-                            if other != own:
-                                value *= (u - positions[other]) / (
-                                    positions[own] - positions[other]
-                                )
-                        cardinal[axis, own], touched[count, 0], touched[count, 1] = value, axis, own
+                            if other != place:
+                                gap = positions[place] - positions[other]
+                                value *= (u - positions[other]) / gap
+                        cardinal[axis, place] = value
+                        touched[count, 0], touched[count, 1] = axis, place
                         count += 1
         pair = 0
         for node in range(len(ends)):
@@ -86,7 +86,7 @@ def _products(
 
 @kernel
 def sparse_product(left: Floats, right: Floats) -> Floats:
-    """The product of a mostly zero matrix and another. BLAS would round by its count of threads."""
+    """Multiply a mostly zero matrix by another. BLAS would round by its count of threads."""
     out = np.zeros((len(left), right.shape[1]))
     for row in range(len(left)):
         for inner in range(len(right)):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.model.row_laws import Factor, RowLaw, product_rule
 
 _NEGLIGIBLE = 1e-5  # a variance, in units of the squared length, that a factor's mean can stand for
@@ -30,7 +31,7 @@ def class_points(
     *,
     marked: bool = False,
 ) -> Points:
-    """A product rule for each of the `classes`, or Sobol points where that would pass `most`.
+    """Return a product rule for each of the `classes`, or Sobol points where that passes `most`.
 
     `lengths`, `share` and `marked` are as for `RowLaw.classes`. The lightest points of a class are
     left out, up to the share `tail` of all rows.
@@ -60,11 +61,12 @@ def _collapsed(factor: Factor, lengths: Floats, share: float) -> Factor:
     columns, points, weights = factor
     mean = np.einsum("i,ij", weights, points)
     variance = np.einsum("i,ij->", weights, ((points - mean) / lengths[columns]) ** 2)
-    return factor if variance > _NEGLIGIBLE * share**6 else Factor(columns, mean[None], np.ones(1))
+    is_wide = variance > _NEGLIGIBLE * share**ORDER
+    return factor if is_wide else Factor(columns, mean[None], np.ones(1))
 
 
 def _sampled(factors: list[Factor], p: int, count: int) -> tuple[Floats, Floats]:
-    """The factors that need most points get the sequence's first, most even, dimensions."""
+    """Return Sobol points. The factors with most points get the first, most even, dimensions."""
     u, ranked = np.zeros((count, p)), sorted(factors, key=lambda factor: -len(factor.weights))
     for (columns, points, weights), levels in zip(ranked, _sobol(len(factors), count), strict=True):
         order = np.argsort(points[:, 0])

@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.closure.copula import Copulas, hermite_masses, joined
 from meanfield_pde.density.closure.law import ReducedLaw
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
+from meanfield_pde.density.closure.pair_laws import Copulas, hermite_masses, joined
+from meanfield_pde.density.grid.corrections import rake
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Grid
-from meanfield_pde.density.grid.positivity import remove_undershoot
-from meanfield_pde.density.grid.raking import rake
 from meanfield_pde.density.grid.stencils import X_SQUARED, X
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
+from meanfield_pde.density.mixture.quantiles import copula_masses
 
 _MOST_HELD = 2e7  # numbers that a run keeps, so as to mix its pairs only if they are wanted
 
@@ -48,7 +48,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         interpolant: Interpolant,
         new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[ReducedLaw]:
-        """They have the marginals and the correlations, and grow their own bends."""
+        """Return laws with the interpolated marginals and correlations, and no bends yet."""
         nodes, k, laws = state.nodes, len(self._no_cusps), []
         known = np.array([law.correlation.ravel() for law in state.grids.patches])
         surpluses = nodes.coefficients(known[nodes.atom])
@@ -83,27 +83,24 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
         (k, classes, _), scores = margins.shape, interpolant.copula_scores
         copulas, lengths = [Copulas(law) for law in laws], self._lengths(interpolant)
-        largest = max(abs(own.correlations).max() for own in copulas)
+        largest = max(abs(each.correlations).max() for each in copulas)
         (series,) = hermite_masses(np.diff(scores.below, prepend=0, append=1)[None], largest)
         missed = [
-            np.where(law.has_no_grid(), own.errors(), self._closed.copula_error)
-            for law, own in zip(laws, copulas, strict=True)
+            np.where(law.has_no_grid(), each.errors(), self._closed.copula_error)
+            for law, each in zip(laws, copulas, strict=True)
         ]
-        errors, quantiles = (
-            np.einsum("a,aij", self._importance, missed),
-            interpolant.copula_quantiles,
-        )
+        errors = np.einsum("a,aij", self._importance, missed)
+        quantiles = interpolant.copula_quantiles
         for pair in combinations(range(k), 2):
             at_nodes = [
-                scores.copula_masses(law.pairs[pair], own_quantiles[list(pair)])
+                copula_masses(law.pairs[pair], at_scores[list(pair)])
                 if pair in law.pairs
-                else joined(series, series, own.correlations[pair])
-                for law, own, own_quantiles in zip(laws, copulas, quantiles, strict=True)
+                else joined(series, series, each.correlations[pair])
+                for law, each, at_scores in zip(laws, copulas, quantiles, strict=True)
             ]
             copula = interpolant.copula(pair, np.array(at_nodes))
             points = self._joint_points(np.arange(classes), lengths[list(pair)])
             masses = interpolant.joints(copula, points, [edges] * 2, classes, rough=True)
             for label, plane in enumerate(masses):
-                remove_undershoot(plane)
                 rake(plane, list(margins[pair, label]))
             yield masses, float(errors[pair])

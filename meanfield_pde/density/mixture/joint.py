@@ -1,21 +1,22 @@
 """A mixture over nodes that each have the joint density of all estimates."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.density.grid.binned_start import start_marginals, start_on_bins
+from meanfield_pde.density.grid.corrections import rake
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Grid, around
-from meanfield_pde.density.grid.positivity import remove_undershoot
-from meanfield_pde.density.grid.raking import rake
+from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bins
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Copula, Interpolant
 from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
+from meanfield_pde.density.mixture.quantiles import copula_masses
 
 
 class JointMixture(MixtureMethod[Patch]):
@@ -30,11 +31,9 @@ class JointMixture(MixtureMethod[Patch]):
         interpolant: Interpolant,
         new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[Patch]:
-        copula = _copula(state.grids.patches, interpolant)
+        joints = partial(interpolant.joints, _copula(state.grids.patches, interpolant), classes=1)
         return [
-            Patch(
-                Grid.of_cells(cells), interpolant.joints(copula, point, [x for x, _ in cells], 1)[0]
-            )
+            Patch(Grid.of_cells(cells), joints(point, [faces for faces, _ in cells])[0])
             for point, cells in new
         ]
 
@@ -45,10 +44,10 @@ class JointMixture(MixtureMethod[Patch]):
         return binned
 
     def _start_at_origin(self, edges: Floats, tol: float) -> tuple[Floats, float]:
-        """The masses of the start's noise alone, and their error."""
+        """Return the masses of the start's noise alone, and their error."""
         (masses,), error = start_on_bins(self._noise, one := np.ones(1), edges, tol)
         binned = marginals_on_bins(start_marginals(self._noise), edges, one)[0]
-        gap = max(abs(around(masses, i).sum((0, 2)) - own).sum() for i, own in enumerate(binned))
+        gap = max(abs(around(masses, i).sum((0, 2)) - row).sum() for i, row in enumerate(binned))
         return masses, max(error, gap) * self._prior.weights[self._at_origin].sum()
 
     def _with_joint_laws(
@@ -57,21 +56,18 @@ class JointMixture(MixtureMethod[Patch]):
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
         joint, (k, classes, _), error = margins[0], margins.shape, 0.0
         if k > 1:
-            self._charge_budget(
-                points := self._joint_points(self._mixed, self._lengths(interpolant))
-            )
+            points = self._joint_points(self._mixed, self._lengths(interpolant))
+            self._charge_budget(points)
             copula = _copula(laws, interpolant)
             joint = interpolant.joints(copula, points, [edges] * k, classes, rough=True)
             if len(self._at_origin):
-                at_origin, error = self._at_start or (self._origin(laws).on_bins(edges), 0.0)
+                at_origin, error = self._at_start or (self._origin(laws).on_bins([edges] * k), 0.0)
                 joint[self._at_origin] = at_origin
             for label, masses in enumerate(joint):
-                remove_undershoot(masses)
                 rake(masses, list(margins[:, label]))
         return binned._replace(masses=joint, error=max(binned.error, error), joint_error=error)
 
 
 def _copula(patches: Sequence[Patch], interpolant: Interpolant) -> Copula:
-    pairs = zip(patches, interpolant.copula_quantiles, strict=True)
-    masses = np.array([interpolant.copula_scores.copula_masses(*pair) for pair in pairs])
+    masses = np.array(list(map(copula_masses, patches, interpolant.copula_quantiles)))
     return interpolant.copula(range(masses.ndim - 1), masses)

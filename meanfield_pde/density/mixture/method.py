@@ -18,28 +18,27 @@ from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.grid.binned_start import start_marginals
 from meanfield_pde.density.grid.marginals import (
     binned_distance,
     marginal_distance,
     marginals_on_bins,
     weighted_distance,
 )
+from meanfield_pde.density.grid.start_masses import start_marginals
 from meanfield_pde.density.grid.state import GridState, Law, marginals_of
-from meanfield_pde.density.ladder import RESOLUTIONS
+from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal
 from meanfield_pde.density.mixture.class_points import Points, class_points
-from meanfield_pde.density.mixture.interpolant import Interpolant
+from meanfield_pde.density.mixture.interpolant import Interpolant, cusps_of
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
-from meanfield_pde.density.mixture.straightening import cusps
 from meanfield_pde.model.priors import Prior
 
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
 CellsByAxis = list[tuple[Floats, Integers]]  # the faces and the breaks of each axis
 
 # At resolution 1, for a marginal and for the joint law: the fine rule's panels in units of the
-# law's own length, and the most Sobol points.
+# law's length, and the most Sobol points.
 _PANEL, _JOINT_PANEL = 3.5, 6.0
 _MOST_POINTS, _MOST_JOINT_POINTS = 2000, 400
 _JOINT_TAIL = 0.1
@@ -73,9 +72,7 @@ class NodeState(NamedTuple, Generic[Law]):
     def squares_beyond(self, radius: float) -> Floats:
         return self.grids.squares_beyond(radius)
 
-    def blend(
-        self, time: float, others: Sequence["NodeState[Law]"], weights: Floats
-    ) -> "NodeState[Law]":
+    def blend(self, time: float, others: Sequence[Self], weights: Floats) -> "NodeState[Law]":
         grids = self.grids.blend(time, [each.grids for each in others], weights)
         return NodeState(self.nodes, grids)
 
@@ -84,7 +81,7 @@ class NodeState(NamedTuple, Generic[Law]):
 
 
 class MixtureMethod(ABC, Generic[Law]):
-    """It mixes the marginals. A subclass says what a node holds, and mixes its joint laws."""
+    """The mixing of the marginals. A subclass says what a node holds, and mixes its joint laws."""
 
     def __init__(
         self,
@@ -125,13 +122,13 @@ class MixtureMethod(ABC, Generic[Law]):
         interpolant: Interpolant,
         new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[Law]:
-        """Those at some points between the nodes of `state`, on the given cells."""
+        """Return the laws at some points between the nodes of `state`, on the given cells."""
 
     @abstractmethod
     def _with_joint_laws(
         self, binned: Binned, laws: Sequence[Law], interpolant: Interpolant, edges: Floats
     ) -> Binned:
-        """From `binned` with the marginals alone."""
+        """Return `binned`, which has the marginals alone, with the joint laws added."""
 
     def cruder(self) -> Self | None:
         return None
@@ -153,12 +150,12 @@ class MixtureMethod(ABC, Generic[Law]):
         return NodeState(self._nodes, self._grids.resume(grids, same_resolution))
 
     def _laws_between(self, state: NodeState[Law], atoms: Floats) -> list[Law]:
-        """Their cells have the kinks that shaped the state."""
+        """Return the laws at new `atoms`, on cells with the kinks that shaped the state."""
         laws, finer = state.grids.patches, 2 * self.resolution  # for so few points that is cheap
         interpolant, new = Interpolant(state.nodes, laws, finer, self._no_cusps), []
         kinks = [axis.faces[axis.breaks[1:-1]].tolist() for axis in laws[0].grid.axes]
         for u in atoms[:, None]:
-            cells = [interpolant.cells(i, u, own) for i, own in enumerate(kinks)]
+            cells = [interpolant.cells(i, u, each) for i, each in enumerate(kinks)]
             new.append((Points(u, np.ones(1), np.zeros(1, np.int64), np.zeros((1, 0))), cells))
         return self._new_laws(state, interpolant, new)
 
@@ -199,8 +196,8 @@ class MixtureMethod(ABC, Generic[Law]):
 
     def on_bins(self, state: NodeState[Law], edges: Floats) -> Binned:
         coefficients = self.equation.coefficients(state.time, state.moments)
-        own = cusps(self.equation.phi, coefficients)
-        interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, own)
+        cusps = cusps_of(self.equation.phi, coefficients)
+        interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, cusps)
         if isinstance(self._nodes, SparseGrid):
             is_mixed = np.count_nonzero(self._nodes.points, axis=1) > 1
             sizes = interpolant.corrections() * np.where(is_mixed, self._mixed_weight, 1)
@@ -211,11 +208,11 @@ class MixtureMethod(ABC, Generic[Law]):
         return self._with_joint_laws(binned, state.grids.patches, interpolant, edges)
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
-        """Here x is linear in u, so a few nodes are exact, and only their grids need refining."""
+        """Return the start. x is linear in u, so a few nodes are exact, and only grids refine."""
         weights, nodes, best = self._prior.weights, self._choice.fewest_nodes(), None
         for resolution in _START_RESOLUTIONS:
             method = copy(self)._set_up(resolution, nodes)  # noqa: SLF001
-            rougher, best = best, method._own_start(edges)  # noqa: SLF001
+            rougher, best = best, method._start_on_nodes(edges)  # noqa: SLF001
             if rougher:
                 pair = best.marginals, rougher.marginals, weights
                 error = max(marginal_distance(*pair), binned_distance(*pair, edges))
@@ -227,10 +224,10 @@ class MixtureMethod(ABC, Generic[Law]):
         assert best is not None
         return best
 
-    def _own_start(self, edges: Floats) -> Binned:
+    def _start_on_nodes(self, edges: Floats) -> Binned:
         laws = self.begin(0.0).grids.patches
         interpolant = Interpolant(self._nodes, laws, self.resolution, self._no_cusps)
-        at_origin = [own._replace(atoms=self._at_origin) for (own,) in start_marginals(self._noise)]
+        at_origin = [one._replace(atoms=self._at_origin) for (one,) in start_marginals(self._noise)]
         binned = self._marginals(interpolant, at_origin, edges)
         return self._with_joint_laws(binned, laws, interpolant, edges)
 
@@ -246,18 +243,19 @@ class MixtureMethod(ABC, Generic[Law]):
     def _marginals(
         self, interpolant: Interpolant, at_origin: list[Marginal], edges: Floats
     ) -> Binned:
-        """The class of the zero row needs no mixing, and has the sharpest cusp to keep."""
+        """Return the classes' marginals. The zero row's is not mixed, which keeps its cusp."""
         weights, phi, r = self._prior.weights, self.equation.phi, self.resolution
         marginals, in_support = [], []
         rule, marked = (_PANEL / r, _MOST_POINTS * r**4), self._law.mixes_support
-        for axis, own in enumerate(self._lengths(interpolant)):
-            points = class_points(self._law, self._mixed, own, *rule, marked=marked)
+        for axis, lengths in enumerate(self._lengths(interpolant)):
+            points = class_points(self._law, self._mixed, lengths, *rule, marked=marked)
             self._charge_budget(points)
             faces, breaks = interpolant.cells(axis, points.u, phi.kinks if phi else ())
             masses = interpolant.marginals(axis, points, faces, len(weights))
             mixed = Marginal(self._mixed, faces, breaks, masses[self._mixed])
             if marked:
-                in_support.append(Marginal(np.arange(len(own)), faces, breaks, masses[-len(own) :]))
+                p = len(lengths)
+                in_support.append(Marginal(np.arange(p), faces, breaks, masses[-p:]))
             marginals.append([mixed, at_origin[axis]] if len(self._at_origin) else [mixed])
         _, undershoot = marginals_on_bins(marginals, edges, weights)
         no_joint = np.zeros((len(weights), 0))
@@ -269,9 +267,9 @@ class MixtureMethod(ABC, Generic[Law]):
         return np.full((len(self._no_cusps), self._nodes.atoms.shape[1]), 1e-9)  # merges no rows
 
     def _joint_points(self, classes: Integers, lengths: Floats) -> Points:
-        """For a joint law of the axes that have these `lengths`."""
+        """Return the points that mix a joint law, whose axes have these `lengths`."""
         r = self.resolution
-        most, tail = _MOST_JOINT_POINTS * r**4, _JOINT_TAIL * r**-6
+        most, tail = _MOST_JOINT_POINTS * r**4, _JOINT_TAIL * r**-ORDER
         return class_points(self._law, classes, lengths.min(axis=0), _JOINT_PANEL / r, most, tail)
 
     def _charge_budget(self, points: Points) -> None:

@@ -1,6 +1,6 @@
 """Which nodes a run takes: those that the runs before it show to matter.
 
-A node's size is by how much it corrects the law at its own u, in the measure of `tol`. Times the
+A node's size is by how much it corrects the law at its u, in the measure of `tol`. Times the
 mass under its basis function, that is what leaving it out would cost. The size of a node that was
 never solved for is predicted from those on the level before.
 """
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.mixture.basis import END, FIRST, Node, stride
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid, with_signs
 from meanfield_pde.density.stops import OverBudget
@@ -18,9 +19,9 @@ from meanfield_pde.model.row_laws import MatrixRows, RowLaw
 # By the axes of a grid. A discrete law may take more, since its rows leave no error at all.
 _MOST_ATOMS, _MOST_ROWS = {1: 600, 2: 300, 3: 100}, {1: 2500, 2: 400, 3: 100}
 _TARGET = 0.08  # for the cost of all that is left out, at resolution 1
-_NOISE = 0.02  # the size that the grids' own error gives a node, at resolution 1
+_NOISE = 0.02  # the size that the grids' error gives a node, at resolution 1
 _FALL = 6  # of the size from one level to the next; 16 where the law is smooth
-_FIRST_FALL = 3  # the same before anything is known
+_FIRST_FALL = 3  # that fall, before any run has shown the sizes
 _SECOND_NEIGHBOUR = 3  # says so much less about a node than the first
 _TOLERATED = 2  # times the target, before a run is made again
 _LARGEST_SIZE = 2.0
@@ -30,7 +31,7 @@ _LEAST_GAIN = 2.5  # from one resolution to the next, so that their distance sho
 
 
 class NodeChoice:
-    """For one solve. It keeps the nodes of a `start`, and learns from each run."""
+    """The choice of nodes in one solve. It keeps those of a `start`, and learns from each run."""
 
     def __init__(
         self,
@@ -81,14 +82,14 @@ class NodeChoice:
         return self._rows
 
     def fewest_nodes(self) -> SparseGrid:
-        """Level 1, which is exact at the start."""
+        """Return the grid of level 1, which is exact at the start."""
         return SparseGrid(self._first_level, self._integrals, self._folded)
 
     def review(self, grid: SparseGrid, sizes: Floats, resolution: float) -> float:
-        """Learn the orbits' `sizes` from a run. Its error is infinite if it must be made again."""
+        """Learn the orbits' `sizes` from a run. Return its error: ∞ if it must be made again."""
         if self._linear:
             return 0.0
-        sizes = np.maximum(sizes - _NOISE * resolution**-6, sizes / 8).clip(max=_LARGEST_SIZE)
+        sizes = np.maximum(sizes - _NOISE * resolution**-ORDER, sizes / 8).clip(max=_LARGEST_SIZE)
         has_new_orbits = not self._sizes.keys() >= {*grid.orbits}
         self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
         self._fall = _FALL
@@ -101,8 +102,8 @@ class NodeChoice:
         return min(error, _LARGEST_SIZE)
 
     def _target(self, resolution: float) -> float:
-        """It falls as the grids' error does, and below `tol` only so as to show in a distance."""
-        target = _TARGET * resolution**-6
+        """Return the cost to leave out: like the grids' error, but falling slowly below `tol`."""
+        target = _TARGET * resolution**-ORDER  # it must go on falling, to show in a distance
         return max(target, (target * self._tol) ** 0.5)
 
     def _sizes_of(self, orbits: set[Node] | list[Node]) -> dict[Node, float]:
@@ -112,7 +113,7 @@ class NodeChoice:
         return 1 + sum(2 ** (len(orbit) - self._folded) for orbit in orbits if orbit)
 
     def _grown(self, resolution: float) -> set[Node]:
-        """The costliest candidates are taken in, round by round, until the rest cost little."""
+        """Return the orbits, after taking the costliest candidates until the rest cost little."""
         taken, target, most = self._sizes_of(self._base), self._target(resolution), self._most
         if resolution > max(self._resolutions, default=np.inf):
             target = min(target, self._error / _LEAST_GAIN)
@@ -136,7 +137,7 @@ class NodeChoice:
                     break
 
     def _candidates(self, taken: dict[Node, float]) -> dict[Node, tuple[float, float]]:
-        """The size and the cost of each orbit that may follow the `taken` ones."""
+        """Return the size and the cost of each orbit that may follow the `taken` ones."""
         by_axis: dict[Node, dict[int, float]] = {}
         for orbit, size in taken.items():
             for axis, child, fall in self._children(orbit):
@@ -154,7 +155,7 @@ class NodeChoice:
         return {orbit: (size, size * mass) for (orbit, size), mass in pairs if mass > 1e-12}
 
     def _predicted(self, orbit: Node, by_axis: dict[int, float]) -> float:
-        """The least of the sizes that its predecessors foretell, if it has one along each axis."""
+        """Return the least size that an orbit's predecessors foretell, if each axis has one."""
         size = min(by_axis.values()) if len(by_axis) == len(orbit) else 0.0
         if self._is_matrix and len(orbit) == 2:
             # Even where x ignores an entry, Q needs its chance correlation with x's correction.
@@ -163,7 +164,7 @@ class NodeChoice:
         return size
 
     def _children(self, orbit: Node) -> Iterator[tuple[int, Node, float]]:
-        """One level on along each axis, with the fall in size to expect."""
+        """Yield the orbits one level on: each one's axis, itself, and the expected fall in size."""
         for axis in self._integrals.partners([axis for axis, _ in orbit]):
             yield axis, tuple(sorted([*orbit, (axis, FIRST)])), 1.0
         for i, (axis, place) in enumerate(orbit):
@@ -174,7 +175,7 @@ class NodeChoice:
 
 
 def _ancestry(orbit: Node) -> set[Node]:
-    """The orbit, and all that it takes to reach it from the origin."""
+    """Return the orbit, and all that it takes to reach it from the origin."""
     found: set[Node] = {()}
     for axis, place in orbit:
         places = [place]

@@ -23,17 +23,17 @@ _NUMBERS_AT_ONCE = 2**19
 
 
 class Nodes(Protocol):
-    atoms: Floats  # (atom, p): those that have a density of their own
+    atoms: Floats  # (atom, p): the nodes whose density is solved for
     weights: Floats  # (atom,): a quadrature rule with E[u uᵀ] = I; some may be negative
-    points: Floats  # (node, p): all of them
+    points: Floats  # (node, p): all the nodes
     atom: Integers  # (node,): whose density each has, or whose mirror image if it is `mirrored`
     mirrored: np.ndarray
 
     def coefficients(self, values: Floats) -> Floats:
-        """Of the interpolant through `values` (node, column)."""
+        """Return the coefficients of the interpolant through `values` (node, column)."""
 
     def evaluate(self, coefficients: Floats, points: Floats) -> Iterator[tuple[slice, Floats]]:
-        """That interpolant, on a few of the `points` (point, p) at a time."""
+        """Yield the interpolant's values, on a slice of the `points` (point, p) at a time."""
 
 
 class Integrals:
@@ -55,12 +55,12 @@ class Integrals:
         self.scales: Floats = np.maximum(np.sqrt(fourth), largest / POSITIONS[-1])
 
     def partners(self, axes: Sequence[int]) -> set[int]:
-        """The other axes that can be non-zero along with these."""
+        """Return the other axes that can be non-zero along with these."""
         together = (owners for owners in self._owners if all(axis in owners for axis in axes))
         return set[int]().union(*together).difference(axes)
 
     def __call__(self, nodes: Sequence[Node]) -> Floats:
-        """(node, 2): E Φ and E |Φ|."""
+        """Return E Φ and E |Φ| of each node's basis function, (node, 2)."""
         new = [node for node in dict.fromkeys(nodes) if node not in self._known]
         totals = np.zeros((len(new), 2))
         for (weight, factors), owners in zip(self._terms, self._owners, strict=True):
@@ -87,7 +87,7 @@ class Integrals:
 
 
 def with_signs(orbit: Node) -> list[Node]:
-    """The nodes that differ from this one by signs alone."""
+    """Return the nodes that differ from this one by signs alone."""
     return list(product(*(((axis, place), (axis, -place)) for axis, place in orbit)))
 
 
@@ -121,7 +121,7 @@ class SparseGrid:
 
     @classmethod
     def through(cls, atoms: Floats, integrals: Integrals) -> "SparseGrid":
-        """The grid that has these `atoms`, if there is one."""
+        """Return the grid that has these `atoms`, if there is one."""
         places = np.rint(np.interp(atoms / integrals.scales, POSITIONS, np.arange(-END, END + 1)))
         rows = abs(places).astype(int).clip(max=END - 1).tolist()
         orbits = {tuple((axis, place) for axis, place in enumerate(row) if place) for row in rows}
@@ -135,10 +135,8 @@ class SparseGrid:
     def evaluate(self, coefficients: Floats, points: Floats) -> Iterator[tuple[slice, Floats]]:
         coefficients = np.ascontiguousarray(coefficients)
         for some in _chunks(len(points), max(coefficients.shape)):
-            yield (
-                some,
-                sparse_product(basis(self._nodes, points[some] / self._scales), coefficients),
-            )
+            table = basis(self._nodes, points[some] / self._scales)
+            yield some, sparse_product(table, coefficients)
 
 
 class EveryRow:
@@ -152,7 +150,7 @@ class EveryRow:
         return values
 
     def evaluate(self, coefficients: Floats, points: Floats) -> Iterator[tuple[slice, Floats]]:
-        """By the nearest row, which is the point itself."""
+        """Yield the values of the nearest row, which is the point itself."""
         from scipy.spatial import KDTree
 
         nearest = KDTree(self.atoms).query(points)[1]

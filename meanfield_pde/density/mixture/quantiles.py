@@ -21,7 +21,7 @@ _NO_JOINT_MASS = 4.8
 
 
 class NormalScores:
-    """An odd number of them, from −z to z, which leaves out `tail` at each end."""
+    """An odd number of evenly spaced normal scores, which leave out `tail` at each end."""
 
     def __init__(self, count: float, tail: float) -> None:
         self.z = np.linspace(1, -1, 2 * int(count / 2) + 1) * NormalDist().inv_cdf(tail)
@@ -31,12 +31,8 @@ class NormalScores:
     def below(self) -> Floats:
         return np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in self.z])
 
-    @cached_property
-    def density(self) -> Floats:
-        return np.asarray(np.exp(-(self.z**2) / 2) / math.sqrt(2 * math.pi))
-
     def quantiles(self, patch: AtomLaw) -> Floats:
-        """(axis, score)."""
+        """Return the quantiles of each marginal at these scores, (axis, score)."""
         logits, out = np.log(self.below / self.below[::-1]), []
         for i, axis in enumerate(patch.grid.axes):
             parts = np.arange(_PARTS * (len(axis.faces) - 1) + 1) / _PARTS
@@ -44,23 +40,22 @@ class NormalScores:
             out.append(_inverse(x, axis.rebin(patch.marginal(i), 0, x), logits))
         return np.array(out)
 
-    def copula_masses(self, patch: Patch, quantiles: Floats) -> Floats:
-        masses = patch.masses
-        for i, axis in enumerate(patch.grid.axes):
-            masses = axis.rebin(masses, i, np.concatenate([[-np.inf], quantiles[i], [np.inf]]))
-        return masses
-
     def copulas(self, masses: Floats) -> Floats:
-        """(node, entry), from the `copula_masses` of each node."""
+        """Return the copulas (node, entry), from the `copula_masses` of each node."""
         for axis in range(1, masses.ndim):
             below = np.moveaxis(np.cumsum(masses, axis), axis, -1)
             masses = np.moveaxis(below - below[..., -1:] * np.append(self.below, 0), -1, axis)
         return masses.reshape(len(masses), -1)
 
 
+def copula_masses(patch: Patch, quantiles: Floats) -> Floats:
+    """Return the patch's masses between the `quantiles` (axis, score), and beyond them."""
+    return patch.on_bins([np.concatenate([[-np.inf], row, [np.inf]]) for row in quantiles])
+
+
 @kernel
 def _inverse(x: Floats, masses: Floats, logits: Floats) -> Floats:
-    """The x at which the odds of lying below have these logarithms, by local cubics.
+    """Return the x at which the odds of lying below have these logarithms, by local cubics.
 
     The law is followed from its median outwards, as far as the scheme's ringing leaves it monotone.
     """
@@ -90,11 +85,11 @@ def _inverse(x: Floats, masses: Floats, logits: Floats) -> Floats:
         out[m] = kept[j] + (kept[j + 1] - kept[j]) * min(max(share, -1.0), 2.0)
         if 0 <= share <= 1:
             start, total = min(max(j - 1, 0), count - 4), 0.0
-            for own in range(start, start + 4):
-                term = kept[own]
+            for node in range(start, start + 4):
+                term = kept[node]
                 for other in range(start, start + 4):
-                    if other != own:
-                        term *= (logits[m] - odds[other]) / (odds[own] - odds[other])
+                    if other != node:
+                        term *= (logits[m] - odds[other]) / (odds[node] - odds[other])
                 total += term
             out[m] = min(max(total, kept[j]), kept[j + 1])
     return out
@@ -182,16 +177,16 @@ def add_joints(
     bins: Integers,
     out: Floats,
 ) -> None:
-    """The same for joint laws.
+    """Add the joint law of each point to its class in `out`.
 
     Parameters
     ----------
     tables : (point, entry)
         The quantiles of each axis, and then the copula.
     counts, steps : (2,)
-        Of the scores of the quantiles, and of those of the copula.
+        The number and the spacing of the scores: for the quantiles, and for the copula.
     edges, bins : (axis, edge), (axis,)
-        Each axis has its own edges, and so many bins.
+        The edges of each axis, padded, and its number of bins.
     out : (class, cell)
     """
     k, (n, g) = len(bins), (counts[0], counts[1])
@@ -205,8 +200,8 @@ def add_joints(
         for entry in range(length):
             table[entry] = tables[point, k * n + entry]
         for axis in range(k):  # put the first axis on bins, and move it to the end
-            q, own = tables[point, axis * n : (axis + 1) * n], edges[axis, : bins[axis] + 1]
-            first, last = _scores_at(q, steps[0], own, _NO_JOINT_MASS, slopes, z)
+            q, cuts = tables[point, axis * n : (axis + 1) * n], edges[axis, : bins[axis] + 1]
+            first, last = _scores_at(q, steps[0], cuts, _NO_JOINT_MASS, slopes, z)
             rest, span = length // (g + 1), last - first
             rows = table[:length].reshape(g + 1, rest)
             for j in range(rest):

@@ -14,10 +14,9 @@ from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde._support.tiles import TILE, aligned_zeros
 from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import outside_root
-from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, tiles_for
+from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, fill_gaussians, tiles_for
 from meanfield_pde.finite_n.long_steps.kernels.samples import (
     add_discrete,
-    fill_gaussians,
     fill_uniforms,
     part_sums,
     score_arguments,
@@ -54,7 +53,7 @@ class Sampler:
         streams = subkeys(keys, np.arange(2 * p + 1)[:, None])
         for row in range(p):
             self._draw_source(rows, row, tiles, streams[2 * row], streams[2 * row + 1])
-        fill_gaussians(rows, p, p + k, streams[-1], tiles)
+        fill_gaussians(rows, np.arange(len(rows)), p, p + k, streams[-1], tiles)
         return rows
 
     def batch(self, field: Field, samples: Integers, keys: RandomKeys) -> Batch:
@@ -78,7 +77,7 @@ class Sampler:
         source = self._problem.sources[row]
         used = rows[:, row, : tiles.max()]
         if source.spread and source.shape == "gaussian":
-            fill_gaussians(rows, row, row + 1, keys[0], tiles)
+            fill_gaussians(rows, np.arange(len(rows)), row, row + 1, keys[0], tiles)
         elif source.spread:
             fill_uniforms(rows, row, keys[0], tiles.max())
             used[:] = SHAPES[source.shape].quantile(used)

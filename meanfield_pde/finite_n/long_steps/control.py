@@ -51,9 +51,8 @@ class ControlledRuns(LongRuns[Group]):
         self._experiment, self._n = experiment, experiment.settings["n"]
         _check_memory(experiment)
         tol = experiment.settings["tol"]
-        self._plan = self._new_plan(
-            self._n >= least_n(experiment.problem, experiment.schedules, tol)
-        )
+        is_diffusion = self._n >= least_n(experiment.problem, experiment.schedules, tol)
+        self._plan = self._new_plan(is_diffusion)
         self._checkpoints = checkpoints(experiment.first_step, stops[-1])
         self._takes_turns = (
             keep and _pilots_bytes(experiment, PILOTS) <= _MOST_MEMORY_FOR_TURNS * free_memory()

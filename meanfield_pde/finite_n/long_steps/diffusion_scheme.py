@@ -24,14 +24,8 @@ from meanfield_pde.finite_n.long_steps.batch import Batch, Sampler
 from meanfield_pde.finite_n.long_steps.field import Dynamics, Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import cholesky
 from meanfield_pde.finite_n.long_steps.noise import Halfway, Noise, drawn_noise, given_noise
-from meanfield_pde.finite_n.long_steps.scheme import (
-    Moved,
-    Passed,
-    SampleRange,
-    drift,
-    penalty_slopes,
-)
-from meanfield_pde.finite_n.long_steps.span import ESTIMATES, PENALTY, PREDICTED_PENALTY, Span
+from meanfield_pde.finite_n.long_steps.scheme import Moved, Passed, SampleRange, drift
+from meanfield_pde.finite_n.long_steps.span import Span
 from meanfield_pde.sgd.generator import RandomKeys
 
 
@@ -67,8 +61,7 @@ class DiffusionScheme:
         return self._step(self._shadow, here, halfway, noise, interval)[0]
 
     def _halfway(self, span: Span, here: Field, interval: SampleRange) -> Halfway:
-        X, phi = (span.space.weights[block] for block in (ESTIMATES, PENALTY))
-        X = X + interval.dt / 2 * drift(here, X, phi)
+        X = span.space.X + interval.dt / 2 * drift(here, span.space.X, span.space.phi)
         Q = X @ span.gram[..., : span.space.p]
         return Halfway(X, self._dynamics.field(Q, here.R, interval.middle))
 
@@ -77,7 +70,7 @@ class DiffusionScheme:
     ) -> tuple[Field, Floats, Floats]:
         """Move the span's X. Return its new field, φ's slopes, and Q's bend off a line halfway."""
         space, dt, end = span.space, interval.dt, interval.first + interval.samples
-        X, phi, predicted_phi = (space.weights[b] for b in (ESTIMATES, PENALTY, PREDICTED_PENALTY))
+        X, phi, predicted_phi = space.X, space.phi, space.predicted_phi
         first, xi = drift(here, X, phi), noise.weights()
         predictor = X + xi + dt * drift(halfway.field, halfway.X + xi / 2, phi)
         predictor = span.orthogonalized(predictor)
@@ -90,12 +83,11 @@ class DiffusionScheme:
             (here.Q + there.Q) / 2 + Q_bend, (here.R + there.R) / 2, interval.middle
         )
         between = drift(middle, (X + predictor) / 2 + bend, (phi + predicted_phi) / 2)
-        xi = noise.weights(
-            2 * dt * (_effective_diffusion(here, middle, there, dt) - halfway.field.D)
-        )
+        D = _effective_diffusion(here, middle, there, dt)
+        xi = noise.weights(2 * dt * (D - halfway.field.D))
         moved = X + dt / 6 * (first + 4 * between + last) + xi
 
-        slopes = penalty_slopes(span, predicted_phi - phi, predictor - X)
+        slopes = span.penalty_slopes(predictor)
         span.move_to(span.orthogonalized(moved))
         return self._dynamics.field(*span.moments(), end), slopes, Q_bend
 

@@ -66,7 +66,7 @@ def drawn_noise(span: Span, halfway: Halfway, batch: Batch, dt: Floats) -> Noise
 
 def given_noise(span: Span, halfway: Halfway, dt: Floats) -> Noise:
     """Return a shadow's noise. Its G sums the ξ of shorter steps, each over the root of its 2D."""
-    G, outside = span.space.weights[WHITE_NOISE], outside_parts(span, halfway.X, halfway.field.Q)[2]
+    G, outside = span.space.G, outside_parts(span, halfway.X, halfway.field.Q)[2]
     shared = cholesky(2 * halfway.field.D, 0.0)[0] @ (G - outside)
     return Noise(shared, outside / np.sqrt(dt), 2 * dt * halfway.field.D)
 
@@ -77,6 +77,6 @@ def outside_parts(span: Span, X: Floats, Q: Floats) -> tuple[Floats, Floats, Flo
     rest[..., : space.p] -= Q
     rest_gram = rest @ span.gram @ rest.mT
     Z, with_G = cholesky(rest_gram, 1.0)[1] @ rest, span.gram[:, space.columns(WHITE_NOISE)]
-    G = space.weights[WHITE_NOISE] - with_G @ Z.mT @ Z
+    G = space.G - with_G @ Z.mT @ Z
     G[..., : space.p] -= with_G[..., : space.p]
     return rest, rest_gram, G

@@ -26,14 +26,8 @@ from meanfield_pde.finite_n.long_steps.kernels.single_samples import (
     take_samples,
 )
 from meanfield_pde.finite_n.long_steps.noise import outside_parts
-from meanfield_pde.finite_n.long_steps.scheme import (
-    Moved,
-    Passed,
-    SampleRange,
-    drift,
-    penalty_slopes,
-)
-from meanfield_pde.finite_n.long_steps.span import ESTIMATES, PENALTY, PREDICTED_PENALTY, Span
+from meanfield_pde.finite_n.long_steps.scheme import Moved, Passed, SampleRange, drift
+from meanfield_pde.finite_n.long_steps.span import Span
 from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
@@ -94,9 +88,8 @@ class SampleScheme:
 
     def _first_penalty(self, span: Span, here: Field, interval: SampleRange) -> Floats:
         """Return the weights of X after the penalty's first part."""
-        X, phi = (span.space.weights[block] for block in (ESTIMATES, PENALTY))
-        time = (interval.dt + 1 / self._dynamics.n) / 2
-        return span.orthogonalized(X + time * drift(here, X, phi))
+        space, time = span.space, (interval.dt + 1 / self._dynamics.n) / 2
+        return span.orthogonalized(space.X + time * drift(here, space.X, space.phi))
 
     def _after_samples(
         self, span: Span, X: Floats, batches: list[Samples], log: OverlapLog
@@ -129,12 +122,10 @@ class SampleScheme:
         self, span: Span, here: Field, X: Floats, interval: SampleRange
     ) -> tuple[Field, Floats]:
         """Take the penalty's second part from X. Return the new field, and φ's slopes."""
-        start, phi, predicted_phi = (
-            span.space.weights[block] for block in (ESTIMATES, PENALTY, PREDICTED_PENALTY)
-        )
+        start, phi, predicted_phi = span.space.X, span.space.phi, span.space.predicted_phi
         time, end = (interval.dt - 1 / self._dynamics.n) / 2, interval.first + interval.samples
         predictor = span.orthogonalized(X + time * drift(here, start, phi))
         there = self._dynamics.field(*span.predict(predictor), end - 1)
-        slopes = penalty_slopes(span, predicted_phi - phi, predictor - start)
+        slopes = span.penalty_slopes(predictor)
         span.move_to(span.orthogonalized(X + time * drift(there, predictor, predicted_phi)))
         return self._dynamics.field(*span.moments(), end), slopes

@@ -68,11 +68,3 @@ def drift(field: Field, X: Floats, phi: Floats) -> Floats:
     b = field.A @ X - field.c[..., None] * phi
     b[..., : field.B.shape[2]] += field.B
     return np.asarray(b)
-
-
-def penalty_slopes(span: Span, rise: Floats, run: Floats) -> Floats:
-    """Return |rise| / |run| for each estimate, from the weights of the changes in φ and in X."""
-    if not span.space.problem.regularizer:
-        return np.zeros(run.shape[:2])
-    rise, run = (((gap @ span.gram) * gap).sum(2) for gap in (rise, run))
-    return np.asarray(np.sqrt(np.maximum(rise, 0) / np.maximum(run, np.finfo(float).eps)))

@@ -16,7 +16,7 @@ from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.finite_n.long_steps.kernels.matrices import orthogonalizer, outside_root
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
     combine_and_measure,
-    fill_white,
+    fill_gaussians,
     tiles_for,
 )
 from meanfield_pde.model.problem import Problem
@@ -46,7 +46,8 @@ class Space:
         self.U = aligned_zeros(self.p, self.tiles, TILE)
         self.U.reshape(self.p, -1)[:, : self.kept] = U.T
         identity = np.eye(self.p + len(BLOCKS) * self.k)
-        self.weights = [identity[self.columns(block)] for block in BLOCKS]  # of each block itself
+        # The weights of each block itself.
+        self.X, self.phi, self.G, self.predicted_phi = (identity[self.columns(b)] for b in BLOCKS)
         phi = problem.regularizer
         self.penalty = GIVEN if phi and phi.function else penalty_form(problem).code
 
@@ -89,6 +90,15 @@ class Span:
             self._store(weights[..., : -self.space.k], _NOWHERE, PREDICTED_PENALTY, last)
         return self._moments(weights @ self.gram, PREDICTED_PENALTY)
 
+    def penalty_slopes(self, predictor: Floats) -> Floats:
+        """Return |φ(X*) − φ(X)| / |X* − X| for each estimate, once X* has been predicted."""
+        space = self.space
+        if not space.problem.regularizer:
+            return np.zeros(predictor.shape[:2])
+        gaps = space.predicted_phi - space.phi, predictor - space.X
+        rise, run = (((gap @ self.gram) * gap).sum(2) for gap in gaps)
+        return np.asarray(np.sqrt(np.maximum(rise, 0) / np.maximum(run, np.finfo(float).eps)))
+
     def move_to(self, weights: Floats) -> None:
         """Take X = weights · V."""
         self._store(weights, ESTIMATES, PENALTY, range(ESTIMATES, WHITE_NOISE))
@@ -111,7 +121,8 @@ class Span:
             used = space.p + k + steps_since_turn * k
             G[..., : space.kept] = math.sqrt(space.n) * np.eye(k, space.kept, used)
         else:
-            fill_white(self._rows, self._slots, keys, WHITE_NOISE * k, (WHITE_NOISE + 1) * k)
+            first, tiles = WHITE_NOISE * k, np.full(len(keys), space.tiles)
+            fill_gaussians(self._rows, self._slots, first, first + k, keys, tiles)
             G[..., space.kept :] = 0
         self._measure(range(WHITE_NOISE, WHITE_NOISE + 1))
 

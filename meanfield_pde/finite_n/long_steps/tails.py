@@ -5,7 +5,6 @@ They are judged for a Gaussian v, as at Q = 0, and for each source alone, as at 
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -57,7 +56,8 @@ def least_n(problem: Problem, schedules: Schedules, tol: float) -> float:
     tau, strength = (float(each.values.max()) for each in schedules)
     least, laws = float(_LEAST_N), list(_laws(problem))
     with np.errstate(over="ignore"):
-        usual = math.sqrt(laws[0].weights @ laws[0].f ** 2)
+        _, f, weights = laws[0]
+        usual = math.sqrt(weights @ f**2)
         for v, f, weights in laws:
             s, largest = (
                 (tau * f) ** 2 + 2 * tau * abs(x * v) for x in (f, np.maximum(abs(f), usual))
@@ -69,16 +69,8 @@ def least_n(problem: Problem, schedules: Schedules, tol: float) -> float:
     return least
 
 
-class _Law(NamedTuple):
-    """A rule for expectations over v, good to a few digits."""
-
-    v: Floats
-    f: Floats
-    weights: Floats
-
-
-def _laws(problem: Problem) -> Iterator[_Law]:
-    """Yield the law of a Gaussian v, and then that of each source."""
+def _laws(problem: Problem) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """Yield v, f(v) and weights that are good to a few digits: for a Gaussian, then each source."""
     for source in dict.fromkeys([Source(spread=1.0, shape="gaussian"), *problem.sources]):
         shape = SHAPES[source.shape]
         z = shape.reach * np.linspace(-1, 1, 401) if source.spread else np.zeros(1)
@@ -86,4 +78,4 @@ def _laws(problem: Problem) -> Iterator[_Law]:
         v = np.add.outer(source.values, source.spread * z).ravel()
         with np.errstate(all="ignore"):
             f = np.nan_to_num(score_of(problem)(v.copy()))
-        yield _Law(v, f, weights / weights.sum())
+        yield v, f, weights / weights.sum()

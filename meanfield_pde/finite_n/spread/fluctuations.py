@@ -73,7 +73,7 @@ def fluctuations(
     Raises
     ------
     InputError
-        Before any work, as for a problem with a `rule`: the noise of a step rests on ICA's score.
+        Before any work, as for a problem with a `rule`: the noise of a step needs ICA's score.
     RunError
         On Ctrl-C. Its `partial` is the result of `solve` or `solve_overlap` that gives Q.
 
@@ -133,14 +133,12 @@ def _dataset(
         coordinates[axis] = limit[axis].to_numpy()
         variance, is_linear = _at(prediction, coordinates[axis])
         variables[f"Q{suffix}"] = limit[f"Q{suffix}"].variable
-        variables[f"Q_std{suffix}"] = xr.Variable(
-            (axis, *entry), variance.reshape(-1, *shape) ** 0.5
-        )
+        spread = variance.reshape(-1, *shape) ** 0.5
+        variables[f"Q_std{suffix}"] = xr.Variable((axis, *entry), spread)
         variables[f"is_linear{suffix}"] = xr.Variable(axis, is_linear)
-    variables["Q_covariance"] = xr.Variable(
-        ("time", *entry, "partner", "partner_source"),
-        prediction.covariance.reshape(-1, *shape, *shape),
-    )
+    dimensions = "time", *entry, "partner", "partner_source"
+    covariance = prediction.covariance.reshape(-1, *shape, *shape)
+    variables["Q_covariance"] = xr.Variable(dimensions, covariance)
     variables |= {
         name: limit[name].variable for name in (*SCHEDULE_PATHS, "error") if name in limit
     }

@@ -1,4 +1,4 @@
-"""The covariance of Q under a penalty, where Q has no equation of its own.
+"""The covariance of Q under a penalty, where Q has no closed equation.
 
 It is that of many runs by long steps in a reference dimension, scaled by 1/n. Fewer runs in a
 smaller one show how far that scaling holds: the first correction to a spread is O(1/n), relative.
@@ -89,7 +89,7 @@ class Sampling:
         if self._least * _RATIO > LARGEST_REFERENCE:
             raise InputError(
                 f"prior has rows so rare that they need n ≥ {self._least:,}, and fluctuations "
-                f"samples up to {LARGEST_REFERENCE // _RATIO:,}: use ensemble at your own n."
+                f"samples up to {LARGEST_REFERENCE // _RATIO:,}: use ensemble at your n."
             )
         numbers = 4 * runs * (times + 2 * _NODES) * problem.k * (problem.p + problem.k)
         require_memory(8 * numbers, f"Q in {runs:,} runs", "lower runs, or ask for fewer times")

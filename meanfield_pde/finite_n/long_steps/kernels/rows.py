@@ -11,7 +11,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde._support.tiles import TILE, load, store, zero
-from meanfield_pde.sgd.generator import RandomKeys, Singles, Word, fill_normal
+from meanfield_pde.sgd.generator import RandomKeys, fill_normal
 from meanfield_pde.sgd.nonlinearities import penalty
 from meanfield_pde.sgd.tiles import LANES, add_dot, take
 
@@ -62,20 +62,17 @@ def add_inner_products(
 
 
 @kernel
-def fill_gaussian_rows(key: Word, rows: Floats, singles: Singles) -> None:
-    """Draw standard normals into as many tiles of each row as the scratch `singles` has."""
-    for row in range(len(rows)):
-        fill_normal(key, row * singles.size, singles.ravel())
-        for tile in range(len(singles)):
-            store(rows, (row, tile), load(singles, (tile,)))
-
-
-@kernel
-def fill_white(rows: Floats, slots: Integers, keys: RandomKeys, first: int, last: int) -> None:
-    """Draw standard normals into the rows from `first` to `last`, even past the last coordinate."""
-    singles = np.empty((rows.shape[2], TILE), np.float32)
+def fill_gaussians(
+    rows: Floats, slots: Integers, first: int, last: int, keys: RandomKeys, tiles: Integers
+) -> None:
+    """Draw standard normals into each run's first `tiles`, in the rows from `first` to `last`."""
+    scratch = np.empty((rows.shape[2], TILE), np.float32)
     for run in range(len(slots)):
-        fill_gaussian_rows(keys[run], rows[slots[run], first:last], singles)
+        out, singles = rows[slots[run], first:last], scratch[: tiles[run]]
+        for row in range(len(out)):
+            fill_normal(keys[run], row * singles.size, singles.ravel())
+            for tile in range(len(singles)):
+                store(out, (row, tile), load(singles, (tile,)))
 
 
 @kernel

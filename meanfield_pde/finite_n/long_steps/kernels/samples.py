@@ -5,23 +5,11 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
 from meanfield_pde._support.tiles import TILE
-from meanfield_pde.finite_n.long_steps.kernels.rows import (
-    STRIP,
-    add_inner_products,
-    add_weighted,
-    fill_gaussian_rows,
-)
+from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, add_inner_products, add_weighted
 from meanfield_pde.sgd.generator import RandomKeys, fill_discrete, fill_uniform
 from meanfield_pde.sgd.tiles import LANES
 
 _FEW_VALUES = 16
-
-
-@kernel
-def fill_gaussians(rows: Floats, first: int, last: int, keys: RandomKeys, tiles: Integers) -> None:
-    singles = np.empty((rows.shape[2], TILE), np.float32)
-    for run in range(len(rows)):
-        fill_gaussian_rows(keys[run], rows[run, first:last], singles[: tiles[run]])
 
 
 @kernel

@@ -1,0 +1,113 @@
+"""What the joint densities and the closures share: the stages of a step, and moving the axes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from math import isfinite, nextafter
+from typing import Generic
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
+from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.moments import pooled
+from meanfield_pde.density.grid.start import blur_left
+from meanfield_pde.density.grid.state import GridState, Law, Map, marginals_of
+from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES, TREND_TIMES
+from meanfield_pde.density.method import Marginal
+from meanfield_pde.density.stops import Unresolved
+
+_THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
+_OVERHEAD = 1500  # the fixed cost of one grid's stage, in cell updates
+_MOST_UNDERSHOOT = 0.05
+
+
+class GridMethod(ABC, Generic[Law]):
+    """A `DensityMethod` that keeps a `Law` for each atom, on axes that follow it."""
+
+    def __init__(
+        self,
+        equation: Equation,
+        budget: Budget,
+        pool: ThreadPool,
+        resolution: float,
+        importance: Floats | None = None,
+    ) -> None:
+        """`importance` (atom,) is the share of each in the error, by default its weight."""
+        self.equation, self.resolution = equation, resolution
+        self._budget, self._pool = budget, pool
+        self._importance = equation.weights if importance is None else importance
+        self._grading = Grading(equation, resolution, budget, self._importance)
+        self._blur: Floats = np.zeros(len(equation.initial.spread))
+
+    @abstractmethod
+    def _follow(
+        self, state: GridState[Law], coefficients: Coefficients, finest: Floats, afresh: bool
+    ) -> GridState[Law]:
+        """Return the state with new axes where the old ones no longer suit it, or all `afresh`."""
+
+    def resume(self, state: GridState[Law], same_resolution: bool) -> GridState[Law]:
+        # New grids cost accuracy, and a long chain of short runs would pay that at every link.
+        if same_resolution and (kept := state.under(self.equation)):
+            return kept
+        for _ in range(2):  # R is that of this equation's φ only once the grids are
+            coefficients = self.equation.coefficients(state.time, state.moments)
+            state = self._follow(state, coefficients, self._blur, afresh=True)
+        return state
+
+    def adapt(self, state: GridState[Law], coefficients: Coefficients) -> GridState[Law]:
+        finest = blur_left(self._blur, self.equation, coefficients, state)
+        return self._follow(state, coefficients, finest, afresh=False)
+
+    def review(self) -> float:
+        return 0.0
+
+    def _through_stages(
+        self,
+        start: float,
+        end: float,
+        coefficients: Coefficients,
+        advance: Callable[[int, Coefficients], Floats],
+        trend: Coefficients | None,
+    ) -> tuple[Moments, Floats] | None:
+        """Return the pooled moments and each atom's after a step by `tableau`; None if it blew up.
+
+        `advance` does one stage for all atoms, and returns their moments. The rate is linear in the
+        coefficients, so adding their `trend` to them gives a Rosenbrock method's term in ∂f/∂t.
+        """
+        last = nextafter(end, -np.inf)  # at a breakpoint, the coefficients are the next step's
+        for stage in range(STAGES):
+            if trend is not None:
+                lead = TREND_TIMES[stage] * (end - start)
+                pairs = zip(coefficients, trend, strict=True)
+                coefficients = Coefficients(*(value + lead * slope for value, slope in pairs))
+            moments = pooled(self.equation, by_atom := advance(stage, coefficients))
+            if not (isfinite(moments.second[0, 0]) and self.equation.invariant_error(moments) < 1):
+                return None
+            if stage + 1 < STAGES:
+                time = min(start + STAGE_TIMES[stage + 1] * (end - start), last)
+                coefficients = self.equation.coefficients(time, moments)
+        return moments, by_atom
+
+    def _charge_step(self, cells: int, grids: int) -> None:
+        self._grading.admit(cells)
+        self._budget.charge(STAGES * (cells + _OVERHEAD * grids))
+
+    def _threads_pay(self, state: GridState[Law]) -> bool:
+        return self._pool.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)
+
+    def _map(self, state: GridState[Law]) -> Map:
+        """Return a map over the atoms, on threads if their grids are large."""
+        if self._threads_pay(state):
+            return self._pool.map_for([patch.cells for patch in state.patches])
+        return map
+
+    def _marginals(self, state: GridState[Law]) -> list[Sequence[Marginal]]:
+        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(state.patches))
+        return list(zip(*by_atom, strict=True))
+
+    def _check_undershoot(self, undershoot: float, time: float) -> None:
+        if undershoot > _MOST_UNDERSHOOT:
+            raise Unresolved(f"the density had gone far below zero by t = {time:g}")
