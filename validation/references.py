@@ -4,22 +4,27 @@ Prints one table, and fails if a tolerance is missed or an estimate is under hal
 """
 
 import time
+from functools import partial
 
 import meanfield_pde as mf
+from validation.reference.regression import LASSO, lasso_error
 from validation.reference.solution import STORED, Solution, true_error
 
 
 def main() -> None:
     print("| Problem | tol | True error | Estimate | Cells | Steps | Seconds |")
     print("|---|---|---|---|---|---|---|")
-    for path in sorted(STORED.glob("*.toml")):
-        problem = mf.load_problem(path)
+    for path in [*sorted(STORED.glob("*.toml")), LASSO]:
+        problem, tols, error_of = mf.load_problem(path), (1e-2, 1e-3, 1e-4), lasso_error
+        if path != LASSO:
+            tols = (1e-3, 1e-4, 1e-5)[: 3 if problem.k == 1 else 2]
+            error_of = partial(true_error, reference=Solution.stored(path.stem))
         mf.solve(problem, tol=0.1)  # compiles
-        for tol in (1e-3, 1e-4, 1e-5)[: 3 if problem.k == 1 else 2]:
+        for tol in tols:
             began = time.process_time()
             result = mf.solve(problem, tol=tol, workers=1)
             seconds = time.process_time() - began
-            error, estimate = true_error(result, Solution.stored(path.stem)), result.error.values
+            error, estimate = error_of(result), result.error.values
             print(
                 f"| `{path.stem}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
                 f"| {int(result.cells):,} | {int(result.steps)} | {seconds:.2f} |"
