@@ -8,12 +8,15 @@ import inspect
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
+
+from meanfield_pde.errors import AccuracyWarning
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -44,6 +47,11 @@ def public(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             return call(*arguments, **keywords)
 
     return guarded
+
+
+def warn(message: str, category: type[Warning] = AccuracyWarning) -> None:
+    """Give a warning that points at the line of the user's call."""
+    warnings.warn(message, category, stacklevel=users_level())
 
 
 def users_level() -> int:

@@ -4,12 +4,10 @@ Under a constraint the norm is fixed, and may escape into ever fewer, ever large
 Without one the norm itself may grow without end, and the run diverges.
 """
 
-import warnings
-
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde.algorithms.equation import Equation, Moments
 from meanfield_pde.errors import RunawayWarning
@@ -65,7 +63,7 @@ def diverges(equation: Equation, time: float, moments: Moments) -> Booleans:
 def warn_of_runaway(flags: Booleans, time: float, is_free: bool = False) -> None:
     cause = (_DIVERGING if is_free else _RUNNING_AWAY).format(time)
     for estimate in np.flatnonzero(flags) + 1:
-        warnings.warn(f"Estimate {estimate} {cause}", RunawayWarning, stacklevel=users_level())
+        warn(f"Estimate {estimate} {cause}", RunawayWarning)
 
 
 def divergence_cause(time: float) -> str:

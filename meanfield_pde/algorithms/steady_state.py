@@ -11,9 +11,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 
 E_FOLDS_OF_DECAY = 4  # after which 2% of the change is still to come
@@ -63,7 +62,7 @@ def relaxation_rates(coefficients: Coefficients, square: float = 1.0) -> Floats:
     return np.asarray(np.abs(np.hstack([A, B, D / square])).max(axis=1))
 
 
-def linear_pull(equation: Equation, time: float, moments: Moments) -> NDArray[np.bool_]:
+def linear_pull(equation: Equation, time: float, moments: Moments) -> Booleans:
     """Return for each overlap whether B is linear in it when it is small, (k, p).
 
     That takes a variance other than 1. Without it, no overlap that has faded can grow again.

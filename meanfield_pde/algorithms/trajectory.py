@@ -1,4 +1,4 @@
-"""What an analysis reads from a solver: Q over time, whichever way it was found."""
+"""What an analysis reads from either solver: Q over time, followed until it is steady."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -6,8 +6,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import poll
+from meanfield_pde.algorithms.steady_state import LongRun, steadiness
 
 PATH_TOLERANCE = 1e-4  # the most by which lines between the points of a stored path may miss it
+_FEW_SEGMENTS = 2000  # as the time doubles; an orbit that never ends takes ever more
+_LAST_E_FOLDS = 100  # of the slowest mode that can be resolved
 
 
 class Segment(NamedTuple):
@@ -52,3 +56,41 @@ class Trajectory(Protocol):
 
     def growth_rate(self) -> float:
         """Return the rate of the least stable mode at the state reached, or NaN if unknown."""
+
+
+def until_steady(
+    trajectory: Trajectory,
+    first: float,
+    horizon: float,
+    tolerance: float,
+    watch: Callable[[Segment], object] = lambda _: None,
+    since: float = 0.0,
+) -> LongRun:
+    """Double the time from `first`, until its second half changes no more than `tolerance`.
+
+    It goes on past the `horizon` only while that takes few steps, as in a slow drift. All times
+    count from `since`, when the equation stops changing. `watch` sees each segment.
+    """
+
+    def advance(end: float) -> int:
+        count = 0
+        for segment in trajectory.advance(end):
+            poll()
+            watch(segment)
+            count += 1
+        return count
+
+    if since:
+        advance(since)
+    end = first
+    while True:
+        span = since + end - trajectory.time
+        segments = advance(since + end)
+        if end > first and trajectory.running_away:
+            return LongRun.RUNAWAY
+        least_rate = trajectory.least_rate
+        verdict = steadiness(trajectory.change, span, trajectory.growth_rate, tolerance, least_rate)
+        is_spent = segments > _FEW_SEGMENTS or span * least_rate > _LAST_E_FOLDS
+        if verdict is not LongRun.UNDECIDED or (end >= horizon and is_spent):
+            return verdict
+        end *= 2

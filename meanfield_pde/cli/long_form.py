@@ -5,7 +5,6 @@ The CSV keeps every digit, and a spreadsheet does not run its text as a formula.
 
 import csv
 import io
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +12,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from meanfield_pde._support.arrays import Booleans
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde.cli.selection import computed_masks, has_result, named_labels
 from meanfield_pde.errors import InputError, InputWarning
@@ -43,7 +44,7 @@ class LongForm:
         self._masks = masks + [_selection(labels, dim, text) for dim, text in at.items()]
         if masks and "status" in result and (lost := int((~has_result(result)).sum())):
             message = f"{lost} point(s) of the sweep have no result, and so no rows"
-            warnings.warn(f"{message}: see --value message.", InputWarning, stacklevel=2)
+            warn(f"{message}: see --value message.", InputWarning)
 
     def blocks(self) -> Iterator[list[NDArray[Any]]]:
         """Yield the columns some rows at a time, so that a long table is never whole in memory."""
@@ -61,7 +62,7 @@ class LongForm:
                 kept &= mask[index]
             yield [column[index][kept] for column in columns]
 
-    def _used(self, dim: Any) -> NDArray[np.bool_]:
+    def _used(self, dim: Any) -> Booleans:
         used = np.ones(self._sizes[dim], bool)
         for mask in self._masks:
             if dim in mask.dims:

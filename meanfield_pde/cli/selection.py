@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from meanfield_pde._support.arrays import Booleans
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
 from meanfield_pde.cli.options import values_of
 from meanfield_pde.errors import InputError
@@ -28,7 +29,7 @@ _RESIZED_BY = {
 }
 
 
-def named_labels(labels: NDArray[Any], dim: str, text: str) -> NDArray[np.bool_]:
+def named_labels(labels: NDArray[Any], dim: str, text: str) -> Booleans:
     """Return a mask of the labels that `text` lists."""
     option = f"--at {dim}"
     if labels.dtype.kind not in "fiu":

@@ -1,6 +1,5 @@
 """A problem's equation, the method that solves it, and what to say if that falls short."""
 
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
@@ -27,7 +26,7 @@ from meanfield_pde.density.results.dataset import as_dataset
 from meanfield_pde.density.runaway import RunawayWatch
 from meanfield_pde.density.stepping.perturbation import growth_rate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped
-from meanfield_pde.errors import AccuracyWarning, InputError, RunError
+from meanfield_pde.errors import InputError, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
@@ -52,7 +51,7 @@ class Solution(NamedTuple):
 
     def warn(self) -> None:
         if self.shortfall:
-            warnings.warn(self.shortfall, AccuracyWarning, stacklevel=users_level())
+            warn(self.shortfall)
         warn_of_runaway(self.run.flags[-1], self.run.outputs.times[-1], self.run.equation.is_free)
 
 

@@ -1,19 +1,17 @@
 """Every steady state of one estimate, as a dataset: the self-consistent Gibbs densities."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points, is_on_a_circle, rotations
 from meanfield_pde.equilibrium.free_states import free_states
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
 from meanfield_pde.equilibrium.iteration import SAME, polished
 from meanfield_pde.equilibrium.stability import growth_rate
-from meanfield_pde.errors import AccuracyWarning, RunawayWarning
+from meanfield_pde.errors import RunawayWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import check_result_size
 from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
@@ -56,7 +54,7 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
             "Some sources pull alike, so the steady states form a continuum. Only those on the "
             "sources' axes are listed, and they are not marked stable."
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        warn(message)
     variables: Variables = {
         "Q": (("branch", "estimate", "source"), held),
         "R": (("branch", "estimate", "partner"), R[:, None, None]),
@@ -81,7 +79,7 @@ def _free(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
             f"No steady state exists at tau = {family.tau:g}: the estimate diverges, since E[x²] "
             "grows without end. Lower tau."
         )
-        warnings.warn(message, RunawayWarning, stacklevel=users_level())
+        warn(message, RunawayWarning)
     return [(state.overlap, state) for state in states], not states
 
 
@@ -125,9 +123,8 @@ def _growth_rates(family: GibbsFamily, steady: _Steady) -> Floats:
 def _warn_of_runaway(overlaps: list[Floats], others: int) -> None:
     sizes = sorted({round(float(np.linalg.norm(Q)), 3) for Q in overlaps})
     where = f" at |Q| = {', '.join(f'{size:g}' for size in sizes)}" if others else ""
-    warnings.warn(
+    warn(
         f"No steady state exists{where}: the tails run away, and the norm escapes into ever fewer "
         "coordinates. A weaker penalty or a larger tau holds them, and solve follows the escape.",
         RunawayWarning,
-        stacklevel=users_level(),
     )

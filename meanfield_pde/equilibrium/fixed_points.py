@@ -1,6 +1,5 @@
 """The search for all overlaps Q with G(Q) = Q, where G is the overlap of Q's Gibbs density."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import combinations, product
@@ -9,14 +8,13 @@ import numpy as np
 from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Booleans, Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.algorithms.ica import linear_pulls
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
 from meanfield_pde.equilibrium.iteration import RESIDUAL, SAME, polished, residual_jacobian
 from meanfield_pde.equilibrium.lone_source import SIZES
 from meanfield_pde.equilibrium.source_branch import Branch
-from meanfield_pde.errors import AccuracyWarning
 
 _MOST_MIXED_SOURCES = 4  # p sources mix in up to 3ᵖ ways
 
@@ -103,7 +101,7 @@ def _probes(p: int) -> Floats:
 
 def _warn(message: str) -> None:
     message += " Those listed are right, but the list may lack others."
-    warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+    warn(message)
 
 
 def _mirrors(family: GibbsFamily) -> Floats:

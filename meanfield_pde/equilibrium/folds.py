@@ -6,7 +6,6 @@ its fold: another source takes the lead in it, or it loses its stability.
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -16,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq, root
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.roots import peaks
 from meanfield_pde.equilibrium.gibbs import GibbsFamily
@@ -24,7 +23,6 @@ from meanfield_pde.equilibrium.iteration import SAME, basin_edge, polished
 from meanfield_pde.equilibrium.lone_source import SIZES, LoneSource
 from meanfield_pde.equilibrium.source_branch import Branch
 from meanfield_pde.equilibrium.stability import is_stable
-from meanfield_pde.errors import AccuracyWarning
 
 _TAU_OCTAVES = np.arange(6, -14, -1.0)  # about the source's `tau_scale`
 _STRENGTH_OCTAVES = np.arange(10, -15, -1.0)  # about 1
@@ -206,11 +204,9 @@ class Holding:
         Q = polished(family, edge * np.eye(len(held))[self._source])
         if Q is not None and abs(Q[self._source] / edge - 1) < _ON_THE_EDGE:
             return float(Q[self._source])
-        warnings.warn(
+        warn(
             f"Other sources take over before the overlap with source {self._source + 1} falls to "
-            "an unstable state of its own, so its threshold_overlap is rough. See steady_states.",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            "an unstable state of its own, so its threshold_overlap is rough. See steady_states."
         )
         return edge
 

@@ -1,6 +1,5 @@
 """The penalty Φ = ∫φ as a piecewise polynomial, which compiled code can evaluate."""
 
-import warnings
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,10 +8,10 @@ import numpy as np
 from numpy.polynomial.legendre import legint, legval
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.features import narrow_features
 from meanfield_pde._support.quadrature import TO_LEGENDRE, resolve
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.regularizers import Regularizer
 
 # No coordinate exceeds √n, so this is room for n = 10⁹.
@@ -59,7 +58,7 @@ def _integrated(regularizer: Regularizer) -> Potential:
         raise InputError("regularizer.function is not finite everywhere: give one that is.")
     if panels.error > 1e-8:
         message = f"The integral of φ may be wrong by {panels.error:.0e}: φ is too rough."
-        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        warn(message)
 
     order = np.argsort(panels.centres)
     centres, radii = panels.centres[order], panels.radii[order]

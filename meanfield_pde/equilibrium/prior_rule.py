@@ -10,7 +10,6 @@ the penalty bends x(h) most sharply at a small field.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import NamedTuple
@@ -18,9 +17,8 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.row_laws import Term
 
@@ -77,7 +75,7 @@ class PriorRule:
         self.spacing *= 2
         if gap > tol:
             message = f"The integral over the prior may put overlaps off by {gap:.0e}."
-            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+            warn(message)
         return self.spacing < first
 
 

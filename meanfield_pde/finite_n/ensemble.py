@@ -1,6 +1,5 @@
 """`ensemble`: the theory's runs at finite n."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import wishart
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import worker_count
@@ -110,10 +109,9 @@ def ensemble(
         )
     experiment = replace(experiment, settings=experiment.settings | {"tol": tol})
     if experiment.problem.noise == "paper":
-        warnings.warn(
+        warn(
             "noise = 'paper' has no meaning at finite n, so ensemble uses the exact covariance.",
             InputWarning,
-            stacklevel=users_level(),
         )
 
     def begin(logged_steps: Integers, stops: list[int]) -> ControlledRuns:

@@ -1,7 +1,6 @@
 """One instance of the model."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from meanfield_pde._support.callers import public, users_level
+from meanfield_pde._support.callers import public, warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.model.dotted import entry_at, estimate_count, key_steps, plain, same, with_change
@@ -107,7 +106,7 @@ class Problem:
     @public
     def __init__(self, /, **keys: Any) -> None:
         vars(self).update(vars(assemble(validated(keys))))
-        announce(self.notes, stacklevel=users_level())
+        announce(self.notes)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -143,7 +142,7 @@ class Problem:
         prior = self.prior if keeps_prior else None
         origin = self._origin if kept("prior.matrix") else Origin(self._origin.files)
         problem = assemble(new, prior, notes, origin, moved=moved)
-        announce([note for note in problem.notes if note not in notes.values()], users_level())
+        announce([note for note in problem.notes if note not in notes.values()])
         return problem
 
     def __eq__(self, other: object) -> bool:
@@ -295,10 +294,10 @@ def notes_of(problem: Problem) -> Mapping[str, str]:
     return MappingProxyType(problem._notes)
 
 
-def announce(notes: Iterable[str], stacklevel: int) -> None:
-    """Warn of each note, at the line that is `stacklevel` frames up from the caller's."""
+def announce(notes: Iterable[str]) -> None:
+    """Warn of each note on how the input was read or adjusted."""
     for note in notes:
-        warnings.warn(note, InputWarning, stacklevel=stacklevel + 1)
+        warn(note, InputWarning)
 
 
 def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Keys:

@@ -1,7 +1,6 @@
 """Laws of a row that have too many values to list, with their classes, rules and samples."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -9,7 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.clusters import centroids, members
@@ -297,11 +296,10 @@ def _orthogonal(U: Floats) -> Floats:
     if np.linalg.eigvalsh(moment)[0] < 1e-6:
         raise refusal("n", len(U), "so few rows do not span the components. Give more")
     if (gaps := abs(moment.diagonal() - 1)).max() > _POOR_SAMPLE:
-        warnings.warn(
+        warn(
             f"n = {len(U)} rows stand poorly for the prior: the mean square of component "
             f"{gaps.argmax() + 1} is off by {gaps.max():.0%}, and is rescaled. Give a larger n, or "
             "for a matrix its number of rows.",
             InputWarning,
-            stacklevel=users_level(),
         )
     return whitened_on_support(U, weights)

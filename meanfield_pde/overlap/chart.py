@@ -11,15 +11,12 @@ the overlap, the variable is Q_il in units of that term.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.equation import Coefficients, Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.steady_state import generic_overlaps, linear_pull, relaxation_rates
 from meanfield_pde.model.schedules import Schedule
-
-Flags = NDArray[np.bool_]
 
 # Below this log, the velocity is taken at it, where it is just as linear and does not underflow.
 _DEEPEST = -600.0
@@ -33,7 +30,7 @@ _ROUNDING = 1e-10  # of the mixing term; no digit of a smaller overlap is right
 class Chart(NamedTuple):
     """Q = unit · exp(y) where `is_log`, with a unit of ±1, and elsewhere Q = unit · y."""
 
-    is_log: Flags
+    is_log: Booleans
     unit: Floats
 
     @property
@@ -86,7 +83,7 @@ class Charts:
         self.is_lost |= (size > 0) & (size < _ROUNDING * mixing)
         self.is_lost |= was_log & (y < _DEEPEST) & (mixing > _ROUNDING * size)
 
-        def takes_log(side: int) -> Flags:
+        def takes_log(side: int) -> Booleans:
             return np.asarray((_MIXED[side] * mixing < size) & (size < _SMALL[side]))
 
         unit = np.maximum(size, mixing)

@@ -1,6 +1,5 @@
 """`solve_overlap`: the moments' ODE, for any number of components and no penalty."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -8,7 +7,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
@@ -16,7 +15,7 @@ from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
-from meanfield_pde.errors import AccuracyWarning, RunError
+from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
@@ -91,7 +90,7 @@ def solve_overlap(
             raise RunError(str(error), result()) from None
         if trajectory.doubt:
             message = f"The later overlaps are uncertain, because {trajectory.doubt}."
-            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+            warn(message)
         if equation.is_free and asked[-1]:
             last = Moments(trajectory.Q, 0 * trajectory.S, trajectory.S)
             flags = diverges(equation, np.nextafter(asked[-1], 0), last)

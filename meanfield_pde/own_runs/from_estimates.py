@@ -5,7 +5,6 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
@@ -88,7 +87,7 @@ def from_estimates(
         signs, flips = snapshots.continuous_signs(problem, estimates, Q, times)
         estimates *= signs[..., None]
         Q, notes = Q * signs[..., None], notes + flips
-    announce(notes, stacklevel=users_level())
+    announce(notes)
 
     histograms = Histograms(problem, edges, rows.atom, len(times), runs, rows.in_support)
     for time in range(len(times)):

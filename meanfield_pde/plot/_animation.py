@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde._support.files import replacing
 from meanfield_pde._support.limits import require_memory
@@ -137,12 +136,11 @@ def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
     if all(map(has_pair_laws, given)):
         return chosen_pairs(given, estimates)[0]
     if count is not None:
-        warnings.warn(
+        warn(
             'Neither the method "marginals" nor SGD with more than three estimates has a joint '
             "density at every time, so a marginal is drawn. For a pair, give only a result of "
             'solve with method="pairs".',
             InputWarning,
-            stacklevel=users_level(),
         )
     return None
 

@@ -1,14 +1,12 @@
 """A marginal as a sum of shares: P(x) = Σ_a w_a P_a(x), with the atoms in groups."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde.analysis.recovery.recovery import matching
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
 from meanfield_pde.plot._results import pooled
 from meanfield_pde.plot._style import COLOURS
@@ -58,12 +56,10 @@ class BySupport(Grouping):
                 raise InputError("by_support needs the variables u and Q: keep them in the result.")
         shares = [_support(r).where(r.weight > 0) for r in given if not _holds_supports(r)]
         if any((abs(share - share.round()) > 1e-9).any() for share in shares):
-            warnings.warn(
+            warn(
                 "The split by support is not exact: some classes of rows mix zero and non-zero "
                 "entries, and each is divided in proportion. Compute the result again and keep it "
-                "whole, with its support_marginal or support_counts.",
-                AccuracyWarning,
-                stacklevel=users_level(),
+                "whole, with its support_marginal or support_counts."
             )
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:

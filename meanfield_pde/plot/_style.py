@@ -12,9 +12,8 @@ import numpy as np
 from matplotlib import colormaps, rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, ListedColormap, to_hex, to_rgba, to_rgba_array
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 
 _LUMA = np.array([0.299, 0.587, 0.114])  # the brightness of red, green and blue (BT.601)
 _LEAST_CONTRAST = 0.3  # in brightness, for the text's colour to serve as ink
@@ -124,6 +123,6 @@ def marker_indices(time: Floats) -> list[int]:
     return sorted(set(np.interp(even, time, np.arange(len(time))).round().astype(int).tolist()))
 
 
-def with_neighbours(untrusted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def with_neighbours(untrusted: Booleans) -> Booleans:
     """Extend the untrusted points by one on either side, so a dotted line meets a solid one."""
     return np.convolve(untrusted, [1, 1, 1])[1:-1] > 0

@@ -1,6 +1,5 @@
 """The full chain on the user's samples: where each run begins, and checksums of what it takes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.tiles import TILE, aligned_zeros
 from meanfield_pde.errors import InputError, InputWarning
@@ -43,7 +42,7 @@ def split_samples(experiment: Experiment, samples: Samples | None) -> SampleSpli
         for run in range(split.runs):
             samples.require_finite(split.row(run, steps.start), split.row(run, steps.stop))
     if doubt := doubts_about(split, steps, experiment.components.U, experiment.problem.sources):
-        warnings.warn(doubt, InputWarning, stacklevel=users_level())
+        warn(doubt, InputWarning)
     return split
 
 

@@ -7,7 +7,6 @@ covers the rows `taken` (from, to) in each of `runs` equal stretches.
 
 import operator
 import os
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, as_array
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.readers.files import as_path
@@ -149,7 +148,7 @@ def _checked_against(samples: Samples, record: Mapping[str, Any]) -> Samples:
     """Warn if these are other samples than the record's, and refuse them if they were edited."""
     if not same_samples(samples.outline(), record):
         message = "These are not the samples that this result ran on, so the new one will differ."
-        warnings.warn(message, InputWarning, stacklevel=users_level())
+        warn(message, InputWarning)
     elif not samples.have_the_rows_of(record):
         raise InputError(
             "The samples have changed since this result ran on them: give them as they were, or "

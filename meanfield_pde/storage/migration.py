@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import same
 from meanfield_pde.model.priors import SMALLEST_ENTRY
@@ -114,5 +113,5 @@ def problem_to_solve_again(start: xr.Dataset, problem: Problem) -> Problem:
     is_first_stage = "start" not in json_table(start.attrs, "settings")
     if not (has_same_law and is_first_stage) or missing_functions(first):
         raise outdated_error()
-    announce([f"{_ON_ATOMS}, so its problem is solved again from t = 0 first."], users_level())
+    announce([f"{_ON_ATOMS}, so its problem is solved again from t = 0 first."])
     return assemble(dict(keys_of(first), prior=dict(ours)), problem.prior)

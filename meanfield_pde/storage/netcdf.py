@@ -2,14 +2,13 @@
 
 import io
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.files import NETCDF, Unwritable, misleading_ending, write_together
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError, InputWarning
@@ -46,7 +45,7 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
         raise InputError(str(error)) from None
     if ending := misleading_ending(file, NETCDF):  # a refusal now could cost a script its result
         message = f"{path} was written as netCDF, not as {ending}: give a name that ends in .nc."
-        warnings.warn(message, InputWarning, stacklevel=users_level())
+        warn(message, InputWarning)
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:

@@ -10,7 +10,6 @@ from typing import Any
 
 import xarray as xr
 
-from meanfield_pde._support.callers import users_level
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
 from meanfield_pde.readers.files import as_path
@@ -59,12 +58,12 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
         path = as_path("source", source)
         if not names_a_result(path):
             problem = read_problem(path)
-            announce(problem.notes, stacklevel=users_level())
+            announce(problem.notes)
             return problem
         source = load(path)
     problem = stored_problem(as_point(require_result(source, None, "source")))
     missing = [function.remedy for function in missing_functions(problem)]
-    announce(missing, stacklevel=users_level())
+    announce(missing)
     return problem
 
 
@@ -89,7 +88,7 @@ class Request:
                 request.problem = request.problem.replace(changes)
         else:
             request = cls(read_problem(file, changes))
-            announce(request.problem.notes, stacklevel=1)
+            announce(request.problem.notes)
         for lost in missing_functions(request.problem):
             key = lost.key.removesuffix(".function")
             raise InputError(f"{lost.remedy} In a command, give another with --set {key}=VALUE.")
@@ -167,4 +166,4 @@ class Request:
         if is_in_time:
             remedy = "use solve, or give a problem file"
             raise InputError(f"{fault} cannot follow such stages: {remedy}.")
-        announce([f"{fault} takes the last ones only."], stacklevel=1)
+        announce([f"{fault} takes the last ones only."])

@@ -24,6 +24,7 @@ import cloudpickle
 import loky
 from tqdm import tqdm
 
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.errors import InputWarning
@@ -154,7 +155,7 @@ def on_processes(job: Job, tasks: Tasks, workers: int, *, reuse: bool) -> Finish
             running = bool(wait([future], _LONGEST_WAIT_SECONDS).not_done)
             while notices.poll():
                 notice = f"At one point of the sweep: {notices.recv()}"
-                warnings.warn(notice, InputWarning, stacklevel=1)
+                warn(notice, InputWarning)
         try:
             return future.result()
         except BrokenExecutor as error:

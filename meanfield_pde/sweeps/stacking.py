@@ -1,13 +1,12 @@
 """One dataset from those of the points, which may differ in their sizes and their axes."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import Variables
 from meanfield_pde.storage.pair_axes import (
@@ -61,7 +60,7 @@ def stack(
             arrays = {point: _for_each_estimate(a, dims, sizes) for point, a in arrays.items()}
             if any(array.dims != dims for array in arrays.values()):
                 message = f"The sweep leaves out {name}: its dimensions differ between points."
-                warnings.warn(message, RuntimeWarning, stacklevel=users_level())
+                warn(message, RuntimeWarning)
                 continue
             shape, dims = tuple(sizes[dim] for dim in dims), tuple(map(free, dims))
             if share and (common := _common(arrays, shape)) is not None:

@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import closing
@@ -14,7 +13,7 @@ import cloudpickle
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import whole_number
 from meanfield_pde._support.files import without_folders
 from meanfield_pde._support.interrupts import hold, interruptible, noting_signals
@@ -180,7 +179,7 @@ def sweep(
     for name in job.keep or ():
         if name in optional and not any(name in each.variables for each in outcomes.values()):
             notes.append(f"keep names {name}, which the method of no point gives.")
-    announce(dict.fromkeys(notes), stacklevel=users_level())
+    announce(dict.fromkeys(notes))
     whole: xr.Dataset | None = None
     with interruptible("The sweep", lambda: whole):
         hold()  # stacking empties the points' results
@@ -259,9 +258,8 @@ def _report(grid: SweepGrid, outcomes: Mapping[Point, PointResult]) -> None:
             reasons.setdefault(None, {})[point] = ": ".join(failure)
     for category, texts in reasons.items():
         point, text = next(iter(texts.items()))
-        warnings.warn(
+        warn(
             f"{len(texts)} of {grid.size} points {'warned' if category else 'failed'} (see the "
             f"result's status and message). At {grid.describe(point)}: {text}",
             WARNINGS.get(category or "", RuntimeWarning),
-            stacklevel=users_level(),
         )

@@ -40,12 +40,12 @@ def test_a_continuous_prior_has_the_moments_of_a_fine_rule():
 
 
 def test_above_the_critical_rate_l1_holds_a_state_below_an_unstable_one():
-    problem = PROBLEM.replace({"tau": 2.2, "regularizer.strength": 0.5})
+    problem = PROBLEM.replace({"tau": 2.2, "regularizer.strength": 1})
     found, atoms = mf.steady_states(problem), (problem.prior.atoms.ravel(), problem.prior.weights)
-    exact = steady_moments(2.2, 0.5, lambda x: 0.5 * abs(x), *atoms, (0.1, 5))
+    exact = steady_moments(2.2, 0.5, abs, *atoms, (0.1, 5))
     np.testing.assert_allclose(moments(found)[0], exact, atol=1e-5)
     assert found.stable.values.tolist() == [True, False]
-    below, above = (found.second_moment[1].item() * factor for factor in (0.8, 1.25))
+    below, above = (found.second_moment[1].item() * factor for factor in (0.7, 1.4))
     inside = mf.solve(problem.replace(initial={"second_moment": [[below]]}), [500], tol=1e-2)
     np.testing.assert_allclose(moments(inside), [exact], rtol=1e-2)
     with pytest.warns(mf.RunawayWarning, match="diverging"):
@@ -82,7 +82,14 @@ def test_optimize_finds_the_strength_whose_steady_error_is_least():
 
 @pytest.mark.parametrize(
     "call",
-    [mf.competition, mf.staircase, mf.learnability, mf.phase_portrait, mf.ensemble, mf.fluctuations],
+    [
+        mf.competition,
+        mf.staircase,
+        mf.learnability,
+        mf.phase_portrait,
+        mf.ensemble,
+        mf.fluctuations,
+    ],
 )
 def test_a_call_for_ica_refuses_the_rule_by_name(call):
     with pytest.raises(mf.InputError, match=f"{call.__name__}.*regression"):

@@ -98,7 +98,10 @@ def test_a_run_that_diverges_says_so_and_keeps_its_times(call):
             "regularizer": {"kind": "mcp", "strength": 0.5, "scale": 1.0},
             "prior": {"kind": "laplace", "sparsity": [0.3], "max_atoms": 4},
         },
-        {"sources": [{"beta": 1, "variance": 2}], "regularizer": {"kind": "log", "strength": 0.5, "scale": 1}},
+        {
+            "sources": [{"beta": 1, "variance": 2}],
+            "regularizer": {"kind": "log", "strength": 0.5, "scale": 1},
+        },
         {"orthogonalization": "gram-schmidt", "initial": {"overlap": [[-0.3]]}},
     ],
     ids=["mcp under a schedule", "another source", "on the sphere"],

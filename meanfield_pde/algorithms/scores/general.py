@@ -4,7 +4,6 @@ With f written as a Fourier series, E f(v) is a sum over the characteristic func
 v = Q c + g. That is a product over the sources, so the cost is linear in p, and f′ is never needed.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations
@@ -15,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Complexes, Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.quadrature import NODES, TO_LEGENDRE, resolve
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 
@@ -136,11 +135,9 @@ class GeneralScore:
     def _judge(self, error: float, cause: str) -> None:
         if error > _TOLERATED and not self._warned:
             self._warned = True
-            warnings.warn(
+            warn(
                 f"The score's expectations may be wrong by {error:.0e} of their size: {cause}. "
-                "A smoother or bounded score avoids this, and simulate does not need them.",
-                AccuracyWarning,
-                stacklevel=users_level(),
+                "A smoother or bounded score avoids this, and simulate does not need them."
             )
 
 

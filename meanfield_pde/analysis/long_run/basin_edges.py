@@ -10,9 +10,8 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.ica import lone_estimate
 from meanfield_pde.analysis.long_run.bisection import Bracket, confirmed
@@ -33,8 +32,8 @@ class Edges(NamedTuple):
     """The basins' edges in one quadrant. Each runs from its source's axis to the rim."""
 
     points: Floats  # (basin, point, 2); NaN if the source has no basin here
-    touches: NDArray[np.bool_]  # (basin, point): whether the other basin begins there
-    runaway: NDArray[np.bool_]  # (basin, point): whether the starts just outside run away
+    touches: Booleans  # (basin, point): whether the other basin begins there
+    runaway: Booleans  # (basin, point): whether the starts just outside run away
     error: float
 
     @classmethod

@@ -1,28 +1,23 @@
 """Where each estimate ends, and when it arrives. Without a penalty the overlap ODE says so."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.steady_state import LongRun
-from meanfield_pde.algorithms.trajectory import Segment
+from meanfield_pde.algorithms.trajectory import Segment, until_steady
 from meanfield_pde.analysis.long_run.last_values import last_rates
-from meanfield_pde.analysis.long_run.until_steady import until_steady
-from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
 
 FORGOTTEN = 1e-3
 
-Flags = NDArray[np.bool_]
 
 _STEADY = 1e-5  # a change of Q, after which far less is still to come
 _HORIZON = 1e4  # in units of the slowest time scale, on which a small overlap is forgotten
@@ -32,7 +27,7 @@ _SAMPLES = np.linspace(0, 1, 33)  # of each segment
 class Ending(NamedTuple):
     Q: Floats  # (k, p), in the steady state; NaN for an estimate that runs away
     source: Integers  # (k,): counted from 1, and 0 for none
-    runaway: Flags  # (k,)
+    runaway: Booleans  # (k,)
     arrival: Floats  # (k,)
     peak: Floats  # (k, p)
     long_run: LongRun
@@ -54,7 +49,7 @@ class Ending(NamedTuple):
             )
         if message:
             message = f"At {last_rates(problem)} {message}"
-            warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+            warn(message)
 
 
 def checked_share(name: str, value: Any, remedy: str) -> float:
@@ -93,7 +88,7 @@ class Milestones:
             self._arrival[i, j] = brentq(excess, *around, args=(i, j)) if past else times[0]
 
     def ending(
-        self, long_run: LongRun, time: float, change: float, runaway: Flags, forgets: Flags
+        self, long_run: LongRun, time: float, change: float, runaway: Booleans, forgets: Booleans
     ) -> Ending:
         """Return the ending. Estimates that run away or forget are still on their way to it."""
         Q = self._Q.copy()

@@ -1,14 +1,13 @@
 """The constant τ and λ that a question about steady states is put to."""
 
 import json
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
@@ -34,7 +33,7 @@ class LastValues(NamedTuple):
         if self.changes:
             values = " and ".join(f"{key} = {written(v)}" for key, v in self.changes.items())
             message = f"{subject} uses the last values of the schedules: {values}."
-            warnings.warn(message, InputWarning, stacklevel=users_level())
+            warn(message, InputWarning)
 
     def recorded(self, result: xr.Dataset) -> xr.Dataset:
         """Return the result with the problem as it was given, and with the values used."""

@@ -1,6 +1,5 @@
 """The overlaps' vector field, trajectory and basins in the plane of two sources."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from itertools import product
 
@@ -9,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import finite_array, refusal, whole_number
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
@@ -21,7 +20,6 @@ from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
-from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
 from meanfield_pde.overlap.basins import Quadrant
 from meanfield_pde.overlap.solve import solve_overlap
@@ -193,7 +191,7 @@ def _density_boundary(
     edges, touches, runaway, errors = map(np.array, zip(*quadrants, strict=True))
     if errors.max() > options.tol:
         message = f"The basins' edges reached an error of {errors.max():.1e}, not {options.tol:g}."
-        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        warn(message)
     curves = np.where(touches[:, 0, :, None], edges[:, 0], np.nan)
     return _boundary(curves[:, -1, 1] / curves[:, -1, 0], curves) | {
         "basin_edge": (("quadrant", "basin", "point", "source"), edges),

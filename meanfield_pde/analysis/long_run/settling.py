@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.ica import linear_pulls
 from meanfield_pde.algorithms.runaway import WEAK_OVERLAP, runs_away
 from meanfield_pde.algorithms.steady_state import (
@@ -25,7 +25,7 @@ from meanfield_pde.algorithms.steady_state import (
     relaxation_rates,
     steadiness,
 )
-from meanfield_pde.analysis.long_run.ending import FORGOTTEN, Flags, held_sources
+from meanfield_pde.analysis.long_run.ending import FORGOTTEN, held_sources
 from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.runaway import tail_signs
 from meanfield_pde.density.stepping.integrate import Observer
@@ -46,8 +46,8 @@ class ZeroOverlap(NamedTuple):
     """What becomes of an estimate without any overlap."""
 
     is_fixed: bool  # whether it gains none, from the penalty or from the other estimates
-    is_unheld: Flags  # (k,), at the last τ and λ
-    repels: Flags  # (k, p): whether a lone estimate's small overlap with that source grows
+    is_unheld: Booleans  # (k,), at the last τ and λ
+    repels: Booleans  # (k, p): whether a lone estimate's small overlap with that source grows
 
     @classmethod
     def of(cls, problem: Problem) -> "ZeroOverlap":
@@ -86,7 +86,7 @@ class Settling(Observer[Any]):
         super().__init__(method)
         self._since = method.equation.constant_since(np.inf)
         self._at_zero, self._noise, self._tol, self._horizon = at_zero, noise, tol, horizon
-        self._times, self._observations = list[float](), list[tuple[Floats, Flags, Flags]]()
+        self._times, self._observations = list[float](), list[tuple[Floats, Booleans, Booleans]]()
         self._bias, self._drifted_at = bias, 0.0
         self._growth = 0.0, b"", np.nan  # the time, the estimates and the rate of the last test
         self.runaway, self.forgets = np.zeros((2, len(at_zero.is_unheld)), bool)
@@ -152,13 +152,13 @@ class Settling(Observer[Any]):
             self.change *= np.exp(-E_FOLDS_OF_DECAY)
         return verdict
 
-    def _may_return(self, Q: Floats) -> Flags:
+    def _may_return(self, Q: Floats) -> Booleans:
         """Return for each estimate with only weak overlaps whether a free source draws it."""
         is_free = ~np.isin(np.arange(Q.shape[1]) + 1, held_sources(Q, WEAK_OVERLAP))
         is_drawn = self._at_zero.repels & is_free & (self.equation.initial_overlap.any(axis=0))
         return np.asarray(is_drawn.any(axis=1) & (abs(Q).max(axis=1) < WEAK_OVERLAP))
 
-    def _growth_rate(self, step: Step[Any], span: float, rows: Flags) -> float:
+    def _growth_rate(self, step: Step[Any], span: float, rows: Booleans) -> float:
         time, last_rows, rate = self._growth
         if self._times[-1] > _NEXT_PERTURBATION * time or last_rows != rows.tobytes():
             rate = growth_rate(self.method, step.after, span, rows)

@@ -1,14 +1,12 @@
 """How many components are recovered, against the learning rate."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
@@ -18,7 +16,7 @@ from meanfield_pde.analysis.long_run.ending_options import DEFAULT_TOL, EndingOp
 from meanfield_pde.analysis.long_run.largest_rate import DensityRates, OverlapRates, scaled
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.learnability import critical_taus
-from meanfield_pde.errors import AccuracyWarning, InputWarning, RunError
+from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.model.problem import (
     Problem,
     require_limit_start,
@@ -89,7 +87,7 @@ def staircase(
     if as_schedule(problem.tau, problem.k).varies:
         kept = ", in the ratios of its last values" if np.ptp(ratios) else ""
         message = f"staircase replaces the schedule of tau by constant rates{kept}."
-        warnings.warn(message, InputWarning, stacklevel=users_level())
+        warn(message, InputWarning)
     last.announce("For critical_tau and decoupled, staircase")
     with interruptible("staircase"):
         critical = critical_taus(last.problem)
@@ -133,7 +131,7 @@ def staircase(
             raise RunError(str(stop), result() if ends else None) from None
     if problem.regularizer and error > options.tol * tau_max:
         message = f"tau_max reached a relative error of {error / tau_max:.1e}, not tol = {tol:g}."
-        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        warn(message)
     return result(tau_max, error)
 
 

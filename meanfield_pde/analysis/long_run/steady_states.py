@@ -1,30 +1,29 @@
 """Steady states: all of them for one estimate, and the one that a start reaches for more."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.arrays import Booleans, Integers
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.algorithms.runaway import warn_of_runaway
 from meanfield_pde.algorithms.steady_state import LongRun
+from meanfield_pde.algorithms.trajectory import until_steady
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
-from meanfield_pde.analysis.long_run.ending import Ending, Flags, held_sources, overlap_ending
+from meanfield_pde.analysis.long_run.ending import Ending, held_sources, overlap_ending
 from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import LastValues
-from meanfield_pde.analysis.long_run.until_steady import until_steady
 from meanfield_pde.density.error_control.refinement import SAME_BASIN
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
-from meanfield_pde.errors import AccuracyWarning, RunError
+from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
@@ -118,7 +117,7 @@ class _Reached(NamedTuple):
     solution: Solution  # whose last output is the state
     change: float  # over the second half of that time
     source: Integers  # (k,)
-    runaway: Flags  # (k,)
+    runaway: Booleans  # (k,)
 
 
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
@@ -207,11 +206,9 @@ def _report(reached: _Reached, tol: float) -> None:
             "The state is one of a continuum, as where rotations leave the equation unchanged. It "
             "depends on the start, SGD wanders along the continuum, and it is not marked stable."
         )
-        warnings.warn(message, AccuracyWarning, stacklevel=users_level())
+        warn(message)
     if long_run is LongRun.UNDECIDED:
-        warnings.warn(
+        warn(
             f"By t = {time:g} the state hardly moves, but neither does a disturbance of it. It may "
-            "be passing a fold or a saddle, and is not marked stable.",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            "be passing a fold or a saddle, and is not marked stable."
         )

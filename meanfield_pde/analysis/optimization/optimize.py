@@ -1,6 +1,5 @@
 """`optimize`: check the input, search, and solve for the answer afresh."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,13 +10,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import worker_count
-from meanfield_pde.analysis.optimization.controls import KEYS, Controls
-from meanfield_pde.analysis.optimization.knots import checked_knots
+from meanfield_pde.analysis.optimization.controls import KEYS, Controls, checked_knots
 from meanfield_pde.analysis.optimization.objectives import UserObjective, chosen_objective, reported
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import (
@@ -28,7 +26,7 @@ from meanfield_pde.analysis.optimization.trials import (
     Trials,
 )
 from meanfield_pde.density.solver import Solution, Solver, require_density
-from meanfield_pde.errors import AccuracyWarning, InputError, RunError
+from meanfield_pde.errors import InputError, RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, schedules_of
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import check_result_size, output_times, path_times
@@ -167,7 +165,7 @@ def optimize(
     if of_best:
         of_best.warn()
     for doubt in _doubts(search, best.objective, of_constant, end):
-        warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
+        warn(doubt)
     return _result(best, constant, settings)
 
 

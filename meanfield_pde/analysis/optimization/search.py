@@ -7,14 +7,19 @@ import numpy as np
 from scipy.stats import qmc
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.analysis.optimization.controls import Controls, Plan
+from meanfield_pde.analysis.optimization.controls import (
+    Controls,
+    Plan,
+    counts,
+    first_knots,
+    with_more,
+)
 from meanfield_pde.analysis.optimization.descent import (
     MOST_ITERATIONS,
     Coordinates,
     Descent,
     Perturbed,
 )
-from meanfield_pde.analysis.optimization.knots import counts, first_knots, with_more
 from meanfield_pde.analysis.optimization.objectives import Objective, TimeToOverlap, UserObjective
 from meanfield_pde.analysis.optimization.trials import Trial, Trials
 from meanfield_pde.density.ladder import RESOLUTIONS

@@ -5,7 +5,6 @@ the sides, a result also holds the part of the pooled law that lies in each sour
 `support_marginal` or `support_counts`, and the rest of the pooled law lies outside.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde._support.callers import warn
+from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
 
 TOLERATED = 0.02  # the likely error of a measure, up to which there is no warning
@@ -70,11 +69,9 @@ def support_laws(result: xr.Dataset, matched: OfMatchedSource, least: float) -> 
         remedy = "Compute the result again and keep it whole."
         if least != SMALLEST_ENTRY:
             remedy = "Raise prior.max_atoms, or leave `support` at its default."
-        warnings.warn(
+        warn(
             "Some classes of the prior hold rows both in and out of the support, which may put off "
-            f"the rates and auc by about {worst:.2g}. {remedy}",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            f"the rates and auc by about {worst:.2g}. {remedy}"
         )
     return laws
 

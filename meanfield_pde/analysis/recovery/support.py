@@ -5,7 +5,6 @@ monotone cubic, and the masses of the bins that a threshold cuts bound the error
 the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
 """
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ import xarray as xr
 from scipy.interpolate import PchipInterpolator
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde.analysis.recovery.laws import TOLERATED, SupportLaws
-from meanfield_pde.errors import AccuracyWarning
 
 _DIGITS = 12  # edges of one size on either side of 0 differ by rounding
 _PIECES_A_BIN = 4  # for the area under the curve
@@ -174,9 +172,7 @@ def _warn(likely_errors: dict[str, xr.DataArray]) -> None:
         for name, likely_error in likely_errors.items()
     }
     if poor := [f"{name} by about {size:.2g}" for name, size in sizes.items() if size > TOLERATED]:
-        warnings.warn(
+        warn(
             f"The bins may put off {' and '.join(poor)}. Compute the result on finer or wider "
-            "bins, with edges at ±near_zero and at ± each threshold.",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            "bins, with edges at ±near_zero and at ± each threshold."
         )

@@ -1,6 +1,5 @@
 """When a path of |Q| first reaches a level, by a monotone cubic through the four nearest points."""
 
-import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,8 +8,7 @@ import xarray as xr
 from scipy.interpolate import PchipInterpolator
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
-from meanfield_pde.errors import AccuracyWarning
+from meanfield_pde._support.callers import warn
 
 _LONGEST_RISE = 0.1  # of |Q| between two points, for the cubic to be trusted
 # Among many runs, noise alone gives a few a long rise. And a late escape is steep but well timed.
@@ -76,11 +74,9 @@ def warn_if_rough(crossings: Mapping[str, Crossing], has_given_times: bool) -> N
         remedy = "Compute the result again, to an earlier last time if this recurs."
         if has_given_times:
             remedy = "Give from_estimates more times. The other measures do not need them."
-        warnings.warn(
+        warn(
             f"{' and '.join(names)} {'are' if names[1:] else 'is'} rough: |Q| rises by "
-            f"{max(rises.values()):.2g} between two points of Q_path. {remedy}",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            f"{max(rises.values()):.2g} between two points of Q_path. {remedy}"
         )
 
 

@@ -8,9 +8,8 @@ from math import isclose
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.algorithms.equation import (
     LEAST_GRID_WIDTH,
@@ -43,7 +42,7 @@ class Outputs(NamedTuple):
     times: Floats
     edges: Floats  # from −∞ to ∞
     # A flag for each axis, from the state at an output time and the step that holds it.
-    diagnose: Callable[[Equation, State, Step[Any]], NDArray[np.bool_] | bool] = lambda *_: False
+    diagnose: Callable[[Equation, State, Step[Any]], Booleans | bool] = lambda *_: False
     report: Callable[[float], object] = lambda _: None  # hears the share of the way that is done
     path_weight: float = 1.0  # of the moments' error between the output times
     interpolates: bool = False  # within a step that holds several of the times
@@ -59,7 +58,7 @@ class Checkpoint(Generic[S]):
     coarse: S | None  # the state of the coarser run which shows its error, if there was one
     resolution: float
     error: float
-    flags: NDArray[np.bool_]
+    flags: Booleans
     margin: float = 1.0  # the error is so many times the distance to `coarse`
 
 

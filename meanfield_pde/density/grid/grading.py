@@ -6,9 +6,8 @@ from math import prod
 from operator import is_
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import lean_kernel, spliced
 from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
@@ -153,7 +152,7 @@ class Grading:
         spacing[:, self._stands_still(coefficients)] = np.inf
         return np.asarray(np.minimum(spacing, self._between))
 
-    def _stands_still(self, coefficients: Coefficients) -> NDArray[np.bool_]:
+    def _stands_still(self, coefficients: Coefficients) -> Booleans:
         """Return for each axis whether too little happens along it for φ to shape the density.
 
         The layers that φ makes are ever thinner as the motion dies away, but hold ever less mass.

@@ -5,9 +5,8 @@ difference.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.algorithms.steady_state import relaxation_rates
@@ -16,7 +15,7 @@ from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
 from meanfield_pde.density.stops import Unresolved
 
-Rows = NDArray[np.bool_] | slice  # some of the estimates
+Rows = Booleans | slice  # some of the estimates
 
 PERTURBATION = 1e-6  # of an overlap: small enough to be linear, and far above rounding
 

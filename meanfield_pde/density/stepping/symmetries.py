@@ -6,13 +6,12 @@ overlaps it gains.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.equation import Equation, Moments, PenaltyGradient
 from meanfield_pde.algorithms.steady_state import generic_overlaps, relaxation_rates
 
-Entries = NDArray[np.bool_]  # (k, p)
+Entries = Booleans  # (k, p)
 
 _ROUNDING = 1e-10
 _PUSH = 0.3  # along each term
@@ -26,7 +25,7 @@ def stay_zero(equation: Equation, time: float, zero: Entries) -> Entries:
     return zero
 
 
-def drivers(equation: Equation, time: float, zero: Entries) -> NDArray[np.bool_]:
+def drivers(equation: Equation, time: float, zero: Entries) -> Booleans:
     """Return which of the overlaps that stay `zero` move which: (driven, driver), both flat."""
     out = np.zeros((zero.size, zero.size), bool)
     for entry in np.flatnonzero(zero):

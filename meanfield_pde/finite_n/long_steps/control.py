@@ -6,7 +6,6 @@ a stop finds something to keep. The runs start over if that size fails.
 """
 
 import math
-import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -15,9 +14,8 @@ from time import perf_counter
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.limits import free_memory, require_memory
-from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.finite_n.long_steps.group import Group
 from meanfield_pde.finite_n.long_steps.pilots import Pilots, checkpoints, order, step_errors
 from meanfield_pde.finite_n.long_steps.plan import StepPlan
@@ -171,7 +169,7 @@ def _warn_of_bias(error: float, tol: float) -> None:
             f"The long steps may bias the means by {error:.2g} of one run's spread, where "
             f"tol = {tol:g} was asked, and shorter ones would take too long. Raise tol"
         )
-    warnings.warn(f"{doubt}, or use simulate.", AccuracyWarning, stacklevel=users_level())
+    warn(f"{doubt}, or use simulate.")
 
 
 def _pilots_bytes(experiment: Experiment, at_once: int) -> float:

@@ -1,21 +1,18 @@
 """`fluctuations`: how far the overlaps of single runs lie from the theory's."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 
-from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import shown, whole_number
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import worker_count
 from meanfield_pde.density.solve import solve
-from meanfield_pde.errors import AccuracyWarning
 from meanfield_pde.finite_n.spread.linear_process import Prediction
 from meanfield_pde.finite_n.spread.lyapunov import lyapunov_prediction
 from meanfield_pde.finite_n.spread.sampled import Sampling
@@ -113,12 +110,10 @@ def fluctuations(
     settings = {"times": times, "n": n, "runs": runs, "seed": seed, "tol": tol}
     result = _dataset(problem, settings, limit, prediction)
     if not (is_linear := result["is_linear"].to_numpy()).all():
-        warnings.warn(
+        warn(
             f"At n = {n:,} the spread is too large for a linear theory, as near a saddle, once "
             "runs escape over a barrier, or under heavy tails, so Q_std does not hold at t = "
-            f"{shown(times[~is_linear])}: see is_linear. Use ensemble, or a larger n.",
-            AccuracyWarning,
-            stacklevel=users_level(),
+            f"{shown(times[~is_linear])}: see is_linear. Use ensemble, or a larger n."
         )
     return result
 
@@ -145,7 +140,7 @@ def _dataset(
     return make_result("fluctuations", problem, settings, variables, coordinates)
 
 
-def _at(prediction: Prediction, times: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+def _at(prediction: Prediction, times: Floats) -> tuple[Floats, Booleans]:
     """Return the variances, and whether they hold. Between two nodes they must hold at both."""
     nodes, variance, is_linear, _ = prediction
     is_linear = is_linear & (variance.max(axis=1) <= _WIDEST**2)

@@ -4,10 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import expm
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 
 MOST_ESCAPED = 1 / 300  # of the runs, while a prediction holds. More would widen the spread
 _SHORT = 0.25  # |J| dt
@@ -18,7 +17,7 @@ class Prediction(NamedTuple):
 
     nodes: Floats
     variance: Floats  # (node, k p)
-    is_linear: NDArray[np.bool_]  # (node,)
+    is_linear: Booleans  # (node,)
     covariance: Floats  # (time, k p, k p)
 
 

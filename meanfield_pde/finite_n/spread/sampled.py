@@ -8,20 +8,18 @@ rare, that holds only far beyond any reference dimension. So a Gaussian source s
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.arrays import Booleans, Floats, Integers
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.thread_warnings import collecting_warnings
-from meanfield_pde.errors import AccuracyWarning, InputError
+from meanfield_pde.errors import InputError
 from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.long_steps.tails import large_values
 from meanfield_pde.finite_n.spread.linear_process import MOST_ESCAPED, Prediction
@@ -122,7 +120,7 @@ class Sampling:
             small = large if n >= large.n else self._level(problem, nodes, n, _SHARE_OF_RUNS)
             large = self._level(problem, nodes, finer, 1)
         for doubt in large.doubts:
-            warnings.warn(doubt, AccuracyWarning, stacklevel=users_level())
+            warn(doubt)
         scaled = (large.Q - large.Q.mean(0)) * math.sqrt(large.n / n / (len(large.Q) - 1))
         variance = (scaled**2).sum(0)
         if large_if_replaced.any():
@@ -155,7 +153,7 @@ def _rare_without_overlap(problem: Problem, path: Floats) -> Floats:
     return np.where(is_rare & (abs(path).max(axis=(0, 1)) * sizes < _UNFELT), sizes, 0)
 
 
-def _with_gaussians(problem: Problem, is_replaced: NDArray[np.bool_]) -> Problem:
+def _with_gaussians(problem: Problem, is_replaced: Booleans) -> Problem:
     changes = {
         f"sources.{index}": {"kind": "gaussian", "variance": problem.sources[index].variance}
         for index in np.flatnonzero(is_replaced)
@@ -170,7 +168,7 @@ def _nodes_along(path: xr.DataArray) -> Floats:
     return np.union1d(even**2 * times[-1], np.interp(even * length[-1], length, times))
 
 
-def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
+def _scales(small: _Level, large: _Level, n: int) -> Booleans:
     """Return at each node whether the correction to every spread is small, at n and in `large`."""
     gap = abs(np.log(small.scaled_spread / large.scaled_spread))
     chance = -ndtri(ndtr(-_CHANCE) / gap.shape[1])  # the entries share the risk of a false alarm
@@ -179,7 +177,7 @@ def _scales(small: _Level, large: _Level, n: int) -> NDArray[np.bool_]:
     return np.asarray(((beyond_chance <= 0) | (gap * lever <= _TOLERANCE)).all(axis=1))
 
 
-def _stays_near(level: _Level, large: _Level, Q: Floats, error: float) -> NDArray[np.bool_]:
+def _stays_near(level: _Level, large: _Level, Q: Floats, error: float) -> Booleans:
     """Return at each node whether the runs are centred on the limit Q, and hardly any has escaped.
 
     Runs that all leave the limit's basin may scale as they should, about another path. A few that
