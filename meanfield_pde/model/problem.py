@@ -241,7 +241,7 @@ def require_problem(value: Any) -> Problem:
 
 
 def score_of(problem: Problem, call: str = "this call") -> Score:
-    """Return ICA's score, or refuse the problem's rule for a `call` that rests on a score."""
+    """Return ICA's score, or refuse the problem's rule for a `call` that needs a score."""
     if problem.score is None:
         raise InputError(
             f"rule.kind = {problem.algorithm!r}: {call} needs ICA's score, which "

@@ -1,8 +1,8 @@
 """The schedules that a search may choose, and its coordinates for them.
 
 Between knots log τ and λ are linear. The coordinates are log τ and asinh(λ/λ₀), in which a step of
-one is a large change wherever it is taken. New knots go between those before, so that no schedule is
-lost on the way.
+one is a large change wherever it is taken. New knots go between those before, so that no schedule
+is lost on the way.
 """
 
 from collections.abc import Mapping
