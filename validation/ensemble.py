@@ -49,7 +49,7 @@ def _alone(tau: float, score: str, source: dict, overlap: float, **keys) -> mf.P
     return mf.Problem(tau=tau, score=score, sources=[source], prior=prior, initial=start, **keys)
 
 
-# A problem, and times from early to near its rest.
+# A problem, and times from early to near its steady state.
 SMALL_N = {
     "−x³, τ = 0.05": (_alone(0.05, "-x^3", {"beta": 1.0}, 0.5), [10, 40, 120]),
     "−x³, τ = 0.15": (_alone(0.15, "-x^3", {"beta": 1.0}, 0.8), [5, 10, 30]),

@@ -24,7 +24,7 @@ THRESHOLDS = [
     ({"kind": "mcp", "strength": 0.3, "scale": 0.5}, 0.5723799),
 ]
 OFFSETS, TOLS = (1e-2, 1e-3, 1e-4, 1e-5, 3e-6), (1e-2, 1e-3)
-# By this time every start has come to rest, so that one reference serves a whole side.
+# By this time every start is steady, so that one reference serves a whole side.
 TIMES, EDGES = np.array([3000.0]), np.linspace(-6, 6, 121)
 
 

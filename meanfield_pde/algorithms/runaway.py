@@ -16,10 +16,9 @@ ESCAPED = 0.05  # the share of the norm in the far tails that counts as an escap
 WEAK_OVERLAP = 0.25  # an overlap this small no longer holds the density together
 
 _FAR = 4.0  # beyond the largest entry of any atom
-_DIVERGING = (
-    "is diverging at t = {:g}: at this learning rate the steps' noise makes E[x²] grow without"
-    " end. Lower tau."
-)
+_FURTHER_VARIANCES = np.append(np.geomspace(DIVERGED, 1e-4, 40), 0)  # most runs fail at the first
+_SIZES = np.geomspace(1e-4, DIVERGED**0.5, 80)  # of x, at which φ is tried
+_DIVERGING = "is diverging at t = {:g}: at this learning rate E[x²] grows without end. Lower tau."
 _RUNNING_AWAY = (
     "is running away at t = {:g}: the penalty is too strong for this learning rate and overlap, so"
     " most coordinates collapse to zero while the norm escapes into ever fewer, ever larger ones."
@@ -49,15 +48,31 @@ def far_field(equation: Equation) -> tuple[float, float]:
 
 
 def diverges(equation: Equation, time: float, moments: Moments) -> Booleans:
-    """Return for each free estimate whether E[x²] would grow without end, at this τ and λ.
+    """Return for each free estimate whether E[x²] must grow without end, at this τ and λ.
 
-    It grows at the rate that it would have if it were huge, and the penalty takes off 2cR.
+    The variance V of x about Q u grows at the rate 2(A V + D), less what the penalty takes off,
+    which is at most 2c |φ| √V. That must leave a growth now, and at every larger V.
     """
-    huge = moments._replace(second=DIVERGED * np.eye(len(moments.second)))
-    A, _, D, c = equation.coefficients(time, huge)
-    rates: Floats = A.diagonal() + D.diagonal() / DIVERGED
-    removed = np.maximum(moments.R.diagonal(), far_field(equation)[1] * moments.second.diagonal())
-    return rates * moments.second.diagonal() > c * removed
+    (Q, R, S), before = moments, np.nextafter(time, 0)  # a jump at this time has not yet acted
+    variances = np.maximum(S.diagonal() - (Q * Q).sum(axis=1), 0)
+    grows = np.ones(len(S), bool)
+    for added in _FURTHER_VARIANCES:
+        A, _, D, c = equation.coefficients(before, Moments(Q, R, S + added * np.eye(len(S))))
+        V = variances + added
+        grows &= A.diagonal() * V + D.diagonal() > c * V * _steepest_pull(equation, V)
+        if not grows.any():
+            break
+    return grows
+
+
+def _steepest_pull(equation: Equation, variances: Floats) -> Floats | float:
+    """Return for each variance the most that φ pulls inward, per unit of max(|x|, √V)."""
+    if equation.phi is None:
+        return 0.0
+    x = np.append(-_SIZES, _SIZES)
+    with np.errstate(all="ignore"):  # a user's φ may overflow far out
+        pulls = np.sign(x) * equation.phi(x) / np.maximum(abs(x), variances[:, None] ** 0.5)
+    return np.asarray(np.fmax.reduce(pulls, axis=1))
 
 
 def warn_of_runaway(flags: Booleans, time: float, is_free: bool = False) -> None:

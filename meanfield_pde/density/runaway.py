@@ -37,7 +37,7 @@ class RunawayWatch:
     def flags(self, equation: Equation, state: State, step: Step[Any]) -> Booleans:
         """Return for each estimate whether it runs away or diverges, at a `state` within `step`."""
         if equation.is_free:
-            return diverges(equation, np.nextafter(state.time, 0), state.moments)
+            return diverges(equation, state.time, state.moments)
         if equation.phi is None:
             return np.zeros(len(state.moments.Q), bool)
         is_outward, has_escaped = tail_signs(equation, state, step.coefficients)

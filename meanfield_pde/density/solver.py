@@ -250,7 +250,7 @@ def require_density(problem: Problem) -> None:
     Q, S = problem.initial.overlap, problem.initial.second_moment
     if Q.any() and np.linalg.eigvalsh(S - Q @ Q.T)[0] < _NO_VARIANCE * S.max():
         raise InputError(
-            f"initial.overlap has the singular value {np.linalg.norm(Q, 2):.6g}, so the start lies "
-            "on a point or a line and has no density: scale it by 0.9999, or use solve_overlap or "
-            "simulate."
+            f"initial.overlap has the singular value {np.linalg.norm(Q, 2):.6g}, which takes up "
+            "the whole second moment, so the start lies on a point or a line and has no density: "
+            "scale it by 0.9999, or use solve_overlap or simulate."
         )

@@ -2,11 +2,11 @@
 
 
 class Stopped(Exception):
-    """No resolution would get further."""
+    """A run has stopped, and no resolution would get further."""
 
 
 class Unresolved(Stopped):
-    """A finer run may get further."""
+    """A run has stopped, but a finer one may get further."""
 
 
 class Diverged(Stopped):

@@ -9,6 +9,7 @@ import math
 from functools import cache, partial
 
 import numpy as np
+from scipy.optimize import brentq
 
 from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde._support.interrupts import poll
@@ -22,7 +23,7 @@ _LOG_STEP = 0.7
 _NO_STATE = 50.0  # the excess where no density exists
 _ROUNDING = 1e-11  # of the excess, so that a continuum of steady states gives no roots
 _MISMATCH = 1e-6  # of the excess at a root; more is a jump between two sheets
-_ROUNDS = 100  # of the iteration for S, where A or B depends on it
+_ROUNDS = 30  # of the search for S
 
 
 def free_states(family: GibbsFamily, tol: float) -> list[GibbsState]:
@@ -88,14 +89,28 @@ class _Search:
 
     def _image(self, D: float, overlap: float) -> GibbsState:
         """Return the density for this D and Q, with the S − Q² that it gives back."""
-        Q, variance = np.array([overlap]), 0.0
-        for _ in range(_ROUNDS):
-            A, B, _, c = self._coefficients(Q, S=overlap**2 + variance)
-            state = self._density(A, B.item(), D, c)
-            last, variance = variance, max(state.second_moment - state.overlap.item() ** 2, 0.0)
-            if abs(variance - last) <= 1e-13 * state.second_moment:
-                break
-        return state
+        Q = np.array([overlap])
+
+        def density(log_variance: float) -> GibbsState:
+            A, B, _, c = self._coefficients(Q, S=overlap**2 + math.exp(log_variance))
+            return self._density(A, B.item(), D, c)
+
+        def excess(log_variance: float) -> float:
+            try:
+                state = density(log_variance)
+            except _NoDensity:  # a wider law may meet a stronger pull
+                return 1.0
+            variance = max(state.second_moment - state.overlap.item() ** 2, 0)
+            return math.log(variance + self._family.least_variance) - log_variance
+
+        x = math.log(D / self._family.tau)
+        for stretch in [1, *[2] * _ROUNDS]:  # the first step is exact unless A or B depends on S
+            if abs(gap := excess(x)) < _ROUNDING:
+                return density(x)
+            if excess(further := x + stretch * gap) * gap < -_ROUNDING:
+                return density(brentq(excess, x, further))
+            x = further
+        raise _NoDensity
 
     def _gibbs(self, A: float, B: float, D: float, c: float) -> GibbsState:
         if c * self._family.potential.far_curvature <= A:

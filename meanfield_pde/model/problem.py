@@ -240,6 +240,11 @@ def require_problem(value: Any) -> Problem:
     return value
 
 
+def is_free(problem: Problem) -> bool:
+    """Return whether the estimates have no orthogonalization, so that E[x xᵀ] may move."""
+    return problem.orthogonalization == "none"
+
+
 def score_of(problem: Problem, call: str = "this call") -> Score:
     """Return ICA's score, or refuse the problem's rule for a `call` that needs a score."""
     if problem.score is None:

@@ -59,6 +59,9 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
     if not isinstance(value, Mapping) or (name and not value and len(forms) > 1):
         raise refusal(name, value, f"give a table with the keys {choices}")
     given = _known_keys(name, value, known)
+    if name == "rule" and "kind" in given:  # two rules may have the same keys
+        given["kind"] = _chosen("rule.kind", given["kind"], _RULES)
+        forms = (_RULES[given["kind"]],)
     form = next((form for form in forms if set(given) <= set(form.model_fields)), None)
     if form is None:
         raise InputError(f"{name} mixes the keys {', '.join(given)}: give {choices}.")
@@ -133,14 +136,14 @@ def _letters(text: str) -> str:
 
 
 def _named(choices: Iterable[str]) -> PlainValidator:
+    return _by(lambda name, value: _chosen(name, value, choices))
+
+
+def _chosen(name: str, value: Any, choices: Iterable[str]) -> str:
     spellings = {_letters(choice): choice for choice in choices}
-
-    def check(name: str, value: Any) -> str:
-        if not isinstance(value, str) or _letters(value) not in spellings:
-            raise refusal(name, value, suggestion(value, spellings.values()))
-        return spellings[_letters(value)]
-
-    return _by(check)
+    if not isinstance(value, str) or _letters(value) not in spellings:
+        raise refusal(name, value, suggestion(value, spellings.values()))
+    return spellings[_letters(value)]
 
 
 def _score(name: str, value: Any) -> Any:
@@ -295,7 +298,7 @@ class _FunctionPenalty(_Table):
 
 
 class _Regression(_Table):
-    kind: Annotated[str, _named(["regression"])] = Field(description='"regression"')
+    kind: str = Field(description='"regression"')
     noise: _Number = Field(0.0, ge=0, le=100, description="a number from 0 to 100")
 
 
@@ -348,8 +351,9 @@ class _ScoreProblem(_Problem):
     orthogonalization: _Orthogonalization = "gram-schmidt"
 
 
+_RULES = {"regression": _Regression}
 _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
-    "rule": (_Regression,),
+    "rule": tuple(_RULES.values()),
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
     "regularizer": (_NamedPenalty, _FunctionPenalty),

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
-from meanfield_pde.algorithms.equation import Coefficients, Moments
+from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.steady_state import generic_overlaps, linear_pull, relaxation_rates
 from meanfield_pde.model.schedules import Schedule
@@ -101,7 +101,7 @@ class Charts:
         if not self._pushes.any():
             return np.zeros(len(Q))
         Q = Q.reshape(self._shape)
-        coefficients = coefficients_at(self._equation, time, Q)
+        coefficients = self._equation.coefficients(time, _without_penalty(Q))
         pushes = abs(coefficients.A) / (relaxation_rates(coefficients).max() + 1e-300)
         size = abs(Q)
         for _ in range(3):  # an overlap that is no more than rounding hands that on
@@ -109,11 +109,6 @@ class Charts:
             mixing = (self._pushes * (pushes + terms)) @ size
             size = np.maximum(abs(Q), _MIXED[1] * mixing)
         return np.asarray(mixing.ravel())
-
-
-def coefficients_at(equation: FokkerPlanck, time: float, Q: Floats) -> Coefficients:
-    """Return the coefficients without a penalty, which depend on Q alone."""
-    return equation.coefficients(time, _without_penalty(Q))
 
 
 def _without_penalty(Q: Floats) -> Moments:

@@ -11,7 +11,6 @@ from meanfield_pde._support.callers import warn
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
-from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
@@ -92,8 +91,7 @@ def solve_overlap(
             message = f"The later overlaps are uncertain, because {trajectory.doubt}."
             warn(message)
         if equation.is_free and asked[-1]:
-            last = Moments(trajectory.Q, 0 * trajectory.S, trajectory.S)
-            flags = diverges(equation, np.nextafter(asked[-1], 0), last)
+            flags = diverges(equation, asked[-1], trajectory.moments)
             warn_of_runaway(flags, asked[-1], is_free=True)
         return result()
 

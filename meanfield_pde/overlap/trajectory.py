@@ -13,13 +13,14 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.limits import DIVERGED
+from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import divergence_cause
 from meanfield_pde.algorithms.steady_state import relaxation_rates
 from meanfield_pde.algorithms.trajectory import Segment
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_problem, table_of
-from meanfield_pde.overlap.chart import Chart, Charts, coefficients_at
+from meanfield_pde.overlap.chart import Chart, Charts
 
 # Learning has rates of order τ and forgetting of order τ², so a long run is stiff. It turns
 # implicit after a number of steps that pays for the Jacobian, if that is small enough to factor.
@@ -60,8 +61,12 @@ class OverlapTrajectory:
         self.doubt: str | None = None  # why Q cannot be trusted from some time on
 
     @property
+    def moments(self) -> Moments:
+        return Moments(self.Q, 0 * self.S, self.S)
+
+    @property
     def least_rate(self) -> float:
-        rates = relaxation_rates(coefficients_at(self._equation, self.time, self.Q))
+        rates = relaxation_rates(self._equation.coefficients(self.time, self.moments))
         return _JACOBIAN_ERROR * float(rates.max())
 
     def advance(self, end: float) -> Iterator[Segment]:

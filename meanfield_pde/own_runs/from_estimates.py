@@ -8,11 +8,10 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, announce, require_problem, schedules_of
+from meanfield_pde.model.problem import Problem, announce, is_free, require_problem, schedules_of
 from meanfield_pde.own_runs import snapshots
 from meanfield_pde.own_runs.assignment import Assignment, assignment
 from meanfield_pde.own_runs.evidence import Misfit
-from meanfield_pde.sgd.orthogonalization import is_free
 from meanfield_pde.sgd.variables import (
     Histograms,
     histogram_size,

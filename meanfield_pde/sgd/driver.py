@@ -11,9 +11,9 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.interrupts import hold, interruptible, poll
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde.errors import InputWarning, RunError
+from meanfield_pde.model.problem import is_free
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
-from meanfield_pde.sgd.orthogonalization import is_free
 from meanfield_pde.sgd.runs import Runs, RunStates, StartedOver
 from meanfield_pde.sgd.stepwise import nearest_steps
 from meanfield_pde.sgd.variables import Histograms, moment_variables, state_variables

@@ -19,7 +19,6 @@ from meanfield_pde.model.problem import Problem, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
-from meanfield_pde.sgd.orthogonalization import is_free
 from meanfield_pde.sgd.variables import histogram_size
 from meanfield_pde.storage import axes
 from meanfield_pde.storage.continuation import (
@@ -36,7 +35,6 @@ DEFAULT_N, DEFAULT_RUNS = 2000, 8
 MAX_STEPS = 10**15
 
 _Q_AXES = "run", "time", "estimate", "source"
-_ORTHOGONAL = 1e-5  # how far X Xᵀ/n may be from I, for runs to go on under an orthogonalization
 
 
 class EarlierRuns(NamedTuple):
@@ -189,9 +187,6 @@ def _earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -
         names = "state_components", "state_atom", "state_support"
         rows = Components(*(start[name].to_numpy() for name in names if name in start))
     Q, S = (start[name].to_numpy()[:, -1] for name in ("Q", "second_moment"))
-    if not is_free(problem) and abs(S - np.eye(problem.k)).max() > _ORTHOGONAL:
-        remedy = 'it needs E[x xᵀ] = I, which start does not have, so continue with "none"'
-        raise refusal("orthogonalization", problem.orthogonalization, remedy)
     time, n = float(start.time[-1]), stored_settings(start)["n"]
     return EarlierRuns(time, n, Q, S, X, rows, start_record(start))
 

@@ -9,15 +9,9 @@ import math
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import inlined
-from meanfield_pde.model.problem import Problem
 
 _MAX_ITERATIONS = 100
 _MAX_CONDITION = 1e10  # beyond it, the rows M W would miss orthogonality by over 1e-6
-
-
-def is_free(problem: Problem) -> bool:
-    """Return whether the estimates have no orthogonalization, so that X Xᵀ/n may move."""
-    return problem.orthogonalization == "none"
 
 
 @inlined

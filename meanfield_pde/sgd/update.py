@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.limits import DIVERGED
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form, rule_form
-from meanfield_pde.sgd.orthogonalization import is_free
 from meanfield_pde.sgd.rules.rule import rule_of
 from meanfield_pde.sgd.stepwise import by_step
 

@@ -6,9 +6,8 @@ from functools import reduce
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.model.schedules import Schedules
-from meanfield_pde.sgd.orthogonalization import is_free
 from meanfield_pde.storage.axes import check_result_size
 from meanfield_pde.storage.layout import Variables, density_variables
 from meanfield_pde.storage.schedule_paths import schedule_variables

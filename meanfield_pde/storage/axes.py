@@ -9,7 +9,7 @@ from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import MAX_BINS, require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, schedules_of, table_of
+from meanfield_pde.model.problem import Problem, is_free, schedules_of, table_of
 
 PATH_POINTS = 501
 
@@ -116,7 +116,7 @@ def _reach(problem: Problem) -> float:
     """
     farthest, tail = problem.prior.reach, _TAIL[problem.initial.shape]
     reach = max(math.hypot(farthest, tail), farthest + 1.5)
-    if problem.orthogonalization == "none":
+    if is_free(problem):
         reach = max(reach, _free_reach(problem, farthest, tail))
     if (X := problem.initial.estimates) is None:
         return reach

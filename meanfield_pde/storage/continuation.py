@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, table_of
+from meanfield_pde.model.problem import Problem, is_free, table_of
 from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.migration import is_outdated, outdated_error
 from meanfield_pde.storage.record import json_table
@@ -47,7 +47,7 @@ def require_same_shape(start: xr.Dataset, problem: Problem) -> None:
             "continue with as many estimates and sources."
         )
     was_free = json_table(start.attrs, "problem").get("orthogonalization") == "none"
-    if was_free and problem.orthogonalization != "none":
+    if was_free and not is_free(problem):
         remedy = 'start had none, so its estimates are not orthonormal; continue with "none"'
         raise refusal("orthogonalization", problem.orthogonalization, remedy)
 

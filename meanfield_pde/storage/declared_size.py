@@ -88,7 +88,7 @@ def _entry_counts(arrays: dict[str, h5py.Dataset]) -> dict[str, int]:
 
 
 def _longest_text(array: h5py.Dataset, file_bytes: int, enough: int) -> int:
-    """Return its length, or one above `enough`. Each entry may be a text as long as the file."""
+    """Return the longest text's length, or one above `enough`. A text may fill the whole file."""
     if array.dtype.kind == "S":
         return int(array.dtype.itemsize)
     if not array.shape:

@@ -137,7 +137,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
         if _layout(before) != _layout(after):
             raise InputError(
                 f"results[{i}] has other bins or variables than results[{i - 1}]: compute the "
-                "stages by one method and on the same bins, and give them whole."
+                "stages by one algorithm and method and on the same bins, and give them whole."
             )
 
 

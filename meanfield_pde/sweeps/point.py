@@ -14,7 +14,7 @@ from meanfield_pde._support.files import without_folders
 from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, PROVENANCE, RUN_KINDS, stored_settings
 from meanfield_pde.storage.swept import BEST_KEYS, best_keys
 from meanfield_pde.sweeps.read_files import Stamp, noting_reads
@@ -94,7 +94,7 @@ def evaluate(job: Job, changes: dict[str, Any], keywords: dict[str, Any]) -> Poi
             return PointResult(warnings=caught, failure=failure, files=files)
     if not isinstance(result, xr.Dataset):
         raise InputError(f"call returned a {type(result).__name__}: return an xarray.Dataset.")
-    needed = _NEEDED_IF_FREE if problem.orthogonalization == "none" else _NEEDED_TO_READ
+    needed = _NEEDED_IF_FREE if is_free(problem) else _NEEDED_TO_READ
     result = result[_kept(result, job, needed)]
     kind = result.attrs.get("kind")
     attrs = {name: np.asarray(v) for name, v in result.attrs.items() if name not in PROVENANCE}

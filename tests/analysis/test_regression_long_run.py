@@ -52,6 +52,13 @@ def test_above_the_critical_rate_l1_holds_a_state_below_an_unstable_one():
         mf.solve(problem.replace(initial={"second_moment": [[above]]}), [10], tol=1e-2)
 
 
+def test_a_state_that_the_penalty_holds_is_not_called_diverging():
+    keys = {"tau": 2.5, "rule.noise": 0.1, "prior.sparsity": [0.01], "regularizer.strength": 1}
+    held = mf.solve(problem := PROBLEM.replace(keys), [0.1, 1, 50], tol=1e-2)
+    assert not held.runaway.any()
+    np.testing.assert_allclose(moments(held)[-1], moments(mf.steady_states(problem))[0], atol=1e-2)
+
+
 def test_beyond_the_critical_rate_there_is_no_steady_state():
     with pytest.warns(mf.RunawayWarning, match="diverges"):
         found = mf.steady_states(PLAIN.replace(tau=2.5))
@@ -65,6 +72,12 @@ def test_optimize_finds_the_greedy_rate_among_rates_that_diverge():
     best = mf.optimize(PLAIN, 20, over={"tau": (0.01, 4)}, knots=5)
     assert least <= best.objective <= 1.01 * least
     assert best.objective.item() == pytest.approx(mf.recovery(best).mse[-1].item())
+
+
+def test_the_quickest_schedule_does_not_diverge_after_it_has_arrived():
+    best = mf.optimize(PLAIN, 10, over={"tau": (0.01, 3)}, objective="time_to_overlap", knots=2)
+    assert np.log(10) / 3 <= best.objective <= np.log(10) / 1.9  # Q = 1 − exp(−∫τ)
+    assert best.tau_path[-1] <= 2
 
 
 def test_optimize_finds_the_strength_whose_steady_error_is_least():

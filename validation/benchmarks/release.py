@@ -36,7 +36,7 @@ class Work(NamedTuple):
 WORK = {
     "sparse_l1": Work(SPARSE, 15),
     "three_estimates": Work(THREE, 1),
-    "at_rest": Work(ONE | {"output": {"times": [1e7]}}, 1),
+    "steady": Work(ONE | {"output": {"times": [1e7]}}, 1),
     "many_times": Work(SPARSE | {"output": SPARSE["output"] | {"times": THOUSAND}}, 2),
     "learnability": Work(TEN_SOURCES, 2, "learnability", "threshold_overlap"),
 }

@@ -57,8 +57,8 @@ class Fourier(Coefficients):
     def psi_and_C(self, Q: Array) -> tuple[Array, Array]:
         (k, p), s, a = Q.shape, FREQUENCIES, AMPLITUDES
         # Ψ is the slope in the loading of c_l at a fixed variance of s v, which takes out E f′.
-        loadings, nudge = Q.T[:, None, :, None] * s, 1e-5 * np.eye(p)[:, :, None, None]
-        above, below = (self._mean_wave(loadings + d, s * s) for d in (nudge, -nudge))
+        loadings, shift = Q.T[:, None, :, None] * s, 1e-5 * np.eye(p)[:, :, None, None]
+        above, below = (self._mean_wave(loadings + d, s * s) for d in (shift, -shift))
         psi = -(above - below).real @ a / 2e-5
         # Single precision, for its vectorized sines.
         i, j = np.triu_indices(k)

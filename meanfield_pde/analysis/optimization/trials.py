@@ -16,7 +16,9 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.algorithms.runaway import diverges
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.objectives import BuiltIn, OverlapPath, UserObjective
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
@@ -28,10 +30,12 @@ from meanfield_pde.density.stepping.march import Step
 from meanfield_pde.density.stops import Stopped
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.overlap.trajectory import OverlapTrajectory
 from meanfield_pde.storage.record import problem_attributes
 
 _ODE_TOLERANCE = 1e-6  # at resolution 1
+_TAU_MARGIN = 1.01  # to the rate that diverges, since an optimum may lie right on that
 _THREADED_CELLS = 3000  # below this, a run is mostly Python
 
 T = TypeVar("T")
@@ -66,7 +70,7 @@ class MomentsRun(Observer[Any]):
         self.last = step.after
         if self.last.time in self._breakpoints:
             self.states[self.last.time] = self.last
-        return self._is_settled(self.last.moments.Q)
+        return not self.equation.is_free and self._is_settled(self.last.moments.Q)
 
 
 class Trial(NamedTuple):
@@ -74,6 +78,15 @@ class Trial(NamedTuple):
     objective: float  # infinite if the run failed
     end: float = 0.0  # of the run, which stops once the objective is settled
     run: MomentsRun | None = None  # what a close plan's run may begin from
+
+
+def _ends_diverging(equation: FokkerPlanck, end: float, last: Moments) -> bool:
+    """Return whether a run diverges, for which a free one goes to the `end`, settled or not."""
+    if not equation.is_free:
+        return False
+    tau = Schedule.constant(_TAU_MARGIN * equation.schedules.tau.at(end), len(last.Q))
+    faster = equation.with_schedules(equation.schedules._replace(tau=tau))
+    return bool(diverges(faster, end, last).any())
 
 
 class Trials(ABC):
@@ -108,9 +121,11 @@ class OverlapTrials(Trials):
             for segment in trajectory.advance(self.end):
                 poll()
                 segments.append(segment)
-                if self.objective.is_settled(trajectory.Q):
+                if not equation.is_free and self.objective.is_settled(trajectory.Q):
                     break
         except RunError:
+            return Trial(plan, np.inf)
+        if _ends_diverging(equation, self.end, trajectory.moments):
             return Trial(plan, np.inf)
         steps = np.array([0.0, *(segment.end for segment in segments)])
 
@@ -152,6 +167,8 @@ class DensityTrials(Trials):
         except Stopped:
             return Trial(plan, np.inf)
         self._reviewed.add(resolution)
+        if _ends_diverging(equation, end, run.last.moments):
+            return Trial(plan, np.inf)
         squares = run.last.moments.second.diagonal()
         path = OverlapPath(run.path.times, run.path.interpolants()[0], squares)
         return Trial(plan, self.objective.of_path(path), run.last.time, None if like else run)

@@ -106,7 +106,7 @@ def recovery(
     measures = {
         "matched_source": _select(result["source"], matched),
         "sign": sign,
-        "mse": -2 * sign * Q + (mean_square + 1),  # E[(sign x − u)²], as E[u²] = 1
+        "mse": abs(-2 * sign * Q + (mean_square + 1)),  # E[(sign x − u)²], which may round below 0
     }
     if any(algorithm_class(problem).has_loss for problem in problems.values.flat):
         measures["excess_loss"] = _excess_loss(problems, result["Q"], S)

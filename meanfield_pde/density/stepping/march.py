@@ -52,7 +52,7 @@ class March(Generic[S]):
     def __init__(
         self, method: DensityMethod[S], fading: Fading | None, first_output: float
     ) -> None:
-        """Without `fading`, faint overlaps are left to the grids."""
+        """Set up the march of one run. Without `fading`, faint overlaps are left to the grids."""
         self._method, self._equation = method, method.equation
         self._fading = fading if method.equation.keeps_zero_overlap else None
         self._step_tolerance = _STEP_TOLERANCE * method.resolution**-ORDER

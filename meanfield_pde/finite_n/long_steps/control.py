@@ -36,7 +36,7 @@ _MOST_MEMORY_FOR_TURNS = 0.25  # of what is free: taking turns, all the pilots a
 
 
 class ControlledRuns(LongRuns[Group]):
-    """Unless the runs `keep` X, they have one stop only, and the pilots have run beforehand."""
+    """Runs whose step size the pilots set. Unless they `keep` X, they have one stop only."""
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ _SMALL_OVERLAP = 1e-6
 
 
 class Group:
-    """No run depends on the others in its group. `step` is their mean number of samples so far."""
+    """Independent runs that step together. `step` is their mean number of samples so far."""
 
     _STEPS_AT_ONCE = 1
 
@@ -135,7 +135,7 @@ class StepLengths:
     def __init__(
         self, dynamics: Dynamics, step_size: float, longest: float, runs: int, k: int
     ) -> None:
-        """No step has over `longest` samples."""
+        """Plan steps of that size, and of at most `longest` samples."""
         self._dynamics, self._step_size, self._longest = dynamics, step_size, longest
         corners, n = dynamics.schedules.breakpoints, dynamics.n
         self._breaks = np.append(first_steps(corners[corners < MAX_STEPS / n], n), 2 * MAX_STEPS)

@@ -25,7 +25,7 @@ _RATE_OVER_TAU = 2.0  # at which the samples usually move an estimate: that of â
 
 
 class StepPlan:
-    """Without U the runs follow Q alone. Unless it `is_diffusion`, they take single samples."""
+    """The long steps' scheme: a diffusion, or single samples. Without U it follows Q alone."""
 
     def __init__(
         self, problem: Problem, schedules: Schedules, n: int, U: Floats | None, is_diffusion: bool

@@ -18,7 +18,7 @@ from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde.sgd.compilation import Size, constant
 from meanfield_pde.sgd.generator import RandomKeys, fill_chi_square, fill_normal
 from meanfield_pde.sgd.nonlinearities import score
-from meanfield_pde.sgd.orthogonalization import multiply, orthogonalizer
+from meanfield_pde.sgd.orthogonalization import copy, multiply, orthogonalizer
 
 _ROUNDING = 1e-12
 
@@ -87,7 +87,7 @@ def take_samples(
     frame, X, W, gram, M, work = local[0], local[1], local[2], local[3], local[4], local[8:]
     y, v, h = local[5, 0], local[6, 0], local[7, 0]
     for run in range(len(frames)):
-        _copy(frames[run], frame, k, p + k)
+        copy(frames[run], frame, k, p + k)
         for j in range(span[0], min(span[1] + 1, samples.number[run])):
             for a in range(p + k):
                 y[a] = samples.rows[run, a, j]
@@ -105,16 +105,9 @@ def take_samples(
             multiply(M, W, frame, k, p + k)
             entry = log.next[run]
             if entry < log.end[run] and log.after[entry] == j + 1:
-                _copy(frame, log.Q[entry], k, p)
+                copy(frame, log.Q[entry], k, p)
                 log.next[run] = entry + 1
-        _copy(frame, frames[run], k, p + k)
-
-
-@inlined
-def _copy(source: Floats, target: Floats, rows: int, columns: int) -> None:
-    for i in range(rows):
-        for a in range(columns):
-            target[i, a] = source[i, a]
+        copy(frame, frames[run], k, p + k)
 
 
 @inlined
@@ -123,7 +116,7 @@ def _project(frame: Floats, X: Floats, y: Floats, v: Floats, u: Floats, k: int, 
 
     y comes as [c, z, ·, √χ²].
     """
-    _copy(frame, X, k, p + k)
+    copy(frame, X, k, p + k)
     at = p + k  # of S and z
     for i in range(k):
         y[at + i], v[i] = y[p + i], 0.0
