@@ -18,6 +18,11 @@ Booleans = NDArray[np.bool_]
 _DEEPEST_LIST = 8  # no argument has more axes, and a list may hold itself
 
 
+def for_a_kernel(array: Floats) -> Floats:
+    """Return the array writable and in C order, so that a kernel is compiled for it only once."""
+    return array if array.flags.carray else array.copy()
+
+
 def as_array(value: Any) -> NDArray[Any]:
     """Return a user's array, tensor, table or list of them in one of NumPy's native types.
 

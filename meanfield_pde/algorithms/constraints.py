@@ -8,12 +8,15 @@ L holds the shares in which two estimates give way to each other. Under Gram–S
 gives way, so L is lower triangular. Under Löwdin both do, by half. With no constraint, L = 0.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
+
+_identity = cache(np.eye)  # every stage of a step needs it
 
 
 class Constraint(NamedTuple):
@@ -60,10 +63,10 @@ class Constraint(NamedTuple):
 
     def error(self, S: Floats) -> float:
         """Return how far the second moment S is from what the constraint keeps."""
-        return 0.0 if self.is_free else float(abs(S - np.eye(len(S))).max())
+        return 0.0 if self.is_free else float(abs(S - _identity(len(S))).max())
 
     def damping(self, A: Floats, S: Floats) -> Floats:
         """Return the drift that makes that error die at the rate A_ii + A_jj at which it grows."""
         rates = A.diagonal()
-        growth = np.maximum(rates[:, None] + rates, 0) * (S - np.eye(len(S)))
+        growth = np.maximum(rates[:, None] + rates, 0) * (S - _identity(len(S)))
         return np.asarray(-self.of_drift * (growth + growth.T))

@@ -17,7 +17,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
@@ -95,8 +95,7 @@ class FokkerPlanck:
         return other
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients:
-        # Fresh copies have one layout and are writable, so that the kernel compiles once.
-        Q, R = np.array(moments.Q, float, order="C"), np.array(moments.R, float, order="C")
+        Q, R = for_a_kernel(moments.Q), for_a_kernel(moments.R)
         expectations, k = self.algorithm.expectations(Q, moments.second), len(Q)
         out = Coefficients(np.empty(R.shape), np.empty(Q.shape), np.empty(R.shape), np.empty(k))
         rates, least = self._at(time), self._least_variance
@@ -113,9 +112,9 @@ class FokkerPlanck:
 
     def overlap_velocity(self, time: float, Q: Floats) -> Floats:
         """Return dQ/dt (k, p) without a penalty, where S is that of the start."""
-        Q = np.array(Q, float, order="C")
-        expectations = self.algorithm.expectations(Q, self.initial_second_moment)
-        return _overlap_velocity(Q, *expectations, self._at(time)[0], *self._shares)
+        Q, (of_noise, of_drift) = for_a_kernel(Q), self._shares
+        J, psi, C = self.algorithm.expectations(Q, self.initial_second_moment)
+        return _overlap_velocity(Q, J, psi, C, self._at(time)[0], of_noise, of_drift)
 
     def moment_velocity(self, time: float, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
         """Return dQ/dt and dS/dt without a penalty."""

@@ -7,10 +7,11 @@ The facts about its scores that the analyses of the long run use are here too.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde.algorithms.algorithm import Expectations
 from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.algorithms.lone_estimate import LoneEstimate
@@ -21,6 +22,8 @@ from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
 
 ScoreMoments = PolynomialScore | GeneralScore
+
+_zeros = cache(np.zeros)
 
 _ODD_SCORES = "x^3", "x", "tanh"
 
@@ -39,7 +42,7 @@ class ICA:
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         psi, C = self.score_moments(Q)
-        return Expectations(np.zeros(C.shape), np.ascontiguousarray(psi.T), C)
+        return Expectations(_zeros(C.shape), for_a_kernel(psi.T), C)
 
     def excess_loss(self, Q: Floats, S: Floats) -> None:
         return None

@@ -38,7 +38,8 @@ class LoneEstimate:
 
     def velocity(self, Q: Floats, tau: float) -> Floats:
         """Return dQ/dt without a penalty, at S = 1."""
-        return _velocity(Q, *self._remembered(Q.tobytes(), 1.0), tau, *self._shares)
+        J, psi, C = self.algorithm.expectations(Q[None], _UNIT)  # an ODE never repeats a Q
+        return _velocity(Q, J, psi, C, tau, *self._shares)
 
     def steady_tau(self, overlap: float, expectations: Expectations) -> float:
         """Return the τ at which the overlap with a single source stands still; 0 if none."""

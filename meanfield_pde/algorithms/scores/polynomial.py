@@ -11,7 +11,7 @@ other in Q, and then do in `psi` and `C` too.
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
@@ -28,10 +28,8 @@ class PolynomialScore:
 
     def __call__(self, Q: Floats) -> tuple[Floats, Floats]:
         """Return Ψ (p, k) and C (k, k)."""
-        # A fresh copy has one layout and is writable, so that the kernel compiles once.
-        Q = np.array(Q, float, order="C")
         psi, C = np.empty(Q.shape), np.empty((len(Q), len(Q)))
-        self._fill(Q, self._sign, self._kappa, self._independent, psi, C)
+        self._fill(for_a_kernel(Q), self._sign, self._kappa, self._independent, psi, C)
         return psi.T, C
 
     def stacked(self, Q: Floats) -> tuple[Floats, Floats, Floats]:
