@@ -63,7 +63,7 @@ class Constraint(NamedTuple):
 
     def error(self, S: Floats) -> float:
         """Return how far the second moment S is from what the constraint keeps."""
-        return 0.0 if self.is_free else float(abs(S - _identity(len(S))).max())
+        return 0.0 if self.is_free else float(np.maximum.reduce(abs(S - _identity(len(S))), None))
 
     def damping(self, A: Floats, S: Floats) -> Floats:
         """Return the drift that makes that error die at the rate A_ii + A_jj at which it grows."""

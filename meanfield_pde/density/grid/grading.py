@@ -144,8 +144,8 @@ class Grading:
         """
         A, B, D, c = coefficients
         cross = A - np.diag(diagonal := A.diagonal())
-        offset = self.equation.atoms @ B.T + np.einsum("aj,ij->ai", mean, cross)
-        cross_speed = np.einsum("aj,ij->ai", spread, abs(cross)) + 1e-100
+        offset = self.equation.atoms @ B.T + mean @ cross.T
+        cross_speed = spread @ abs(cross.T) + 1e-100
         on_sides = diagonal[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
         spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed

@@ -203,6 +203,7 @@ class FaintOverlaps(Generic[S]):
             key := _key(small, coefficients), (before.time, small, dips)
         )
         self._dips[key] = time, small, so_far | dips
+        self._pulled(dips & ~self._has_dipped, after)  # which may show that none need be watched
         self._has_dipped |= dips
         rate = relaxation_rates(coefficients)[:, None]
         self._lost_for += (dips & (size < self._noise)) * rate * (after.time - before.time)

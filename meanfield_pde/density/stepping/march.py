@@ -89,8 +89,8 @@ class March(Generic[S]):
             while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
                 # The density changes little in a few short steps, once their length has settled.
-                is_slow = dt * abs(coefficients.A).max() <= _SLOW and dt <= _STEADY * last
-                is_slow &= self._travel <= _SLOW_TRAVEL
+                is_slow = period > 1 and dt <= _STEADY * last and self._travel <= _SLOW_TRAVEL
+                is_slow = is_slow and dt * abs(coefficients.A).max() <= _SLOW
                 adapted = state
                 if not is_dense and (count % period == 0 or count < _ROUGH_STEPS or not is_slow):
                     adapted, adapted_at = method.adapt(state, coefficients), state.time
