@@ -36,7 +36,7 @@ def sparse(make_problem, penalty="l1", strength=0.1, tau=0.01):
 def coefficients(equation, problem, Q, R):
     """A, B and D, from the R that a result reports."""
     at_unit_strength = np.reshape(R, (1, 1)) / getattr(problem.regularizer, "strength", 1)
-    return equation.coefficients(0, Moments(Q, at_unit_strength, np.eye(1)))[:3]
+    return equation.coefficients(0, Moments(np.array(Q), at_unit_strength, np.eye(1)))[:3]
 
 
 def test_without_a_penalty_densities_are_gaussian_and_rates_are_the_odes(make_problem):
