@@ -1,4 +1,6 @@
 import gc
+import lzma
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,6 +26,19 @@ def make_problem():
         )
 
     return make
+
+
+@pytest.fixture(scope="session")
+def packed_result(tmp_path_factory):
+    """A loader of the stored result `name` in a folder of compressed ones."""
+
+    @cache
+    def load(folder, name):
+        file = tmp_path_factory.mktemp(folder.name) / name
+        file.write_bytes(lzma.decompress((folder / f"{name}.nc.xz").read_bytes()))
+        return mf.load(file)
+
+    return load
 
 
 @pytest.fixture(scope="session")

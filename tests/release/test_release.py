@@ -1,7 +1,6 @@
 """Programs written for releases 0.1.0 and 0.2.0 keep working. The package may offer more."""
 
 import json
-import lzma
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +18,6 @@ from validation.reference.solution import STORED, Solution, true_error
 FOLDER = Path(__file__).parents[1] / "data" / "release-0.1"
 LATEST = FOLDER.with_name("release-0.2")  # it offered all that the first did
 RELEASED = json.loads((LATEST / "surface.json").read_text())
-
-
-def of_the_latest_release(name, folder):
-    (folder / name).write_bytes(lzma.decompress((LATEST / f"{name}.nc.xz").read_bytes()))
-    return mf.load(folder / name)
 
 
 def is_positional(parameter):
@@ -99,8 +93,8 @@ def test_a_stored_chain_of_stages_runs_again(tmp_path):
     assert abs(mf.solve(mf.load_problem(stored), [30]).Q - stored.Q) > 1e-2  # the last stage alone
 
 
-def test_stages_of_both_releases_join_a_new_one_and_count_as_one_problem(tmp_path):
-    later = (of_the_latest_release(name, tmp_path) for name in ("second-stage", "third-stage"))
+def test_stages_of_both_releases_join_a_new_one_and_count_as_one_problem(packed_result):
+    later = (packed_result(LATEST, name) for name in ("second-stage", "third-stage"))
     stages = [mf.load(FOLDER / "solve.nc"), *later]
     stages.append(mf.solve(mf.load_problem(stages[0]), [103], start=stages[-1], tol=0.01))
     whole = mf.join(stages)
@@ -114,14 +108,14 @@ def test_a_stored_result_opens_as_it_is(file):
     xr.testing.assert_identical(mf.load(file), xr.load_dataset(file))
 
 
-def test_runs_and_stages_on_the_atoms_of_a_reduced_law_are_not_continued(tmp_path):
+def test_runs_and_stages_on_the_atoms_of_a_reduced_law_are_not_continued(packed_result):
     runs, first = (mf.load(FOLDER / f"reduced-{call}.nc") for call in ("simulate", "solve"))
     problem = mf.load_problem(runs)
     assert problem.prior.law is not None
     assert problem.notes == ()
     for call, start, continued in [
         (mf.simulate, runs, problem),
-        (mf.solve, of_the_latest_release("on-atoms", tmp_path), problem),
+        (mf.solve, packed_result(LATEST, "on-atoms"), problem),
         (mf.solve, first, problem.replace({"prior.kind": "laplace"})),
     ]:
         with pytest.raises(mf.InputError, match=r"atoms in place of.*load_problem\(start\)"):

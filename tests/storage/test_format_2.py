@@ -1,8 +1,7 @@
 """Files of format version 2, which every later release must open. Never write them again."""
 
-import lzma
 import runpy
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -40,15 +39,8 @@ def names_of(*kinds):
 
 
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-2")
-
-    @cache
-    def load(name):
-        (folder / name).write_bytes(lzma.decompress((FOLDER / f"{name}.nc.xz").read_bytes()))
-        return mf.load(folder / name)
-
-    return load
+def stored(packed_result):
+    return partial(packed_result, FOLDER)
 
 
 def test_every_file_is_tested():

@@ -1,7 +1,6 @@
 """Files of format version 3, which every later release must open. Never write them again."""
 
-import lzma
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +15,8 @@ TAU, NOISE = 0.2, 0.5
 
 
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-3")
-
-    @cache
-    def load(kind):
-        (folder / kind).write_bytes(lzma.decompress((FOLDER / f"{kind}.nc.xz").read_bytes()))
-        return mf.load(folder / kind)
-
-    return load
+def stored(packed_result):
+    return partial(packed_result, FOLDER)
 
 
 @pytest.mark.parametrize("kind", ["solve", "solve_overlap", "simulate"])

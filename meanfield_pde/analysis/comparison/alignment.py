@@ -5,9 +5,9 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
-from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.analysis.comparison.sampled_prior import with_allowances
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import is_free
 from meanfield_pde.model.start import Start
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 from meanfield_pde.storage.swept import as_point
@@ -36,7 +36,7 @@ def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset
     theory, given, problem = pde, sgd, stored_problem(pde)
     joint = "density" in pde and "density" in sgd
     binned = joint or ("marginal" in pde and "marginal" in sgd)
-    parts = binned, joint, Constraint.of(problem).is_free
+    parts = binned, joint, is_free(problem)
     pde, sgd = _with_axes(pde, "pde", *parts), _with_axes(sgd, "sgd", *parts)
     if binned and _differ_in_classes(pde, sgd):
         pde, sgd = _pooled(pde, pde["weight"]), _pooled(sgd, sgd["rows"])
@@ -114,10 +114,10 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool, free: b
 def _with_moments(pde: xr.Dataset, sgd: xr.Dataset, start: Start) -> tuple[xr.Dataset, xr.Dataset]:
     """Add the `moments`, the theory's `start`, and the runs' `start_gap`: NaN without t = 0."""
     entries = np.ix_(pde["estimate"].to_numpy() - 1, pde["source"].to_numpy() - 1)
-    is_free, axes = "second_moment" in pde, ("run", "time", "estimate", "entry")
-    first = judged_moments(start.overlap[entries], start.second_moment if is_free else None)
+    has_S, axes = "second_moment" in pde, ("run", "time", "estimate", "entry")
+    first = judged_moments(start.overlap[entries], start.second_moment if has_S else None)
     limit, runs = (
-        judged_moments(each["Q"].to_numpy(), each["second_moment"].to_numpy() if is_free else None)
+        judged_moments(each["Q"].to_numpy(), each["second_moment"].to_numpy() if has_S else None)
         for each in (pde, sgd)
     )
     gaps = abs(runs[:, sgd["time"].to_numpy() == 0] - first)

@@ -14,7 +14,6 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
-from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.analysis.comparison.alignment import judged_moments
 from meanfield_pde.errors import InputError, MeanFieldError
 from meanfield_pde.finite_n.ensemble import overlap_runs
@@ -25,7 +24,7 @@ from meanfield_pde.finite_n.spread.sampled import (
     least_dimension,
     whole_steps,
 )
-from meanfield_pde.model.problem import Problem, missing_functions, schedules_of
+from meanfield_pde.model.problem import Problem, is_free, missing_functions, schedules_of
 from meanfield_pde.sgd.simulate import simulate
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.stages import changes_its_problem
@@ -123,7 +122,7 @@ def _reference_runs(
             else:
                 method = "full" if problem.regularizer else "reduced"
                 runs = simulate(problem, steps / n, bins=[-1, 1], method=method, **keywords)
-                S = runs["second_moment"].to_numpy() if Constraint.of(problem).is_free else None
+                S = runs["second_moment"].to_numpy() if is_free(problem) else None
                 found = judged_moments(runs["Q"].to_numpy(), S)
         except MeanFieldError as error:
             if isinstance(error, KeyboardInterrupt):

@@ -7,7 +7,8 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
-from meanfield_pde.storage.record import json_table
+from meanfield_pde.model.dotted import same
+from meanfield_pde.storage.record import json_table, stored_keys
 
 _LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
 _LAX_Q_LIMIT = 20.0  # in standard errors, as a few runs give without a predicted spread
@@ -67,9 +68,9 @@ def _blind_spots_in_Q(result: xr.Dataset, runs: int, lacking: str) -> list[str]:
 
 def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
     """Return what may explain a disagreement. A function is known by its name alone."""
-    ours, theirs = ({"gradient": "euclidean"} | json_table(r.attrs, "problem") for r in (pde, sgd))
+    ours, theirs = (stored_keys(json_table(r.attrs, "problem")) for r in (pde, sgd))
     keys = (ours.keys() | theirs.keys()) - {"output"}
-    differing = sorted(key for key in keys if ours.get(key) != theirs.get(key))
+    differing = sorted(key for key in keys if not same(ours.get(key), theirs.get(key)))
     return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
 
 

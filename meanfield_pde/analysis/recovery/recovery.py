@@ -12,13 +12,12 @@ from scipy.special import betaincinv
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde.algorithms.algorithm import algorithm_class, algorithm_of
-from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.analysis.recovery.laws import support_laws
 from meanfield_pde.analysis.recovery.support import support_measures
 from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.storage.layout import derived_result, recipe, require_result, stored_problem
 from meanfield_pde.storage.swept import problems_along, runs_from
 
@@ -169,7 +168,7 @@ def _second_moment(result: xr.Dataset, problems: xr.DataArray) -> xr.DataArray:
     """Return S. A result, or a point of a sweep, may leave it out where it is held at I."""
     if "second_moment" in result:
         return result["second_moment"].fillna(result["estimate"] == result["partner"])
-    if any(Constraint.of(problem).is_free for problem in problems.values.flat):
+    if any(is_free(problem) for problem in problems.values.flat):
         raise InputError("result lacks second_moment, which the error needs: keep it beside Q.")
     labels = result["estimate"].to_numpy()
     return xr.DataArray(np.eye(len(labels)), [("estimate", labels), ("partner", labels)])
