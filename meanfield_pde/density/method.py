@@ -60,6 +60,13 @@ class Marginal(NamedTuple):
 PairLaws = Callable[[], Iterator[tuple[Floats, float]]]
 
 
+class AtNodes(NamedTuple):
+    """The marginals given each of the values of u that were solved for."""
+
+    u: Floats  # (node, p)
+    marginals: Sequence[Sequence[Marginal]]  # for each axis, one for each node
+
+
 class Binned(NamedTuple):
     """A law on the output bins. Its atoms are those of the result, which may be classes."""
 
@@ -71,6 +78,7 @@ class Binned(NamedTuple):
     pairs: PairLaws | None = None  # they cost much, and few runs' are wanted
     # For each axis, its masses in each source's support, if the prior's classes do not tell them.
     in_support: Sequence[Marginal] = ()
+    at_nodes: AtNodes | None = None  # if the atoms are classes, and so are not the nodes
 
 
 class DensityMethod(Protocol[S]):

@@ -12,6 +12,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
 from meanfield_pde.storage.layout import require_result, stored_settings
 from meanfield_pde.storage.migration import MAY_BE_MISSING, is_outdated
+from meanfield_pde.storage.node_laws import PADDED_AXES
 from meanfield_pde.storage.pair_axes import (
     PAIR_AXES,
     coarsest_edges,
@@ -62,6 +63,9 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     if "pair_density" in parts[0]:
         coarsest = coarsest_edges([part["pair_edge"].to_numpy() for part in parts])
         parts = [_on_pair_edges(part, coarsest, parts[0]["pair"]) for part in parts]
+    for axis in filter(parts[0].dims.__contains__, PADDED_AXES):
+        size = max(part.sizes[axis] for part in parts)
+        parts = [_padded(part, axis, size) for part in parts]
     parts[1:] = [_after_a_jump(before, after) for before, after in pairwise(parts)]
     last, along = parts[-1], {}
     ends = [part["time"].to_numpy().max() for part in parts]
@@ -102,6 +106,11 @@ def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
         return after
     times[0] += min(JUMP_WIDTH * times[1], (times[1] - times[0]) / 2)
     return after.assign_coords(path_time=times)
+
+
+def _padded(result: xr.Dataset, axis: str, size: int) -> xr.Dataset:
+    along = result[[name for name in result if axis in result[name].dims]]
+    return result.drop_dims(axis).assign(along.pad({axis: (0, size - result.sizes[axis])}))
 
 
 def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:

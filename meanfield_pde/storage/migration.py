@@ -5,6 +5,7 @@
     Version 1 (release 0.1) lacks some variables and `method`, and let atoms stand in for a law.
     Version 2 (release 0.2) has the path of the user's samples, and only names a swept prior's file.
     Version 3 adds the key `rule` and the estimates' free second moment.
+    Version 4 adds the law given u, and the equation's coefficients.
 """
 
 from typing import Any
@@ -24,16 +25,18 @@ from meanfield_pde.model.problem import (
     schedules_of,
     table_of,
 )
+from meanfield_pde.storage.node_laws import LAW_VARIABLES
 from meanfield_pde.storage.record import json_table, problem_from, to_json
 from meanfield_pde.storage.schedule_paths import schedule_variables
 from meanfield_pde.storage.swept_values import file_named
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # An old result may lack these variables, and nothing in it can supply them.
 MAY_BE_MISSING = (
     *("fine_marginal", "fine_x", "fine_edge", "density_error"),
     *("support_marginal", "support_counts", "support_rows"),
+    *LAW_VARIABLES,
 )
 
 # Version 1 did not record its resolution. This lies just below the coarsest refinement level, so

@@ -16,7 +16,7 @@ from meanfield_pde.readers.files import as_path, first_bytes
 from meanfield_pde.storage.layout import check_result, in_memory, stored_settings
 from meanfield_pde.storage.output_files import NETCDF3, NETCDF4, check_writable
 
-_MOSTLY_ZEROS = {"pair_density", "counts"}  # and very large
+_MOSTLY_ZEROS = {"pair_density", "counts", "law_faces", "law_masses"}  # or padding, and large
 _HDF5_READER: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort"}
 
 

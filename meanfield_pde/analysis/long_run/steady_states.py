@@ -27,6 +27,7 @@ from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
+from meanfield_pde.storage.node_laws import LAW_VARIABLES
 
 _HORIZON = 1024  # in units of the slowest time scale
 _MOMENTS = "Q", "R", "second_moment"
@@ -171,12 +172,14 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
     _report(reached, settings["tol"])
     run, count = reached.solution.dataset, int(reached.long_run is not LongRun.RUNAWAY)
     last = run.isel(time=[-1][:count]).rename(time="branch")
-    kept = last[[name for name in _KEPT if name in run]]
+    kept = last[[name for name in (*_KEPT, *LAW_VARIABLES) if name in run]]
+    margin = last["law_margin"].to_numpy() * (1 + reached.change / (last["error"].values + 1e-6))
     errors = (name for name in ("error", "density_error") if name in run)
     variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
     variables |= {
         "stable": ("branch", np.full(count, reached.long_run is LongRun.STABLE)),
         **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
+        "law_margin": ("branch", margin),
         "settling_time": ("branch", np.full(count, reached.time)),
         "runaway": ((), np.array(not count)),
         "final_source": ("estimate", reached.source),

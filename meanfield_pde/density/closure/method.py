@@ -120,7 +120,7 @@ class ClosureMethod(GridMethod[ReducedLaw]):
         return GridState(time, laws, *reached), float(np.nan_to_num(error, nan=np.inf))
 
     def on_bins(self, state: ClosureState, edges: Floats) -> Binned:
-        marginals, weights, pairs = self._marginals(state), self.equation.weights, None
+        marginals, weights, pairs = state.marginals(), self.equation.weights, None
         _, undershoot = marginals_on_bins(marginals, edges, weights)
         self._check_undershoot(undershoot, state.time)
         if (pair_edges := self._closure.pair_edges) is not None:

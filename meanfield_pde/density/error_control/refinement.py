@@ -33,6 +33,7 @@ _STUCK = 0.05  # the relative change of a known error that no finer run would re
 # up over many, so it keeps the resolution, and raises it once that room is used.
 _ROOM_FOR_THE_START = 1 / 4  # of the tolerance
 _AMPLE = 8  # over the tolerance, r⁶ at which ordinary problems have a thirtieth of it
+_ONE_BIN = np.array([-np.inf, -1, 1, np.inf])
 _FADED = "an overlap had faded below start's error, and grew again: solve from t = 0 in one call"
 _NEUTRAL = (
     "the state is one of a continuum, along which it may drift too slowly for any grid to show"
@@ -70,7 +71,8 @@ class Refinement(Generic[S]):
         self.closure_error = self.error if is_closed else np.zeros(len(self.error))
         self.rough: Run[S] | None = None  # the cruder closure's run
         self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
-        self._coarse: S | None = None  # the last state of the run that `best` was judged by
+        self.witness: Run[S] | None = None  # the run that `best` was judged by, without its bins
+        self._gap = np.zeros(len(self.error))  # the distance between the two
         self._binned_start: Binned | None = None
         self._fading = Fading()
 
@@ -79,13 +81,19 @@ class Refinement(Generic[S]):
         return self.best is not None and self.best.reached == len(self._outputs.times)
 
     @property
+    def witness_margin(self) -> Floats:
+        """The `error`, in units of the distance to the `witness`, and at least 1."""
+        shows = (self._gap > 0) | np.isinf(self.error)
+        return np.where(shows, self.error / (self._gap + 1e-300), 1).clip(1)
+
+    @property
     def checkpoint(self) -> Checkpoint[S] | None:
         if (run := self.best) is None or run.state is None:
             return None
         last = run.reached - 1
         return Checkpoint(
             run.state,
-            self._coarse,
+            self.witness.state if self.witness else None,
             run.resolution,
             self.error[last],
             run.flags[last],
@@ -114,7 +122,7 @@ class Refinement(Generic[S]):
         except OverBudget as stop:
             limit = stop
         finally:
-            self.grid_error, joint_error, self._coarse = self.error, self.joint_error, None
+            self.grid_error, joint_error, self.witness = self.error, self.joint_error, None
             self.error = self.joint_error = self.error + np.inf
         if np.isfinite(self.grid_error).all() and (start is None or start.coarse is not None):
             try:
@@ -136,10 +144,15 @@ class Refinement(Generic[S]):
         assert best is not None
         with self._budget.unlimited():
             run = self._run_as(self._method_at(best.resolution), start, outputs)
+            if witness := self.witness:  # only its nodes' laws are wanted
+                on_one_bin = outputs._replace(edges=_ONE_BIN, report=lambda _: None)
+                self.witness = self._run_as(witness.method, witness.start, on_one_bin)
+                self.witness.at_nodes[0] = witness.at_nodes[0]  # which may be the exact start
         known = np.maximum(run.known_error, run.known_joint_error)
         gap = run.at(judged).distance(best, 1)
         self.error = np.maximum(on_all_times(self.error + gap, judged), run.known_error)
         self.joint_error = np.maximum(on_all_times(self.joint_error + gap, judged), known)
+        self._gap = on_all_times(self._gap, judged)
         self.grid_error = on_all_times(self.grid_error, judged)
         self.closure_error = on_all_times(self.closure_error, judged)
         if self.rough:
@@ -175,7 +188,7 @@ class Refinement(Generic[S]):
                 distance, amplification = self._distance(run, coarser), run.path.amplification()
                 left = error_left(distance, before, amplification, self._first_fall)
                 self.error = self.joint_error = np.maximum(left, run.known_error)
-                self._coarse, before = coarser.state, distance
+                self.witness, self._gap, before = coarser.without_bins(), distance.by_time, distance
                 if run.has_loose_joint:
                     joint = distance._replace(by_time=run.joint_distance(coarser))
                     joint_left, joint_before = error_left(joint, joint_before, amplification), joint
@@ -223,7 +236,7 @@ class Refinement(Generic[S]):
             error = estimate.error_after_a_short_step(last.by_time, expected, finer.resolution)
             error = np.maximum(np.where(self._outputs.times > 0, error, of_run), finer.known_error)
             if of_run.max() <= fall * before.max() and not last.grows_late and error.max() <= tol:
-                self.best, self._coarse = finer, run.state
+                self.best, self.witness, self._gap = finer, run.without_bins(), last.by_time
                 self.error = self.joint_error = error
                 return True
             if estimate.whole_step_distance(last.by_time) <= tol:
@@ -254,15 +267,16 @@ class Refinement(Generic[S]):
             )
             recent = self._recent_error(coarser, rough, start)
             self.closure_error = np.maximum(np.minimum(of_closure, apart), recent)
+            self._gap = apart / margin
             apart = np.maximum(apart, self.grid_error + self.closure_error)
         else:
             rough = self._run(best.resolution / RATIO, rough_start)
-            apart = self._distance(best, rough).by_time
+            apart = self._gap = self._distance(best, rough).by_time
         error = np.maximum(self.grid_error, apart)
         # After so large an error both states may lie in the wrong basin, and agree there.
         if start is not None and start.error > max(tol, SAME_BASIN * self._outputs.path_weight):
             error = np.maximum(error, start.error)
-        self.error, self._coarse = error, rough.state
+        self.error, self.witness = error, rough.without_bins()
         self.joint_error = np.max([error, joint_error, best.joint_distance(rough)], 0)
 
     def _recent_error(self, run: Run[S], rough: Run[S], start: Checkpoint[S] | None) -> Floats:
@@ -304,9 +318,10 @@ class Refinement(Generic[S]):
         reviews: bool,
     ) -> Run[S]:
         asked, runs = outputs or self._outputs, list[Run[S]]()
+        binned_start = None if asked.edges is _ONE_BIN else self._binned_start
 
         def new_run() -> Run[S]:
-            runs[:] = [Run(new_method(), asked, start, self._binned_start)]
+            runs[:] = [Run(new_method(), asked, start, binned_start)]
             return runs[0]
 
         try:

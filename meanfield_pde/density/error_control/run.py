@@ -19,6 +19,7 @@ from meanfield_pde.algorithms.equation import (
     moment_gaps,
 )
 from meanfield_pde.density.error_control.joint_record import JointRecord
+from meanfield_pde.density.error_control.node_record import recorded_marginals
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -27,6 +28,7 @@ from meanfield_pde.density.grid.marginals import (
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
 from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step, states_within
+from meanfield_pde.storage.node_laws import NodeMarginals
 
 # The weight of the distance on the marginals' cells. That is about seven times their error, and the
 # margin that `error` keeps for the bins would make many a solve go one resolution further.
@@ -76,11 +78,12 @@ class Run(Observer[S]):
         super().__init__(method)
         self.resolution, self.outputs = method.resolution, outputs
         self.first_output = float(outputs.times[outputs.times > 0].min(initial=np.inf))
-        self._start, self._binned_start = start, binned_start
+        self.start, self._binned_start = start, binned_start
         count, (_, k) = len(outputs.times), self.equation.initial.means.shape
         self.joint: JointRecord | None = None  # if the method gives it
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
+        self.at_nodes: list[list[NodeMarginals]] = []  # by time and estimate
         self.probed: list[Marginals] = []
         self.in_support: list[Sequence[Marginal]] = []
         self.pairs: list[PairLaws | None] = []
@@ -97,7 +100,7 @@ class Run(Observer[S]):
         self.cruder = method.cruder()
 
     def begin(self) -> S:
-        method, start, times = self.method, self._start, self.outputs.times
+        method, start, times = self.method, self.start, self.outputs.times
         if start is None:
             state = method.begin(self.first_output)
         else:
@@ -129,6 +132,12 @@ class Run(Observer[S]):
         part = copy(self)
         part.joint, part.Q, part.R = self.joint and self.joint.at(rows), self.Q[rows], self.R[rows]
         part.second, part.marginals = self.second[rows], [self.marginals[row] for row in rows]
+        return part
+
+    def without_bins(self) -> "Run[S]":
+        """Return this run without its laws on the bins, which take most of its room."""
+        part = copy(self)
+        part.joint, part.marginals, part.pairs, part.in_support = None, [], [], []
         return part
 
     def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
@@ -175,6 +184,7 @@ class Run(Observer[S]):
 
     def _record(self, state: S, binned: Binned | None = None) -> None:
         row, equation, moments = self.reached, self.equation, state.moments
+        coefficients = None if binned else equation.coefficients(state.time, moments)
         binned = binned or self.method.on_bins(state, self.outputs.edges)
         if self.outputs.begins_at_zero:
             _, first = self.path.added[0] if self.path.added else (0, moments)
@@ -191,6 +201,7 @@ class Run(Observer[S]):
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
+        self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, self.resolution)]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
         unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
         self.on_an_edge[row] = _split_points(binned, self.outputs.edges)
@@ -222,6 +233,12 @@ def _at_zero(binned: Binned, edges: Floats) -> Binned:
     masses = np.zeros_like(binned.masses)
     if masses.size:
         masses.T[(int(edges.searchsorted(0, "right")) - 1,) * len(binned.marginals)] = 1
-    marginals = [list(map(point, axis)) for axis in binned.marginals]
-    in_support = list(map(point, binned.in_support))
-    return binned._replace(masses=masses, marginals=marginals, error=0.0, in_support=in_support)
+    if at_nodes := binned.at_nodes:
+        at_nodes = at_nodes._replace(marginals=[[*map(point, axis)] for axis in at_nodes.marginals])
+    return binned._replace(
+        masses=masses,
+        marginals=[list(map(point, axis)) for axis in binned.marginals],
+        error=0.0,
+        in_support=list(map(point, binned.in_support)),
+        at_nodes=at_nodes,
+    )

@@ -94,7 +94,7 @@ class JointMethod(GridMethod[Patch]):
 
         undershoot = list(self._map(state)(fill, range(len(masses))))
         self._check_undershoot(max(undershoot), state.time)
-        return Binned(masses, self._marginals(state), weights, float(weights @ undershoot))
+        return Binned(masses, state.marginals(), weights, float(weights @ undershoot))
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
         start, weights = self.equation.initial, self.equation.weights

@@ -5,11 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.equation import Coefficients, PenaltyGradient
 from meanfield_pde.density.grid.corrections import remove_undershoot_of_each
+from meanfield_pde.density.grid.mesh import phi_beside
 from meanfield_pde.density.grid.stencils import rebin
 from meanfield_pde.density.method import Marginal
+from meanfield_pde.storage.node_laws import NodeMarginals, padded
 
 Marginals = Sequence[Sequence[Marginal]]  # for each axis, enough to cover every atom
+
+
+def kinks_and_steepness(
+    phi: PenaltyGradient | None, coefficients: Coefficients
+) -> tuple[Floats, Floats]:
+    """Return the kinks of φ, and half the fall (axis, kink) in the slope of log P at each."""
+    kinks = np.array(phi.kinks if phi else (), float)
+    jumps = np.diff(phi_beside(phi, kinks), axis=0)[0] if phi and len(kinks) else kinks
+    return kinks, np.outer(coefficients.stiffness, jumps * (abs(jumps) > 1e-6)) / 2
+
+
+def node_marginals(
+    u: Floats, laws: Sequence[Marginal], kinks: Floats, steepness: Floats
+) -> NodeMarginals:
+    """Return the marginals along one axis, one for each node `u`, as one table."""
+    size = max(len(law.faces) for law in laws)
+    faces, masses = [law.faces for law in laws], [law.masses[0] for law in laws]
+    return NodeMarginals(u, padded(faces, size), padded(masses, size), kinks, steepness)
 
 
 def _rebinned(marginal: Marginal, edges: Floats) -> Floats:

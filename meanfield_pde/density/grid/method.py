@@ -1,7 +1,7 @@
 """What the joint densities and the closures share: the stages of a step, and moving the axes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import isfinite, nextafter
 from typing import Generic
 
@@ -14,9 +14,8 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.start import blur_left
-from meanfield_pde.density.grid.state import GridState, Law, Map, marginals_of
+from meanfield_pde.density.grid.state import GridState, Law, Map
 from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES, TREND_TIMES
-from meanfield_pde.density.method import Marginal
 from meanfield_pde.density.stops import Unresolved
 
 _THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
@@ -103,10 +102,6 @@ class GridMethod(ABC, Generic[Law]):
         if self._threads_pay(state):
             return self._pool.map_for([patch.cells for patch in state.patches])
         return map
-
-    def _marginals(self, state: GridState[Law]) -> list[Sequence[Marginal]]:
-        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(state.patches))
-        return list(zip(*by_atom, strict=True))
 
     def _check_undershoot(self, undershoot: float, time: float) -> None:
         if undershoot > _MOST_UNDERSHOOT:

@@ -148,6 +148,11 @@ class GridState(NamedTuple, Generic[Law]):
     def pair_grids(self) -> int:
         return sum(patch.pair_grids for patch in self.patches)
 
+    def marginals(self) -> list[Sequence[Marginal]]:
+        """Return the marginals, by axis and atom."""
+        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(self.patches))
+        return list(zip(*by_atom, strict=True))
+
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         """Return the mean and the standard deviation of x given the atom, both (atom, k)."""
         mean = self.by_atom[:, :, 0].copy()

@@ -27,7 +27,7 @@ from meanfield_pde.density.grid.marginals import (
 from meanfield_pde.density.grid.start_masses import start_marginals
 from meanfield_pde.density.grid.state import GridState, Law, marginals_of
 from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
-from meanfield_pde.density.method import Binned, DensityMethod, Marginal
+from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal
 from meanfield_pde.density.mixture.class_points import Points, class_points
 from meanfield_pde.density.mixture.interpolant import Interpolant, cusps_of
 from meanfield_pde.density.mixture.node_choice import NodeChoice
@@ -208,6 +208,7 @@ class MixtureMethod(ABC, Generic[Law]):
             self._weigh_moments(state)
         at_origin = marginals_of(self._origin(state.grids.patches), self._at_origin)
         binned = self._marginals(interpolant, at_origin, edges)
+        binned = binned._replace(at_nodes=AtNodes(self._nodes.atoms, state.grids.marginals()))
         return self._with_joint_laws(binned, state.grids.patches, interpolant, edges)
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
@@ -231,7 +232,8 @@ class MixtureMethod(ABC, Generic[Law]):
         laws = self.begin(0.0).grids.patches
         interpolant = Interpolant(self._nodes, laws, self.resolution, self._no_cusps)
         at_origin = [one._replace(atoms=self._at_origin) for (one,) in start_marginals(self._noise)]
-        binned = self._marginals(interpolant, at_origin, edges)
+        at_nodes = AtNodes(self._nodes.atoms, start_marginals(self.equation.initial))
+        binned = self._marginals(interpolant, at_origin, edges)._replace(at_nodes=at_nodes)
         return self._with_joint_laws(binned, laws, interpolant, edges)
 
     @property

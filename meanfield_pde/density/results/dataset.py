@@ -23,6 +23,7 @@ from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
 from meanfield_pde.storage.fine_axis import Cells, all_edges, fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
+from meanfield_pde.storage.node_laws import law_variables
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
 # The least error of a pair's law, in units of `closure_error` and of `error`.
@@ -84,6 +85,8 @@ def as_dataset(
     }
     for second in free:
         variables["second_moment_path"] = ("path_time", "estimate", "partner"), second(dense)
+    laws = [each.at_nodes[reached] for each in (run, refinement.witness or run)]
+    variables |= law_variables(laws, refinement.witness_margin[reached])
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
