@@ -79,6 +79,7 @@ class Binned(NamedTuple):
     # For each axis, its masses in each source's support, if the prior's classes do not tell them.
     in_support: Sequence[Marginal] = ()
     at_nodes: AtNodes | None = None  # if the atoms are classes, and so are not the nodes
+    mix: Callable[[], Floats] | None = None  # gives the `masses`, where few runs' are wanted
 
 
 class DensityMethod(Protocol[S]):

@@ -83,9 +83,25 @@ class Entry:
         if piece == ZERO:
             return Quadrature(np.zeros(1), np.ones(1))
         slab = Piece(max(piece.low, 0), piece.high)
-        low, high = _ends(self.kind, slab)
-        panels = int((high - low) * self.sparsity**-0.5 / spacing) + 1
+        panels = int(self.extent(piece) / spacing) + 1
         return self._with_zero(piece, _slab_rule(self.kind, slab, panels, graded=False))
+
+    def extent(self, piece: Piece) -> float:
+        """Return the length of the interval that holds the piece's entries that are not zero."""
+        low, high = _ends(self.kind, Piece(max(piece.low, 0), piece.high))
+        return 0.0 if self.kind == "rademacher" else (high - low) * self.sparsity**-0.5
+
+    def even_cells(self, piece: Piece, spacing: float) -> tuple[Quadrature, Floats, Floats]:
+        """Return the means of the panels of `even_rule`, with their variances and their lengths."""
+        values, weights = self.even_rule(piece, spacing)
+        panels = len(values) // 3  # a point mass is left over, and is a cell of its own
+        points = np.arange(len(values))
+        cell = np.maximum(points // 3, points - 2 * panels) if self.extent(piece) else points
+        masses = np.bincount(cell, weights)
+        means = np.bincount(cell, weights * values) / masses
+        variances = np.bincount(cell, weights * (values - means[cell]) ** 2) / masses
+        lengths = (np.bincount(cell) > 1) * self.extent(piece) / max(panels, 1)
+        return Quadrature(means, masses.astype(float)), variances, lengths
 
     def graded_rule(self, piece: Piece, panels: int) -> Quadrature:
         """Return a rule with three Gauss points on each of the `panels`, narrowest near 0."""

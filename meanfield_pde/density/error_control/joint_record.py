@@ -1,11 +1,15 @@
 """A run's joint law on the output bins. It is the bulk of a result, and so is held only once."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import reduce
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.density.method import Binned
+
+_COMPARED = 5  # times, spread evenly, beside the first after the start
 
 
 class JointRecord:
@@ -29,7 +33,10 @@ class JointRecord:
         self.beyond = np.zeros((times, atoms, self._rim.size - self._volumes.size))
         self.marginal = np.zeros((times, k, atoms, len(edges) - 1))
 
-    def put(self, row: int, masses: Floats) -> None:
+    def put(self, row: int, binned: Binned) -> None:
+        self.put_masses(row, binned.masses)
+
+    def put_masses(self, row: int, masses: Floats) -> None:
         np.divide(masses[self._inner], self._volumes, out=self.density[row])
         self.beyond[row], axes = masses[:, self._rim], tuple(range(1, masses.ndim))
         self.marginal[row] = [masses.sum(axes[:i] + axes[i + 1 :]) for i in range(len(axes))]
@@ -40,8 +47,58 @@ class JointRecord:
         part.marginal = self.marginal[rows]
         return part
 
-    def gaps(self, row: int, other: "JointRecord", its_row: int) -> Floats:
+    def whole(self) -> "JointRecord":
+        return self
+
+    def compared(self, times: int) -> Integers:
+        """Return the rows at which to compare two runs."""
+        return np.arange(times)
+
+    def gaps(self, row: int, other: "AnyJointRecord", its_row: int) -> Floats:
         """Return for each atom Σ |mass − the other's mass| over all bins."""
+        assert isinstance(other, JointRecord)
         inside = abs(self.density[row] - other.density[its_row]) * self._volumes
         outside = abs(self.beyond[row] - other.beyond[its_row])
         return np.asarray(inside.reshape(len(inside), -1).sum(1) + outside.sum(1))
+
+
+class MixedJointRecord:
+    """A joint law that is mixed from many points. That waits until it is wanted.
+
+    Runs are compared at a few times, and only the best is mixed at all the others.
+    """
+
+    def __init__(self, times: int, atoms: int, k: int, edges: Floats) -> None:
+        self._layout = atoms, k, edges
+        self._rows: list[Floats | Callable[[], Floats]] = []
+
+    def put(self, row: int, binned: Binned) -> None:
+        self._rows[row:] = [binned.mix or binned.masses]
+
+    def at(self, rows: Integers) -> "MixedJointRecord":
+        part = copy(self)
+        part._rows = [self._rows[row] for row in rows]  # noqa: SLF001
+        return part
+
+    def whole(self) -> JointRecord:
+        record = JointRecord(len(self._rows), *self._layout)
+        for row, masses in enumerate(self._rows):
+            record.put_masses(row, masses() if callable(masses) else masses)
+        return record
+
+    def compared(self, times: int) -> Integers:
+        even = np.linspace(0, times - 1, _COMPARED).round().astype(np.int64)
+        return np.union1d(even, [min(1, times - 1)])
+
+    def gaps(self, row: int, other: "AnyJointRecord", its_row: int) -> Floats:
+        assert isinstance(other, MixedJointRecord)
+        gaps = abs(self.masses(row) - other.masses(its_row))
+        return np.asarray(gaps.reshape(len(gaps), -1).sum(axis=1))
+
+    def masses(self, row: int) -> Floats:
+        if callable(masses := self._rows[row]):
+            self._rows[row] = masses = masses()
+        return masses
+
+
+AnyJointRecord = JointRecord | MixedJointRecord

@@ -25,7 +25,7 @@ from meanfield_pde.density.stops import Diverged, OverBudget, Stopped, Unresolve
 
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 
-_WITHIN_REACH = 3  # times the `joint_aim`, from where one more run will meet it
+_WITHIN_REACH = 10  # times the `joint_aim`, from where one more run will meet it
 _DECISIVE = RESOLUTIONS[4]  # from here, an error that the finest would not remove ends the climb
 _SAME_DIVERGENCE = 0.1  # the relative gap between two runs' times of it
 _STUCK = 0.05  # the relative change of a known error that no finer run would remove

@@ -18,7 +18,12 @@ from meanfield_pde.algorithms.equation import (
     Moments,
     moment_gaps,
 )
-from meanfield_pde.density.error_control.joint_record import JointRecord
+from meanfield_pde.density.error_control.joint_record import (
+    AnyJointRecord,
+    JointRecord,
+    MixedJointRecord,
+)
+from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -80,7 +85,7 @@ class Run(Observer[S]):
         self.first_output = float(outputs.times[outputs.times > 0].min(initial=np.inf))
         self.start, self._binned_start = start, binned_start
         count, (_, k) = len(outputs.times), self.equation.initial.means.shape
-        self.joint: JointRecord | None = None  # if the method gives it
+        self.joint: AnyJointRecord | None = None  # if the method gives it
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
         self.at_nodes: list[list[NodeMarginals]] = []  # by time and estimate
@@ -162,7 +167,8 @@ class Run(Observer[S]):
         return np.array([marginal_distance(*pair, self.weights) for pair in pairs])
 
     def joint_distance(self, other: "Run[S]") -> Floats:
-        return np.array([self._joint_gap(row, other, row) for row in range(len(self.Q))])
+        rows = self.joint.compared(len(self.Q)) if self.joint else np.arange(len(self.Q))
+        return on_all_times(np.array([self._joint_gap(row, other, row) for row in rows]), rows)
 
     def _joint_gap(self, row: int, other: "Run[S]", its_row: int) -> float:
         if self.joint is None or other.joint is None:
@@ -193,11 +199,13 @@ class Run(Observer[S]):
                 moments = Moments(*map(np.zeros_like, moments))
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
-            if binned.masses.size:
+            if binned.masses.size or binned.mix:
                 sizes = len(self.Q), len(self.weights), self.Q.shape[1]
-                self.joint = JointRecord(*sizes, self.outputs.edges)
+                is_mixed = self.has_loose_joint and self.Q.shape[1] > 1
+                record = MixedJointRecord if is_mixed else JointRecord
+                self.joint = record(*sizes, self.outputs.edges)
         if self.joint:
-            self.joint.put(row, binned.masses)
+            self.joint.put(row, binned)
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]

@@ -46,7 +46,7 @@ def _fit(faces: Floats, first: int, stop: int, centre: int, x: float, out: Float
 
 
 @spliced
-def _cell_window(breaks: Integers, cell: int) -> tuple[int, int]:
+def cell_window(breaks: Integers, cell: int) -> tuple[int, int]:
     """Return the cells that reconstruct `cell`: one-sided at a kink, but centred near a wall."""
     piece = 0
     while breaks[piece + 1] <= cell:
@@ -99,7 +99,7 @@ def _fill_stencils(
 ) -> None:
     _face_stencils(faces, breaks, fit, stencils)
     for cell in range(len(faces) - 1):
-        first, stop = _cell_window(breaks, cell)
+        first, stop = cell_window(breaks, cell)
         half = (faces[cell + 1] - faces[cell]) / 2
         middle, mean_phi = faces[cell] + half, 0.0
         for node in range(len(GAUSS_NODES)):
@@ -160,7 +160,7 @@ def _rebin(
         while cell < n and (faces[cell] < x or edge == len(edges) - 1):
             cell += 1
         if cell > 0 and x < faces[cell] and edge < len(edges) - 1:
-            low, stop = _cell_window(breaks, cell - 1)
+            low, stop = cell_window(breaks, cell - 1)
             _fit(faces, low, stop, cell - 1, x, fit)
         for line in range(0, lines, TILE):
             beyond, whole = zero(), load(carried, (line // TILE,))

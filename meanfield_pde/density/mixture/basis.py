@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers, for_a_kernel
 from meanfield_pde._support.jit import kernel
 
 _DEPTH = 11
@@ -33,68 +33,90 @@ def level(place: int) -> int:
     return _DEPTH + 1 - stride(place).bit_length()
 
 
-def basis(nodes: Sequence[Node], points: Floats) -> Floats:
-    """Return the basis (point, node), at `points` (point, axis) in the units of `POSITIONS`."""
-    pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
-    depths = np.zeros(points.shape[1], np.int64)
-    np.maximum.at(depths, pairs[:, 0], _DEPTH - np.log2(pairs[:, 1] & -pairs[:, 1]).astype(int))
-    ends = np.cumsum([len(node) for node in nodes], dtype=np.int64)
-    return _products(np.array(points, float, order="C"), POSITIONS, depths, pairs, ends)
+class Basis:
+    """The functions of some nodes. Points (point, axis) are in the units of `POSITIONS`."""
+
+    def __init__(self, nodes: Sequence[Node], axes: int) -> None:
+        pairs = np.array([pair for node in nodes for pair in node], np.int64).reshape(-1, 2)
+        depths = np.zeros(axes, np.int64)
+        np.maximum.at(depths, pairs[:, 0], _DEPTH - np.log2(pairs[:, 1] & -pairs[:, 1]).astype(int))
+        starts = np.cumsum([0, *map(len, nodes)], dtype=np.int64)
+        self._tables = POSITIONS, depths, pairs @ [2 * END, 1] + END, starts
+
+    def __call__(self, points: Floats) -> Floats:
+        """Return the functions' values (point, node)."""
+        return _combinations(for_a_kernel(points), *self._tables, np.zeros((0, 0)))
+
+    def combine(self, coefficients: Floats, points: Floats) -> Floats:
+        """Return the sums (point, column) with these `coefficients` (node, column)."""
+        return _combinations(for_a_kernel(points), *self._tables, for_a_kernel(coefficients))
 
 
 @kernel
-def _products(
-    points: Floats, positions: Floats, depths: Integers, pairs: Integers, ends: Integers
+def _combinations(
+    points: Floats,
+    positions: Floats,
+    depths: Integers,
+    factors: Integers,
+    starts: Integers,
+    coefficients: Floats,
 ) -> Floats:
-    """Return the basis. Node j has the (axis, place) `pairs` up to ends[j], within `depths`."""
-    out, cardinal = np.empty((len(points), len(ends))), np.zeros((len(depths), 2 * END))
-    touched, count = np.empty((4 * depths.sum(), 2), np.int64), 0
+    """Return the sums, or without `coefficients` the functions. BLAS would round by its threads.
+
+    Node j's function is the product of the cardinal functions factors[starts[j] : starts[j + 1]],
+    which are numbered by axis and place. Few of them are not 0 at any one point.
+    """
+    nodes, axes = len(starts) - 1, len(depths)
+    out = np.zeros((len(points), coefficients.shape[1] if len(coefficients) else nodes))
+    cardinal, touched = np.zeros(axes * 2 * END), np.zeros((axes, 4 * _DEPTH), np.int64)
+    rows, values = np.zeros(nodes + 3, np.int64), np.zeros(nodes + 3)
     for point in range(len(points)):
-        for axis in range(len(depths)):
-            u, below = points[point, axis], END  # the index of the last position that is below u
-            if u < 0:
-                below = 0
-            for depth in range(1, depths[axis] + 1):
-                step = END >> depth
-                if positions[below + step] <= u:
-                    below += step
-                # Beyond the outermost place a parabola goes on, which keeps u² exact.
-                size = 3 if depth == 1 or below == 0 or below + step == 2 * END else 4
-                first = min(max(below - step, step), 2 * END - size * step)
-                for place in range(first, first + size * step, step):
-                    if place & step:
-                        value = 1.0
-                        for other in range(first, first + size * step, step):
-                            if other != place:
-                                gap = positions[place] - positions[other]
-                                value *= (u - positions[other]) / gap
-                        cardinal[axis, place] = value
-                        touched[count, 0], touched[count, 1] = axis, place
-                        count += 1
-        pair = 0
-        for node in range(len(ends)):
-            value = 1.0
-            while pair < ends[node]:
-                value *= cardinal[pairs[pair, 0], pairs[pair, 1] + END]
-                pair += 1
-            out[point, node] = value
-        for entry in range(count):
-            cardinal[touched[entry, 0], touched[entry, 1]] = 0.0
+        for axis in range(axes):
+            if not point or points[point, axis] != points[point - 1, axis]:
+                along = cardinal[axis * 2 * END :]
+                _set_cardinal(points[point, axis], positions, depths[axis], along, touched[axis])
         count = 0
+        for node in range(nodes):
+            value = 1.0
+            for factor in range(starts[node], starts[node + 1]):
+                value *= cardinal[factors[factor]]
+            rows[count], values[count] = node, value
+            count += value != 0
+        sums, values[count], values[count + 1], values[count + 2] = out[point], 0.0, 0.0, 0.0
+        for i in range(0 if len(coefficients) else count):
+            sums[rows[i]] = values[i]
+        for i in range(0, count if len(coefficients) else 0, 4):  # which spares most of the stores
+            a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
+            of_a, of_b = coefficients[rows[i]], coefficients[rows[i + 1]]
+            of_c, of_d = coefficients[rows[i + 2]], coefficients[rows[i + 3]]
+            for j in range(len(sums)):
+                sums[j] += a * of_a[j] + b * of_b[j] + c * of_c[j] + d * of_d[j]
     return out
 
 
 @kernel
-def sparse_product(left: Floats, right: Floats) -> Floats:
-    """Multiply a mostly zero matrix by another. BLAS would round by its count of threads."""
-    out = np.zeros((len(left), right.shape[1]))
-    for row in range(len(left)):
-        for inner in range(len(right)):
-            factor = left[row, inner]
-            if factor:
-                for column in range(right.shape[1]):
-                    out[row, column] += factor * right[inner, column]
-    return out
+def _set_cardinal(u: float, positions: Floats, deepest: int, out: Floats, set_: Integers) -> None:
+    """Put one axis's cardinal functions at u in `out`. `set_` lists the places that are not 0."""
+    for entry in range(4 * deepest):
+        out[set_[entry]] = 0.0
+    below, count = 0 if u < 0 else END, 0  # the index of the last position that is below u
+    for depth in range(1, deepest + 1):
+        step = END >> depth
+        if positions[below + step] <= u:
+            below += step
+        # Beyond the outermost place a parabola goes on, which keeps u² exact.
+        size = 3 if depth == 1 or below == 0 or below + step == 2 * END else 4
+        first = min(max(below - step, step), 2 * END - size * step)
+        for node in range(size):
+            place = first + node * step
+            if place & step:
+                at_u = at_place = 1.0
+                for other in range(size):
+                    if other != node:
+                        at_u *= u - positions[first + other * step]
+                        at_place *= positions[place] - positions[first + other * step]
+                out[place], set_[count] = at_u / at_place, place
+                count += 1
 
 
 @kernel

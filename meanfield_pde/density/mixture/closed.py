@@ -18,9 +18,9 @@ from meanfield_pde.density.grid.mesh import Grid
 from meanfield_pde.density.grid.stencils import X_SQUARED, X
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
+from meanfield_pde.density.mixture.copula import JointLaw, copula_masses
 from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
-from meanfield_pde.density.mixture.quantiles import copula_masses
 
 _MOST_HELD = 2e7  # numbers that a run keeps, so as to mix its pairs only if they are wanted
 
@@ -36,7 +36,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         return self._closed
 
     def cruder(self) -> Self | None:
-        if len(self._no_cusps) == 1:
+        if self._k == 1:
             return None
         other = copy(self)
         other._closure = self._closure.cruder()  # noqa: SLF001
@@ -49,7 +49,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
         new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[ReducedLaw]:
         """Return laws with the interpolated marginals and correlations, and no bends yet."""
-        nodes, k, laws = state.nodes, len(self._no_cusps), []
+        nodes, k, laws = state.nodes, self._k, []
         known = np.array([law.correlation.ravel() for law in state.grids.patches])
         surpluses = nodes.coefficients(known[nodes.atom])
         for point, cells in new:
@@ -82,7 +82,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
     ) -> Iterator[tuple[Floats, float]]:
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
         (k, classes, _), scores = margins.shape, interpolant.copula_scores
-        copulas, lengths = [Copulas(law) for law in laws], self._lengths(interpolant)
+        copulas, lengths = [Copulas(law) for law in laws], interpolant.lengths
         largest = max(abs(each.correlations).max() for each in copulas)
         (series,) = hermite_masses(np.diff(scores.below, prepend=0, append=1)[None], largest)
         missed = [
@@ -98,9 +98,10 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
                 else joined(series, series, each.correlations[pair])
                 for law, each, at_scores in zip(laws, copulas, quantiles, strict=True)
             ]
-            copula = interpolant.copula(pair, np.array(at_nodes))
-            points = self._joint_points(np.arange(classes), lengths[list(pair)])
-            masses = interpolant.joints(copula, points, [edges] * 2, classes, rough=True)
+            marginals = interpolant.quantiles(list(pair), rough=True)
+            joint = JointLaw.of(interpolant, marginals, np.array(at_nodes))
+            points = self._points(np.arange(classes), lengths[list(pair)])
+            masses = joint.on_bins(points, [edges] * 2, classes)
             for label, plane in enumerate(masses):
                 rake(plane, list(margins[pair, label]))
             yield masses, float(errors[pair])

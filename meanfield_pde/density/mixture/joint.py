@@ -14,9 +14,9 @@ from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bi
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.method import Binned
 from meanfield_pde.density.mixture.class_points import Points
-from meanfield_pde.density.mixture.interpolant import Copula, Interpolant
+from meanfield_pde.density.mixture.copula import JointLaw, copula_masses
+from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.method import CellsByAxis, MixtureMethod, NodeState
-from meanfield_pde.density.mixture.quantiles import copula_masses
 
 
 class JointMixture(MixtureMethod[Patch]):
@@ -31,7 +31,9 @@ class JointMixture(MixtureMethod[Patch]):
         interpolant: Interpolant,
         new: Sequence[tuple[Points, CellsByAxis]],
     ) -> list[Patch]:
-        joints = partial(interpolant.joints, _copula(state.grids.patches, interpolant), classes=1)
+        joints = partial(
+            _joint_law(state.grids.patches, interpolant, rough=False).on_bins, classes=1
+        )
         return [
             Patch(Grid.of_cells(cells), joints(point, [faces for faces, _ in cells])[0])
             for point, cells in new
@@ -54,20 +56,28 @@ class JointMixture(MixtureMethod[Patch]):
         self, binned: Binned, laws: Sequence[Patch], interpolant: Interpolant, edges: Floats
     ) -> Binned:
         margins, _ = marginals_on_bins(binned.marginals, edges, binned.weights)
-        joint, (k, classes, _), error = margins[0], margins.shape, 0.0
-        if k > 1:
-            points = self._joint_points(self._mixed, self._lengths(interpolant))
-            self._charge_budget(points)
-            copula = _copula(laws, interpolant)
-            joint = interpolant.joints(copula, points, [edges] * k, classes, rough=True)
+        if self._k == 1:
+            return binned._replace(masses=margins[0])
+        law, lengths = _joint_law(laws, interpolant, rough=True), interpolant.lengths
+        at_origin, error = self._at_start or (None, 0.0)
+        origin = self._origin(laws)
+
+        def mix() -> Floats:
+            points = self._points(self._mixed, lengths)
+            joint = law.on_bins(points, [edges] * self._k, len(binned.weights))
             if len(self._at_origin):
-                at_origin, error = self._at_start or (self._origin(laws).on_bins([edges] * k), 0.0)
-                joint[self._at_origin] = at_origin
+                is_given = at_origin is not None
+                joint[self._at_origin] = (
+                    at_origin if is_given else origin.on_bins([edges] * self._k)
+                )
             for label, masses in enumerate(joint):
                 rake(masses, list(margins[:, label]))
-        return binned._replace(masses=joint, error=max(binned.error, error), joint_error=error)
+            return joint
+
+        return binned._replace(mix=mix, error=max(binned.error, error), joint_error=error)
 
 
-def _copula(patches: Sequence[Patch], interpolant: Interpolant) -> Copula:
+def _joint_law(patches: Sequence[Patch], interpolant: Interpolant, rough: bool) -> JointLaw:
     masses = np.array(list(map(copula_masses, patches, interpolant.copula_quantiles)))
-    return interpolant.copula(range(masses.ndim - 1), masses)
+    marginals = interpolant.quantiles(range(masses.ndim - 1), rough=rough)
+    return JointLaw.of(interpolant, marginals, masses)

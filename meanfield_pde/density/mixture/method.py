@@ -9,6 +9,7 @@ P(x | u) is interpolated between them, and the expectation is taken by a far fin
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import lru_cache, partial
 from typing import Generic, NamedTuple, Self
 
 import numpy as np
@@ -19,20 +20,24 @@ from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.marginals import (
+    Marginals,
     binned_distance,
+    kinks_and_steepness,
     marginal_distance,
     marginals_on_bins,
+    node_marginals,
     weighted_distance,
 )
 from meanfield_pde.density.grid.start_masses import start_marginals
 from meanfield_pde.density.grid.state import GridState, Law, marginals_of
 from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
 from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal
-from meanfield_pde.density.mixture.class_points import Points, class_points
-from meanfield_pde.density.mixture.interpolant import Interpolant, cusps_of
+from meanfield_pde.density.mixture.class_points import Points, class_points, joint_points
+from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.row_laws import RowLaw
 
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
 CellsByAxis = list[tuple[Floats, Integers]]  # the faces and the breaks of each axis
@@ -41,11 +46,14 @@ CellsByAxis = list[tuple[Floats, Integers]]  # the faces and the breaks of each 
 # law's length, and the most Sobol points.
 _PANEL, _JOINT_PANEL = 3.5, 6.0
 _MOST_POINTS, _MOST_JOINT_POINTS = 2000, 400
-_JOINT_TAIL = 0.1
+_JOINT_TAIL = 0.1, 2e-5  # the share of rows that it leaves out: at resolution 1, and at most
+_KEPT_RULES = 8
 # The weights of a node's part in Q or R, and of a correction that waves along several axes. Under a
 # smooth law both mostly cancel, but not over the rows of a matrix.
 _SMOOTH_WEIGHTS, _MATRIX_WEIGHTS = (0.6, 0.6), (3.0, 2.5)
 _STEPS_A_CHECK = 8
+_WORK_A_POINT = 100  # in cell updates
+_OUTLINE = 500  # points, which show how far the laws of all others reach
 _START_RESOLUTIONS = RESOLUTIONS[1:6]
 
 
@@ -112,7 +120,8 @@ class MixtureMethod(ABC, Generic[Law]):
         importance = abs(nodes.weights) + 0.2 / len(nodes.weights)
         self._grids = self._on_nodes(importance / importance.sum())
         self._sizes = np.zeros(len(nodes.orbits) if isinstance(nodes, SparseGrid) else 0)
-        self._steps, self._no_cusps = 0, [()] * len(self.equation.initial.spread)
+        self._steps, self._k = 0, len(self.equation.initial.spread)
+        self._points_for = lru_cache(_KEPT_RULES)(partial(_points, self._law, resolution))
         return self
 
     @abstractmethod
@@ -155,10 +164,14 @@ class MixtureMethod(ABC, Generic[Law]):
     def _laws_between(self, state: NodeState[Law], atoms: Floats) -> list[Law]:
         """Return the laws at new `atoms`, on cells with the kinks that shaped the state."""
         laws, finer = state.grids.patches, 2 * self.resolution  # for so few points that is cheap
-        interpolant, new = Interpolant(state.nodes, laws, finer, self._no_cusps), []
-        kinks = [axis.faces[axis.breaks[1:-1]].tolist() for axis in laws[0].grid.axes]
+        kinks = np.unique(
+            [x for law in laws for a in law.grid.axes for x in a.faces[a.breaks[1:-1]]]
+        )
+        no_cusps = np.zeros((self._k, len(kinks)))
+        interpolant = _interpolant(state.nodes, state.grids.marginals(), kinks, no_cusps, finer)
+        new = []
         for u in atoms[:, None]:
-            cells = [interpolant.cells(i, u, each) for i, each in enumerate(kinks)]
+            cells = [interpolant.cells(i, u, kinks.tolist()) for i in range(self._k)]
             new.append((Points(u, np.ones(1), np.zeros(1, np.int64), np.zeros((1, 0))), cells))
         return self._new_laws(state, interpolant, new)
 
@@ -199,16 +212,16 @@ class MixtureMethod(ABC, Generic[Law]):
 
     def on_bins(self, state: NodeState[Law], edges: Floats) -> Binned:
         coefficients = self.equation.coefficients(state.time, state.moments)
-        cusps = cusps_of(self.equation.phi, coefficients)
-        interpolant = Interpolant(self._nodes, state.grids.patches, self.resolution, cusps)
+        cusps = kinks_and_steepness(self.equation.phi, coefficients)
+        at_nodes = AtNodes(self._nodes.atoms, state.grids.marginals())
+        interpolant = _interpolant(self._nodes, at_nodes.marginals, *cusps, self.resolution)
         if isinstance(self._nodes, SparseGrid):
             is_mixed = np.count_nonzero(self._nodes.points, axis=1) > 1
             sizes = interpolant.corrections() * np.where(is_mixed, self._mixed_weight, 1)
             np.maximum.at(self._sizes, self._nodes.orbit, sizes)
             self._weigh_moments(state)
         at_origin = marginals_of(self._origin(state.grids.patches), self._at_origin)
-        binned = self._marginals(interpolant, at_origin, edges)
-        binned = binned._replace(at_nodes=AtNodes(self._nodes.atoms, state.grids.marginals()))
+        binned = self._marginals(interpolant, at_origin, edges)._replace(at_nodes=at_nodes)
         return self._with_joint_laws(binned, state.grids.patches, interpolant, edges)
 
     def start_on_bins(self, edges: Floats, tol: float) -> Binned:
@@ -217,6 +230,7 @@ class MixtureMethod(ABC, Generic[Law]):
         for resolution in _START_RESOLUTIONS:
             method = copy(self)._set_up(resolution, nodes)  # noqa: SLF001
             rougher, best = best, method._start_on_nodes(edges)  # noqa: SLF001
+            best = best._replace(masses=best.mix(), mix=None) if best.mix else best
             if rougher:
                 pair = best.marginals, rougher.marginals, weights
                 error = max(marginal_distance(*pair), binned_distance(*pair, edges))
@@ -229,12 +243,14 @@ class MixtureMethod(ABC, Generic[Law]):
         return best
 
     def _start_on_nodes(self, edges: Floats) -> Binned:
-        laws = self.begin(0.0).grids.patches
-        interpolant = Interpolant(self._nodes, laws, self.resolution, self._no_cusps)
+        grids, phi = self.begin(0.0).grids, self.equation.phi
+        kinks = np.array(phi.kinks if phi else (), float)
+        no_cusps = kinks, np.zeros((self._k, len(kinks)))
+        interpolant = _interpolant(self._nodes, grids.marginals(), *no_cusps, self.resolution)
         at_origin = [one._replace(atoms=self._at_origin) for (one,) in start_marginals(self._noise)]
         at_nodes = AtNodes(self._nodes.atoms, start_marginals(self.equation.initial))
         binned = self._marginals(interpolant, at_origin, edges)._replace(at_nodes=at_nodes)
-        return self._with_joint_laws(binned, laws, interpolant, edges)
+        return self._with_joint_laws(binned, grids.patches, interpolant, edges)
 
     @property
     def _noise(self) -> InitialLaw:
@@ -249,16 +265,15 @@ class MixtureMethod(ABC, Generic[Law]):
         self, interpolant: Interpolant, at_origin: list[Marginal], edges: Floats
     ) -> Binned:
         """Return the classes' marginals. The zero row's is not mixed, which keeps its cusp."""
-        weights, phi, r = self._prior.weights, self.equation.phi, self.resolution
-        marginals, in_support = [], []
-        rule, marked = (_PANEL / r, _MOST_POINTS * r**4), self._law.mixes_support
-        for axis, lengths in enumerate(self._lengths(interpolant)):
-            points = class_points(self._law, self._mixed, lengths, *rule, marked=marked)
-            self._charge_budget(points)
-            faces, breaks = interpolant.cells(axis, points.u, phi.kinks if phi else ())
+        weights, phi, marginals, in_support = self._prior.weights, self.equation.phi, [], []
+        for axis, lengths in enumerate(interpolant.lengths):
+            points = self._points(self._mixed, lengths[None])
+            poll()
+            self._budget.charge(len(points.u) * _WORK_A_POINT)
+            faces, breaks = interpolant.cells(axis, _outline(points.u), phi.kinks if phi else ())
             masses = interpolant.marginals(axis, points, faces, len(weights))
             mixed = Marginal(self._mixed, faces, breaks, masses[self._mixed])
-            if marked:
+            if self._law.mixes_support:
                 p = len(lengths)
                 in_support.append(Marginal(np.arange(p), faces, breaks, masses[-p:]))
             marginals.append([mixed, at_origin[axis]] if len(self._at_origin) else [mixed])
@@ -266,17 +281,31 @@ class MixtureMethod(ABC, Generic[Law]):
         no_joint = np.zeros((len(weights), 0))
         return Binned(no_joint, marginals, weights, undershoot, 0.0, in_support=in_support)
 
-    def _lengths(self, interpolant: Interpolant) -> Floats:
-        if isinstance(self._nodes, SparseGrid):
-            return interpolant.lengths
-        return np.full((len(self._no_cusps), self._nodes.atoms.shape[1]), 1e-9)  # merges no rows
+    def _points(self, classes: Integers, lengths: Floats) -> Points:
+        """Return the points that mix the law of some axes, which have these `lengths`."""
+        return self._points_for(tuple(classes), tuple(map(tuple, lengths)))
 
-    def _joint_points(self, classes: Integers, lengths: Floats) -> Points:
-        """Return the points that mix a joint law, whose axes have these `lengths`."""
-        r = self.resolution
-        most, tail = _MOST_JOINT_POINTS * r**4, _JOINT_TAIL * r**-ORDER
-        return class_points(self._law, classes, lengths.min(axis=0), _JOINT_PANEL / r, most, tail)
 
-    def _charge_budget(self, points: Points) -> None:
-        poll()
-        self._budget.charge(len(points.u) * 100)
+def _points(
+    law: RowLaw, r: float, classes: tuple[int, ...], lengths: tuple[tuple[float, ...], ...]
+) -> Points:
+    labels, by_axis = np.array(classes), np.array(lengths)
+    if len(lengths) == 1:
+        rule = _PANEL / r, _MOST_POINTS * r**4
+        return class_points(law, labels, by_axis[0], *rule, marked=law.mixes_support)
+    tail = min(_JOINT_TAIL[0] * r**-ORDER, _JOINT_TAIL[1])
+    return joint_points(law, labels, by_axis, _JOINT_PANEL / r, _MOST_JOINT_POINTS * r**4, tail)
+
+
+def _outline(u: Floats) -> Floats:
+    """Return some of the points, with those that lie furthest out along each axis."""
+    return np.vstack([u[:: len(u) // _OUTLINE + 1], u[u.argmin(axis=0)], u[u.argmax(axis=0)]])
+
+
+def _interpolant(
+    nodes: Nodes, marginals: Marginals, kinks: Floats, steepness: Floats, resolution: float
+) -> Interpolant:
+    """Return the interpolant. Any `steepness` gives it in the limit, and the true one soonest."""
+    pairs = zip(marginals, steepness, strict=True)
+    tables = [node_marginals(nodes.atoms, axis, kinks, each) for axis, each in pairs]
+    return Interpolant(nodes, tables, resolution)

@@ -1,6 +1,6 @@
 """The values of u at which densities are solved for, and what they say about all others."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Protocol
 
@@ -10,16 +10,15 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.mixture.basis import (
     END,
     POSITIONS,
+    Basis,
     Node,
-    basis,
     forward_substitute,
     level,
-    sparse_product,
 )
 from meanfield_pde.model.row_laws import RowLaw
 
 _PANELS = 400
-_NUMBERS_AT_ONCE = 2**19
+_NUMBERS_AT_ONCE = 2**17  # which stay in the cache
 
 
 class Nodes(Protocol):
@@ -75,9 +74,9 @@ class Integrals:
             for (columns, points, weights), part in zip(factors, parts, strict=True):
                 local = {int(axis): i for i, axis in enumerate(columns)}
                 keys = [tuple((local[axis], place) for axis, place in key) for key in part]
-                sums = np.zeros((len(keys), 2))
+                sums, basis = np.zeros((len(keys), 2)), Basis(keys, len(columns))
                 for some in _chunks(len(points) * bool(keys), len(keys)):
-                    table = basis(keys, points[some] / self.scales[columns])
+                    table = basis(points[some] / self.scales[columns])
                     sums += np.einsum("i,kij->jk", weights[some], [table, abs(table)])
                 for rows, integrals in zip(part.values(), sums, strict=True):
                     values[rows] *= integrals
@@ -100,13 +99,14 @@ class SparseGrid:
     def __init__(self, orbits: Iterable[Node], integrals: Integrals, folded: bool) -> None:
         self.orbits = sorted(orbits, key=lambda o: (sum(level(place) for _, place in o), o))
         self.folded, self._scales = folded, integrals.scales
-        self._nodes = nodes = [node for orbit in self.orbits for node in with_signs(orbit)]
+        nodes = [node for orbit in self.orbits for node in with_signs(orbit)]
         self.orbit = np.repeat(np.arange(len(self.orbits)), [2 ** len(o) for o in self.orbits])
         unit = np.zeros((len(nodes), len(self._scales)))
         for row, node in zip(unit, nodes, strict=True):
             for axis, place in node:
                 row[axis] = POSITIONS[place + END]
-        self.points, self._triangle = unit * self._scales, basis(nodes, unit)
+        self._basis = Basis(nodes, len(self._scales))
+        self.points, self._triangle = unit * self._scales, self._basis(unit)
         self.integrals, self.masses = integrals(nodes).T
 
         self.mirrored = np.array([folded and bool(node) and node[0][1] < 0 for node in nodes])
@@ -134,9 +134,8 @@ class SparseGrid:
 
     def evaluate(self, coefficients: Floats, points: Floats) -> Iterator[tuple[slice, Floats]]:
         coefficients = np.ascontiguousarray(coefficients)
-        for some in _chunks(len(points), max(coefficients.shape)):
-            table = basis(self._nodes, points[some] / self._scales)
-            yield some, sparse_product(table, coefficients)
+        for some in _chunks(len(points), coefficients.shape[1]):
+            yield some, self._basis.combine(coefficients, points[some] / self._scales)
 
 
 class EveryRow:
@@ -156,6 +155,23 @@ class EveryRow:
         nearest = KDTree(self.atoms).query(points)[1]
         for some in _chunks(len(points), coefficients.shape[1]):
             yield some, coefficients[nearest[some]]
+
+
+def nodes_through(atoms: Floats, law: RowLaw, integrals: Callable[[], Integrals]) -> Nodes | None:
+    """Return the nodes of a stored run, or None if its `atoms` are none that this law could have."""
+
+    def fits(nodes: Nodes) -> bool:
+        return nodes.atoms.shape == atoms.shape and np.allclose(nodes.atoms, atoms, 1e-9, 1e-9)
+
+    if not (atoms.size and np.isfinite(atoms).all()):
+        return None
+    if (rows := law.rows(len(atoms))) and fits(every := EveryRow(*rows)):
+        return every
+    if np.exp2((atoms != 0).sum(axis=1)).max() > 2 * len(atoms):  # no whole orbit
+        return None
+    if atoms.shape[1] != len(integrals().scales):
+        return None
+    return grid if fits(grid := SparseGrid.through(atoms, integrals())) else None
 
 
 def _chunks(rows: int, width: int) -> Iterator[slice]:

@@ -1,23 +1,23 @@
-"""A joint law as the quantiles of its marginals and their copula, which are smooth in u.
+"""A marginal as its quantiles, which are smooth in u where its density is not.
 
-Both are tabulated at evenly spaced normal scores z, the probability below being N(z). So a normal
-law is a straight line. The copula is held as its departure from independence: along each axis,
-the entry g is C(z_g) − N(z_g) C(∞), and one more entry is C(∞).
+They are tabulated at evenly spaced normal scores z, the probability below being N(z). So a normal
+law is a straight line.
 """
 
 import math
 from functools import cached_property
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.jit import kernel
-from meanfield_pde.density.grid.state import AtomLaw, Patch
+from meanfield_pde._support.arrays import Floats, Integers, for_a_kernel
+from meanfield_pde._support.jit import kernel, spliced
+from meanfield_pde.density.grid.stencils import WIDTH, cell_window
+from meanfield_pde.storage.node_laws import NodeMarginals
 
 _PARTS = 4  # of a cell, between which its quantiles are interpolated
 _NO_MASS = 6.5  # a normal score beyond which none is placed
-_NO_JOINT_MASS = 4.8
 
 
 class NormalScores:
@@ -31,31 +31,78 @@ class NormalScores:
     def below(self) -> Floats:
         return np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in self.z])
 
-    def quantiles(self, patch: AtomLaw) -> Floats:
-        """Return the quantiles of each marginal at these scores, (axis, score)."""
-        logits, out = np.log(self.below / self.below[::-1]), []
-        for i, axis in enumerate(patch.grid.axes):
-            parts = np.arange(_PARTS * (len(axis.faces) - 1) + 1) / _PARTS
-            x = np.interp(parts, np.arange(len(axis.faces)), axis.faces)
-            out.append(_inverse(x, axis.rebin(patch.marginal(i), 0, x), logits))
-        return np.array(out)
-
-    def copulas(self, masses: Floats) -> Floats:
-        """Return the copulas (node, entry), from the `copula_masses` of each node."""
-        for axis in range(1, masses.ndim):
-            below = np.moveaxis(np.cumsum(masses, axis), axis, -1)
-            masses = np.moveaxis(below - below[..., -1:] * np.append(self.below, 0), -1, axis)
-        return masses.reshape(len(masses), -1)
+    def quantiles(self, parts: "CellParts") -> Floats:
+        """Return the quantiles of each law at these scores, (law, score)."""
+        return _quantiles(*parts, np.log(self.below / self.below[::-1]))
 
 
-def copula_masses(patch: Patch, quantiles: Floats) -> Floats:
-    """Return the patch's masses between the `quantiles` (axis, score), and beyond them."""
-    return patch.on_bins([np.concatenate([[-np.inf], row, [np.inf]]) for row in quantiles])
+class CellParts(NamedTuple):
+    """Laws on the parts of their cells, which are so small that a cubic follows them."""
+
+    faces: Floats  # (law, face)
+    masses: Floats  # (law, face): that of the part above the face
+    counts: Integers  # (law,): of the parts
+
+    @classmethod
+    def of(cls, laws: NodeMarginals, parts: int = _PARTS) -> "CellParts":
+        faces, masses, kinks = map(for_a_kernel, (laws.faces, laws.masses, laws.kinks))
+        return cls(*_subdivided(faces, masses, kinks, parts))
 
 
 @kernel
-def _inverse(x: Floats, masses: Floats, logits: Floats) -> Floats:
-    """Return the x at which the odds of lying below have these logarithms, by local cubics.
+def _subdivided(
+    faces: Floats, masses: Floats, kinks: Floats, parts: int
+) -> tuple[Floats, Floats, Integers]:
+    """Return the `CellParts`, by the polynomials of `grid.stencils` in Newton's form.
+
+    Neighbouring cells share most of their divided differences, so one table serves a whole law.
+    """
+    laws, size = faces.shape
+    x, out = np.zeros((laws, parts * size)), np.zeros((laws, parts * size))
+    table, counts = np.empty((WIDTH, size)), np.empty(laws, np.int64)
+    breaks = np.empty(size, np.int64)
+    for law in range(laws):
+        at, n, pieces, breaks[0] = faces[law], 1, 1, 0
+        while n + 1 < size and at[n + 1] > at[n]:  # the padding is NaN
+            for kink in kinks:
+                if at[n] == kink:
+                    breaks[pieces], pieces = n, pieces + 1
+                    break
+            n += 1
+        breaks[pieces], counts[law], x[law, parts * n] = n, parts * n, at[n]
+        for cell in range(n):
+            table[0, cell] = masses[law, cell] / (at[cell + 1] - at[cell])
+        for order in range(1, WIDTH):
+            for cell in range(n - order):
+                rise = table[order - 1, cell + 1] - table[order - 1, cell]
+                table[order, cell] = rise / (at[cell + order + 1] - at[cell])
+        for cell in range(n):
+            first, stop = cell_window(breaks[: pieces + 1], cell)
+            before, x[law, parts * cell] = 0.0, at[cell]
+            for other in range(first, cell):
+                before += masses[law, other]
+            whole = before + masses[law, cell]
+            for part in range(parts * cell + 1, parts * cell + parts):
+                x[law, part] = at[cell] + (at[cell + 1] - at[cell]) * (part / parts - cell)
+                below = 0.0
+                for order in range(stop - first - 1, -1, -1):
+                    below = (below + table[order, first]) * (x[law, part] - at[first + order])
+                out[law, part - 1], before = below - before, below
+            out[law, parts * cell + parts - 1] = whole - before
+    return x, out, counts
+
+
+@kernel
+def _quantiles(x: Floats, masses: Floats, counts: Integers, logits: Floats) -> Floats:
+    out = np.empty((len(x), len(logits)))
+    for law in range(len(x)):
+        _invert(x[law], masses[law, : counts[law]], logits, out[law])
+    return out
+
+
+@kernel
+def _invert(x: Floats, masses: Floats, logits: Floats, out: Floats) -> None:
+    """Find the x at which the odds of lying below have these logarithms, by local cubics.
 
     The law is followed from its median outwards, as far as the scheme's ringing leaves it monotone.
     """
@@ -77,26 +124,33 @@ def _inverse(x: Floats, masses: Floats, logits: Floats) -> Floats:
             odds[count] = math.log(below[face] / above[face])
             kept[count] = x[face]
             count += count == 0 or odds[count] > odds[count - 1] + 1e-9
-    out, j = np.full(len(logits), x[first]), 0
-    for m in range(len(logits) if count > 3 else 0):
+    j = 0
+    for m in range(len(logits)):
+        if count < 4:
+            out[m] = x[first]
+            continue
         while j < count - 2 and odds[j + 1] < logits[m]:
             j += 1
         share = (logits[m] - odds[j]) / (odds[j + 1] - odds[j])
         out[m] = kept[j] + (kept[j + 1] - kept[j]) * min(max(share, -1.0), 2.0)
         if 0 <= share <= 1:
-            start, total = min(max(j - 1, 0), count - 4), 0.0
-            for node in range(start, start + 4):
-                term = kept[node]
-                for other in range(start, start + 4):
-                    if other != node:
-                        term *= (logits[m] - odds[other]) / (odds[node] - odds[other])
-                total += term
-            out[m] = min(max(total, kept[j]), kept[j + 1])
-    return out
+            out[m] = local_cubic(odds, kept, min(max(j - 1, 0), count - 4), logits[m])
+            out[m] = min(max(out[m], kept[j]), kept[j + 1])
+
+
+@spliced
+def local_cubic(x: Floats, y: Floats, first: int, at: float) -> float:
+    """Return the cubic through the four points (x, y) from the index `first` on."""
+    x0, x1, x2, x3 = x[first], x[first + 1], x[first + 2], x[first + 3]
+    left, middle = (y[first + 1] - y[first]) / (x1 - x0), (y[first + 2] - y[first + 1]) / (x2 - x1)
+    bend = (middle - left) / (x2 - x0)
+    next_bend = ((y[first + 3] - y[first + 2]) / (x3 - x2) - middle) / (x3 - x1)
+    twist = (next_bend - bend) / (x3 - x0)
+    return float(y[first] + (at - x0) * (left + (at - x1) * (bend + (at - x2) * twist)))
 
 
 @kernel
-def _scores_at(
+def scores_at(
     q: Floats, step: float, edges: Floats, reach: float, slopes: Floats, out: Floats
 ) -> tuple[int, int]:
     """Invert the quantiles `q` by a monotone cubic, at the edges whose score is within ±`reach`.
@@ -153,7 +207,7 @@ def add_marginals(
     slopes, z, law = np.empty(quantiles.shape[1]), np.empty(len(edges)), np.empty(len(edges))
     sources = in_support.shape[1]
     for point in range(len(weights)):
-        first, last = _scores_at(quantiles[point], step, edges, _NO_MASS, slopes, z)
+        first, last = scores_at(quantiles[point], step, edges, _NO_MASS, slopes, z)
         masses, before = out[labels[point]], 0.0
         for edge in range(first + 1, last + 1):
             below = 1.0 if edge == last else math.erfc(-z[edge] / math.sqrt(2)) / 2
@@ -164,71 +218,3 @@ def add_marginals(
             masses, weight = out[len(out) - sources + source], in_support[point, source]
             for cell in range(first, last if weight else first):
                 masses[cell] += weight * law[cell]
-
-
-@kernel
-def add_joints(
-    tables: Floats,
-    counts: Integers,
-    steps: Floats,
-    weights: Floats,
-    labels: Integers,
-    edges: Floats,
-    bins: Integers,
-    out: Floats,
-) -> None:
-    """Add the joint law of each point to its class in `out`.
-
-    Parameters
-    ----------
-    tables : (point, entry)
-        The quantiles of each axis, and then the copula.
-    counts, steps : (2,)
-        The number and the spacing of the scores: for the quantiles, and for the copula.
-    edges, bins : (axis, edge), (axis,)
-        The edges of each axis, padded, and its number of bins.
-    out : (class, cell)
-    """
-    k, (n, g) = len(bins), (counts[0], counts[1])
-    slopes, z, size = np.empty(n), np.empty(edges.shape[1]), 1
-    for axis in range(k):
-        size *= max(bins[axis], g + 1)
-    table, turned, lows, spans = np.empty(size), np.empty(size), bins.copy(), bins.copy()
-    before, now = np.empty(size // (g + 1)), np.empty(size // (g + 1))
-    for point in range(len(weights)):
-        length = (g + 1) ** k
-        for entry in range(length):
-            table[entry] = tables[point, k * n + entry]
-        for axis in range(k):  # put the first axis on bins, and move it to the end
-            q, cuts = tables[point, axis * n : (axis + 1) * n], edges[axis, : bins[axis] + 1]
-            first, last = _scores_at(q, steps[0], cuts, _NO_JOINT_MASS, slopes, z)
-            rest, span = length // (g + 1), last - first
-            rows = table[:length].reshape(g + 1, rest)
-            for j in range(rest):
-                before[j] = 0.0
-            for edge in range(first + 1, last + 1):
-                below = 1.0 if edge == last else math.erfc(-z[edge] / math.sqrt(2)) / 2
-                for j in range(rest):
-                    now[j] = below * rows[g, j]
-                at = g + 2.0 if edge == last else z[edge] / steps[1] + g // 2
-                start = math.floor(at) - 1
-                for m in range(max(start, 0), min(start + 4, g)):
-                    share = 1.0
-                    for other in range(start, start + 4):
-                        if other != m:
-                            share *= (at - other) / (m - other)
-                    for j in range(rest):
-                        now[j] += share * rows[m, j]
-                for j in range(rest):
-                    turned[j * span + edge - first - 1] = now[j] - before[j]
-                before, now = now, before
-            table, turned, length = turned, table, rest * span
-            lows[axis], spans[axis] = first, span
-        masses, span = out[labels[point]], spans[k - 1]
-        for line in range(length // span):
-            cell, stride, index = lows[k - 1], bins[k - 1], line
-            for axis in range(k - 2, -1, -1):
-                cell += stride * (lows[axis] + index % spans[axis])
-                stride, index = stride * bins[axis], index // spans[axis]
-            for j in range(span):
-                masses[cell + j] += weights[point] * table[line * span + j]

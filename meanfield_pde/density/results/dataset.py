@@ -44,7 +44,7 @@ def as_dataset(
     reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
     marginals = _over_time(run)
     if run.joint:
-        variables, coordinates = _joint_density(run, run.joint, marginals, problem)
+        variables, coordinates = _joint_density(run, run.joint.whole(), marginals, problem)
         variables["density_error"] = "time", joint_error
     else:
         variables, coordinates = _marginals_alone(run, marginals, problem)
