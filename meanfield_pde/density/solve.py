@@ -27,7 +27,6 @@ from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.continuation import continued_bins, require_later, require_same_shape
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.migration import is_outdated, problem_to_solve_again
-from meanfield_pde.storage.stages import start_record
 
 
 def solve(
@@ -76,10 +75,11 @@ def solve(
     Dataset
         `density` (time, atom, x1 … xk), `marginal` (time, estimate, atom, x), `fine_marginal` on
         an axis of its own, `outside_mass` (time, atom), `Q` (time, estimate, source), `R` and
-        `second_moment` (time, estimate, partner), `Q_path`, `R_path`, `tau_path` and
-        `strength_path` along a dense `path_time`, `error` and `density_error` (time), `runaway`
-        (time, estimate), and the `cells` and `steps` of the finest run. An atom of a continuous
-        prior or a matrix is a class of its rows. A free E[x xᵀ] adds `second_moment_path`.
+        `second_moment` (time, estimate, partner), `Q_path`, `R_path`, `tau_path`,
+        `strength_path` and the equation's `A_path`, `B_path` and `D_path` along a dense
+        `path_time`, `error` and `density_error` (time), `runaway` (time, estimate), and the
+        `cells` and `steps` of the finest run. An atom of a continuous prior or a matrix is a class
+        of its rows. A free E[x xᵀ] adds `second_moment_path`.
 
         A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
         `pair_density` (time, pair, atom, pair_x1, pair_x2) if k > 1, and `density_error` with it.
@@ -128,7 +128,7 @@ def solve(
             if checkpoint.coarse is None and (first := _first_stage(start)):
                 again = Solver(first, solver.edges, pair_density=False, **options)
                 checkpoint = again.solve(np.array([checkpoint.state.time])).checkpoint
-            solution = solver.solve(times, checkpoint, start_record(start))
+            solution = solver.solve(times, checkpoint, start)
         solution.warn()
     return solution.dataset
 

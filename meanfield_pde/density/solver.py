@@ -30,6 +30,7 @@ from meanfield_pde.errors import InputError, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
+from meanfield_pde.storage.stages import start_record
 
 _NO_VARIANCE = 2e-12  # of a start, beside its second moment
 
@@ -94,13 +95,14 @@ class Solver:
         self,
         times: Floats,
         start: Checkpoint[AnyState] | None = None,
-        start_record: dict[str, Any] | None = None,
+        earlier: xr.Dataset | None = None,
         *,
         tol: float | None = None,
     ) -> Solution:
-        """Solve from the problem's start, or from a checkpoint and the record of what led to it."""
+        """Solve from the problem's start, or from a checkpoint and the `earlier` result with it."""
         tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
-        settings = self._settings(times, tol) | ({"start": start_record} if start_record else {})
+        settings = self._settings(times, tol)
+        settings |= {} if earlier is None else {"start": start_record(earlier)}
         of_pairs = self._pair_edges(times)
         state, schedules = start.state if start else None, self.equation.schedules
         with ThreadPool(self._workers) as pool, progress_bar("solve", 1, self._progress) as bar:
@@ -123,7 +125,7 @@ class Solver:
                 best = control.best
                 if best is None:
                     return None
-                return as_dataset(best, self._problem, schedules, settings, of_pairs)
+                return as_dataset(best, self._problem, schedules, settings, of_pairs, earlier)
 
             control = Control(refinement_for)
             with interruptible("solve", so_far):
@@ -133,9 +135,9 @@ class Solver:
                     if best and judged is not None:
                         best.fill_in(outputs._replace(interpolates=True), judged, start)
                 except Diverged as stop:  # the times before it deserve their error control
-                    earlier = times[times < stop.time]
-                    again = partial(self.solve, start=start, start_record=start_record, tol=tol)
-                    kept = again(earlier).dataset if len(earlier) else None
+                    before = times[times < stop.time]
+                    again = partial(self.solve, start=start, earlier=earlier, tol=tol)
+                    kept = again(before).dataset if len(before) else None
                     raise RunError(f"solve stopped because {stop}.", kept) from None
                 except Stopped as stop:
                     raise RunError(f"solve stopped because {stop}.", so_far()) from None

@@ -14,6 +14,7 @@ from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import RunawayWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import check_result_size
+from meanfield_pde.storage.coefficients import coefficient_variables, phi_variables
 from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result
 
@@ -62,6 +63,8 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         "stable": ("branch", rates < 0),
         "growth_rate": ("branch", rates),
         "runaway": ((), runaway),
+        **coefficient_variables("branch", *_coefficients(steady, problem.p)),
+        **phi_variables(problem.regularizer),
         **density,
         **fine,
     }
@@ -96,6 +99,12 @@ def _constrained(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
     if escaping := [Q for Q, state in points if state.runaway]:
         _warn_of_runaway(escaping, len(steady))
     return steady, bool(escaping)
+
+
+def _coefficients(steady: _Steady, p: int) -> list[Floats]:
+    """Return A, B and D (branch, 1, ·)."""
+    rows = [state.D * np.array([state.a, *state.b, 1]) for _, state in steady]
+    return np.split(np.reshape(rows, (len(steady), 1, p + 2)), [1, p + 1], axis=2)
 
 
 def _moments(family: GibbsFamily, state: GibbsState) -> Floats:

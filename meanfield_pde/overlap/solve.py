@@ -11,6 +11,7 @@ from meanfield_pde._support.callers import warn
 from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.progress import progress_bar
+from meanfield_pde.algorithms.equation import Moments
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
@@ -18,6 +19,7 @@ from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
+from meanfield_pde.storage.coefficients import coefficient_variables
 from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
 
@@ -40,7 +42,8 @@ def solve_overlap(
     -------
     xarray.Dataset
         ``Q`` (time, estimate, source), and ``Q_path`` (path_time, estimate, source) on a dense
-        axis from 0 to the last time, along which ``tau_path`` gives each estimate's τ. With no
+        axis from 0 to the last time, along which ``tau_path`` gives each estimate's τ, and
+        ``A_path``, ``B_path`` and ``D_path`` the coefficients of the density's equation. With no
         orthogonalization, also ``second_moment`` and ``second_moment_path``.
 
     Raises
@@ -53,7 +56,7 @@ def solve_overlap(
     problem = require_no_penalty(problem, "solve_overlap")
     require_limit_start(problem, "solve_overlap")
     asked = output_times(problem, times)
-    numbers = (len(asked) + PATH_POINTS) * problem.k * problem.p
+    numbers = (len(asked) + 4 * PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
     equation = FokkerPlanck(problem, asked[-1])
     outputs, path = _Recorder(asked, equation), _Recorder(path_times(0.0, asked[-1]), equation)
@@ -69,6 +72,7 @@ def solve_overlap(
             for S in free:
                 variables[f"second_moment{suffix}"] = (axis, "estimate", "partner"), S
         variables |= schedule_variables(equation.schedules, axes["path_time"])
+        variables |= coefficient_variables("path_time", *_coefficients(equation, *path.taken()))
         return make_result("solve_overlap", problem, {"times": asked}, variables, axes)
 
     with (
@@ -94,6 +98,16 @@ def solve_overlap(
             flags = diverges(equation, asked[-1], trajectory.moments)
             warn_of_runaway(flags, asked[-1], is_free=True)
         return result()
+
+
+def _coefficients(equation: FokkerPlanck, times: Floats, Q: Floats, *free: Floats) -> list[Floats]:
+    """Return A, B and D along a path. E[x xᵀ] is given along it if it is free."""
+    zero = 0 * equation.initial_second_moment
+    S = free[0] if free else [equation.initial_second_moment] * len(times)
+    moments = map(Moments, Q, [zero] * len(times), S)
+    return [*map(np.array, zip(*map(equation.coefficients, times.tolist(), moments), strict=True))][
+        :3
+    ]
 
 
 def _curves(segment: Segment) -> list[Callable[[Floats], Floats]]:

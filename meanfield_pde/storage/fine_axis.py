@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.storage.layout import Variables
@@ -79,6 +80,15 @@ def fine_variables(edges: Floats, masses: Floats, along: str) -> tuple[Variables
 
 def fine_coordinates(edges: Floats) -> dict[str, Floats]:
     return {"fine_x": (edges[1:] + edges[:-1]) / 2, "fine_edge": edges}
+
+
+def on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
+    """Return a result with its fine marginals on `edges`, which include its own."""
+    moved = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
+    for name in filter(result.__contains__, ("fine_marginal", "support_marginal")):
+        old = result[name].transpose(..., "fine_x")
+        moved[name] = old.dims, on_finer_bins(old.values, result["fine_edge"].values, edges)
+    return moved
 
 
 def on_finer_bins(density: Floats, edges: Floats, finer: Floats) -> Floats:

@@ -9,7 +9,10 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
+from meanfield_pde.storage.fine_axis import (
+    all_edges,
+    on_fine_edges,
+)
 from meanfield_pde.storage.layout import require_result, stored_settings
 from meanfield_pde.storage.migration import MAY_BE_MISSING, is_outdated
 from meanfield_pde.storage.node_laws import PADDED_AXES
@@ -26,6 +29,7 @@ from meanfield_pde.storage.stages import stages_of
 _KINDS = ("solve", "simulate", "ensemble")
 _TIME_AXES = ("time", "path_time")
 _OF_PAIRS = ("pair_density", "pair", "pair_edge", *PAIR_AXES)  # "marginals" has none
+_OF_THE_LAST = ("state_", "equation_")  # the last stage has these for the whole chain
 _OPTIONAL = (*MAY_BE_MISSING, *_OF_PAIRS)  # the result has these only if every stage does
 
 
@@ -59,7 +63,7 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
 
     if "fine_marginal" in parts[0]:
         edges = all_edges([part["fine_edge"].to_numpy() for part in parts])
-        parts = [_on_fine_edges(part, edges) for part in parts]
+        parts = [on_fine_edges(part, edges) for part in parts]
     if "pair_density" in parts[0]:
         coarsest = coarsest_edges([part["pair_edge"].to_numpy() for part in parts])
         parts = [_on_pair_edges(part, coarsest, parts[0]["pair"]) for part in parts]
@@ -113,14 +117,6 @@ def _padded(result: xr.Dataset, axis: str, size: int) -> xr.Dataset:
     return result.drop_dims(axis).assign(along.pad({axis: (0, size - result.sizes[axis])}))
 
 
-def _on_fine_edges(result: xr.Dataset, edges: Floats) -> xr.Dataset:
-    moved = result.drop_dims(["fine_x", "fine_edge"]).assign_coords(fine_coordinates(edges))
-    for name in filter(result.__contains__, ("fine_marginal", "support_marginal")):
-        old = result[name].transpose(..., "fine_x")
-        moved[name] = old.dims, on_finer_bins(old.values, result["fine_edge"].values, edges)
-    return moved
-
-
 def _on_pair_edges(part: xr.Dataset, edges: Floats | None, pairs: xr.DataArray) -> xr.Dataset:
     has_all_bins = {part.sizes.get(axis) for axis in PAIR_AXES} == {part["pair_edge"].size - 1}
     if edges is None or not (has_all_bins and part["pair"].equals(pairs)):
@@ -152,7 +148,7 @@ def _require_a_chain(parts: list[xr.Dataset]) -> None:
 
 def _layout(result: xr.Dataset) -> dict[str, object]:
     """Return the dimensions and axes that stages must share. Their states may differ in size."""
-    names = [str(name) for name in result.variables if not str(name).startswith("state_")]
+    names = [str(name) for name in result.variables if not str(name).startswith(_OF_THE_LAST)]
     names = [name for name in names if name not in _OPTIONAL]
     axes = [name for name in names if name in result.coords and name not in _TIME_AXES]
     return {name: result.variables[name].dims for name in names} | {

@@ -25,6 +25,7 @@ from meanfield_pde.model.problem import (
     schedules_of,
     table_of,
 )
+from meanfield_pde.storage.coefficients import COEFFICIENT_PATHS
 from meanfield_pde.storage.node_laws import LAW_VARIABLES
 from meanfield_pde.storage.record import json_table, problem_from, to_json
 from meanfield_pde.storage.schedule_paths import schedule_variables
@@ -37,6 +38,7 @@ MAY_BE_MISSING = (
     *("fine_marginal", "fine_x", "fine_edge", "density_error"),
     *("support_marginal", "support_counts", "support_rows"),
     *LAW_VARIABLES,
+    *COEFFICIENT_PATHS,
 )
 
 # Version 1 did not record its resolution. This lies just below the coarsest refinement level, so

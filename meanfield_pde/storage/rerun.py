@@ -1,29 +1,31 @@
 """From a problem file or a stored result to a problem, and to the keywords that run it again."""
 
 import inspect
-import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.axes import output_edges
+from meanfield_pde.storage.coefficients import stage_problem, stored_penalty
 from meanfield_pde.storage.join import join
 from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
 from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.netcdf import load, names_a_result
-from meanfield_pde.storage.record import problem_from
 from meanfield_pde.storage.stages import (
     SamplesAgain,
     changes_its_problem,
     recorded_stages,
     same_samples,
+    stages_of,
 )
 from meanfield_pde.storage.swept import as_point
 
@@ -67,6 +69,55 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
     return problem
 
 
+def solved_again(result: xr.Dataset, call: Call) -> xr.Dataset:
+    """Return a result of one problem, computed afresh with a warning, as it lacks the law given u.
+
+    `call` is `solve` or `steady_states`. The times or branches are those that `result` holds.
+    """
+    fault = "This result lacks the law of x given u, as an old file or a part of a result does"
+    for lost in lost_functions(result):
+        raise InputError(f"{fault}, and cannot be solved again. {lost.remedy} Then solve that.")
+    announce([f"{fault}, so its problem is solved again. Solve it once yourself to spare that."])
+    return computed_again(result, call, {})
+
+
+def computed_again(result: xr.Dataset, call: Call, options: dict[str, Any]) -> xr.Dataset:
+    """Return `result` by `call` with other `options`, at the times or branches that it holds."""
+    stages, axis = stages_of(result), "branch" if call.__name__ == "steady_states" else "time"
+    problem = _restored(stored_problem(result), result, len(stages) - 1)
+    request = Request(problem, call.__name__, stored_settings(result), _origin=result)
+    if axis not in result.coords:
+        return request.run(call, options)
+    held = result[axis].to_numpy()
+    if axis == "time" and "joined" not in request.settings:
+        request.settings["times"] = np.unique(held)
+    again = request.run(call, options)
+    if not np.isin(held, again[axis]).all():
+        raise InputError(
+            f"This result has a {axis} that its problem does not give: use it as {call.__name__} "
+            "returned it, or a selection from that."
+        )
+    return again.sel({axis: held})
+
+
+def lost_functions(result: xr.Dataset) -> list[NotStored]:
+    """Return the user's functions without which a result cannot be computed again."""
+    problems = [stage_problem(stage.problem) for stage in stages_of(result)[:-1]]
+    return [
+        lost
+        for index, problem in enumerate([*problems, stored_problem(result)])
+        for lost in missing_functions(_restored(problem, result, index))
+    ]
+
+
+def _restored(problem: Problem, result: xr.Dataset | None, stage: int) -> Problem:
+    """Return the problem of a stage of `result`, with the user's φ as the result has kept it."""
+    penalty = problem.regularizer if result is None else stored_penalty(result, problem, stage)
+    if penalty is None or penalty is problem.regularizer:
+        return problem
+    return problem.replace({"regularizer.function": penalty.function})
+
+
 @dataclass
 class Request:
     """A problem, and if it came from a stored result, the call and settings that made that."""
@@ -75,6 +126,7 @@ class Request:
     kind: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     _varies: bool = False  # whether the stages that led to it had other problems
+    _origin: xr.Dataset | None = None  # the result, if a φ that it kept may stand for a lost one
     _before: list[xr.Dataset] = field(default_factory=list)  # the last of those, once run again
 
     @classmethod
@@ -146,8 +198,10 @@ class Request:
         if "joined" in self.settings:  # its stages must share their bins
             options["bins"] = output_edges(self.problem, bins)
         start: dict[str, xr.Dataset] = {}
-        for keys, settings in recorded_stages(self.settings["start"]):
-            stage = Request(problem_from({"problem": json.dumps(keys)}), self.kind, settings)
+        for index, (keys, settings) in enumerate(recorded_stages(self.settings["start"])):
+            stage = Request(
+                _restored(stage_problem(keys), self._origin, index), self.kind, settings
+            )
             for lost in missing_functions(stage.problem):
                 raise InputError(
                     f"In an earlier stage {lost.key} was the Python function {lost.name}, which a "

@@ -19,6 +19,8 @@ from meanfield_pde.storage.swept_values import N, bare, labels_of, problem_chang
 
 BEST_KEYS = "best_keys"  # in a sweep of `optimize`: each point's best schedules, as JSON
 
+# The settings of these calls hold those of the `result` that they were given.
+_MEASURES = ("recovery", "conditional", "expect", "information", "distance")
 _OF_THE_SWEEP = ("call", "measured", "grid", "keep")
 
 
@@ -104,7 +106,7 @@ def problems_along(result: xr.Dataset, tables: Collection[str]) -> xr.DataArray:
 
 def _sweep_settings(result: xr.Dataset) -> dict[str, Any]:
     kind = result.attrs.get("kind")
-    if kind not in ("sweep", "recovery"):
+    if kind not in ("sweep", *_MEASURES):
         return {}
     settings = stored_settings(result)
     return settings if kind == "sweep" else dict(settings["result"]["settings"])

@@ -15,6 +15,7 @@ from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, is_free
+from meanfield_pde.storage.coefficients import COEFFICIENTS, EQUATION_VARIABLES
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, PROVENANCE, RUN_KINDS, stored_settings
 from meanfield_pde.storage.node_laws import LAW_VARIABLES
 from meanfield_pde.storage.swept import BEST_KEYS, best_keys
@@ -31,6 +32,8 @@ _NEEDED_TO_READ: dict[str, tuple[str, ...]] = {
     "counts": ("rows", "support_counts", "support_rows"),
     "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "law_masses": (*LAW_VARIABLES, "Q", "second_moment"),
+    "equation_steps": EQUATION_VARIABLES,
+    **dict.fromkeys(COEFFICIENTS, (*COEFFICIENTS, "equation_phi")),
     "outside_mass": ("weight",),
     "probability": ("probability_low", "probability_high"),
     "Q_std": ("is_linear",),

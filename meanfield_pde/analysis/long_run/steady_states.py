@@ -26,6 +26,11 @@ from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.storage.axes import check_result_size, output_edges
+from meanfield_pde.storage.coefficients import (
+    COEFFICIENT_PATHS,
+    coefficient_variables,
+    phi_variables,
+)
 from meanfield_pde.storage.layout import PRIOR_VARIABLES, Variables, make_result
 from meanfield_pde.storage.node_laws import LAW_VARIABLES
 
@@ -74,6 +79,8 @@ def steady_states(
         With no orthogonalization, branches come by increasing E(x − u)².
 
         ``Q`` (branch, estimate, source), ``R`` and ``second_moment`` (branch, estimate, partner)
+        ``A``, ``B`` and ``D`` (branch, estimate, partner or source)
+            The equation's coefficients.
         ``density``, ``marginal``, ``fine_marginal``, ``outside_mass``, and the prior's variables
             From a closure, its own variables in the place of ``density``.
         ``stable`` (branch)
@@ -174,12 +181,15 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
     last = run.isel(time=[-1][:count]).rename(time="branch")
     kept = last[[name for name in (*_KEPT, *LAW_VARIABLES) if name in run]]
     margin = last["law_margin"].to_numpy() * (1 + reached.change / (last["error"].values + 1e-6))
+    coefficients = [run[name].to_numpy()[[-1][:count]] for name in COEFFICIENT_PATHS]
     errors = (name for name in ("error", "density_error") if name in run)
     variables: Variables = {str(name): (v.dims, v.to_numpy()) for name, v in kept.items()}
     variables |= {
         "stable": ("branch", np.full(count, reached.long_run is LongRun.STABLE)),
         **{name: ("branch", last[name].to_numpy() + reached.change) for name in errors},
         "law_margin": ("branch", margin),
+        **coefficient_variables("branch", *coefficients),
+        **phi_variables(problem.regularizer),
         "settling_time": ("branch", np.full(count, reached.time)),
         "runaway": ((), np.array(not count)),
         "final_source": ("estimate", reached.source),

@@ -18,13 +18,23 @@ from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins, w
 from meanfield_pde.density.method import Marginal
 from meanfield_pde.density.methods import AnyState
 from meanfield_pde.density.results.checkpoint import checkpoint_variables
+from meanfield_pde.density.results.history import (
+    History,
+    coefficient_table,
+    entries_at,
+    stored_history,
+    unpacked,
+    until,
+)
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import finer_path_times, path_times
+from meanfield_pde.storage.coefficients import coefficient_variables, phi_variables
 from meanfield_pde.storage.fine_axis import Cells, all_edges, fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result, pair_variables
 from meanfield_pde.storage.node_laws import law_variables
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
+from meanfield_pde.storage.stages import stages_of
 
 # The least error of a pair's law, in units of `closure_error` and of `error`.
 _OF_THE_CLOSURE, _OF_THE_MARGINALS = 10, 3
@@ -36,8 +46,12 @@ def as_dataset(
     schedules: Schedules,
     settings: Mapping[str, Any],
     pair_edges: Floats | None,
+    start: xr.Dataset | None = None,
 ) -> xr.Dataset | None:
-    """Return the best run so far, at the times that it reached; None if it reached none."""
+    """Return the best run so far, at the times that it reached; None if it reached none.
+
+    `start` is the result that it continues.
+    """
     run = refinement.best
     if run is None or run.state is None:
         return None
@@ -85,12 +99,37 @@ def as_dataset(
     }
     for second in free:
         variables["second_moment_path"] = ("path_time", "estimate", "partner"), second(dense)
+    history = history_of(refinement)
+    A, B, D, _ = unpacked(entries_at(history.best, dense), problem.k, problem.p)
+    variables |= coefficient_variables("path_time", A, B, D)
+    if start is None:
+        variables |= history.variables()
+    elif earlier := stored_history(start):
+        variables |= history.after(earlier).variables()
+    stage = 0 if start is None else len(stages_of(start))
+    variables |= phi_variables(problem.regularizer, stage, start)
     laws = [each.at_nodes[reached] for each in (run, refinement.witness or run)]
     variables |= law_variables(laws, refinement.witness_margin[reached])
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
     return make_result("solve", problem, settings, variables, coordinates)
+
+
+def history_of(refinement: Refinement[AnyState]) -> History:
+    """Return the coefficients of the best run and of its witness, up to the last time reached."""
+    run = refinement.best
+    assert run is not None
+    assert run.state is not None
+    best, witness = (
+        until(coefficient_table(each.equation, each.path.added), run.state.time)
+        for each in (run, refinement.witness or run)
+    )
+    error, margin = refinement.error[: run.reached], np.inf
+    if np.isfinite(error).all():
+        gap = (error / refinement.witness_margin[: run.reached]).max()
+        margin = error.max() / gap if gap else 1.0
+    return History(best, witness, margin)
 
 
 def _joint_density(

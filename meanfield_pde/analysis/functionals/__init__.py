@@ -1,0 +1,1 @@
+"""The law of (x, u) that a result holds, and its functionals."""
