@@ -14,6 +14,9 @@ from meanfield_pde.errors import (
 
 if TYPE_CHECKING:
     from meanfield_pde.analysis.comparison.compare import compare
+    from meanfield_pde.analysis.functionals.distance import distance
+    from meanfield_pde.analysis.functionals.expect import expect
+    from meanfield_pde.analysis.functionals.information import information
     from meanfield_pde.analysis.long_run.competition import competition
     from meanfield_pde.analysis.long_run.learnability import learnability
     from meanfield_pde.analysis.long_run.phase_portrait import phase_portrait
@@ -38,9 +41,12 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.comparison.compare",
     "competition": "analysis.long_run.competition",
+    "distance": "analysis.functionals.distance",
     "ensemble": "finite_n.ensemble",
+    "expect": "analysis.functionals.expect",
     "fluctuations": "finite_n.spread.fluctuations",
     "from_estimates": "own_runs.from_estimates",
+    "information": "analysis.functionals.information",
     "join": "storage.join",
     "learnability": "analysis.long_run.learnability",
     "load": "storage.netcdf",
@@ -67,9 +73,12 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "distance",
     "ensemble",
+    "expect",
     "fluctuations",
     "from_estimates",
+    "information",
     "join",
     "learnability",
     "load",

@@ -82,6 +82,11 @@ class Binned(NamedTuple):
     mix: Callable[[], Floats] | None = None  # gives the `masses`, where few runs' are wanted
 
 
+def joint_aim(tol: float) -> float:
+    """Return the error to aim at in a joint law that `tol` does not cover."""
+    return max(1e-2, 10 * tol)
+
+
 class DensityMethod(Protocol[S]):
     """One equation, discretized so that every error falls like resolution⁻⁶.
 

@@ -19,8 +19,9 @@ from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.error_control.closure_loop import Control
 from meanfield_pde.density.error_control.judged_times import judged_times
-from meanfield_pde.density.error_control.refinement import Refinement, joint_aim
+from meanfield_pde.density.error_control.refinement import Refinement
 from meanfield_pde.density.error_control.run import Checkpoint, Outputs, Run
+from meanfield_pde.density.method import joint_aim
 from meanfield_pde.density.methods import AnyState, Methods, chosen_method, default_tol
 from meanfield_pde.density.results.dataset import as_dataset
 from meanfield_pde.density.runaway import RunawayWatch

@@ -49,6 +49,10 @@ class Entry:
         """Return the quantiles of the entries that are not zero, at levels between 0 and 1."""
         return np.asarray(_quantile(self.kind, levels) * self.sparsity**-0.5)
 
+    def density(self, u: Floats) -> Floats:
+        """Return the density of the entries that are not zero, whose integral is the sparsity."""
+        return np.asarray(self.sparsity**1.5 * SHAPES[self.kind].density(u * self.sparsity**0.5))
+
     def probability(self, piece: Piece) -> float:
         return (1 - self.sparsity) * (piece.low < 0) + self._slab_probability(piece)
 

@@ -45,6 +45,11 @@ def at_each_point(
     )
 
 
+def point_at(result: xr.Dataset, values: Mapping[str, Any]) -> xr.Dataset | None:
+    """Return a sweep's point at these values of its keys, and any other result as it is."""
+    return _point(result.sel(values)) if swept_keys(result) else result
+
+
 def _point(selected: xr.Dataset) -> xr.Dataset | None:
     """Return a point as its call gave it, without the sweep's padding; None if it holds nothing."""
     if "status" in selected and selected["status"].item() in ("failed", "missing"):

@@ -18,7 +18,7 @@ from meanfield_pde.density.error_control.judged_times import (
 )
 from meanfield_pde.density.error_control.run import FINE_WEIGHT, Checkpoint, Outputs, Run
 from meanfield_pde.density.ladder import ORDER, RATIO, RESOLUTIONS, SHORT_RATIO
-from meanfield_pde.density.method import Binned, DensityMethod, S
+from meanfield_pde.density.method import Binned, DensityMethod, S, joint_aim
 from meanfield_pde.density.stepping.faint import Fading
 from meanfield_pde.density.stepping.integrate import integrate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped, Unresolved
@@ -38,11 +38,6 @@ _FADED = "an overlap had faded below start's error, and grew again: solve from t
 _NEUTRAL = (
     "the state is one of a continuum, along which it may drift too slowly for any grid to show"
 )
-
-
-def joint_aim(tol: float) -> float:
-    """Return the error to aim at in a joint law that `tol` does not cover."""
-    return max(1e-2, 10 * tol)
 
 
 class Refinement(Generic[S]):

@@ -24,6 +24,7 @@ _MOST_CELLS = 50_000  # between two kinks
 _HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
 _STEP = 1e-3  # of a difference quotient, in x or in u
 _LENGTHS_AN_OCTAVE = 3
+_OFFSETS = np.sinh(np.linspace(-3, 3, 31))  # from a cusp, in its lengths
 
 
 class Straightening(NamedTuple):
@@ -38,12 +39,23 @@ class Straightening(NamedTuple):
     width: float
 
     def __call__(self, x: Floats) -> Floats:
-        y, cusps = x, np.flatnonzero(self.steepness)
-        for place, steepness in zip(self.places[cusps], self.steepness[cusps], strict=True):
-            length = min(self.width, 0.5 / (abs(steepness) * len(cusps)))
+        y = x
+        for place, steepness, length in self._cusps():
             excess = steepness * length / (1 - steepness * length)  # of y′ there: −1/3 to 1
             y = y - excess * length * np.sign(x - place) * np.expm1(-abs(x - place) / length)
         return y
+
+    def inverse(self, y: Floats) -> Floats:
+        """Return x, roughly."""
+        if not (around := [place + length * _OFFSETS for place, _, length in self._cusps()]):
+            return y
+        x = np.unique(around)
+        return np.asarray(y + np.interp(y, self(x), x - self(x)))
+
+    def _cusps(self) -> list[tuple[float, float, float]]:
+        """Return the place and steepness of each cusp, and the length on which y′ is not 1."""
+        cusps = [(x, each) for x, each in zip(self.places, self.steepness, strict=False) if each]
+        return [(x, each, min(self.width, 0.5 / (abs(each) * len(cusps)))) for x, each in cusps]
 
 
 class Quantiles(NamedTuple):

@@ -31,7 +31,7 @@ from meanfield_pde.density.grid.marginals import (
 from meanfield_pde.density.grid.start_masses import start_marginals
 from meanfield_pde.density.grid.state import GridState, Law, marginals_of
 from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
-from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal
+from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal, joint_aim
 from meanfield_pde.density.mixture.class_points import Points, class_points, joint_points
 from meanfield_pde.density.mixture.interpolant import Interpolant
 from meanfield_pde.density.mixture.node_choice import NodeChoice
@@ -51,6 +51,7 @@ _KEPT_RULES = 8
 # The weights of a node's part in Q or R, and of a correction that waves along several axes. Under a
 # smooth law both mostly cancel, but not over the rows of a matrix.
 _SMOOTH_WEIGHTS, _MATRIX_WEIGHTS = (0.6, 0.6), (3.0, 2.5)
+_WITHIN_REACH = 10  # times the aim for the start's joint law, from where finer runs will meet it
 _STEPS_A_CHECK = 8
 _WORK_A_POINT = 100  # in cell updates
 _OUTLINE = 500  # points, which show how far the laws of all others reach
@@ -237,7 +238,7 @@ class MixtureMethod(ABC, Generic[Law]):
                 apart = weighted_distance(best.masses, rougher.masses, weights)
                 joint_error = apart + (best.joint_error or 0.0)
                 best = best._replace(error=max(error, best.error), joint_error=joint_error)
-                if error <= tol:
+                if error <= tol and not 1 < apart / joint_aim(tol) < _WITHIN_REACH:
                     break
         assert best is not None
         return best

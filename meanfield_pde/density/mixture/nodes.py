@@ -158,7 +158,7 @@ class EveryRow:
 
 
 def nodes_through(atoms: Floats, law: RowLaw, integrals: Callable[[], Integrals]) -> Nodes | None:
-    """Return the nodes of a stored run, or None if its `atoms` are none that this law could have."""
+    """Return the nodes of a stored run, or None if this law could not have its `atoms`."""
 
     def fits(nodes: Nodes) -> bool:
         return nodes.atoms.shape == atoms.shape and np.allclose(nodes.atoms, atoms, 1e-9, 1e-9)

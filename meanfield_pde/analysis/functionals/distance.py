@@ -1,0 +1,179 @@
+"""`distance`: how far two results' laws of x lie apart, pooled and given u.
+
+With D the difference of two distribution functions, W₁ = ∫ |D| dx, and the total variation
+distance is half the variation of D.
+"""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import interruptible, poll
+from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures, mixed, quartics
+from meanfield_pde.analysis.functionals.given_u import GivenU
+from meanfield_pde.analysis.functionals.histograms import histogram_distances
+from meanfield_pde.analysis.functionals.over_sweeps import at_each_point, point_at
+from meanfield_pde.analysis.functionals.slices import SlicedPrior
+from meanfield_pde.analysis.functionals.state import Measured, State, converged, times_margin
+from meanfield_pde.analysis.functionals.stored_states import (
+    Axes,
+    StoredStates,
+    has_runs,
+    require_law,
+)
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.row_laws import IndependentEntries
+from meanfield_pde.storage.layout import recipe
+from meanfield_pde.storage.swept import open_keys
+
+_POOLED = "total_variation", "wasserstein"
+_NAMES = *_POOLED, *(f"conditional_{name}" for name in _POOLED)
+_SHARES = np.linspace(0, 1, 9)  # of a panel
+_SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
+_LEAST_SIZE = 0.05  # against which the error of a distance counts, which may be 0
+_SMOOTHER = 3  # a distance given u needs so many times fewer points in u than a mixture does
+_ROWS_AT_ONCE = 2000
+
+
+def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
+    """Measure how far each estimate's law in one result lies from that in another.
+
+    Parameters
+    ----------
+    a, b : Dataset
+        From `solve`, `steady_states`, `optimize` or runs of SGD, or sweeps of them, with the same
+        estimates. They are compared at the times that both have. One that has only one time, or
+        only one stable branch, stands against every time of the other.
+
+    Returns
+    -------
+    Dataset
+        Along `time` and `estimate`: `total_variation`, which is half the L1 distance between the
+        pooled marginals, and `wasserstein`, which is W₁. Under one prior there are also
+        `conditional_total_variation` and `conditional_wasserstein`, the means over the rows u of
+        the distances given u. Runs have those only under a prior of atoms. `error` bounds that of
+        each of them.
+    """
+    a, b = require_law(a, "a"), require_law(b, "b")
+    if not {*open_keys(b)} <= {*open_keys(a)}:
+        a, b = b, a
+    if not all(key in a.dims and np.isin(a[key], b[key]).all() for key in open_keys(b)):
+        raise InputError(
+            "a and b are sweeps over different keys or values: select the points that both have."
+        )
+
+    def compute(point: xr.Dataset) -> xr.Dataset:
+        other = point_at(b, {key: point[key].item() for key in open_keys(b)})
+        return xr.Dataset() if other is None else _between(point, other)
+
+    with interruptible("distance"):
+        return at_each_point("distance", a, {"other": recipe(b)}, compute)
+
+
+def _between(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
+    sides = [Axes(each) if has_runs(each) else StoredStates(each) for each in _paired(a, b)]
+    first, second = sides
+    if not np.array_equal(first.result["estimate"], second.result["estimate"]):
+        raise InputError("a and b differ in their estimates: select the same ones from both.")
+    is_given_u = _same_law(first.problem.prior, second.problem.prior)
+    if isinstance(first, StoredStates) and isinstance(second, StoredStates):
+        both = first.each(partial(_from_state, second, is_given_u))
+        values, errors = np.reshape(both, (*first.shape, 2, -1)).transpose(2, 3, 0, 1)
+    else:
+        values, errors = histogram_distances(first, second, is_given_u)
+    return first.labelled(dict(zip(_NAMES, values, strict=False)) | {"error": errors.max(axis=0)})
+
+
+def _paired(a: xr.Dataset, b: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """Return the two with the same times, or else the one with a single state second."""
+    if "time" not in a.coords or (a["time"].size == 1 and _states(b) > 1):
+        a, b = b, a
+    if "time" in a.coords and "time" in b.coords and b["time"].size > 1:
+        if not (shared := np.intersect1d(a["time"], b["time"])).size:
+            raise InputError(
+                "a and b share no time: compute them at the same times, or select one."
+            )
+        return a.sel(time=shared), b.sel(time=shared)
+    if _states(a) == 1 and _states(b) > 1 and "time" not in a.coords:
+        a, b = b, a
+    if b.sizes.get("branch", 1) != 1 and _states(b) == 1:
+        b = b.isel(branch=b["stable"].to_numpy())
+    if _states(b) != 1:
+        raise InputError(
+            f"The steady states have {_states(b)} stable branches, where one must stand against "
+            "the other result: select one, as in states.sel(branch=0)."
+        )
+    return a, b
+
+
+def _states(result: xr.Dataset) -> int:
+    """Return the number of times, or of branches. Of several branches, the stable ones count."""
+    if result.sizes.get("branch", 1) != 1 and "stable" in result:
+        return int(result["stable"].sum())
+    return int(result.sizes.get("time", result.sizes.get("branch", 1)))
+
+
+def _same_law(a: Prior, b: Prior) -> bool:
+    """Return whether two priors are one law, whatever their classes."""
+    if a.matrix is not None and b.matrix is not None:
+        return a.matrix.shape == b.matrix.shape and np.allclose(a.matrix, b.matrix, 0, 1e-9)
+    if isinstance(a.law, IndependentEntries) and isinstance(b.law, IndependentEntries):
+        return (a.law.entries, a.law.disjoint) == (b.law.entries, b.law.disjoint)
+    if a.law or b.law or a.atoms.shape != b.atoms.shape:
+        return False
+    ours, theirs = (np.unique(np.c_[each.atoms, each.weights].round(9), axis=0) for each in (a, b))
+    return np.array_equal(ours, theirs)
+
+
+def _from_state(
+    others: StoredStates, is_given_u: bool, state: State, row: int, estimate: int
+) -> tuple[Floats, Floats]:
+    states = state, others.at(min(row, others.shape[0] - 1), estimate)
+
+    def measure(resolution: float, judged: bool) -> Measured:
+        pooled = [each.pooled(resolution, judged=judged) for each in states]
+        values = _gaps(*mixed(*(Mixtures.each(each.laws) for each in pooled)))[:, 0]
+        doubts = [
+            _gaps(laws, witness)[:, 0] if witness else np.zeros(2) for laws, witness in pooled
+        ]
+        if is_given_u:
+            given = partial(_mean_gaps, *_rows(states, resolution), resolution)
+            values = np.append(values, given(states[0].best, states[1].best))
+            for i, each in enumerate(states):
+                doubt = given(each.best, each.witness) if judged else np.zeros(2)
+                doubts[i] = np.append(doubts[i], doubt)
+        doubt = np.sum([*map(times_margin, (each.margin for each in states), doubts)], axis=0)
+        return Measured(values, np.maximum(values, _LEAST_SIZE), 0 * values, doubt)
+
+    return converged(measure)
+
+
+def _rows(states: tuple[State, State], resolution: float) -> tuple[Floats, Floats]:
+    """Return a rule over the prior that both states have, and at whose rows both are known."""
+    runs = [run for state in states for run in (state.best, state.witness)]
+    lengths = _SMOOTHER * np.minimum(*(state.best.lengths for state in states))
+    rows = next((run.rows for run in runs if run.rows), None)
+    parts = SlicedPrior(
+        states[0].prior, rows, int(lengths.argmin()), lengths, resolution
+    ).all_slices()
+    return np.vstack([part.u for part in parts]), np.concatenate([part.masses for part in parts])
+
+
+def _mean_gaps(u: Floats, weights: Floats, resolution: float, *runs: GivenU) -> Floats:
+    total = np.zeros(2)
+    for first in range(0, len(u), _ROWS_AT_ONCE):
+        poll()
+        some = slice(first, first + _ROWS_AT_ONCE)
+        sides = (Mixtures.each(*run.at(u[some], resolution)) for run in runs)
+        total += _gaps(*mixed(*sides)) @ weights[some]
+    return total
+
+
+def _gaps(ours: Laws, theirs: Laws) -> Floats:
+    """Return the two distances (2, law), between mixtures on the same panels."""
+    apart = quartics(ours.below - theirs.below, _SHARES)
+    by_panel = abs(np.diff(apart)).sum(axis=1) / 2, abs(apart) @ _SIMPSON * ours.widths
+    return np.array([ours.sums(each) for each in by_panel])

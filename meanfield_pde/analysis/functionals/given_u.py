@@ -1,0 +1,197 @@
+"""The law of one estimate's coordinate given any row u, as finely as a resolution asks."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.jit import kernel
+from meanfield_pde.analysis.functionals.distributions import CELLS, Laws
+from meanfield_pde.density.mixture.interpolant import Interpolant, Straightening
+from meanfield_pde.density.mixture.nodes import Nodes
+from meanfield_pde.density.mixture.quantiles import CellParts
+from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, spreads, workspace
+from meanfield_pde.equilibrium.prior_rule import PriorRule
+from meanfield_pde.equilibrium.stored import GibbsForm
+from meanfield_pde.errors import RunError
+from meanfield_pde.model.priors import Prior
+from meanfield_pde.storage.node_laws import NodeMarginals
+
+COARSEST = 2.0  # resolution, at which a panel spans about 0.8 standard deviations
+
+Rows = tuple[Floats, Floats]  # (row, p), and their probabilities
+
+_TO_A_POINT = 1e-3  # the width of a law that stands for a point mass, against the least
+_FIELD_SPACING = 0.06  # of a rule over the prior that is far finer than a steady state's own
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+_GIBBS_NODES, _GIBBS_REACH = 12, np.polynomial.legendre.leggauss(12)[0][-1]  # of `gibbs_rule`
+_FAINT = 1e-12  # the share of a Gibbs density's mass in a panel that is left out at its ends
+
+
+class GivenU(Protocol):
+    @property
+    def rows(self) -> Rows | None:
+        """The rows of the prior, if the law is known at those alone."""
+
+    @property
+    def lengths(self) -> Floats:
+        """The least change of each entry of u that moves the law by its width."""
+
+    def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
+        """Return some laws, and the index of the one for each row of u (row, p)."""
+
+
+class AtRows:
+    """The solver's own marginals, where it has solved for every row, or x does not depend on u."""
+
+    def __init__(self, marginals: NodeMarginals, rows: Rows | None) -> None:
+        self._marginals, self.rows = marginals, rows
+        self.lengths = np.full(marginals.u.shape[1], 1e9)
+
+    def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
+        cusps = Straightening(self._marginals.kinks, 0 * self._marginals.kinks, 1.0)
+        laws = _on_cells(self._marginals, cusps, resolution)
+        return laws, KDTree(self._marginals.u).query(u)[1]
+
+
+class Interpolated:
+    """The quantiles between the nodes of a sparse grid. The zero row keeps its own cells."""
+
+    rows = None
+
+    def __init__(self, marginals: NodeMarginals, nodes: Nodes) -> None:
+        self._marginals, self._nodes, self._kept = marginals, nodes, dict[float, Interpolant]()
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.asarray(self._interpolant(COARSEST).lengths[0])
+
+    def _interpolant(self, resolution: float) -> Interpolant:
+        if resolution not in self._kept:
+            given = self._nodes, [self._marginals], resolution
+            self._kept[resolution] = Interpolant(*given, for_functionals=True)
+        return self._kept[resolution]
+
+    def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
+        interpolant = self._interpolant(resolution)
+        (straighten,), count = interpolant.straighten, len(interpolant.scores.z)
+        spare = (count - 1) % CELLS // 2
+        y = interpolant.straight_quantiles(0, u)[:, spare : count - spare]
+        below = interpolant.scores.below[spare : count - spare].copy()
+        below[[0, -1]], middle = (0, 1), len(below) // 2
+        # Far out, the interpolant may make quantiles cross.
+        np.maximum.accumulate(y[:, middle:], axis=1, out=y[:, middle:])
+        np.minimum.accumulate(y[:, middle::-1], axis=1, out=y[:, middle::-1])
+        laws, index = Laws.of_tables(y, below, straighten), np.arange(len(u))
+        if not (is_zero := ~u.any(axis=1)).any():
+            return laws, index
+        every, origin = self._marginals, ~self._marginals.u.any(axis=1)
+        at_origin = every._replace(faces=every.faces[origin], masses=every.masses[origin])
+        both = Laws.together([laws, _on_cells(at_origin, straighten, resolution)])
+        return both, np.where(is_zero, len(u), index)
+
+
+def _on_cells(marginals: NodeMarginals, straighten: Straightening, resolution: float) -> Laws:
+    x, masses, counts = CellParts.of(marginals, CELLS * round((resolution / COARSEST) ** 2))
+    below = np.cumsum(np.pad(masses[:, :-1], ((0, 0), (1, 0))), axis=1)
+    below = np.maximum.accumulate(below, axis=1).clip(max=1)  # the scheme rings beyond a steep tail
+    return Laws.of_tables(straighten(x), below, straighten, counts)
+
+
+class Narrowed:
+    """The point masses for which the laws of the least width stand."""
+
+    def __init__(self, law: GivenU) -> None:
+        self._law, self.rows, self.lengths = law, law.rows, law.lengths
+
+    def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
+        laws, index = self._law.at(u, resolution)
+        return laws.scaled(_TO_A_POINT), index
+
+
+class Gibbs:
+    """The steady density of one estimate, which is known for every u."""
+
+    def __init__(self, form: GibbsForm, prior: Prior) -> None:
+        self._form, self._prior = form, prior
+        self.rows = None if prior.law else (prior.atoms, prior.weights)
+        self._quadrature = *form.potential[:3], *workspace(form.potential.cuts)
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats, Floats]:
+        """Return a fine rule over the prior, and x's mean and variance (2, atom) given each."""
+        a, b, t, *_ = self._form
+        u, weights, _ = PriorRule(self._prior, False, _FIELD_SPACING)(b)
+        spreads(a, u @ b, t, *self._quadrature, out := np.empty((2, len(u))))
+        return u, weights, out
+
+    @cached_property
+    def lengths(self) -> Floats:
+        _, weights, (_, variances) = self._moments
+        widest = variances[weights > 1e-6].max() ** 0.5  # a field of 1/σ moves a law by σ
+        return np.asarray(1 / (abs(self._form.b) * widest + 1e-9))
+
+    @property
+    def least_spread(self) -> float:
+        return float(self._moments[2][1].min() ** 0.5)
+
+    def defect(self, Q: Floats, second_moment: float) -> float:
+        """Return how far a finer rule over the prior moves the state's moments."""
+        u, weights, (means, variances) = self._moments
+        of_square = weights @ (means**2 + variances) - second_moment
+        return float(abs(of_square) + abs((weights * means) @ u - Q).max())
+
+    def perturbed(self, share: float) -> "Gibbs":
+        """Return the density whose peaks lie further out by this share."""
+        return Gibbs(self._form._replace(b=self._form.b * (1 + share)), self._prior)
+
+    def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
+        a, b, t, potential, kinks = self._form
+        fields, index = np.unique(u @ b, return_inverse=True)
+        ends, counts = _gibbs_panels(a, fields, t, *self._quadrature)
+        if not counts.all():
+            raise RunError("The steady density has too many peaks to be integrated.")
+        parts = round(2 * resolution)
+        shares = (np.arange(parts)[:, None] + np.linspace(0, 1, CELLS + 1)) / parts
+        x = (ends[:, :1, None] + np.diff(ends)[..., None] * shares).reshape(-1, CELLS + 1)
+        laws = Laws(x, x, parts * np.cumsum(np.append(0, counts)))
+        radii, owner = np.diff(x)[..., None] / 2, laws.owner
+        nodes = x[:, :-1, None] + radii * (1 + _NODES)
+        exponent = nodes * (a / 2 * nodes + fields[owner, None, None])
+        exponent -= t * potential(nodes.ravel()).reshape(nodes.shape)
+        exponent -= np.maximum.reduceat(exponent.max((1, 2)), laws.starts[:-1])[owner, None, None]
+        within = np.pad(np.cumsum((radii * np.exp(exponent)) @ _WEIGHTS, axis=1), ((0, 0), (1, 0)))
+        within /= laws.sums(within[:, -1])[owner, None]
+        before = np.cumsum(within[:, -1]) - within[:, -1]
+        below = within + (before - before[laws.starts[:-1]][owner])[:, None]
+        cusps = Straightening(np.array(kinks, float), np.zeros(len(kinks)), 1.0)
+        return laws._replace(below=below, straighten=cusps), index
+
+
+@kernel
+def _gibbs_panels(
+    a: float,
+    fields: Floats,
+    t: float,
+    cuts: Floats,
+    at_cuts: Floats,
+    powers: Floats,
+    panels: Floats,
+    rule: Floats,
+) -> tuple[Floats, Integers]:
+    """Return the ends (panel, 2) of the panels of `gibbs_rule`, in order, and their counts."""
+    ends, counts, used = np.empty((16 * len(fields), 2)), np.zeros(len(fields), np.int64), 0
+    for i in range(len(fields)):
+        nodes = gibbs_rule(a, fields[i], t, cuts, at_cuts, powers, panels, rule)
+        least = _FAINT * rule[1, :nodes].sum()
+        if used + nodes > len(ends):
+            ends = np.concatenate((ends, np.empty((used + nodes, 2))))
+        for first in _GIBBS_NODES * np.argsort(rule[0, :nodes:_GIBBS_NODES], kind="mergesort"):
+            low, high = rule[0, first], rule[0, first + _GIBBS_NODES - 1]
+            if rule[1, first : first + _GIBBS_NODES].sum() > least:
+                radius = (high - low) / (2 * _GIBBS_REACH)
+                ends[used, 0], ends[used, 1] = (low + high) / 2 - radius, (low + high) / 2 + radius
+                used, counts[i] = used + 1, counts[i] + 1
+    return ends[:used], counts

@@ -1,0 +1,106 @@
+"""The distances between two results of which one holds runs, on the bins of their histograms."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures
+from meanfield_pde.analysis.functionals.given_u import COARSEST
+from meanfield_pde.analysis.functionals.state import State, times_margin
+from meanfield_pde.analysis.functionals.stored_states import Axes, StoredStates
+from meanfield_pde.errors import InputError
+
+_RESOLUTION = 2 * COARSEST
+# Noise adds about one such length to a distance, and a drift that all bins share up to three.
+_STANDARD_ERRORS = 2.5
+
+
+class _Binned(NamedTuple):
+    """Distribution functions (time, estimate, group, edge): pooled, and then given each atom."""
+
+    below: Floats
+    errors: Floats  # (2, time, estimate, group): as the two distances
+
+
+def histogram_distances(a: Axes, b: Axes, is_given_u: bool) -> tuple[Floats, Floats]:
+    """Return the distances (name, time, estimate) and their errors. `b` may have only one time."""
+    with_runs = [side.result for side in (a, b) if not isinstance(side, StoredStates)]
+    for result in with_runs:
+        is_whole = {"counts", "rows", "edge"} <= {*result.variables}
+        if not is_whole or result["counts"].sizes.get("x") != result["edge"].size - 1:
+            raise InputError(
+                "The runs lack their histograms: give them whole, with counts and rows."
+            )
+    edges, prior = with_runs[0]["edge"].to_numpy(), a.problem.prior
+    if not np.array_equal(edges, with_runs[-1]["edge"]):
+        raise InputError("a and b have different bins: make both sets of runs on the same ones.")
+    # A class of rows would blur u.
+    atoms = prior.atoms if is_given_u and prior.law is None else prior.atoms[:0]
+    ours, theirs = (
+        _of_theory(side, edges, atoms) if isinstance(side, StoredStates) else _of_runs(side, atoms)
+        for side in (a, b)
+    )
+    apart = ours.below - theirs.below
+    values = _lengths(apart, edges)
+    on_wider_bins = [_lengths(apart[..., first::2], edges[first::2]) for first in (0, 1)]
+    errors = ours.errors + theirs.errors + abs(on_wider_bins - values).max(axis=0)
+
+    def by_name(table: Floats) -> Floats:
+        given_u = table[..., 1:] @ prior.weights if len(atoms) else table[:0, ..., 0]
+        return np.concatenate([table[..., 0], given_u])
+
+    return by_name(values), by_name(errors)
+
+
+def _lengths(apart: Floats, edges: Floats) -> Floats:
+    """Return the total variation and W₁, from the difference of two distribution functions."""
+    variation = abs(np.diff(apart, prepend=0, append=0)).sum(axis=-1) / 2
+    return np.array([variation, np.trapezoid(abs(apart), edges)])
+
+
+def _of_runs(side: Axes, atoms: Floats) -> _Binned:
+    result, edges = side.result, side.result["edge"].to_numpy()
+    if "run" not in result.dims:
+        result = result.expand_dims("run")
+    counts = result["counts"].transpose("run", "time", "estimate", "atom", "x").to_numpy()
+    rows = xr.broadcast(result["rows"], result["run"])[0].transpose("run", "atom").to_numpy()
+    order = abs(atoms[:, None] - side.problem.prior.atoms).sum(2).argmin(1) if len(atoms) else []
+    counts = np.concatenate([counts.sum(3, keepdims=True), counts[:, :, :, order]], axis=3)
+    rows = np.column_stack([rows.sum(1), rows[:, order]]).clip(1)[:, None, None, :, None]
+    masses, runs = counts / rows, len(counts)
+    outside = 1 - masses.sum(axis=-1, keepdims=True)  # on which side is not known
+    below = np.cumsum(np.concatenate([outside / 2, masses], axis=-1), axis=-1)
+
+    def standard_error(shares: Floats) -> Floats:
+        """Return the larger of what the rows and the runs show. Runs differ in their Q."""
+        mean = shares.mean(axis=0)
+        variance = np.maximum(abs(mean * (1 - mean)) / rows.mean(0), shares.var(0, ddof=runs > 1))
+        return np.asarray(np.sqrt(variance / runs))
+
+    noise = standard_error(masses).sum(axis=-1) / 2, np.trapezoid(standard_error(below), edges)
+    unplaced = np.multiply.outer([1, np.ptp(edges)], outside.mean(axis=0)[..., 0])
+    return _Binned(below.mean(axis=0), _STANDARD_ERRORS * np.array(noise) + unplaced)
+
+
+def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
+    x = edges[:, None] + 0 * EVEN
+
+    def on_edges(mixtures: Mixtures) -> Floats:
+        groups = len(mixtures.starts) - 1
+        laws = mixtures.on(np.tile(x, (groups, 1)), len(x) * np.arange(groups + 1))
+        return laws.below[:, 0].reshape(groups, len(x))
+
+    def measure(state: State, *_: int) -> tuple[Floats, Floats]:
+        pooled, runs = state.pooled(_RESOLUTION, judged=True), (state.best, state.witness)
+        sides = []
+        for laws, run in zip(pooled, runs, strict=True):
+            assert laws is not None
+            given = [Mixtures.each(*run.at(atoms, _RESOLUTION))] if len(atoms) else []
+            sides.append(np.vstack([*map(on_edges, [Mixtures.each(laws), *given])]))
+        return sides[0], times_margin(state.margin, _lengths(sides[0] - sides[1], edges))
+
+    below, errors = map(np.array, zip(*states.each(measure), strict=True))
+    errors = errors.swapaxes(0, 1).reshape(2, *states.shape, -1)
+    return _Binned(below.reshape(*states.shape, -1, len(edges)), errors)

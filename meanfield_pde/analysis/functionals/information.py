@@ -1,0 +1,136 @@
+"""`information`: what an estimate's coordinate x tells of its source's entry u.
+
+    I(x; u) = h(x) − h(x | u)        denoised_mse = E (u − E[u | x])²
+
+The error of `denoised_mse` is of second order in that of E[u | x], since that is its minimizer.
+"""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures
+from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
+from meanfield_pde.analysis.functionals.samples import Samples
+from meanfield_pde.analysis.functionals.state import (
+    Judged,
+    Measured,
+    State,
+    converged,
+    times_margin,
+)
+from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
+from meanfield_pde.errors import InputError
+
+MEASURES = "entropy", "mutual_information", "denoised_mse", "posterior_mean"
+
+_FAINTEST = 1e-12  # density, against 1/σ, whose logarithm is not the scheme's noise
+_NO_MASS = 1e-6  # in a tail, or on a length of 1: there `posterior_mean` is not known
+_LEAST_NATS = 0.25  # the size against which the error of an entropy counts, which may be 0
+_LEAST_MSE = 1e-9
+
+
+def information(result: xr.Dataset, source: int | None = None) -> xr.Dataset:
+    """Measure what an estimate's coordinate x tells of its source's entry u.
+
+    Parameters
+    ----------
+    result : Dataset
+        From `solve`, `steady_states` or `optimize`, or a sweep of one. Runs of SGD give estimates
+        from their coordinates, averaged over the runs, at their last time.
+    source : int, optional
+        Whose entry u is, counted from 1. By default the one that `recovery` matches.
+
+    Returns
+    -------
+    Dataset
+        Along `time` or `branch` and `estimate`: the `entropy` of x and its `mutual_information`
+        with u, in nats; `denoised_mse`, the error of the best estimate of u from x; and that
+        estimate E[u | x] as `posterior_mean` along `x`, which is NaN where x hardly ever lies.
+        `error` bounds that of the first three, and `denoised_mse_error` that of the third alone.
+    """
+    result = require_law(result, "result")
+    with interruptible("information"):
+        return at_each_point("information", result, {"source": source}, partial(_of, source))
+
+
+def _of(source: int | None, point: xr.Dataset) -> xr.Dataset:
+    states = Samples(point, source) if has_runs(point) else StoredStates(point)
+    if (x := point.coords.get("fine_x", point.coords.get("x"))) is None:
+        x = states.result.coords.get("fine_x")
+    axis = np.zeros(0) if x is None else np.atleast_1d(x.to_numpy())
+    if isinstance(states, Samples):
+        values, errors, means = states.information(axis)
+    else:
+        sources = states.sources(source)
+        each = states.each(lambda state, *at: _measures(state, sources[at], axis))
+        if not each:
+            raise InputError("result has no branch, so there is no law of x and u.")
+        values, errors, means = (
+            np.reshape(part, (*states.shape, len(part[0]))) for part in zip(*each, strict=True)
+        )
+    measures = dict(zip(MEASURES, [*values.transpose(2, 0, 1), means], strict=True))
+    measures |= {"error": errors.max(axis=2), "denoised_mse_error": errors[..., 2]}
+    return states.labelled(measures, x=axis)
+
+
+def _measures(state: State, source: int, x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the first three `MEASURES`, their errors, and the fourth at x."""
+    posteriors: list[_Posterior] = []
+    values, errors = converged(partial(_at_resolution, state, source, posteriors))
+    values[1] = max(values[1], 0)  # which rounding may undercut
+    if state.is_zero:
+        values[:2], errors[:2] = (-np.inf, 0), 0
+    if state.is_unresolved:
+        errors[:2] = np.inf
+    return values, errors, posteriors[-1].where_known(x)
+
+
+def _at_resolution(
+    state: State, source: int, posteriors: list["_Posterior"], resolution: float, judged: bool
+) -> Measured:
+    u, weights, given, overlapping = state.in_slices(source, resolution, judged=judged)
+    pooled = overlapping.pooled(weights)
+    posteriors.append(posterior := _Posterior(pooled.laws, overlapping.laws, weights * u))
+
+    def mean(mixtures: Judged, g: Floats, shares: Floats) -> Floats:
+        return np.array([shares @ mixtures.laws.means(g), shares @ mixtures.doubt(g)])
+
+    entropy = mean(pooled, _surprise(pooled.laws), np.ones(1))
+    given_u = mean(given, _surprise(given.laws), weights)
+    mse = mean(given, (u[given.laws.owner, None] - posterior(given.laws.x)) ** 2, weights)
+    values, doubts = np.transpose([entropy, entropy + given_u * [-1, 1], mse])
+    sizes = np.maximum(abs(values), [_LEAST_NATS, _LEAST_NATS, _LEAST_MSE])
+    return Measured(values, sizes, np.zeros(3), times_margin(state.margin, doubts))
+
+
+def _surprise(laws: Laws) -> Floats:
+    """Return −log P (panel, 5)."""
+    spreads = laws.mean_and_spread()[1][laws.owner, None]
+    return np.asarray(-np.log(np.maximum(laws.density, _FAINTEST / spreads)))
+
+
+class _Posterior:
+    """E[u | x], as lines through its means on the cells of the pooled law."""
+
+    def __init__(self, pooled: Laws, given: Laws, weighted_u: Floats) -> None:
+        moments = Mixtures.pooled(given, weighted_u).on(pooled.x, pooled.starts)
+        self._pooled, masses = pooled, np.diff(pooled.below).ravel()
+        self._centres = (pooled.x[:, 1:] + pooled.x[:, :-1]).ravel() / 2
+        self._density = masses / np.diff(pooled.x).ravel().clip(1e-300)
+        held = masses > 1e-13  # less is the rounding of F
+        self._x, self._means = (
+            self._centres[held],
+            np.diff(moments.below).ravel()[held] / masses[held],
+        )
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray(np.interp(x, self._x, self._means))
+
+    def where_known(self, x: Floats) -> Floats:
+        below = np.interp(x, self._pooled.x.ravel(), self._pooled.below.ravel())
+        held = np.minimum(np.minimum(below, 1 - below), np.interp(x, self._centres, self._density))
+        return np.where(held > _NO_MASS, self(x), np.nan)

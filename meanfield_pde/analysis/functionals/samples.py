@@ -1,0 +1,162 @@
+"""The functionals of runs, estimated from the coordinates that they have at their last time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy.spatial import KDTree
+from scipy.special import digamma, ndtr, ndtri
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.functionals.stored_states import Axes
+from meanfield_pde.errors import InputError
+
+_STANDARD_ERRORS = 3
+_STATE = "state_estimates", "state_components", "state_atom", "state_time"
+# The estimators come in two forms, whose difference stands for their bias.
+_NEIGHBOURS, _KNOTS = (4, 12), (2.5, 1.5)  # the second in units of the cube root of n
+_FEWEST_ROWS = 8  # that have a law of their own, or lie between two knots
+
+
+class Coordinates(NamedTuple):
+    """One estimate in one run."""
+
+    x: Floats  # (row,)
+    u: Floats  # (row,): the entry of its source
+    levels: Floats  # (row,): as `u`, but equal where only the rounding of n w has parted them
+
+
+class Samples(Axes):
+    """A result with runs, at the time of its last estimates."""
+
+    def __init__(self, result: xr.Dataset, source: Any) -> None:
+        if (
+            not {*_STATE, "time"} <= {*result.variables}
+            or result["state_time"] not in result["time"]
+        ):
+            raise InputError(
+                "The runs lack their last coordinates, as in a sweep, at an earlier time or by the "
+                'method "reduced": give them whole, or take the measure within a swept function.'
+            )
+        if "time" in result.dims:
+            result = result.sel(time=[result["state_time"].item()])
+        super().__init__(result if "run" in result.dims else result.expand_dims("run"))
+        self._sources = self.sources(source)[:, 0]
+
+    def coordinates(self, estimate: int) -> Iterator[Coordinates]:
+        """Yield each run's coordinates."""
+        prior, state = self.problem.prior, self.result[[*_STATE[:3]]].isel(estimate=estimate)
+        for run, source in enumerate(self._sources[:, estimate]):
+            x, U, atom = (state[name].isel(run=run, missing_dims="ignore") for name in _STATE[:3])
+            x, U, atom = (each.isel(time=0, missing_dims="ignore") for each in (x, U, atom))
+            u, labels = U.isel(source=source).to_numpy(), atom.to_numpy()
+            if prior.matrix is None:  # making U orthogonal may have filled in its zeros
+                u = np.where(prior.support[labels, source] > 0, u, 0.0)
+            levels = u if prior.law else prior.atoms[labels, source]
+            yield Coordinates(x.to_numpy(), u, levels.round(9))
+
+    def expect(self, g: Callable[[Floats, Floats], Floats]) -> xr.Dataset:
+        both = [
+            _over_runs(np.array([_mean(g(x, u)) for x, u, _ in self.coordinates(estimate)]))
+            for estimate in range(self.shape[1])
+        ]
+        value, error = np.transpose(both)[:, None]
+        return self.labelled({"value": value, "error": error})
+
+    def information(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the three measures (time, estimate, 3), their errors, and E[u | x]."""
+        parts = []
+        for estimate in range(self.shape[1]):
+            runs = list(self.coordinates(estimate))
+            if min(len(run.x) for run in runs) < 4 * _FEWEST_ROWS:
+                raise InputError(f"information needs runs with n ≥ {4 * _FEWEST_ROWS}: raise n.")
+            forms = [[_information(run, form) for run in runs] for form in (0, 1)]
+            (values, errors), (others, _) = (_over_runs(np.array(form)) for form in forms)
+            errors += abs(values - others)
+            if not any(run.x.any() for run in runs):
+                values[0] = -np.inf
+            fits = np.array([_Spline(run.x, run.u, _KNOTS[0])(x) for run in runs])
+            known = np.isfinite(fits).sum(axis=0)
+            parts.append((values, errors, np.nansum(fits, axis=0) / np.where(known, known, np.nan)))
+        values, errors, means = (np.array(part)[None] for part in zip(*parts, strict=True))
+        return values, errors, means
+
+
+def _mean(terms: Floats) -> Floats:
+    """Return the mean of independent terms, and its variance."""
+    return np.array([terms.mean(), terms.var() / len(terms)])
+
+
+def _over_runs(estimates: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and its error, from each run's value and variance (run, …, 2).
+
+    The rows' variance misses how the runs differ in Q, and a few runs may agree by chance.
+    """
+    values, runs = estimates[..., 0], len(estimates)
+    variance = np.maximum(estimates[..., 1].mean(axis=0), values.var(axis=0, ddof=runs > 1))
+    return values.mean(axis=0), _STANDARD_ERRORS * np.sqrt(variance / runs)
+
+
+def _information(run: Coordinates, form: int) -> Floats:
+    """Return the entropy, the mutual information and the denoised error, with their variances."""
+    x, u, levels = run
+    mse = _mean(_Spline(x, u, _KNOTS[form]).residuals ** 2)
+    if not x.any():
+        return np.array([[0, 0], [0, 0], mse])
+    entropy = _surprises(x[:, None], _NEIGHBOURS[form])
+    _, group, counts = np.unique(levels, return_inverse=True, return_counts=True)
+    given_u = entropy.copy()  # of the few rows that have no law of their own
+    for rows in (group == each for each in np.flatnonzero(counts >= _FEWEST_ROWS)):
+        given_u[rows] = _surprises(x[rows, None], _NEIGHBOURS[form])
+    if (rows := counts[group] < _FEWEST_ROWS).sum() >= _FEWEST_ROWS:
+        given_u[rows] = _surprises_given(x[rows], u[rows], form)
+    return np.array([_mean(entropy), _mean(entropy - given_u), mse])
+
+
+def _surprises(points: Floats, neighbours: int) -> Floats:
+    """Return −log P at each of the `points` (point, axis), by Kozachenko and Leonenko (1987)."""
+    neighbours = min(neighbours, len(points) - 1)
+    radii = KDTree(points).query(points, [neighbours + 1], p=np.inf)[0][:, 0]
+    volumes = points.shape[1] * np.log(2 * radii + 1e-300)
+    return np.asarray(digamma(len(points)) - digamma(neighbours) + volumes)
+
+
+def _surprises_given(x: Floats, u: Floats, form: int) -> Floats:
+    """Return −log P(x | u) for a continuous u.
+
+    Taking off the trend in u leaves h(x | u) as it is, and little dependence. That is measured
+    against shuffled pairs, whose estimate has the same bias.
+    """
+    residuals, neighbours = _Spline(u, x, _KNOTS[form] / 2).residuals, _NEIGHBOURS[form]
+    scores = ndtri((u.argsort().argsort() + 0.5) / len(u)) * residuals.std()
+    paired, shuffled = (
+        _surprises(np.column_stack([residuals, each]), neighbours)
+        for each in (scores, np.random.default_rng(0).permutation(scores))
+    )
+    return np.asarray(_surprises(residuals[:, None], neighbours) + paired - shuffled.mean())
+
+
+class _Spline:
+    """The least-squares broken line through (x, y), with `density` times ∛n knots."""
+
+    def __init__(self, x: Floats, y: Floats, density: float) -> None:
+        ordered, count = np.sort(x), round(density * len(x) ** (1 / 3) / 2) + 2
+        by_rank = ndtr(np.linspace(-3, 3, count)) * len(x)
+        by_size = ordered.searchsorted(np.linspace(ordered[0], ordered[-1], count))
+        ranks = (np.append(by_rank, by_size) / _FEWEST_ROWS).round().astype(int) * _FEWEST_ROWS
+        self._knots = np.unique([*ordered[ranks[ranks < len(x) - _FEWEST_ROWS]], *ordered[[0, -1]]])
+        places = np.interp(x, self._knots, np.arange(len(self._knots)))
+        cells = np.minimum(places.astype(int), len(self._knots) - 2).clip(0)
+        hats, index = np.array([1 - (places - cells), places - cells]), np.array([cells, cells + 1])
+        gram, sums = np.zeros((len(self._knots) + 1,) * 2), np.zeros(len(self._knots) + 1)
+        np.add.at(gram, (index[:, None], index), hats[:, None] * hats)
+        np.add.at(sums, index, hats * y)
+        inverse = np.linalg.pinv(gram, hermitian=True)
+        self._values = (inverse @ sums)[:-1]
+        leverage = (hats[:, None] * hats * inverse[index[:, None], index]).sum(axis=(0, 1))
+        # Scaled so that their mean square is the noise's, although the fit has taken up some of it.
+        self.residuals: Floats = (y - self(x)) / np.sqrt(np.maximum(1 - leverage, 1e-3))
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray(np.interp(x, self._knots, self._values, np.nan, np.nan))

@@ -1,0 +1,146 @@
+"""One estimate at one time: the joint law of its coordinate and u, and the error of a functional.
+
+That error has two parts. One is the quadratures', which shows between two resolutions. The other is
+the solver's, and shows in the distance from the `witness`. A difference of two values could vanish
+by chance, so it is bounded instead:
+
+    |E g − E′g| = |∫ (F − F′) dg| ≤ ∫ |F − F′| |dg|
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import poll
+from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures, mixed
+from meanfield_pde.analysis.functionals.given_u import COARSEST, GivenU
+from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
+from meanfield_pde.density.ladder import RATIO
+from meanfield_pde.model.priors import Prior
+
+_AIM = 2e-3  # for the quadratures' part of an error, against the size of the value
+_LEAST = 1e-5  # that part, likewise: the tails that are left out do not show in any distance
+_LEVELS = 4
+_SLOWEST_FALL = 0.9
+_MEMBERS_AT_ONCE = 4000
+
+
+class Measured(NamedTuple):
+    """Some functionals at one resolution."""
+
+    values: Floats
+    sizes: Floats  # against which their errors count
+    errors: Floats  # as far as they show without another resolution
+    of_solver: Floats | None = None  # the distance to the witness, if that was asked for
+
+
+class Judged(NamedTuple):
+    """Some mixtures, and those of the witness on the same panels if it was asked for."""
+
+    laws: Laws
+    witness: Laws | None
+
+    def doubt(self, g: Floats) -> Floats:
+        """Return the bound on each law's error in the mean of g, which is given as (panel, 5)."""
+        if self.witness is None:
+            return np.zeros(self.laws.size)
+        gaps = abs(self.laws.below - self.witness.below)
+        return self.laws.sums(((gaps[:, 1:] + gaps[:, :-1]) / 2 * abs(np.diff(g))).sum(axis=1))
+
+    def pooled(self, weights: Floats) -> "Judged":
+        return _judged([Mixtures.pooled(laws, weights) for laws in self if laws is not None])
+
+    def widened(self, values: Floats, length: float) -> "Judged":
+        """Return the laws given some `values` of u, as wide as a change by `length` moves them."""
+        means, spreads = self.laws.mean_and_spread()
+        factors = np.maximum(abs(np.gradient(means, values)) * length / spreads, 1)
+        return Judged(self.laws.scaled(factors), self.witness and self.witness.scaled(factors))
+
+    @classmethod
+    def together(cls, parts: list["Judged"]) -> "Judged":
+        sides = [[laws for laws in side if laws is not None] for side in zip(*parts, strict=True)]
+        return cls(Laws.together(sides[0]), Laws.together(sides[1]) if sides[1] else None)
+
+
+def _judged(sides: list[Mixtures]) -> Judged:
+    laws, *witness = mixed(*sides)
+    return Judged(laws, witness[0] if witness else None)
+
+
+class Sliced(NamedTuple):
+    u: Floats  # (slice,)
+    weights: Floats
+    given: Judged
+    overlapping: Judged  # as `given`, but widened where they are too narrow to add up smoothly
+
+
+class State(NamedTuple):
+    prior: Prior
+    best: GivenU
+    witness: GivenU
+    margin: float  # the solver's error, in units of the distance between the two
+    is_zero: bool = False  # whether x = 0, as at a rule's start
+    is_unresolved: bool = False  # whether x given u is narrower than the solver could follow
+
+    def sliced(self, source: int, resolution: float) -> SlicedPrior:
+        rows = self.best.rows or self.witness.rows
+        return SlicedPrior(self.prior, rows, source, self.best.lengths, resolution)
+
+    def in_slices(self, source: int, resolution: float, *, judged: bool = False) -> "Sliced":
+        """Return the law of x given each value in a rule over one entry of u."""
+        prior = self.sliced(source, resolution)
+        slices = prior.all_slices()
+        parts = [self.given(part, resolution, judged=judged) for part in slices]
+        given = overlapping = Judged.together(parts)
+        if length := prior.unresolved():
+            overlapping = Judged.together(
+                [*parts[:-1], parts[-1].widened(slices[-1].values, length)]
+            )
+        u = np.concatenate([part.values for part in slices])
+        return Sliced(u, np.concatenate([part.weights for part in slices]), given, overlapping)
+
+    def pooled(self, resolution: float, *, judged: bool = False) -> Judged:
+        """Return the law of x over all the rows."""
+        sliced = self.in_slices(int(self.best.lengths.argmin()), resolution, judged=judged)
+        return sliced.overlapping.pooled(sliced.weights)
+
+    def given(self, slices: Slices, resolution: float, *, judged: bool = False) -> Judged:
+        """Return the law of x given each slice."""
+        cuts = np.flatnonzero(np.diff(slices.starts[:-1] // _MEMBERS_AT_ONCE)) + 1
+        parts = []
+        for first, stop in pairwise([0, *cuts.tolist(), len(slices.values)]):
+            poll()
+            part, runs = slices.part(first, stop), (self.best, self.witness)[: 1 + judged]
+            sides = [
+                Mixtures(*run.at(part.u, resolution), part.shares, part.starts) for run in runs
+            ]
+            parts.append(_judged(sides))
+        return Judged.together(parts)
+
+
+def converged(measure: Callable[[float, bool], Measured]) -> tuple[Floats, Floats]:
+    """Return the values and their errors, from rising resolutions until two agree.
+
+    `measure` takes the resolution, and whether to compare with the witness.
+    """
+    now, gap = measure(COARSEST, True), None
+    of_solver = now.of_solver
+    assert of_solver is not None
+    for level in range(1, _LEVELS):
+        before, now, last_gap = now, measure(COARSEST * RATIO**level, False), gap
+        gap = abs(now.values - before.values)
+        if (gap <= np.maximum(_AIM * now.sizes, of_solver)).all():
+            break
+    assert gap is not None
+    if last_gap is not None:  # the gaps that are still to come add up, where they fall slowly
+        fall = np.minimum(gap / (last_gap + 1e-300), _SLOWEST_FALL)
+        gap = np.maximum(gap * np.maximum(1, fall / (1 - fall)), last_gap / 8)
+    return now.values, np.maximum(gap, _LEAST * now.sizes) + now.errors + of_solver
+
+
+def times_margin(margin: float, distances: Floats) -> Floats:
+    """Return the solver's error. An infinite margin, of a result with no estimate, stays so."""
+    return margin * distances if np.isfinite(margin) else distances + np.inf
