@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats
 
@@ -73,12 +74,17 @@ def _entries(run: Sequence[Sequence[NodeMarginals]]) -> list[tuple[int, int, Nod
     return [(t, i, law) for t, laws in enumerate(run) for i, law in enumerate(laws)]
 
 
+def values_along(array: xr.DataArray, dims: Sequence[str]) -> NDArray[Any]:
+    """Return the values along `dims`, with a length of 1 for any that was selected."""
+    return np.asarray(array.variable.set_dims(dims))  # type: ignore[no-untyped-call]
+
+
 class StoredMarginals:
-    """The `law_` variables of a result that has the axis `along`."""
+    """The `law_` variables of a result along `time` or `branch`, which may be selected."""
 
     def __init__(self, result: xr.Dataset, along: str) -> None:
         self._u, self._faces, self._masses, self._kinks, self._steepness, self.margin = (
-            result[name].transpose(along, *dims).to_numpy() for name, dims in _DIMENSIONS.items()
+            values_along(result[name], (along, *dims)) for name, dims in _DIMENSIONS.items()
         )
 
     def at(self, row: int, estimate: int, run: int) -> NodeMarginals:

@@ -22,10 +22,8 @@ def gibbs_under_l1(A: float, B: float, D: float, weight: float) -> LogDensity:
 def slab(kind: str, sparsity: float, step: float = 0.02) -> tuple[Array, Array]:
     """The midpoints of cells with edges at the multiples of `step`, their masses, and the zero."""
     law = LAWS[kind]
-    edges = (
-        np.arange(*(law.ppf([1e-9, 1 - 1e-9]) / sparsity**0.5 / step).round() + np.array([-1, 2]))
-        * step
-    )
+    first, last = (law.ppf([1e-9, 1 - 1e-9]) / sparsity**0.5 / step).round()
+    edges = np.arange(first - 1, last + 2) * step
     masses = np.diff(law.cdf(edges * sparsity**0.5))
     ends = edges.clip(*np.divide(law.support(), sparsity**0.5))
     u = (ends[1:] + ends[:-1]) / 2

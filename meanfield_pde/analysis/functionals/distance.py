@@ -35,7 +35,7 @@ _SHARES = np.linspace(0, 1, 9)  # of a panel
 _SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
 _LEAST_SIZE = 0.05  # against which the error of a distance counts, which may be 0
 _SMOOTHER = 3  # a distance given u needs so many times fewer points in u than a mixture does
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 500
 
 
 def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
@@ -76,7 +76,7 @@ def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
 def _between(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
     sides = [Axes(each) if has_runs(each) else StoredStates(each) for each in _paired(a, b)]
     first, second = sides
-    if not np.array_equal(first.result["estimate"], second.result["estimate"]):
+    if not np.array_equal(first.labels["estimate"], second.labels["estimate"]):
         raise InputError("a and b differ in their estimates: select the same ones from both.")
     is_given_u = _same_law(first.problem.prior, second.problem.prior)
     if isinstance(first, StoredStates) and isinstance(second, StoredStates):

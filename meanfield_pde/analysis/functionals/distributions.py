@@ -5,58 +5,59 @@ gives another such law, whose points are evenly spaced within each panel.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers, for_a_kernel
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import kernel, spliced
 from meanfield_pde.density.mixture.interpolant import Straightening
 
 CELLS = 4  # of a panel
 EVEN = np.linspace(0, 1, CELLS + 1)
 BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 
-_TO_POWERS = np.linalg.inv(np.vander(EVEN, increasing=True))
-_SLOPES = np.vander(EVEN, CELLS, increasing=True) * np.arange(1, CELLS + 1) @ _TO_POWERS[1:]
+TO_POWERS = np.linalg.inv(np.vander(EVEN, increasing=True))
+_SLOPES = np.vander(EVEN, CELLS, increasing=True) * np.arange(1, CELLS + 1) @ TO_POWERS[1:]
 _AS_IT_IS = Straightening(np.zeros(0), np.zeros(0), 1.0)
 
 
 def quartics(values: Floats, shares: Floats) -> Floats:
     """Return the quartics through `values` (panel, 5), at these shares of each panel."""
-    return np.asarray(values @ (np.vander(shares, CELLS + 1, increasing=True) @ _TO_POWERS).T)
+    return np.asarray(values @ (np.vander(shares, CELLS + 1, increasing=True) @ TO_POWERS).T)
+
+
+def in_panels(tables: NDArray[Any]) -> NDArray[Any]:
+    """Return the points (…, 4n + 1) of n panels in a row as (…, n, 5)."""
+    return np.asarray(sliding_window_view(tables, CELLS + 1, axis=-1)[..., ::CELLS, :])
 
 
 class Laws(NamedTuple):
     x: Floats  # (panel, 5), in the coordinate that `straighten` gives
-    below: Floats  # (panel, 5): F
+    below: Floats  # (panel, 5): F. If all laws have the same, only the first's
     starts: Integers  # (law + 1,): the index of each law's first panel
     straighten: Straightening = _AS_IT_IS  # its places are the kinks of the densities
 
     @classmethod
-    def of_tables(
-        cls, x: Floats, below: Floats, straighten: Straightening, counts: Integers | None = None
-    ) -> "Laws":
-        """Return the laws of tables (law, point), whose first `counts` cells are in use."""
-        x, below = (
-            sliding_window_view(each, CELLS + 1, axis=1)[:, ::CELLS]
-            for each in np.broadcast_arrays(x, below)
-        )
-        panels = np.full(len(x), x.shape[1]) if counts is None else counts // CELLS
-        used = np.arange(x.shape[1]) < panels[:, None]
-        return cls(x[used], below[used], np.cumsum(np.append(0, panels)), straighten)
-
-    @classmethod
     def together(cls, parts: Sequence["Laws"]) -> "Laws":
         """Return the laws of all the parts, which must share their coordinate."""
-        x, below = np.vstack([part.x for part in parts]), np.vstack([part.below for part in parts])
+        x, below = (
+            np.vstack([part.x for part in parts]),
+            np.vstack([part.every_below for part in parts]),
+        )
         counts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
         return cls(x, below, np.cumsum(counts), parts[0].straighten)
 
     @property
     def size(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def every_below(self) -> Floats:
+        repeats = len(self.x) // len(self.below)
+        return self.below if repeats == 1 else np.tile(self.below, (repeats, 1))
 
     @property
     def owner(self) -> Integers:
@@ -81,7 +82,7 @@ class Laws(NamedTuple):
 
     def mean_and_spread(self) -> tuple[Floats, Floats]:
         """Return each law's mean and standard deviation, roughly."""
-        masses, x = np.diff(self.below), (self.x[:, 1:] + self.x[:, :-1]) / 2
+        masses, x = np.diff(self.every_below), (self.x[:, 1:] + self.x[:, :-1]) / 2
         mean = self.sums((masses * x).sum(axis=1))
         return mean, np.sqrt(self.sums((masses * (x - mean[self.owner, None]) ** 2).sum(axis=1)))
 
@@ -183,28 +184,26 @@ def _mixed(
 ) -> Floats:
     """Return Σ weight · F over each group's members, at that group's points `at` (panel, 5)."""
     out, beyond, points = np.zeros(at.size), np.zeros(at.size + 1), at.ravel()
-    terms = np.empty(CELLS + 1)
     for group in range(len(starts) - 1):
         first, stop = (CELLS + 1) * starts[group], (CELLS + 1) * starts[group + 1]
         for member in range(group_starts[group], group_starts[group + 1]):
             law, weight = members[member], weights[member]
+            shared = law_starts[law] if len(below) < len(x) else 0
             point = first + np.searchsorted(points[first:stop], x[law_starts[law], 0], "right")
             for panel in range(law_starts[law], law_starts[law + 1]):
                 if point == stop or points[point] >= x[panel, CELLS]:
                     continue
-                for j in range(CELLS + 1):
-                    terms[j] = below[panel, j]
-                for order in range(1, CELLS + 1):  # Newton's divided differences
-                    for j in range(CELLS, order - 1, -1):
-                        span = max(x[panel, j] - x[panel, j - order], 1e-30)
-                        terms[j] = (terms[j] - terms[j - 1]) / span
+                row = panel - shared
+                x0, x1, x2, x3 = x[panel, 0], x[panel, 1], x[panel, 2], x[panel, 3]
+                c1, c2, c3, c4 = _divided_differences(x, below, panel, row)
                 for cell in range(CELLS):
                     while point < stop and points[point] < x[panel, cell + 1]:
-                        value = terms[CELLS]
-                        for j in range(CELLS - 1, -1, -1):
-                            value = terms[j] + value * (points[point] - x[panel, j])
+                        y = points[point]
+                        value = (y - x0) * (c1 + (y - x1) * (c2 + (y - x2) * (c3 + (y - x3) * c4)))
                         # Across a gap between two peaks, the quartic is not monotone.
-                        value = min(max(value, below[panel, cell]), below[panel, cell + 1])
+                        value = min(
+                            max(below[row, 0] + value, below[row, cell]), below[row, cell + 1]
+                        )
                         out[point] += weight * value
                         point += 1
             if point < stop:
@@ -214,3 +213,21 @@ def _mixed(
             passed += beyond[point]
             out[point] += passed
     return out.reshape(at.shape)
+
+
+@spliced
+def _divided_differences(
+    x: Floats, y: Floats, panel: int, row: int
+) -> tuple[float, float, float, float]:
+    """Return the coefficients of Newton's form, after the first. Points may coincide."""
+    x0, x1, x2, x3, x4 = x[panel, 0], x[panel, 1], x[panel, 2], x[panel, 3], x[panel, 4]
+    a, b = _slope(y[row, 0], y[row, 1], x1 - x0), _slope(y[row, 1], y[row, 2], x2 - x1)
+    c, d = _slope(y[row, 2], y[row, 3], x3 - x2), _slope(y[row, 3], y[row, 4], x4 - x3)
+    ab, bc, cd = _slope(a, b, x2 - x0), _slope(b, c, x3 - x1), _slope(c, d, x4 - x2)
+    abc, bcd = _slope(ab, bc, x3 - x0), _slope(bc, cd, x4 - x1)
+    return a, ab, abc, _slope(abc, bcd, x4 - x0)
+
+
+@spliced
+def _slope(first: float, last: float, span: float) -> float:
+    return (last - first) / max(span, 1e-30)

@@ -10,7 +10,14 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.analysis.functionals.distributions import BOOLE, CELLS, EVEN, Laws, quartics
+from meanfield_pde.analysis.functionals.distributions import (
+    BOOLE,
+    CELLS,
+    EVEN,
+    TO_POWERS,
+    Laws,
+    quartics,
+)
 from meanfield_pde.analysis.functionals.given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
 from meanfield_pde.analysis.functionals.samples import Samples
@@ -25,7 +32,7 @@ from meanfield_pde.model.functions import function_name
 
 Function = Callable[[Floats, Floats], Floats]
 
-_TOLERANCE = 1e-4  # of one panel against E|g|, at the coarsest resolution
+_TOLERANCE = 2e-4  # of one panel against E|g|, at the coarsest resolution
 _OF_THE_INNER = 0.1  # so that the integrals over x are smooth in u
 _FEWEST_PANELS, _MOST_PANELS = 24, 400  # over u, before any is halved
 _TAILS = np.array([1e-11, 1e-8, 1e-6])
@@ -59,7 +66,7 @@ def expect(
     def compute(point: xr.Dataset) -> xr.Dataset:
         if has_runs(point):
             return Samples(point, source).expect(function)
-        sources = (states := StoredStates(point)).sources(source)
+        sources = (states := StoredStates(point)).sources(source)[0]
         both = states.each(
             lambda state, *at: converged(partial(_mean, function, state, sources[at]))
         )
@@ -126,7 +133,7 @@ def _mean(g: Function, state: State, source: int, resolution: float, judged: boo
 def _first_panels(prior: SlicedPrior) -> tuple[Floats, Floats]:
     assert prior.slab is not None
     tails = prior.slab.quantile(np.concatenate([_TAILS, 1 - _TAILS[::-1]]))
-    count = np.clip(prior.slab.extent(SLAB) / (3 * prior.panel), _FEWEST_PANELS, _MOST_PANELS)
+    count = np.clip(prior.slab.extent(SLAB) / (2.5 * prior.panel), _FEWEST_PANELS, _MOST_PANELS)
     cuts = np.unique([*tails, 0, *np.linspace(tails[2], tails[3], 2 * int(count / 2))])
     return cuts[:-1], cuts[1:]
 
@@ -143,11 +150,11 @@ def _given_slices(
         doubt = mixtures.doubt(g(scale * x, u[:, None]))
     laws = _lightened(mixtures.laws, slices.weights)
     low, high, u = laws.x[:, 0], laws.x[:, -1], slices.values[laws.owner, None]
-    cubics = np.polynomial.polynomial.polyfit(EVEN, laws.density.T, CELLS - 1)
+    c0, c1, c2, c3, _ = (TO_POWERS @ laws.density.T)[..., None]
 
     def integrands(x: Floats, panels: Integers) -> Floats:
-        shares = (x - low[panels, None]) / (high - low)[panels, None]
-        density = np.polynomial.polynomial.polyval(shares, cubics[:, panels, None], tensor=False)
+        s = (x - low[panels, None]) / (high - low)[panels, None]
+        density = c0[panels] + s * (c1[panels] + s * (c2[panels] + s * c3[panels]))
         values = g(scale * x, u[panels]) * density
         return np.array([values, abs(values)])
 

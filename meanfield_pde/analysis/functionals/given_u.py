@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde.analysis.functionals.distributions import CELLS, Laws
+from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, in_panels
 from meanfield_pde.density.mixture.interpolant import Interpolant, Straightening
 from meanfield_pde.density.mixture.nodes import Nodes
 from meanfield_pde.density.mixture.quantiles import CellParts
@@ -19,7 +19,7 @@ from meanfield_pde.errors import RunError
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.storage.node_laws import NodeMarginals
 
-COARSEST = 2.0  # resolution, at which a panel spans about 0.8 standard deviations
+COARSEST = 1.75  # resolution, at which a panel spans about 1.2 standard deviations
 
 Rows = tuple[Floats, Floats]  # (row, p), and their probabilities
 
@@ -78,13 +78,12 @@ class Interpolated:
         interpolant = self._interpolant(resolution)
         (straighten,), count = interpolant.straighten, len(interpolant.scores.z)
         spare = (count - 1) % CELLS // 2
-        y = interpolant.straight_quantiles(0, u)[:, spare : count - spare]
-        below = interpolant.scores.below[spare : count - spare].copy()
-        below[[0, -1]], middle = (0, 1), len(below) // 2
-        # Far out, the interpolant may make quantiles cross.
-        np.maximum.accumulate(y[:, middle:], axis=1, out=y[:, middle:])
-        np.minimum.accumulate(y[:, middle::-1], axis=1, out=y[:, middle::-1])
-        laws, index = Laws.of_tables(y, below, straighten), np.arange(len(u))
+        scores = in_panels(np.arange(spare, count - spare))
+        y = interpolant.straight_quantiles(0, u, scores.ravel())
+        below = interpolant.scores.below[scores]
+        below[0, 0], below[-1, -1], index = 0, 1, np.arange(len(u))
+        _uncross(y)
+        laws = Laws(y.reshape(-1, CELLS + 1), below, len(below) * np.arange(len(u) + 1), straighten)
         if not (is_zero := ~u.any(axis=1)).any():
             return laws, index
         every, origin = self._marginals, ~self._marginals.u.any(axis=1)
@@ -97,7 +96,20 @@ def _on_cells(marginals: NodeMarginals, straighten: Straightening, resolution: f
     x, masses, counts = CellParts.of(marginals, CELLS * round((resolution / COARSEST) ** 2))
     below = np.cumsum(np.pad(masses[:, :-1], ((0, 0), (1, 0))), axis=1)
     below = np.maximum.accumulate(below, axis=1).clip(max=1)  # the scheme rings beyond a steep tail
-    return Laws.of_tables(straighten(x), below, straighten, counts)
+    x, below = in_panels(straighten(x)), in_panels(below)
+    used = np.arange(x.shape[1]) < counts[:, None] // CELLS
+    return Laws(x[used], below[used], np.cumsum(np.append(0, counts // CELLS)), straighten)
+
+
+@kernel
+def _uncross(quantiles: Floats) -> None:
+    """Make each row increase from its middle outwards. Far out, interpolated ones may cross."""
+    middle = quantiles.shape[1] // 2
+    for row in quantiles:
+        for j in range(middle + 1, len(row)):
+            row[j] = max(row[j], row[j - 1])
+        for j in range(middle - 1, -1, -1):
+            row[j] = min(row[j], row[j + 1])
 
 
 class Narrowed:

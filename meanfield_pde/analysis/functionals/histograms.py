@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures
@@ -61,11 +60,8 @@ def _lengths(apart: Floats, edges: Floats) -> Floats:
 
 
 def _of_runs(side: Axes, atoms: Floats) -> _Binned:
-    result, edges = side.result, side.result["edge"].to_numpy()
-    if "run" not in result.dims:
-        result = result.expand_dims("run")
-    counts = result["counts"].transpose("run", "time", "estimate", "atom", "x").to_numpy()
-    rows = xr.broadcast(result["rows"], result["run"])[0].transpose("run", "atom").to_numpy()
+    counts = side.array("counts", "run", "time", "estimate", "atom", "x")
+    edges, rows = side.array("edge", "edge"), side.array("rows", "run", "atom")
     order = abs(atoms[:, None] - side.problem.prior.atoms).sum(2).argmin(1) if len(atoms) else []
     counts = np.concatenate([counts.sum(3, keepdims=True), counts[:, :, :, order]], axis=3)
     rows = np.column_stack([rows.sum(1), rows[:, order]]).clip(1)[:, None, None, :, None]

@@ -65,7 +65,7 @@ def _of(source: int | None, point: xr.Dataset) -> xr.Dataset:
     if isinstance(states, Samples):
         values, errors, means = states.information(axis)
     else:
-        sources = states.sources(source)
+        sources = states.sources(source)[0]
         each = states.each(lambda state, *at: _measures(state, sources[at], axis))
         if not each:
             raise InputError("result has no branch, so there is no law of x and u.")

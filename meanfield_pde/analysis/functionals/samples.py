@@ -41,20 +41,20 @@ class Samples(Axes):
             )
         if "time" in result.dims:
             result = result.sel(time=[result["state_time"].item()])
-        super().__init__(result if "run" in result.dims else result.expand_dims("run"))
+        super().__init__(result)
         self._sources = self.sources(source)[:, 0]
 
     def coordinates(self, estimate: int) -> Iterator[Coordinates]:
         """Yield each run's coordinates."""
-        prior, state = self.problem.prior, self.result[[*_STATE[:3]]].isel(estimate=estimate)
+        prior, X = self.problem.prior, self.array("state_estimates", "run", "estimate", "row")
+        U = self.array("state_components", "run", "row", "source")
+        atoms = self.array("state_atom", "run", "row")
         for run, source in enumerate(self._sources[:, estimate]):
-            x, U, atom = (state[name].isel(run=run, missing_dims="ignore") for name in _STATE[:3])
-            x, U, atom = (each.isel(time=0, missing_dims="ignore") for each in (x, U, atom))
-            u, labels = U.isel(source=source).to_numpy(), atom.to_numpy()
+            u, labels = U[run % len(U), :, source], atoms[run % len(U)]  # the runs may share U
             if prior.matrix is None:  # making U orthogonal may have filled in its zeros
                 u = np.where(prior.support[labels, source] > 0, u, 0.0)
             levels = u if prior.law else prior.atoms[labels, source]
-            yield Coordinates(x.to_numpy(), u, levels.round(9))
+            yield Coordinates(X[run, estimate], u, levels.round(9))
 
     def expect(self, g: Callable[[Floats, Floats], Floats]) -> xr.Dataset:
         both = [

@@ -16,10 +16,12 @@ from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.row_laws import Box, IndependentEntries, MatrixRows
 
 # At the coarsest resolution. Lengths are in units of those on which the law given u changes.
-_PANEL = 3.0  # of three Gauss points
-_MOST_PANELS = 700  # along one entry; a narrower law is not resolved
-_NEGLIGIBLE, _LIGHTEST = 1e-4, 1e-6  # a variance that a mean stands for; a weight that is left out
-_SOBOL_POINTS, _FOR_A_SLAB = 2048, 32  # over many other entries: at a point mass, and elsewhere
+_PANEL = 4.2  # of three Gauss points
+_TAIL, _IN_A_TAIL = 0.005, 2.5  # a share of a slab, and the widening of the other entries' panels
+_WIDEST_PANEL = 3  # against that, for the other entries where few rows have several
+_MOST_PANELS = 500  # along one entry; a narrower law is not resolved
+_NEGLIGIBLE, _LIGHTEST = 3e-4, 1e-5  # a variance that a mean stands for; a weight that is left out
+_SOBOL_POINTS, _FOR_A_SLAB = 1024, 16  # over many other entries: at a point mass, and elsewhere
 _MOST_ROWS, _ROW_CELL = 4096, 0.05  # of a matrix, beyond which those in one cell are merged
 _DIGITS = 9  # to which the entries of two rows are the same
 
@@ -77,7 +79,8 @@ class SlicedPrior:
         parts = [(np.zeros((0, p)), np.zeros(0))]
         if not self.slab:
             values, weights = entry.even_rule(SLAB, np.inf)
-            slices = self._in_the_support(values, entry.sparsity * weights, _SOBOL_POINTS)
+            others = [self._rule(self._others, _SOBOL_POINTS)], np.zeros(len(values), np.int64)
+            slices = self._with_others(values, entry.sparsity * weights, *others)
             parts.append((slices.u, slices.masses))
         if law.disjoint:  # one other entry is not 0, or none
             boxes = [[SLAB if m == i else ZERO for m in range(p)] for i in range(p + 1) if i != j]
@@ -114,25 +117,41 @@ class SlicedPrior:
     def slab_slices(self, values: Floats | None = None) -> Slices:
         """Return the slices at a Gauss rule over the `slab`, or at other `values` with weight 1."""
         assert self.slab is not None
-        if values is not None:
-            return self._in_the_support(values, np.ones(len(values)), _FOR_A_SLAB)
-        values, weights = self.slab.even_rule(SLAB, self.panel)
-        return self._in_the_support(values, self.slab.sparsity * weights, _FOR_A_SLAB)
+        weights = np.ones(0 if values is None else len(values))
+        if values is None:
+            values, weights = self.slab.even_rule(SLAB, self.panel)
+            weights = self.slab.sparsity * weights
+        low, high = self.slab.quantile(np.array([_TAIL, 1 - _TAIL]))
+        is_far = (values < low) | (values > high)
+        return self._with_others(values, weights, self._beside_the_slab, is_far.astype(np.int64))
 
     def all_slices(self) -> list[Slices]:
         parts = [self.point_masses(), *([self.slab_slices()] if self.slab else [])]
         return [part for part in parts if len(part.values)]
 
-    def _in_the_support(self, values: Floats, weights: Floats, count: int) -> Slices:
-        others, shares = self._rule(self._others, count) if count != _FOR_A_SLAB else self._beside
-        u = np.tile(others, (len(values), 1))
-        u[:, self._source] = np.repeat(values, len(shares))
-        starts = len(shares) * np.arange(len(values) + 1)
-        return Slices(values, weights, u, np.tile(shares, len(values)), starts)
+    def _with_others(
+        self, values: Floats, weights: Floats, rules: list[Rows], choices: Integers
+    ) -> Slices:
+        """Return the slices at these values, each with the chosen rule for the other entries."""
+        sizes = np.array([len(shares) for _, shares in rules])
+        starts = np.cumsum(np.append(0, counts := sizes[choices]))
+        firsts = (np.cumsum(sizes) - sizes)[choices]
+        members = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
+        u, shares = (np.concatenate(each)[members] for each in zip(*rules, strict=True))
+        u[:, self._source] = np.repeat(values, counts)
+        return Slices(values, weights, u, shares, starts)
 
     @cached_property
-    def _beside(self) -> Rows:
-        return self._rule(self._others, _FOR_A_SLAB)
+    def _beside_the_slab(self) -> list[Rows]:
+        """The rules for the other entries, in the bulk of the slab and in its tails.
+
+        These are most of the work. The fewer rows have several entries, the coarser they may be.
+        """
+        assert isinstance(self._law, IndependentEntries)
+        zeros = [1 - entry.sparsity for entry in self._law.entries]
+        share = (1 - zeros.pop(self._source)) * (1 - np.prod(zeros))
+        widening = max(share, _WIDEST_PANEL**-4) ** -0.25
+        return [self._rule(self._others, _FOR_A_SLAB, widening * each) for each in (1, _IN_A_TAIL)]
 
     @property
     def _others(self) -> Box:
@@ -142,11 +161,11 @@ class SlicedPrior:
         is_zero = (law.disjoint or m == self._source for m in range(len(law.entries)))
         return [ZERO if zero else e.whole for zero, e in zip(is_zero, law.entries, strict=True)]
 
-    def _rule(self, box: Box, count: int) -> Rows:
+    def _rule(self, box: Box, count: int, widening: float = 1.0) -> Rows:
         """Return a rule for the rows in a box, with about `count` points if many entries vary."""
         assert isinstance(self._law, IndependentEntries)
         spacings = np.array([self._spacing(column) for column in range(len(box))])
-        ((_, factors),) = replace(self._law, boxes=(box,)).classes(spacings, 1)
+        ((_, factors),) = replace(self._law, boxes=(box,)).classes(spacings, widening)
         loosening = self._fineness**-ORDER
         factors = collapsed(factors, self._lengths, _NEGLIGIBLE * loosening)
         count *= 2 ** round(4 * np.log2(self._fineness))

@@ -12,20 +12,24 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
-from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures, mixed
+from meanfield_pde.analysis.functionals.distributions import BOOLE, Laws, Mixtures, mixed
 from meanfield_pde.analysis.functionals.given_u import COARSEST, GivenU
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
 from meanfield_pde.density.ladder import RATIO
 from meanfield_pde.model.priors import Prior
 
-_AIM = 2e-3  # for the quadratures' part of an error, against the size of the value
+_AIM = 4e-3  # for the quadratures' part of an error, against the size of the value
 _LEAST = 1e-5  # that part, likewise: the tails that are left out do not show in any distance
-_LEVELS = 4
+_LEVELS = 5
 _SLOWEST_FALL = 0.9
-_MEMBERS_AT_ONCE = 4000
+_MEMBERS_AT_ONCE = 1000
+_NO_MASS = 2e-9  # in the tails that a law leaves out
+# A panel may lie where the two runs cross, and the error does not, so its neighbours count too.
+_NEIGHBOURS = 3
 
 
 class Measured(NamedTuple):
@@ -47,8 +51,10 @@ class Judged(NamedTuple):
         """Return the bound on each law's error in the mean of g, which is given as (panel, 5)."""
         if self.witness is None:
             return np.zeros(self.laws.size)
-        gaps = abs(self.laws.below - self.witness.below)
-        return self.laws.sums(((gaps[:, 1:] + gaps[:, :-1]) / 2 * abs(np.diff(g))).sum(axis=1))
+        below, gaps = self.laws.below, abs(self.laws.below - self.witness.below) @ BOOLE
+        tails = np.minimum(below[:, -1], 1 - below[:, 0])  # which a neighbour must not swamp
+        gaps = np.clip(uniform_filter1d(gaps, _NEIGHBOURS), gaps, gaps + tails / 10)
+        return self.laws.sums(gaps * abs(np.diff(g)).sum(axis=1))
 
     def pooled(self, weights: Floats) -> "Judged":
         return _judged([Mixtures.pooled(laws, weights) for laws in self if laws is not None])
@@ -138,7 +144,7 @@ def converged(measure: Callable[[float, bool], Measured]) -> tuple[Floats, Float
     if last_gap is not None:  # the gaps that are still to come add up, where they fall slowly
         fall = np.minimum(gap / (last_gap + 1e-300), _SLOWEST_FALL)
         gap = np.maximum(gap * np.maximum(1, fall / (1 - fall)), last_gap / 8)
-    return now.values, np.maximum(gap, _LEAST * now.sizes) + now.errors + of_solver
+    return now.values, np.maximum(gap, _LEAST * now.sizes) + _NO_MASS + now.errors + of_solver
 
 
 def times_margin(margin: float, distances: Floats) -> Floats:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import whole_number
+from meanfield_pde.algorithms.algorithm import algorithm_class
 from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, LEAST_WIDTH
 from meanfield_pde.analysis.functionals.given_u import (
     COARSEST,
@@ -20,14 +22,19 @@ from meanfield_pde.analysis.functionals.given_u import (
 )
 from meanfield_pde.analysis.functionals.state import State
 from meanfield_pde.analysis.long_run.steady_states import steady_states
-from meanfield_pde.analysis.recovery.recovery import matching, overlap_sizes
+from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, nodes_through
 from meanfield_pde.density.solve import solve
 from meanfield_pde.equilibrium.stored import gibbs_form
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import is_free
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
-from meanfield_pde.storage.node_laws import LAW_VARIABLES, NodeMarginals, StoredMarginals
+from meanfield_pde.storage.node_laws import (
+    LAW_VARIABLES,
+    NodeMarginals,
+    StoredMarginals,
+    values_along,
+)
 from meanfield_pde.storage.rerun import solved_again
 
 _THEORY = "solve", "steady_states", "optimize"
@@ -54,7 +61,7 @@ def has_runs(point: xr.Dataset) -> bool:
 
 
 class Axes:
-    """A result with its `time` or `branch` and its `estimate` as dimensions, even if selected."""
+    """A result along its `time` or `branch` and its `estimate`, of which one may be selected."""
 
     def __init__(self, result: xr.Dataset) -> None:
         self.along = "branch" if result.attrs["kind"] == "steady_states" else "time"
@@ -63,25 +70,28 @@ class Axes:
             raise InputError(f"The result lacks Q, {self.along} or estimate: keep them in it.")
         if not np.array_equal(result.coords.get("source", []), np.arange(self.problem.p) + 1):
             raise InputError("The result holds only a part of its sources: give all of them.")
-        self._selected = [axis for axis in axes if axis not in result.dims]
-        self.result = result.expand_dims(self._selected)
-        self.shape = self.result.sizes[self.along], self.result.sizes["estimate"]
+        self.result, self._selected = result, [axis for axis in axes if axis not in result.dims]
+        self.labels = {axis: np.atleast_1d(result[axis].to_numpy()) for axis in axes}
+        self.shape = result[self.along].size, result["estimate"].size
+
+    def array(self, name: str, *dims: str) -> NDArray[Any]:
+        """Return a variable along `dims`, with a length of 1 for any that it lacks."""
+        return values_along(self.result[name], dims)
 
     def sources(self, source: Any) -> Integers:
-        """Return the index of each estimate's source, ([run,] time, estimate)."""
-        Q = self.result["Q"].transpose(..., self.along, "estimate", "source")
+        """Return the index of each estimate's source, (run, time, estimate)."""
+        dims = "run", self.along, "estimate", "source"
+        Q = xr.DataArray(self.array("Q", *dims), dims=dims)
         if source is not None:
             return np.full(Q.shape[:-1], whole_number("source", source, 1, self.problem.p) - 1)
-        return np.asarray(
-            matching(overlap_sizes(self.result, Q)).transpose(*Q.dims).argmax("source")
-        )
+        sizes = Q if algorithm_class(self.problem).finds_the_sign else abs(Q)
+        return np.asarray(matching(sizes).to_numpy().argmax(axis=-1))
 
     def labelled(self, measures: Mapping[str, Floats], **coordinates: Floats) -> xr.Dataset:
         """Return the `measures` (time, estimate, …), without the axes that were selected."""
-        dims = self.along, "estimate", *coordinates
+        dims = *self.labels, *coordinates
         variables = {name: (dims[: values.ndim], values) for name, values in measures.items()}
-        labels = {axis: self.result[axis].to_numpy() for axis in dims[:2]}
-        return xr.Dataset(variables, labels | coordinates).squeeze(self._selected)
+        return xr.Dataset(variables, self.labels | coordinates).squeeze(self._selected)
 
 
 class StoredStates(Axes):
@@ -103,12 +113,15 @@ class StoredStates(Axes):
     def _is_gibbs(self) -> bool:
         return self.along == "branch" and self.problem.k == 1
 
+    def _branch(self, row: int) -> xr.Dataset:
+        return self.result.isel(branch=row, missing_dims="ignore")
+
     def _has_law(self) -> bool:
         if not self._is_gibbs:
             return {*LAW_VARIABLES} <= {*self.result} and not self.result[
                 "law_margin"
             ].isnull().any()
-        branches = (self.result.isel(branch=row) for row in range(self.shape[0]))
+        branches = (self._branch(row) for row in range(self.shape[0]))
         return "second_moment" in self.result and all(map(gibbs_form, branches))
 
     def each(self, measure: Callable[[State, int, int], Any]) -> list[Any]:
@@ -117,7 +130,7 @@ class StoredStates(Axes):
 
     def at(self, row: int, estimate: int) -> State:
         if self._is_gibbs:
-            return self._gibbs_state(self.result.isel(branch=row))
+            return self._gibbs_state(self._branch(row))
         marginals = [self._stored.at(row, estimate, run) for run in (0, 1)]
         best, witness = map(self._given_u, marginals)
         state = State(self._prior, best, witness, self._stored.margin[row], _is_zero(marginals[0]))

@@ -137,11 +137,12 @@ class Interpolant:
         return np.asarray(2 ** (steps * np.round(octaves / steps)))
 
     def _values(self, coefficients: Floats, points: Floats) -> Floats:
-        return np.vstack([values for _, values in self.nodes.evaluate(coefficients, points)])
+        parts = [values for _, values in self.nodes.evaluate(coefficients, points)]
+        return parts[0] if len(parts) == 1 else np.vstack(parts)
 
-    def straight_quantiles(self, axis: int, u: Floats) -> Floats:
-        """Return the quantiles (point, score) of y."""
-        return self._values(self._surpluses[:, axis], u)
+    def straight_quantiles(self, axis: int, u: Floats, scores: Integers) -> Floats:
+        """Return the quantiles (point, score) of y, at the scores with these indices."""
+        return self._values(self._surpluses[:, axis, scores], u)
 
     def marginals(self, axis: int, points: Points, faces: Floats, classes: int) -> Floats:
         """Return the masses (class, cell), followed by those in each support that is marked."""
