@@ -16,6 +16,7 @@ as what it is. Beside other runs, an `ensemble` is the theory.
 
 from meanfield_pde.plot._animation import animation
 from meanfield_pde.plot._joint import joint
+from meanfield_pde.plot._law import law
 from meanfield_pde.plot._long_run import competition, learnability, learnable_region, staircase
 from meanfield_pde.plot._marginals import history, marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
@@ -33,6 +34,7 @@ __all__ = [
     "curves",
     "history",
     "joint",
+    "law",
     "learnability",
     "learnable_region",
     "marginals",

@@ -55,7 +55,7 @@ def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
         pooled marginals, and `wasserstein`, which is W₁. Under one prior there are also
         `conditional_total_variation` and `conditional_wasserstein`, the means over the rows u of
         the distances given u. Runs have those only under a prior of atoms. `error` bounds that of
-        each of them.
+        each of them, and `wasserstein_error` that of the two W₁.
     """
     a, b = require_law(a, "a"), require_law(b, "b")
     if not {*open_keys(b)} <= {*open_keys(a)}:
@@ -84,7 +84,8 @@ def _between(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
         values, errors = np.reshape(both, (*first.shape, 2, -1)).transpose(2, 3, 0, 1)
     else:
         values, errors = histogram_distances(first, second, is_given_u)
-    return first.labelled(dict(zip(_NAMES, values, strict=False)) | {"error": errors.max(axis=0)})
+    bounds = {"error": errors.max(axis=0), "wasserstein_error": errors[1::2].max(axis=0)}
+    return first.labelled(dict(zip(_NAMES, values, strict=False)) | bounds)
 
 
 def _paired(a: xr.Dataset, b: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:

@@ -12,8 +12,8 @@ from meanfield_pde.analysis.functionals.stored_states import Axes, StoredStates
 from meanfield_pde.errors import InputError
 
 _RESOLUTION = 2 * COARSEST
-# Noise adds about one such length to a distance, and a drift that all bins share up to three.
-_STANDARD_ERRORS = 2.5
+# For the two distances. Noise adds 0.8 on average, and W₁ feels fewer of its modes.
+_STANDARD_ERRORS = np.array([1.6, 2.5])[:, None, None, None]
 
 
 class _Binned(NamedTuple):
