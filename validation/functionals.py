@@ -1,6 +1,6 @@
 """`expect`, `information` and `distance` against exact laws: python -m validation.functionals
 
-[COUNT [SEED]] problems are drawn, with one estimate. Each is solved without a penalty, where x given
+[COUNT [SEED]] problems with one estimate are drawn. Each is solved without a penalty, where x given
 u is normal, and under L1 to a late time, where it has the Gibbs form, as its steady state has.
 """
 
@@ -17,7 +17,7 @@ from validation.reference.gaussian import overlaps
 
 Row = tuple[str, float, float, float]  # the measure, its exact value, its true error and `error`
 
-_STEP = 0.00625
+_STEP = 0.00625  # a whole number of the larger cells reaches each jump
 
 
 def judged(result: xr.Dataset, exact: ExactLaw) -> Iterator[Row]:

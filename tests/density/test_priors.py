@@ -137,3 +137,33 @@ def test_a_column_that_the_estimate_ignores_keeps_its_chance_overlap():
     result, rows = mf.solve(problem, [30], tol=3e-3), mf.solve(as_atoms(problem)[0], [30], tol=1e-2)
     assert result.sizes["state_grid"] < 100
     assert abs(result.Q - rows.Q).max() < 3e-4 < abs(rows.Q[0, 0, 1])
+
+
+_TURNED = 0.993 * np.array([[0.8, 0.6], [-0.6, 0.8]])
+
+
+@pytest.mark.parametrize(
+    ("sparsity", "overlap", "times"),
+    [
+        ([0.2, 0.1], 0.7 * np.eye(2), [200]),
+        ([1, 1], 0.7 * np.eye(2), [200]),
+        ([0.2, 0.1], _TURNED, [1]),
+    ],
+    ids=["sparse", "dense", "oblique"],
+)
+def test_a_joint_density_of_narrow_peaks_is_smooth(sparsity, overlap, times):
+    prior = {"kind": "gaussian", "sparsity": sparsity, "supports": "independent"}
+    keys = {"tau": 0.02, "sources": [{"beta": 1.0}] * 2, "initial": {"overlap": overlap}}
+    result = mf.solve(problem := problem_with(prior, 2, 2, regularizer=None, **keys), times)
+    exact = exact_spike_and_slab(problem.to_dict(), times, result.edge.values).joint
+    held = exact > 1e-4 * np.diff(result.edge)[0] ** 2
+    assert held.sum() > 1000
+    np.testing.assert_allclose(Classes.pooled(result).joint[held], exact[held], rtol=0.05)
+
+
+def test_the_joint_density_has_an_honest_error_between_the_times_that_are_compared():
+    prior = {"kind": "gaussian", "sparsity": [0.5, 0.4], "supports": "independent"}
+    problem, times = problem_with(prior, 2, 2, regularizer=None), np.linspace(0, 40, 11)
+    result = mf.solve(problem, times, bins=50)
+    exact = exact_spike_and_slab(problem.to_dict(), times, result.edge.values)
+    assert_honest(result, Classes.pooled(result).errors(exact))

@@ -34,7 +34,9 @@ _NAMES = *_POOLED, *(f"conditional_{name}" for name in _POOLED)
 _SHARES = np.linspace(0, 1, 9)  # of a panel
 _SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
 _LEAST_SIZE = 0.05  # against which the error of a distance counts, which may be 0
-_SMOOTHER = 3  # a distance given u needs so many times fewer points in u than a mixture does
+# A distance given u needs fewer points in u than a mixture does. But it has a corner where the two
+# laws cross, for which the longest length and the least relative error allow.
+_SMOOTHER, _LONGEST, _AT_A_CORNER = 3, 0.12, 1e-3
 _ROWS_AT_ONCE = 500
 
 
@@ -147,7 +149,7 @@ def _from_state(
                 doubt = given(each.best, each.witness) if judged else np.zeros(2)
                 doubts[i] = np.append(doubts[i], doubt)
         doubt = np.sum([*map(times_margin, (each.margin for each in states), doubts)], axis=0)
-        return Measured(values, np.maximum(values, _LEAST_SIZE), 0 * values, doubt)
+        return Measured(values, np.maximum(values, _LEAST_SIZE), _AT_A_CORNER * values, doubt)
 
     return converged(measure)
 
@@ -156,10 +158,9 @@ def _rows(states: tuple[State, State], resolution: float) -> tuple[Floats, Float
     """Return a rule over the prior that both states have, and at whose rows both are known."""
     runs = [run for state in states for run in (state.best, state.witness)]
     lengths = _SMOOTHER * np.minimum(*(state.best.lengths for state in states))
+    lengths[source := int(lengths.argmin())] = min(lengths.min(), _LONGEST)
     rows = next((run.rows for run in runs if run.rows), None)
-    parts = SlicedPrior(
-        states[0].prior, rows, int(lengths.argmin()), lengths, resolution
-    ).all_slices()
+    parts = SlicedPrior(states[0].prior, rows, source, lengths, resolution).all_slices()
     return np.vstack([part.u for part in parts]), np.concatenate([part.masses for part in parts])
 
 

@@ -165,7 +165,7 @@ class Gibbs:
         ends, counts = _gibbs_panels(a, fields, t, *self._quadrature)
         if not counts.all():
             raise RunError("The steady density has too many peaks to be integrated.")
-        parts = round(2 * resolution)
+        parts = round(resolution**2)
         shares = (np.arange(parts)[:, None] + np.linspace(0, 1, CELLS + 1)) / parts
         x = (ends[:, :1, None] + np.diff(ends)[..., None] * shares).reshape(-1, CELLS + 1)
         laws = Laws(x, x, parts * np.cumsum(np.append(0, counts)))

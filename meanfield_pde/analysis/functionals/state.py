@@ -23,7 +23,7 @@ from meanfield_pde.density.ladder import RATIO
 from meanfield_pde.model.priors import Prior
 
 _AIM = 4e-3  # for the quadratures' part of an error, against the size of the value
-_LEAST = 1e-5  # that part, likewise: the tails that are left out do not show in any distance
+_LEAST = 1e-4  # that part, likewise, since two resolutions may agree by chance
 _LEVELS = 5
 _SLOWEST_FALL = 0.9
 _MEMBERS_AT_ONCE = 1000

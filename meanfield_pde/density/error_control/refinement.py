@@ -78,7 +78,9 @@ class Refinement(Generic[S]):
     @property
     def witness_margin(self) -> Floats:
         """The `error`, in units of the distance to the `witness`, and at least 1."""
-        shows = (self._gap > 0) | np.isinf(self.error)
+        # The start's marginals are exact, and its error is that of putting them on bins.
+        is_start = (self._outputs.times == 0) & (self._binned_start is not None)
+        shows = ((self._gap > 0) | np.isinf(self.error)) & ~is_start
         return np.where(shows, self.error / (self._gap + 1e-300), 1).clip(1)
 
     @property

@@ -1,0 +1,61 @@
+"""`plot.law`: the plane (u, x)."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import meanfield_pde as mf
+
+SLAB = {"kind": "gaussian", "sparsity": [0.3]}
+
+
+def problem_with(prior):
+    start = {"overlap": [[0.8]]}
+    return mf.Problem(tau=0.02, score="-x^3", sources=[{"beta": 0}], prior=prior, initial=start)
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_a_slab_shows_the_normal_law_with_its_quantiles(residual):
+    panel = mf.plot.law(mf.solve(problem_with(SLAB), [0]), residual=residual).axes[0]
+    for line, level in zip(panel.lines, [0.5, 0.05, 0.95], strict=False):
+        u, x = line.get_data()
+        np.testing.assert_allclose(x, stats.norm.ppf(level, (0.8 - residual) * u, 0.6), atol=0.01)
+    corners = (mesh := panel.collections[0]).get_coordinates()
+    u, x = np.moveaxis(corners[1:, 1:] + corners[:-1, :-1], -1, 0) / 2
+    exact = stats.norm.pdf(x, (0.8 - residual) * u, 0.6)
+    np.testing.assert_allclose(mesh.get_array(), exact, atol=0.03)
+
+
+def test_runs_show_their_last_coordinates_over_the_theory():
+    problem = problem_with(SLAB)
+    pde, sgd = mf.solve(problem, [0, 2]), mf.simulate(problem, [0, 2], n=100, runs=2)
+    figure = mf.plot.law(sgd, pde)
+    assert [panel.get_title() for panel in figure.axes] == ["$t$ = 2", ""]
+    u, x = figure.axes[0].lines[-1].get_data()
+    assert (u * x).mean() == pytest.approx(sgd.Q[:, -1].mean().item())
+    first, last, _ = mf.plot.law(pde, sgd, times=[0, 2]).axes
+    assert len(last.lines) == len(first.lines) + 1
+    assert len(mf.plot.law(sgd.sel(time=2)).axes[0].lines) == 1
+
+
+def test_atoms_get_bars_and_a_steady_state_the_branch_of_the_runs():
+    problem = problem_with({"sparsity": [0.25]}).replace(initial={"overlap": [[-0.9]]})
+    states, sgd = mf.steady_states(problem), mf.simulate(problem, [1], n=100, runs=1)
+    (panel,) = mf.plot.law(states, sgd).axes
+    Q = states.Q.min().item()
+    np.testing.assert_allclose(panel.lines[0].get_data(), [[0, 2], [0, 2 * Q]], atol=1e-3)
+    assert len(mf.plot.law(states).axes) == states.sizes["branch"]
+    assert mf.plot.law(states.sel(branch=0, estimate=1)).axes[0].get_title() == "branch 0"
+
+
+def test_what_holds_no_one_law_is_refused():
+    problem = problem_with({"sparsity": [0.25]})
+    swept = mf.sweep(mf.solve, problem, {"tau": [0.01, 0.02]}, times=[1], workers=1)
+    assert mf.plot.law(swept.isel(tau=0)).axes[0].get_title() == "$t$ = 1"
+    for given, message in (
+        ((), "nothing"),
+        ((swept,), "many points"),
+        ([swept.isel(tau=0)] * 2, "one"),
+    ):
+        with pytest.raises(mf.InputError, match=message):
+            mf.plot.law(*given)
