@@ -89,6 +89,7 @@ class DensityMethod(Protocol[S]):
 
     equation: Equation
     resolution: float
+    blends_outputs: bool  # whether its other errors leave room to interpolate between its steps
 
     def begin(self, first_time: float) -> S:
         """Return the equation's start, resolved well enough for an output at `first_time`."""

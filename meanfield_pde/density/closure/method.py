@@ -183,7 +183,8 @@ class ClosureMethod(GridMethod[ReducedLaw]):
             law, new = state.patches[atom], {}
             for i, (axis, masses) in enumerate(zip(law.grid.axes, _sharpest(law), strict=True)):
                 wanted = weights[atom], cusps[atom, i], features[i], finest[i]
-                if (faces := grading.plan_axis(axis, masses, *wanted, afresh=afresh)) is not None:
+                faces = grading.plan_axis(atom, axis, masses, *wanted, afresh=afresh)
+                if faces is not None:
                     new[i] = Axis(faces, self.equation.phi)
             return law.on_axes(new) if new else law
 

@@ -34,7 +34,7 @@ class ReducedStart:
             for i, mean in enumerate(means[atom]):
                 wanted = weight, cusps[atom, i], features[i], self._blur[i]
                 even, masses = self._on_even_cells(i)
-                faces = grading.plan_axis(even.moved(mean), masses, *wanted, afresh=True)
+                faces = grading.plan_axis(atom, even.moved(mean), masses, *wanted, afresh=True)
                 assert faces is not None
                 axes.append(Axis(faces, grading.equation.phi))
                 lines.append(self._lines(i, faces, mean))

@@ -63,8 +63,8 @@ def _join_at_kink(
         out[m, face] = gain * rest / (gain_below - gain_above)
 
 
-@lean_kernel
-def axial_fluxes(
+@spliced
+def fill_axial(
     shape: Integers,
     geometry: Floats,
     stencils: Floats,
@@ -87,7 +87,6 @@ def axial_fluxes(
         The atom's mean and standard deviation. The latter gives the cross drift's typical speed,
         for which the axial flux carries the upwind damping too.
     out : (axis, WIDTH, face)
-        It must hold zeros at the walls.
     """
     for i in range(len(shape)):
         offset, cross_speed = b[i], 0.0
@@ -95,20 +94,26 @@ def axial_fluxes(
             if j != i:
                 offset += A[i, j] * mean[j]
                 cross_speed += abs(A[i, j]) * spread[j]
+        at_faces, of_axis, flux, size = geometry[i], stencils[i], out[i], out.shape[2]
+        # The last tile spills into the next weight's row, so it goes first.
+        for face in range(size - 1 - (size - 1) % TILE, -1, -TILE):
+            drift = A[i, i] * read(at_faces, FACE * size + face) + offset
+            drift -= c[i] * read(at_faces, PHI_BELOW * size + face)
+            speed = abs(drift) + cross_speed
+            for start in range(face, WIDTH * size, size):
+                weights = drift * read_inside(of_axis, VALUE * flux.size + start)
+                weights += speed * read_inside(of_axis, DAMPING * flux.size + start)
+                weights -= D[i, i] * read_inside(of_axis, SLOPE * flux.size + start)
+                write(flux, start, weights)
         for face in range(1, shape[i]):
-            linear = A[i, i] * geometry[i, FACE, face] + offset
-            below = linear - c[i] * geometry[i, PHI_BELOW, face]
-            if geometry[i, IS_KINK, face]:
-                above = linear - c[i] * geometry[i, PHI_ABOVE, face]
-                _join_at_kink(geometry[i, FACE], stencils[i], face, below, above, D[i, i], out[i])
-                continue
-            speed = abs(below) + cross_speed
-            for m in range(WIDTH):
-                out[i, m, face] = (
-                    below * stencils[i, VALUE, m, face]
-                    + speed * stencils[i, DAMPING, m, face]
-                    - D[i, i] * stencils[i, SLOPE, m, face]
-                )
+            if at_faces[IS_KINK, face]:
+                linear = A[i, i] * at_faces[FACE, face] + offset
+                below = linear - c[i] * at_faces[PHI_BELOW, face]
+                above = linear - c[i] * at_faces[PHI_ABOVE, face]
+                _join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux)
+
+
+axial_fluxes = lean_kernel(fill_axial)  # for callers in Python
 
 
 @inlined
@@ -179,7 +184,7 @@ def add_rate(
     Parameters
     ----------
     axial : (axis, WIDTH, face)
-        From `axial_fluxes`.
+        From `fill_axial`.
     A, D, mean : (k, k), (k, k), (k,)
         For the cross parts.
     masses, out : (cell,)

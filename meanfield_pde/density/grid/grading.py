@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from operator import is_
 
 import numpy as np
 
@@ -124,6 +123,7 @@ class Grading:
     resolution: float
     budget: Budget
     importance: Floats  # (atom,): the share of each in the error
+    fineness: Floats  # (atom,): the resolution of each one's cells, over the run's
 
     def __post_init__(self) -> None:
         phi = self.equation.phi
@@ -186,19 +186,19 @@ class Grading:
 
         def move(atom: int) -> Patch:
             patch = state.patches[atom]
-            plans = self.plan(patch, weights[atom], cusps[atom], features, finest, afresh=afresh)
+            wanted = weights[atom], cusps[atom], features, finest
+            plans = self.plan(atom, patch, *wanted, afresh=afresh)
             axes, masses = list(patch.grid.axes), patch.masses
             for i, faces in plans.items():
                 masses = axes[i].rebin(masses, i, faces)
                 axes[i] = Axis(faces, self.equation.phi)
             return Patch(Grid(axes), masses) if plans else patch
 
-        patches = list(map_(move, range(len(cusps))))
-        same = all(map(is_, patches, state.patches))
-        return state if same else GridState.of(state.time, patches, self.equation)
+        return state.with_patches(list(map_(move, range(len(cusps)))), self.equation)
 
     def plan(
         self,
+        atom: int,
         patch: Patch,
         weight: float,
         cusps: Floats,
@@ -212,7 +212,7 @@ class Grading:
         for i, axis in enumerate(patch.grid.axes):
             masses = around(patch.masses, i)
             wanted = weight, cusps[i], features[i], finest[i]
-            if (faces := self.plan_axis(axis, masses, *wanted, afresh=afresh)) is not None:
+            if (faces := self.plan_axis(atom, axis, masses, *wanted, afresh=afresh)) is not None:
                 plans[i], shape[i] = faces, len(faces) - 1
         if plans:
             self.admit(prod(shape))
@@ -220,6 +220,7 @@ class Grading:
 
     def plan_axis(
         self,
+        atom: int,
         axis: Axis,
         masses: Floats,
         weight: float,
@@ -231,7 +232,7 @@ class Grading:
     ) -> Floats | None:
         """Return new faces for the middle axis of `masses` (outer, cell, inner), if needed."""
         profile, spacing = np.empty((PROFILES, masses.shape[1])), np.empty(len(axis.faces))
-        lines = masses.swapaxes(0, 1).ravel()
+        lines, resolution = masses.swapaxes(0, 1).ravel(), self.resolution * self.fineness[atom]
         profiles(axis.faces, axis.breaks, axis.stencils[DAMPING], lines, profile)
         first, last, drifted = _survey(
             axis.faces,
@@ -242,7 +243,7 @@ class Grading:
             weight,
             finest,
             self.tail,
-            self.resolution,
+            resolution,
             profile,
             spacing,
         )
@@ -250,4 +251,4 @@ class Grading:
             return None
         known = _with_features(axis.faces, spacing, first, last, features)
         most = int(self.budget.memory / BYTES_PER_CELL) + 1
-        return new_faces(*known, self._kinks, cusps, self.resolution, most)
+        return new_faces(*known, self._kinks, cusps, resolution, most)

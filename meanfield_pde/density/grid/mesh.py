@@ -45,8 +45,9 @@ class Axis:
         if phi:
             self.geometry[PHI_BELOW], self.geometry[PHI_ABOVE] = phi_beside(phi, faces)
             at_nodes = phi(nodes.ravel()).reshape(nodes.shape)
-        if not np.isfinite(at_nodes).all():
-            raise Stopped(f"φ is not finite at x = {nodes[~np.isfinite(at_nodes)][0]:.6g}")
+        for x, values in (nodes, at_nodes), (faces, self.geometry.sum(axis=0)):
+            if not np.isfinite(values).all():
+                raise Stopped(f"φ is not finite at x = {x[~np.isfinite(values)][0]:.6g}")
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
 
     def moved(self, shift: float) -> "Axis":

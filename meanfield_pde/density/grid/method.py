@@ -26,6 +26,8 @@ _MOST_UNDERSHOOT = 0.05
 class GridMethod(ABC, Generic[Law]):
     """A `DensityMethod` that keeps a `Law` for each atom, on axes that follow it."""
 
+    blends_outputs = False
+
     def __init__(
         self,
         equation: Equation,
@@ -33,12 +35,17 @@ class GridMethod(ABC, Generic[Law]):
         pool: ThreadPool,
         resolution: float,
         importance: Floats | None = None,
+        fineness: Floats | None = None,
     ) -> None:
-        """`importance` (atom,) is the share of each in the error, by default its weight."""
+        """`importance` (atom,) is the share of each in the error, by default its weight.
+
+        `fineness` (atom,) is the resolution of each one's cells over the run's, by default 1.
+        """
         self.equation, self.resolution = equation, resolution
         self._budget, self._pool = budget, pool
         self._importance = equation.weights if importance is None else importance
-        self._grading = Grading(equation, resolution, budget, self._importance)
+        fineness = np.ones(len(self._importance)) if fineness is None else fineness
+        self._grading = Grading(equation, resolution, budget, self._importance, fineness)
         self._blur: Floats = np.zeros(len(equation.initial.spread))
 
     @abstractmethod

@@ -7,7 +7,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
 from meanfield_pde._support.tiles import TILE, read, write
-from meanfield_pde.density.grid.fluxes import add_rate, axial_fluxes
+from meanfield_pde.density.grid.fluxes import add_rate, fill_axial
 from meanfield_pde.density.grid.implicit import fill_band, fill_drift, new_strip, solve_along
 from meanfield_pde.density.grid.mesh import Grid
 from meanfield_pde.density.grid.moments import fill_moments
@@ -29,41 +29,35 @@ BYTES_PER_CELL = 8 * (STAGES + _SCRATCH + _STATES)
 
 
 @lean_kernel
-def _fix_W(
-    A: Floats,
-    s: float,
-    mean: Floats,
-    shape: Integers,
-    geometry: Floats,
-    axial: Floats,
-    bands: Floats,
-    drifts: Floats,
-) -> None:
-    """Fill `bands` (k, WIDTH, face) and `drifts` (k, line) with s W, for `solve_along`."""
-    for i in range(len(shape)):
-        fill_band(axial[i], s, bands[i])
-        fill_drift(shape, geometry, A, mean, s, i, drifts[i])
-
-
-@lean_kernel
 def _explicit_part(
     stage: int,
     A: Floats,
+    b: Floats,
     D: Floats,
+    c: Floats,
     masses: Floats,
     scratch: Floats,
     s: float,
     mean: Floats,
+    spread: Floats,
     shape: Integers,
+    geometry: Floats,
     stencils: Floats,
     axial: Floats,
     cross: Floats,
     stages: Floats,
+    bands: Floats,
+    drifts: Floats,
 ) -> None:
     """Put the right-hand side of a stage's linear system into its row of `stages` (STAGES, cell).
 
-    The stage starts from `masses`, and s is γ h. The other arguments are those of `add_rate`.
+    The stage starts from `masses`, and s is γ h. The first also fills `bands` (k, WIDTH, face) and
+    `drifts` (k, line) with s W. The other arguments are those of `fill_axial` and `add_rate`.
     """
+    fill_axial(shape, geometry, stencils, A, b, D, c, mean, spread, axial)
+    for i in range(len(shape) if stage == 0 else 0):
+        fill_band(axial[i], s, bands[i])
+        fill_drift(shape, geometry, A, mean, s, i, drifts[i])
     combine(0.0, masses, FEEDBACK[stage], stages, stage, stages[stage])
     add_rate(shape, stencils, axial, A, D, mean, masses, s, stages[stage], cross, scratch)
 
@@ -126,12 +120,9 @@ class PatchStep:
         self._shape = patch.masses.shape
         self._start = self._now = patch.masses.ravel()
         self._end = np.empty_like(self._start)
-        shape, axial, stages = grid.shape, self._axial, self._stages
         # The arguments that each kernel has in all the stages.
-        self._of_fluxes = mean, spread, axial
-        self._of_W = s, mean, shape, grid.geometry, axial, *self._W
-        self._of_explicit = s, mean, shape, grid.stencils, axial, self._cross, stages
-        self._of_implicit = self._start, self._end, shape, grid.stencils, stages, *self._W
+        self._of_explicit = s, mean, spread, *self._tables, *self._fluxes, *self._system
+        self._of_implicit = self._start, self._end, grid.shape, grid.stencils, *self._system
 
     def _allocate(self, grid: Grid, cells: int) -> None:
         if len(self._pages) < (size := STAGES * cells):
@@ -140,8 +131,9 @@ class PatchStep:
         self._grid, self._tables = grid, (grid.shape, grid.geometry, grid.stencils)
         self._integrals = grid.shape, grid.integrals
         self._stages = self._pages[:size].reshape(STAGES, cells)
-        self._axial, bands, (self._cross, *_) = np.zeros((3, k, WIDTH, self._faces))
-        self._W = bands, np.empty((k, cells // min(grid.shape.tolist())))
+        tables = np.empty((2 * k + 1, WIDTH, self._faces))
+        self._fluxes = tables[:k], tables[-1]
+        self._system = self._stages, tables[k:-1], np.empty((k, cells // min(grid.shape.tolist())))
 
     @property
     def masses(self) -> Floats:
@@ -150,11 +142,8 @@ class PatchStep:
 
     def explicit_part(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
         """Form a stage's right-hand side, where b = B u. The first stage also fixes W."""
-        axial_fluxes(*self._tables, A, b, D, c, *self._of_fluxes)
-        if stage == 0:
-            _fix_W(A, *self._of_W)
         scratch = self._workspace.scratch(len(self._now))
-        _explicit_part(stage, A, D, self._now, scratch, *self._of_explicit)
+        _explicit_part(stage, A, b, D, c, self._now, scratch, *self._of_explicit)
 
     def add_source(self, stage: int, rate: Floats) -> None:
         """Add a further term to the rate, between the two parts of a stage."""

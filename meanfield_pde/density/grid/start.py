@@ -73,11 +73,12 @@ def first_state(grading: Grading, coefficients: Coefficients, blur: Floats) -> G
     spread = np.tile(np.linalg.norm(start.spread, axis=1), (len(means), 1))
     features = grading.features(coefficients)
     cusps, patches, cells = grading.cusps(coefficients, means, spread), [], 0
-    for mean, weight, cusp in zip(means, grading.importance, cusps, strict=True):
+    for atom, mean in enumerate(means):
+        wanted = grading.importance[atom], cusps[atom], features, blur
         faces = [m + r * np.linspace(-1, 1, 41) for m, r in zip(mean, law.reach, strict=True)]
         patch = Patch(Grid([Axis(f) for f in faces]), law.masses(faces, mean))
         for _ in range(2):
-            faces = list(grading.plan(patch, weight, cusp, features, blur, afresh=True).values())
+            faces = list(grading.plan(atom, patch, *wanted, afresh=True).values())
             axes = [Axis(f, equation.phi) for f in faces]
             patch = Patch(Grid(axes), law.masses(faces, mean))
         patches.append(patch)

@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.equation import Equation, Moments
-from meanfield_pde.density.grid.mesh import Axis, Grid, around
+from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import atom_moments, pooled
 from meanfield_pde.density.method import Marginal
 
@@ -83,7 +83,7 @@ class Patch(NamedTuple):
         return masses
 
     def marginal(self, axis: int) -> Floats:
-        return np.asarray(around(self.masses, axis).sum(axis=(0, 2)))
+        return np.asarray(np.einsum(self.masses, range(self.masses.ndim), [axis]))
 
     def moments(self) -> Floats:
         return atom_moments(self.grid.shape, self.grid.integrals, self.masses.ravel())
@@ -95,6 +95,8 @@ class Patch(NamedTuple):
         return Patch(grid, self.masses)
 
     def like(self, model: "Patch") -> "Patch":
+        if model.grid is self.grid:
+            return self
         masses = self.masses
         for i, (old, new) in enumerate(zip(self.grid.axes, model.grid.axes, strict=True)):
             masses = masses if new is old else old.rebin(masses, i, new.faces)
@@ -114,6 +116,15 @@ class GridState(NamedTuple, Generic[Law]):
     def of(cls, time: float, patches: Sequence[Law], equation: Equation) -> "GridState[Law]":
         table = np.array([patch.moments() for patch in patches])
         return cls(time, patches, pooled(equation, table), table)
+
+    def with_patches(self, patches: Sequence[Law], equation: Equation) -> "GridState[Law]":
+        """Return this state with other patches. Only the new ones' moments are found again."""
+        new = [atom for atom, patch in enumerate(patches) if patch is not self.patches[atom]]
+        if not new:
+            return self
+        table = self.by_atom.copy()
+        table[new] = [patches[atom].moments() for atom in new]
+        return GridState(self.time, patches, pooled(equation, table), table)
 
     def under(self, equation: Equation) -> "GridState[Law] | None":
         """Return this state with the tables of the equation's φ, or None if its kinks differ."""
@@ -138,7 +149,7 @@ class GridState(NamedTuple, Generic[Law]):
 
     def like(self, model: "GridState[Law]", equation: Equation) -> "GridState[Law]":
         pairs = zip(self.patches, model.patches, strict=True)
-        return self.of(self.time, [law.like(other) for law, other in pairs], equation)
+        return self.with_patches([law.like(other) for law, other in pairs], equation)
 
     @property
     def cells(self) -> int:

@@ -23,6 +23,7 @@ _BLUR = 0.05  # at resolution 1, the least width of the laws that are mixed, as 
 _CELL = 1.2  # in units of the narrowest law's width, at resolution 1
 _MOST_CELLS = 50_000  # between two kinks
 _HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
+_MOST_FLUX = 5  # that a correction moves past a quantile, over the mass beyond that
 _STEP = 1e-3  # of a difference quotient, in x or in u
 
 
@@ -103,7 +104,9 @@ class Interpolant:
 
     def corrections(self) -> Floats:
         """Return the L1 distance (node,) by which each node's surplus moves a marginal there."""
-        flux = self._surpluses * self._y_densities
+        # Where ringing ends a tail, its quantiles meet, and their density is far too high.
+        most = _MOST_FLUX * np.minimum(self._scores.below, 1 - self._scores.below)
+        flux = (self._surpluses * self._y_densities).clip(-most, most)
         return np.asarray(abs(np.diff(flux, axis=2)).sum(axis=2).max(axis=1))
 
     @cached_property

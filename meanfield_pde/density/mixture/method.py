@@ -30,7 +30,7 @@ from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
 from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal
 from meanfield_pde.density.mixture.class_points import Points, class_points
 from meanfield_pde.density.mixture.interpolant import Interpolant, cusps_of
-from meanfield_pde.density.mixture.node_choice import NodeChoice
+from meanfield_pde.density.mixture.node_choice import NodeChoice, importance_of
 from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.model.priors import Prior
 
@@ -86,6 +86,8 @@ class NodeState(NamedTuple, Generic[Law]):
 class MixtureMethod(ABC, Generic[Law]):
     """The mixing of the marginals. A subclass says what a node holds, and mixes its joint laws."""
 
+    blends_outputs = False
+
     def __init__(
         self,
         equation_at: EquationAt,
@@ -108,9 +110,7 @@ class MixtureMethod(ABC, Generic[Law]):
     def _set_up(self, resolution: float, nodes: Nodes) -> Self:
         self._nodes, self.resolution = nodes, resolution
         self.equation = self._equation_at(nodes.atoms, nodes.weights)
-        # A light node still stands for the tail, and a weight may be small by cancellation.
-        importance = abs(nodes.weights) + 0.2 / len(nodes.weights)
-        self._grids = self._on_nodes(importance / importance.sum())
+        self._grids = self._on_nodes(importance_of(nodes))
         self._sizes = np.zeros(len(nodes.orbits) if isinstance(nodes, SparseGrid) else 0)
         self._steps, self._no_cusps = 0, [()] * len(self.equation.initial.spread)
         return self

@@ -28,6 +28,15 @@ _LARGEST_SIZE = 2.0
 _CORRELATION = 0.1  # of one column of a matrix with a basis function of another
 _FIRST_ATOMS = 10  # for one source, while all is guesswork
 _LEAST_GAIN = 2.5  # from one resolution to the next, so that their distance shows the error
+# For a light node's cells. On coarser ones its quantiles ring, and that asks for ever more nodes.
+_LEAST_FINENESS, _LEAST_RESOLUTION = 0.7, 1.25
+
+
+def importance_of(nodes: Nodes) -> Floats:
+    """Return each atom's share in the error."""
+    # A light node still stands for the tail, and a weight may be small by cancellation.
+    importance = abs(nodes.weights) + 0.2 / len(nodes.weights)
+    return np.asarray(importance / importance.sum())
 
 
 class NodeChoice:
@@ -50,7 +59,7 @@ class NodeChoice:
         If the law's quantiles are `linear` in u, level 1 is exact.
         """
         self._integrals, self._linear, self._folded = integrals, linear, folded
-        self._most, self._tol = _MOST_ATOMS[axes], tol
+        self._axes, self._most, self._tol = axes, _MOST_ATOMS[axes], tol
         self._first_level: set[Node] = {(), *(((i, FIRST),) for i in range(overlap.shape[1]))}
         self._base = self._first_level
         self._sizes: dict[Node, float] = {
@@ -85,11 +94,29 @@ class NodeChoice:
         """Return the grid of level 1, which is exact at the start."""
         return SparseGrid(self._first_level, self._integrals, self._folded)
 
+    def has_room(self, nodes: Nodes) -> bool:
+        """Return whether the grids are costly, and their error is small beside the nodes'."""
+        is_refined = isinstance(nodes, SparseGrid) and len(nodes.orbits) > len(self._first_level)
+        return is_refined and self._axes > 1
+
+    def fineness(self, nodes: Nodes, resolution: float) -> Floats:
+        """Return the resolution of each atom's cells, over the run's.
+
+        The cost Σ r^axes is least, for the error Σ w r^−ORDER, with r ∝ w^(1/(ORDER + axes)).
+        """
+        importance = importance_of(nodes)
+        if not self.has_room(nodes):
+            return np.ones(len(importance))
+        best = (importance / importance.max()) ** (1 / (ORDER + self._axes))
+        return np.asarray(best.clip(max(_LEAST_FINENESS, _LEAST_RESOLUTION / resolution), 1))
+
     def review(self, grid: SparseGrid, sizes: Floats, resolution: float) -> float:
         """Learn the orbits' `sizes` from a run. Return its error: ∞ if it must be made again."""
         if self._linear:
             return 0.0
-        sizes = np.maximum(sizes - _NOISE * resolution**-ORDER, sizes / 8).clip(max=_LARGEST_SIZE)
+        noise, of_nodes = np.zeros(len(sizes)), self.fineness(grid, resolution)[grid.atom]
+        np.maximum.at(noise, grid.orbit, _NOISE * (resolution * of_nodes) ** -ORDER)
+        sizes = np.maximum(sizes - noise, sizes / 8).clip(max=_LARGEST_SIZE)
         has_new_orbits = not self._sizes.keys() >= {*grid.orbits}
         self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
         self._fall = _FALL

@@ -13,6 +13,7 @@ from meanfield_pde.algorithms.equation import LEAST_WIDTH, Coefficients
 from meanfield_pde.algorithms.runaway import divergence_cause
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
+from meanfield_pde.density.stepping.cubic import by_cubic
 from meanfield_pde.density.stepping.faint import Fading, FaintOverlaps
 from meanfield_pde.density.stepping.steady_watch import SteadyWatch
 from meanfield_pde.density.stepping.trend import Drift, Trend
@@ -46,6 +47,7 @@ class Step(NamedTuple, Generic[S]):
     is_held: bool = False  # at a steady state
     is_growing: bool = False  # whether an overlap grows that is too faint to show
     error: float = 0.0  # of Q by now, from what this resolution cannot follow
+    earlier: tuple[S, ...] = ()  # the starts of up to two smooth steps before, for `by_cubic`
 
 
 class March(Generic[S]):
@@ -86,6 +88,7 @@ class March(Generic[S]):
                 stop == end or not (self._fading and self._fading.returning)
             )
             steady = SteadyWatch(method, state.time, stop, self._step_tolerance, may_hold)
+            earlier: tuple[S, ...] = ()
             while state.time < stop and not steady.is_reached:
                 coefficients = self._coefficients(state)
                 # The density changes little in a few short steps, once their length has settled.
@@ -110,7 +113,9 @@ class March(Generic[S]):
                     is_growing = faint.is_growing(after, coefficients)
                     error = drifted + faint.error
                     step = step._replace(after=after, is_growing=is_growing, error=error)
-                yield step
+                yield step._replace(earlier=earlier)
+                if method.blends_outputs and step.is_smooth:
+                    earlier = (*earlier[-1:], state)
                 state, last, count = after, after.time - state.time, count + 1
                 steady.watch(state, coefficients, step.is_growing)
             if state.time < stop:
@@ -198,8 +203,8 @@ def states_within(
 ) -> Iterator[S]:
     """Yield the states at some times of an accepted step. They leave the march as it was.
 
-    Each takes a shorter step, unless this `interpolates`: by the parabola through the step's
-    middle, which errs by the order of the step's own error estimate.
+    Each takes a shorter step or comes `by_cubic`, unless this `interpolates`: by the parabola
+    through the step's middle, which errs by the order of the step's own error estimate.
     """
     if not (interpolates and step.is_smooth and len(times) > 1):
         yield from (_side_step(method, step, time) for time in times.tolist())
@@ -217,6 +222,10 @@ def _side_step(method: DensityMethod[S], step: Step[S], time: float) -> S:
         return step.after
     if step.is_held:
         return at_time(step.before, time)
+    if len(states := (*step.earlier, step.before, step.after)) == 4:
+        tolerance = _STEP_TOLERANCE * method.resolution**-ORDER
+        if (blend := by_cubic(states, time, method.equation, tolerance)) is not None:
+            return blend
     state, error = method.step(step.before, step.coefficients, time, step.trend)
     if not np.isfinite(error):
         raise Unresolved(f"the step to t = {time:g} overflowed")
