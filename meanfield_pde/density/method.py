@@ -79,6 +79,12 @@ class Binned(NamedTuple):
     # For each axis, its masses in each source's support, if the prior's classes do not tell them.
     in_support: Sequence[Marginal] = ()
     at_nodes: AtNodes | None = None  # if the atoms are classes, and so are not the nodes
+    mix: Callable[[], Floats] | None = None  # gives the `masses`, where few runs' are wanted
+
+
+def joint_aim(tol: float) -> float:
+    """Return the error to aim at in a joint law that `tol` does not cover."""
+    return max(1e-2, 10 * tol)
 
 
 class DensityMethod(Protocol[S]):

@@ -30,9 +30,8 @@ def test_outputs_by_the_cubic_are_the_exact_gaussian_and_take_few_steps(keys_of,
     monkeypatch.setattr(JointMethod, "blends_outputs", True)
     monkeypatch.setattr(JointMethod, "step", lambda *given: ends.append(given[3]) or step(*given))
     result = mf.solve(mf.Problem(**keys), times, bins=20)
-    assert (
-        true_error(result, exact_gaussian(keys, times, result.edge.values)) <= result.error
-    ).all()
+    exact = exact_gaussian(keys, times, result.edge.values)
+    assert (true_error(result, exact) <= result.error).all()
     assert np.isin(ends, times[:-1]).sum() < len(times) - 1  # side steps in all the runs together
 
 
