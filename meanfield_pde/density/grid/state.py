@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.equation import Equation, Moments
-from meanfield_pde.density.grid.mesh import Axis, Grid
+from meanfield_pde.density.grid.mesh import Axis, Grid, around
 from meanfield_pde.density.grid.moments import atom_moments, pooled
 from meanfield_pde.density.method import Marginal
 
@@ -83,7 +83,7 @@ class Patch(NamedTuple):
         return masses
 
     def marginal(self, axis: int) -> Floats:
-        return np.asarray(np.einsum(self.masses, range(self.masses.ndim), [axis]))
+        return np.asarray(around(self.masses, axis).sum(axis=(0, 2)))
 
     def moments(self) -> Floats:
         return atom_moments(self.grid.shape, self.grid.integrals, self.masses.ravel())
