@@ -22,6 +22,10 @@ TWO = mf.load_problem(Path(__file__).with_name("sparse-l1.toml")).replace(regula
 TEN = mf.load_problem(Path(__file__).with_name("ten-l1.toml"))
 LASSO = mf.load_problem(Path(__file__).with_name("lasso.toml"))
 SLAB = ONE.replace(prior={"kind": "gaussian", "sparsity": [0.2]})
+SLOW_SLAB = SLAB.replace(
+    {"tau": 0.01, "sources": [{"beta": 0.0}], STRENGTH: 0.3, "initial.overlap": [[0.7]]}
+)
+PARTING = ONE.replace({"prior.sparsity": [0.4], STRENGTH: 0.1, "initial.overlap": [[0.6]]})
 
 
 def panels(count):
@@ -57,8 +61,28 @@ def cusp():
 
 
 def history():
-    problem = ONE.replace({"prior.sparsity": [0.4], STRENGTH: 0.1, "initial.overlap": [[0.6]]})
-    return mf.plot.history(mf.solve(problem, np.linspace(0, 240, 121)))
+    return mf.plot.history(mf.solve(PARTING, np.linspace(0, 240, 121)))
+
+
+def slab():
+    axes = plt.subplot_mosaic("aa;bc", figsize=(9, 5.6), layout="constrained")[1]
+    mf.plot.history(mf.solve(SLOW_SLAB, np.linspace(0, 400, 161)), ax=axes["a"])
+    pde, below = mf.solve(SLOW_SLAB, np.geomspace(1, 1000, 121)), [axes["b"], axes["c"]]
+    return mf.plot.history(pde, by_support=True, log=True, log_time=True, ax=below)
+
+
+def waterfall():
+    figure, (left, right) = plt.subplots(1, 2, figsize=(9, 4.6), layout="constrained")
+    times, bins = np.linspace(0, 200, 11), np.linspace(-4, 5, 91)
+    sgd = mf.simulate(PARTING, times, n=3000, runs=8, bins=bins)
+    mf.plot.waterfall(mf.solve(PARTING, times), sgd, ax=left)
+    mf.plot.waterfall(mf.solve(SLOW_SLAB, np.linspace(0, 300, 11)), log=True, ax=right)
+    return figure
+
+
+def conditional():
+    given = mf.conditional(mf.solve(SLOW_SLAB, [0, 100, 200]), [0, 0.5, 1, 2, 4])
+    return mf.plot.marginals(given)
 
 
 def joint():
@@ -210,7 +234,19 @@ def portrait():
 PICTURES = {
     draw.__name__: draw
     for draw in (
-        *(gaussian, support, cusp, history, joint, lasso, ten, matrix),
+        *(
+            gaussian,
+            support,
+            cusp,
+            history,
+            slab,
+            waterfall,
+            conditional,
+            joint,
+            lasso,
+            ten,
+            matrix,
+        ),
         *(rates, runs, penalties, schedule, bands, probability),
         *(optimum, phases, learnability, portrait),
     )

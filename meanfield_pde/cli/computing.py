@@ -164,7 +164,7 @@ def _grid(context: click.Context, option: click.Parameter, texts: tuple[str, ...
 @click.option("--call", type=click.Choice(_COMMANDS), help="What to run [default: solve].")
 @click.option("--recovery", is_flag=True, help="Add the recovery measures at each point.")
 @click.option("--keep", metavar="LIST", callback=options.listed, help="The variables to keep.")
-@click.option("--folder", type=options.PATH, help="Keep finished points here, and reuse them.")
+@click.option("--folder", type=options.OUTPUT, help="Keep finished points here, and reuse them.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this dask scheduler's cluster.")
 @options.together(options.workers, options.problem, options.tol, options.times, options.bins)
 @click.option("--method", metavar="NAME", help=f"{options.METHODS}. Of runs: full or reduced.")

@@ -8,7 +8,7 @@ import click
 
 import meanfield_pde as mf
 from meanfield_pde._support.files import misleading_ending, unwritable
-from meanfield_pde.cli.options import PATH
+from meanfield_pde.cli.options import OUTPUT, PATH, STANDARD_OUTPUT
 from meanfield_pde.cli.outputs import (
     check_replaceable,
     make_folder,
@@ -39,7 +39,7 @@ _ENDINGS = frozenset({"toml", "txt", "text"})
     "-o",
     "--output",
     "folder",
-    type=PATH,
+    type=OUTPUT,
     default="demo",
     show_default=True,
     help="The folder to write.",
@@ -117,7 +117,10 @@ def _is_of_a_demo(file: Path, problem: "mf.Problem") -> bool:
 @click.command()
 @click.argument("file", type=PATH)
 def init(file: Path) -> None:
-    """Write a commented problem file to edit. It never overwrites."""
+    """Write a commented problem file to edit. It never overwrites. FILE may be -, to print it."""
+    if file == STANDARD_OUTPUT:
+        click.echo(TEMPLATE.read_bytes(), nl=False)
+        return
     if ending := misleading_ending(file, _ENDINGS):
         raise InputError(f"{file}: a problem file is TOML, not {ending}; end its name in .toml.")
     try:

@@ -1,11 +1,12 @@
-"""A variable as CSV in long form: a row for each entry, and a column for each dimension.
+"""Variables as CSV in long form: a row for each entry, and a column for each dimension.
 
 The CSV keeps every digit, and a spreadsheet does not run its text as a formula.
 """
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from numpy.typing import NDArray
 from meanfield_pde._support.arrays import Booleans
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde.analysis.measures import with_measures
 from meanfield_pde.cli.selection import computed_masks, has_result, named_labels
 from meanfield_pde.errors import InputError, InputWarning
 
 _LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "pair_density", "outside_mass")
+_INDICES = {"estimate", "source", "partner"}
 _ROWS_A_BLOCK = 20_000
 
 _FORMULA_MARKS = tuple("=+-@＝＋－＠")
@@ -26,21 +29,24 @@ _NUMBERS = "biuf"
 
 
 class LongForm:
-    """The variable `name` without a sweep's padding.
+    """The variables `names` without a sweep's padding, each repeated along the others' dimensions.
 
     `at` has the labels to keep along some dimensions, as they were typed. `pooled` takes
     Σ weight × variable over the atoms.
     """
 
-    def __init__(self, result: xr.Dataset, name: str, at: Mapping[str, str], pooled: bool) -> None:
-        if name not in result.variables:
-            names = map(str, [*result.data_vars, *result.coords])
-            raise refusal("--value", name, suggestion(name, names))
-        variable = _pooled(result, name) if pooled else result.variables[name]
-        self._sizes = dict(variable.sizes)
-        labels = {str(dim): result[dim].variable for dim in variable.dims}
-        self.columns = labels | {name: variable}
-        masks = [mask for mask in computed_masks(result, name) if {*mask.dims} <= {*labels}]
+    def __init__(
+        self, result: xr.Dataset, names: str | Sequence[str], at: Mapping[str, str], pooled: bool
+    ) -> None:
+        names = [names] if isinstance(names, str) else names
+        result = with_measures(result, names, "--value")
+        variables = {name: result.variables[name] for name in names}
+        variables = _pooled(result, variables) if pooled else variables
+        self._sizes = _common_sizes(variables)
+        labels = {str(dim): result[dim].variable for dim in self._sizes}
+        self.columns = labels | variables
+        masks = [mask for name in names for mask in computed_masks(result, name)]
+        masks = [mask for mask in masks if {*mask.dims} <= {*labels}]
         self._masks = masks + [_selection(labels, dim, text) for dim, text in at.items()]
         if masks and "status" in result and (lost := int((~has_result(result)).sum())):
             message = f"{lost} point(s) of the sweep have no result, and so no rows"
@@ -73,15 +79,38 @@ class LongForm:
         return np.atleast_1d(variable.set_dims(self._sizes).values)  # type: ignore[no-untyped-call]
 
 
-def _pooled(result: xr.Dataset, name: str) -> xr.Variable:
-    law = result.variables[name]
-    if name not in _LAWS_GIVEN_THE_ATOM or "atom" not in law.dims:
-        laws = ", ".join(_LAWS_GIVEN_THE_ATOM)
-        raise InputError(f"--pooled sums one of {laws} over its atoms: leave it out for {name}.")
+def _common_sizes(variables: Mapping[str, xr.Variable]) -> dict[Any, int]:
+    """Return the table's dimensions. Unrelated axes, as `time` and `path_time`, are not crossed."""
+    axes = {name: {*variable.dims} - _INDICES for name, variable in variables.items()}
+    if not any(all(others <= some for others in axes.values()) for some in axes.values()):
+        a, b = next(
+            (a, b) for a, b in combinations(axes, 2) if axes[a] - axes[b] and axes[b] - axes[a]
+        )
+        along = [
+            ", ".join(sorted(map(str, only))) for only in (axes[a] - axes[b], axes[b] - axes[a])
+        ]
+        raise InputError(
+            f"--value: {a} lies along {along[0]}, and {b} along {along[1]}, so they share no rows: "
+            "make a table of each."
+        )
+    widest_first = sorted(variables.values(), key=lambda variable: -variable.ndim)
+    return {dim: size for variable in widest_first for dim, size in variable.sizes.items()}
+
+
+def _pooled(result: xr.Dataset, variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
+    """Return the variables, with those that lie along `atom` summed over it."""
+    of_atoms = [name for name, variable in variables.items() if "atom" in variable.dims]
+    for name in of_atoms or variables:
+        if name not in _LAWS_GIVEN_THE_ATOM or not of_atoms:
+            laws = ", ".join(_LAWS_GIVEN_THE_ATOM)
+            raise InputError(
+                f"--pooled sums one of {laws} over its atoms: leave it out for {name}."
+            )
     if "weight" not in result:
         raise InputError("--pooled needs weight, which this result lacks: add it to --keep.")
     # An atom without rows in a simulation, or one that a point of a sweep lacks, is NaN.
-    return (law * result.variables["weight"]).sum("atom", skipna=True, min_count=1)
+    shares = {name: variables[name] * result.variables["weight"] for name in of_atoms}
+    return variables | {name: shares[name].sum("atom", skipna=True, min_count=1) for name in shares}
 
 
 def _selection(labels: Mapping[str, xr.Variable], dim: str, text: str) -> xr.Variable:

@@ -15,10 +15,24 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path, readable=False)  # the calls check it, and name the remedy
 
+STANDARD_OUTPUT = Path("-")
+
 _LONGEST_RANGE = 1_000_000
 _BARE_WORD = re.compile(r"(?<==)\s*([^\W\d][\w-]*)\s*(?=[,}])")  # a value in a table
 
 _LISTS = ("LIST", "PAIRS")
+
+
+class _Output(click.Path):
+    """The name of a file or a folder to write, where standard output will not do."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if (path := super().convert(value, param, ctx)) == STANDARD_OUTPUT:
+            self.fail("- is standard output, where only `table` and `init` write: give a name.")
+        return path
+
+
+OUTPUT = _Output(path_type=Path, readable=False)
 
 
 def value_of(text: str) -> Any:
@@ -110,7 +124,9 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 def output(*, required: bool) -> Callable[[Command], Command]:
     text = "The netCDF file to write."
-    return click.option("-o", "--output", type=PATH, metavar="OUT.nc", required=required, help=text)
+    return click.option(
+        "-o", "--output", type=OUTPUT, metavar="OUT.nc", required=required, help=text
+    )
 
 
 problem = together(

@@ -22,7 +22,7 @@ from meanfield_pde.errors import InputError
 _KINDS = (
     *("animation", "bifurcation", "competition", "curves", "history", "joint", "learnability"),
     *("learnable-region", "marginals", "overlap-matrix", "overlaps", "overlay", "phase-diagram"),
-    *("phase-portrait", "probability", "roc", "schedule", "staircase"),
+    *("phase-portrait", "probability", "roc", "schedule", "staircase", "waterfall"),
 )
 _INCHES = click.FloatRange(1, 40)
 
@@ -43,7 +43,7 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option(
     "-o",
     "--output",
-    type=options.PATH,
+    type=options.OUTPUT,
     help="A picture (.png, .pdf, .svg), an animation (.gif, .mp4), or a folder for all the "
     "usual pictures [default: named after the first file].",
 )
@@ -67,13 +67,16 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--by-atom", is_flag=True, default=None, help="Draw each atom's marginal.")
 @click.option("--by-support", is_flag=True, default=None, help="Split each marginal by support.")
 @click.option("--log", is_flag=True, default=None, help="Use a logarithmic scale.")
+@click.option(
+    "--log-time", is_flag=True, default=None, help="Put the history's time in logarithms."
+)
 @click.option("--spread", metavar="std|quantiles|runs", help="How SGD's overlaps are drawn.")
 @click.option(
     "--limits", metavar="LOW,HIGH|shared", callback=_limits, help="Of the joint density's axes."
 )
 @click.option("--levels", metavar="COUNT|LIST", callback=_levels, help="The joint's contours.")
 @click.option("--cmap", metavar="NAME", help="The joint density's colour map.")
-@click.option("--value", metavar="NAME", help="The variable of a sweep to draw.")
+@click.option("--value", metavar="NAME", help="What to draw of a sweep, as Q, mse or entropy.")
 @click.option("--optimum", metavar="auto|min|max|none", help="The point of a sweep to star.")
 @click.option("--along", metavar="KEY|time|source", help="What the probability is drawn against.")
 @click.option("--sources", metavar="LIST", callback=options.listed, help="Of the probability.")

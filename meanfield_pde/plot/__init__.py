@@ -15,9 +15,10 @@ as what it is. Beside other runs, an `ensemble` is the theory.
 """
 
 from meanfield_pde.plot._animation import animation
+from meanfield_pde.plot._history import history
 from meanfield_pde.plot._joint import joint
 from meanfield_pde.plot._long_run import competition, learnability, learnable_region, staircase
-from meanfield_pde.plot._marginals import history, marginals, overlay
+from meanfield_pde.plot._marginals import marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
 from meanfield_pde.plot._portrait import phase_portrait
@@ -25,6 +26,7 @@ from meanfield_pde.plot._probability import probability
 from meanfield_pde.plot._roc import roc
 from meanfield_pde.plot._schedule import schedule
 from meanfield_pde.plot._sweeps import bifurcation, curves, phase_diagram
+from meanfield_pde.plot._waterfall import waterfall
 
 __all__ = [
     "animation",
@@ -45,4 +47,5 @@ __all__ = [
     "roc",
     "schedule",
     "staircase",
+    "waterfall",
 ]

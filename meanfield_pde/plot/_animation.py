@@ -26,9 +26,11 @@ from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.plot._canvas import Canvas, public_plot
 from meanfield_pde.plot._joint import JointScene
 from meanfield_pde.plot._marginals import draw_marginal, marginal_styles
+from meanfield_pde.plot._origin import is_conditional
 from meanfield_pde.plot._pairs import Pair, chosen_pairs, has_pair_laws
 from meanfield_pde.plot._results import Compared, compared
 from meanfield_pde.plot._selection import chosen_estimates, shared_times
+from meanfield_pde.plot._shares import grouping
 from meanfield_pde.plot._text import literal
 from meanfield_pde.storage.output_files import check_writable
 
@@ -78,7 +80,8 @@ def animation(
     ----------
     pde, sgd
         Results of `solve` and `simulate`; either may be left out. Each time that both have is a
-        frame, up to 300 spread evenly.
+        frame, up to 300 spread evenly. A result of `conditional` with several u shows a marginal
+        for each.
     path
         A name that ends in .gif, or in .mp4 if ffmpeg is installed.
     estimates
@@ -133,6 +136,8 @@ def _pair(given: list[xr.Dataset], estimates: Pair | int | None) -> Pair | None:
         return None
     if count not in (None, 2):
         raise refusal("estimates", estimates, "give two different numbers, or one for its marginal")
+    if count is None and is_conditional(given[0]) and given[0].sizes["atom"] > 1:
+        return None
     if all(map(has_pair_laws, given)):
         return chosen_pairs(given, estimates)[0]
     if count is not None:
@@ -153,16 +158,18 @@ def _joint(canvas: Canvas, both: Compared[xr.Dataset], times: Floats, pair: Pair
 
 
 def _marginal(canvas: Canvas, both: Compared[xr.Dataset], times: Floats, estimate: int) -> Draw:
-    panel = canvas.ax
+    panel, shares = canvas.ax, grouping(both.given)
+    palette = canvas.colours(len(shares.names), ordered=shares.is_ramp) if shares.names[0] else None
 
     def draw(time: float) -> None:
-        draw_marginal(panel, both, {"time": time, "estimate": estimate})
+        draw_marginal(panel, both, {"time": time, "estimate": estimate}, shares, palette)
 
     for time in times:  # each widens the view, which must hold every frame
-        draw(time)
         _clear(panel)
-    panel.set(ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel="density")
-    canvas.legend(styles=marginal_styles(both))
+        draw(time)
+    panel.set(ylim=(0, 1.05 * panel.dataLim.y1 or 1), ylabel=shares.quantity)
+    curves = dict(zip(shares.names, panel.lines, strict=True)) if palette else {}
+    canvas.legend(curves, marginal_styles(both), thin=shares.is_ramp)
     return draw
 
 

@@ -33,7 +33,7 @@ _LONGEST_BESIDE = 36  # characters; a longer label would leave the panel little 
 _ROW_INCHES = 0.17
 
 # A whole sweep's densities may not fit in memory, and the plots read them a point at a time.
-_LEFT_LAZY = "density", "pair_density", "marginal", "fine_marginal"
+_LEFT_LAZY = "density", "pair_density", "marginal", "fine_marginal", "law_faces", "law_masses"
 
 LegendEntries = Mapping[str, Artist]  # markup -> what it stands for
 

@@ -29,7 +29,14 @@ from meanfield_pde.plot._pairs import (
     unmarked_modes,
     with_pair_laws,
 )
-from meanfield_pde.plot._results import Compared, bin_edges, compared, mass_interval, pooled
+from meanfield_pde.plot._results import (
+    Compared,
+    bin_edges,
+    compared,
+    mass_interval,
+    pooled,
+    require_one_law,
+)
 from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.plot._style import distance, paper, styled_map
 
@@ -59,7 +66,7 @@ def joint(
         Results of `solve` and `simulate`; either may be left out. With one estimate the joint
         density is the marginal, and that is drawn, with no use for `levels` and `cmap`. The method
         "marginals" gives no joint density. Of more than three estimates, SGD has one only at its
-        last time.
+        last time. A result of `conditional` must have one u, unless it has one estimate.
     times
         One column for each. The default is up to four of the times that both have.
     estimates
@@ -121,6 +128,7 @@ class JointScene:
         cmap: Colormap | str | None = None,
     ) -> None:
         self._pde, given = both.theory, both.given
+        require_one_law(given[0])
         self._given = [with_pair_laws(result, times) for result in given]
         if levels is not None and both.theory is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")

@@ -23,6 +23,10 @@ def is_ensemble(result: xr.Dataset) -> bool:
     return runs_from(result) == "ensemble"
 
 
+def is_conditional(result: xr.Dataset) -> bool:
+    return result.attrs.get("kind") == "conditional"
+
+
 def runs_name(result: xr.Dataset) -> str:
     kinds = (runs_from(result) or "simulate").split(" or ")
     return " or ".join(_NAMES.get(kind, "runs") for kind in kinds)

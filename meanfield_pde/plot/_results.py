@@ -12,7 +12,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import label_text, name_of
-from meanfield_pde.plot._origin import has_runs, is_ensemble
+from meanfield_pde.plot._origin import has_runs, is_conditional, is_ensemble
 from meanfield_pde.plot._text import quoted
 from meanfield_pde.storage.pair_axes import PAIR_AXES
 from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
@@ -54,7 +54,8 @@ class Compared(NamedTuple, Generic[Each]):
 def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
     """Return one point's result that has `variable`, with the dimensions that `sel` dropped.
 
-    Where the result has a `fine_marginal`, that takes the place of its `marginal`.
+    Where the result has a `fine_marginal`, that takes the place of its `marginal`. In a result of
+    `conditional` each u gets the weight 1, so that its law keeps its mass in any selection.
     """
     require_variable(result, variable, calls)
     if keys := open_keys(result):
@@ -77,7 +78,18 @@ def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
     for name, dims in _DIMENSIONS.items():
         if name in dataset and (extra := [dim for dim in dropped if dim not in dims]):
             dataset[name] = dataset[name].isel(dict.fromkeys(extra, 0), drop=True)
+    if is_conditional(dataset) and "atom" in dataset.dims:
+        dataset["weight"] = "atom", np.ones(dataset.sizes["atom"])
     return dataset
+
+
+def require_one_law(result: xr.Dataset) -> None:
+    """Refuse to pool the laws given several u, since their mean is the law of nothing."""
+    if is_conditional(result) and (count := result.sizes["atom"]) > 1:
+        raise InputError(
+            f"This result of conditional has {count} values of u, and this picture shows one law: "
+            "choose one, as in result.isel(atom=0), or draw the marginals."
+        )
 
 
 def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
@@ -128,6 +140,11 @@ def compared(first: Any, second: Any, variable: str, calls: str) -> Compared[xr.
         raise InputError(
             "Give at most one result of simulate and one of the theory. A result of from_estimates "
             "stands for the first, and one of ensemble for either."
+        )
+    if len(given) == 2 and any(map(is_conditional, given)):
+        raise InputError(
+            "A result of conditional is drawn alone, since runs have no histogram for one value of "
+            "u. To compare them with the theory, give the result of solve, with by_atom=True."
         )
     for dim in "estimate", "source":
         if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
@@ -182,6 +199,19 @@ def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
 
 def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
     return (result[variable] * result["weight"]).sum("atom", min_count=1)
+
+
+def pooled_density(result: xr.Dataset) -> Floats:
+    """Return one estimate's density ([time,] x), without a point mass."""
+    return pooled(result, "marginal").where(~is_point_mass(result), 0).transpose(..., "x").values
+
+
+def is_point_mass(result: xr.Dataset) -> xr.DataArray:
+    """Return where one estimate is exactly 0, so that its bins' height means nothing."""
+    if "second_moment" not in result:
+        return xr.DataArray(False)
+    is_zero = result["second_moment"] == 0
+    return is_zero.all([dim for dim in is_zero.dims if dim != "time"])
 
 
 def mass_interval(edges: Floats, density: Floats, tail: float = 1e-3) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, scalar
 from meanfield_pde.analysis.recovery.ranking import nearness_if_stable
 from meanfield_pde.errors import InputError
+from meanfield_pde.plot._origin import is_conditional
 
 FEW_ESTIMATES = 4  # more are drawn in a more compact way
 
@@ -68,6 +69,10 @@ def one_state(result: xr.Dataset, estimate: int, time: float | None) -> xr.Datas
     result = result.sel(estimate=chosen_estimate(result, estimate))
     if "branch" not in result.dims:
         return at_time(result, time)
+    if is_conditional(result):  # it has no Q to choose by
+        if result.sizes["branch"] != 1:
+            raise InputError("Choose one of the steady states, as in result.isel(branch=0).")
+        return result.isel(branch=0)
     nearness = nearness_if_stable(result).values
     return None if np.isnan(nearness).all() else result.isel(branch=int(np.nanargmax(nearness)))
 

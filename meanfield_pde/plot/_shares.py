@@ -8,8 +8,15 @@ from meanfield_pde._support.callers import warn
 from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
-from meanfield_pde.plot._results import pooled
+from meanfield_pde.plot._origin import is_conditional
+from meanfield_pde.plot._results import is_point_mass, pooled, require_variable
 from meanfield_pde.plot._style import COLOURS
+
+_MOST_ENTRIES = 3  # of u, in a name. Of a longer u, only those that are not 0 are named
+_NEEDED = (
+    *("marginal", "counts", "support_marginal", "support_counts"),
+    *("weight", "u", "support", "Q", "second_moment"),
+)
 
 
 class Grouping:
@@ -17,10 +24,20 @@ class Grouping:
 
     names: tuple[str, ...] = ("",)
     heading: str | None = None
+    quantity = "density"
+    is_ramp = False  # whether the groups are many, and in the order of a number
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         """Return the densities (group, x) of a result at one time or on one branch."""
         return np.array(pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
+
+    def over_time(self, result: xr.Dataset, estimate: int) -> Floats:
+        """Return the densities (group, time, x), which are 0 where there is a point mass."""
+        result = result[[name for name in _NEEDED if name in result]]
+        states = (result.isel(time=i) for i in range(result.sizes["time"]))
+        densities = np.stack([self.densities(state, estimate) for state in states], axis=1)
+        at_zero = is_point_mass(result.sel(estimate=estimate)).values
+        return np.where(at_zero[..., None], 0, np.nan_to_num(densities))
 
 
 class ByAtom(Grouping):
@@ -33,13 +50,26 @@ class ByAtom(Grouping):
         weights = result.weight.values.ravel()
         heaviest = np.argsort(-weights, kind="stable")[: len(COLOURS)]
         self._atoms = sorted(int(atom) for atom in heaviest if weights[atom] > 0)
-        names = [_atom_name(result.isel(atom=atom)) for atom in self._atoms]
-        if len(set(names)) < len(names):
-            names = [f"atom {result.atom[atom].item()}" for atom in self._atoms]
-        self.names = tuple(names)
+        self.names = names = _atom_names(result, self._atoms)
         if len(names) < (count := np.count_nonzero(weights > 0)):
             kind = "classes" if _is_class(result) else "atoms"
             self.heading = f"the {len(names)} heaviest of {count} {kind}"
+
+    def densities(self, state: xr.Dataset, estimate: int) -> Floats:
+        return _weighted(state, estimate)[self._atoms]
+
+
+class GivenU(Grouping):
+    """The law given each u of a result of `conditional`, each with mass 1."""
+
+    quantity = "density given $u$"
+
+    def __init__(self, result: xr.Dataset) -> None:
+        self._atoms = list(range(result.sizes["atom"]))
+        self.is_ramp = len(self._atoms) > len(COLOURS) and result["u"].size == len(self._atoms)
+        if self.is_ramp:
+            self._atoms = np.argsort(result["u"].values.ravel()).tolist()
+        self.names = _atom_names(result, self._atoms)
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         return _weighted(state, estimate)[self._atoms]
@@ -77,6 +107,18 @@ class BySupport(Grouping):
             inside = inside.mean("run")
         fraction = inside.transpose("atom", ...).values.reshape(len(shares), -1)
         return np.array([(fraction * shares).sum(axis=0), ((1 - fraction) * shares).sum(axis=0)])
+
+
+def grouping(given: list[xr.Dataset], by_atom: bool = False, by_support: bool = False) -> Grouping:
+    """Return the groups that a plot's keywords ask for, or that a result of `conditional` has."""
+    if by_atom and by_support:
+        raise InputError("by_atom and by_support are two ways to split a marginal: give one.")
+    if not is_conditional(given[0]):
+        return ByAtom(given) if by_atom else BySupport(given) if by_support else Grouping()
+    if by_support:
+        raise InputError("A result of conditional has a law for each u: leave out by_support.")
+    require_variable(given[0], "u", "conditional")
+    return GivenU(given[0])
 
 
 def _weighted(state: xr.Dataset, estimate: int) -> Floats:
@@ -122,9 +164,28 @@ def _is_class(atoms: xr.Dataset) -> bool:
     return "u_spread" in atoms and bool((atoms["u_spread"] > 0).any())
 
 
-def _atom_name(atom: xr.Dataset) -> str:
-    if "u" not in atom or atom.u.size > 3:
+def _atom_names(result: xr.Dataset, atoms: list[int]) -> tuple[str, ...]:
+    """Name the atoms by u, with more digits if they need them, or else by their numbers."""
+    for extra_digits in 0, 3:
+        names = tuple(_atom_name(result.isel(atom=atom), extra_digits) for atom in atoms)
+        if len(set(names)) == len(names):
+            return names
+    return tuple(f"atom {result.atom[atom].item()}" for atom in atoms)
+
+
+def _atom_name(atom: xr.Dataset, extra_digits: int) -> str:
+    if "u" not in atom:
         return f"atom {atom.atom.item()}"
     relation, digits = (r"\approx", 2) if _is_class(atom) else ("=", 3)
-    entries = ", ".join(f"{round(value, 4) + 0:.{digits}g}" for value in atom.u.values.ravel())
-    return f"$u {relation} ({entries})$" if atom.u.size > 1 else f"$u {relation} {entries}$"
+    u = atom.u.values.ravel().round(4 + extra_digits) + 0
+    entries = [f"{value:.{digits + extra_digits}g}" for value in u]
+    if len(u) <= _MOST_ENTRIES:
+        return (
+            f"$u {relation} ({', '.join(entries)})$"
+            if u[1:].size
+            else f"$u {relation} {entries[0]}$"
+        )
+    if len(held := np.flatnonzero(u)) > _MOST_ENTRIES:
+        return f"atom {atom.atom.item()}"
+    named = (f"$u_{{{atom.source.values[i]}}} {relation} {entries[i]}$" for i in held)
+    return ", ".join(named) or f"$u {relation} 0$"

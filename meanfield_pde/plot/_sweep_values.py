@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import one_of, refusal, suggestion
+from meanfield_pde._support.checks import one_of, refusal
+from meanfield_pde.analysis.measures import OF_INFORMATION, OF_RECOVERY, unknown_name, with_measures
 from meanfield_pde.analysis.recovery.ranking import has_free_norm, nearness_if_stable
-from meanfield_pde.analysis.recovery.recovery import recovery
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
 from meanfield_pde.plot._selection import at_time
@@ -17,8 +17,9 @@ Value = str | xr.DataArray | None
 
 _BEST = {
     **dict.fromkeys(("mse", "time_to_overlap", "arrival_time", "threshold_overlap"), "min"),
-    **dict.fromkeys(("excess_loss", "objective", "constant_objective"), "min"),
+    **dict.fromkeys(("denoised_mse", "excess_loss", "objective", "constant_objective"), "min"),
     **dict.fromkeys(("least_overlap", "probability", "auc", "critical_tau", "tau_max"), "max"),
+    "mutual_information": "max",
 }
 _LINEARITY = {  # the flag that says where a variable holds, and its time axis
     **dict.fromkeys(("Q_std", "Q_covariance"), ("is_linear", "time")),
@@ -70,31 +71,38 @@ def swept_value(
     return SweptValue(numbers, name, best, _untrusted(result, variable, numbers, keys))
 
 
-def best_place(values: Floats, best: str) -> tuple[int, ...] | None:
-    """Return the optimum's index, unless it is infinite or several points share it."""
+def best_place(values: Floats, best: str, keys: list[xr.DataArray]) -> tuple[int, ...] | None:
+    """Return the optimum's index, unless it is infinite, shared, or may lie beyond the values.
+
+    `keys` has the key along each axis. Along numbers, an optimum needs a value on either side.
+    """
     if best == "none" or np.isnan(values).all():
         return None
     extreme = np.nanmin(values) if best == "min" else np.nanmax(values)
     places = np.argwhere(np.isclose(values, extreme, rtol=1e-9, atol=0))
-    if len(places) > 1 or np.isinf(extreme) or values.size == 1:
+    if len(places) > 1 or np.isinf(extreme) or np.count_nonzero(~np.isnan(values)) == 1:
         return None
+    known = np.pad(~np.isnan(values), 1)
+    for key, step in zip(keys, np.eye(values.ndim, dtype=int), strict=True):
+        is_enclosed = all(known[tuple(places[0] + 1 + side)] for side in (-step, step))
+        if key.dtype.kind == "f" and key.size > 1 and not is_enclosed:
+            return None
     return tuple(places[0])
 
 
 def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
     is_free = has_free_norm(result)  # then the largest overlap is not the best
     if value is None and "mse" in result and (is_free or "Q" not in result):
-        value = result["mse"]
+        value = "mse"
     elif value is None and is_free and "Q" in result:
-        moments = ["Q", "second_moment"]
-        value = recovery(result[moments])["mse"] if moments[1] in result else result["Q"]
+        value = "mse" if "second_moment" in result else "Q"
     elif value is None:
         value = _final_overlap(result).rename("least_overlap")
-    elif isinstance(value, str) and value in result.data_vars:
-        value = result[value]
+    if isinstance(value, str) and value in (*result.data_vars, *OF_RECOVERY, *OF_INFORMATION):
+        value = with_measures(result, [value], "value")[value]
     if not isinstance(value, xr.DataArray) or value.dtype.kind not in "biuf":
-        names = [str(name) for name, array in result.items() if array.dtype.kind in "biuf"]
-        raise refusal("value", getattr(value, "name", value), suggestion(value, names))
+        names = [name for name, array in result.items() if array.dtype.kind in "biuf"]
+        raise unknown_name("value", getattr(value, "name", value), result, names)
     return value
 
 

@@ -60,16 +60,19 @@ def phase_diagram(
     Parameters
     ----------
     value
-        A variable's name, or an array made from the sweep. It is taken at `time` or on the best
-        stable branch, and averaged over runs, estimates and sources. The default is the overlap
-        of the worst estimate. With no orthogonalization it is `mse`, or Q if only that was kept.
+        The name of a variable of the sweep, of its `recovery` or of its `information`, or an array
+        made from the sweep. It is taken at `time` or on the best stable branch, and averaged over
+        runs, estimates and sources. The default is the overlap of the worst estimate. With no
+        orthogonalization it is `mse`, or Q if only that was kept.
     time
         The last by default.
     log
         Use a logarithmic scale for the value.
     optimum
         Which point gets a star: "min", "max" or "none". "auto" takes the least of an error or a
-        time, the greatest of an overlap, an area or a critical τ, and none of other values.
+        time, the greatest of an overlap, an area, an information or a critical τ, and none of
+        other values. A point at the end of a key's numbers, or beside one without a value, gets no
+        star, since a better one may lie beyond it.
     """
     result, keys = with_keys(result, 2, 2)
     across, up = sorted(keys, key=lambda key: key != "tau")
@@ -104,7 +107,7 @@ def phase_diagram(
         is_blank &= ~cells
     if is_blank.any():
         styles["no value"] = Patch(facecolor=canvas.ax.get_facecolor(), edgecolor=styled("0.6"))
-    if (cell := best_place(values, best)) is not None:
+    if (cell := best_place(values, best, [result[up], result[across]])) is not None:
         row, column = cell
         _draw_star(canvas.ax, along_x[0][column], along_y[0][row], paper())
         at = f"{label_text(result[across][column].item())}, {label_text(result[up][row].item())}"
@@ -168,7 +171,7 @@ def curves(
         for kind, where in _off_scale(y, log).items():
             if where.any():
                 styles[kind] = _mark_at_edge(canvas.ax, x[where], kind == _ABOVE, colour)
-        if (at := best_place(y, best)) is not None and (y[at] > 0 or not log):
+        if (at := best_place(y, best, [result[across]])) is not None and (y[at] > 0 or not log):
             _draw_star(canvas.ax, x[at], y[at], colour)
             styles[_OPTIMUM_NAMES[best]] = _legend_marker("*", 10)
     if untrusted.any():

@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import LogNorm
 from PIL import Image
 
 import meanfield_pde as mf
@@ -89,6 +90,15 @@ def test_the_options_choose_the_picture_that_takes_them(drawn):
     assert panel.get_ylabel().endswith("at $t$ = 1")
 
 
+def test_the_pictures_over_time_take_their_options(drawn):
+    (panel,) = drawn("pde.nc sgd.nc --kind waterfall --estimate 2 --by-support --log")
+    assert (panel.get_xlabel(), len(panel.lines)) == ("$x_{2}$", 4)
+    mf.save(mf.load("pde.nc").assign_coords(time=[1.0, 10.0]), "later.nc")
+    support, rest, *_ = drawn("later.nc --kind history --by-support --log --log-time")
+    assert (support.get_xscale(), rest.get_title()) == ("log", "rest, $u = 0$")
+    assert isinstance(rest.collections[0].norm, LogNorm)
+
+
 def test_the_overlaps_of_files_that_are_no_pair_are_labelled_by_name(drawn):
     (panel,) = drawn("sgd.nc sweep.nc --at tau=0.01 --at regularizer.kind=l1 --entries [1,1]")
     assert [text.get_text() for text in panel.get_legend().get_texts()[:2]] == ["sgd", "sweep"]
@@ -117,7 +127,8 @@ def test_an_mp4_is_an_animation_and_needs_ffmpeg():
         ("sweep.nc --at lambda=1", "keys tau, regularizer.kind"),
         ("pde.nc --at tau=0.01", "a sweep's file"),
         ("sweep.nc --kind marginals", "--at KEY=VALUE"),
-        ("pde.nc --kind history --by-support", "--by-support"),
+        ("pde.nc --kind history --by-atom", "--by-atom"),
+        ("pde.nc --kind history --log-time", "several times above 0"),
         ("pde.nc --size 0 3", "--size"),
         ("pde.nc --size nan 3", "--size"),
     ],

@@ -12,6 +12,9 @@ import pytest
 import xarray as xr
 
 import meanfield_pde as mf
+from meanfield_pde.analysis.measures import OF_RECOVERY, with_measures
+from meanfield_pde.cli import main
+from meanfield_pde.cli.first_steps import TEMPLATE
 from meanfield_pde.cli.long_form import LongForm, csv_pieces
 from meanfield_pde.storage.netcdf import encoded
 from tests.cli import commands
@@ -104,6 +107,10 @@ def test_pooling_passes_over_a_class_without_rows(pde):
     ("options", "lines"),
     [
         ("--value Q", "tau,branch,Q 0.01,0,-0.5 0.02,0, 0.02,1,-0.5"),
+        (
+            "--value Q,stable",
+            "tau,branch,Q,stable 0.01,0,-0.5,False 0.02,0,,False 0.02,1,-0.5,False",
+        ),
         ("--value stable", "tau,branch,stable 0.01,0,False 0.02,0,False 0.02,1,False"),
         ("--value time", "tau,time 0.01,1.0 0.02,2.0 0.02,2.3333333333333335"),
         ("--value error --at time=2.33333", "tau,time,error 0.02,2.3333333333333335,7.0"),
@@ -128,6 +135,56 @@ def test_the_recovery_of_a_sweep_has_no_padding(problem):
     study = mf.sweep(mf.solve_overlap, problem.replace(regularizer=None), grid, workers=1)
     body = rows(mf.recovery(study), "--value mse --at estimate=1")[1:]
     assert [row[:2] for row in body] == [["[1]", "1.0"], ["[1, 2]", "1.0"], ["[1, 2]", "2.0"]]
+
+
+@pytest.mark.parametrize("names", ["error,Q,mse", "error --value 'Q, mse' --value Q"])
+def test_several_values_get_a_column_each_and_recovery_is_computed(pde, names):
+    header, *body = rows(pde, f"--value {names}")
+    assert header == ["time", "estimate", "source", "error", "Q", "mse"]
+    error, Q, mse = np.array(body, float).T[3:]
+    np.testing.assert_array_equal([error, Q], [pde.error, pde.Q.values.ravel()])
+    np.testing.assert_allclose(mse, 2 - 2 * abs(Q), atol=1e-4)
+
+
+def test_only_the_laws_among_several_values_are_pooled(pde):
+    header, *body = rows(pde, "--value Q,outside_mass --pooled")
+    assert header[-2:] == ["Q", "outside_mass"]
+    expected = pde.Q.values.ravel(), pde.outside_mass.values @ pde.weight.values
+    np.testing.assert_allclose(np.array(body, float).T[-2:], expected)
+
+
+def test_every_measure_of_recovery_is_known_by_name():
+    lasso = mf.Problem(tau=0.5, rule={"kind": "regression"}, prior={"sparsity": [0.5]})
+    runs = mf.simulate(lasso, [1], n=100, runs=2)
+    measured = mf.recovery(runs)
+    assert {*measured} == {*OF_RECOVERY}
+    for name in "mse", "arrival_time", "roc":  # each is computed from a part of the result
+        xr.testing.assert_equal(with_measures(runs, [name], "value")[name], measured[name])
+
+
+def test_a_sweep_has_its_measures_without_padding(problem):
+    grid = {"output.times": [[1], [1, 2]]}
+    study = mf.sweep(mf.solve_overlap, problem.replace(regularizer=None), grid, workers=1)
+    assert rows(study, "--value mse,sign") == rows(mf.recovery(study), "--value mse,sign")
+    assert "only of a result that has a density" in run(study, "--value auc", 2).stderr
+
+
+def test_what_is_only_stored_is_not_suggested_but_can_be_had(pde):
+    result = pde.assign(law_margin=2.0, state_time=3.0)
+    told = run(result, "--value law", 2).stderr
+    assert "'mse'" in told
+    assert "law_" not in told
+    assert "state_" not in told
+    assert rows(result, "--value law_margin,state_time")[1] == ["2.0", "3.0"]
+
+
+def test_a_dash_is_standard_output_or_refused(pde):
+    assert run(pde, "--value Q -o -").stdout == run(pde, "--value Q").stdout
+    assert commands.run("init -").stdout == TEMPLATE.read_text("utf-8")
+    writers = [name for name in main.commands if name not in ("table", "init")]
+    for line in [f"{name} -o -" for name in writers] + ["sweep --folder -"]:
+        assert "- is standard output" in commands.run(line, 2).stderr
+    assert [file.name for file in Path().iterdir()] == ["r.nc"]
 
 
 def test_text_stays_text_and_negative_numbers_stay_numbers(pde):
@@ -159,6 +216,11 @@ def test_a_file_beyond_ascii_says_that_it_is_utf8(pde, text, mark):
     ("options", "words"),
     [
         ("--value marginals", "did you mean 'marginal'? Give one of 'density'"),
+        ("--value Q,mes", "did you mean 'mse'?"),
+        ("--value Q,", "--value = ''"),
+        ("--value Q,Q_path", "Q lies along time, and Q_path along path_time"),
+        ("--value probability", "recovery gives it only of runs"),
+        ("--value marginal,u --pooled", "leave it out for u"),
         ("--value Q --at x=1", "'time', 'estimate', 'source'"),
         ("--value Q --at estimate=0", "--at estimate = 0.0: choose among 1."),
         ("--value Q --at time=last", "--at time"),

@@ -15,6 +15,7 @@ PLOTS = {
     "overlap_matrix": (lambda r: (r.ode, r.sgd), 6),
     "overlay": (lambda r: (r.along_tau,), 1),
     "history": (lambda r: (r.pde1,), 1),
+    "waterfall": (lambda r: (r.pde1, r.sgd1), 1),
     "learnability": (lambda r: (r.learnability,), 2),
     "learnable_region": (lambda r: (r.learnability,), 1),
     "staircase": (lambda r: (r.staircase,), 1),

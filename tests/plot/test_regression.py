@@ -26,6 +26,9 @@ def test_the_start_is_drawn_as_a_point_mass(both, tmp_path):
     figure = mf.plot.history(both[0])
     assert mesh(figure.axes[0]).any(axis=0).tolist() == [False, True]
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["point mass"]
+    (panel,) = mf.plot.waterfall(*both).axes
+    assert [text.xy for text in panel.texts if text.get_text() == "point mass"] == [(0, 0.3)]
+    assert not panel.lines[0].get_ydata().any()
     with Image.open(mf.plot.animation(*both, path=tmp_path / "a.gif", size=(2, 2))) as gif:
         assert gif.n_frames == 2
 

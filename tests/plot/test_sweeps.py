@@ -39,6 +39,44 @@ def test_the_optimum_at_the_chosen_time_is_starred(bowl, time, best):
     assert panel.collections[0].norm(np.sqrt(1e-3 * 4.011)) == pytest.approx(0.5)
 
 
+@pytest.mark.parametrize(
+    ("values", "starred"),
+    [
+        ([4, 3, 2, 1], []),
+        ([1, 2, 3, 4], []),
+        ([3, 2, 3, 1], []),
+        ([3, 2, 1, np.nan], []),
+        ([3, 1, np.nan, 2], []),
+        ([np.nan, 2, 1, 3], [2]),
+        ([np.inf, 1, 2, 3], [1]),
+    ],
+)
+@pytest.mark.parametrize(("sign", "optimum"), [(1, "min"), (-1, "max")])
+def test_an_optimum_needs_a_worse_value_on_either_side(bowl, values, starred, sign, optimum):
+    line = bowl.isel(tau=0, time=0).assign(v=(STRENGTH, sign * np.array(values, float)))
+    panel = plot.curves(line.isel({STRENGTH: [2, 0, 3, 1]}), "v", optimum=optimum).axes[0]
+    assert [x for x, y in marks(panel) if y == sign and values[int(x)] == 1] == starred
+
+
+def test_a_map_has_no_star_on_its_edge_or_beside_a_failed_point(bowl):
+    status = xr.where((bowl.tau == 0.03) & (bowl[STRENGTH] == 2), "failed", "ok")
+    for sweep in bowl.isel(tau=[1, 2]), bowl.sel({STRENGTH: [0, 1, 2]}), bowl.assign(status=status):
+        assert not marks(plot.phase_diagram(sweep).axes[0])
+    assert marks(plot.phase_diagram(bowl.sel(tau=[0.02])).axes[0]) == [(0.02, 2)]
+
+
+def test_a_key_of_names_has_no_ends(bowl):
+    named = bowl.assign_coords({STRENGTH: [*"abcd"]}).isel({STRENGTH: [0, 1, 2]})
+    assert marks(plot.phase_diagram(named).axes[0]) == [(0.02, 2)]
+    assert marks(plot.curves(named.sel(tau=0.02)).axes[0]) == [(2, 1e-3)]
+
+
+def test_a_measure_of_recovery_is_computed_on_the_best_branch(results):
+    (line,) = plot.curves(results.along_tau, "mse").axes[0].lines
+    Q = abs(results.along_tau.Q).where(results.along_tau.stable).max("branch").sortby("tau")
+    np.testing.assert_allclose(line.get_ydata(), 2 - 2 * Q.values.ravel(), atol=1e-6)
+
+
 def test_a_value_of_the_users_own_is_starred_only_on_request(bowl):
     gain = -bowl.mse.rename("gain")
     assert not marks(plot.phase_diagram(bowl, gain).axes[0])

@@ -14,6 +14,7 @@ DRAWINGS = {
     "overlaps": plot.overlaps,
     "overlap_matrix": plot.overlap_matrix,
     "history": plot.history,
+    "waterfall": plot.waterfall,
     "overlay": lambda runs: plot.overlay({"a": runs}),
     "roc": lambda runs: plot.roc(mf.recovery(runs)),
     "probability": lambda runs: plot.probability(mf.recovery(runs)),

@@ -1,0 +1,103 @@
+"""A result's variables by name, with those of `recovery` and `information` computed on demand."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import xarray as xr
+
+from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde.analysis.functionals.information import MEASURES, information
+from meanfield_pde.analysis.recovery.recovery import recovery
+from meanfield_pde.errors import InputError
+
+_OF_MOMENTS = (
+    *("mse", "matched_source", "sign", "excess_loss"),
+    *("probability", "probability_low", "probability_high"),
+)
+_OF_THE_PATH = "time_to_overlap", "arrival_time"
+_OF_THE_DENSITY = (
+    *("auc", "auc_error", "mass_near_zero", "mass_error"),
+    *("roc", "true_positive_rate", "false_positive_rate", "rate_error"),
+)
+OF_RECOVERY = (*_OF_MOMENTS, *_OF_THE_PATH, *_OF_THE_DENSITY)
+# A result has an `error` of its own, so that of `information` goes by a longer name.
+OF_INFORMATION = (*MEASURES, "information_error", "denoised_mse_error")
+_STORAGE = "state_", "law_"
+
+
+def with_measures(result: xr.Dataset, names: Sequence[str], argument: str) -> xr.Dataset:
+    """Return the result with each of the `names` that it lacks, at the calls' default settings.
+
+    `argument` is what a refusal calls the names.
+    """
+    missing = [name for name in names if name not in result.variables]
+    for name in missing:
+        if name not in (*OF_RECOVERY, *OF_INFORMATION):
+            raise unknown_name(argument, name, result, result.variables)
+    for name, measure in dict(_measured(result, missing, argument)).items():
+        result = _with_axes_of(measure, result, names, argument)
+        result = result.assign({name: measure.variable})
+    return result
+
+
+def unknown_name(
+    argument: str, name: object, result: xr.Dataset, held: Iterable[object]
+) -> InputError:
+    """Return the refusal that lists the names `held` and the measures, without those of storage."""
+    names = [text for text in map(str, held) if not text.startswith(_STORAGE)]
+    if "Q" in result:
+        has_density = "marginal" in result or "fine_marginal" in result
+        names += [*_OF_MOMENTS, *_OF_THE_PATH * ("Q_path" in result)]
+        names += [*_OF_THE_DENSITY, *OF_INFORMATION] * has_density
+    return refusal(argument, name, suggestion(name, dict.fromkeys(names)))
+
+
+def _measured(
+    result: xr.Dataset, names: list[str], argument: str
+) -> Iterator[tuple[str, xr.DataArray]]:
+    """Yield each name with its measure. Neither call is made twice."""
+    # What the names do not need would cost time, and could raise warnings about other measures.
+    unused = ["Q_path"] * {*names}.isdisjoint(_OF_THE_PATH)
+    unused += ["marginal", "fine_marginal"] * {*names}.isdisjoint(_OF_THE_DENSITY)
+    for call, offered, given in (
+        (recovery, OF_RECOVERY, result.drop_vars(unused, errors="ignore")),
+        (_information, OF_INFORMATION, result),
+    ):
+        if not (wanted := [name for name in names if name in offered]):
+            continue
+        source = call.__name__.lstrip("_")
+        try:
+            measured = call(given)
+        except InputError as error:
+            raise InputError(f"{argument} = {wanted[0]!r} comes from {source}: {error}") from None
+        for name in wanted:
+            if name not in measured:
+                raise refusal(argument, name, f"{source} gives it only {_needs(name)}")
+            yield name, measured[name]
+
+
+def _needs(name: str) -> str:
+    if name in _OF_THE_DENSITY or name in OF_INFORMATION:
+        return "of a result that has a density"
+    if name in _OF_THE_PATH:
+        return f"of {'runs' if name == 'arrival_time' else 'a result'} with Q_path"
+    return "under a rule that has a loss" if name == "excess_loss" else "of runs"
+
+
+def _with_axes_of(
+    measure: xr.DataArray, result: xr.Dataset, names: Sequence[str], argument: str
+) -> xr.Dataset:
+    """Add the measure's axes. One with other labels gives way, unless a name lies along it."""
+    axes = {dim: measure[dim].variable for dim in measure.dims if dim in measure.coords}
+    for dim, labels in axes.items():
+        if dim in result.dims and not labels.equals(result[dim].variable):
+            if taken := [name for name in names if name in result and dim in result[name].dims]:
+                remedy = (
+                    f"it has another axis {dim} than {measure.name}, so give them one at a time"
+                )
+                raise refusal(argument, taken[0], remedy)
+            result = result.drop_dims([dim])
+    return result.assign_coords({dim: axes[dim] for dim in axes if dim not in result.coords})
+
+
+def _information(result: xr.Dataset) -> xr.Dataset:
+    return information(result).rename(error="information_error")
