@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.checks import refusal, suggestion
@@ -89,7 +90,7 @@ def _with_axes_of(
     """Add the measure's axes. One with other labels gives way, unless a name lies along it."""
     axes = {dim: measure[dim].variable for dim in measure.dims if dim in measure.coords}
     for dim, labels in axes.items():
-        if dim in result.dims and not labels.equals(result[dim].variable):
+        if dim in result.dims and not np.array_equal(labels, result[dim], labels.dtype.kind == "f"):
             if taken := [name for name in names if name in result and dim in result[name].dims]:
                 remedy = (
                     f"it has another axis {dim} than {measure.name}, so give them one at a time"

@@ -149,7 +149,7 @@ def _draw_row(
     veil = [(shares.max(axis=0), (paper(), 0.8))]  # which pales the later times behind it
     drawn: list[Artist] = []
     for height, (colour, alpha) in [*veil, *zip(shares, fills, strict=True)]:
-        style = {"color": colour, "alpha": alpha, "linewidth": 0, "zorder": depth}
+        style: dict[str, Any] = {"color": colour, "alpha": alpha, "linewidth": 0, "zorder": depth}
         if has_runs:
             drawn.append(panel.stairs(height, edges, baseline=base, fill=True, **style))
         else:
