@@ -18,14 +18,14 @@ from meanfield_pde.density.error_control.judged_times import (
 )
 from meanfield_pde.density.error_control.run import FINE_WEIGHT, Checkpoint, Outputs, Run
 from meanfield_pde.density.ladder import ORDER, RATIO, RESOLUTIONS, SHORT_RATIO
-from meanfield_pde.density.method import Binned, DensityMethod, S
+from meanfield_pde.density.method import Binned, DensityMethod, S, joint_aim
 from meanfield_pde.density.stepping.faint import Fading
 from meanfield_pde.density.stepping.integrate import integrate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped, Unresolved
 
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 
-_WITHIN_REACH = 3  # times the `joint_aim`, from where one more run will meet it
+_WITHIN_REACH = 10  # times the `joint_aim`, from where one more run will meet it
 _DECISIVE = RESOLUTIONS[4]  # from here, an error that the finest would not remove ends the climb
 _SAME_DIVERGENCE = 0.1  # the relative gap between two runs' times of it
 _STUCK = 0.05  # the relative change of a known error that no finer run would remove
@@ -38,11 +38,6 @@ _FADED = "an overlap had faded below start's error, and grew again: solve from t
 _NEUTRAL = (
     "the state is one of a continuum, along which it may drift too slowly for any grid to show"
 )
-
-
-def joint_aim(tol: float) -> float:
-    """Return the error to aim at in a joint law that `tol` does not cover."""
-    return max(1e-2, 10 * tol)
 
 
 class Refinement(Generic[S]):
