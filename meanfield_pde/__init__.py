@@ -14,6 +14,7 @@ from meanfield_pde.errors import (
 
 if TYPE_CHECKING:
     from meanfield_pde.analysis.comparison.compare import compare
+    from meanfield_pde.analysis.functionals.conditional import conditional
     from meanfield_pde.analysis.long_run.competition import competition
     from meanfield_pde.analysis.long_run.learnability import learnability
     from meanfield_pde.analysis.long_run.phase_portrait import phase_portrait
@@ -38,6 +39,7 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.comparison.compare",
     "competition": "analysis.long_run.competition",
+    "conditional": "analysis.functionals.conditional",
     "ensemble": "finite_n.ensemble",
     "fluctuations": "finite_n.spread.fluctuations",
     "from_estimates": "own_runs.from_estimates",
@@ -67,6 +69,7 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "conditional",
     "ensemble",
     "fluctuations",
     "from_estimates",

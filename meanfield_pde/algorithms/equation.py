@@ -67,6 +67,13 @@ class InitialLaw(NamedTuple):
     spread: Floats  # (k, entry of z), of rank k
     shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
 
+    def widened(self, width: float) -> "InitialLaw":
+        """Return the law, or a normal one that is a little wider if it is narrower than `width`."""
+        if np.linalg.norm(self.spread, -2) >= width:
+            return self
+        covariance = self.spread @ self.spread.T + width**2 * np.eye(len(self.spread))
+        return InitialLaw(self.means, np.linalg.cholesky(covariance).astype(float))
+
     def along(self, axes: Sequence[int]) -> "InitialLaw":
         """Return the law of these coordinates alone, with as few entries of z as will do."""
         rows = self.spread[list(axes)]

@@ -32,17 +32,19 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.model.start import Start
 
 
 class FokkerPlanck:
     """The `Equation` of one problem, up to the time `end`. The solvers learn τ and λ from here."""
 
-    def __init__(self, problem: Problem, end: float = np.inf) -> None:
-        start, penalty = problem.initial, problem.regularizer
+    def __init__(self, problem: Problem, end: float = np.inf, start: Start | None = None) -> None:
+        """A `start` takes the place of the problem's."""
+        start, penalty = start or problem.initial, problem.regularizer
         self.atoms, self.weights = problem.prior.atoms, problem.prior.weights
         self.initial_overlap, self.initial_second_moment = start.overlap, start.second_moment
         self.initial = InitialLaw(self.atoms @ start.overlap.T, start.spread, start.shape)
-        self.phi = _at_unit_strength(penalty) if penalty else None
+        self.phi = at_unit_strength(penalty) if penalty else None
         self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
         self.keeps_zero_overlap = not self.algorithm.finds_the_sign
@@ -78,11 +80,9 @@ class FokkerPlanck:
 
         A free start is at least so wide, and no density narrows below the `LEAST_GRID_WIDTH`.
         """
-        other, (means, spread, _) = copy(self), self.initial
+        other = copy(self)
         other._least_variance = LEAST_GRID_WIDTH**2  # noqa: SLF001
-        if self.is_free and np.linalg.norm(spread, -2) < width:
-            covariance = spread @ spread.T + width**2 * np.eye(len(spread))
-            other.initial = InitialLaw(means, np.linalg.cholesky(covariance).astype(float))
+        other.initial = self.initial.widened(width) if self.is_free else self.initial
         return other
 
     def damped(self) -> "FokkerPlanck":
@@ -134,7 +134,7 @@ class FokkerPlanck:
         return self._fixed or (self.schedules.tau.at(time), self.schedules.strength.at(time))
 
 
-def _at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
+def at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
     if penalty.function is not None:  # it may change between calls, so it is not remembered
         return PenaltyGradient(penalty.function, penalty.kinks)
     return _built_in(replace(penalty, strength=1.0))

@@ -1,7 +1,7 @@
 """What a discretization offers, so that one error control can drive them all."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -110,8 +110,8 @@ class DensityMethod(Protocol[S]):
 
     def on_bins(self, state: S, edges: Floats) -> Binned: ...
 
-    def start_on_bins(self, edges: Floats, tol: float) -> Binned:
-        """Return the equation's start itself, which `begin` may have had to smooth."""
+    def start_on_bins(self, edges: Floats, tol: float) -> Binned | None:
+        """Return the start itself, which `begin` may have had to smooth; None if it did not."""
 
     def cruder(self) -> "DensityMethod[S] | None":
         """Return the method with a cruder closure, to judge this one; None if it has none."""
@@ -121,3 +121,13 @@ class DensityMethod(Protocol[S]):
 
         It is infinite if a new method at this resolution, which learns from this one, must run.
         """
+
+
+class WrappedMethod:
+    """A `DensityMethod` that leaves to another `method` all that it does not define itself."""
+
+    def __init__(self, method: DensityMethod[Any]) -> None:
+        self.method = method
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.method, name)

@@ -13,6 +13,7 @@ from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
+from meanfield_pde.density.gibbs_start import FromGibbs
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.grid.state import AtomLaw, GridState
 from meanfield_pde.density.ladder import ORDER
@@ -22,8 +23,10 @@ from meanfield_pde.density.mixture.joint import JointMixture
 from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid
+from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.branches import StoredGibbs
 
 AnyState = GridState[Any] | NodeState[Any]
 
@@ -48,11 +51,19 @@ def default_tol(method: str) -> float:
     return 1e-3 if method == "joint" else 1e-2
 
 
+def start_width(resolution: float) -> float:
+    """Return the least width of a free start."""
+    return _START_WIDTH * resolution**-ORDER
+
+
 class Methods:
     """The density methods of one problem by the method `name`, at any resolution."""
 
-    def __init__(self, name: str, problem: Problem, equation: FokkerPlanck) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, problem: Problem, equation: FokkerPlanck, gibbs: StoredGibbs | None = None
+    ) -> None:
+        """`gibbs` is the start, if that is a steady state of one estimate under a penalty."""
+        self.name, self._gibbs = name, gibbs
         self._problem, self._equation, self._law = problem, equation, problem.prior.law
 
     @cached_property
@@ -66,7 +77,9 @@ class Methods:
         if self.name == "joint":
             return None
         problem = self._problem
-        stays_normal = not (start or problem.regularizer) and problem.initial.shape == "gaussian"
+        stays_normal = (
+            not (start or problem.regularizer) and self._equation.initial.shape == "gaussian"
+        )
         return Closure(tol if self.name == "pairs" and not stays_normal else np.inf, pair_edges)
 
     def most_pair_grids(self, state: AnyState) -> int:
@@ -85,12 +98,16 @@ class Methods:
         def method_for(
             equation: FokkerPlanck, budget: Budget, resolution: float
         ) -> DensityMethod[Any]:
-            equation = equation.widened(_START_WIDTH * resolution**-ORDER)
+            equation = equation.widened(start_width(resolution))
             if choice is None:
-                return self.for_atoms(closure)(equation, budget, pool, resolution)
-            mixture = partial(ClosedMixture, closure) if closure else JointMixture
-            return mixture(equation.on_atoms, self._problem.prior, choice, budget, pool, resolution)
+                method = self.for_atoms(closure)(equation, budget, pool, resolution)
+            else:
+                mixture = partial(ClosedMixture, closure) if closure else JointMixture
+                prior = self._problem.prior
+                method = mixture(equation.on_atoms, prior, choice, budget, pool, resolution)
+            return FromGibbs(method, form) if form else method
 
+        form = GibbsForm.of(self._gibbs) if self._gibbs else None
         choice = self._node_choice(closure, tol, start)
         return method_for
 
@@ -99,15 +116,15 @@ class Methods:
     ) -> NodeChoice | None:
         if self._law is None:
             return None
-        penalty = self._problem.regularizer
+        penalties = [self._problem.regularizer, self._gibbs and self._gibbs.penalty]
         return NodeChoice(
             self._law,
             self._integrals,
-            self._problem.initial.overlap,
+            self._equation.initial_overlap,
             tol,
             axes=1 if closure else self._problem.k,
-            linear=penalty is None,
-            folded=penalty is None or penalty.is_odd,
+            linear=not any(penalties),
+            folded=all(penalty.is_odd for penalty in penalties if penalty),
             start=start.nodes if isinstance(start, NodeState) else None,
         )
 

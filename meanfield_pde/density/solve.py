@@ -15,7 +15,7 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.budget import DEFAULT_WORK
 from meanfield_pde.density.methods import chosen_method
-from meanfield_pde.density.results.checkpoint import read_checkpoint
+from meanfield_pde.density.results.checkpoint import branch_checkpoint, read_checkpoint
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.model.problem import (
     Problem,
@@ -24,8 +24,9 @@ from meanfield_pde.model.problem import (
     require_problem,
 )
 from meanfield_pde.storage.axes import check_result_size, output_times
+from meanfield_pde.storage.branches import require_start, steady_start
 from meanfield_pde.storage.continuation import continued_bins, require_later, require_same_shape
-from meanfield_pde.storage.layout import require_result, stored_problem, stored_settings
+from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.migration import is_outdated, problem_to_solve_again
 
 
@@ -62,7 +63,8 @@ def solve(
         The default is 1e-3 for "joint" and 1e-2 for a closure.
     start : Dataset, optional
         An earlier result, from whose last time `problem` goes on. Times stay absolute, and
-        the bins are its own by default.
+        the bins are its own by default. Or one branch of `steady_states`, as
+        ``states.sel(branch=0)``, which then stands at t = 0.
     max_work : float
         The most cell updates to spend; the default is a few minutes' worth.
     workers : int, optional
@@ -100,20 +102,24 @@ def solve(
         If an estimate's norm is escaping into its tails at the last time, or growing without end.
     """
     problem = require_problem(problem)
+    steady = None
     if start is None:
         require_limit_start(problem, "solve")
     else:
-        start = require_result(start, "solve", "start")
+        start = require_start(start, "solve")
         bins = continued_bins(start, problem, bins)
-        method = _continued_method(start, problem, method)
+        if start.attrs["kind"] == "steady_states":
+            start, steady = steady_start(start, problem, needs_grids=True)
+        if steady is None or steady.is_on_grids:
+            method = _continued_method(start, problem, method)
     times = output_times(problem, times)
     options: dict[str, Any] = {"tol": tol, "max_work": max_work, "workers": workers}
     options |= {"progress": progress, "method": method}
-    solver = Solver(problem, bins, end=times[-1], **options)
+    solver = Solver(problem, bins, end=times[-1], steady=steady, **options)
     check_result_size(
         problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
     )
-    if start is not None and is_outdated(start):
+    if start is not None and not steady and is_outdated(start):
         require_later(times, reached := float(start["time"].max()))
         earlier = problem_to_solve_again(start, problem)
         start = solve(earlier, [reached], bins=solver.edges, **options)
@@ -122,6 +128,11 @@ def solve(
         if start is None:
             require_density(problem)
             solution = solver.solve(times)
+        elif steady:
+            state = (
+                branch_checkpoint(start, problem, solver.methods) if steady.is_on_grids else None
+            )
+            solution = solver.solve(times, state, start)
         else:
             checkpoint = read_checkpoint(start, problem, solver.methods)
             require_later(times, checkpoint.state.time)

@@ -30,6 +30,7 @@ from meanfield_pde.errors import InputError, RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
+from meanfield_pde.storage.branches import SteadyStart
 from meanfield_pde.storage.stages import start_record
 
 _NO_VARIANCE = 2e-12  # of a start, beside its second moment
@@ -60,7 +61,8 @@ class Solver:
     """The solves of one problem. The keywords are those of `solve`, and are checked here.
 
     `path_tol` bounds Q and R between the output times, where less than `tol` will do. "pairs" gives
-    `pair_density` only if asked. `end` is the last time that will be asked for.
+    `pair_density` only if asked. `end` is the last time that will be asked for. A `steady`
+    state takes the place of the problem's start.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class Solver:
         method: str = "auto",
         pair_density: bool = True,
         end: float = np.inf,
+        steady: SteadyStart | None = None,
     ) -> None:
         self.method = chosen_method(method, problem)
         self._is_closed = self.method != "joint" and problem.k > 1
@@ -87,9 +90,11 @@ class Solver:
         self._max_work = positive_number("max_work", max_work)
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
-        self.equation = FokkerPlanck(problem, end)
+        self.equation = FokkerPlanck(problem, end, steady.normal if steady else None)
         self._runaway = RunawayWatch(problem.regularizer)
-        self.methods = Methods(self.method, problem, self.equation)
+        self.methods = Methods(
+            self.method, problem, self.equation, steady.gibbs if steady else None
+        )
 
     def solve(
         self,
@@ -99,7 +104,7 @@ class Solver:
         *,
         tol: float | None = None,
     ) -> Solution:
-        """Solve from the problem's start, or from a checkpoint and the `earlier` result with it."""
+        """Solve from t = 0 or from a checkpoint. The `earlier` result gave that start, if any."""
         tol, budget, methods = tol or self.tol, Budget(self._max_work), self.methods
         settings = self._settings(times, tol)
         settings |= {} if earlier is None else {"start": start_record(earlier)}
@@ -182,8 +187,8 @@ class Solver:
         return result
 
     def _outputs(self, times: Floats, start: AnyState | None) -> Outputs:
-        at_zero = start is None and not self._problem.initial.second_moment.any()
-        return Outputs(times, _unbounded(self.edges), self._runaway.flags, begins_at_zero=at_zero)
+        at_zero = start is None and not self.equation.initial_second_moment.any()
+        return Outputs(times, unbounded(self.edges), self._runaway.flags, begins_at_zero=at_zero)
 
     def _settings(self, times: Floats, tol: float) -> dict[str, Any]:
         settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
@@ -195,7 +200,7 @@ class Solver:
     def _closure(
         self, tol: float, of_pairs: Floats | None, start: AnyState | None
     ) -> Closure | None:
-        return self.methods.closure(tol, None if of_pairs is None else _unbounded(of_pairs), start)
+        return self.methods.closure(tol, None if of_pairs is None else unbounded(of_pairs), start)
 
     def _cause(
         self, best: Refinement[AnyState], tol: float, start: Checkpoint[AnyState] | None
@@ -225,7 +230,7 @@ class Solver:
             return rate(at.state), rate(at.coarse)
 
 
-def _unbounded(edges: Floats) -> Floats:
+def unbounded(edges: Floats) -> Floats:
     return np.concatenate([[-np.inf], edges, [np.inf]])
 
 

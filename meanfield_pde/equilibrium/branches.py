@@ -1,5 +1,7 @@
 """Every steady state of one estimate, as a dataset: the self-consistent Gibbs densities."""
 
+from copy import copy
+
 import numpy as np
 import xarray as xr
 
@@ -7,18 +9,20 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import warn
 from meanfield_pde.equilibrium.class_densities import ClassDensities
 from meanfield_pde.equilibrium.fixed_points import fixed_points, is_on_a_circle, rotations
-from meanfield_pde.equilibrium.free_states import free_states
+from meanfield_pde.equilibrium.free_states import free_states, polished_free_state
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
 from meanfield_pde.equilibrium.iteration import SAME, polished
+from meanfield_pde.equilibrium.prior_rule import PriorRule
 from meanfield_pde.equilibrium.stability import growth_rate
 from meanfield_pde.errors import RunawayWarning
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import check_result_size
-from meanfield_pde.storage.coefficients import coefficient_variables, phi_variables
+from meanfield_pde.storage.coefficients import STEP_AXES, coefficient_variables, phi_variables
 from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
 from meanfield_pde.storage.layout import Variables, density_variables, make_result
 
 _NO_RATE = 1e-7  # in units of τ
+_MARGIN = 2.0  # the error of a state, over its distance to that of a finer rule for the prior
 
 _Steady = list[tuple[Floats, GibbsState]]  # each with its Q
 
@@ -63,7 +67,7 @@ def gibbs_branches(problem: Problem, edges: Floats, tol: float) -> xr.Dataset:
         "stable": ("branch", rates < 0),
         "growth_rate": ("branch", rates),
         "runaway": ((), runaway),
-        **coefficient_variables("branch", *_coefficients(steady, problem.p)),
+        **_coefficient_variables(family, steady),
         **phi_variables(problem.regularizer),
         **density,
         **fine,
@@ -101,10 +105,32 @@ def _constrained(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
     return steady, bool(escaping)
 
 
-def _coefficients(steady: _Steady, p: int) -> list[Floats]:
-    """Return A, B and D (branch, 1, ·)."""
-    rows = [state.D * np.array([state.a, *state.b, 1]) for _, state in steady]
-    return np.split(np.reshape(rows, (len(steady), 1, p + 2)), [1, p + 1], axis=2)
+def _coefficient_variables(family: GibbsFamily, steady: _Steady) -> Variables:
+    """Return A, B and D, and each branch as the one step of a run whose witness shows its error."""
+    p, states = family.problem.p, [state for _, state in steady]
+    pairs = zip(states, _by_a_finer_rule(family, states), strict=True)
+    rows = [
+        [[0, *(each.D * np.array([each.a, *each.b, 1, each.t]))] for each in two] for two in pairs
+    ]
+    steps = np.reshape(rows, (len(steady), 2, 1, p + 4))
+    A, B, D = np.split(steps[:, 0, :, 1:-1], [1, p + 1], axis=2)
+    return coefficient_variables("branch", A, B, D) | {
+        "equation_steps": (("branch", *STEP_AXES), steps),
+        "equation_margin": _MARGIN,
+    }
+
+
+def _by_a_finer_rule(family: GibbsFamily, states: list[GibbsState]) -> list[GibbsState]:
+    """Return the states again, where the integral over the prior is not exact."""
+    problem = family.problem
+    if problem.prior.law is None or problem.regularizer is None:
+        return states
+    finer = copy(family)
+    finer.atoms = PriorRule(problem.prior, family.is_odd, family.atoms.spacing / 2)
+    if family.equation.is_free:
+        return [polished_free_state(finer, state) for state in states]
+    pairs = ((state.overlap, polished(finer, state.overlap)) for state in states)
+    return [finer(Q if new is None else new) for Q, new in pairs]
 
 
 def _moments(family: GibbsFamily, state: GibbsState) -> Floats:

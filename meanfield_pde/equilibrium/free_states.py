@@ -9,13 +9,14 @@ import math
 from functools import cache, partial
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, root
 
 from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde._support.roots import refined, roots
 from meanfield_pde.equilibrium.gibbs import GibbsFamily, GibbsState
+from meanfield_pde.errors import RunError
 
 _OVERLAPS = np.linspace(-0.15, 1.15, 14)  # to scan, and further out if the flow leads there
 _WIDEST = DIVERGED / 10  # of D/τ, which is about the variance of x
@@ -38,6 +39,25 @@ def free_states(family: GibbsFamily, tol: float) -> list[GibbsState]:
     while family.problem.prior.law and family.atoms.refine(measure, tol):
         states = _Search(family).states()
     return sorted(states, key=lambda state: state.second_moment - 2 * state.overlap.item())
+
+
+def polished_free_state(family: GibbsFamily, near: GibbsState) -> GibbsState:
+    """Return the steady state that Newton's method finds from one `near` it, or else that one."""
+
+    def image(moments: Floats) -> GibbsState:
+        rates = family.tau, family.strength
+        A, B, D, c = family.equation.coefficients(moments[:1], *rates, S=moments[1])
+        D = max(D, family.least_variance * abs(A))
+        return _state(family, A / D, B / D, c / D, D)
+
+    def residual(moments: Floats) -> Floats:
+        state = image(moments)
+        return np.asarray(np.append(state.overlap, state.second_moment) - moments)
+
+    try:
+        return image(root(residual, np.append(near.overlap, near.second_moment), tol=1e-11).x)
+    except RunError:
+        return near
 
 
 class _Search:

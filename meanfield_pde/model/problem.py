@@ -188,7 +188,7 @@ def assemble(
         ),
         "initial": make_start(keys.get("initial"), k, p, keys["orthogonalization"], notes),
         "tau": make_schedule("tau", keys["tau"], k),
-        "regularizer": _regularizer(keys.get("regularizer"), k),
+        "regularizer": make_regularizer(keys.get("regularizer"), k),
     }
     origin = origin or Origin()
     if file := keys["prior"].get("file"):
@@ -353,7 +353,8 @@ def _source(name: str, keys: Keys, notes: Notes) -> Source:
     return Source(spread=1.0, shape=keys["kind"])
 
 
-def _regularizer(keys: Keys | None, k: int) -> Regularizer | None:
+def make_regularizer(keys: Keys | None, k: int) -> Regularizer | None:
+    """Return the penalty of a validated table, or None if there is none or its strength is 0."""
     if keys is None:
         return None
     strength = make_schedule("regularizer.strength", keys["strength"], k)

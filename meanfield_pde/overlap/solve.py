@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
@@ -22,6 +23,9 @@ from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_tim
 from meanfield_pde.storage.coefficients import coefficient_variables
 from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
+
+_NODES = chebpts1(8)  # as many as a step's dense output has coefficients
+_TO_CHEBYSHEV = np.linalg.inv(chebvander(_NODES, len(_NODES) - 1))
 
 
 def solve_overlap(
@@ -59,7 +63,10 @@ def solve_overlap(
     numbers = (len(asked) + 4 * PATH_POINTS) * problem.k * problem.p
     require_memory(24.0 * numbers, f"Q at {len(asked):,} times", "ask for fewer times")
     equation = FokkerPlanck(problem, asked[-1])
-    outputs, path = _Recorder(asked, equation), _Recorder(path_times(0.0, asked[-1]), equation)
+    outputs, path = (
+        _Recorder(asked, equation),
+        _Recorder(path_times(0.0, asked[-1]), equation, True),
+    )
     path.add_times(schedule_times(equation.schedules, 0.0, asked[-1]))
 
     trajectory = OverlapTrajectory(equation)
@@ -67,12 +74,12 @@ def solve_overlap(
     def result() -> xr.Dataset:
         variables, axes = {}, {}
         for suffix, axis, samples in ("", "time", outputs), ("_path", "path_time", path):
-            axes[axis], Q, *free = samples.taken()
+            axes[axis], Q, *more = samples.taken()
             variables[f"Q{suffix}"] = (axis, "estimate", "source"), Q
-            for S in free:
-                variables[f"second_moment{suffix}"] = (axis, "estimate", "partner"), S
+            if equation.is_free:
+                variables[f"second_moment{suffix}"] = (axis, "estimate", "partner"), more[0]
         variables |= schedule_variables(equation.schedules, axes["path_time"])
-        variables |= coefficient_variables("path_time", *_coefficients(equation, *path.taken()))
+        variables |= coefficient_variables("path_time", *more[-3:])
         return make_result("solve_overlap", problem, {"times": asked}, variables, axes)
 
     with (
@@ -100,14 +107,25 @@ def solve_overlap(
         return result()
 
 
-def _coefficients(equation: FokkerPlanck, times: Floats, Q: Floats, *free: Floats) -> list[Floats]:
-    """Return A, B and D along a path. E[x xᵀ] is given along it if it is free."""
-    zero = 0 * equation.initial_second_moment
-    S = free[0] if free else [equation.initial_second_moment] * len(times)
-    moments = map(Moments, Q, [zero] * len(times), S)
-    return [*map(np.array, zip(*map(equation.coefficients, times.tolist(), moments), strict=True))][
-        :3
-    ]
+def _coefficients(equation: FokkerPlanck, segment: Segment, times: Floats) -> list[Floats]:
+    """Return A, B and D at times of a segment. A score's expectations cost much, so if the times
+    are many, those before its end are interpolated."""
+    if len(times) <= len(_NODES) + 1:
+        return _at_times(equation, segment, times)
+    centre, radius = (segment.end + segment.start) / 2, (segment.end - segment.start) / 2
+    weights = chebvander((times[:-1] - centre) / radius, len(_NODES) - 1) @ _TO_CHEBYSHEV
+    values = _at_times(equation, segment, np.append(centre + radius * _NODES, times[-1]))
+    return [np.concatenate([np.tensordot(weights, each[:-1], 1), each[-1:]]) for each in values]
+
+
+def _at_times(equation: FokkerPlanck, segment: Segment, times: Floats) -> list[Floats]:
+    S, count = equation.initial_second_moment, len(times)
+    squares = segment.second_moment(times) if segment.second_moment else [S] * count
+    moments = map(Moments, segment.Q(times), [0 * S] * count, squares)
+    A, B, D, _ = map(
+        np.array, zip(*map(equation.coefficients, times.tolist(), moments), strict=True)
+    )
+    return [A, B, D]
 
 
 def _curves(segment: Segment) -> list[Callable[[Floats], Floats]]:
@@ -115,11 +133,14 @@ def _curves(segment: Segment) -> list[Callable[[Floats], Floats]]:
 
 
 class _Recorder:
-    """Q and a free E[x xᵀ] at some times, gathered as the segments pass."""
+    """Q, a free E[x xᵀ], and if asked A, B and D, at some times, gathered as the segments pass."""
 
-    def __init__(self, times: Floats, equation: FokkerPlanck) -> None:
+    def __init__(self, times: Floats, equation: FokkerPlanck, coefficients: bool = False) -> None:
+        self._equation, self._has_coefficients = equation, coefficients
         at_start, self._coming = times[times == 0], times[times > 0]
-        first = [equation.initial_overlap, equation.initial_second_moment][: 1 + equation.is_free]
+        Q, S = equation.initial_overlap, equation.initial_second_moment
+        first = [Q, S][: 1 + equation.is_free]
+        first += equation.coefficients(0.0, Moments(Q, 0 * S, S))[: 3 * coefficients]
         self._taken = [(at_start, *(np.tile(each, (len(at_start), 1, 1)) for each in first))]
         self._last: Segment | None = None
 
@@ -131,13 +152,17 @@ class _Recorder:
     def take(self, segment: Segment) -> None:
         if count := self._coming.searchsorted(segment.end, "right"):
             times, self._coming = self._coming[:count], self._coming[count:]
-            self._taken.append((times, *(curve(times) for curve in _curves(segment))))
+            self._taken.append(self._sampled(segment, times))
         self._last = segment
+
+    def _sampled(self, segment: Segment, times: Floats) -> tuple[Floats, ...]:
+        more = _coefficients(self._equation, segment, times) if self._has_coefficients else []
+        return times, *(curve(times) for curve in _curves(segment)), *more
 
     def taken(self) -> list[Floats]:
         """Return the times so far and each moment at them, ending with the time reached."""
         taken, last = self._taken, self._last
         if last is not None and last.end not in taken[-1][0][-1:]:
             end = np.array([last.end])
-            taken = [*taken, (end, *(curve(end) for curve in _curves(last)))]
+            taken = [*taken, self._sampled(last, end)]
         return [np.concatenate(parts) for parts in zip(*taken, strict=True)]

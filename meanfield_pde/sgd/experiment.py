@@ -15,19 +15,22 @@ from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, require_problem, schedules_of
+from meanfield_pde.model.problem import Problem, is_free, require_problem, schedules_of
 from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.model.start import Start
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
+from meanfield_pde.sgd.steady_start import GibbsSampler
 from meanfield_pde.sgd.variables import histogram_size
 from meanfield_pde.storage import axes
+from meanfield_pde.storage.branches import SteadyStart, require_start, steady_start
 from meanfield_pde.storage.continuation import (
     continued_bins,
     require_later,
     require_same_shape,
     require_state,
 )
-from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.schedule_paths import schedule_times
 from meanfield_pde.storage.stages import start_record
 
@@ -46,7 +49,6 @@ class EarlierRuns(NamedTuple):
     S: Floats  # (run, k, k)
     X: Floats | None  # (run, k, n), for the full chain
     components: Components | None
-    record: dict[str, Any]  # what reruns the earlier result
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Experiment:
     settings: dict[str, Any]
     earlier: EarlierRuns | None
     workers: int
+    steady: SteadyStart | None = None  # in place of the problem's start
+
+    @property
+    def initial(self) -> Start:
+        return self.steady.normal if self.steady else self.problem.initial
 
     @property
     def first_time(self) -> float:
@@ -85,26 +92,33 @@ class Experiment:
             return self.earlier.X[run]  # type: ignore[no-any-return]
         assert self.components is not None
         rng = stream(self.settings["seed"], run, START)
-        return initial_estimates(self.problem.initial, self.components.U, rng)
+        if self._sampler:
+            return self._sampler.draw(self.components.U, rng)
+        return initial_estimates(self.initial, self.components.U, rng)
+
+    @cached_property
+    def _sampler(self) -> GibbsSampler | None:
+        gibbs = self.steady.gibbs if self.steady else None
+        return GibbsSampler(gibbs, not is_free(self.problem)) if gibbs else None
 
     def first_overlap(self, run: int) -> Floats:
         """Return a run's first Q (k, p) for the method "reduced", with the full chain's law."""
         if self.earlier:
             return self.earlier.Q[run]  # type: ignore[no-any-return]
-        if self.problem.initial.is_random:
+        if self.initial.is_random:
             rng = stream(self.settings["seed"], run, START)
             return random_overlap(self.problem.k, self.problem.p, self.settings["n"], rng)
         return self._shared_overlap
 
     @cached_property
     def _shared_overlap(self) -> Floats:
-        if (X := self.problem.initial.estimates) is None:
-            return self.problem.initial.overlap
+        if (X := self.initial.estimates) is None:
+            return self.initial.overlap
         return np.asarray(X @ self._new_components().U / X.shape[1])
 
     def first_second_moment(self, run: int) -> Floats:
         """Return a run's first S (k, k), for the method "reduced"."""
-        return self.earlier.S[run] if self.earlier else self.problem.initial.second_moment
+        return self.earlier.S[run] if self.earlier else self.initial.second_moment
 
     def path_times(self) -> Floats:
         """Return the `path_time` axis. It is fixed before the runs, so it must suit any path.
@@ -145,10 +159,15 @@ def checked_experiment(
     if method == "reduced" and problem.regularizer is not None:
         remedy = "Q is a Markov chain only without a penalty. Use 'full', or drop the regularizer"
         raise refusal("method", method, remedy)
+    earlier = steady = None
     if start is not None:
-        start = require_result(start, kind, "start")
-    earlier = None if start is None else _earlier_runs(start, kind, problem, method)
-    n, runs = _sizes(problem, n, runs, earlier, data_shape)
+        start = require_start(start, kind)
+        if start.attrs["kind"] == kind:
+            earlier = _earlier_runs(start, kind, problem, method)
+        else:
+            start, steady = _steady_start(start, kind, problem, method)
+    given = None if steady else problem.initial.n
+    n, runs = _sizes(problem, n, runs, earlier, given, data_shape)
     settings: dict[str, Any] = {
         "times": axes.output_times(problem, times),
         "n": n,
@@ -159,8 +178,8 @@ def checked_experiment(
     if method == "full":
         bins = bins if start is None else continued_bins(start, problem, bins)
         settings["bins"] = axes.output_edges(problem, bins)
-    if earlier:
-        settings["start"] = earlier.record
+    if start is not None:
+        settings["start"] = start_record(start)
     first, workers = earlier.time if earlier else 0.0, worker_count(workers)
     require_later(settings["times"], first)
     if (last := settings["times"][-1]) > MAX_STEPS / n:
@@ -169,7 +188,7 @@ def checked_experiment(
             "stop earlier, or lower n."
         )
     schedules = schedules_of(problem, last)
-    experiment = Experiment(kind, problem, schedules, settings, earlier, workers)
+    experiment = Experiment(kind, problem, schedules, settings, earlier, workers, steady)
     _check_memory(experiment)
     return experiment
 
@@ -188,14 +207,32 @@ def _earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -
         rows = Components(*(start[name].to_numpy() for name in names if name in start))
     Q, S = (start[name].to_numpy()[:, -1] for name in ("Q", "second_moment"))
     time, n = float(start.time[-1]), stored_settings(start)["n"]
-    return EarlierRuns(time, n, Q, S, X, rows, start_record(start))
+    return EarlierRuns(time, n, Q, S, X, rows)
+
+
+def _steady_start(
+    branch: xr.Dataset, kind: str, problem: Problem, method: str
+) -> tuple[xr.Dataset, SteadyStart]:
+    """Return a branch and its start, unless the coordinates cannot be drawn from that."""
+    before = stored_problem(branch)
+    if method == "full" and before.k > 1 and before.regularizer:
+        raise InputError(
+            "start is a steady state of several estimates under a penalty, which has no closed "
+            f"form to draw from: {kind} its problem up to its settling_time, and continue that."
+        )
+    return steady_start(branch, problem, needs_grids=False)
 
 
 def _sizes(
-    problem: Problem, n: Any, runs: Any, earlier: EarlierRuns | None, data: tuple[int, ...] | None
+    problem: Problem,
+    n: Any,
+    runs: Any,
+    earlier: EarlierRuns | None,
+    given: int | None,
+    data: tuple[int, ...] | None,
 ) -> tuple[int, int]:
     matrix = problem.prior.matrix
-    fixed_by, usual_n = _fixed_dimension(problem, earlier, data)
+    fixed_by, usual_n = _fixed_dimension(problem, earlier, given, data)
     usual_n = usual_n or (DEFAULT_N if matrix is None else len(matrix))
     usual_runs = len(earlier.Q) if earlier else 1 if data else DEFAULT_RUNS
     n = usual_n if n is None else whole_number("n", n, 1, MAX_STEPS)
@@ -210,10 +247,13 @@ def _sizes(
 
 
 def _fixed_dimension(
-    problem: Problem, earlier: EarlierRuns | None, data: tuple[int, ...] | None
+    problem: Problem, earlier: EarlierRuns | None, given: int | None, data: tuple[int, ...] | None
 ) -> tuple[str | None, int | None]:
-    """Return the argument that fixes n, if any, and that n. `data` is the samples' shape."""
-    sizes = {"start": earlier.n} if earlier else {"initial.estimates": problem.initial.n}
+    """Return the argument that fixes n, if any, and that n.
+
+    `given` is that of the start's estimates, and `data` the samples' shape.
+    """
+    sizes = {"start": earlier.n} if earlier else {"initial.estimates": given}
     fixed = [(name, n) for name, n in (sizes | {"data": data and data[1]}).items() if n]
     if not fixed:
         return None, None

@@ -59,7 +59,8 @@ def simulate(
         It takes no penalty and gives no density.
     start : Dataset, optional
         An earlier result, whose runs go on from its last time under `problem`. Times stay
-        absolute, and it fixes n and `runs`, and the bins by default.
+        absolute, and it fixes n and `runs`, and the bins by default. Or one branch of
+        `steady_states`, from which X is drawn at t = 0: of one estimate, or without a penalty.
     data : (sample, n) array_like or path, optional
         Samples to take in order, in place of drawn ones. A .npy file is mapped, and never read
         whole. Each run has an equal stretch of them. If `start` ran on samples, they must be

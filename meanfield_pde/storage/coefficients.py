@@ -19,13 +19,15 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.penalty_pieces import PenaltyPieces, penalty_pieces
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, make_regularizer
 from meanfield_pde.model.regularizers import Regularizer
-from meanfield_pde.storage.record import problem_from
+from meanfield_pde.model.schema import Keys
+from meanfield_pde.storage.record import problem_from, stored_keys
 
 COEFFICIENTS = "A", "B", "D"
 COEFFICIENT_PATHS = tuple(f"{name}_path" for name in COEFFICIENTS)
 EQUATION_VARIABLES = "equation_steps", "equation_margin", "equation_phi"
+STEP_AXES = "equation_run", "equation_step", "equation_entry"
 
 _COLUMNS = "partner", "source", "partner"
 _PHI_AXES = "equation_piece", "equation_term"  # a row has its stage, centre, radius and series
@@ -57,11 +59,13 @@ def phi_variables(
     return {"equation_phi": (_PHI_AXES, table)} if len(table) else {}
 
 
-def stored_penalty(result: xr.Dataset, problem: Problem, stage: int) -> Regularizer | None:
-    """Return the penalty of a stage's stored `problem`. A lost φ is restored where it was kept."""
-    penalty, table = problem.regularizer, _phi_table(result)
+def stored_penalty(
+    result: xr.Dataset, penalty: Regularizer | None, stage: int
+) -> Regularizer | None:
+    """Return the recorded penalty of a stage, with its lost φ restored where that was kept."""
     if penalty is None or not isinstance(penalty.function, NotStored):
         return penalty
+    table = _phi_table(result)
     stages = table[:, 0]
     rows = table[stages == stages[stages <= stage].max(initial=-1)]
     if not (len(rows) and (rows[:, 2] > 0).all()):
@@ -69,7 +73,12 @@ def stored_penalty(result: xr.Dataset, problem: Problem, stage: int) -> Regulari
     return replace(penalty, function=PenaltyPieces(rows[:, 1], rows[:, 2], rows[:, 3:].T))
 
 
-def stage_problem(keys: dict[str, Any]) -> Problem:
+def stage_penalty(result: xr.Dataset, keys: Keys, k: int, stage: int) -> Regularizer | None:
+    """Return the `stored_penalty` of a stage with these keys, without the work of its prior."""
+    return stored_penalty(result, make_regularizer(stored_keys(keys).get("regularizer"), k), stage)
+
+
+def stage_problem(keys: Keys) -> Problem:
     """Return the problem of a recorded stage."""
     return problem_from({"problem": json.dumps(keys)})
 

@@ -26,6 +26,11 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
             "as the call returned it."
         )
     require_same_shape(start, problem)
+    require_same_prior(start, problem)
+    return float(start.state_time)
+
+
+def require_same_prior(start: xr.Dataset, problem: Problem) -> None:
     prior = problem.prior
     if start.u.shape != prior.atoms.shape or not (
         np.allclose(start.u, prior.atoms, 0, 1e-9)
@@ -35,7 +40,6 @@ def require_state(start: xr.Dataset, problem: Problem, names: Iterable[str]) -> 
             "start has another prior than the problem: continue with the same one, "
             "as mf.load_problem(start) has it."
         )
-    return float(start.state_time)
 
 
 def require_same_shape(start: xr.Dataset, problem: Problem) -> None:

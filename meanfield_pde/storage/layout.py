@@ -84,14 +84,18 @@ def make_result(
     """Return a dataset that records how it was made: the call `kind`, with these `settings`."""
     arrays = {name: xr.as_variable(each) for name, each in variables.items()}
     sizes = {dim: size for each in arrays.values() for dim, size in each.sizes.items()}
-    labels = {dim: first + np.arange(sizes[dim]) for dim, first in _COUNTED.items() if dim in sizes}
-    result = xr.Dataset(arrays, labels | coordinates)
+    result = xr.Dataset(arrays, counted_labels(sizes) | coordinates)
     if problem.prior.reduction_error is not None and "reduction_error" not in result:
         result["reduction_error"] = problem.prior.reduction_error
     result.attrs = _provenance(kind, problem_attributes(problem), settings)
     if isinstance(seed := settings.get("seed"), int | np.integer):
         result.attrs["seed"] = int(seed) if seed < 2**63 else str(seed)
     return result
+
+
+def counted_labels(sizes: Mapping[Any, int]) -> Variables:
+    """Return the coordinates of those dimensions that only count."""
+    return {dim: first + np.arange(sizes[dim]) for dim, first in _COUNTED.items() if dim in sizes}
 
 
 def derived_result(

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,12 @@ def load_problem(source: str | os.PathLike[str] | xr.Dataset) -> Problem:
     return problem
 
 
+def public_call(name: str) -> Call:
+    """Return a computing call by the name that a result records. It may lie in any layer."""
+    call: Call = getattr(import_module("meanfield_pde"), name)
+    return call
+
+
 def solved_again(result: xr.Dataset, call: Call) -> xr.Dataset:
     """Return a result of one problem, computed afresh with a warning, as it lacks the law given u.
 
@@ -112,7 +119,7 @@ def lost_functions(result: xr.Dataset) -> list[NotStored]:
 
 def _restored(problem: Problem, result: xr.Dataset | None, stage: int) -> Problem:
     """Return the problem of a stage of `result`, with the user's φ as the result has kept it."""
-    penalty = problem.regularizer if result is None else stored_penalty(result, problem, stage)
+    penalty = None if result is None else stored_penalty(result, problem.regularizer, stage)
     if penalty is None or penalty is problem.regularizer:
         return problem
     return problem.replace({"regularizer.function": penalty.function})
@@ -207,6 +214,9 @@ class Request:
                     f"In an earlier stage {lost.key} was the Python function {lost.name}, which a "
                     "result cannot store: give the result that this one continued, with --start."
                 )
+            if "branch" in settings:
+                start = {"start": stage._branch(options)}
+                continue
             # Given data stand for the last stage's samples, and not for others or for drawn ones.
             is_alike = same_samples(settings.get("data"), self.settings.get("data"))
             its = options if is_alike else options | {"data": None}
@@ -214,9 +224,20 @@ class Request:
             self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
         return start["start"]
 
+    def _branch(self, options: dict[str, Any]) -> xr.Dataset:
+        """Return the steady state that this request records. A finer `tol` holds for it too."""
+        call, branch = public_call("steady_states"), self.settings["branch"]
+        request = Request(self.problem, "steady_states", self.settings)
+        given = {key: options.get(key) for key in ("method", "tol", "progress")}
+        is_solved = self.kind in ("solve", "optimize")  # SGD has another method and another tol
+        states = call(self.problem, **request.keywords(call, given if is_solved else {}))
+        if branch not in states["branch"]:
+            raise InputError(f"The start of this result, branch {branch}, is no longer found.")
+        return states.sel(branch=branch)
+
     def _pass_over_stages(self, name: str, is_in_time: bool) -> None:
         """Refuse or warn of a call without `start`, which would run the last stage from t = 0."""
-        fault = f"This result continued one with other keys, and {name}"
+        fault = f"This result continued a steady state or one with other keys, and {name}"
         if is_in_time:
             remedy = "use solve, or give a problem file"
             raise InputError(f"{fault} cannot follow such stages: {remedy}.")

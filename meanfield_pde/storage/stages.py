@@ -2,12 +2,14 @@
 
 Its setting `start` is the last one's `kind`, `problem` and `settings`. Any before that are in the
 list `earlier` among those settings, the oldest first, each as what differs from the one after it.
+A first stage with the setting `branch` is that steady state, which stands at t = 0.
 """
 
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from meanfield_pde.errors import InputError
@@ -30,12 +32,17 @@ def stages_of(result: xr.Dataset) -> list[Stage]:
         # A partial result, or a selection, stops short of the times that were asked for.
         settings, last = stages[-1].settings, result["time"].to_numpy().max(initial=0)
         settings["times"] = [time for time in settings["times"] if time <= last]
+    if result.attrs["kind"] == "steady_states" and np.size(result.coords.get("branch", ())) == 1:
+        stages[-1].settings["branch"] = int(result["branch"].item())
     return stages
 
 
 def changes_its_problem(result: xr.Dataset) -> bool:
-    """Return whether a result's stages differ in a key other than `output`."""
-    *earlier, last = (stage.problem | {"output": None} for stage in stages_of(result))
+    """Return whether a result's stages differ in a key other than `output`, or in their start."""
+    stages = stages_of(result)
+    *earlier, last = (stage.problem | {"output": None} for stage in stages)
+    if earlier and "branch" in stages[0].settings:
+        return True
     return any(not same(stored_keys(each), stored_keys(last)) for each in earlier)
 
 

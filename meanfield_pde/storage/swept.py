@@ -21,6 +21,7 @@ BEST_KEYS = "best_keys"  # in a sweep of `optimize`: each point's best schedules
 
 # The settings of these calls hold those of the `result` that they were given.
 _MEASURES = ("recovery", "conditional", "expect", "information", "distance")
+_OF_A_STATE = ("Q", "A", "marginal", "fine_marginal", "density", "R", "error", "growth_rate")
 _OF_THE_SWEEP = ("call", "measured", "grid", "keep")
 
 
@@ -87,6 +88,27 @@ def as_point(result: xr.Dataset) -> xr.Dataset:
     if point.attrs["kind"] == "sweep" and _call_of(point).isidentifier() and has_one_n:
         point.attrs |= {"kind": _call_of(point), "settings": to_json(_keywords(point, problem))}
     return point
+
+
+def unpadded(point: xr.Dataset) -> xr.Dataset:
+    """Return what `as_point` gave, less the NaN that pad it to the sizes of the other points."""
+    problem, held = stored_problem(point), {}
+    last = {"estimate": problem.k, "partner": problem.k, "source": problem.p}
+    last["atom"] = len(problem.prior.weights) - 1
+    if "branch" in point.coords and (name := next((n for n in _OF_A_STATE if n in point), None)):
+        state = point[name].notnull()
+        has_state = state.any([dim for dim in state.dims if dim != "branch"]).to_numpy()
+        if has_state.ndim or not has_state:
+            point = point if has_state.ndim else point.expand_dims("branch")
+            held["branch"] = np.atleast_1d(has_state)
+    for axis in (str(dim) for dim in point.dims if dim in point.coords):
+        labels = point[axis].to_numpy()
+        if axis in last:
+            held[axis] = labels <= last[axis]
+        elif labels.dtype.kind == "f":  # where the points differ in their times or bins
+            held[axis] = ~np.isnan(labels)
+    point = point.isel({axis: kept for axis, kept in held.items() if not kept.all()})
+    return point.assign_coords({axis: point[axis].to_numpy() for axis in held})
 
 
 def problems_along(result: xr.Dataset, tables: Collection[str]) -> xr.DataArray:

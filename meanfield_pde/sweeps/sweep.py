@@ -28,6 +28,7 @@ from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.migration import migrated
 from meanfield_pde.storage.record import to_json
 from meanfield_pde.storage.stages import start_record
+from meanfield_pde.storage.swept import as_point
 from meanfield_pde.storage.swept_values import N
 from meanfield_pde.sweeps import executors
 from meanfield_pde.sweeps.arguments import call_name, checked_keep, checked_parameters, shared_edges
@@ -190,7 +191,7 @@ def sweep(
 def _recorded(value: Any) -> Any:
     """Return a keyword as the result records it. An earlier result stands as what made it."""
     if isinstance(value, xr.Dataset) and {"kind", "problem", "settings"} <= value.attrs.keys():
-        return start_record(migrated(value))
+        return start_record(as_point(migrated(value)))
     return value.record() if isinstance(value, Samples) else _shareable(value)
 
 

@@ -8,8 +8,8 @@ import xarray as xr
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.fine_axis import all_edges, on_fine_edges
-from meanfield_pde.storage.layout import derived_result, recipe, stored_problem
-from meanfield_pde.storage.swept import as_point, open_keys, swept_keys
+from meanfield_pde.storage.layout import derived_result, recipe
+from meanfield_pde.storage.swept import as_point, open_keys, swept_keys, unpadded
 
 _POINT = "sweep_point"
 
@@ -49,25 +49,8 @@ def _point(selected: xr.Dataset) -> xr.Dataset | None:
     """Return a point as its call gave it, without the sweep's padding; None if it holds nothing."""
     if "status" in selected and selected["status"].item() in ("failed", "missing"):
         return None
-    point = as_point(selected)
-    problem = stored_problem(point)
-    last = {"estimate": problem.k, "partner": problem.k, "source": problem.p}
-    last["atom"] = len(problem.prior.weights) - 1
-    held = {}
-    for axis in (str(dim) for dim in point.dims if dim in point.coords):
-        labels = point[axis].to_numpy()
-        if axis in last:
-            held[axis] = labels <= last[axis]
-        elif labels.dtype.kind == "f":  # where the points differ in their times or bins
-            held[axis] = ~np.isnan(labels)
-    along = [each for each in point.values() if "branch" in each.coords and each.dtype == float]
-    if along:
-        found = [each.notnull().any([d for d in each.dims if d != "branch"]) for each in along]
-        if not (has_state := np.any(found, axis=0)).any():
-            return None
-        held |= {"branch": has_state} if has_state.ndim else {}
-    point = point.isel({axis: kept for axis, kept in held.items() if not kept.all()})
-    return point.assign_coords({axis: point[axis].to_numpy() for axis in held})
+    point = unpadded(as_point(selected))
+    return point if point.sizes.get("branch", 1) else None
 
 
 def _stacked(parts: dict[int, xr.Dataset], keys: list[str], shape: list[int]) -> xr.Dataset:

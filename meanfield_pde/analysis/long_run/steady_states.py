@@ -20,6 +20,7 @@ from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.density.error_control.refinement import SAME_BASIN
 from meanfield_pde.density.methods import chosen_method, default_tol
+from meanfield_pde.density.results.history import History, stored_history
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
@@ -195,6 +196,13 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
         "final_source": ("estimate", reached.source),
         "estimate_runaway": ("estimate", reached.runaway),
     }
+    if count and (history := stored_history(run)):
+        # The state is left off by up to its last change, which no coarser run shows.
+        ends = (np.append(0, table[-1, 1:])[None] for table in history[:2])
+        variables |= History(*ends, max(float(margin[0]), history.margin)).variables()
+    if count and problem.regularizer:  # from which a run may start
+        state = (name for name in map(str, run) if name.startswith("state_"))
+        variables |= {name: run[name].variable for name in state if name != "state_time"}
     coordinates = {str(name): axis.to_numpy() for name, axis in kept.coords.items()}
     coordinates |= {name: run[name].to_numpy() for name in _EDGES if name in run}
     coordinates["branch"] = np.arange(count)

@@ -102,6 +102,16 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
     )
 
 
+def branch_checkpoint(
+    branch: xr.Dataset, problem: Problem, methods: Methods
+) -> Checkpoint[AnyState]:
+    """Return the state that `steady_states` reached for several estimates, at t = 0."""
+    errors = branch[[name for name in ("error", "closure_error") if name in branch]]
+    flags = ("time", "estimate"), np.zeros((1, problem.k), bool)
+    at_zero = branch.assign(errors.expand_dims(time=[0.0]), state_time=0.0, runaway=flags)
+    return read_checkpoint(at_zero, problem, methods)
+
+
 def _stored_grids(shapes: Integers, faces: Floats, kinks: Floats) -> list[Grid]:
     if not (shapes + 1).sum() == faces.size == kinks.size or shapes.min(initial=REACH + 1) <= REACH:
         raise InputError(_DAMAGED)

@@ -55,27 +55,8 @@ def as_dataset(
     run = refinement.best
     if run is None or run.state is None:
         return None
-    reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
-    marginals = _over_time(run)
-    if run.joint:
-        variables, coordinates = _joint_density(run, run.joint, marginals, problem)
-        variables["density_error"] = "time", joint_error
-    else:
-        variables, coordinates = _marginals_alone(run, marginals, problem)
-        variables["closure_error"] = "time", refinement.closure_error[reached]
-        variables["pair_grids"] = run.most_pair_grids
-    if pair_edges is not None:
-        # Copulas at given atoms add no error of their own cells to that of the marginals.
-        rough = refinement.rough if run.most_pair_grids or problem.prior.law else None
-        density, error = _pair_density(run, rough, pair_edges)
-        pairs, pair_axes = pair_variables(problem.k, pair_edges, density)
-        variables, coordinates = variables | pairs, coordinates | pair_axes
-        least = np.maximum(
-            _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
-        )
-        variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
-    fine, fine_axis = _fine_marginal(run, marginals)
-    variables, coordinates = variables | fine, coordinates | fine_axis
+    reached = slice(run.reached)
+    variables, coordinates = binned_variables(refinement, problem, pair_edges)
     Q, R, *free = curves = run.path.interpolants()
     steps = np.unique(run.path.times.clip(max=run.state.time))
     is_smooth = ~np.isin(steps[1:], schedules.breakpoints)  # a node lies just before each of these
@@ -89,7 +70,6 @@ def as_dataset(
         "Q": (("time", "estimate", "source"), run.Q[reached]),
         "R": (("time", "estimate", "partner"), run.R[reached]),
         "second_moment": (("time", "estimate", "partner"), run.second[reached]),
-        "error": ("time", refinement.error[reached]),
         "runaway": (("time", "estimate"), run.flags[reached]),
         "Q_path": (("path_time", "estimate", "source"), Q(dense)),
         "R_path": (("path_time", "estimate", "partner"), R(dense)),
@@ -112,8 +92,38 @@ def as_dataset(
     variables |= law_variables(laws, refinement.witness_margin[reached])
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
-    coordinates |= {"time": run.outputs.times[reached], "path_time": dense}
+    coordinates |= {"path_time": dense}
     return make_result("solve", problem, settings, variables, coordinates)
+
+
+def binned_variables(
+    refinement: Refinement[AnyState], problem: Problem, pair_edges: Floats | None
+) -> tuple[Variables, Variables]:
+    """Return the best run's laws on all their bins, with their errors, and the coordinates."""
+    run = refinement.best
+    assert run is not None
+    reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
+    marginals = _over_time(run)
+    if run.joint:
+        variables, coordinates = _joint_density(run, run.joint, marginals, problem)
+        variables["density_error"] = "time", joint_error
+    else:
+        variables, coordinates = _marginals_alone(run, marginals, problem)
+        variables["closure_error"] = "time", refinement.closure_error[reached]
+        variables["pair_grids"] = run.most_pair_grids
+    if pair_edges is not None:
+        # Copulas at given atoms add no error of their own cells to that of the marginals.
+        rough = refinement.rough if run.most_pair_grids or problem.prior.law else None
+        density, error = _pair_density(run, rough, pair_edges)
+        pairs, pair_axes = pair_variables(problem.k, pair_edges, density)
+        variables, coordinates = variables | pairs, coordinates | pair_axes
+        least = np.maximum(
+            _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
+        )
+        variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
+    fine, fine_axis = _fine_marginal(run, marginals)
+    variables |= fine | {"error": ("time", refinement.error[reached])}
+    return variables, coordinates | fine_axis | {"time": run.outputs.times[reached]}
 
 
 def history_of(refinement: Refinement[AnyState]) -> History:

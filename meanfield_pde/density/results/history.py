@@ -9,9 +9,8 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.stepping.path import Cubics
+from meanfield_pde.storage.coefficients import STEP_AXES
 from meanfield_pde.storage.layout import Variables
-
-_AXES = "equation_run", "equation_step", "equation_entry"
 
 
 class History(NamedTuple):
@@ -34,14 +33,14 @@ class History(NamedTuple):
         steps = np.full((2, max(map(len, runs)), self.best.shape[1]), np.nan)
         for padded, table in zip(steps, runs, strict=True):
             padded[: len(table)] = table
-        return {"equation_steps": (_AXES, steps), "equation_margin": self.margin}
+        return {"equation_steps": (STEP_AXES, steps), "equation_margin": self.margin}
 
 
 def stored_history(result: xr.Dataset) -> History | None:
     """Return the history of one problem's result, without the padding, or None if it has none."""
     if "equation_steps" not in result or "equation_margin" not in result:
         return None
-    steps = result["equation_steps"].transpose(*_AXES).to_numpy()
+    steps = result["equation_steps"].transpose(*STEP_AXES).to_numpy()
     if len(steps) != 2 or np.isnan(steps[:, 0, 0]).any():
         return None
     best, witness = (table[~np.isnan(table[:, 0])][:, ~np.isnan(table[0])] for table in steps)

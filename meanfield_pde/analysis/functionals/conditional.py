@@ -1,0 +1,194 @@
+"""`conditional`: the law P_t(x | u) of a result, for any rows u."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import warn
+from meanfield_pde._support.checks import finite_array, refusal
+from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde.analysis.functionals.given_atoms import gibbs_laws, sampled_laws
+from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
+from meanfield_pde.analysis.long_run.steady_states import steady_states
+from meanfield_pde.density.budget import DEFAULT_WORK
+from meanfield_pde.density.given_u.course import Course, history_by_the_ode, stored_course
+from meanfield_pde.density.given_u.solver import LinearSolver
+from meanfield_pde.density.methods import chosen_method, default_tol
+from meanfield_pde.density.solve import solve
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.priors import Prior
+from meanfield_pde.model.problem import Problem, assemble, keys_of, table_of
+from meanfield_pde.storage.axes import check_result_size, output_edges
+from meanfield_pde.storage.layout import (
+    RUN_KINDS,
+    counted_labels,
+    require_result,
+    stored_problem,
+    stored_settings,
+)
+from meanfield_pde.storage.rerun import computed_again, lost_functions, solved_again
+from meanfield_pde.storage.stages import stages_of
+
+_KINDS = ("solve", "optimize", "steady_states", *RUN_KINDS)
+_LARGEST_ENTRY = 100  # of u, in standard deviations
+_ROOM = 1.5  # between the largest u and the end of bins that hold its law
+_AIM, _MOST_FINER_PATHS = 0.5, 3  # the share of `tol` at which a finer path aims
+
+
+def conditional(result: xr.Dataset, u: ArrayLike, bins: ArrayLike | None = None) -> xr.Dataset:
+    """Give the density of the estimates' coordinates x, where the components have the row u.
+
+    Along the coefficients that a result keeps, the equation is linear, and is solved for each u. So
+    u need not be an atom or a node, and may lie far in the prior's tail.
+
+    Parameters
+    ----------
+    result : Dataset
+        From `solve`, `optimize` or `steady_states`, or a sweep of one. Runs of SGD will do where
+        each u is an atom of the prior, such as the zero row.
+    u : (m, p) array_like, or (m,) for one source
+        In the prior's units, where each entry has mean square 1.
+    bins : (bin + 1,) array_like or int, optional
+        The edges of the output bins, or their count. By default they are the result's, or wider
+        ones if some u lies beyond those.
+
+    Returns
+    -------
+    Dataset
+        The layout of `solve` at the result's times or branches, with an atom for each `u` and the
+        `weight` 1/m: `density` or a closure's own variables, `marginal`, `fine_marginal` and
+        `outside_mass`. `error` bounds Σ_bins |mass − true mass| for each u alone, with the error of
+        the coefficients. For runs it is the sum of the bins' standard errors.
+
+    Warns
+    -----
+    AccuracyWarning
+        If `error` is above the result's `tol`.
+    InputWarning
+        If the result is solved again, as an old file is, which lacks the coefficients.
+    """
+    result = require_result(result, None, "result")
+    if result.attrs["kind"] != "sweep":
+        require_result(result, _KINDS, "result")
+    rows = _checked_rows(
+        u,
+        result.sizes.get("source", 1) * (result.attrs["kind"] == "sweep")
+        or stored_problem(result).p,
+    )
+    edges = _edges(result, rows, bins)
+    with interruptible("conditional"):
+        compute = partial(_given_rows, rows=rows, edges=edges, has_bins=bins is not None)
+        return at_each_point("conditional", result, {"u": rows, "bins": edges}, compute)
+
+
+def _checked_rows(u: ArrayLike, p: int) -> Floats:
+    try:
+        axes = np.ndim(u)
+    except ValueError:
+        axes = 2  # of a ragged list, which is refused below
+    rows = finite_array("u", np.atleast_1d(u) if not axes else u, min(max(axes, 1), 2))
+    rows = rows[:, None] if rows.ndim == 1 and p == 1 else rows
+    if rows.shape[1:] != (p,):
+        example = [[0] * p, [1] + [0] * (p - 1)] if p > 1 else [0, 1]
+        raise refusal("u", u, f"the result has p = {p}, so give rows of that length, as {example}")
+    if abs(rows).max() > _LARGEST_ENTRY:
+        raise refusal("u", u, f"entries have mean square 1, so give none beyond {_LARGEST_ENTRY}")
+    return rows
+
+
+def _on_rows(problem: Problem, rows: Floats, **keys: Any) -> Problem:
+    """Return the problem with these atoms in place of its prior, for their layout and bins."""
+    prior = Prior.of_atoms(rows.copy(), np.full(len(rows), 1 / len(rows)))
+    return assemble(dict(keys_of(problem)) | keys, prior)
+
+
+def _edges(result: xr.Dataset, rows: Floats, bins: ArrayLike | None) -> Floats:
+    """Return the output bins, which all the points of a sweep share."""
+    problem, farthest = stored_problem(result), np.linalg.norm(rows, axis=1).max()
+    has_own = "edge" in result.coords and result["edge"].ndim == 1
+    edges = (
+        result["edge"].to_numpy()
+        if has_own
+        else output_edges(problem, stored_settings(result).get("bins"))
+    )
+    reach = max(
+        min(-edges[0], edges[-1]) - _ROOM, np.linalg.norm(problem.prior.atoms, axis=1).max()
+    )
+    if farthest > reach * (1 + 1e-3):
+        norms = np.pad([[farthest]], ((0, 0), (0, problem.p - 1)))
+        edges = output_edges(_on_rows(problem, norms, output={}), None)
+    if bins is None:
+        return edges
+    output = dict(table_of(problem, "output"), limits=edges[[0, -1]])
+    return output_edges(assemble(dict(keys_of(problem), output=output), problem.prior), bins)
+
+
+def _given_rows(point: xr.Dataset, rows: Floats, edges: Floats, has_bins: bool) -> xr.Dataset:
+    """Return the law for the result of one problem."""
+    point, problem = require_result(point, _KINDS, "result"), stored_problem(point)
+    axis = "branch" if point.attrs["kind"] == "steady_states" else "time"
+    if axis not in point.coords or not point[axis].size:
+        remedy = "give a finished result, or a selection that keeps that coordinate"
+        raise InputError(f"result has no {axis}: {remedy}.")
+    if rows.shape[1] != problem.p:
+        raise InputError("The sweep's points differ in their sources: choose those with one p.")
+    if point.attrs["kind"] in RUN_KINDS:
+        return sampled_laws(point, rows, edges if has_bins else None)
+
+    settings, held = stored_settings(point), np.unique(point[axis])
+    method = chosen_method(settings.get("method", "auto"), problem)
+    tol = settings.get("tol") or default_tol(method)
+    on_rows = _on_rows(problem, rows)
+    check_result_size(on_rows, times=len(held), bins=len(edges) - 1, joint=method == "joint")
+    solver = LinearSolver(on_rows, edges, method, tol, settings.get("max_work", DEFAULT_WORK))
+    whole = point if axis in point.dims else point.expand_dims(axis)
+    if axis == "time":
+        law = _solved(whole, held, solver)
+    elif problem.k == 1:
+        law = gibbs_laws(whole.drop_duplicates(axis), on_rows, edges, tol)
+    else:
+        law = _solved(whole.isel(branch=0), np.zeros(1), solver)
+        law = law.rename(time="branch").assign_coords(branch=held)
+    return law.assign_coords(counted_labels(law.sizes)).sel({axis: point[axis].to_numpy()})
+
+
+def _solved(result: xr.Dataset, times: Floats, solver: LinearSolver) -> xr.Dataset:
+    """Return the law by the linear equation, along a finer path if the result's own is too rough."""
+    call = steady_states if result.attrs["kind"] == "steady_states" else solve
+    if (course := stored_course(result)) is None:
+        result = solved_again(result, call)
+        course = _whole_course(result)
+    problem, tol = stored_problem(result), solver.tol
+    can_refine = not lost_functions(result)
+    if can_refine and call is solve and problem.regularizer is None and len(stages_of(result)) == 1:
+        course, can_refine = course._replace(history=history_by_the_ode(problem, times[-1])), False
+    answer, finer_tol = solver.solve(course, times), tol
+    for _ in range(_MOST_FINER_PATHS * can_refine):
+        if answer.path_error <= tol or np.isinf(answer.path_error):
+            break
+        reached = float(result["error"].max()) if "error" in result else finer_tol
+        finer_tol = min(finer_tol, reached) * _AIM * tol / answer.path_error
+        with collecting_warnings():  # what counts is the error that the new path gives here
+            result = computed_again(result, call, {"tol": finer_tol, "progress": False})
+        before, answer = answer, solver.solve(_whole_course(result), times)
+        if not answer.path_error < _AIM * before.path_error:
+            answer = min(before, answer, key=lambda each: each.path_error)
+            break
+    if (error := float(answer.dataset["error"].max())) > tol:
+        cause = answer.cause
+        if answer.path_error >= error:
+            cause = "the result's coefficients are too rough for this u: solve with a smaller tol"
+        reached_text = "an unknown error" if np.isinf(error) else f"an error of {error:.1e}"
+        warn(f"conditional reached {reached_text}, not tol = {tol:g}, because {cause}.")
+    return answer.dataset
+
+
+def _whole_course(result: xr.Dataset) -> Course:
+    if (course := stored_course(result)) is None:
+        raise InputError("result could not keep its φ, which is too rough: give a smoother one.")
+    return course

@@ -1,0 +1,113 @@
+"""The laws given u that take no solving: a Gibbs density, and the histograms of SGD's runs."""
+
+from functools import reduce
+
+import numpy as np
+import xarray as xr
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import warn
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.analysis.long_run.steady_states import steady_states
+from meanfield_pde.density.results.history import stored_history
+from meanfield_pde.equilibrium.stored import GibbsDensity, GibbsForm, gibbs_form
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
+from meanfield_pde.storage.layout import density_variables
+from meanfield_pde.storage.rerun import solved_again
+
+_SAME_ROW = 1e-3  # the relative distance of a typed u from the atom that it means
+_OF_RUNS = ("marginal", "outside_mass", "counts", "rows", "u", "u_spread", "support", "edge")
+_LEAST_ERROR = 1e-7  # from the 1e-9 to which a steady overlap is found
+
+
+def gibbs_laws(states: xr.Dataset, on_rows: Problem, edges: Floats, tol: float) -> xr.Dataset:
+    """Return the density in each branch of one estimate, given each atom of `on_rows`."""
+    if None in (forms := _forms(states)):
+        forms = _forms(states := solved_again(states, steady_states))
+    if None in forms:
+        raise InputError("result could not keep its φ, which is too rough: give a smoother one.")
+    rows = on_rows.prior.atoms
+    laws = [[GibbsDensity(pair[0], u) for u in rows] for pair in forms if pair]
+    others = [[GibbsDensity(pair[1], u) for u in rows] for pair in forms if pair]
+    fine_axis = fine_edges(law.cells() for of_branch in laws for law in of_branch)
+    masses, fine_masses = (
+        np.array([[law.masses(axis) for law in of_branch] for of_branch in laws])
+        for axis in (np.concatenate([[-np.inf], edges, [np.inf]]), fine_axis)
+    )
+    inside, outside = masses[..., 1:-1], masses[..., 0] + masses[..., -1]
+    variables, coordinates = density_variables(
+        on_rows,
+        edges,
+        density=inside / np.diff(edges),
+        marginal=inside[:, None],
+        outside=outside,
+        along="branch",
+    )
+    fine, fine_coordinates = fine_variables(fine_axis, fine_masses[:, None], "branch")
+    gaps = [max(map(GibbsDensity.distance, *pair)) for pair in zip(laws, others, strict=True)]
+    error = np.maximum(float(states["equation_margin"].max()) * np.array(gaps), _LEAST_ERROR)
+    if error.max() > tol:
+        warn(
+            f"conditional reached an error of {error.max():.1e}, not tol = {tol:g}, because the "
+            "integral over the prior is too rough for this u: give steady_states a smaller tol."
+        )
+    variables |= fine | {"error": ("branch", error), "density_error": ("branch", error)}
+    return xr.Dataset(
+        variables, coordinates | fine_coordinates | {"branch": states["branch"].values}
+    )
+
+
+def _forms(states: xr.Dataset) -> list[tuple[GibbsForm, GibbsForm] | None]:
+    """Return each branch's form, with the one that shows its error; None if it lacks them."""
+    forms: list[tuple[GibbsForm, GibbsForm] | None] = []
+    for branch in (states.isel(branch=i) for i in range(states.sizes["branch"])):
+        form, history = gibbs_form(branch), stored_history(branch)
+        if form is None or history is None:
+            return [None]
+        A, *B, D, c = history.witness[0, 1:]
+        forms.append((form, form._replace(a=A / D, b=np.array(B) / D, t=c / D)))
+    return forms
+
+
+def sampled_laws(runs: xr.Dataset, rows: Floats, edges: Floats | None) -> xr.Dataset:
+    """Return the pooled histograms of the atoms that the `rows` are, with their sampling error."""
+    if not all(name in runs.variables for name in _OF_RUNS) or "atom" not in runs.dims:
+        raise InputError('result has no histograms: give whole runs, by the method "full".')
+    if edges is not None and not np.array_equal(edges, runs["edge"]):
+        raise InputError("The runs' histograms have their own bins: leave bins out.")
+    atoms, sizes = (runs[name].transpose("atom", ...) for name in ("u", "rows"))
+    is_point = ~runs["u_spread"].any("source").to_numpy() & (
+        sizes.values.reshape(len(atoms), -1).sum(1) > 0
+    )
+    distances = np.linalg.norm(rows[:, None] - atoms.to_numpy(), axis=2) + np.where(
+        is_point, 0, np.inf
+    )
+    if (distances.min(axis=1) > _SAME_ROW * np.linalg.norm(rows, axis=1).clip(1)).any():
+        known = atoms.to_numpy()[is_point].round(4).tolist()
+        have = f"here {known[:6]}{' and more' * (len(known) > 6)}" if known else "and this has none"
+        remedy = f"runs have a histogram only given an atom of the prior, {have}"
+        raise refusal("u", rows, f"{remedy}. For other rows use expect or plot.law")
+    names = [name for name in ("density", *_OF_RUNS) if name in runs.variables]
+    law = runs[names].isel(atom=distances.argmin(axis=1)).assign_coords(atom=np.arange(len(rows)))
+    law["weight"] = "atom", np.full(len(rows), 1 / len(rows))
+
+    counts, each = xr.broadcast(law["counts"], law["rows"])
+    counts, each = (a if "run" in a.dims else a.expand_dims("run") for a in (counts, each))
+    total, count = each.sum("run"), counts.sizes["run"]
+    masses = counts.sum("run") / total
+    variance = masses * (1 - masses) / total
+    if count > 1:  # the coordinates of one run stray together, as its Q does
+        between = ((counts - each * masses) ** 2).sum("run") * count / (count - 1) / total**2
+        variance = np.maximum(variance, between)
+    law["error"] = (variance**0.5).sum("x").max({"estimate", "atom"}.intersection(variance.dims))
+    if "density" in law:
+        axes = [dim for dim in law["density"].dims if dim not in ("time", "atom")]
+        widths = np.diff(runs["edge"])
+        cells = law["density"] * xr.DataArray(
+            reduce(np.multiply.outer, [widths] * len(axes)), dims=axes
+        )
+        of_cells = ((cells / total.max(set(total.dims) - {"atom"})) ** 0.5).sum(axes).max("atom")
+        law["density_error"] = np.maximum(of_cells, law["error"])
+    return law.drop_attrs(deep=False).assign_attrs(runs_from=runs.attrs["kind"])
