@@ -14,6 +14,7 @@ from meanfield_pde.errors import (
 
 if TYPE_CHECKING:
     from meanfield_pde.analysis.comparison.compare import compare
+    from meanfield_pde.analysis.functionals.conditional import conditional
     from meanfield_pde.analysis.functionals.distance import distance
     from meanfield_pde.analysis.functionals.expect import expect
     from meanfield_pde.analysis.functionals.information import information
@@ -41,6 +42,7 @@ _HOMES = {
     "Problem": "model.problem",
     "compare": "analysis.comparison.compare",
     "competition": "analysis.long_run.competition",
+    "conditional": "analysis.functionals.conditional",
     "distance": "analysis.functionals.distance",
     "ensemble": "finite_n.ensemble",
     "expect": "analysis.functionals.expect",
@@ -73,6 +75,7 @@ __all__ = [
     "RunawayWarning",
     "compare",
     "competition",
+    "conditional",
     "distance",
     "ensemble",
     "expect",
