@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.checks import refusal, suggestion
@@ -22,7 +21,7 @@ _OF_THE_DENSITY = (
 OF_RECOVERY = (*_OF_MOMENTS, *_OF_THE_PATH, *_OF_THE_DENSITY)
 # A result has an `error` of its own, so that of `information` goes by a longer name.
 OF_INFORMATION = (*MEASURES, "information_error", "denoised_mse_error")
-_STORAGE = "state_", "law_"
+STORAGE_PREFIXES = "state_", "law_", "equation_"  # of the variables that only other calls read
 
 
 def with_measures(result: xr.Dataset, names: Sequence[str], argument: str) -> xr.Dataset:
@@ -34,9 +33,8 @@ def with_measures(result: xr.Dataset, names: Sequence[str], argument: str) -> xr
     for name in missing:
         if name not in (*OF_RECOVERY, *OF_INFORMATION):
             raise unknown_name(argument, name, result, result.variables)
-    for name, measure in dict(_measured(result, missing, argument)).items():
-        result = _with_axes_of(measure, result, names, argument)
-        result = result.assign({name: measure.variable})
+    for measure in list(_measured(result, missing, argument)):
+        result = _with_variable(result, measure, names, argument)
     return result
 
 
@@ -44,7 +42,7 @@ def unknown_name(
     argument: str, name: object, result: xr.Dataset, held: Iterable[object]
 ) -> InputError:
     """Return the refusal that lists the names `held` and the measures, without those of storage."""
-    names = [text for text in map(str, held) if not text.startswith(_STORAGE)]
+    names = [text for text in map(str, held) if not text.startswith(STORAGE_PREFIXES)]
     if "Q" in result:
         has_density = "marginal" in result or "fine_marginal" in result
         names += [*_OF_MOMENTS, *_OF_THE_PATH * ("Q_path" in result)]
@@ -52,10 +50,8 @@ def unknown_name(
     return refusal(argument, name, suggestion(name, dict.fromkeys(names)))
 
 
-def _measured(
-    result: xr.Dataset, names: list[str], argument: str
-) -> Iterator[tuple[str, xr.DataArray]]:
-    """Yield each name with its measure. Neither call is made twice."""
+def _measured(result: xr.Dataset, names: list[str], argument: str) -> Iterator[xr.DataArray]:
+    """Yield the measure of each name. Neither call is made twice."""
     # What the names do not need would cost time, and could raise warnings about other measures.
     unused = ["Q_path"] * {*names}.isdisjoint(_OF_THE_PATH)
     unused += ["marginal", "fine_marginal"] * {*names}.isdisjoint(_OF_THE_DENSITY)
@@ -73,31 +69,41 @@ def _measured(
         for name in wanted:
             if name not in measured:
                 raise refusal(argument, name, f"{source} gives it only {_needs(name)}")
-            yield name, measured[name]
+            yield measured[name]
 
 
 def _needs(name: str) -> str:
-    if name in _OF_THE_DENSITY or name in OF_INFORMATION:
+    if name in _OF_THE_DENSITY:
         return "of a result that has a density"
     if name in _OF_THE_PATH:
         return f"of {'runs' if name == 'arrival_time' else 'a result'} with Q_path"
     return "under a rule that has a loss" if name == "excess_loss" else "of runs"
 
 
-def _with_axes_of(
-    measure: xr.DataArray, result: xr.Dataset, names: Sequence[str], argument: str
+def _with_variable(
+    result: xr.Dataset, measure: xr.DataArray, names: Sequence[str], argument: str
 ) -> xr.Dataset:
-    """Add the measure's axes. One with other labels gives way, unless a name lies along it."""
-    axes = {dim: measure[dim].variable for dim in measure.dims if dim in measure.coords}
-    for dim, labels in axes.items():
-        if dim in result.dims and not np.array_equal(labels, result[dim], labels.dtype.kind == "f"):
+    """Add the measure, at the result's times and branches, with NaN where it has none.
+
+    Any other axis whose labels differ gives way to the measure's, unless a name lies along it.
+    """
+    variable = measure.variable
+    for dim in (dim for dim in measure.dims if dim in measure.indexes):
+        if dim in result.indexes and result.indexes[dim].equals(measure.indexes[dim]):
+            continue
+        if dim in ("time", "branch") and dim in result.coords:
+            wanted = result[dim].variable  # which may differ between the points of a sweep
+            found = measure.indexes[dim].get_indexer(wanted.values.ravel()).reshape(wanted.shape)
+            places = xr.Variable(wanted.dims, found)
+            variable = variable.isel({dim: places}).where(places >= 0)
+        else:
             if taken := [name for name in names if name in result and dim in result[name].dims]:
-                remedy = (
-                    f"it has another axis {dim} than {measure.name}, so give them one at a time"
-                )
+                remedy = f"its {dim} is not that of {measure.name}, so give them one at a time"
                 raise refusal(argument, taken[0], remedy)
-            result = result.drop_dims([dim])
-    return result.assign_coords({dim: axes[dim] for dim in axes if dim not in result.coords})
+            result = result.drop_dims([dim], errors="ignore").assign_coords(
+                {dim: measure[dim].variable}
+            )
+    return result.assign({measure.name: variable})
 
 
 def _information(result: xr.Dataset) -> xr.Dataset:

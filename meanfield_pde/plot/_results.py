@@ -38,6 +38,7 @@ _DIMENSIONS = {  # the selectable dimensions that each variable has
     "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
+_SAME_U = 2e-3  # runs have their atom's u, and the theory that u as it was typed
 
 
 class Compared(NamedTuple, Generic[Each]):
@@ -141,15 +142,22 @@ def compared(first: Any, second: Any, variable: str, calls: str) -> Compared[xr.
             "Give at most one result of simulate and one of the theory. A result of from_estimates "
             "stands for the first, and one of ensemble for either."
         )
-    if len(given) == 2 and any(map(is_conditional, given)):
-        raise InputError(
-            "A result of conditional is drawn alone, since runs have no histogram for one value of "
-            "u. To compare them with the theory, give the result of solve, with by_atom=True."
-        )
     for dim in "estimate", "source":
         if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
             raise InputError(f"The two results differ in their {dim}s: give two of one problem.")
+    if len(given) == 2 and any(map(is_conditional, given)) and not _are_given_one_u(*given):
+        raise InputError(
+            "A law given u can be drawn only over runs given the same u: give both results to "
+            "conditional, with the same values."
+        )
     return Compared(roles.get(False), roles.get(True))
+
+
+def _are_given_one_u(*pair: xr.Dataset) -> bool:
+    if not all(is_conditional(result) and "u" in result for result in pair):
+        return False
+    first, second = (result["u"].transpose("atom", ...).values for result in pair)
+    return first.shape == second.shape and np.allclose(first, second, _SAME_U, _SAME_U)
 
 
 def named_results(
@@ -208,6 +216,11 @@ def pooled_density(result: xr.Dataset) -> Floats:
 
 def is_point_mass(result: xr.Dataset) -> xr.DataArray:
     """Return where one estimate is exactly 0, so that its bins' height means nothing."""
+    if is_conditional(result) and "time" in result.coords:  # it has no moments to tell by
+        held = result["marginal"] > 0
+        held = held.any([dim for dim in held.dims if dim not in ("time", "x")])
+        beside_zero = held.isel(x=abs(result["x"].values).argsort()[:2]).sum("x")
+        return (result["time"] == 0) & (beside_zero > 0) & (beside_zero == held.sum("x"))
     if "second_moment" not in result:
         return xr.DataArray(False)
     is_zero = result["second_moment"] == 0

@@ -13,6 +13,7 @@ from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.files import without_folders
 from meanfield_pde._support.interrupts import is_interrupt
 from meanfield_pde._support.thread_warnings import Caught, collecting_warnings
+from meanfield_pde.analysis.measures import STORAGE_PREFIXES
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.storage.coefficients import COEFFICIENTS, EQUATION_VARIABLES
@@ -128,7 +129,8 @@ def _kept(result: xr.Dataset, job: Job, needed: dict[str, tuple[str, ...]]) -> l
     for name in job.keep:
         # An empty result, as where no steady state exists, may well lack what the others have.
         if name not in (*names, *job.optional) and all(result.sizes.values()):
-            raise refusal("keep", name, suggestion(name, [n for n in names if n in result]))
+            plain = (n for n in names if n in needed or not n.startswith(STORAGE_PREFIXES))
+            raise refusal("keep", name, suggestion(name, [n for n in plain if n in result]))
     keep = (*job.keep, *(other for name in job.keep for other in needed.get(name, ())))
     return [name for name in dict.fromkeys(keep) if name in names]
 

@@ -153,13 +153,38 @@ def test_only_the_laws_among_several_values_are_pooled(pde):
     np.testing.assert_allclose(np.array(body, float).T[-2:], expected)
 
 
-def test_every_measure_of_recovery_is_known_by_name():
-    lasso = mf.Problem(tau=0.5, rule={"kind": "regression"}, prior={"sparsity": [0.5]})
+def test_every_measure_of_recovery_is_known_by_name(lasso):
     runs = mf.simulate(lasso, [1], n=100, runs=2)
     measured = mf.recovery(runs)
     assert {*measured} == {*OF_RECOVERY}
     for name in "mse", "arrival_time", "roc":  # each is computed from a part of the result
         xr.testing.assert_equal(with_measures(runs, [name], "value")[name], measured[name])
+
+
+@pytest.fixture(scope="module")
+def lasso():
+    return mf.Problem(tau=0.5, rule={"kind": "regression"}, prior={"sparsity": [0.5]})
+
+
+def test_information_is_at_each_point_s_own_times_with_its_own_error(lasso):
+    grid = {"output.times": [[2], [1, 3]]}
+    study = mf.sweep(mf.solve, lasso, grid, tol=1e-2, workers=1)
+    header, *body = rows(study, "--value denoised_mse,information_error,error")
+    assert header[:3] == ["output.times", "time", "estimate"]
+    table = np.array([row[1:] for row in body], float)
+    point = study.isel({"output.times": 1})
+    measured = mf.information(point).isel(estimate=0)
+    assert table[:, 0].tolist() == [2, 1, 3]
+    np.testing.assert_allclose(
+        table[1:, 2:].T, [measured.denoised_mse, measured.error, point.error]
+    )
+    assert "one at a time" in run(point, "--value marginal,posterior_mean", 2).stderr
+
+
+def test_runs_have_information_at_their_last_time_only(lasso):
+    runs = mf.simulate(lasso, [1, 2], n=300, runs=2)
+    first, last, *_ = rows(runs, "--value mse,entropy")[1:]
+    assert (first[-1], float(last[-1])) == ("", mf.information(runs).entropy.values.ravel()[-1])
 
 
 def test_a_sweep_has_its_measures_without_padding(problem):

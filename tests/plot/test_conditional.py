@@ -71,6 +71,17 @@ def test_many_values_are_drawn_in_order_and_close_ones_told_apart(given):
         plot.history(many)
 
 
+def test_runs_given_the_same_u_lie_under_the_curves(results, plain):
+    atoms = results.one.prior.atoms[:, 0]
+    theory, runs = mf.conditional(plain, atoms), mf.conditional(results.sgd1, atoms)
+    (panel,) = plot.marginals(theory, runs).axes
+    masses = [patch.get_data().values @ np.diff(runs.edge) for patch in panel.patches]
+    assert masses == pytest.approx([1] * len(panel.lines))
+    assert legend(panel)[-2:] == ["PDE", "SGD"]
+    with pytest.raises(mf.InputError, match="given the same u"):
+        plot.marginals(theory, runs.isel(atom=[1, 0]))
+
+
 def test_the_joint_law_given_one_u_has_mass_1(of_two):
     panel = plot.joint(of_two.isel(atom=1), times=2).axes[0]
     widths = np.diff(of_two.edge)
@@ -84,7 +95,7 @@ def test_the_joint_law_given_one_u_has_mass_1(of_two):
         (lambda given, _: plot.overlay(given), "choose one"),
         (lambda given, _: plot.animation(given, path="a.gif", estimates=(1, 2)), "choose one"),
         (lambda given, _: plot.marginals(given, by_support=True), "leave out by_support"),
-        (plot.marginals, "drawn alone"),
+        (plot.marginals, "given the same u"),
     ],
 )
 def test_what_would_pool_the_values_of_u_is_refused(of_two, results, draw, words):

@@ -33,6 +33,12 @@ def test_the_start_is_drawn_as_a_point_mass(both, tmp_path):
         assert gif.n_frames == 2
 
 
+def test_the_start_given_u_is_a_point_mass_too(both):
+    given = mf.conditional(both[0], [0, 1])
+    assert [bool(panel.texts) for panel in mf.plot.marginals(given).axes] == [True, False]
+    assert mesh(mf.plot.history(given).axes[1]).any(axis=0).tolist() == [False, True]
+
+
 def test_a_start_with_a_second_moment_has_a_density():
     runs = mf.simulate(LASSO.replace({"initial.second_moment": 4}), [0], n=100, runs=1)
     assert not mf.plot.marginals(runs).axes[0].texts

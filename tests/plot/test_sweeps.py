@@ -77,6 +77,17 @@ def test_a_measure_of_recovery_is_computed_on_the_best_branch(results):
     np.testing.assert_allclose(line.get_ydata(), 2 - 2 * Q.values.ravel(), atol=1e-6)
 
 
+def test_a_measure_of_information_is_computed(results):
+    """Under a Gaussian prior and no penalty, I = −log(1 − Q²)/2."""
+    problem = results.one.replace(prior={"kind": "gaussian"}, regularizer=None)
+    grid = {"initial.overlap.0.0": [0.6, 0.3]}
+    sweep = mf.sweep(mf.solve, problem, grid, times=[0], tol=1e-2, workers=1)
+    (panel,) = plot.curves(sweep, "mutual_information").axes
+    Q, information = panel.lines[0].get_data()
+    np.testing.assert_allclose(information, -np.log(1 - Q**2) / 2, rtol=1e-2)
+    assert panel.get_ylabel().startswith("mutual information")
+
+
 def test_a_value_of_the_users_own_is_starred_only_on_request(bowl):
     gain = -bowl.mse.rename("gain")
     assert not marks(plot.phase_diagram(bowl, gain).axes[0])
