@@ -9,10 +9,9 @@ from meanfield_pde.analysis.functionals.information import MEASURES, information
 from meanfield_pde.analysis.recovery.recovery import recovery
 from meanfield_pde.errors import InputError
 
-_OF_MOMENTS = (
-    *("mse", "matched_source", "sign", "excess_loss"),
-    *("probability", "probability_low", "probability_high"),
-)
+_CHANCES = "probability", "probability_low", "probability_high"
+_OF_RUNS = (*_CHANCES, "arrival_time")
+_OF_MOMENTS = ("mse", "matched_source", "sign", "excess_loss", *_CHANCES)
 _OF_THE_PATH = "time_to_overlap", "arrival_time"
 _OF_THE_DENSITY = (
     *("auc", "auc_error", "mass_near_zero", "mass_error"),
@@ -47,6 +46,7 @@ def unknown_name(
         has_density = "marginal" in result or "fine_marginal" in result
         names += [*_OF_MOMENTS, *_OF_THE_PATH * ("Q_path" in result)]
         names += [*_OF_THE_DENSITY, *OF_INFORMATION] * has_density
+        names = [n for n in names if n in result or "run" in result.dims or n not in _OF_RUNS]
     return refusal(argument, name, suggestion(name, dict.fromkeys(names)))
 
 
@@ -76,7 +76,7 @@ def _needs(name: str) -> str:
     if name in _OF_THE_DENSITY:
         return "of a result that has a density"
     if name in _OF_THE_PATH:
-        return f"of {'runs' if name == 'arrival_time' else 'a result'} with Q_path"
+        return f"of {'runs' if name in _OF_RUNS else 'a result'} with Q_path"
     return "under a rule that has a loss" if name == "excess_loss" else "of runs"
 
 
@@ -95,7 +95,7 @@ def _with_variable(
             wanted = result[dim].variable  # which may differ between the points of a sweep
             found = measure.indexes[dim].get_indexer(wanted.values.ravel()).reshape(wanted.shape)
             places = xr.Variable(wanted.dims, found)
-            variable = variable.isel({dim: places}).where(places >= 0)
+            variable = variable.isel({dim: places}).where(places >= 0)  # type: ignore[no-untyped-call]
         else:
             if taken := [name for name in names if name in result and dim in result[name].dims]:
                 remedy = f"its {dim} is not that of {measure.name}, so give them one at a time"

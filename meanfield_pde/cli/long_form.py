@@ -93,8 +93,8 @@ def _common_sizes(variables: Mapping[str, xr.Variable]) -> dict[Any, int]:
             f"--value: {a} lies along {along[0]}, and {b} along {along[1]}, so they share no rows: "
             "make a table of each."
         )
-    widest_first = sorted(variables.values(), key=lambda variable: -variable.ndim)
-    return {dim: size for variable in widest_first for dim, size in variable.sizes.items()}
+    widest_first = sorted(axes, key=lambda name: (-len(axes[name]), -variables[name].ndim))
+    return {dim: size for name in widest_first for dim, size in variables[name].sizes.items()}
 
 
 def _pooled(result: xr.Dataset, variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:

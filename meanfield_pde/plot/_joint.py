@@ -35,9 +35,9 @@ from meanfield_pde.plot._results import (
     compared,
     mass_interval,
     pooled,
-    require_one_law,
 )
 from meanfield_pde.plot._selection import shared_times
+from meanfield_pde.plot._shares import one_law_name
 from meanfield_pde.plot._style import distance, paper, styled_map
 
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
@@ -128,7 +128,7 @@ class JointScene:
         cmap: Colormap | str | None = None,
     ) -> None:
         self._pde, given = both.theory, both.given
-        require_one_law(given[0])
+        self._quantity = one_law_name(given[0])
         self._given = [with_pair_laws(result, times) for result in given]
         if levels is not None and both.theory is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
@@ -193,7 +193,7 @@ class JointScene:
     def explain(self, canvas: Canvas, rows: int = 1) -> None:
         scale = ScalarMappable(self._norm, self._fill)
         bar = canvas.ax.figure.colorbar(
-            scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
+            scale, ax=canvas.axes, label=self._quantity, aspect=20 * rows, pad=0.02
         )
         colour, count = self._contour_colour, len(self._levels)
         if self._pde is not None:

@@ -24,7 +24,6 @@ from meanfield_pde.plot._results import (
     is_point_mass,
     named_results,
     pooled_density,
-    require_one_law,
 )
 from meanfield_pde.plot._scales import extent, log_floor
 from meanfield_pde.plot._selection import (
@@ -34,7 +33,7 @@ from meanfield_pde.plot._selection import (
     snapshot_name,
     snapshots,
 )
-from meanfield_pde.plot._shares import Grouping, grouping
+from meanfield_pde.plot._shares import Grouping, grouping, one_law_name
 from meanfield_pde.plot._style import SHADE, ink, styled
 
 _CALLS = "solve, simulate or steady_states"
@@ -226,8 +225,7 @@ def overlay(
         Use a logarithmic density, which shows the tails.
     """
     members, key = named_results(results, "marginal", _CALLS)
-    for member in members.values():
-        require_one_law(member)
+    quantity, *others = {one_law_name(member) for member in members.values()} or [""]
     prefix, (names, key) = label_markup(label), origin.legend_names(members, key)
     chosen = {name: one_state(result, estimate, time) for name, result in members.items()}
     states = {name: state for name, state in chosen.items() if state is not None}
@@ -241,7 +239,7 @@ def overlay(
         lines[listed(prefix, names[name])] = line
         if is_point_mass(state):
             _draw_point_mass(canvas.ax, colour)
-    canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density")
+    canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density" if others else quantity)
     _frame(canvas.ax, drawn, log)
     _frame_the_rest(canvas.axes)
     canvas.legend(lines, title=key, thin=ordered)

@@ -84,15 +84,6 @@ def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
     return dataset
 
 
-def require_one_law(result: xr.Dataset) -> None:
-    """Refuse to pool the laws given several u, since their mean is the law of nothing."""
-    if is_conditional(result) and (count := result.sizes["atom"]) > 1:
-        raise InputError(
-            f"This result of conditional has {count} values of u, and this picture shows one law: "
-            "choose one, as in result.isel(atom=0), or draw the marginals."
-        )
-
-
 def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
     """Drop the estimates, sources and joint laws that only a sweep's other points have."""
     laws = [name for name in ("density", "pair_density") if name in point]

@@ -121,6 +121,18 @@ def grouping(given: list[xr.Dataset], by_atom: bool = False, by_support: bool = 
     return GivenU(given[0])
 
 
+def one_law_name(result: xr.Dataset) -> str:
+    """Return what a picture of one density calls it. The mean over several given u is refused."""
+    if not is_conditional(result):
+        return Grouping.quantity
+    if len(names := grouping([result]).names) > 1:
+        raise InputError(
+            f"This result of conditional has {len(names)} values of u, and this picture shows one "
+            "law: choose one, as in result.isel(atom=0), or draw the marginals."
+        )
+    return f"density given {names[0]}"
+
+
 def _weighted(state: xr.Dataset, estimate: int) -> Floats:
     """Return w_a P_a, which is 0 for a class that has no rows."""
     shares = state.weight * state.marginal.sel(estimate=estimate)

@@ -187,4 +187,4 @@ def _label_axes(panel: Axes, times: Floats, scale: _Scale, quantity: str) -> Non
     ticks, side = scale.ticks(), panel.secondary_yaxis("right")
     side.set_yticks(last + scale.heights(np.array([*ticks.values()])), [*ticks], fontsize="small")
     side.spines["right"].set_bounds(last, last + scale.tallest)
-    side.set_ylabel(quantity, y=1 - (scale.tallest / 2 + 0.15) / (last + scale.tallest + 0.3))
+    side.set_ylabel(quantity, loc="top")

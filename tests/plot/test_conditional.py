@@ -37,6 +37,7 @@ def test_each_curve_is_the_gaussian_given_its_u(plain, given):
     (panel,) = plot.marginals(given, times=2).axes
     assert legend(panel) == NAMES
     (alone,) = plot.overlay(given.isel(atom=2)).axes[0].lines
+    assert alone.axes.get_ylabel() == "density given $u = 3$"
     for u, line in zip([*U, U[2]], [*panel.lines, alone], strict=True):
         np.testing.assert_allclose(line.get_ydata(), exact(plain, u, line.get_xdata()), atol=0.01)
 

@@ -33,7 +33,7 @@ class Samples(Axes):
     def __init__(self, result: xr.Dataset, source: Any) -> None:
         if (
             not {*_STATE, "time"} <= {*result.variables}
-            or result["state_time"] not in result["time"]
+            or result["state_time"].item() not in result["time"]
         ):
             raise InputError(
                 "The runs lack their last coordinates, as in a sweep, at an earlier time or by the "
