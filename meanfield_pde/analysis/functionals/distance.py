@@ -35,7 +35,7 @@ _SHARES = np.linspace(0, 1, 9)  # of a panel
 _SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
 _LEAST_SIZE = 0.05  # against which the error of a distance counts, which may be 0
 _SMOOTHER = 3  # a distance given u needs so many times fewer points in u than a mixture does
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 500
 
 
 def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
@@ -55,7 +55,7 @@ def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
         pooled marginals, and `wasserstein`, which is W₁. Under one prior there are also
         `conditional_total_variation` and `conditional_wasserstein`, the means over the rows u of
         the distances given u. Runs have those only under a prior of atoms. `error` bounds that of
-        each of them.
+        each of them, and `wasserstein_error` that of the two W₁.
     """
     a, b = require_law(a, "a"), require_law(b, "b")
     if not {*open_keys(b)} <= {*open_keys(a)}:
@@ -76,7 +76,7 @@ def distance(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
 def _between(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
     sides = [Axes(each) if has_runs(each) else StoredStates(each) for each in _paired(a, b)]
     first, second = sides
-    if not np.array_equal(first.result["estimate"], second.result["estimate"]):
+    if not np.array_equal(first.labels["estimate"], second.labels["estimate"]):
         raise InputError("a and b differ in their estimates: select the same ones from both.")
     is_given_u = _same_law(first.problem.prior, second.problem.prior)
     if isinstance(first, StoredStates) and isinstance(second, StoredStates):
@@ -84,7 +84,8 @@ def _between(a: xr.Dataset, b: xr.Dataset) -> xr.Dataset:
         values, errors = np.reshape(both, (*first.shape, 2, -1)).transpose(2, 3, 0, 1)
     else:
         values, errors = histogram_distances(first, second, is_given_u)
-    return first.labelled(dict(zip(_NAMES, values, strict=False)) | {"error": errors.max(axis=0)})
+    bounds = {"error": errors.max(axis=0), "wasserstein_error": errors[1::2].max(axis=0)}
+    return first.labelled(dict(zip(_NAMES, values, strict=False)) | bounds)
 
 
 def _paired(a: xr.Dataset, b: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
