@@ -29,8 +29,15 @@ from meanfield_pde.plot._pairs import (
     unmarked_modes,
     with_pair_laws,
 )
-from meanfield_pde.plot._results import Compared, bin_edges, compared, mass_interval, pooled
+from meanfield_pde.plot._results import (
+    Compared,
+    bin_edges,
+    compared,
+    mass_interval,
+    pooled,
+)
 from meanfield_pde.plot._selection import shared_times
+from meanfield_pde.plot._shares import one_law_name
 from meanfield_pde.plot._style import distance, paper, styled_map
 
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
@@ -59,7 +66,7 @@ def joint(
         Results of `solve` and `simulate`; either may be left out. With one estimate the joint
         density is the marginal, and that is drawn, with no use for `levels` and `cmap`. The method
         "marginals" gives no joint density. Of more than three estimates, SGD has one only at its
-        last time.
+        last time. A result of `conditional` must have one u, unless it has one estimate.
     times
         One column for each. The default is up to four of the times that both have.
     estimates
@@ -121,6 +128,7 @@ class JointScene:
         cmap: Colormap | str | None = None,
     ) -> None:
         self._pde, given = both.theory, both.given
+        self._quantity = one_law_name(given[0])
         self._given = [with_pair_laws(result, times) for result in given]
         if levels is not None and both.theory is None:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
@@ -185,7 +193,7 @@ class JointScene:
     def explain(self, canvas: Canvas, rows: int = 1) -> None:
         scale = ScalarMappable(self._norm, self._fill)
         bar = canvas.ax.figure.colorbar(
-            scale, ax=canvas.axes, label="density", aspect=20 * rows, pad=0.02
+            scale, ax=canvas.axes, label=self._quantity, aspect=20 * rows, pad=0.02
         )
         colour, count = self._contour_colour, len(self._levels)
         if self._pde is not None:

@@ -12,7 +12,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import label_text, name_of
-from meanfield_pde.plot._origin import has_runs, is_ensemble
+from meanfield_pde.plot._origin import has_runs, is_conditional, is_ensemble
 from meanfield_pde.plot._text import quoted
 from meanfield_pde.storage.pair_axes import PAIR_AXES
 from meanfield_pde.storage.schedule_paths import SCHEDULE_PATHS
@@ -38,6 +38,7 @@ _DIMENSIONS = {  # the selectable dimensions that each variable has
     "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
+_SAME_U = 2e-3  # runs have their atom's u, and the theory that u as it was typed
 
 
 class Compared(NamedTuple, Generic[Each]):
@@ -54,7 +55,8 @@ class Compared(NamedTuple, Generic[Each]):
 def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
     """Return one point's result that has `variable`, with the dimensions that `sel` dropped.
 
-    Where the result has a `fine_marginal`, that takes the place of its `marginal`.
+    Where the result has a `fine_marginal`, that takes the place of its `marginal`. In a result of
+    `conditional` each u gets the weight 1, so that its law keeps its mass in any selection.
     """
     require_variable(result, variable, calls)
     if keys := open_keys(result):
@@ -77,6 +79,8 @@ def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
     for name, dims in _DIMENSIONS.items():
         if name in dataset and (extra := [dim for dim in dropped if dim not in dims]):
             dataset[name] = dataset[name].isel(dict.fromkeys(extra, 0), drop=True)
+    if is_conditional(dataset) and "atom" in dataset.dims:
+        dataset["weight"] = "atom", np.ones(dataset.sizes["atom"])
     return dataset
 
 
@@ -132,7 +136,19 @@ def compared(first: Any, second: Any, variable: str, calls: str) -> Compared[xr.
     for dim in "estimate", "source":
         if len({tuple(r[dim].values) for r in given if dim in r.coords}) > 1:
             raise InputError(f"The two results differ in their {dim}s: give two of one problem.")
+    if len(given) == 2 and any(map(is_conditional, given)) and not _are_given_one_u(*given):
+        raise InputError(
+            "A law given u can be drawn only over runs given the same u: give both results to "
+            "conditional, with the same values."
+        )
     return Compared(roles.get(False), roles.get(True))
+
+
+def _are_given_one_u(*pair: xr.Dataset) -> bool:
+    if not all(is_conditional(result) and "u" in result for result in pair):
+        return False
+    first, second = (result["u"].transpose("atom", ...).values for result in pair)
+    return first.shape == second.shape and np.allclose(first, second, _SAME_U, _SAME_U)
 
 
 def named_results(
@@ -182,6 +198,24 @@ def bin_edges(result: xr.Dataset, axis: str = "x") -> Floats:
 
 def pooled(result: xr.Dataset, variable: str) -> xr.DataArray:
     return (result[variable] * result["weight"]).sum("atom", min_count=1)
+
+
+def pooled_density(result: xr.Dataset) -> Floats:
+    """Return one estimate's density ([time,] x), without a point mass."""
+    return pooled(result, "marginal").where(~is_point_mass(result), 0).transpose(..., "x").values
+
+
+def is_point_mass(result: xr.Dataset) -> xr.DataArray:
+    """Return where one estimate is exactly 0, so that its bins' height means nothing."""
+    if is_conditional(result) and "time" in result.coords:  # it has no moments to tell by
+        held = result["marginal"] > 0
+        held = held.any([dim for dim in held.dims if dim not in ("time", "x")])
+        beside_zero = held.isel(x=abs(result["x"].values).argsort()[:2]).sum("x")
+        return (result["time"] == 0) & (beside_zero > 0) & (beside_zero == held.sum("x"))
+    if "second_moment" not in result:
+        return xr.DataArray(False)
+    is_zero = result["second_moment"] == 0
+    return is_zero.all([dim for dim in is_zero.dims if dim != "time"])
 
 
 def mass_interval(edges: Floats, density: Floats, tail: float = 1e-3) -> tuple[float, float]:
