@@ -50,7 +50,9 @@ class GibbsDensity:
         # Between the nodes of so fine a rule, a short one is exact.
         self._panels = np.union1d(x, cuts[(x[0] < cuts) & (cuts < x[-1])])
         self._mode, below = x[weights.argmax()], np.cumsum(weights) / weights.sum()
-        self._ends = x[(below.searchsorted([_TAIL, 1 - _TAIL]) + np.array([-1, 1])).clip(0, count - 1)]
+        self._ends = x[
+            (below.searchsorted([_TAIL, 1 - _TAIL]) + np.array([-1, 1])).clip(0, count - 1)
+        ]
 
     def masses(self, edges: Floats) -> Floats:
         """Return the probability between each two of the increasing `edges`."""

@@ -67,7 +67,13 @@ def class_points(
 
 
 def joint_points(
-    law: RowLaw, classes: Integers, lengths: Floats, share: float, most: float, tail: float
+    law: RowLaw,
+    classes: Integers,
+    lengths: Floats,
+    share: float,
+    most: float,
+    tail: float,
+    bin_width: float,
 ) -> Points:
     """Return the points for the joint law of some axes, which have these `lengths` (axis, source).
 
@@ -80,7 +86,7 @@ def joint_points(
         weight, count = terms[label].weight, _count(most, terms[label].weight, len(terms))
         factors = collapsed(terms[label].factors, least, _NEGLIGIBLE * share**ORDER)
         variances = np.zeros(p)
-        for factor in factors:
+        for factor in factors if _varying(factors) > 1 else ():
             variances[factor.columns] = _mean_and_variance(factor)[1]
         peaks = np.sqrt(1 + (variances / lengths**2).sum(axis=1)).prod()
         varying, size = _varying(factors), math.prod(len(each.weights) for each in factors)
@@ -92,7 +98,8 @@ def joint_points(
             # Fitting to the marginals undoes the cells' blur, unless a class's edges lie obliquely.
             tilt = (variances / np.sort(lengths, axis=0)[1] ** 2).max() / _TILT**2
             counts = _CELLS[0] * count, np.clip(tilt, *_CELLS) * count
-            u, weights, cells = _lattice(law, law.boxes[label], _CELL * share * least, *counts)
+            fine = _CELL * share * np.hypot(least, bin_width / 12**0.5)  # a bin blurs too
+            u, weights, cells = _lattice(law, law.boxes[label], fine, *counts)
         kept, weights = heaviest(weights, tail / (weight * len(terms)))
         parts.append((u[kept], weights, np.full(len(kept), label), cells[kept]))
     u, weights, labels, cells = map(np.concatenate, zip(*parts, strict=True))

@@ -100,7 +100,7 @@ class ClosedMixture(MixtureMethod[ReducedLaw]):
             ]
             marginals = interpolant.quantiles(list(pair), rough=True)
             joint = JointLaw.of(interpolant, marginals, np.array(at_nodes))
-            points = self._points(np.arange(classes), lengths[list(pair)])
+            points = self._points(np.arange(classes), lengths[list(pair)], np.diff(edges).min())
             masses = joint.on_bins(points, [edges] * 2, classes)
             for label, plane in enumerate(masses):
                 rake(plane, list(margins[pair, label]))

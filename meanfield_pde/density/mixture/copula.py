@@ -18,6 +18,7 @@ from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.mixture.class_points import Points
 from meanfield_pde.density.mixture.interpolant import Interpolant, Quantiles
+from meanfield_pde.density.mixture.node_choice import importance_of
 from meanfield_pde.density.mixture.nodes import Nodes
 from meanfield_pde.density.mixture.quantiles import NormalScores, scores_at
 
@@ -45,7 +46,7 @@ class JointLaw(NamedTuple):
         nodes, scores, axes = interpolant.nodes, interpolant.copula_scores, range(1, masses.ndim)
         root = np.sqrt(np.diff(scores.below, prepend=0, append=1))
         table = masses / reduce(np.multiply.outer, [root] * len(axes))
-        weights = abs(nodes.weights) + 0.2 / len(nodes.weights)
+        weights = importance_of(nodes)
         basis = _needed_functions(table, weights, root, _LEFT_OUT * interpolant.resolution**-ORDER)
         table = table[nodes.atom]
         table[nodes.mirrored] = np.flip(table[nodes.mirrored], tuple(axes))
@@ -86,7 +87,7 @@ def _needed_functions(table: Floats, weights: Floats, root: Floats, left_out: fl
     """
     lines = [np.moveaxis(table, axis, 1) for axis in range(1, table.ndim)]
     weighted = np.reshape(lines, (-1, len(table), len(root), table[0].size // len(root)))
-    weighted = weighted * np.sqrt(weights / weights.sum())[:, None, None]
+    weighted = weighted * np.sqrt(weights)[:, None, None]
     rows = np.ascontiguousarray(weighted.swapaxes(0, 2)).reshape(len(root), -1)
     rows = rows - np.outer(root, np.einsum("s,sr", root, rows))
     gram = np.einsum("sr,tr", rows, rows)

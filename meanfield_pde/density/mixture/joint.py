@@ -65,7 +65,7 @@ class JointMixture(MixtureMethod[Patch]):
         origin = self._origin(laws)
 
         def mix() -> Floats:
-            points = self._points(self._mixed, lengths)
+            points = self._points(self._mixed, lengths, np.diff(edges).min())
             joint = law.on_bins(points, [edges] * self._k, len(binned.weights))
             if len(self._at_origin):
                 is_given = at_origin is not None

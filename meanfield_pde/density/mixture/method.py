@@ -282,20 +282,25 @@ class MixtureMethod(ABC, Generic[Law]):
         no_joint = np.zeros((len(weights), 0))
         return Binned(no_joint, marginals, weights, undershoot, 0.0, in_support=in_support)
 
-    def _points(self, classes: Integers, lengths: Floats) -> Points:
+    def _points(self, classes: Integers, lengths: Floats, bin_width: float = 0.0) -> Points:
         """Return the points that mix the law of some axes, which have these `lengths`."""
-        return self._points_for(tuple(classes), tuple(map(tuple, lengths)))
+        return self._points_for(tuple(classes), tuple(map(tuple, lengths)), bin_width)
 
 
 def _points(
-    law: RowLaw, r: float, classes: tuple[int, ...], lengths: tuple[tuple[float, ...], ...]
+    law: RowLaw,
+    r: float,
+    classes: tuple[int, ...],
+    lengths: tuple[tuple[float, ...], ...],
+    bin_width: float,
 ) -> Points:
     labels, by_axis = np.array(classes), np.array(lengths)
     if len(lengths) == 1:
         rule = _PANEL / r, _MOST_POINTS * r**4
         return class_points(law, labels, by_axis[0], *rule, marked=law.mixes_support)
     tail = min(_JOINT_TAIL[0] * r**-ORDER, _JOINT_TAIL[1])
-    return joint_points(law, labels, by_axis, _JOINT_PANEL / r, _MOST_JOINT_POINTS * r**4, tail)
+    most = _MOST_JOINT_POINTS * r**4
+    return joint_points(law, labels, by_axis, _JOINT_PANEL / r, most, tail, bin_width)
 
 
 def _outline(u: Floats) -> Floats:

@@ -30,6 +30,7 @@ _FIRST_ATOMS = 10  # for one source, while all is guesswork
 _LEAST_GAIN = 2.5  # from one resolution to the next, so that their distance shows the error
 # For a light node's cells. On coarser ones its quantiles ring, and that asks for ever more nodes.
 _LEAST_FINENESS, _LEAST_RESOLUTION = 0.7, 1.25
+_HEAVY = 0.05  # the importance from which a node's cells are finer than the run's
 
 
 def importance_of(nodes: Nodes) -> Floats:
@@ -107,8 +108,8 @@ class NodeChoice:
         importance = importance_of(nodes)
         if not self.has_room(nodes):
             return np.ones(len(importance))
-        best = (importance / importance.max()) ** (1 / (ORDER + self._axes))
-        return np.asarray(best.clip(max(_LEAST_FINENESS, _LEAST_RESOLUTION / resolution), 1))
+        best = (importance / min(importance.max(), _HEAVY)) ** (1 / (ORDER + self._axes))
+        return np.asarray(best.clip(max(_LEAST_FINENESS, _LEAST_RESOLUTION / resolution)))
 
     def review(self, grid: SparseGrid, sizes: Floats, resolution: float) -> float:
         """Learn the orbits' `sizes` from a run. Return its error: ∞ if it must be made again."""
