@@ -85,6 +85,21 @@ def conditional():
     return mf.plot.marginals(given)
 
 
+def law():
+    pde, sgd = mf.solve(SLOW_SLAB, [100, 400]), mf.simulate(SLOW_SLAB, [400], n=3000, runs=2)
+    early, late = panels(2)
+    mf.plot.law(pde, times=[100], ax=early)
+    return mf.plot.law(pde, sgd, residual=True, ax=late)
+
+
+def narrow():
+    prior = {"kind": "gaussian", "sparsity": [0.2, 0.1], "supports": "independent"}
+    start = {"overlap": 0.7 * np.eye(2)}
+    problem = TWO.replace(tau=0.02, sources=[{"beta": 1.0}] * 2, prior=prior, initial=start)
+    pde = mf.solve(problem.replace(output=None), [30, 200])
+    return mf.plot.joint(pde, levels=[1e-4, 2e-4, 4e-4, 1e-2, 1], limits=(-8, 8))
+
+
 def joint():
     problem = TWO.replace(
         tau=0.02,
@@ -234,19 +249,8 @@ def portrait():
 PICTURES = {
     draw.__name__: draw
     for draw in (
-        *(
-            gaussian,
-            support,
-            cusp,
-            history,
-            slab,
-            waterfall,
-            conditional,
-            joint,
-            lasso,
-            ten,
-            matrix,
-        ),
+        *(gaussian, support, cusp, history, slab, waterfall, conditional, law),
+        *(narrow, joint, lasso, ten, matrix),
         *(rates, runs, penalties, schedule, bands, probability),
         *(optimum, phases, learnability, portrait),
     )

@@ -20,9 +20,10 @@ from meanfield_pde.cli.outputs import (
 from meanfield_pde.errors import InputError
 
 _KINDS = (
-    *("animation", "bifurcation", "competition", "curves", "history", "joint", "learnability"),
-    *("learnable-region", "marginals", "overlap-matrix", "overlaps", "overlay", "phase-diagram"),
-    *("phase-portrait", "probability", "roc", "schedule", "staircase", "waterfall"),
+    *("animation", "bifurcation", "competition", "curves", "history", "joint", "law"),
+    *("learnability", "learnable-region", "marginals", "overlap-matrix", "overlaps", "overlay"),
+    *("phase-diagram", "phase-portrait", "probability", "roc", "schedule", "staircase"),
+    "waterfall",
 )
 _INCHES = click.FloatRange(1, 40)
 
@@ -70,6 +71,8 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option(
     "--log-time", is_flag=True, default=None, help="Put the history's time in logarithms."
 )
+@click.option("--source", type=int, metavar="J", help="Whose entry is the law's u, from 1.")
+@click.option("--residual", is_flag=True, default=None, help="Draw the law of x - u.")
 @click.option("--spread", metavar="std|quantiles|runs", help="How SGD's overlaps are drawn.")
 @click.option(
     "--limits", metavar="LOW,HIGH|shared", callback=_limits, help="Of the joint density's axes."

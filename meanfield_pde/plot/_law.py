@@ -172,18 +172,19 @@ def _draw_theory(
         x = np.linspace(quantiles.min(), quantiles.max(), _PIXELS + 1)
         density = np.diff([np.interp(x, *law) for law in _each(laws)]).T / (x[1] - x[0])
         norm.vmax = max(norm.vmax or 0, density.max())
-        panel.pcolormesh(edges, x, density.clip(1e-100), norm=norm, cmap=_shades(), rasterized=True)
+        place: dict[str, Any] = {"extent": (low, high, x[0], x[-1]), "origin": "lower"}
+        panel.imshow(density.clip(1e-100), _shades(), norm, aspect="auto", **place)
         panel.plot(u, quantiles[:, 2], color=line, zorder=3, **_MEDIAN)
         panel.plot(u, quantiles[:, [1, 3]], color=line, zorder=3, **_QUANTILE)
     if len(u := (slices := prior.point_masses()).values):
         laws, quantiles = given(slices)
         is_few = len(u) <= _MOST_VIOLINS
         if is_few and prior.slab is None:
-            for place, (low, high), law in zip(u, quantiles[:, [0, -1]], _each(laws), strict=True):
+            for value, (low, high), law in zip(u, quantiles[:, [0, -1]], _each(laws), strict=True):
                 x = np.linspace(low, high, _PIXELS + 1)
                 width = np.diff(np.interp(x, *law))
                 width *= _half_width(u) / width.max()
-                outline = (x[1:] + x[:-1]) / 2, place - width, place + width
+                outline = (x[1:] + x[:-1]) / 2, value - width, value + width
                 panel.fill_betweenx(*outline, color=styled(SHADE), linewidth=0)
         bars = {"color": line, "linewidth": 1.3} if is_few else {"color": styled(SHADE)}
         panel.vlines(u, quantiles[:, 1], quantiles[:, 3], zorder=3 if is_few else 1, **bars)

@@ -83,9 +83,7 @@ def test_a_late_time_has_the_functionals_of_the_gibbs_density():
     late, (states, gibbs) = over_time().sel(time=5000), under_l1("gaussian")
     assert_honest(judged(late, gibbs))
     mean = mf.information(late).posterior_mean.squeeze().sel(x=slice(-5, 5))
-    np.testing.assert_allclose(
-        mean, gibbs.posterior_mean(mean.x), atol=0.01
-    )
+    np.testing.assert_allclose(mean, gibbs.posterior_mean(mean.x), atol=0.01)
     apart = mf.distance(states.sel(branch=0), over_time())
     assert apart.time.values.tolist() == [0, 40, 5000]
     assert (apart.conditional_total_variation.diff("time") < 0).all()

@@ -42,6 +42,20 @@ def test_best_strength(tmp_path):
     assert gap_to_sgd(problem.replace({"regularizer.strength": 0.65}), answer.error[0]) > 4
 
 
+def test_information_under_l1(tmp_path):
+    script = example("information_under_l1")
+    answer, figure = script["study"]([0, 0.416], [100, 400])
+    figure.savefig(tmp_path / "figure.png")
+
+    plain, l1 = answer.mutual_information.values
+    assert l1[0] > plain[0] + 0.03
+    assert l1[1] < plain[1] - 0.005
+    assert answer.denoised_mse[0, 1] < answer.mse[1, 1] / 2
+    runs, theory = script["by_sgd"](0.416, 100, n=1000), answer.sel(time=100)
+    is_near = abs(theory.mse - runs.mse) < runs.mse_error
+    assert is_near.values.tolist() == [False, True]
+
+
 def test_learning_range(tmp_path):
     script = example("learning_range")
     answer, figure = script["study"]([0.1, 1.0], [0, 1, 3])

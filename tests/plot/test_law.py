@@ -20,10 +20,10 @@ def test_a_slab_shows_the_normal_law_with_its_quantiles(residual):
     for line, level in zip(panel.lines, [0.5, 0.05, 0.95], strict=False):
         u, x = line.get_data()
         np.testing.assert_allclose(x, stats.norm.ppf(level, (0.8 - residual) * u, 0.6), atol=0.01)
-    corners = (mesh := panel.collections[0]).get_coordinates()
-    u, x = np.moveaxis(corners[1:, 1:] + corners[:-1, :-1], -1, 0) / 2
+    *_, low, high = (image := panel.images[0]).get_extent()
+    x = np.linspace(low, high, 2 * len(image.get_array()) + 1)[1::2, None]
     exact = stats.norm.pdf(x, (0.8 - residual) * u, 0.6)
-    np.testing.assert_allclose(mesh.get_array(), exact, atol=0.03)
+    np.testing.assert_allclose(image.get_array(), exact, atol=0.03)
 
 
 def test_runs_show_their_last_coordinates_over_the_theory():

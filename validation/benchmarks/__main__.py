@@ -10,6 +10,7 @@ PARTS = (
     "release",
     "threads",
     "priors",
+    "law",
     "closures",
     "schedules",
     "kernels",

@@ -26,10 +26,10 @@ def timed_solve(folder: Path, keys: dict[str, Any]) -> tuple[float, float]:
     mf = package_in(folder)
     warnings.simplefilter("ignore", mf.InputWarning)  # the release says that it reduces the law
     problem = mf.Problem(**keys)
-    mf.solve(problem, [0.1], tol=0.5, workers=1, progress=False)
+    mf.solve(problem, [0, 0.1], tol=0.5, workers=1, progress=False)
     with Stopwatch() as watch:
         mf.solve(problem, workers=1, progress=False)
-    return watch.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return watch.seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 def measure() -> dict[str, float]:

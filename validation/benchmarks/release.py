@@ -42,10 +42,10 @@ WORK = {
 }
 
 
-def release_folder() -> Path:
-    folder = ROOT / "validation" / "output" / f"release-{COMMIT}"
+def release_folder(commit: str = COMMIT) -> Path:
+    folder = ROOT / "validation" / "output" / f"release-{commit}"
     if not folder.exists():
-        archive = subprocess.check_output(["git", "archive", COMMIT, "meanfield_pde"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", commit, "meanfield_pde"], cwd=ROOT)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
     return folder
