@@ -29,6 +29,7 @@ from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.branches import StoredGibbs
 
 AnyState = GridState[Any] | NodeState[Any]
+MethodFor = Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]  # at a resolution
 
 MOST_JOINT_ESTIMATES = 3
 _START_WIDTH = 1e-2  # at resolution 1, that stands for a narrower start or for X = 0
@@ -92,9 +93,17 @@ class Methods:
 
     def for_runs(
         self, closure: Closure | None, pool: ThreadPool, tol: float, start: AnyState | None = None
-    ) -> Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]:
+    ) -> MethodFor:
         """Return what makes each run's method: a grid for each atom, or a mixture over nodes."""
+        return self._with_nodes(closure, pool, self._node_choice(closure, tol, start))
 
+    def for_moments(self, pool: ThreadPool, aim: float, start: AnyState | None) -> MethodFor:
+        """Return the same for joint runs that give only the moments, with nodes good to `aim`."""
+        return self._with_nodes(None, pool, self._node_choice(None, 0.0, start, aim))
+
+    def _with_nodes(
+        self, closure: Closure | None, pool: ThreadPool, choice: NodeChoice | None
+    ) -> MethodFor:
         def method_for(
             equation: FokkerPlanck, budget: Budget, resolution: float
         ) -> DensityMethod[Any]:
@@ -108,11 +117,10 @@ class Methods:
             return FromGibbs(method, form) if form else method
 
         form = GibbsForm.of(self._gibbs) if self._gibbs else None
-        choice = self._node_choice(closure, tol, start)
         return method_for
 
     def _node_choice(
-        self, closure: Closure | None, tol: float, start: AnyState | None
+        self, closure: Closure | None, tol: float, start: AnyState | None, aim: float | None = None
     ) -> NodeChoice | None:
         if self._law is None:
             return None
@@ -126,6 +134,7 @@ class Methods:
             linear=not any(penalties),
             folded=all(penalty.is_odd for penalty in penalties if penalty),
             start=start.nodes if isinstance(start, NodeState) else None,
+            aim=aim,
         )
 
     def on_grids(self, state: AnyState) -> tuple[FokkerPlanck, GridState[Any]]:

@@ -39,8 +39,8 @@ _NO_VARIANCE = 2e-12  # of a start, beside its second moment
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
 _SHARP_START = "the bins cut obliquely through the start's sharp edges"
-_ON_AN_EDGE = "a density has narrowed to a point on the edge of a bin: give other bins"
-_CLOSURE = {
+ON_AN_EDGE = "a density has narrowed to a point on the edge of a bin: give other bins"
+CLOSURE_LIMITS = {
     "pairs": 'the closure over pairs is no more exact here: "joint" is, for up to three estimates',
     "marginals": 'the estimates are too strongly coupled for "marginals": give method = "pairs"',
 }
@@ -209,12 +209,12 @@ class Solver:
         """Return the cause of an error that is left though no limit was met."""
         assert best.best is not None
         if best.best.on_an_edge.max() > tol:
-            return _ON_AN_EDGE
+            return ON_AN_EDGE
         if start is not None and (start.error > tol or best.closure_error.max() <= tol / 2):
             return _INHERITED
         is_at_start = best.best.outputs.times[best.error.argmax()] == 0
         is_sharp = is_at_start and best.closure_error[0] <= tol / 2
-        return _CLOSURE[self.method] if self._is_closed and not is_sharp else _SHARP_START
+        return CLOSURE_LIMITS[self.method] if self._is_closed and not is_sharp else _SHARP_START
 
     def growth_rates(self, at: Checkpoint[AnyState], longest: float) -> tuple[float, float]:
         """Return the least stable mode's rate by the best run and by the coarser one, or NaN."""

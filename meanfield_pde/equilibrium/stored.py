@@ -50,7 +50,9 @@ class GibbsDensity:
         # Between the nodes of so fine a rule, a short one is exact.
         self._panels = np.union1d(x, cuts[(x[0] < cuts) & (cuts < x[-1])])
         self._mode, below = x[weights.argmax()], np.cumsum(weights) / weights.sum()
-        self._ends = x[(below.searchsorted([_TAIL, 1 - _TAIL]) + np.array([-1, 1])).clip(0, count - 1)]
+        self._ends = x[
+            (below.searchsorted([_TAIL, 1 - _TAIL]) + np.array([-1, 1])).clip(0, count - 1)
+        ]
 
     def masses(self, edges: Floats) -> Floats:
         """Return the probability between each two of the increasing `edges`."""
@@ -60,7 +62,8 @@ class GibbsDensity:
         x = (panels[:-1, None] + radii * (1 + _NODES)).ravel()
         exponent = (x - mode) * (a / 2 * (x + mode) + self._field) - t * Phi(x)
         weights = (radii * _WEIGHTS).ravel() * np.exp(exponent - exponent.max())
-        return np.bincount(edges.searchsorted(x), weights, len(edges) + 1)[1:-1] / weights.sum()
+        masses = np.bincount(edges.searchsorted(x), weights, len(edges) + 1)
+        return np.asarray(masses[1:-1] / weights.sum())
 
     def distance(self, other: "GibbsDensity") -> float:
         """Return the L1 distance between the two densities."""

@@ -3,9 +3,10 @@
 Those are for storage alone. They go back to t = 0 through every stage of a continued run, so that
 the equation can be solved again for another u:
 
-    equation_steps     A, B, D and c at each step, of the best run and of the one that judged it
-    equation_margin    the best run's error, in units of its distance from the other
-    equation_phi       each user-defined φ, in pieces
+    equation_steps         A, B, D and c at each step, of the best run and of the one that judged it
+    equation_margin        the best run's error, in units of its distance from the other
+    equation_node_error    the error of Q from the integral over a continuous prior
+    equation_phi           each user-defined φ, in pieces
 """
 
 import json
@@ -26,7 +27,7 @@ from meanfield_pde.storage.record import problem_from, stored_keys
 
 COEFFICIENTS = "A", "B", "D"
 COEFFICIENT_PATHS = tuple(f"{name}_path" for name in COEFFICIENTS)
-EQUATION_VARIABLES = "equation_steps", "equation_margin", "equation_phi"
+EQUATION_VARIABLES = "equation_steps", "equation_margin", "equation_node_error", "equation_phi"
 STEP_AXES = "equation_run", "equation_step", "equation_entry"
 
 _COLUMNS = "partner", "source", "partner"

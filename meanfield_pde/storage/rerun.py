@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.problem import Problem, announce, missing_functions, read_problem
 from meanfield_pde.readers.files import as_path
 from meanfield_pde.storage.axes import output_edges
@@ -82,23 +82,17 @@ def solved_again(result: xr.Dataset, call: Call) -> xr.Dataset:
     `call` is `solve` or `steady_states`. The times or branches are those that `result` holds.
     """
     fault = "This result lacks the law of x given u, as an old file or a part of a result does"
-    for lost in lost_functions(result):
+    problems, axis = restored_problems(result), "time" if call.__name__ == "solve" else "branch"
+    for lost in chain.from_iterable(map(missing_functions, problems)):
         raise InputError(f"{fault}, and cannot be solved again. {lost.remedy} Then solve that.")
     announce([f"{fault}, so its problem is solved again. Solve it once yourself to spare that."])
-    return computed_again(result, call, {})
-
-
-def computed_again(result: xr.Dataset, call: Call, options: dict[str, Any]) -> xr.Dataset:
-    """Return `result` by `call` with other `options`, at the times or branches that it holds."""
-    stages, axis = stages_of(result), "branch" if call.__name__ == "steady_states" else "time"
-    problem = _restored(stored_problem(result), result, len(stages) - 1)
-    request = Request(problem, call.__name__, stored_settings(result), _origin=result)
+    request = Request(problems[-1], call.__name__, stored_settings(result), _origin=result)
     if axis not in result.coords:
-        return request.run(call, options)
+        return request.run(call, {})
     held = result[axis].to_numpy()
     if axis == "time" and "joined" not in request.settings:
         request.settings["times"] = np.unique(held)
-    again = request.run(call, options)
+    again = request.run(call, {})
     if not np.isin(held, again[axis]).all():
         raise InputError(
             f"This result has a {axis} that its problem does not give: use it as {call.__name__} "
@@ -107,14 +101,11 @@ def computed_again(result: xr.Dataset, call: Call, options: dict[str, Any]) -> x
     return again.sel({axis: held})
 
 
-def lost_functions(result: xr.Dataset) -> list[NotStored]:
-    """Return the user's functions without which a result cannot be computed again."""
-    problems = [stage_problem(stage.problem) for stage in stages_of(result)[:-1]]
-    return [
-        lost
-        for index, problem in enumerate([*problems, stored_problem(result)])
-        for lost in missing_functions(_restored(problem, result, index))
-    ]
+def restored_problems(result: xr.Dataset) -> list[Problem]:
+    """Return the problem of each stage, with a user's φ as the result has kept it."""
+    earlier = [stage_problem(stage.problem) for stage in stages_of(result)[:-1]]
+    problems = [*earlier, stored_problem(result)]
+    return [_restored(problem, result, stage) for stage, problem in enumerate(problems)]
 
 
 def _restored(problem: Problem, result: xr.Dataset | None, stage: int) -> Problem:
@@ -215,7 +206,7 @@ class Request:
                     "result cannot store: give the result that this one continued, with --start."
                 )
             if "branch" in settings:
-                start = {"start": stage._branch(options)}
+                start = {"start": stage._branch()}
                 continue
             # Given data stand for the last stage's samples, and not for others or for drawn ones.
             is_alike = same_samples(settings.get("data"), self.settings.get("data"))
@@ -224,13 +215,11 @@ class Request:
             self._before = [*self._before, start["start"]][-self.settings.get("joined", 1) :]
         return start["start"]
 
-    def _branch(self, options: dict[str, Any]) -> xr.Dataset:
-        """Return the steady state that this request records. A finer `tol` holds for it too."""
+    def _branch(self) -> xr.Dataset:
+        """Return the steady state that this request records."""
         call, branch = public_call("steady_states"), self.settings["branch"]
         request = Request(self.problem, "steady_states", self.settings)
-        given = {key: options.get(key) for key in ("method", "tol", "progress")}
-        is_solved = self.kind in ("solve", "optimize")  # SGD has another method and another tol
-        states = call(self.problem, **request.keywords(call, given if is_solved else {}))
+        states = request.run(call, {})
         if branch not in states["branch"]:
             raise InputError(f"The start of this result, branch {branch}, is no longer found.")
         return states.sel(branch=branch)

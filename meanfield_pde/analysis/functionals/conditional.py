@@ -1,5 +1,6 @@
 """`conditional`: the law P_t(x | u) of a result, for any rows u."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -11,18 +12,18 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import finite_array, refusal
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde._support.thread_warnings import collecting_warnings
-from meanfield_pde.analysis.functionals.given_atoms import gibbs_laws, sampled_laws
+from meanfield_pde.analysis.functionals.given_atoms import ROUGH_PHI, gibbs_laws, sampled_laws
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
 from meanfield_pde.analysis.long_run.steady_states import steady_states
 from meanfield_pde.density.budget import DEFAULT_WORK
-from meanfield_pde.density.given_u.course import Course, history_by_the_ode, stored_course
-from meanfield_pde.density.given_u.solver import LinearSolver
+from meanfield_pde.density.given_u.course import Course, stored_course
+from meanfield_pde.density.given_u.finer_paths import finer_histories, history_by_the_ode
+from meanfield_pde.density.given_u.solver import Finer, LinearSolver
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import Prior
-from meanfield_pde.model.problem import Problem, assemble, keys_of, table_of
+from meanfield_pde.model.problem import Problem, assemble, keys_of, missing_functions, table_of
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.layout import (
     RUN_KINDS,
@@ -31,13 +32,12 @@ from meanfield_pde.storage.layout import (
     stored_problem,
     stored_settings,
 )
-from meanfield_pde.storage.rerun import computed_again, lost_functions, solved_again
+from meanfield_pde.storage.rerun import restored_problems, solved_again
 from meanfield_pde.storage.stages import stages_of
 
 _KINDS = ("solve", "optimize", "steady_states", *RUN_KINDS)
 _LARGEST_ENTRY = 100  # of u, in standard deviations
-_ROOM = 1.5  # between the largest u and the end of bins that hold its law
-_AIM, _MOST_FINER_PATHS = 0.5, 3  # the share of `tol` at which a finer path aims
+_STRETCH, _ROOM = 1.25, 1.0  # a penalty moves norm to large entries, and their law has a width
 
 
 def conditional(result: xr.Dataset, u: ArrayLike, bins: ArrayLike | None = None) -> xr.Dataset:
@@ -75,11 +75,8 @@ def conditional(result: xr.Dataset, u: ArrayLike, bins: ArrayLike | None = None)
     result = require_result(result, None, "result")
     if result.attrs["kind"] != "sweep":
         require_result(result, _KINDS, "result")
-    rows = _checked_rows(
-        u,
-        result.sizes.get("source", 1) * (result.attrs["kind"] == "sweep")
-        or stored_problem(result).p,
-    )
+    is_sweep = result.attrs["kind"] == "sweep" and "source" in result.dims
+    rows = _checked_rows(u, result.sizes["source"] if is_sweep else stored_problem(result).p)
     edges = _edges(result, rows, bins)
     with interruptible("conditional"):
         compute = partial(_given_rows, rows=rows, edges=edges, has_bins=bins is not None)
@@ -116,12 +113,10 @@ def _edges(result: xr.Dataset, rows: Floats, bins: ArrayLike | None) -> Floats:
         if has_own
         else output_edges(problem, stored_settings(result).get("bins"))
     )
-    reach = max(
-        min(-edges[0], edges[-1]) - _ROOM, np.linalg.norm(problem.prior.atoms, axis=1).max()
-    )
-    if farthest > reach * (1 + 1e-3):
-        norms = np.pad([[farthest]], ((0, 0), (0, problem.p - 1)))
-        edges = output_edges(_on_rows(problem, norms, output={}), None)
+    is_within_atoms = farthest <= 1.001 * np.linalg.norm(problem.prior.atoms, axis=1).max()
+    if not is_within_atoms and _STRETCH * farthest + _ROOM > min(-edges[0], edges[-1]):
+        outermost = np.pad([[_STRETCH * farthest]], ((0, 0), (0, problem.p - 1)))
+        edges = output_edges(_on_rows(problem, outermost, output={}), None)
     if bins is None:
         return edges
     output = dict(table_of(problem, "output"), limits=edges[[0, -1]])
@@ -158,37 +153,37 @@ def _given_rows(point: xr.Dataset, rows: Floats, edges: Floats, has_bins: bool) 
 
 
 def _solved(result: xr.Dataset, times: Floats, solver: LinearSolver) -> xr.Dataset:
-    """Return the law by the linear equation, along a finer path if the result's own is too rough."""
-    call = steady_states if result.attrs["kind"] == "steady_states" else solve
+    """Return the law by the linear equation, along a finer path if the result's is too rough."""
+    is_steady = result.attrs["kind"] == "steady_states"
     if (course := stored_course(result)) is None:
-        result = solved_again(result, call)
-        course = _whole_course(result)
-    problem, tol = stored_problem(result), solver.tol
-    can_refine = not lost_functions(result)
-    if can_refine and call is solve and problem.regularizer is None and len(stages_of(result)) == 1:
-        course, can_refine = course._replace(history=history_by_the_ode(problem, times[-1])), False
-    answer, finer_tol = solver.solve(course, times), tol
-    for _ in range(_MOST_FINER_PATHS * can_refine):
-        if answer.path_error <= tol or np.isinf(answer.path_error):
-            break
-        reached = float(result["error"].max()) if "error" in result else finer_tol
-        finer_tol = min(finer_tol, reached) * _AIM * tol / answer.path_error
-        with collecting_warnings():  # what counts is the error that the new path gives here
-            result = computed_again(result, call, {"tol": finer_tol, "progress": False})
-        before, answer = answer, solver.solve(_whole_course(result), times)
-        if not answer.path_error < _AIM * before.path_error:
-            answer = min(before, answer, key=lambda each: each.path_error)
-            break
-    if (error := float(answer.dataset["error"].max())) > tol:
-        cause = answer.cause
-        if answer.path_error >= error:
-            cause = "the result's coefficients are too rough for this u: solve with a smaller tol"
-        reached_text = "an unknown error" if np.isinf(error) else f"an error of {error:.1e}"
-        warn(f"conditional reached {reached_text}, not tol = {tol:g}, because {cause}.")
-    return answer.dataset
+        result = solved_again(result, steady_states if is_steady else solve)
+        if (course := stored_course(result)) is None:
+            raise InputError(ROUGH_PHI)
+    finer: Finer | None = None
+    if len(stages_of(result)) == 1 and not is_steady and course.penalties[0][1] is None:
+        if not missing_functions(problem := stored_problem(result)):
+            course = course._replace(history=history_by_the_ode(problem, times[-1]))
+    elif not solver.is_closed:  # a finer run would share the closure's error
+        finer = partial(_finer, result, course, times[-1], solver.max_work)
+    law, cause = solver.solve(course, times, finer or (lambda _: ()))
+    if (error := float(law["error"].max())) > solver.tol:
+        reached = "an unknown error" if np.isinf(error) else f"an error of {error:.1e}"
+        warn(f"conditional reached {reached}, not tol = {solver.tol:g}, because {cause}.")
+    return law
 
 
-def _whole_course(result: xr.Dataset) -> Course:
-    if (course := stored_course(result)) is None:
-        raise InputError("result could not keep its φ, which is too rough: give a smoother one.")
-    return course
+def _finer(
+    result: xr.Dataset, course: Course, end: float, max_work: float, aim: float
+) -> Iterator[Course]:
+    """Yield ever finer courses up to `end`, unless the result has lost a function."""
+    problems, stages = restored_problems(result), list[tuple[Problem, float | None]]()
+    for problem, (_, settings) in zip(problems, stages_of(result), strict=True):
+        last = end if problem is problems[-1] else settings.get("times", [0])[-1]
+        stages.append((problem, None if "branch" in settings else min(last, end)))
+        if missing_functions(problem):
+            return
+        if last >= end and "branch" not in settings:
+            break
+    if course.is_unsettled or any(last for _, last in stages):
+        for history in finer_histories(stages, course, max_work, aim):
+            yield course._replace(history=history)

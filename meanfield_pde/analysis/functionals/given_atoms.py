@@ -17,6 +17,8 @@ from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
 from meanfield_pde.storage.layout import density_variables
 from meanfield_pde.storage.rerun import solved_again
 
+ROUGH_PHI = "result could not keep its φ, which is too rough: solve with a smoother one."
+
 _SAME_ROW = 1e-3  # the relative distance of a typed u from the atom that it means
 _OF_RUNS = ("marginal", "outside_mass", "counts", "rows", "u", "u_spread", "support", "edge")
 _LEAST_ERROR = 1e-7  # from the 1e-9 to which a steady overlap is found
@@ -27,7 +29,7 @@ def gibbs_laws(states: xr.Dataset, on_rows: Problem, edges: Floats, tol: float) 
     if None in (forms := _forms(states)):
         forms = _forms(states := solved_again(states, steady_states))
     if None in forms:
-        raise InputError("result could not keep its φ, which is too rough: give a smoother one.")
+        raise InputError(ROUGH_PHI)
     rows = on_rows.prior.atoms
     laws = [[GibbsDensity(pair[0], u) for u in rows] for pair in forms if pair]
     others = [[GibbsDensity(pair[1], u) for u in rows] for pair in forms if pair]
@@ -100,7 +102,7 @@ def sampled_laws(runs: xr.Dataset, rows: Floats, edges: Floats | None) -> xr.Dat
     variance = masses * (1 - masses) / total
     if count > 1:  # the coordinates of one run stray together, as its Q does
         between = ((counts - each * masses) ** 2).sum("run") * count / (count - 1) / total**2
-        variance = np.maximum(variance, between)
+        variance = variance.clip(min=between)
     law["error"] = (variance**0.5).sum("x").max({"estimate", "atom"}.intersection(variance.dims))
     if "density" in law:
         axes = [dim for dim in law["density"].dims if dim not in ("time", "atom")]

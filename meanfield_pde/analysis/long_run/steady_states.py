@@ -198,8 +198,9 @@ def _as_a_branch(problem: Problem, settings: dict[str, Any], reached: _Reached) 
     }
     if count and (history := stored_history(run)):
         # The state is left off by up to its last change, which no coarser run shows.
-        ends = (np.append(0, table[-1, 1:])[None] for table in history[:2])
-        variables |= History(*ends, max(float(margin[0]), history.margin)).variables()
+        best, witness = (np.append(0, table[-1, 1:])[None] for table in history[:2])
+        widest = max(float(margin[0]), history.margin)
+        variables |= History(best, witness, widest, history.node_error).variables()
     if count and problem.regularizer:  # from which a run may start
         state = (name for name in map(str, run) if name.startswith("state_"))
         variables |= {name: run[name].variable for name in state if name != "state_time"}

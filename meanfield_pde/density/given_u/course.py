@@ -5,35 +5,29 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats
-from meanfield_pde.algorithms.equation import Moments, PenaltyGradient
-from meanfield_pde.algorithms.fokker_planck import FokkerPlanck, at_unit_strength
+from meanfield_pde.algorithms.equation import PenaltyGradient
+from meanfield_pde.algorithms.fokker_planck import at_unit_strength
 from meanfield_pde.density.results.history import (
     History,
-    coefficient_table,
     stored_history,
     unpacked,
 )
-from meanfield_pde.equilibrium.potential import potential
-from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.model.functions import NotStored
-from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.start import Start
-from meanfield_pde.overlap.trajectory import OverlapTrajectory
+from meanfield_pde.storage.branches import StoredGibbs
 from meanfield_pde.storage.coefficients import stage_penalty, stage_problem
 from meanfield_pde.storage.layout import stored_problem
 from meanfield_pde.storage.stages import stages_of
 
-_LARGEST_OVERLAP = 0.99  # of the normal law from which a steady state is approached
-_SAMPLES = 16  # in a step of the ODE
+_LARGEST_OVERLAP = 0.99  # of a normal law that stands in for a steady state
 
 
 class Course(NamedTuple):
     history: History
     penalties: list[tuple[float, PenaltyGradient | None]]  # each with the time from which it holds
     start: Start
-    gibbs: GibbsForm | None = None  # the start, if it is a steady state of one estimate
+    gibbs: StoredGibbs | None = None  # the start, if it is a steady state of one estimate
     is_unsettled: bool = False  # whether `start` only leads to the steady state that stands at 0
 
     @property
@@ -50,7 +44,7 @@ class Course(NamedTuple):
         (_, first), *later = self.penalties
         penalties = [(0.0, first), *((since + time, phi) for since, phi in later)]
         return self._replace(
-            history=History(best, witness, self.history.margin), penalties=penalties
+            history=self.history._replace(best=best, witness=witness), penalties=penalties
         )
 
 
@@ -87,27 +81,11 @@ def _from_a_branch(course: Course, penalty: Regularizer | None) -> Course:
     """Return the course from the steady state whose coefficients are in the first row."""
     k, p = course.start.overlap.shape
     A, B, D, c = unpacked(course.history.best[0, 1:], k, p)
+    Q = np.linalg.lstsq(-A, B)[0].astype(float)  # exact without a penalty, and else a guess
+    if penalty is not None or k == 1:
+        Q *= _LARGEST_OVERLAP / max(float(np.linalg.norm(Q, 2)), _LARGEST_OVERLAP)
+    course = course._replace(start=Start(Q, np.eye(k)))
     if k == 1:
-        a, b, t = A[0, 0] / D[0, 0], B[0] / D[0, 0], c[0] / D[0, 0]
-        gibbs = GibbsForm(a, b, t, potential(penalty), penalty.kinks if penalty else ())
-        return course._replace(start=Start(np.zeros((1, p)), np.eye(1)), gibbs=gibbs)
-    Q = np.linalg.lstsq(-A, B)[0]  # where A Q + B = 0
-    if penalty is None:
-        return course._replace(start=Start(Q, np.eye(k)))
-    Q *= _LARGEST_OVERLAP / max(float(np.linalg.norm(Q, 2)), _LARGEST_OVERLAP)
-    return course._replace(start=Start(Q, np.eye(k)), is_unsettled=True)
-
-
-def history_by_the_ode(problem: Problem, end: float) -> History:
-    """Return the history of a problem without a penalty. Its witness has half the samples."""
-    equation = FokkerPlanck(problem, end)
-    S, R = equation.initial_second_moment, 0 * equation.initial_second_moment
-    steps = [(0.0, Moments(equation.initial_overlap, R, S))]
-    for segment in OverlapTrajectory(equation).advance(end) if end else ():
-        times: Floats = np.linspace(segment.start, segment.end, _SAMPLES + 1)[1:]
-        squares = segment.second_moment(times) if segment.second_moment else [S] * _SAMPLES
-        steps += zip(
-            times.tolist(), map(Moments, segment.Q(times), [R] * _SAMPLES, squares), strict=True
-        )
-    best = coefficient_table(equation, steps)
-    return History(best, best[np.isin(best[:, 0], [time for time, _ in steps[::2]])], 1.0)
+        (a,), b, (t,) = (each / D[0, 0] for each in (A[0], B[0], c))
+        return course._replace(gibbs=StoredGibbs(a, b, t, penalty))
+    return course._replace(is_unsettled=penalty is not None)

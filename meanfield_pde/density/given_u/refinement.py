@@ -12,22 +12,49 @@ from meanfield_pde.density.error_control.run import FINE_WEIGHT, Checkpoint, Run
 from meanfield_pde.density.grid.marginals import Marginals, marginal_distance, marginals_on_bins
 from meanfield_pde.density.method import DensityMethod
 
+MethodAt = Callable[[float], DensityMethod[Any]]  # at a resolution
+
 
 class AtomRefinement(Refinement[Any]):
     """A refinement whose distances are those of the worst atom."""
 
     _last_runs: tuple[Run[Any], ...] = ()
 
-    def path_error(self, method_at: Callable[[float], DensityMethod[Any]]) -> Floats:
-        """Return how far another path moves the law at each time. `method_at` follows that path.
+    def path_distance(self, method_at: MethodAt, other_at: MethodAt | None = None) -> Floats:
+        """Return how far apart two paths put the law at each time. One is by default its own.
 
-        A coarse run is repeated on it. The two have nearly the same steps and cells, whose errors
+        A coarse run is repeated on them. The two have nearly the same steps and cells, whose errors
         therefore cancel.
         """
         coarse = self._last_runs[0]
         with self._budget.unlimited():
-            other = self._run_as(method_at(coarse.resolution), None, coarse.outputs)
-        return self._distance(coarse, other).by_time
+            run, other = (
+                self._run_as(each(coarse.resolution), None, coarse.outputs) if each else coarse
+                for each in (method_at, other_at)
+            )
+        return self._distance(run, other).by_time
+
+    def sensitivity(self) -> Floats:
+        """Return at each time the most by which a law moves, for a unit of error in Q.
+
+        It is shifted by δQ u, and in L1 that is so many times the total variation of its density.
+        """
+        assert self.best is not None
+        sizes = np.linalg.norm(self.best.equation.atoms, axis=1)
+        variations = [
+            [[abs(np.diff(law.masses / np.diff(law.faces))).sum() for law in axis] for axis in laws]
+            for laws in self.best.marginals
+        ]
+        largest = (np.linalg.norm(variations, axis=1) * sizes).max(axis=1)
+        return np.asarray(largest * (self.best.outputs.times > 0))
+
+    def move_to(self, method_at: MethodAt) -> None:
+        """Repeat the best run on a path close to its own, where its grids err as before."""
+        assert self.best is not None
+        self._method_at = method_at
+        with self._budget.unlimited():
+            self.best = self._run_as(method_at(self.best.resolution), None, self.best.outputs)
+        self.error = self.joint_error = np.maximum(self.error, self.best.known_error)
 
     def _run(self, resolution: float, start: Checkpoint[Any] | None) -> Run[Any]:
         self._last_runs = self._last_runs[-1:]

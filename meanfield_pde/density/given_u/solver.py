@@ -1,6 +1,6 @@
 """The density given each u along a `Course`, by the methods and the error control of `solve`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from math import comb
 from typing import Any, NamedTuple
@@ -14,31 +14,37 @@ from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
 from meanfield_pde.density.error_control.closure_loop import Control
 from meanfield_pde.density.error_control.judged_times import judged_times, on_all_times
+from meanfield_pde.density.error_control.refinement import Refinement
 from meanfield_pde.density.error_control.run import Outputs
 from meanfield_pde.density.gibbs_start import FromGibbs
 from meanfield_pde.density.given_u.course import Course
 from meanfield_pde.density.given_u.equation import DrivenEquation
-from meanfield_pde.density.given_u.refinement import AtomRefinement, change
+from meanfield_pde.density.given_u.refinement import AtomRefinement, MethodAt, change
 from meanfield_pde.density.given_u.stages import StagedMethod
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.methods import start_width
 from meanfield_pde.density.results.dataset import binned_variables
-from meanfield_pde.density.results.history import unpacked
-from meanfield_pde.density.solver import unbounded
+from meanfield_pde.density.results.history import piece_starts, unpacked
+from meanfield_pde.density.solver import CLOSURE_LIMITS, ON_AN_EDGE, unbounded
 from meanfield_pde.density.stops import OverBudget, Stopped
+from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.axes import pair_edges
 
 _E_FOLDS = 32  # of the slowest rate of A, in which a steady state is approached at first
 _LONGER, _MOST_ATTEMPTS = 8, 3
+_ROUGH_PATH = "the result's coefficients are too rough for this u: solve with a smaller tol"
+_NODE_MARGIN = 1.6  # a path's true error has been up to 1.3 times what its `node_error` gives
+_AIM = 0.7  # the share of the tolerance that a finer path's nodes aim at
+
+Finer = Callable[[float], Iterable[Course]]  # ever finer ones, that aim at this `node_error`
 
 
 class Answer(NamedTuple):
     dataset: xr.Dataset
-    path_error: float  # the largest part of `error` that comes from the coefficients
-    cause: str  # of any other part that is above the tolerance
+    cause: str  # of an error above the tolerance
 
 
 class LinearSolver(NamedTuple):
@@ -50,102 +56,140 @@ class LinearSolver(NamedTuple):
     tol: float
     max_work: float
 
-    def solve(self, course: Course, times: Floats) -> Answer:
-        """Return the law at these increasing times."""
-        if not course.is_unsettled:
-            return self._solve(course, times)[0]
-        A, _, D, _ = unpacked(course.history.best[0, 1:], self.problem.k, self.problem.p)
-        time = _E_FOLDS / max(-np.linalg.eigvals(A).real.max(), D.diagonal().min())
-        for longer in _LONGER ** np.arange(_MOST_ATTEMPTS):
-            later = np.union1d([longer * time / 2, longer * time], times + longer * time)
-            answer, refinement = self._solve(course.after_settling(longer * time), later)
-            assert refinement.best is not None
-            if (last_change := change(refinement.best, 0, 1)) <= self.tol:
-                break
-        law = answer.dataset.sel(time=times + longer * time).assign_coords(time=times)
-        for name in {"error", "density_error"}.intersection(law):
-            law[name] = np.maximum(law[name], last_change)
-        cause = (
-            "the law given some u settles too slowly" if last_change > self.tol else answer.cause
-        )
-        return Answer(law, answer.path_error, cause)
+    @property
+    def is_closed(self) -> bool:
+        return self.method != "joint" and self.problem.k > 1
 
-    def _solve(self, course: Course, times: Floats) -> tuple[Answer, AtomRefinement]:
-        u, k, budget = self.problem.prior.atoms, self.problem.k, Budget(self.max_work)
-        best, witness = (
-            DrivenEquation(table, u.copy(), course.start) for table in course.history[:2]
-        )
-        has_pairs = self.method == "pairs" and k > 1
-        of_pairs = pair_edges(self.problem, self.edges, len(times)) if has_pairs else None
-        at_zero = not course.start.second_moment.any()
-        outputs = Outputs(times, unbounded(self.edges), begins_at_zero=at_zero)
-        judged, cause = (
-            judged_times(times, 0.0, best.breakpoints),
-            "a closure is no more exact here",
-        )
-        on_witness: dict[int, Callable[[float], DensityMethod[Any]]] = {}
-
-        def refinement_for(_: float, pairs_tol: float) -> AtomRefinement:
-            closure = None
-            if self.method != "joint" and k > 1:
-                allowance = pairs_tol if has_pairs and not course.stays_normal else np.inf
-                closure = Closure(allowance, None if of_pairs is None else unbounded(of_pairs))
-            method_at = partial(_method, course, closure, budget, pool)
-            asked = outputs if judged is None else outputs._replace(times=times[judged])
-            made = AtomRefinement(
-                partial(method_at, best), asked, budget, closure and closure.margin
-            )
-            on_witness[id(made)] = partial(method_at, witness)
-            return made
-
-        control = Control(refinement_for)
+    def solve(self, course: Course, times: Floats, finer: Finer) -> Answer:
+        """Return the law at increasing times, along a `finer` course if this one is rough."""
         try:
             with ThreadPool(worker_count(None)) as pool:
-                try:
-                    if self.method == "joint" or k == 1:
-                        cause = "a density lies too sharply on an edge of the bins"
-                        control.refine(self.tol, None)
-                    else:
-                        control.refine_closure(
-                            self.tol, None, lambda _: has_pairs * len(u) * comb(k, 2)
-                        )
-                except OverBudget as stop:
-                    if not control.has_all_times:
-                        raise
-                    cause = str(stop)
-                refinement = control.best
-                assert isinstance(refinement, AtomRefinement)
-                of_path = np.where(refinement.best.outputs.times > 0, course.history.margin, 0)
-                if np.isfinite(course.history.margin):
-                    of_path *= refinement.path_error(on_witness[id(refinement)])
-                if judged is not None:
-                    refinement.fill_in(outputs._replace(interpolates=True), judged, None)
-                    of_path = on_all_times(of_path, judged)
-                variables, coordinates = binned_variables(refinement, self.problem, of_pairs)
+                if course.is_unsettled:
+                    return self._after_settling(course, times, finer, pool)
+                return _Runs(self, course, times, pool).answer(finer)
         except Stopped as stop:
             raise RunError(f"conditional stopped because {stop}.") from None
-        law = xr.Dataset(variables, coordinates)
-        for name in {"error", "density_error"}.intersection(law):
-            law[name] = np.maximum(law[name], of_path)
-        return Answer(law, float(of_path.max()), cause), refinement
+
+    def _after_settling(
+        self, course: Course, times: Floats, finer: Finer, pool: ThreadPool
+    ) -> Answer:
+        """Return the law after a time under the first coefficients, which makes it steady."""
+        A, _, D, _ = unpacked(course.history.best[0, 1:], self.problem.k, self.problem.p)
+        first = _E_FOLDS / max(-np.linalg.eigvals(A).real.max(), D.diagonal().min())
+        for time in first * _LONGER ** np.arange(_MOST_ATTEMPTS):
+            later = np.union1d([time / 2, time], times + time)
+            runs = _Runs(self, course.after_settling(time), later, pool)
+            if (last_change := runs.first_change()) <= self.tol:
+                break
+        law, cause = runs.answer(lambda aim: (each.after_settling(time) for each in finer(aim)))
+        law = _with_error(law.sel(time=times + time).assign_coords(time=times), last_change)
+        return Answer(law, "the law settles too slowly" if last_change > self.tol else cause)
 
 
-def _method(
-    course: Course,
-    closure: Closure | None,
-    budget: Budget,
-    pool: ThreadPool,
-    equation: DrivenEquation,
-    resolution: float,
-) -> DensityMethod[Any]:
-    """Return the method of one run, which begins at the course's start and follows its φ."""
-    kind = partial(ClosureMethod, closure) if closure else JointMethod
-    importance = equation.weights / len(equation.weights)
-    methods: list[DensityMethod[Any]] = [
-        kind(equation.under(phi, start_width(resolution)), budget, pool, resolution, importance)
-        for _, phi in course.penalties
-    ]
-    if course.gibbs:
-        methods[0] = FromGibbs(methods[0], course.gibbs)
-    starts = [since for since, _ in course.penalties]
-    return StagedMethod(methods, starts) if len(methods) > 1 else methods[0]
+class _Runs:
+    """The runs along one course, refined until their grids meet the tolerance."""
+
+    def __init__(
+        self, solver: LinearSolver, course: Course, times: Floats, pool: ThreadPool
+    ) -> None:
+        self._solver, self._course, self._pool = solver, course, pool
+        self._budget, problem = Budget(solver.max_work), solver.problem
+        has_pairs = solver.is_closed and solver.method == "pairs"
+        self._of_pairs = pair_edges(problem, solver.edges, len(times)) if has_pairs else None
+        at_zero = not course.start.second_moment.any()
+        self._outputs = Outputs(times, unbounded(solver.edges), begins_at_zero=at_zero)
+        breakpoints = course.history.best[piece_starts(course.history.best), 0].tolist()
+        self._judged = judged_times(times, 0.0, breakpoints)
+        if self._judged is not None:
+            self._judged = np.union1d(self._judged, [0, 1])
+        self._closures: dict[Refinement[Any], Closure | None] = {}
+        control, most_grids = (
+            Control(self._refinement_for),
+            len(problem.prior.atoms) * comb(problem.k, 2),
+        )
+        self._cause = CLOSURE_LIMITS[solver.method] if solver.is_closed else ON_AN_EDGE
+        try:
+            if solver.is_closed:
+                control.refine_closure(solver.tol, None, lambda _: has_pairs * most_grids)
+            else:
+                control.refine(solver.tol, None)
+        except OverBudget as stop:
+            if not control.has_all_times:
+                raise
+            self._cause = str(stop)
+        assert isinstance(control.best, AtomRefinement)
+        self._refinement = control.best
+        self._closure, self._closures = self._closures[control.best], {}
+
+    def first_change(self) -> float:
+        """Return the change of the law from the first output time to the second."""
+        assert self._refinement.best is not None
+        return change(self._refinement.best, 0, 1)
+
+    def answer(self, finer: Finer) -> Answer:
+        """Return the law with all its errors, along the first course that is fine enough."""
+        refinement, tol, best = self._refinement, self._solver.tol, self._course
+        of_path = self._path_error(best)
+        aim = _AIM * tol / max(_NODE_MARGIN * refinement.sensitivity().max(), 1)
+        for course in finer(aim) if of_path.max() > tol else ():
+            if (error := self._path_error(course)).max() < of_path.max():
+                best, of_path = course, error
+            if of_path.max() <= tol:
+                break
+        if best is not self._course:
+            refinement.move_to(self._method_at(self._closure, best.history.best))
+        if self._judged is not None:
+            refinement.fill_in(self._outputs._replace(interpolates=True), self._judged, None)
+            of_path = on_all_times(of_path, self._judged)
+        law = xr.Dataset(*binned_variables(refinement, self._solver.problem, self._of_pairs))
+        is_rough = of_path.max() > refinement.error.max()
+        return Answer(_with_error(law, of_path), _ROUGH_PATH if is_rough else self._cause)
+
+    def _path_error(self, course: Course) -> Floats:
+        refinement, (best, witness, margin, node_error) = self._refinement, course.history
+        if np.isinf(margin):  # the result was stopped before a second run
+            assert refinement.best is not None
+            return np.where(refinement.best.outputs.times > 0, np.inf, 0)
+        other = None if course is self._course else self._method_at(self._closure, best)
+        distance = refinement.path_distance(self._method_at(self._closure, witness), other)
+        return np.hypot(margin * distance, _NODE_MARGIN * node_error * refinement.sensitivity())
+
+    def _refinement_for(self, _: float, pairs_tol: float) -> AtomRefinement:
+        closure, outputs = None, self._outputs
+        if self._of_pairs is not None:
+            allowance = np.inf if self._course.stays_normal else pairs_tol
+            closure = Closure(allowance, unbounded(self._of_pairs))
+        elif self._solver.is_closed:
+            closure = Closure(np.inf)
+        if self._judged is not None:
+            outputs = outputs._replace(times=outputs.times[self._judged])
+        method_at = self._method_at(closure, self._course.history.best)
+        made = AtomRefinement(method_at, outputs, self._budget, closure.margin if closure else None)
+        self._closures[made] = closure
+        return made
+
+    def _method_at(self, closure: Closure | None, table: Floats) -> MethodAt:
+        """Return what makes a run's method along a table, with the course's start and φ."""
+        course, kind = self._course, partial(ClosureMethod, closure) if closure else JointMethod
+        equation = DrivenEquation(table, self._solver.problem.prior.atoms.copy(), course.start)
+        importance = equation.weights / len(equation.weights)
+
+        def method_at(resolution: float) -> DensityMethod[Any]:
+            given, width = (
+                (self._budget, self._pool, resolution, importance),
+                start_width(resolution),
+            )
+            methods: list[DensityMethod[Any]]
+            methods = [kind(equation.under(phi, width), *given) for _, phi in course.penalties]
+            if course.gibbs:
+                methods[0] = FromGibbs(methods[0], GibbsForm.of(course.gibbs))
+            starts = [since for since, _ in course.penalties]
+            return StagedMethod(methods, starts) if len(methods) > 1 else methods[0]
+
+        return method_at
+
+
+def _with_error(law: xr.Dataset, error: Floats | float) -> xr.Dataset:
+    """Return the law with one more error. Each has a margin, so the larger stands for both."""
+    names = [name for name in ("error", "density_error") if name in law]
+    return law.assign({name: np.maximum(law[name], error) for name in names})

@@ -121,6 +121,7 @@ class MixtureMethod(ABC, Generic[Law]):
         self.equation = self._equation_at(nodes.atoms, nodes.weights)
         self._grids = self._on_nodes(importance_of(nodes))
         self._sizes = np.zeros(len(nodes.orbits) if isinstance(nodes, SparseGrid) else 0)
+        self._moment_sizes = self._sizes.copy()  # by Q and R alone
         self._steps, self._k = 0, len(self.equation.initial.spread)
         self._points_for = lru_cache(_KEPT_RULES)(partial(_points, self._law, resolution))
         return self
@@ -198,6 +199,12 @@ class MixtureMethod(ABC, Generic[Law]):
             return 0.0
         return self._choice.review(self._nodes, self._sizes, self.resolution)
 
+    def moment_error(self) -> float:
+        """Return the error that the integral over the nodes has left in Q and R, after a run."""
+        if not isinstance(self._nodes, SparseGrid):
+            return 0.0
+        return self._choice.left_out(self._nodes, self._moment_sizes, self.resolution)
+
     def _weigh_moments(self, state: NodeState[Law]) -> None:
         """Raise each orbit's size to what it adds to Q and R, over its mass."""
         if not isinstance(grid := self._nodes, SparseGrid):
@@ -210,6 +217,7 @@ class MixtureMethod(ABC, Generic[Law]):
         sizes = abs(np.add.reduceat(parts, firsts)).max(axis=1)
         sizes *= self._moment_weight / (np.add.reduceat(grid.masses, firsts) + 1e-300)
         np.maximum(self._sizes, sizes, out=self._sizes)
+        np.maximum(self._moment_sizes, sizes, out=self._moment_sizes)
 
     def on_bins(self, state: NodeState[Law], edges: Floats) -> Binned:
         coefficients = self.equation.coefficients(state.time, state.moments)

@@ -53,11 +53,14 @@ class NodeChoice:
         linear: bool,
         folded: bool,
         start: Nodes | None = None,
+        aim: float | None = None,
     ) -> None:
         """`overlap` is Q₀, and most of a node's grids have so many `axes`.
 
-        If the law's quantiles are `linear` in u, level 1 is exact.
+        If the law's quantiles are `linear` in u, level 1 is exact. An `aim` is the cost to leave
+        out in runs whose moments alone are wanted.
         """
+        self._aim = aim
         self._integrals, self._linear, self._folded = integrals, linear, folded
         self._axes, self._most, self._tol = axes, _MOST_ATOMS[axes], tol
         self._first_level: set[Node] = {(), *(((i, FIRST),) for i in range(overlap.shape[1]))}
@@ -114,9 +117,7 @@ class NodeChoice:
         """Learn the orbits' `sizes` from a run. Return its error: ∞ if it must be made again."""
         if self._linear:
             return 0.0
-        noise, of_nodes = np.zeros(len(sizes)), self.fineness(grid, resolution)[grid.atom]
-        np.maximum.at(noise, grid.orbit, _NOISE * (resolution * of_nodes) ** -ORDER)
-        sizes = np.maximum(sizes - noise, sizes / 8).clip(max=_LARGEST_SIZE)
+        sizes = self._above_noise(grid, sizes, resolution)
         has_new_orbits = not self._sizes.keys() >= {*grid.orbits}
         self._sizes.update(zip(grid.orbits, sizes.tolist(), strict=True))
         self._fall = _FALL
@@ -128,8 +129,21 @@ class NodeChoice:
         self._base, self._error = set(grid.orbits), error
         return min(error, _LARGEST_SIZE)
 
+    def left_out(self, grid: SparseGrid, sizes: Floats, resolution: float) -> float:
+        """Return the cost of the orbits that `grid` lacks, by these `sizes` of its own."""
+        sizes = self._above_noise(grid, sizes, resolution)
+        taken = dict(zip(grid.orbits, sizes.tolist(), strict=True))
+        return 0.0 if self._linear else sum(cost for _, cost in self._candidates(taken).values())
+
+    def _above_noise(self, grid: SparseGrid, sizes: Floats, resolution: float) -> Floats:
+        noise, of_nodes = np.zeros(len(sizes)), self.fineness(grid, resolution)[grid.atom]
+        np.maximum.at(noise, grid.orbit, _NOISE * (resolution * of_nodes) ** -ORDER)
+        return np.asarray(np.maximum(sizes - noise, sizes / 8).clip(max=_LARGEST_SIZE))
+
     def _target(self, resolution: float) -> float:
         """Return the cost to leave out: like the grids' error, but falling slowly below `tol`."""
+        if self._aim is not None:
+            return self._aim
         target = _TARGET * resolution**-ORDER  # it must go on falling, to show in a distance
         return max(target, (target * self._tol) ** 0.5)
 
@@ -142,7 +156,7 @@ class NodeChoice:
     def _grown(self, resolution: float) -> set[Node]:
         """Return the orbits, after taking the costliest candidates until the rest cost little."""
         taken, target, most = self._sizes_of(self._base), self._target(resolution), self._most
-        if resolution > max(self._resolutions, default=np.inf):
+        if self._aim is None and resolution > max(self._resolutions, default=np.inf):
             target = min(target, self._error / _LEAST_GAIN)
         if self._fall == _FIRST_FALL:
             most = min(most, _FIRST_ATOMS * (len(self._first_level) - 1) ** 1.5)

@@ -108,7 +108,7 @@ def branch_checkpoint(
     """Return the state that `steady_states` reached for several estimates, at t = 0."""
     errors = branch[[name for name in ("error", "closure_error") if name in branch]]
     flags = ("time", "estimate"), np.zeros((1, problem.k), bool)
-    at_zero = branch.assign(errors.expand_dims(time=[0.0]), state_time=0.0, runaway=flags)
+    at_zero = branch.assign(errors.expand_dims(time=[0.0])).assign(state_time=0.0, runaway=flags)
     return read_checkpoint(at_zero, problem, methods)
 
 

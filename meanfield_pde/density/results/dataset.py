@@ -17,6 +17,7 @@ from meanfield_pde.density.error_control.run import Run
 from meanfield_pde.density.grid.marginals import Marginals, marginals_on_bins, weighted_distance
 from meanfield_pde.density.method import Marginal
 from meanfield_pde.density.methods import AnyState
+from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.results.checkpoint import checkpoint_variables
 from meanfield_pde.density.results.history import (
     History,
@@ -139,7 +140,9 @@ def history_of(refinement: Refinement[AnyState]) -> History:
     if np.isfinite(error).all():
         gap = (error / refinement.witness_margin[: run.reached]).max()
         margin = error.max() / gap if gap else 1.0
-    return History(best, witness, margin)
+    mixture: Any = run.method
+    of_nodes = mixture.moment_error() if isinstance(run.state, NodeState) else 0.0
+    return History(best, witness, margin, of_nodes)
 
 
 def _joint_density(

@@ -22,18 +22,26 @@ class History(NamedTuple):
     best: Floats
     witness: Floats  # of a coarser run
     margin: float  # the best run's error, in units of its distance from the witness
+    # The error of Q from its integral over nodes in u. That falls slowly and by fits, so two runs
+    # may well agree in it.
+    node_error: float = 0.0
 
     def after(self, earlier: "History") -> "History":
         """Return the history of a stage that continues the `earlier` one, at its last time."""
         best, witness = map(np.vstack, zip(earlier[:2], self[:2], strict=True))
-        return History(best, witness, max(earlier.margin, self.margin))
+        margin, node_error = map(max, earlier[2:], self[2:])
+        return History(best, witness, margin, node_error)
 
     def variables(self) -> Variables:
         runs = self.best, self.witness
         steps = np.full((2, max(map(len, runs)), self.best.shape[1]), np.nan)
         for padded, table in zip(steps, runs, strict=True):
             padded[: len(table)] = table
-        return {"equation_steps": (STEP_AXES, steps), "equation_margin": self.margin}
+        return {
+            "equation_steps": (STEP_AXES, steps),
+            "equation_margin": self.margin,
+            "equation_node_error": self.node_error,
+        }
 
 
 def stored_history(result: xr.Dataset) -> History | None:
@@ -44,7 +52,8 @@ def stored_history(result: xr.Dataset) -> History | None:
     if len(steps) != 2 or np.isnan(steps[:, 0, 0]).any():
         return None
     best, witness = (table[~np.isnan(table[:, 0])][:, ~np.isnan(table[0])] for table in steps)
-    return History(best, witness, float(result["equation_margin"]))
+    node_error = float(np.nan_to_num(result.get("equation_node_error", 0.0)))
+    return History(best, witness, float(result["equation_margin"]), node_error)
 
 
 def coefficient_table(equation: Equation, steps: Iterable[tuple[float, Moments]]) -> Floats:
