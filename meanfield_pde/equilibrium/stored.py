@@ -62,7 +62,8 @@ class GibbsDensity:
         x = (panels[:-1, None] + radii * (1 + _NODES)).ravel()
         exponent = (x - mode) * (a / 2 * (x + mode) + self._field) - t * Phi(x)
         weights = (radii * _WEIGHTS).ravel() * np.exp(exponent - exponent.max())
-        return np.bincount(edges.searchsorted(x), weights, len(edges) + 1)[1:-1] / weights.sum()
+        masses = np.bincount(edges.searchsorted(x), weights, len(edges) + 1)
+        return np.asarray(masses[1:-1] / weights.sum())
 
     def distance(self, other: "GibbsDensity") -> float:
         """Return the L1 distance between the two densities."""
