@@ -22,7 +22,7 @@ from meanfield_pde.density.mixture.closed import ClosedMixture
 from meanfield_pde.density.mixture.joint import JointMixture
 from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.mixture.node_choice import NodeChoice
-from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, SparseGrid
+from meanfield_pde.density.mixture.nodes import Integrals, nodes_through
 from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
@@ -150,19 +150,10 @@ class Methods:
         if atoms is None:
             fits = len(patches) == len(self._equation.weights)
             return GridState.of(time, patches, self._equation) if fits else None
-        if (nodes := self._nodes_with(atoms)) is None:
+        if (
+            not self._law
+            or (nodes := nodes_through(atoms, self._law, lambda: self._integrals)) is None
+        ):
             return None
         equation = self._equation.on_atoms(nodes.atoms, nodes.weights)
         return NodeState(nodes, GridState.of(time, patches, equation))
-
-    def _nodes_with(self, atoms: Floats) -> Nodes | None:
-        def fits(nodes: Nodes) -> bool:
-            return nodes.atoms.shape == atoms.shape and np.allclose(nodes.atoms, atoms, 1e-9, 1e-9)
-
-        if atoms.shape[1:] != (self._problem.p,) or not (atoms.size and np.isfinite(atoms).all()):
-            return None
-        if self._law and (rows := self._law.rows(len(atoms))) and fits(every := EveryRow(*rows)):
-            return every
-        if np.exp2((atoms != 0).sum(axis=1)).max() > 2 * len(atoms):  # no whole orbit
-            return None
-        return grid if fits(grid := SparseGrid.through(atoms, self._integrals)) else None

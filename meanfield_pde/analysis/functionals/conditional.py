@@ -19,6 +19,7 @@ from meanfield_pde.density.budget import DEFAULT_WORK
 from meanfield_pde.density.given_u.course import Course, stored_course
 from meanfield_pde.density.given_u.finer_paths import finer_histories, history_by_the_ode
 from meanfield_pde.density.given_u.solver import Finer, LinearSolver
+from meanfield_pde.density.method import joint_aim
 from meanfield_pde.density.methods import chosen_method, default_tol
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
@@ -68,7 +69,8 @@ def conditional(result: xr.Dataset, u: ArrayLike, bins: ArrayLike | None = None)
     Warns
     -----
     AccuracyWarning
-        If `error` is above the result's `tol`.
+        If `error` is above the result's `tol`. For several estimates under a penalty and a prior of
+        many rows, the aim is that of the result's joint density: 1e-2, or 10 `tol`.
     InputWarning
         If the result is solved again, as an old file is, which lacks the coefficients.
     """
@@ -140,7 +142,10 @@ def _given_rows(point: xr.Dataset, rows: Floats, edges: Floats, has_bins: bool) 
     tol = settings.get("tol") or default_tol(method)
     on_rows = _on_rows(problem, rows)
     check_result_size(on_rows, times=len(held), bins=len(edges) - 1, joint=method == "joint")
-    solver = LinearSolver(on_rows, edges, method, tol, settings.get("max_work", DEFAULT_WORK))
+    # A finer path would take many times the nodes, and `tol` does not cover that joint law either.
+    is_costly = problem.prior.law is not None and problem.regularizer is not None and problem.k > 1
+    limits = settings.get("max_work", DEFAULT_WORK), joint_aim(tol) if is_costly else tol
+    solver = LinearSolver(on_rows, edges, method, tol, *limits)
     whole = point if axis in point.dims else point.expand_dims(axis)
     if axis == "time":
         law = _solved(whole, held, solver)
@@ -166,9 +171,9 @@ def _solved(result: xr.Dataset, times: Floats, solver: LinearSolver) -> xr.Datas
     elif not solver.is_closed:  # a finer run would share the closure's error
         finer = partial(_finer, result, course, times[-1], solver.max_work)
     law, cause = solver.solve(course, times, finer or (lambda _: ()))
-    if (error := float(law["error"].max())) > solver.tol:
+    if (error := float(law["error"].max())) > solver.path_tol:
         reached = "an unknown error" if np.isinf(error) else f"an error of {error:.1e}"
-        warn(f"conditional reached {reached}, not tol = {solver.tol:g}, because {cause}.")
+        warn(f"conditional reached {reached}, not {solver.path_tol:g}, because {cause}.")
     return law
 
 

@@ -1,8 +1,4 @@
-"""`distance`: how far two results' laws of x lie apart, pooled and given u.
-
-With D the difference of two distribution functions, W₁ = ∫ |D| dx, and the total variation
-distance is half the variation of D.
-"""
+"""`distance`: how far two results' laws of x lie apart, pooled and given u."""
 
 from functools import partial
 
@@ -11,12 +7,11 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible, poll
-from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures, mixed, quartics
-from meanfield_pde.analysis.functionals.given_u import GivenU
+from meanfield_pde.analysis.functionals.distributions import Mixtures, distances, mixed
 from meanfield_pde.analysis.functionals.histograms import histogram_distances
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point, point_at
 from meanfield_pde.analysis.functionals.slices import SlicedPrior
-from meanfield_pde.analysis.functionals.state import Measured, State, converged, times_margin
+from meanfield_pde.analysis.functionals.state import Judged, Measured, State, converged
 from meanfield_pde.analysis.functionals.stored_states import (
     Axes,
     StoredStates,
@@ -31,8 +26,6 @@ from meanfield_pde.storage.swept import open_keys
 
 _POOLED = "total_variation", "wasserstein"
 _NAMES = *_POOLED, *(f"conditional_{name}" for name in _POOLED)
-_SHARES = np.linspace(0, 1, 9)  # of a panel
-_SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
 _LEAST_SIZE = 0.05  # against which the error of a distance counts, which may be 0
 # A distance given u needs fewer points in u than a mixture does. But it has a corner where the two
 # laws cross, for which the longest length and the least relative error allow.
@@ -138,17 +131,13 @@ def _from_state(
 
     def measure(resolution: float, judged: bool) -> Measured:
         pooled = [each.pooled(resolution, judged=judged) for each in states]
-        values = _gaps(*mixed(*(Mixtures.each(each.laws) for each in pooled)))[:, 0]
-        doubts = [
-            _gaps(laws, witness)[:, 0] if witness else np.zeros(2) for laws, witness in pooled
-        ]
+        values = distances(*mixed(*(Mixtures.each(each.laws) for each in pooled)))[:, 0]
+        doubt = np.zeros(2)
+        for each, mixtures in zip(states, pooled, strict=True):
+            doubt += each.error_in(distances, mixtures).ravel()
         if is_given_u:
-            given = partial(_mean_gaps, *_rows(states, resolution), resolution)
-            values = np.append(values, given(states[0].best, states[1].best))
-            for i, each in enumerate(states):
-                doubt = given(each.best, each.witness) if judged else np.zeros(2)
-                doubts[i] = np.append(doubts[i], doubt)
-        doubt = np.sum([*map(times_margin, (each.margin for each in states), doubts)], axis=0)
+            of_rows = _given_u(states, resolution, judged)
+            values, doubt = np.append(values, of_rows[0]), np.append(doubt, of_rows[1])
         return Measured(values, np.maximum(values, _LEAST_SIZE), _AT_A_CORNER * values, doubt)
 
     return converged(measure)
@@ -164,18 +153,15 @@ def _rows(states: tuple[State, State], resolution: float) -> tuple[Floats, Float
     return np.vstack([part.u for part in parts]), np.concatenate([part.masses for part in parts])
 
 
-def _mean_gaps(u: Floats, weights: Floats, resolution: float, *runs: GivenU) -> Floats:
-    total = np.zeros(2)
+def _given_u(states: tuple[State, State], resolution: float, judged: bool) -> Floats:
+    """Return the means over u of the two distances, and below them the solver's errors in those."""
+    (u, weights), total = _rows(states, resolution), np.zeros((2, 2))
     for first in range(0, len(u), _ROWS_AT_ONCE):
         poll()
         some = slice(first, first + _ROWS_AT_ONCE)
-        sides = (Mixtures.each(*run.at(u[some], resolution)) for run in runs)
-        total += _gaps(*mixed(*sides)) @ weights[some]
+        best = [Mixtures.each(*state.best.at(u[some], resolution)) for state in states]
+        total[0] += distances(*mixed(*best)) @ weights[some]
+        for state, ours in zip(states, best, strict=True) if judged else ():
+            both = mixed(ours, Mixtures.each(*state.witness.at(u[some], resolution)))
+            total[1] += state.error_in(distances, Judged(*both)) @ weights[some]
     return total
-
-
-def _gaps(ours: Laws, theirs: Laws) -> Floats:
-    """Return the two distances (2, law), between mixtures on the same panels."""
-    apart = quartics(ours.below - theirs.below, _SHARES)
-    by_panel = abs(np.diff(apart)).sum(axis=1) / 2, abs(apart) @ _SIMPSON * ours.widths
-    return np.array([ours.sums(each) for each in by_panel])

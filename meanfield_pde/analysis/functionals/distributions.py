@@ -21,6 +21,8 @@ BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 
 TO_POWERS = np.linalg.inv(np.vander(EVEN, increasing=True))
 _SLOPES = np.vander(EVEN, CELLS, increasing=True) * np.arange(1, CELLS + 1) @ TO_POWERS[1:]
+_SHARES = np.linspace(0, 1, 9)  # of a panel
+_SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
 _AS_IT_IS = Straightening(np.zeros(0), np.zeros(0), 1.0)
 
 
@@ -86,6 +88,10 @@ class Laws(NamedTuple):
         mean = self.sums((masses * x).sum(axis=1))
         return mean, np.sqrt(self.sums((masses * (x - mean[self.owner, None]) ** 2).sum(axis=1)))
 
+    def stretched(self, share: float) -> "Laws":
+        """Return the mixtures of (1 + `share`) x to first order, on the same panels."""
+        return self._replace(below=self.below - share * self.x * self.density)
+
     def scaled(self, factors: Floats | float) -> "Laws":
         """Return the laws, each stretched about its mean."""
         owner = self.owner
@@ -137,6 +143,16 @@ def mixed(*sides: Mixtures) -> list[Laws]:
     low, high, starts = _panels(np.vstack(ends), members, sizes, kinks)
     x = low[:, None] + (high - low)[:, None] * EVEN
     return [side.on(x, starts) for side in sides]
+
+
+def distances(ours: Laws, theirs: Laws) -> Floats:
+    """Return the total variation distance and W₁ (2, law), between mixtures on the same panels.
+
+    With D the difference of their F, those are half the variation of D, and ∫ |D| dx.
+    """
+    apart = quartics(ours.below - theirs.below, _SHARES)
+    by_panel = abs(np.diff(apart)).sum(axis=1) / 2, abs(apart) @ _SIMPSON * ours.widths
+    return np.array([ours.sums(each) for each in by_panel])
 
 
 @kernel

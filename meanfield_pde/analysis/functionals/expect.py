@@ -18,12 +18,12 @@ from meanfield_pde.analysis.functionals.distributions import (
     Laws,
     quartics,
 )
-from meanfield_pde.analysis.functionals.given_u import COARSEST
+from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
 from meanfield_pde.analysis.functionals.samples import Samples
 from meanfield_pde.analysis.functionals.simpson import inner_points, integrals
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
-from meanfield_pde.analysis.functionals.state import Measured, State, converged, times_margin
+from meanfield_pde.analysis.functionals.state import Measured, State, converged
 from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.entries import SLAB
@@ -119,7 +119,7 @@ def _mean(g: Function, state: State, source: int, resolution: float, judged: boo
         def weighted(u: Floats, _: Integers | None = None) -> Floats:
             slices = prior.slab_slices(u.ravel())
             slices = slices._replace(weights=(density := slab.density(u.ravel())) / u.size)
-            return np.reshape(given(slices) * density, (4, *u.shape))
+            return np.reshape(given(slices) * (density + 1e-300), (4, *u.shape))
 
         low, high = _first_panels(prior)
         values = weighted(inner_points(low, high))
@@ -127,7 +127,7 @@ def _mean(g: Function, state: State, source: int, resolution: float, judged: boo
         parts, errors = integrals(weighted, low, high, values, np.full(len(low), tolerance * size))
         total += parts.sum(axis=1) + np.array([0, 0, errors.sum(), 0])
     value, size, error, doubt = total[:, None]
-    return Measured(value, size, error, times_margin(state.margin, doubt))
+    return Measured(value, size, error, doubt)
 
 
 def _first_panels(prior: SlicedPrior) -> tuple[Floats, Floats]:
@@ -141,13 +141,13 @@ def _first_panels(prior: SlicedPrior) -> tuple[Floats, Floats]:
 def _given_slices(
     g: Function, state: State, resolution: float, judged: bool, tolerance: float, slices: Slices
 ) -> Floats:
-    """Return (4, slice): E g, E|g|, the quadrature's error, and the distance to the witness."""
+    """Return (4, slice): E g, E|g|, the quadrature's error, and the solver's."""
     mixtures = state.given(slices, resolution, judged=judged)
     scale = float(not state.is_zero)
     doubt = np.zeros(len(slices.values))
     if judged:
         x, u = inner_points(*mixtures.laws.x[:, ::CELLS].T), slices.values[mixtures.laws.owner]
-        doubt = mixtures.doubt(g(scale * x, u[:, None]))
+        doubt = state.doubt(mixtures, g(scale * x, u[:, None]))
     laws = _lightened(mixtures.laws, slices.weights)
     low, high, u = laws.x[:, 0], laws.x[:, -1], slices.values[laws.owner, None]
     c0, c1, c2, c3, _ = (TO_POWERS @ laws.density.T)[..., None]

@@ -8,9 +8,9 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
+from meanfield_pde.analysis.functionals.law_given_u import gibbs_forms
 from meanfield_pde.analysis.long_run.steady_states import steady_states
-from meanfield_pde.density.results.history import stored_history
-from meanfield_pde.equilibrium.stored import GibbsDensity, GibbsForm, gibbs_form
+from meanfield_pde.equilibrium.stored import GibbsDensity, GibbsForm
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.storage.fine_axis import fine_edges, fine_variables
@@ -61,16 +61,8 @@ def gibbs_laws(states: xr.Dataset, on_rows: Problem, edges: Floats, tol: float) 
     )
 
 
-def _forms(states: xr.Dataset) -> list[tuple[GibbsForm, GibbsForm] | None]:
-    """Return each branch's form, with the one that shows its error; None if it lacks them."""
-    forms: list[tuple[GibbsForm, GibbsForm] | None] = []
-    for branch in (states.isel(branch=i) for i in range(states.sizes["branch"])):
-        form, history = gibbs_form(branch), stored_history(branch)
-        if form is None or history is None:
-            return [None]
-        A, *B, D, c = history.witness[0, 1:]
-        forms.append((form, form._replace(a=A / D, b=np.array(B) / D, t=c / D)))
-    return forms
+def _forms(states: xr.Dataset) -> list[tuple[GibbsForm, GibbsForm, float] | None]:
+    return [gibbs_forms(states.isel(branch=i)) for i in range(states.sizes["branch"])]
 
 
 def sampled_laws(runs: xr.Dataset, rows: Floats, edges: Floats | None) -> xr.Dataset:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures
-from meanfield_pde.analysis.functionals.given_u import COARSEST
-from meanfield_pde.analysis.functionals.state import State, times_margin
+from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures, distances, mixed
+from meanfield_pde.analysis.functionals.law_given_u import COARSEST
+from meanfield_pde.analysis.functionals.state import Judged, State
 from meanfield_pde.analysis.functionals.stored_states import Axes, StoredStates
 from meanfield_pde.errors import InputError
 
@@ -89,13 +89,14 @@ def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
         return laws.below[:, 0].reshape(groups, len(x))
 
     def measure(state: State, *_: int) -> tuple[Floats, Floats]:
-        pooled, runs = state.pooled(_RESOLUTION, judged=True), (state.best, state.witness)
-        sides = []
-        for laws, run in zip(pooled, runs, strict=True):
-            assert laws is not None
-            given = [Mixtures.each(*run.at(atoms, _RESOLUTION))] if len(atoms) else []
-            sides.append(np.vstack([*map(on_edges, [Mixtures.each(laws), *given])]))
-        return sides[0], times_margin(state.margin, _lengths(sides[0] - sides[1], edges))
+        parts = [state.pooled(_RESOLUTION, judged=True)]
+        if len(atoms):
+            runs = (
+                Mixtures.each(*run.at(atoms, _RESOLUTION)) for run in (state.best, state.witness)
+            )
+            parts.append(Judged(*mixed(*runs)))
+        below = np.vstack([on_edges(Mixtures.each(part.laws)) for part in parts])
+        return below, np.hstack([state.error_in(distances, part) for part in parts])
 
     below, errors = map(np.array, zip(*states.each(measure), strict=True))
     errors = errors.swapaxes(0, 1).reshape(2, *states.shape, -1)

@@ -20,7 +20,6 @@ from meanfield_pde.analysis.functionals.state import (
     Measured,
     State,
     converged,
-    times_margin,
 )
 from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
 from meanfield_pde.errors import InputError
@@ -97,14 +96,14 @@ def _at_resolution(
     posteriors.append(posterior := _Posterior(pooled.laws, overlapping.laws, weights * u))
 
     def mean(mixtures: Judged, g: Floats, shares: Floats) -> Floats:
-        return np.array([shares @ mixtures.laws.means(g), shares @ mixtures.doubt(g)])
+        return np.array([shares @ mixtures.laws.means(g), shares @ state.doubt(mixtures, g)])
 
     entropy = mean(pooled, _surprise(pooled.laws), np.ones(1))
     given_u = mean(given, _surprise(given.laws), weights)
     mse = mean(given, (u[given.laws.owner, None] - posterior(given.laws.x)) ** 2, weights)
     values, doubts = np.transpose([entropy, entropy + given_u * [-1, 1], mse])
     sizes = np.maximum(abs(values), [_LEAST_NATS, _LEAST_NATS, _LEAST_MSE])
-    return Measured(values, sizes, np.zeros(3), times_margin(state.margin, doubts))
+    return Measured(values, sizes, np.zeros(3), doubts)
 
 
 def _surprise(laws: Laws) -> Floats:

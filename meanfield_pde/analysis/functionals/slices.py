@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.analysis.functionals.given_u import COARSEST, Rows
+from meanfield_pde.analysis.functionals.law_given_u import COARSEST, Rows
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.mixture.class_points import collapsed, heaviest, points_of
 from meanfield_pde.model.clusters import centroids

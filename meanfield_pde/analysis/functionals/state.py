@@ -17,7 +17,7 @@ from scipy.ndimage import uniform_filter1d
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.analysis.functionals.distributions import BOOLE, Laws, Mixtures, mixed
-from meanfield_pde.analysis.functionals.given_u import COARSEST, GivenU
+from meanfield_pde.analysis.functionals.law_given_u import COARSEST, GivenU
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
 from meanfield_pde.density.ladder import RATIO
 from meanfield_pde.model.priors import Prior
@@ -38,7 +38,7 @@ class Measured(NamedTuple):
     values: Floats
     sizes: Floats  # against which their errors count
     errors: Floats  # as far as they show without another resolution
-    of_solver: Floats | None = None  # the distance to the witness, if that was asked for
+    of_solver: Floats  # the solver's error, or 0 if the witness was not asked
 
 
 class Judged(NamedTuple):
@@ -46,15 +46,6 @@ class Judged(NamedTuple):
 
     laws: Laws
     witness: Laws | None
-
-    def doubt(self, g: Floats) -> Floats:
-        """Return the bound on each law's error in the mean of g, which is given as (panel, 5)."""
-        if self.witness is None:
-            return np.zeros(self.laws.size)
-        below, gaps = self.laws.below, abs(self.laws.below - self.witness.below) @ BOOLE
-        tails = np.minimum(below[:, -1], 1 - below[:, 0])  # which a neighbour must not swamp
-        gaps = np.clip(uniform_filter1d(gaps, _NEIGHBOURS), gaps, gaps + tails / 10)
-        return self.laws.sums(gaps * abs(np.diff(g)).sum(axis=1))
 
     def pooled(self, weights: Floats) -> "Judged":
         return _judged([Mixtures.pooled(laws, weights) for laws in self if laws is not None])
@@ -88,8 +79,32 @@ class State(NamedTuple):
     best: GivenU
     witness: GivenU
     margin: float  # the solver's error, in units of the distance between the two
+    stretch: float  # the relative error of x that the two share, from their nodes' error in Q
     is_zero: bool = False  # whether x = 0, as at a rule's start
     is_unresolved: bool = False  # whether x given u is narrower than the solver could follow
+
+    def error_in(self, distance: Callable[[Laws, Laws], Floats], mixtures: Judged) -> Floats:
+        """Return the solver's error in mixtures, by a `distance` of laws on the same panels."""
+        laws, witness = mixtures
+        if witness is None:
+            return np.zeros(1)
+        if not np.isfinite(self.margin):  # the result has no estimate
+            return distance(laws, laws) + np.inf
+        return self.margin * distance(laws, witness) + distance(laws, laws.stretched(self.stretch))
+
+    def doubt(self, mixtures: Judged, g: Floats) -> Floats:
+        """Return the solver's error in each mixture's mean of g, which is given as (panel, 5)."""
+        if mixtures.witness is None:
+            return np.zeros(mixtures.laws.size)
+        variations = abs(np.diff(g)).sum(axis=1)
+
+        def bound(ours: Laws, theirs: Laws) -> Floats:
+            gaps = abs(ours.below - theirs.below) @ BOOLE
+            tails = np.minimum(ours.below[:, -1], 1 - ours.below[:, 0])  # which must not be swamped
+            gaps = np.clip(uniform_filter1d(gaps, _NEIGHBOURS), gaps, gaps + tails / 10)
+            return ours.sums(gaps * variations)
+
+        return self.error_in(bound, mixtures)
 
     def sliced(self, source: int, resolution: float) -> SlicedPrior:
         rows = self.best.rows or self.witness.rows
@@ -134,7 +149,6 @@ def converged(measure: Callable[[float, bool], Measured]) -> tuple[Floats, Float
     """
     now, gap = measure(COARSEST, True), None
     of_solver = now.of_solver
-    assert of_solver is not None
     for level in range(1, _LEVELS):
         before, now, last_gap = now, measure(COARSEST * RATIO**level, False), gap
         gap = abs(now.values - before.values)
@@ -145,8 +159,3 @@ def converged(measure: Callable[[float, bool], Measured]) -> tuple[Floats, Float
         fall = np.minimum(gap / (last_gap + 1e-300), _SLOWEST_FALL)
         gap = np.maximum(gap * np.maximum(1, fall / (1 - fall)), last_gap / 8)
     return now.values, np.maximum(gap, _LEAST * now.sizes) + _NO_MASS + now.errors + of_solver
-
-
-def times_margin(margin: float, distances: Floats) -> Floats:
-    """Return the solver's error. An infinite margin, of a result with no estimate, stays so."""
-    return margin * distances if np.isfinite(margin) else distances + np.inf

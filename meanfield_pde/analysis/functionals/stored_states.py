@@ -12,20 +12,21 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import whole_number
 from meanfield_pde.algorithms.algorithm import algorithm_class
 from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, LEAST_WIDTH
-from meanfield_pde.analysis.functionals.given_u import (
+from meanfield_pde.analysis.functionals.law_given_u import (
     COARSEST,
     AtRows,
     Gibbs,
     GivenU,
     Interpolated,
     Narrowed,
+    gibbs_forms,
 )
 from meanfield_pde.analysis.functionals.state import State
 from meanfield_pde.analysis.long_run.steady_states import steady_states
 from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, nodes_through
+from meanfield_pde.density.results.history import NODE_MARGIN
 from meanfield_pde.density.solve import solve
-from meanfield_pde.equilibrium.stored import gibbs_form
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import is_free
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
@@ -40,8 +41,7 @@ from meanfield_pde.storage.rerun import solved_again
 _THEORY = "solve", "steady_states", "optimize"
 _WITH_A_LAW = (*_THEORY, *RUN_KINDS, "sweep")
 _AT_THE_FLOOR = 1.5  # times the least width
-# A steady state moves further than its map does, where the rule over the prior is changed.
-_OF_THE_DEFECT, _ROUNDING = 10, 1e-8
+_ROUNDING = 1e-8  # of the overlap in a Gibbs state
 _DAMAGED = "The result's law_ variables are damaged: solve its problem again."
 
 
@@ -117,12 +117,10 @@ class StoredStates(Axes):
         return self.result.isel(branch=row, missing_dims="ignore")
 
     def _has_law(self) -> bool:
-        if not self._is_gibbs:
-            return {*LAW_VARIABLES} <= {*self.result} and not self.result[
-                "law_margin"
-            ].isnull().any()
-        branches = (self._branch(row) for row in range(self.shape[0]))
-        return "second_moment" in self.result and all(map(gibbs_form, branches))
+        if self._is_gibbs:
+            return all(gibbs_forms(self._branch(row)) for row in range(self.shape[0]))
+        is_kept = {*LAW_VARIABLES} <= {*self.result}
+        return is_kept and not self.result["law_margin"].isnull().any()  # as a sweep pads it
 
     def each(self, measure: Callable[[State, int, int], Any]) -> list[Any]:
         """Return `measure` of each state, which is given its indices too, in one flat list."""
@@ -133,20 +131,21 @@ class StoredStates(Axes):
             return self._gibbs_state(self._branch(row))
         marginals = [self._stored.at(row, estimate, run) for run in (0, 1)]
         best, witness = map(self._given_u, marginals)
-        state = State(self._prior, best, witness, self._stored.margin[row], _is_zero(marginals[0]))
-        if is_free(self.problem) and not state.is_zero:
-            spreads = (
-                AtRows(marginals[0], None).at(marginals[0].u, COARSEST)[0].mean_and_spread()[1]
-            )
-            return _unresolved(state) if spreads.min() < _AT_THE_FLOOR * LEAST_GRID_WIDTH else state
+        stretch = NODE_MARGIN * float(np.nan_to_num(self.result.get("equation_node_error", 0.0)))
+        state = State(self._prior, best, witness, self._stored.margin[row], stretch)
+        if _is_zero(marginals[0]):
+            return state._replace(is_zero=True)
+        if is_free(self.problem):
+            laws, _ = AtRows(marginals[0], None).at(marginals[0].u, COARSEST)
+            if laws.mean_and_spread()[1].min() < _AT_THE_FLOOR * LEAST_GRID_WIDTH:
+                return _unresolved(state)
         return state
 
     def _gibbs_state(self, branch: xr.Dataset) -> State:
-        form = gibbs_form(branch)
-        assert form is not None
-        law = Gibbs(form, self._prior)
-        defect = law.defect(branch["Q"].to_numpy().ravel(), branch["second_moment"].item())
-        state = State(self._prior, law, law.perturbed(_OF_THE_DEFECT * defect + _ROUNDING), 1.0)
+        forms = gibbs_forms(branch)
+        assert forms is not None
+        law, witness = (Gibbs(form, self._prior) for form in forms[:2])
+        state = State(self._prior, law, witness, forms[2], stretch=_ROUNDING)
         is_narrow = law.least_spread < _AT_THE_FLOOR * LEAST_WIDTH * self._prior.reach
         return _unresolved(state) if is_narrow else state
 

@@ -25,7 +25,7 @@ from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.methods import start_width
 from meanfield_pde.density.results.dataset import binned_variables
-from meanfield_pde.density.results.history import piece_starts, unpacked
+from meanfield_pde.density.results.history import NODE_MARGIN, piece_starts, unpacked
 from meanfield_pde.density.solver import CLOSURE_LIMITS, ON_AN_EDGE, unbounded
 from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equilibrium.stored import GibbsForm
@@ -36,7 +36,6 @@ from meanfield_pde.storage.axes import pair_edges
 _E_FOLDS = 32  # of the slowest rate of A, in which a steady state is approached at first
 _LONGER, _MOST_ATTEMPTS = 8, 3
 _ROUGH_PATH = "the result's coefficients are too rough for this u: solve with a smaller tol"
-_NODE_MARGIN = 1.6  # a path's true error has been up to 1.3 times what its `node_error` gives
 _AIM = 0.7  # the share of the tolerance that a finer path's nodes aim at
 
 Finer = Callable[[float], Iterable[Course]]  # ever finer ones, that aim at this `node_error`
@@ -55,6 +54,7 @@ class LinearSolver(NamedTuple):
     method: str
     tol: float
     max_work: float
+    path_tol: float  # for the error that the coefficients add
 
     @property
     def is_closed(self) -> bool:
@@ -128,9 +128,9 @@ class _Runs:
 
     def answer(self, finer: Finer) -> Answer:
         """Return the law with all its errors, along the first course that is fine enough."""
-        refinement, tol, best = self._refinement, self._solver.tol, self._course
+        refinement, tol, best = self._refinement, self._solver.path_tol, self._course
         of_path = self._path_error(best)
-        aim = _AIM * tol / max(_NODE_MARGIN * refinement.sensitivity().max(), 1)
+        aim = _AIM * tol / max(NODE_MARGIN * refinement.sensitivity().max(), 1)
         for course in finer(aim) if of_path.max() > tol else ():
             if (error := self._path_error(course)).max() < of_path.max():
                 best, of_path = course, error
@@ -152,7 +152,7 @@ class _Runs:
             return np.where(refinement.best.outputs.times > 0, np.inf, 0)
         other = None if course is self._course else self._method_at(self._closure, best)
         distance = refinement.path_distance(self._method_at(self._closure, witness), other)
-        return np.hypot(margin * distance, _NODE_MARGIN * node_error * refinement.sensitivity())
+        return np.hypot(margin * distance, NODE_MARGIN * node_error * refinement.sensitivity())
 
     def _refinement_for(self, _: float, pairs_tol: float) -> AtomRefinement:
         closure, outputs = None, self._outputs

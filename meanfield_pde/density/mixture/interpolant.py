@@ -22,6 +22,7 @@ _BLUR = 0.05  # at resolution 1, the least width of the laws that are mixed, as 
 _CELL = 1.2  # in units of the narrowest law's width, at resolution 1
 _MOST_CELLS = 50_000  # between two kinks
 _HEAVY = 1e-4  # the weight of a node whose law is sure to be well resolved
+_HEAVIEST_TAIL = 15  # a density, over its peak and the normal one at its score; more is ringing
 _MOST_FLUX = 5  # that a correction moves past a quantile, over the mass beyond that
 _STEP = 1e-3  # of a difference quotient, in x or in u
 _LENGTHS_AN_OCTAVE = 3
@@ -96,8 +97,9 @@ class Interpolant:
         if is_blurred:
             x += blur.clip(0)[:, None] * self.scores.z
         widths = np.gradient(x, self.scores.step, axis=2).clip(1e-100)
-        densities = SHAPES["gaussian"].density(self.scores.z) / widths
-        self._densities = np.minimum(densities, highest[:, :, None])
+        normal = SHAPES["gaussian"].density(self.scores.z)
+        ceiling = highest[:, :, None] * np.minimum(_HEAVIEST_TAIL * normal, 1)
+        self._densities = np.minimum(normal / widths, ceiling)
         self.straighten = [
             Straightening(axis.kinks, axis.steepness * (not is_blurred), width)
             for axis, width in zip(marginals, usual, strict=True)

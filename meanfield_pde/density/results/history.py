@@ -12,6 +12,8 @@ from meanfield_pde.density.stepping.path import Cubics
 from meanfield_pde.storage.coefficients import STEP_AXES
 from meanfield_pde.storage.layout import Variables
 
+NODE_MARGIN = 1.6  # a path's true error has been up to 1.3 times what its `node_error` gives
+
 
 class History(NamedTuple):
     """Two tables with a row for each step: its time, and the entries of A, B, D and c.

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+import xarray as xr
 from scipy.spatial import KDTree
 
 from meanfield_pde._support.arrays import Floats, Integers
@@ -12,9 +13,10 @@ from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, in_pan
 from meanfield_pde.density.mixture.interpolant import Interpolant, Straightening
 from meanfield_pde.density.mixture.nodes import Nodes
 from meanfield_pde.density.mixture.quantiles import CellParts
+from meanfield_pde.density.results.history import stored_history
 from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, spreads, workspace
 from meanfield_pde.equilibrium.prior_rule import PriorRule
-from meanfield_pde.equilibrium.stored import GibbsForm
+from meanfield_pde.equilibrium.stored import GibbsForm, gibbs_form
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.storage.node_laws import NodeMarginals
@@ -24,7 +26,7 @@ COARSEST = 1.75  # resolution, at which a panel spans about 1.2 standard deviati
 Rows = tuple[Floats, Floats]  # (row, p), and their probabilities
 
 _TO_A_POINT = 1e-3  # the width of a law that stands for a point mass, against the least
-_FIELD_SPACING = 0.06  # of a rule over the prior that is far finer than a steady state's own
+_FIELD_SPACING = 0.1  # of a rule over the prior, which must find the field of the widest law
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 _GIBBS_NODES, _GIBBS_REACH = 12, np.polynomial.legendre.leggauss(12)[0][-1]  # of `gibbs_rule`
 _FAINT = 1e-12  # the share of a Gibbs density's mass in a panel that is left out at its ends
@@ -123,6 +125,18 @@ class Narrowed:
         return laws.scaled(_TO_A_POINT), index
 
 
+def gibbs_forms(branch: xr.Dataset) -> tuple[GibbsForm, GibbsForm, float] | None:
+    """Return a branch's density, one that shows its error, and the margin on their distance.
+
+    It is None if the result lacks them.
+    """
+    form, history = gibbs_form(branch), stored_history(branch)
+    if form is None or history is None:
+        return None
+    A, *B, D, c = history.witness[0, 1:]
+    return form, form._replace(a=A / D, b=np.array(B) / D, t=c / D), history.margin
+
+
 class Gibbs:
     """The steady density of one estimate, which is known for every u."""
 
@@ -132,32 +146,21 @@ class Gibbs:
         self._quadrature = *form.potential[:3], *workspace(form.potential.cuts)
 
     @cached_property
-    def _moments(self) -> tuple[Floats, Floats, Floats]:
-        """Return a fine rule over the prior, and x's mean and variance (2, atom) given each."""
+    def _spreads(self) -> Floats:
+        """The standard deviation of x, at the fields that the prior gives some weight."""
         a, b, t, *_ = self._form
         u, weights, _ = PriorRule(self._prior, False, _FIELD_SPACING)(b)
         spreads(a, u @ b, t, *self._quadrature, out := np.empty((2, len(u))))
-        return u, weights, out
+        return np.sqrt(out[1, weights > 1e-6])
 
     @cached_property
     def lengths(self) -> Floats:
-        _, weights, (_, variances) = self._moments
-        widest = variances[weights > 1e-6].max() ** 0.5  # a field of 1/σ moves a law by σ
+        widest = self._spreads.max()  # a field of 1/σ moves a law by σ
         return np.asarray(1 / (abs(self._form.b) * widest + 1e-9))
 
     @property
     def least_spread(self) -> float:
-        return float(self._moments[2][1].min() ** 0.5)
-
-    def defect(self, Q: Floats, second_moment: float) -> float:
-        """Return how far a finer rule over the prior moves the state's moments."""
-        u, weights, (means, variances) = self._moments
-        of_square = weights @ (means**2 + variances) - second_moment
-        return float(abs(of_square) + abs((weights * means) @ u - Q).max())
-
-    def perturbed(self, share: float) -> "Gibbs":
-        """Return the density whose peaks lie further out by this share."""
-        return Gibbs(self._form._replace(b=self._form.b * (1 + share)), self._prior)
+        return float(self._spreads.min())
 
     def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
         a, b, t, potential, kinks = self._form
