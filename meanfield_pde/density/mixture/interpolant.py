@@ -98,8 +98,9 @@ class Interpolant:
             x += blur.clip(0)[:, None] * self.scores.z
         widths = np.gradient(x, self.scores.step, axis=2).clip(1e-100)
         normal = SHAPES["gaussian"].density(self.scores.z)
-        ceiling = highest[:, :, None] * np.minimum(_HEAVIEST_TAIL * normal, 1)
-        self._densities = np.minimum(normal / widths, ceiling)
+        # They meet at a sharp edge too, which bins must resolve and an integral need not.
+        ceiling = np.minimum(_HEAVIEST_TAIL * normal, 1) if for_functionals else 1
+        self._densities = np.minimum(normal / widths, highest[:, :, None] * ceiling)
         self.straighten = [
             Straightening(axis.kinks, axis.steepness * (not is_blurred), width)
             for axis, width in zip(marginals, usual, strict=True)
