@@ -9,6 +9,8 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.density.method import Binned
 
+Mix = Callable[[], Floats]
+
 _COMPARED = 5  # times, spread evenly, beside the first after the start
 
 
@@ -70,10 +72,12 @@ class MixedJointRecord:
 
     def __init__(self, times: int, atoms: int, k: int, edges: Floats) -> None:
         self._layout = atoms, k, edges
-        self._rows: list[Floats | Callable[[], Floats]] = []
+        self._rows: list[Mix] = []
+        self._kept: dict[Mix, Floats] = {}  # from one comparison to their next use
 
     def put(self, row: int, binned: Binned) -> None:
-        self._rows[row:] = [binned.mix or binned.masses]
+        masses = binned.masses
+        self._rows[row:] = [binned.mix or (lambda: masses)]
 
     def at(self, rows: Integers) -> "MixedJointRecord":
         part = copy(self)
@@ -82,8 +86,8 @@ class MixedJointRecord:
 
     def whole(self) -> JointRecord:
         record = JointRecord(len(self._rows), *self._layout)
-        for row, masses in enumerate(self._rows):
-            record.put_masses(row, masses() if callable(masses) else masses)
+        for row in range(len(self._rows)):
+            record.put_masses(row, self.take(row))
         return record
 
     def compared(self, times: int) -> Integers:
@@ -92,13 +96,14 @@ class MixedJointRecord:
 
     def gaps(self, row: int, other: "AnyJointRecord", its_row: int) -> Floats:
         assert isinstance(other, MixedJointRecord)
-        gaps = abs(self.masses(row) - other.masses(its_row))
-        return np.asarray(gaps.reshape(len(gaps), -1).sum(axis=1))
+        self._kept[self._rows[row]] = ours = self.take(row)
+        gaps = ours - other.take(its_row)
+        return np.asarray(np.abs(gaps, out=gaps).reshape(len(gaps), -1).sum(axis=1))
 
-    def masses(self, row: int) -> Floats:
-        if callable(masses := self._rows[row]):
-            self._rows[row] = masses = masses()
-        return masses
+    def take(self, row: int) -> Floats:
+        """Return the masses at one time, and keep them no longer."""
+        mix = self._rows[row]
+        return self._kept.pop(mix) if mix in self._kept else mix()
 
 
 AnyJointRecord = JointRecord | MixedJointRecord

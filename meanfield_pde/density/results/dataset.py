@@ -105,6 +105,7 @@ def binned_variables(
     assert run is not None
     reached, joint_error = slice(run.reached), refinement.joint_error[: run.reached].copy()
     marginals = _over_time(run)
+    fine, fine_axis = _fine_marginal(run, marginals)  # while the joint density takes no room
     if run.joint:
         variables, coordinates = _joint_density(run, run.joint.whole(), marginals, problem)
         variables["density_error"] = "time", joint_error
@@ -122,7 +123,6 @@ def binned_variables(
             _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
         )
         variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
-    fine, fine_axis = _fine_marginal(run, marginals)
     variables |= fine | {"error": ("time", refinement.error[reached])}
     return variables, coordinates | fine_axis | {"time": run.outputs.times[reached]}
 
