@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import meanfield_pde as mf
+from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures, distances, mixed
 from validation.functionals import judged, judged_distance
 from validation.reference.functionals import ExactLaw, gibbs_under_l1, normal
 from validation.reference.gaussian import overlaps
@@ -186,6 +187,14 @@ def test_many_times_have_an_error_at_each():
     ours, Q = mf.expect(result, SQUARE), overlaps(problem_with().to_dict(), result.time.values)
     assert (abs(ours.value - (2 - 2 * Q[:, 0])) <= ours.error).all()
     assert ours.error.max() < 1e-3
+
+
+def test_quantiles_that_meet_in_a_far_tail_leave_the_error_as_it_was():
+    """A stretch by 1e-4 moves a uniform law on [1, 3] by about that, whatever 1e-9 of it does."""
+    x = np.array([np.linspace(1, 3, 5), 3 + np.arange(5) * np.spacing(3.0)])
+    below = np.array([np.linspace(0, 1 - 1e-9, 5), np.linspace(1 - 1e-9, 1, 5)])
+    (laws,) = mixed(Mixtures.each(Laws(x, below, np.array([0, 2]))))
+    assert distances(laws, laws.stretched(1e-4)).max() == pytest.approx(2e-4, rel=0.01)
 
 
 def test_a_result_without_the_law_is_solved_again():

@@ -23,6 +23,7 @@ TO_POWERS = np.linalg.inv(np.vander(EVEN, increasing=True))
 _SLOPES = np.vander(EVEN, CELLS, increasing=True) * np.arange(1, CELLS + 1) @ TO_POWERS[1:]
 _SHARES = np.linspace(0, 1, 9)  # of a panel
 _SIMPSON = np.array([1, 4, 2, 4, 2, 4, 2, 4, 1]) / 24
+_SLIVER = 1e-12  # a relative width that is rounding, as where a far tail's quantiles have met
 _AS_IT_IS = Straightening(np.zeros(0), np.zeros(0), 1.0)
 
 
@@ -175,7 +176,8 @@ def _panels(
                 n += 1
         order = np.argsort(end[:n], kind="mergesort")
         for panel in order:
-            if end[panel] > at and (begin[panel] >= at or panel == order[-1]):
+            is_beyond = end[panel] > at + _SLIVER * abs(at)
+            if is_beyond and (begin[panel] >= at or panel == order[-1]):
                 while kink < len(kinks) and kinks[kink] < end[panel]:
                     if kinks[kink] > at:
                         low[count], high[count], at = at, kinks[kink], kinks[kink]

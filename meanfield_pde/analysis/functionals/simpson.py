@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.analysis.functionals.distributions import BOOLE, EVEN
+from meanfield_pde.analysis.functionals.distributions import BOOLE, CELLS, EVEN, in_panels
 
 # From the points (panel, point), and the index of the first panel that each is a part of, to the
 # values (integrand, panel, point). The first integrand is the one to which the panels adapt.
@@ -14,7 +14,8 @@ Integrands = Callable[[Floats, Integers], Floats]
 _INSIDE = 1e-9  # of a panel: a jump at one of its ends is not seen, and so costs nothing
 _DIFFERENCE = np.array([1, -4, 6, -4, 1]) / 12  # of Simpson's rules on a panel and on its halves
 _AT_A_JUMP = 2.1  # the error of Boole's rule is at most so many times that
-_HALVINGS = 30
+_FINEST = 2**30  # parts of a first panel
+_FEW = 100  # panels, on which a call of the integrand costs more than its points do
 _MOST_PANELS = 4  # at once, against those at first, beside 1000
 
 
@@ -32,20 +33,24 @@ def integrals(
     """
     count, first, width = len(low), np.arange(len(low)), high - low
     totals, errors = np.zeros((len(values), count)), np.zeros(count)
-    for halvings in range(_HALVINGS + 1):
+    fineness = 1
+    while True:
         error = _AT_A_JUMP * width * abs(values[0] @ _DIFFERENCE)
         rough = error > tolerances[first]
-        rough &= halvings < _HALVINGS and rough.sum() <= _MOST_PANELS * count + 1000
-        for total, parts in zip(
+        rough &= fineness < _FINEST and rough.sum() <= _MOST_PANELS * count + 1000
+        for total, sums in zip(
             [*totals, errors], [*(width * (values @ BOOLE)), error], strict=True
         ):
-            total += np.bincount(first[~rough], parts[~rough], count)
+            total += np.bincount(first[~rough], sums[~rough], count)
         if not rough.any():
-            break
-        low, width, first = low[rough], width[rough] / 2, first[rough]
-        both = np.empty((len(values), len(low), 9))
-        both[..., ::2] = values[:, rough]
-        both[..., 1::2] = f(low[:, None] + width[:, None] * (np.arange(4) + 0.5) / 2, first)
-        values = np.concatenate([both[..., :5], both[..., 4:]], axis=1)
-        low, width, first = np.append(low, low + width), np.tile(width, 2), np.tile(first, 2)
-    return totals, errors
+            return totals, errors
+        # A panel that one halving has not mended probably holds a jump, and will need many.
+        parts = 2 if fineness == 1 else 8 if rough.sum() <= _FEW else 4
+        low, width, first = low[rough], width[rough] / parts, first[rough]
+        places = np.arange(CELLS * parts + 1)
+        finer, new = np.empty((len(values), len(low), len(places))), places[places % parts > 0]
+        finer[..., ::parts] = values[:, rough]
+        finer[..., new] = f(low[:, None] + width[:, None] * new / CELLS, first)
+        values = in_panels(finer).reshape(len(values), -1, CELLS + 1)
+        low = (low[:, None] + width[:, None] * np.arange(parts)).ravel()
+        width, first, fineness = width.repeat(parts), first.repeat(parts), fineness * parts
