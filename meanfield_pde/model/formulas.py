@@ -67,7 +67,13 @@ class Formula:
             ) from None
         except (ValueError, RecursionError, MemoryError):
             raise self._refusal("it cannot be read") from None
+        self._comparisons: list[_Term] = []
         self._term = self._built(tree, 0)
+
+    @property
+    def comparisons(self) -> list[Callable[..., Any]]:
+        """Each comparison within the formula, as a function of the same arguments."""
+        return [lambda *values, term=term: term(values) for term in self._comparisons]
 
     def __call__(self, *values: Floats) -> Floats:
         return np.asarray(self._term(values), float)
@@ -103,7 +109,8 @@ class Formula:
                     holds = (_OPERATORS[type(op)](*pair) for op, pair in links)
                     return np.asarray(reduce(np.logical_and, holds), float)
 
-                return applied(compared, node.left, *node.comparators)
+                self._comparisons.append(term := applied(compared, node.left, *node.comparators))
+                return term
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 if name not in _FUNCTIONS:
                     raise self._refusal(f"{name!r} is unknown; {suggestion(name, _FUNCTIONS)}")

@@ -43,6 +43,11 @@ def coefficient_variables(along: str, *values: Floats) -> dict[str, Any]:
     }
 
 
+def timeless(array: xr.DataArray) -> xr.DataArray:
+    """Return an `equation_` variable without the time, along which `where` and the like copy it."""
+    return array.max("time") if "time" in array.dims else array
+
+
 def phi_variables(
     penalty: Regularizer | None, stage: int = 0, start: xr.Dataset | None = None
 ) -> dict[str, Any]:
@@ -98,7 +103,7 @@ def _rows(penalty: Regularizer) -> Floats:
 def _phi_table(result: xr.Dataset | None) -> Floats:
     if result is None or "equation_phi" not in result:
         return np.zeros((0, 4))
-    table = result["equation_phi"].transpose(*_PHI_AXES).to_numpy()
+    table = timeless(result["equation_phi"]).transpose(*_PHI_AXES).to_numpy()
     return np.asarray(np.nan_to_num(table[~np.isnan(table[:, 0])]))  # a sweep pads it
 
 

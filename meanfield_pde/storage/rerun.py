@@ -81,7 +81,7 @@ def solved_again(result: xr.Dataset, call: Call) -> xr.Dataset:
 
     `call` is `solve` or `steady_states`. The times or branches are those that `result` holds.
     """
-    fault = "This result lacks the law of x given u, as an old file or a part of a result does"
+    fault = "This result lacks the law of x given u, as an old file or one without densities does"
     problems, axis = restored_problems(result), "time" if call.__name__ == "solve" else "branch"
     for lost in chain.from_iterable(map(missing_functions, problems)):
         raise InputError(f"{fault}, and cannot be solved again. {lost.remedy} Then solve that.")

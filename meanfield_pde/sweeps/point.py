@@ -33,7 +33,7 @@ _NEEDED_TO_READ: dict[str, tuple[str, ...]] = {
     "counts": ("rows", "support_counts", "support_rows"),
     "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "law_masses": (*LAW_VARIABLES, "Q", "second_moment"),
-    "equation_steps": EQUATION_VARIABLES,
+    "equation_steps": (*EQUATION_VARIABLES, *COEFFICIENTS, "Q"),
     **dict.fromkeys(COEFFICIENTS, (*COEFFICIENTS, "equation_phi")),
     "outside_mass": ("weight",),
     "probability": ("probability_low", "probability_high"),

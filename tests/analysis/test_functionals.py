@@ -13,7 +13,7 @@ from validation.functionals import judged, judged_distance
 from validation.reference.functionals import ExactLaw, gibbs_under_l1, normal
 from validation.reference.gaussian import overlaps
 
-pytestmark = pytest.mark.filterwarnings("ignore:No steady state exists at")
+pytestmark = pytest.mark.filterwarnings("ignore:.*No steady state exists at")
 
 L1 = {"kind": "l1", "strength": 0.3}
 SQUARE = "(x - u)^2"
@@ -112,6 +112,11 @@ def test_two_estimates_have_the_moments_of_their_matched_sources(method):
     assert (abs(other.value - result.Q.sel(source=1)) <= other.error).all()
 
 
+def test_conditional_keeps_a_selected_estimate():
+    result = mf.solve(two_estimates(), [0], bins=20).sel(estimate=2)
+    assert mf.conditional(result, [[0, 1]]).estimate.item() == 2
+
+
 def test_the_other_entries_are_mixed_out():
     """Given u₁, x is normal with one variance or another, as u₂ is zero or not."""
     result = mf.solve(two_estimates(), [0], bins=20).sel(time=0, estimate=1)
@@ -187,6 +192,60 @@ def test_many_times_have_an_error_at_each():
     ours, Q = mf.expect(result, SQUARE), overlaps(problem_with().to_dict(), result.time.values)
     assert (abs(ours.value - (2 - 2 * Q[:, 0])) <= ours.error).all()
     assert ours.error.max() < 1e-3
+
+
+def within(centre, radius, variance):
+    return np.diff(stats.norm.cdf([centre - radius, centre + radius], 0, variance**0.5)).item()
+
+
+@cache
+def at_the_start():
+    """x = 0.6 u + 0.8 z, and a tenth of the entries have the variance 10."""
+    prior = {"kind": "gaussian", "sparsity": [0.1]}
+    return mf.solve(problem_with(prior=prior, initial={"overlap": 0.6}), [0])
+
+
+@pytest.mark.parametrize(
+    ("g", "exact"),
+    [
+        ("abs(u - 3) < 0.05", 0.1 * within(3, 0.05, 10)),
+        (lambda x, u: (u - 6) ** 2 < 1e-4, 0.1 * within(6, 0.01, 10)),
+        ("abs(x) < 1e-4", 0.1 * within(0, 1e-4, 4.24) + 0.9 * within(0, 1e-4, 0.64)),
+        ("abs(x - 2) < 0.005", 0.1 * within(2, 0.005, 4.24) + 0.9 * within(2, 0.005, 0.64)),
+        ("abs(x - u) < 0.01", 0.1 * within(0, 0.01, 2.24) + 0.9 * within(0, 0.01, 0.64)),
+        (
+            "(abs(x - 2) < 0.01) * (abs(u - 3) < 0.01)",
+            0.1 * within(3, 0.01, 10) * within(0.2, 0.01, 0.64),
+        ),
+        ("exp(-(u - 3)^2 / 2e-4)", 0.1 * np.sqrt(2e-4 * np.pi) * stats.norm.pdf(3, 0, 10**0.5)),
+    ],
+)
+def test_a_narrow_window_is_not_stepped_over(g, exact):
+    ours = mf.expect(at_the_start(), g)
+    assert abs(ours.value - exact) <= ours.error < exact / 100
+
+
+def test_the_error_covers_the_tails_that_a_steep_function_needs():
+    for rate in 2, 2.5, 3:
+        ours = mf.expect(at_the_start(), f"exp({rate} * x)")
+        exact = np.exp(rate**2 / 2 * np.array([4.24, 0.64])) @ [0.1, 0.9]
+        assert abs(ours.value - exact) <= ours.error
+
+
+def test_selections_and_kept_variables_give_the_numbers_of_the_whole():
+    whole, calls = over_time(), [(mf.expect, SQUARE), (mf.conditional, [0, 1])]
+    last = whole.time.values[-1]
+    for call, argument in calls:
+        parts = whole.sel(time=[last]), whole.where(whole.time == last, drop=True)
+        ours, *others = (call(each, argument) for each in (whole.sel(time=last), *parts))
+        for other in others:
+            xr.testing.assert_allclose(ours, other.sel(time=last))
+    keywords = {"keep": ["equation_steps"], "workers": 1}
+    problem, grid = problem_with(None, regularizer=L1), {"tau": [0.02]}
+    assert mf.conditional(mf.sweep(mf.solve, problem, grid, times=[5], **keywords), [0]).error > 0
+    states = mf.sweep(mf.steady_states, problem, grid, **keywords)
+    np.testing.assert_allclose(mf.expect(states, "x * u").value, states.Q[..., 0], atol=1e-4)
+    assert mf.conditional(mf.steady_states(problem), [0]).stable[0]
 
 
 def test_quantiles_that_meet_in_a_far_tail_leave_the_error_as_it_was():

@@ -154,7 +154,9 @@ def _given_rows(point: xr.Dataset, rows: Floats, edges: Floats, has_bins: bool) 
     else:
         law = _solved(whole.isel(branch=0), np.zeros(1), solver)
         law = law.rename(time="branch").assign_coords(branch=held)
-    return law.assign_coords(counted_labels(law.sizes)).sel({axis: point[axis].to_numpy()})
+    selected = {name: point[name].to_numpy() for name in (axis, "estimate") if name in point.coords}
+    law = law.assign_coords(counted_labels(law.sizes)).sel(selected)
+    return law.assign(stable=point["stable"].variable) if "stable" in point else law
 
 
 def _solved(result: xr.Dataset, times: Floats, solver: LinearSolver) -> xr.Dataset:

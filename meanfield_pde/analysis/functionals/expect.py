@@ -16,6 +16,8 @@ from meanfield_pde.analysis.functionals.distributions import (
     EVEN,
     TO_POWERS,
     Laws,
+    Mixtures,
+    mixed,
     quartics,
 )
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
@@ -25,18 +27,19 @@ from meanfield_pde.analysis.functionals.simpson import inner_points, integrals
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
 from meanfield_pde.analysis.functionals.state import Measured, State, converged
 from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
+from meanfield_pde.analysis.functionals.windows import Function, Windows, windows_of
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.entries import SLAB
 from meanfield_pde.model.formulas import Formula
 from meanfield_pde.model.functions import function_name
-
-Function = Callable[[Floats, Floats], Floats]
 
 _TOLERANCE = 2e-4  # of one panel against E|g|, at the coarsest resolution
 _OF_THE_INNER = 0.1  # so that the integrals over x are smooth in u
 _FEWEST_PANELS, _MOST_PANELS = 24, 400  # over u, before any is halved
 _TAILS = np.array([1e-11, 1e-8, 1e-6])
 _HEAVIEST = 2e-3  # probability of a panel in x, so that no narrow window of g falls between points
+_WINDOWS_A_PANEL, _MOST_LIGHT_PANELS = 3.5, 2e6
+_FAR = 1e-7  # a tail whose part in E|g| stands for that of all that the law leaves out
 
 
 def expect(
@@ -61,14 +64,14 @@ def expect(
         `value` and its `error`, along `time` or `branch` and `estimate`. The error of runs is
         three standard errors.
     """
-    result, function = require_law(result, "result"), _checked(g)
+    result, (function, windows) = require_law(result, "result"), _checked(g)
 
     def compute(point: xr.Dataset) -> xr.Dataset:
         if has_runs(point):
             return Samples(point, source).expect(function)
         sources = (states := StoredStates(point)).sources(source)[0]
         both = states.each(
-            lambda state, *at: converged(partial(_mean, function, state, sources[at]))
+            lambda state, *at: converged(partial(_mean, function, windows, state, sources[at]))
         )
         value, error = np.reshape(both, (*states.shape, 2)).transpose(2, 0, 1)
         return states.labelled({"value": value, "error": error})
@@ -77,8 +80,8 @@ def expect(
         return at_each_point("expect", result, {"g": g, "source": source}, compute)
 
 
-def _checked(g: Any) -> Function:
-    """Return g as a function of two arrays of one shape, which refuses what it cannot use."""
+def _checked(g: Any) -> tuple[Function, Windows]:
+    """Return g as a function of two arrays, which refuses what it cannot use, and its windows."""
     if not (isinstance(g, str) or callable(g)):
         raise refusal("g", g, 'give a function g(x, u), or a formula such as "(x - u)^2"')
     function = Formula("g", g, ("x", "u")) if isinstance(g, str) else g
@@ -104,13 +107,15 @@ def _checked(g: Any) -> Function:
             raise InputError(f"g = {name} gives {values[at]} at {where}: make it finite there.")
         return values.reshape(x.shape)
 
-    return checked
+    return checked, windows_of([function, *getattr(function, "comparisons", ())])
 
 
-def _mean(g: Function, state: State, source: int, resolution: float, judged: bool) -> Measured:
+def _mean(
+    g: Function, windows: Windows, state: State, source: int, resolution: float, judged: bool
+) -> Measured:
     """Return E g by adaptive rules: over x in each slice, and over the slices of a slab."""
     prior, tolerance = state.sliced(source, resolution), _TOLERANCE * (COARSEST / resolution) ** 8
-    given = partial(_given_slices, g, state, resolution, judged, tolerance)
+    given = partial(_given_slices, g, windows, state, resolution, judged, tolerance)
     total = np.zeros(4)
     if len((slices := prior.point_masses()).values):
         total += given(slices) @ slices.weights
@@ -121,25 +126,34 @@ def _mean(g: Function, state: State, source: int, resolution: float, judged: boo
             slices = slices._replace(weights=(density := slab.density(u.ravel())) / u.size)
             return np.reshape(given(slices) * (density + 1e-300), (4, *u.shape))
 
-        low, high = _first_panels(prior)
+        low, high = _first_panels(prior, windows)
         values = weighted(inner_points(low, high))
         size = total[1] + (high - low) @ values[1] @ BOOLE
         parts, errors = integrals(weighted, low, high, values, np.full(len(low), tolerance * size))
-        total += parts.sum(axis=1) + np.array([0, 0, errors.sum(), 0])
+        first, last = slab.quantile(np.array([_TAILS[1], 1 - _TAILS[1]]))
+        beyond = parts[1, (high <= first) | (low >= last)].sum()
+        total += parts.sum(axis=1) + np.array([0, 0, errors.sum() + beyond, 0])
     value, size, error, doubt = total[:, None]
     return Measured(value, size, error, doubt)
 
 
-def _first_panels(prior: SlicedPrior) -> tuple[Floats, Floats]:
+def _first_panels(prior: SlicedPrior, windows: Windows) -> tuple[Floats, Floats]:
     assert prior.slab is not None
     tails = prior.slab.quantile(np.concatenate([_TAILS, 1 - _TAILS[::-1]]))
     count = np.clip(prior.slab.extent(SLAB) / (2.5 * prior.panel), _FEWEST_PANELS, _MOST_PANELS)
     cuts = np.unique([*tails, 0, *np.linspace(tails[2], tails[3], 2 * int(count / 2))])
+    cuts = np.union1d(cuts, windows.u[(cuts[0] < windows.u) & (windows.u < cuts[-1])])
     return cuts[:-1], cuts[1:]
 
 
 def _given_slices(
-    g: Function, state: State, resolution: float, judged: bool, tolerance: float, slices: Slices
+    g: Function,
+    windows: Windows,
+    state: State,
+    resolution: float,
+    judged: bool,
+    tolerance: float,
+    slices: Slices,
 ) -> Floats:
     """Return (4, slice): E g, E|g|, the quadrature's error, and the solver's."""
     mixtures = state.given(slices, resolution, judged=judged)
@@ -148,7 +162,7 @@ def _given_slices(
     if judged:
         x, u = inner_points(*mixtures.laws.x[:, ::CELLS].T), slices.values[mixtures.laws.owner]
         doubt = state.doubt(mixtures, g(scale * x, u[:, None]))
-    laws = _lightened(mixtures.laws, slices.weights)
+    laws = _lightened(_cut(mixtures.laws, windows.x), slices.weights, windows.narrowest)
     low, high, u = laws.x[:, 0], laws.x[:, -1], slices.values[laws.owner, None]
     c0, c1, c2, c3, _ = (TO_POWERS @ laws.density.T)[..., None]
 
@@ -162,13 +176,30 @@ def _given_slices(
     size = np.average(laws.sums(values[1] @ BOOLE * laws.widths), weights=slices.weights + 1e-300)
     tolerances = np.full(len(low), _OF_THE_INNER * tolerance * size)
     parts, errors = integrals(integrands, low, high, values, tolerances)
-    return np.array([*map(laws.sums, (*parts, errors)), doubt])
+    is_far = (laws.below[:, -1] < _FAR) | (laws.below[:, 0] > 1 - _FAR)
+    is_far[laws.starts[:-1]] = is_far[laws.starts[1:] - 1] = True
+    is_far &= np.ptp(laws.below, axis=1) < 100 * _FAR  # or the law ends there
+    return np.array([*map(laws.sums, (*parts, errors + is_far * parts[1])), doubt])
 
 
-def _lightened(laws: Laws, weights: Floats) -> Laws:
-    """Return the mixtures with their panels halved until none has a large probability."""
+def _cut(laws: Laws, places: Floats) -> Laws:
+    """Return the mixtures on panels that end at these places too."""
+    if not len(places):
+        return laws
+    ends = laws.straighten._replace(places=np.union1d(laws.straighten.places, places))
+    return mixed(Mixtures.each(laws._replace(straighten=ends)))[0]
+
+
+def _lightened(laws: Laws, weights: Floats, window: float) -> Laws:
+    """Return the mixtures on halved panels, which are light and have a point in any `window`."""
+    if laws.widths.sum() > _MOST_LIGHT_PANELS * _WINDOWS_A_PANEL * window:
+        raise InputError(
+            f"g has a window of width {window:.1g} that moves with u, which is too narrow for so "
+            "wide a law: widen it."
+        )
     while True:
         is_heavy = (laws.below[:, -1] - laws.below[:, 0]) * weights[laws.owner] > _HEAVIEST
+        is_heavy |= laws.widths > _WINDOWS_A_PANEL * window
         if not (is_heavy := is_heavy & (laws.widths > 1e-12)).any():
             return laws
         places = np.cumsum(np.append(0, 1 + is_heavy))

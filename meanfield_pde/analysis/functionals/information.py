@@ -80,7 +80,7 @@ def _measures(state: State, source: int, x: Floats) -> tuple[Floats, Floats, Flo
     """Return the first three `MEASURES`, their errors, and the fourth at x."""
     posteriors: list[_Posterior] = []
     values, errors = converged(partial(_at_resolution, state, source, posteriors))
-    values[1] = max(values[1], 0)  # which rounding may undercut
+    values[1:] = values[1:].clip(0)  # which rounding may undercut
     if state.is_zero:
         values[:2], errors[:2] = (-np.inf, 0), 0
     if state.is_unresolved:

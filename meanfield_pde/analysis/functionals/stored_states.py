@@ -25,7 +25,7 @@ from meanfield_pde.analysis.functionals.state import State
 from meanfield_pde.analysis.long_run.steady_states import steady_states
 from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, nodes_through
-from meanfield_pde.density.results.history import NODE_MARGIN
+from meanfield_pde.density.results.history import NODE_MARGIN, stored_node_error
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import is_free
@@ -131,7 +131,7 @@ class StoredStates(Axes):
             return self._gibbs_state(self._branch(row))
         marginals = [self._stored.at(row, estimate, run) for run in (0, 1)]
         best, witness = map(self._given_u, marginals)
-        stretch = NODE_MARGIN * float(np.nan_to_num(self.result.get("equation_node_error", 0.0)))
+        stretch = NODE_MARGIN * stored_node_error(self.result)
         state = State(self._prior, best, witness, self._stored.margin[row], stretch)
         if _is_zero(marginals[0]):
             return state._replace(is_zero=True)

@@ -9,7 +9,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.stepping.path import Cubics
-from meanfield_pde.storage.coefficients import STEP_AXES
+from meanfield_pde.storage.coefficients import STEP_AXES, timeless
 from meanfield_pde.storage.layout import Variables
 
 NODE_MARGIN = 1.6  # a path's true error has been up to 1.3 times what its `node_error` gives
@@ -50,12 +50,15 @@ def stored_history(result: xr.Dataset) -> History | None:
     """Return the history of one problem's result, without the padding, or None if it has none."""
     if "equation_steps" not in result or "equation_margin" not in result:
         return None
-    steps = result["equation_steps"].transpose(*STEP_AXES).to_numpy()
+    steps = timeless(result["equation_steps"]).transpose(*STEP_AXES).to_numpy()
     if len(steps) != 2 or np.isnan(steps[:, 0, 0]).any():
         return None
     best, witness = (table[~np.isnan(table[:, 0])][:, ~np.isnan(table[0])] for table in steps)
-    node_error = float(np.nan_to_num(result.get("equation_node_error", 0.0)))
-    return History(best, witness, float(result["equation_margin"]), node_error)
+    return History(best, witness, float(result["equation_margin"].max()), stored_node_error(result))
+
+
+def stored_node_error(result: xr.Dataset) -> float:
+    return float(np.nan_to_num(result.get("equation_node_error", 0.0)).max())
 
 
 def coefficient_table(equation: Equation, steps: Iterable[tuple[float, Moments]]) -> Floats:
