@@ -248,6 +248,19 @@ def test_selections_and_kept_variables_give_the_numbers_of_the_whole():
     assert mf.conditional(mf.steady_states(problem), [0]).stable[0]
 
 
+@pytest.mark.parametrize(
+    ("sparsity", "tau", "strength"), [(0.3255, 0.01991, 0.3179), (0.2705, 0.016086, 0.3998)]
+)
+def test_the_error_holds_where_two_resolutions_agree_by_chance(sparsity, tau, strength):
+    prior, penalty = {"kind": "gaussian", "sparsity": [sparsity]}, L1 | {"strength": strength}
+    problem = problem_with(tau=tau, prior=prior, regularizer=penalty)
+    state = mf.steady_states(problem).sel(branch=0)
+    A, B, D = (state[name].item() for name in "ABD")
+    exact = ExactLaw(gibbs_under_l1(A, B, D, tau * strength), "gaussian", sparsity)
+    for result in state, mf.solve(problem, [100 / tau]):
+        assert [row for row in judged(result, exact) if row[2] > row[3]] == []
+
+
 def test_quantiles_that_meet_in_a_far_tail_leave_the_error_as_it_was():
     """A stretch by 1e-4 moves a uniform law on [1, 3] by about that, whatever 1e-9 of it does."""
     x = np.array([np.linspace(1, 3, 5), 3 + np.arange(5) * np.spacing(3.0)])

@@ -46,7 +46,8 @@ def against_the_solve(name: str, rounds: int) -> dict[str, float]:
     results = {"other": mf.solve(problem.replace(regularizer=None), workers=1, progress=False)}
     calls: dict[str, Callable[[Any], Any]] = {
         "solve": lambda _: results.update(ours=mf.solve(problem, workers=1, progress=False)),
-        "conditional": lambda result: mf.conditional(result, u),
+        "conditional": lambda result: mf.conditional(result, u[:-1]),
+        "conditional_far": lambda result: mf.conditional(result, u),
         "expect": lambda result: mf.expect(result, "(x - u)^2"),
         "expect_with_jumps": lambda result: mf.expect(result, "(abs(x) < 0.1) * (abs(u) > 0.3)"),
         "information": mf.information,

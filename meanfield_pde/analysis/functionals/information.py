@@ -13,6 +13,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures
+from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
 from meanfield_pde.analysis.functionals.samples import Samples
 from meanfield_pde.analysis.functionals.state import (
@@ -30,6 +31,8 @@ _FAINTEST = 1e-12  # density, against 1/σ, whose logarithm is not the scheme's 
 _NO_MASS = 1e-6  # in a tail, or on a length of 1: there `posterior_mean` is not known
 _LEAST_NATS = 0.25  # the size against which the error of an entropy counts, which may be 0
 _LEAST_MSE = 1e-9
+# E[u | x] turns sharply there, and two coarse rules in u may miss that alike by so much of the mse.
+_BESIDE_A_CUSP = 8e-3
 
 
 def information(result: xr.Dataset, source: int | None = None) -> xr.Dataset:
@@ -103,7 +106,8 @@ def _at_resolution(
     mse = mean(given, (u[given.laws.owner, None] - posterior(given.laws.x)) ** 2, weights)
     values, doubts = np.transpose([entropy, entropy + given_u * [-1, 1], mse])
     sizes = np.maximum(abs(values), [_LEAST_NATS, _LEAST_NATS, _LEAST_MSE])
-    return Measured(values, sizes, np.zeros(3), doubts)
+    unseen = np.array([0, 0, _BESIDE_A_CUSP * sizes[2] * (COARSEST / resolution) ** 4])
+    return Measured(values, sizes, unseen, doubts)
 
 
 def _surprise(laws: Laws) -> Floats:

@@ -42,6 +42,8 @@ _THEORY = "solve", "steady_states", "optimize"
 _WITH_A_LAW = (*_THEORY, *RUN_KINDS, "sweep")
 _AT_THE_FLOOR = 1.5  # times the least width
 _ROUNDING = 1e-8  # of the overlap in a Gibbs state
+# Two runs may have the same nodes where a function matters, and so the same error between them.
+_BETWEEN_NODES = 3
 _DAMAGED = "The result's law_ variables are damaged: solve its problem again."
 
 
@@ -132,7 +134,9 @@ class StoredStates(Axes):
         marginals = [self._stored.at(row, estimate, run) for run in (0, 1)]
         best, witness = map(self._given_u, marginals)
         stretch = NODE_MARGIN * stored_node_error(self.result)
-        state = State(self._prior, best, witness, self._stored.margin[row], stretch)
+        is_refined = isinstance(best, Interpolated) and len(marginals[0].u) > 2 * self.problem.p + 1
+        margin = self._stored.margin[row] * (_BETWEEN_NODES if is_refined else 1)
+        state = State(self._prior, best, witness, margin, stretch)
         if _is_zero(marginals[0]):
             return state._replace(is_zero=True)
         if is_free(self.problem):
