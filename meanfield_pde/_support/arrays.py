@@ -84,3 +84,8 @@ def _is_number(entry: Any) -> bool:
     if isinstance(entry, int):
         return not isinstance(entry, bool) and entry.bit_length() < np.finfo(float).maxexp
     return isinstance(entry, Real | Decimal)
+
+
+def unbounded(edges: Floats) -> Floats:
+    """Return the edges, with a bin at either end for all that lies beyond them."""
+    return np.concatenate([[-np.inf], edges, [np.inf]])

@@ -36,9 +36,8 @@ class LongForm:
     """
 
     def __init__(
-        self, result: xr.Dataset, names: str | Sequence[str], at: Mapping[str, str], pooled: bool
+        self, result: xr.Dataset, names: Sequence[str], at: Mapping[str, str], pooled: bool
     ) -> None:
-        names = [names] if isinstance(names, str) else names
         result = with_measures(result, names, "--value")
         variables = {name: result.variables[name] for name in names}
         variables = _pooled(result, variables) if pooled else variables

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
@@ -229,10 +229,6 @@ class Solver:
                 return growth_rate(method, grids, longest)
 
             return rate(at.state), rate(at.coarse)
-
-
-def unbounded(edges: Floats) -> Floats:
-    return np.concatenate([[-np.inf], edges, [np.inf]])
 
 
 def _shortfall(times: Floats, error: Floats, tol: float, cause: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde.equilibrium.gibbs_kernels import gibbs_rule, workspace
 from meanfield_pde.equilibrium.potential import Potential, potential
 from meanfield_pde.errors import RunError
@@ -67,7 +67,7 @@ class GibbsDensity:
 
     def distance(self, other: "GibbsDensity") -> float:
         """Return the L1 distance between the two densities."""
-        edges = np.concatenate([[-np.inf], self._panels, [np.inf]])
+        edges = unbounded(self._panels)
         return float(abs(self.masses(edges) - other.masses(edges)).sum())
 
     def even_faces(self) -> Floats:

@@ -18,7 +18,7 @@ from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_limit_start
-from meanfield_pde.overlap.trajectory import OverlapTrajectory, require_no_penalty
+from meanfield_pde.overlap.trajectory import OverlapTrajectory, moments_within, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
 from meanfield_pde.storage.coefficients import coefficient_variables
 from meanfield_pde.storage.layout import make_result
@@ -119,9 +119,7 @@ def _coefficients(equation: FokkerPlanck, segment: Segment, times: Floats) -> li
 
 
 def _at_times(equation: FokkerPlanck, segment: Segment, times: Floats) -> list[Floats]:
-    S, count = equation.initial_second_moment, len(times)
-    squares = segment.second_moment(times) if segment.second_moment else [S] * count
-    moments = map(Moments, segment.Q(times), [0 * S] * count, squares)
+    moments = moments_within(equation, segment, times)
     A, B, D, _ = map(
         np.array, zip(*map(equation.coefficients, times.tolist(), moments), strict=True)
     )

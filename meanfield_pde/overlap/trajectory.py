@@ -182,3 +182,10 @@ def jacobian(velocity: _Velocity, time: float, y: Floats) -> Floats:
 def _slope(velocity: _Velocity, time: float, y: Floats, direction: Floats) -> Floats:
     shift = _SHIFT * direction.ravel()
     return (velocity(time, y + shift) - velocity(time, y - shift)) / (2 * _SHIFT)
+
+
+def moments_within(equation: FokkerPlanck, segment: Segment, times: Floats) -> list[Moments]:
+    """Return the moments at some times of a segment. Without a penalty R is 0."""
+    S = equation.initial_second_moment
+    squares = segment.second_moment(times) if segment.second_moment else [S] * len(times)
+    return [Moments(Q, 0 * S, square) for Q, square in zip(segment.Q(times), squares, strict=True)]

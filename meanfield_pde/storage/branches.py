@@ -13,7 +13,7 @@ from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.start import Start
 from meanfield_pde.storage.coefficients import COEFFICIENTS, stored_penalty
 from meanfield_pde.storage.continuation import require_same_prior, require_same_shape
-from meanfield_pde.storage.layout import check_result, require_result, stored_problem
+from meanfield_pde.storage.layout import require_result, stored_problem
 from meanfield_pde.storage.rerun import public_call, solved_again
 from meanfield_pde.storage.swept import as_point, open_keys, unpadded
 
@@ -53,7 +53,6 @@ def stored_gibbs(branch: xr.Dataset) -> StoredGibbs | None:
 
 def require_start(start: object, kind: str) -> xr.Dataset:
     """Return the argument `start` of the call `kind`: its earlier result, or a single branch."""
-    check_result(start, None, "start")
     start = require_result(start, None, "start")
     if start.attrs["kind"] == "sweep" and "branch" in start.coords:
         if keys := [key for key in open_keys(start) if start.sizes[key] > 1]:

@@ -69,7 +69,7 @@ def test_every_variable_of_every_stored_result_comes_back_exactly(file):
     result = mf.load(file)
     for name in result.variables:
         array = result[name]
-        header, *body = parsed(b"".join(csv_pieces(LongForm(result, name, {}, False), False)))
+        header, *body = parsed(b"".join(csv_pieces(LongForm(result, [name], {}, False), False)))
         assert header == list(dict.fromkeys([*array.dims, name]))
         expected = [*(result[dim].broadcast_like(array) for dim in header[:-1]), array]
         for cells, column in zip(zip(*body, strict=True), expected, strict=True):

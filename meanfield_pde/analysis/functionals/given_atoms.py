@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.analysis.functionals.law_given_u import gibbs_forms
@@ -36,7 +36,7 @@ def gibbs_laws(states: xr.Dataset, on_rows: Problem, edges: Floats, tol: float) 
     fine_axis = fine_edges(law.cells() for of_branch in laws for law in of_branch)
     masses, fine_masses = (
         np.array([[law.masses(axis) for law in of_branch] for of_branch in laws])
-        for axis in (np.concatenate([[-np.inf], edges, [np.inf]]), fine_axis)
+        for axis in (unbounded(edges), fine_axis)
     )
     inside, outside = masses[..., 1:-1], masses[..., 0] + masses[..., -1]
     variables, coordinates = density_variables(

@@ -25,7 +25,7 @@ from meanfield_pde.density.stepping.march import Step
 from meanfield_pde.density.stops import Stopped, Unresolved
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.schedules import Schedule, Schedules
-from meanfield_pde.overlap.trajectory import OverlapTrajectory
+from meanfield_pde.overlap.trajectory import OverlapTrajectory, moments_within
 
 _SAMPLES = 16  # in a step of the ODE
 _MARGIN = 1.0  # a path's error over its distance to the last, as for any run
@@ -39,9 +39,7 @@ def history_by_the_ode(problem: Problem, end: float) -> History:
     steps = [(0.0, Moments(equation.initial_overlap, R, S))]
     for segment in OverlapTrajectory(equation).advance(end) if end else ():
         times = np.linspace(segment.start, segment.end, _SAMPLES + 1)[1:]
-        squares = segment.second_moment(times) if segment.second_moment else [S] * _SAMPLES
-        moments = map(Moments, segment.Q(times), [R] * _SAMPLES, squares)
-        steps += zip(times.tolist(), moments, strict=True)
+        steps += zip(times.tolist(), moments_within(equation, segment, times), strict=True)
     best = coefficient_table(equation, steps)
     return History(best, best[np.isin(best[:, 0], [time for time, _ in steps[::2]])], 1.0)
 

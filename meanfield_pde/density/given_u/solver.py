@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde._support.threads import ThreadPool, worker_count
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.closure.method import Closure, ClosureMethod
@@ -26,7 +26,7 @@ from meanfield_pde.density.method import DensityMethod
 from meanfield_pde.density.methods import start_width
 from meanfield_pde.density.results.dataset import binned_variables
 from meanfield_pde.density.results.history import NODE_MARGIN, piece_starts, unpacked
-from meanfield_pde.density.solver import CLOSURE_LIMITS, ON_AN_EDGE, unbounded
+from meanfield_pde.density.solver import CLOSURE_LIMITS, ON_AN_EDGE
 from meanfield_pde.density.stops import OverBudget, Stopped
 from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import RunError

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers, unbounded
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.ladder import ORDER
@@ -28,7 +28,7 @@ _LEFT_OUT = 1.5  # of the expansion, as the root of χ², at resolution 1
 
 def copula_masses(patch: Patch, quantiles: Floats) -> Floats:
     """Return the patch's masses between the `quantiles` (axis, score), and beyond them."""
-    return patch.on_bins([np.concatenate([[-np.inf], row, [np.inf]]) for row in quantiles])
+    return patch.on_bins([unbounded(row) for row in quantiles])
 
 
 class JointLaw(NamedTuple):

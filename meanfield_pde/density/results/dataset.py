@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, linear_spacing
 from meanfield_pde.density.error_control.joint_record import JointRecord
 from meanfield_pde.density.error_control.refinement import Refinement
@@ -197,7 +197,7 @@ def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables,
         if len(faces) > 2
     )
     edges = all_edges([edges, *(law.faces for law in laws if len(law.faces) == 2)])  # a point mass
-    all_bins = np.concatenate([[-np.inf], edges, [np.inf]])
+    all_bins = unbounded(edges)
     masses = _on_bins(run, marginals, all_bins)
     variables, coordinates = fine_variables(edges, masses[..., 1:-1], "time")
     if parts := [[part] for parts in run.in_support[: run.reached] for part in parts]:
