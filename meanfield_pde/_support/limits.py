@@ -16,6 +16,8 @@ from meanfield_pde.errors import InputError
 
 MAX_TIMES = 1_000_000
 MAX_KNOTS = 100_000
+MAX_KINKS = 1_000  # of φ
+MAX_PARAMETERS = 1_000
 MAX_BINS = 1_000_000
 MAX_ATOMS = 100_000
 MAX_SOURCES = 1_000

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.polylines import bends, interpolated, noise, sizes, turns
@@ -39,10 +40,13 @@ class TooIntricate(Exception):
     """The function has more features than the samples allowed can follow."""
 
 
-def sample(function: Function, end: float, most: int) -> Polyline:
-    """Return the function from 0 to `end`, on not many more than `most` numbers."""
+def sample(function: Function, end: float, most: int, known: ArrayLike = ()) -> Polyline:
+    """Return the function from 0 to `end`, on not many more than `most` numbers.
+
+    The scan takes in the times at which something is `known` to happen.
+    """
     most //= function(np.zeros(1)).shape[1]
-    times = _first_scan(end, most // 2)
+    times = np.union1d(_first_scan(end, most // 2), np.minimum(known, end))
     line = _refined(function, times, function(times), most)
     scanned = np.inf
     while (spacing := _PULSE_SHARE * _narrowest_pulse(line)) < scanned / 2:
@@ -51,8 +55,8 @@ def sample(function: Function, end: float, most: int) -> Polyline:
         if (count := (end - first) / spacing) > most:
             # So long a scan is made only if there prove to be pulses that the first one missed.
             anywhere = np.random.default_rng(0).uniform(first, end, most)
-            known, line = line, _with_scan(function, line, [np.sort(anywhere)], most)
-            if len(turns(*line[:2])) <= len(turns(*known[:2])):
+            before, line = line, _with_scan(function, line, [np.sort(anywhere)], most)
+            if len(turns(*line[:2])) <= len(turns(*before[:2])):
                 break
             if count > _LONGEST_SCAN * most:
                 raise TooIntricate

@@ -137,12 +137,12 @@ class FokkerPlanck:
 def at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
     if penalty.function is not None:  # it may change between calls, so it is not remembered
         return PenaltyGradient(penalty.function, penalty.kinks)
-    return _built_in(replace(penalty, strength=1.0))
+    return _remembered(replace(penalty, strength=1.0))
 
 
 @lru_cache(maxsize=32)
-def _built_in(penalty: Regularizer) -> PenaltyGradient:
-    return PenaltyGradient(penalty, penalty.kinks)
+def _remembered(penalty: Regularizer) -> PenaltyGradient:
+    return PenaltyGradient(penalty.at_unit_strength, penalty.kinks)
 
 
 @kernel

@@ -16,7 +16,7 @@ from meanfield_pde.algorithms.algorithm import Expectations
 from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.algorithms.lone_estimate import LoneEstimate
 from meanfield_pde.algorithms.scores.general import GeneralScore
-from meanfield_pde.algorithms.scores.polynomial import CLOSED_FORMS, PolynomialScore
+from meanfield_pde.algorithms.scores.polynomial import PolynomialScore
 from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.model.scores import Score
 from meanfield_pde.model.sources import Source
@@ -24,8 +24,6 @@ from meanfield_pde.model.sources import Source
 ScoreMoments = PolynomialScore | GeneralScore
 
 _zeros = cache(np.zeros)
-
-_ODD_SCORES = "x^3", "x", "tanh"
 
 # At equal overlaps these two leave the law of v as it is, and their Ψ is linear however large.
 _PROBES = tuple(Source(spread=1.0, shape="gaussian").with_variance(each) for each in (1.5, 0.5))
@@ -53,7 +51,7 @@ THEORY = ICA
 
 def score_moments(score: Score, sources: tuple[Source, ...], noise: str = "exact") -> ScoreMoments:
     """Return the map from Q (k, p) to Ψ (p, k) and C (k, k)."""
-    kind = PolynomialScore if score.name in CLOSED_FORMS else GeneralScore
+    kind = PolynomialScore if score.cubic else GeneralScore
     return kind(score, sources, independent=noise == "paper")
 
 
@@ -65,7 +63,7 @@ def lone_estimate(problem: Problem, sources: Sequence[int]) -> LoneEstimate:
 
 def has_zero_mean_update(problem: Problem) -> bool:
     """Return whether E f(v) = 0 at every Q, since the score is odd and the sources symmetric."""
-    is_odd = problem.score is not None and problem.score.name in _ODD_SCORES
+    is_odd = problem.score is not None and problem.score.is_odd
     return is_odd and all(abs(s.moment(r)) < 1e-12 for s in problem.sources for r in (3, 5, 7, 9))
 
 

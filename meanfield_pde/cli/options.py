@@ -20,6 +20,7 @@ STANDARD_OUTPUT = Path("-")
 _LONGEST_RANGE = 1_000_000
 _BARE_WORD = re.compile(r"(?<==)\s*([^\W\d][\w-]*)\s*(?=[,}])")  # a value in a table
 
+_AROUND_AN_OPERATOR = re.compile(r"\s*([-+−](?=\s)|[*/^%<>=])\s*")  # a sign has no space after it
 _LISTS = ("LIST", "PAIRS")
 
 
@@ -60,7 +61,19 @@ def values_of(text: str) -> list[Any]:
         return _range(text)
     if any(mark in text for mark in "[{\"'"):
         return list(value_of(f"[{text}]"))
-    return [value_of(item) for item in text.replace(",", " ").split()]
+    return [value_of(item) for item in _items(text)]
+
+
+def _items(text: str) -> list[str]:
+    """Split a list at its commas and spaces, but for those within a formula."""
+    items, depth = [""], 0
+    for character in _AROUND_AN_OPERATOR.sub(r"\1", text):
+        depth += (character == "(") - (character == ")")
+        if depth <= 0 and (character == "," or character.isspace()):
+            items.append("")
+        else:
+            items[-1] += character
+    return [*filter(None, items)]
 
 
 def is_range(text: str) -> bool:

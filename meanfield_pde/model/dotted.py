@@ -1,6 +1,7 @@
 """Dotted keys such as "sources.0.beta", which reach into a problem's tables and lists."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -22,7 +23,7 @@ def key_steps(path: str) -> list[str]:
     if not isinstance(path, str) or path.count(".") + path.count("[") >= MAX_KEY_PARTS:
         remedy = f'give text such as "regularizer.strength", of at most {MAX_KEY_PARTS} parts'
         raise InputError(f"{shown(path)} is no key: {remedy}.")
-    return re.sub(r"\[(\d+)\]", r".\1", path.lower()).split(".")
+    return re.sub(r"\[(\d+)\]", r".\1", unicodedata.normalize("NFKC", path).lower()).split(".")
 
 
 def with_change(keys: Keys, path: str, value: Any) -> Keys:
@@ -67,7 +68,7 @@ def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
     if isinstance(node, Mapping) or callable(node):
         part = f", or one knot's value as '{name}.values.0.{steps[0]}'" * isinstance(node, Mapping)
         raise InputError(f"{path!r} is no key: {name} changes with time, so set {name!r}{part}.")
-    return [node] * k if isinstance(node, Real) and (k := estimate_count(keys)) else node
+    return [node] * k if isinstance(node, Real | str) and (k := estimate_count(keys)) else node
 
 
 def estimate_count(keys: Keys) -> int:

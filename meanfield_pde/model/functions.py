@@ -1,17 +1,23 @@
-"""A user-defined score and φ, tried out before they are trusted."""
+"""A score or a φ, as a formula or a Python function, tried out before it is trusted."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal, shown
+from meanfield_pde._support.limits import MAX_KINKS
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.formulas.formula import Formula
+from meanfield_pde.model.formulas.kinks import find_kinks
 
 Function = Callable[[Floats], Floats]
 
 _REACH = 50.0
+_FARTHEST = 2.0**15  # no coordinate exceeds √n, so this is room for n = 10⁹
 _KINK_WIDTH = 1e-9
 
 
@@ -102,6 +108,44 @@ def require_declared_jumps(key: str, phi: Function, kinks: Sequence[float]) -> N
             f"{key}.kinks = {list(kinks)}: the function jumps at x = {where} "
             f"(by up to {sizes[undeclared].max():.3g}); add every jump and corner to kinks."
         )
+
+
+@lru_cache(maxsize=64)
+def checked_kinks(key: str, formula: Formula) -> tuple[float, ...]:
+    """Return where a formula in x may jump or have a corner. Refuse one that is not finite."""
+    name, x = f"{key} = {shown(formula.text)}", _grid()
+    _require_finite(name, x[abs(x) <= _REACH], formula(x[abs(x) <= _REACH]))
+    kinks, reach = find_kinks(formula, x, MAX_KINKS)
+    if reach <= _REACH:
+        fault = f"it has over {MAX_KINKS:,} jumps and corners within ±{reach:.3g}"
+        raise refusal(key, formula.text, f"{fault}; give fewer, as by clip(x, -3, 3) in place of x")
+    near = kinks[abs(kinks) <= _REACH]
+    points = np.concatenate([near, (near[1:] + near[:-1]) / 2])
+    _require_finite(name, points, formula(points))
+    closer, close = (
+        abs(formula(near + np.outer([-gap, gap], 1 + abs(near)))) for gap in (1e-14, 1e-11)
+    )
+    for pole in near[(closer > 3 * close + 1e3).any(axis=0)]:
+        raise InputError(f"{name} grows without bound at x = {pole:.6g}: make it finite there.")
+    return tuple(kinks.tolist())
+
+
+def is_odd(function: Function, places: Sequence[float] | Floats = ()) -> bool:
+    """Return whether a function is odd, but perhaps at the `places` of its kinks or features."""
+    marks = np.unique(np.abs([0, *places]))
+    x = np.concatenate([(marks[1:] + marks[:-1]) / 2, np.geomspace(1.1e-6, 1.01 * _REACH, 20_000)])
+    x = np.append(x, marks[1:] * (1 + _KINK_WIDTH))
+    with np.errstate(all="ignore"):  # a user's function may overflow far out
+        return bool(np.allclose(function(x), -function(-x), rtol=1e-12, atol=1e-14))
+
+
+@cache
+def _grid() -> Floats:
+    """Return the points on which a formula is searched: 0.002 apart, and closer near 0."""
+    half = np.union1d(
+        np.sinh(np.arange(0, np.arcsinh(_FARTHEST), 2e-3)), np.geomspace(1e-14, 0.02, 300)
+    )
+    return np.concatenate([-half[:0:-1], half])
 
 
 def _jumps(phi: Function, x: Floats) -> tuple[Floats, Floats]:

@@ -9,23 +9,19 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from meanfield_pde._support.callers import public, warn
-from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.model.dotted import entry_at, estimate_count, key_steps, plain, same, with_change
-from meanfield_pde.model.functions import (
-    NotStored,
-    entrywise,
-    function_name,
-    require_declared_jumps,
-)
+from meanfield_pde.model.formulas.parser import names_in, parameter_name
+from meanfield_pde.model.functions import NotStored, function_name
 from meanfield_pde.model.prior_forms import make_prior
 from meanfield_pde.model.priors import Prior
-from meanfield_pde.model.regularizers import PENALTIES, Regularizer
+from meanfield_pde.model.regularizers import Regularizer, make_regularizer
 from meanfield_pde.model.rounding import Notes, exact_source
-from meanfield_pde.model.schedule_forms import make_schedule
+from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, make_schedule
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule, Schedules, as_schedule
 from meanfield_pde.model.schema import Keys, validated
-from meanfield_pde.model.scores import Score
+from meanfield_pde.model.scores import Score, make_score
 from meanfield_pde.model.sources import Source
 from meanfield_pde.model.start import Start, make_start
 from meanfield_pde.readers.problem_file import read_keys
@@ -47,11 +43,11 @@ class Problem:
 
     Parameters
     ----------
-    tau : float, list, dict or callable
-        The learning rate: a number, one for each estimate, a function of t, or a schedule
+    tau : float, str, list, dict or callable
+        The learning rate: a number or a formula in t, one for each estimate, a function, or a table
         {"times": ..., "values": ..., "interpolation": "linear", "geometric" or "step"}.
     score : str or callable
-        "x^3", "x^2", "x" or "tanh" with an optional sign, or a function f(x).
+        A formula in x, such as "-x^3", "tanh" or "x - x^3", or a function f(x).
     rule : dict
         In place of `score`, for another algorithm than ICA: {"kind": "regression", "noise": σ}.
         The defaults are then a Gaussian source, no orthogonalization and the start X = 0.
@@ -63,8 +59,10 @@ class Problem:
         {"file": name} or {"kind": name, "sparsity": (p,), "supports": "independent"}; the last
         three take "max_atoms", and a file takes "header" or "variable".
     regularizer : dict, optional
-        {"kind": name, "strength": λ, "scale": δ} or {"function": φ, "kinks": ..., "strength": λ}.
-        λ takes the forms of `tau`, and may be 0.
+        {"kind": name, "scale": δ}, {"formula": φ in x}, {"points": ..., "values": ...} or
+        {"function": φ, "kinks": ...}, with the "strength" λ. That has the forms of `tau`, or is 0.
+    parameters : dict, optional
+        Named numbers, which any formula may use.
     initial : dict
         {"overlap": (k, p)}, and optionally the "shape" of the start's noise and, with no
         orthogonalization, its "second_moment" (k, k). At finite n also {"random": k}, or
@@ -179,16 +177,17 @@ def assemble(
     """
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     _check_algorithm(keys, k, p)
+    parameters = keys.get("parameters", {})
     parts = {name: keys[name] for name in ("orthogonalization", "gradient", "noise")} | {
         "algorithm": keys["rule"]["kind"] if "rule" in keys else "ica",
-        "score": _score(keys["score"]) if "score" in keys else None,
+        "score": make_score(keys["score"], parameters) if "score" in keys else None,
         "sources": tuple(
             _source(f"sources.{i}", table, notes).with_variance(table["variance"])
             for i, table in enumerate(keys["sources"])
         ),
         "initial": make_start(keys.get("initial"), k, p, keys["orthogonalization"], notes),
-        "tau": make_schedule("tau", keys["tau"], k),
-        "regularizer": make_regularizer(keys.get("regularizer"), k),
+        "tau": make_schedule("tau", keys["tau"], k, parameters),
+        "regularizer": make_regularizer(keys, k),
     }
     origin = origin or Origin()
     if file := keys["prior"].get("file"):
@@ -313,13 +312,29 @@ def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Ke
         if "file" in of_prior:
             prior["variable"] = None  # a name in the other file
         keys = keys | {"prior": prior}
+    known = keys.get("parameters", {})
     for path, value in changes.items():
         keys = with_change(keys, path, value)
     for key in of_prior.intersection(_FILE_OPTIONS):
         if entry_at(keys, f"prior.{key}") is not None and "file" not in keys["prior"]:
             reason = "this problem names no file, as a stored one never does"
             raise InputError(f"prior.{key} says how to read a file, and {reason}: give prior.file.")
-    return validated(keys)
+    keys = validated(keys)
+    for steps in map(key_steps, changes):
+        if steps[:-1] == ["parameters"]:
+            _require_use(parameter_name("parameters", steps[1]), known, keys)
+    return keys
+
+
+def _require_use(name: str, known: Iterable[str], keys: Keys) -> None:
+    """Refuse a new parameter that no formula uses. It is a slip, and would change nothing."""
+    if name in known or name not in keys.get("parameters", {}):
+        return
+    entries = (entry_at(keys, key) for key in ("score", "regularizer.formula", *SCHEDULED_KEYS))
+    texts = [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
+    if not any(name in names_in(text) for text in texts if isinstance(text, str)):
+        remedy = suggestion(name, known) if known else "give such a formula with it"
+        raise InputError(f"parameters.{name} is in none of the problem's formulas: {remedy}.")
 
 
 def _check_algorithm(keys: Keys, k: int, p: int) -> None:
@@ -336,12 +351,6 @@ def _check_algorithm(keys: Keys, k: int, p: int) -> None:
         raise refusal("gradient", "tangent", "it needs an orthogonalization, so give one")
 
 
-def _score(score: Any) -> Score:
-    if callable(score):
-        return Score("custom", 1.0, entrywise("score", score))
-    return Score(score.removeprefix("-"), -1.0 if score.startswith("-") else 1.0)
-
-
 def _source(name: str, keys: Keys, notes: Notes) -> Source:
     if "values" in keys:
         law = exact_source(name, keys["values"], keys["probabilities"], notes)
@@ -351,25 +360,6 @@ def _source(name: str, keys: Keys, notes: Notes) -> Source:
         beta = keys.get("beta", 1.0)
         return Source((-beta, beta), (0.5, 0.5), (1 - beta**2) ** 0.5)
     return Source(spread=1.0, shape=keys["kind"])
-
-
-def make_regularizer(keys: Keys | None, k: int) -> Regularizer | None:
-    """Return the penalty of a validated table, or None if there is none or its strength is 0."""
-    if keys is None:
-        return None
-    strength = make_schedule("regularizer.strength", keys["strength"], k)
-    if "function" in keys:
-        phi = entrywise("regularizer.function", keys["function"])
-        require_declared_jumps("regularizer", phi, keys["kinks"])
-        regularizer = Regularizer("custom", strength, 1.0, phi, tuple(keys["kinks"]))
-    else:
-        kind, penalty = keys["kind"], PENALTIES[keys["kind"]]
-        if penalty.has_scale and "scale" not in keys:
-            raise InputError(f"regularizer.scale is missing: give the width δ > 0 of {kind!r}.")
-        scale = keys["scale"] if penalty.has_scale else 1.0
-        kinks = tuple(scale * kink for kink in penalty.kinks)
-        regularizer = Regularizer(kind, strength, scale, None, kinks)
-    return None if strength == 0 else regularizer
 
 
 def _written(entry: Any) -> str:

@@ -1,55 +1,57 @@
-"""The penalty's gradient φ."""
+"""The penalty's gradient φ: a built-in kind, a formula, a table or a Python function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import increasing, refusal
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.formulas.formula import TABLE, Builder, Formula
+from meanfield_pde.model.formulas.parser import parse
+from meanfield_pde.model.functions import (
+    checked_kinks,
+    entrywise,
+    is_odd,
+    require_declared_jumps,
+)
+from meanfield_pde.model.schedule_forms import make_schedule
 from meanfield_pde.model.schedules import Schedule
 
-
-@dataclass(frozen=True)
-class Penalty:
-    gradient: Callable[[Floats, float], Floats]  # of x and the scale δ, at strength 1
-    kinks: tuple[float, ...]  # where φ or its slope jumps, in units of δ
-    has_scale: bool = True
-    is_odd: bool = True
-
-
+# φ at strength 1. Each is a function of x/scale.
 PENALTIES = {
-    "l1": Penalty(lambda x, _: np.sign(x), kinks=(0,), has_scale=False),
-    "huber": Penalty(lambda x, delta: np.clip(x / delta, -1, 1), kinks=(-1, 1)),
-    "log": Penalty(lambda x, delta: np.sign(x) / (1 + abs(x) / delta), kinks=(0,)),
-    "mcp": Penalty(
-        lambda x, delta: np.sign(x) * np.maximum(0, 1 - abs(x) / delta), kinks=(-1, 0, 1)
-    ),
-    "nonnegative": Penalty(
-        lambda x, _: np.minimum(np.sign(x), 0), kinks=(0,), has_scale=False, is_odd=False
-    ),
+    "l1": "sign(x)",
+    "huber": "clip(x/scale, -1, 1)",
+    "log": "sign(x) / (1 + abs(x)/scale)",
+    "mcp": "sign(x) * max(0, 1 - abs(x)/scale)",
+    "scad": "sign(x) * clip((3.7 - abs(x)/scale) / 2.7, 0, 1)",
+    "nonnegative": "min(sign(x), 0)",
 }
 
 
 @dataclass(frozen=True)
 class Regularizer:
-    """`strength` times a built-in φ, or times the user's `function` if `kind` is "custom"."""
+    """`strength` times φ, which is a `formula` or else the user's Python `function`."""
 
-    kind: str
+    kind: str  # one of the `PENALTIES`, or "formula", "table" or "function"
     strength: float | Schedule
-    scale: float = 1.0
+    kinks: tuple[float, ...]  # the increasing x at which φ or its slope may jump
+    formula: Formula | None = None
     function: Callable[[Floats], Floats] | None = None
-    kinks: tuple[float, ...] = ()  # sorted positions on the x axis, for built-in kinds too
+    scale: float = 1.0  # δ, of a built-in kind
 
-    @property
+    @cached_property
     def is_odd(self) -> bool:
-        """Return whether φ is known to be odd. A user-defined φ never is."""
-        return self.function is None and PENALTIES[self.kind].is_odd
+        """Return whether φ is known to be odd. A Python function never is."""
+        return self.formula is not None and is_odd(self.formula, self.kinks)
 
     def at_unit_strength(self, x: Floats) -> Floats:
-        if self.function is not None:
-            return self.function(x)
-        return PENALTIES[self.kind].gradient(x, self.scale)
+        phi = self.formula or self.function
+        assert phi is not None
+        return phi(x)
 
     def __call__(self, x: Floats) -> Floats:
         if isinstance(self.strength, Schedule):
@@ -58,3 +60,64 @@ class Regularizer:
                 "at_unit_strength(x)."
             )
         return self.strength * self.at_unit_strength(x)
+
+
+def has_scale(kind: str) -> bool:
+    return "scale" in PENALTIES[kind]
+
+
+def make_regularizer(keys: Mapping[str, Any], k: int) -> Regularizer | None:
+    """Return the penalty of a problem's validated keys, or None if it has none or its λ is 0."""
+    if (table := keys.get("regularizer")) is None:
+        return None
+    parameters = keys.get("parameters", {})
+    strength = make_schedule("regularizer.strength", table["strength"], k, parameters)
+    if "function" in table:
+        phi = entrywise("regularizer.function", table["function"])
+        require_declared_jumps("regularizer", phi, table["kinks"])
+        penalty = Regularizer("function", strength, tuple(table["kinks"]), function=phi)
+    elif "formula" in table:
+        formula = parse("regularizer.formula", table["formula"], "x", parameters)
+        kinks = checked_kinks("regularizer.formula", formula)
+        penalty = Regularizer("formula", strength, kinks, formula)
+    elif "points" in table:
+        penalty = _tabulated(table["points"], table["values"], strength)
+    else:
+        if has_scale(kind := table["kind"]) and "scale" not in table:
+            raise InputError(f"regularizer.scale is missing: give the width δ > 0 of {kind!r}.")
+        penalty = built_in(kind, strength, table["scale"] if has_scale(kind) else 1.0)
+    return None if strength == 0 else penalty
+
+
+def built_in(kind: str, strength: float | Schedule = 1.0, scale: float = 1.0) -> Regularizer:
+    formula = parse("regularizer.kind", PENALTIES[kind], "x", {"scale": scale})
+    kinks = tuple(scale * kink for kink in _kinks_at_unit_scale(kind))
+    return Regularizer(kind, strength, kinks, formula, scale=scale)
+
+
+@cache
+def _kinks_at_unit_scale(kind: str) -> tuple[float, ...]:
+    return checked_kinks(kind, parse(kind, PENALTIES[kind], "x", {"scale": 1.0}))
+
+
+def _tabulated(points: Floats, values: Floats, strength: float | Schedule) -> Regularizer:
+    """Return the odd φ that is linear between the points, and keeps its last value."""
+    if len(points) != len(values):
+        raise InputError(
+            f"regularizer.points has length {len(points)} and regularizer.values has length "
+            f"{len(values)}: give one value of φ for each point."
+        )
+    if points[0] != 0:
+        remedy = "begin at 0, where the value is φ just above it; φ is odd, so give no x below 0"
+        raise refusal("regularizer.points", points, remedy)
+    with np.errstate(all="ignore"):
+        slopes = np.diff(values) / np.diff(increasing("regularizer.points", points))
+    if not np.isfinite(slopes).all():
+        raise refusal("regularizer.points", points, "φ is too steep, so move them apart")
+    builder = Builder()
+    x, data = builder.variable(0), (tuple(points.tolist()), tuple(values.tolist()))
+    size = builder.applied(TABLE, builder.applied("abs", x), data=data)
+    formula = builder.formula(builder.applied("*", builder.applied("sign", x), size))
+    return Regularizer(
+        "table", strength, tuple(np.append(-points[:0:-1], points).tolist()), formula
+    )

@@ -1,4 +1,4 @@
-"""The forms of `tau` and `regularizer.strength`: a number, a list, a table, a function."""
+"""The forms of τ and λ: a number, a list, a formula, a table, a function."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +10,8 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.limits import MAX_KNOTS, MAX_SOURCES, check_entries
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.formulas.parser import parse, with_values
+from meanfield_pde.model.schedule_formulas import FormulaSchedule, TimeFormulas
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 
 SCHEDULED_KEYS = ("tau", "regularizer.strength")
@@ -17,6 +19,25 @@ FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)  # these may 
 
 _LARGEST = 1.7e308
 _LEAST_GAP = 1e-100  # between knots, or a slope could overflow
+
+
+def has_formula(value: Any) -> bool:
+    """Return whether the value is a formula, or a list for the estimates with one in it."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(entry, str) for entry in entries)
+
+
+def checked_formulas(name: str, value: Any) -> str | list[str | float]:
+    """Require a formula, or a formula or a number for each estimate. None is parsed yet."""
+    if isinstance(value, str):
+        return str(value)
+    check_entries(name, len(value), MAX_SOURCES)
+    if any(_is_a_list(entry) or isinstance(entry, Mapping) for entry in value):
+        raise refusal(name, value, "give one number or one formula for each estimate")
+    return [
+        str(entry) if isinstance(entry, str) else float(checked_constant(f"{name}.{i}", entry))
+        for i, entry in enumerate(value)
+    ]
 
 
 def checked_constant(name: str, value: Any) -> float | Floats:
@@ -29,9 +50,10 @@ def checked_constant(name: str, value: Any) -> float | Floats:
         return _in_range(name, checks.finite_array(name, value, 1))
     number = checks.scalar(value)
     if not isinstance(number, int | float) or not abs(number) <= _LARGEST:
-        quotes = " and without quotes" if isinstance(value, str) else ""
-        others = f"a list with one for each estimate, {table}, or in Python a function of t"
-        raise refusal(name, value, f"give {_allowed(name)}{quotes}, {others}")
+        others = (
+            f"a formula in t, a list with one for each estimate, {table}, or in Python a function"
+        )
+        raise refusal(name, value, f"give {_allowed(name)}, {others}")
     if number < 0 or (number == 0 and name == "tau"):
         raise refusal(name, value, f"give {_allowed(name)}")
     return float(number)
@@ -86,6 +108,8 @@ def require_valid_table(name: str, table: Mapping[str, Any]) -> None:
 
 def as_keys(schedule: Schedule) -> Any:
     """Return a schedule in the form that a problem's keys hold."""
+    if isinstance(schedule, FormulaSchedule):
+        return schedule.entry()
     if isinstance(schedule, FunctionSchedule):
         return schedule.function
     if not schedule.varies:
@@ -95,8 +119,12 @@ def as_keys(schedule: Schedule) -> Any:
     return {"times": schedule.times, "values": values, "interpolation": schedule.interpolation}
 
 
-def make_schedule(name: str, entry: Any, k: int) -> float | Schedule:
+def make_schedule(
+    name: str, entry: Any, k: int, parameters: Mapping[str, float]
+) -> float | Schedule:
     """Return the schedule of a validated entry, or a number if that will do."""
+    if has_formula(entry):
+        return _from_formulas(name, entry, k, parameters)
     if callable(entry):
         return FunctionSchedule(name, entry, k)
     if isinstance(entry, Mapping):
@@ -111,6 +139,30 @@ def make_schedule(name: str, entry: Any, k: int) -> float | Schedule:
         return float(values.flat[0])
     check_entries(name, len(times) * k)
     return Schedule(times.copy(), values.reshape(len(times), -1) * np.ones(k), interpolation)
+
+
+def _from_formulas(
+    name: str, entry: Any, k: int, parameters: Mapping[str, float]
+) -> float | Schedule:
+    if isinstance(entry, list) and len(entry) != k:
+        raise refusal(
+            name, entry, f"give one formula for all the k = {k} estimates, or a list of {k}"
+        )
+    texts = (
+        {name: entry}
+        if isinstance(entry, str)
+        else {f"{name}.{i}": str(each) for i, each in enumerate(entry)}
+    )
+    formulas = {key: parse(key, text, "t", parameters) for key, text in texts.items()}
+    for key, formula in formulas.items():
+        if (number := formula.number) is not None and not (
+            0 < number < np.inf or (number == 0 and name != "tau")
+        ):
+            raise refusal(key, formula.text, f"that is {number:g}; give {_allowed(name)}")
+    if None not in (numbers := [formula.number for formula in formulas.values()]):
+        return make_schedule(name, np.array(numbers) * np.ones(k), k, {})
+    spelled_out = tuple(with_values(text, parameters) for text in texts.values())
+    return FormulaSchedule(name, TimeFormulas(tuple(formulas.values()), spelled_out), k)
 
 
 def _is_a_list(value: Any) -> bool:

@@ -155,12 +155,16 @@ class FunctionSchedule(Schedule):
             values = np.full((1, 1), np.nan) if is_lost else self.checked(times)
             return Polyline(times, values, np.zeros(0))
         try:
-            return sample(self.checked, self.end, _MOST_SAMPLES)
+            return sample(self.checked, self.end, _MOST_SAMPLES, self._known_times())
         except TooIntricate:
             raise self.checked.refusal(
                 f"it changes too often, too briefly or by chance, up to t = {self.end:g}",
                 "give a function of t alone, with fewer jumps and turns, or a table",
             ) from None
+
+    def _known_times(self) -> Floats:
+        """Return the times that the scan must take in."""
+        return np.zeros(0)
 
     def __call__(self, times: ArrayLike) -> Floats:
         times = np.asarray(times, float)

@@ -16,20 +16,28 @@ from pydantic import (
     Field,
     PlainValidator,
     StrictBool,
+    StrictStr,
     ValidationError,
     ValidationInfo,
 )
 
 from meanfield_pde._support import checks
 from meanfield_pde._support.checks import refusal, suggestion
-from meanfield_pde._support.limits import MAX_ATOMS, MAX_BINS, MAX_SOURCES
+from meanfield_pde._support.limits import (
+    MAX_ATOMS,
+    MAX_BINS,
+    MAX_KINKS,
+    MAX_PARAMETERS,
+    MAX_SOURCES,
+)
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.errors import InputError
 from meanfield_pde.model import schedule_forms
 from meanfield_pde.model.entries import KINDS
+from meanfield_pde.model.formulas.parser import parameter_name
 from meanfield_pde.model.regularizers import PENALTIES
 from meanfield_pde.model.schedules import INTERPOLATIONS, Schedule
-from meanfield_pde.model.scores import SCORES
+from meanfield_pde.model.scores import standard_spelling
 from meanfield_pde.readers.files import as_path
 
 Keys = dict[str, Any]
@@ -38,6 +46,8 @@ Keys = dict[str, Any]
 def validated(keys: Mapping[str, Any]) -> Keys:
     """Return the keys in their standard spelling, with defaults, and with numbers in arrays."""
     given = _known_keys("", keys, list(_Problem.model_fields))
+    if "tau" not in given and isinstance(own := given.get("parameters"), Mapping) and "tau" in own:
+        raise InputError(f"parameters.tau is no learning rate: {_home_of('tau', 'parameters')}.")
     if "rule" in given and "score" in given:
         raise InputError("rule stands in the place of score: remove one of the two.")
     if "rule" in given and isinstance(given.get("noise"), Real):
@@ -59,6 +69,8 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
     if not isinstance(value, Mapping) or (name and not value and len(forms) > 1):
         raise refusal(name, value, f"give a table with the keys {choices}")
     given = _known_keys(name, value, known)
+    if name == "regularizer" and isinstance(given.get("function"), str):
+        raise refusal("regularizer.function", given["function"], "give text as regularizer.formula")
     if name == "rule" and "kind" in given:  # two rules may have the same keys
         given["kind"] = _chosen("rule.kind", given["kind"], _RULES)
         forms = (_RULES[given["kind"]],)
@@ -89,7 +101,7 @@ def _home_of(key: str, table: str) -> str | None:
     """Return the remedy for a key of another table. In TOML, a [header] owns all below it."""
     if table and key in _Problem.model_fields:
         return f"{key} is a top-level key, so move it above the first [table]"
-    if table in ("", "regularizer.strength") and key in _NamedPenalty.model_fields:
+    if table in ("", "regularizer.strength") and key in (*_NamedPenalty.model_fields, "formula"):
         return f"{key} is a key of regularizer, so move it right below [regularizer]"
     if not table and key in _OverlapStart.model_fields:
         return f"{key} is a key of initial, so write initial.{key}"
@@ -150,11 +162,7 @@ def _score(name: str, value: Any) -> Any:
     if callable(value):
         return value
     if isinstance(value, str):
-        text = "".join(unicodedata.normalize("NFKC", value).lower().split())
-        text = re.sub("[\u2212\u2013]", "-", text).removeprefix("+").replace("tanh(x)", "tanh")
-        text = re.sub(r"x(?:\^|\*\*)?(\d)$", r"x^\1", text).replace("x^1", "x")
-        if text.removeprefix("-") in SCORES:
-            return text
+        return standard_spelling(str(value))
     raise refusal(name, value, f"give {_SCORE_FORMS}")
 
 
@@ -192,13 +200,38 @@ def _schedule(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         schedule_forms.require_valid_table(name, table := _table(name, value, _Schedule))
         return table
+    if schedule_forms.has_formula(value):
+        return schedule_forms.checked_formulas(name, value)
     return value if callable(value) else schedule_forms.checked_constant(name, value)
+
+
+def _parameters(name: str, value: Any) -> dict[str, float] | None:
+    if not isinstance(value, Mapping) or len(value) > MAX_PARAMETERS:
+        raise refusal(
+            name, value, f"give a table of up to {MAX_PARAMETERS:,} numbers, as {{ d = 0.5 }}"
+        )
+    parameters: dict[str, float] = {}
+    for typed, given in value.items():
+        key, number = parameter_name(name, typed), checks.scalar(given)
+        if key in parameters:
+            raise InputError(
+                f"{name}.{key} is given twice, as letter case does not matter: rename one."
+            )
+        if given is None:
+            continue
+        if not isinstance(number, int | float) or not abs(number) < 1e300:
+            remedy = _home_of(
+                key, name
+            ) or "give a finite number" + ", without quotes" * isinstance(given, str)
+            raise refusal(f"{name}.{key}", given, remedy)
+        parameters[key] = float(number)
+    return parameters or None
 
 
 def _kinks(name: str, value: Any) -> list[float]:
     if getattr(value, "size", None) == 0 or (isinstance(value, list | tuple) and not value):
         return []
-    return sorted(set(checks.finite_array(name, value, 1, most=1000).tolist()))
+    return sorted(set(checks.finite_array(name, value, 1, most=MAX_KINKS).tolist()))
 
 
 def _limits(name: str, value: Any) -> Any:
@@ -214,6 +247,7 @@ def _count(most: int) -> PlainValidator:
 
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(checks.scalar)]
 _List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))]
+_TableColumn = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_KINKS // 2))]
 _Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
 _Atoms = Annotated[Any, _not_a_file_name(partial(checks.finite_array, ndim=2), "rows of numbers")]
 _AtomCount = Annotated[int | None, _count(MAX_ATOMS)]
@@ -291,6 +325,17 @@ class _NamedPenalty(_Table):
     scale: _Number | None = Field(None, gt=0, description="a finite number above 0")
 
 
+class _FormulaPenalty(_Table):
+    formula: StrictStr = Field(description='φ as a formula in x, such as "sign(x) * exp(-abs(x))"')
+    strength: _Scheduled = 1.0
+
+
+class _TablePenalty(_Table):
+    points: _TableColumn = Field(description="a list of increasing x, from 0")
+    values: _TableColumn = Field(description="a list with φ at each point")
+    strength: _Scheduled = 1.0
+
+
 class _FunctionPenalty(_Table):
     function: Callable[..., Any] = Field(description="a Python function φ(x)")
     kinks: Annotated[list[float], _by(_kinks)] = []
@@ -322,7 +367,7 @@ class _Output(_Table):
     bins: Annotated[int | None, _count(MAX_BINS)] = None
 
 
-_SCORE_FORMS = '"x^3", "x^2", "x" or "tanh", with an optional sign, or in Python a function'
+_SCORE_FORMS = 'a formula in x, such as "-x^3" or "tanh(x)", or in Python a function'
 _A_PRIOR = "a table such as { sparsity = [0.5, 0.3] }"
 _Sources = Annotated[Any, _by(_sources)]
 _Orthogonalization = Annotated[str, _named(["gram-schmidt", "householder", "lowdin", "none"])]
@@ -335,6 +380,7 @@ class _Problem(_Table):
     sources: _Sources = [{"kind": "gaussian", "variance": 1.0}]
     prior: Annotated[Any, _not_a_file_name(_subtable, _A_PRIOR)] = Field(description=_A_PRIOR)
     regularizer: _Subtable = None
+    parameters: Annotated[Any, _by(_parameters)] = None
     initial: _Subtable = None
     orthogonalization: _Orthogonalization = "none"
     gradient: Annotated[str, _named(["euclidean", "tangent"])] = "euclidean"
@@ -356,7 +402,7 @@ _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
     "rule": tuple(_RULES.values()),
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
-    "regularizer": (_NamedPenalty, _FunctionPenalty),
+    "regularizer": (_NamedPenalty, _FormulaPenalty, _TablePenalty, _FunctionPenalty),
     "initial": (_OverlapStart, _RandomStart, _GivenStart),
     "output": (_Output,),
 }

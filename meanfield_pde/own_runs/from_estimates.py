@@ -124,7 +124,7 @@ def _assigned(problem: Problem, U: Floats) -> tuple[Assignment, list[str]]:
         return rows, []
     fault = f"U fits the prior only with column {' and '.join(map(str, negated))} negated"
     remedy = "A raw QR factorization of U flips signs: multiply Q by the signs of R's diagonal"
-    if not snapshots.is_odd(problem):
+    if not snapshots.has_odd_update(problem):
         reason = "with this score or penalty" if problem.score else "with this rule"
         raise InputError(f"{fault}, and {reason} the sign matters. {remedy}.")
     return rows, [f"{fault}, and the overlaps are with that U. {remedy}."]

@@ -14,6 +14,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, as_array
 from meanfield_pde._support.limits import DIVERGED, require_memory
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.functions import is_odd
 from meanfield_pde.model.problem import Problem
 
 _MOST_AXES = 4
@@ -190,22 +191,21 @@ def repetitions(X: Floats, times: Floats) -> list[str]:
     return notes
 
 
-def is_odd(problem: Problem) -> bool:
+def has_odd_update(problem: Problem) -> bool:
     """Return whether the update is an odd score with an odd φ, by trying them at some points."""
     if problem.score is None:
         return False
     functions: list[Callable[[Floats], Floats]] = [problem.score]
     if problem.regularizer:
         functions.append(problem.regularizer.at_unit_strength)
-    x = np.geomspace(1e-3, 5, 50)
-    return all(np.allclose(function(-x), -function(x)) for function in functions)
+    return all(map(is_odd, functions))
 
 
 def continuous_signs(
     problem: Problem, X: Floats, Q: Floats, times: Floats
 ) -> tuple[Floats, list[str]]:
     """Return the sign (run, time, k) to give each estimate, and a note if any has flipped."""
-    n, start, odd = X.shape[-1], problem.initial.overlap, is_odd(problem)
+    n, start, odd = X.shape[-1], problem.initial.overlap, has_odd_update(problem)
     chance, lengths = _CHANCE / np.sqrt(n), np.linalg.norm(start, axis=1)
     along_start = (Q[:, :1] * start).sum(-1) / lengths.clip(1e-300)
     with_last = np.einsum("rtkn,rtkn->rtk", X[:, 1:], X[:, :-1]) / n

@@ -105,10 +105,10 @@ def learnable_region(
     """
     result = as_point(checked_result(result, "critical_tau", "learnability or staircase"))
     problem = stored_problem(result)
-    score = score_of(problem, "plot.learnable_region")
+    *lower, sign = score_of(problem, "plot.learnable_region").cubic or (0.0,)
     is_white = all(source.variance == 1 for source in problem.sources)
     is_free = not problem.regularizer or not as_schedule(problem.regularizer.strength, 1).last.any()
-    if score.name != "x^3" or not (is_white and is_free) or result.kind == "sweep":
+    if any(lower) or abs(sign) != 1 or not (is_white and is_free) or result.kind == "sweep":
         raise InputError(
             "Two moments decide learnability only for the score ±x^3 without a penalty, with "
             "sources of variance 1, and not in a sweep of a user-defined function: use "
@@ -122,12 +122,12 @@ def learnable_region(
     if rates.min() <= 0:
         raise refusal("taus", rates, "give learning rates above 0")
     m4, m6 = np.array([[source.moment(r) for source in problem.sources] for r in (4, 6)])
-    right = 1.15 * max(m4.max(), 3 if score.sign > 0 else 0)
+    right = 1.15 * max(m4.max(), 3 if sign > 0 else 0)
     fourth, top = np.linspace(1, right, 400), 1.5 * max(m6.max(), right**2)
 
     canvas, entries = Canvas(ax, title, size=(5.6, 3.5)), {}
     for tau, colour in zip(rates, colours(len(rates), ordered=True), strict=True):
-        edge = np.clip(largest_sixth_moment(fourth, score.sign, tau), -top, 2 * top)
+        edge = np.clip(largest_sixth_moment(fourth, sign, tau), -top, 2 * top)
         (entries[rf"$\tau$ = {tau:g}"],) = canvas.ax.plot(fourth, edge, color=colour, linewidth=1.3)
         canvas.ax.fill_between(fourth, 0, np.maximum(edge, 0), color=colour, alpha=0.08, lw=0)
     canvas.ax.fill_between(fourth, 0, fourth**2, color=styled("0.92"), zorder=2.5, linewidth=0)

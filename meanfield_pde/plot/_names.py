@@ -22,6 +22,9 @@ _NAMES = {
     "regularizer.strength": r"penalty strength $\lambda$",
     "regularizer.strength.interpolation": r"interpolation of $\lambda$",
     "regularizer.scale": r"penalty scale $\delta$",
+    "regularizer.formula": r"penalty $\varphi$",
+    "regularizer.points": r"points of $\varphi$",
+    "regularizer.values": r"values of $\varphi$",
     "prior.kind": "prior",
     "prior.sparsity": r"sparsity $\rho$",
     "prior.supports": "supports",
@@ -75,6 +78,8 @@ _NUMBERED = {
             r"\.values\.(\d+)\.(\d+)": "$@$ of estimate {1} at knot {0}",
         }.items()
     },
+    r"regularizer\.points\.(\d+)": r"point {0} of $\varphi$",
+    r"regularizer\.values\.(\d+)": r"$\varphi$ at point {0}",
     r"sources\.(\d+)": "source {0}",
     r"sources\.(\d+)\.kind": "law of source {0}",
     r"sources\.(\d+)\.beta": r"source shape $\beta_{{{0}}}$",
@@ -96,6 +101,8 @@ def name_of(key: object) -> str:
     for pattern, name in _NUMBERED.items():
         if match := re.fullmatch(pattern, key):
             return name.format(*(int(index) + 1 for index in match.groups()))
+    if key.startswith("parameters."):
+        return f"parameter {quoted(key.removeprefix('parameters.'))}"
     return _NAMES.get(key, key.replace("_", " ") if key in _IN_WORDS else quoted(key))
 
 

@@ -1,4 +1,4 @@
-"""A rule, or a user's score or φ, as a compiled loop that a kernel calls by its address.
+"""A rule, a score or a φ as a compiled loop that a kernel calls by its address.
 
 So a new function compiles only its small loop, and the kernels stay in their cache.
 """
@@ -16,7 +16,9 @@ from numba import carray, types
 from numba.extending import intrinsic
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.model.formulas.formula import Formula
 from meanfield_pde.model.functions import Function, as_given
+from meanfield_pde.sgd.compiled_formulas import compiled_formula
 from meanfield_pde.sgd.frozen_functions import OPTIONS, NotCompilable, compilable, freeze
 from meanfield_pde.sgd.rules.rule import UpdateFunction
 
@@ -36,6 +38,18 @@ def compiled_loop(function: Function, kinks: Sequence[float] = ()) -> Loop | Non
             if loop and _agree(_evaluate(loop, x), expected, x):
                 return loop
     return None
+
+
+@lru_cache(maxsize=256)
+def formula_loop(formula: Formula) -> Loop:
+    """Compile a formula in one variable."""
+    function = compiled_formula(formula)
+
+    def loop(pointer: Any, count: int) -> None:
+        for j in range(count):
+            pointer[j] = function(pointer[j])
+
+    return numba.cfunc(_SIGNATURE, error_model=OPTIONS["error_model"])(loop)
 
 
 def compiled_rule(update: UpdateFunction, k: int, p: int, parameters: int) -> Loop | None:

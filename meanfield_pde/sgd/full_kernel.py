@@ -5,7 +5,7 @@ as it reads them. With no orthogonalization M stays I. The sample is y = z + U b
 and b = c/√n − Uᵀz/n. While a pass writes W it gathers every inner product that the next one needs,
 for which z is drawn a step ahead. A sample that the user gives takes the place of z, with b = 0.
 
-A user-defined φ takes one more pass, before that one. So does any φ under the tangent gradient,
+Any φ but that of L1 takes one more pass, before that one. So does that under the tangent gradient,
 which needs φ(X) Xᵀ before it can step. Either leaves φ(X) in an array for the step to read.
 
 Rows are sorted by atom, so U repeats one tile over long stretches. Products with U are taken once
@@ -30,12 +30,11 @@ from meanfield_pde.sgd.nonlinearities import (
     L1,
     NO_PENALTY,
     call_rule,
-    penalty,
     score,
 )
 from meanfield_pde.sgd.orthogonalization import copy, is_bounded, multiply, orthogonalizer
 from meanfield_pde.sgd.stepwise import at_step
-from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take
+from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take, times_sign
 from meanfield_pde.sgd.update import KernelSettings, Log
 
 
@@ -49,7 +48,7 @@ class ChainArrays(NamedTuple):
     Wz: Floats  # (k,): W z / n, for the coming step's z
     Uz: Floats  # (p,): Uᵀ z / n
     S: Floats  # (k, k): X Xᵀ / n
-    buffer: Floats  # begins with the coming step's g, unless that is a built-in score
+    buffer: Floats  # begins with the coming step's g, unless that is a CUBIC score
     phi: Floats  # (tile, k, TILE): φ(X) at unit strength; empty if the pass evaluates φ itself
     rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, z) summed over a stretch
     sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, z), zero when idle
@@ -99,20 +98,17 @@ def _estimate(state: ChainArrays, tile: int, i: int, k: int) -> Any:
 
 
 @inlined
-def _penalized(
-    code: int, inverse_scale: float, state: ChainArrays, shrink: float, tile: int, i: int, x: Any
-) -> Any:
+def _penalized(code: int, state: ChainArrays, shrink: float, tile: int, i: int, x: Any) -> Any:
     if code == NO_PENALTY:
         return x
     if code == GIVEN:
         return x - shrink * load(state.phi, (tile, i))
-    return x - penalty(code, shrink, inverse_scale, x)
+    return x - times_sign(shrink, x)
 
 
 @inlined
 def _update(
     code: int,
-    inverse_scale: float,
     state: ChainArrays,
     step: int,
     b: Floats,
@@ -136,7 +132,7 @@ def _update(
         for tile in range(state.bounds[stretch], state.bounds[stretch + 1]):
             for i in range(k):
                 x = _estimate(state, tile, i, k)
-                store(X, (i,), _penalized(code, inverse_scale, state, shrink[i], tile, i, x))
+                store(X, (i,), _penalized(code, state, shrink[i], tile, i, x))
             y = load(state.noise, (step % 2, tile)) + signal
             z = load(state.noise, (1 - step % 2, tile))
             store(totals, (k,), load(totals, (k,)) + z)
@@ -181,7 +177,7 @@ def _call_penalty(settings: KernelSettings, state: ChainArrays, k: int) -> None:
 def _correlate(
     settings: KernelSettings, state: ChainArrays, R: Floats, X: Floats, sums: Floats, k: int
 ) -> None:
-    """Set R = X φ(X)ᵀ / n at unit strength. Leave a built-in φ in `state.phi`, if it has room."""
+    """Set R = X φ(X)ᵀ / n at unit strength. Leave the φ of L1 in `state.phi`, if it has room."""
     for tile in range(len(state.W)):
         for i in range(k):
             store(X, (i,), _estimate(state, tile, i, k))
@@ -189,7 +185,7 @@ def _correlate(
             if settings.penalty in (GIVEN, COMPILED):
                 phi = load(state.phi, (tile, j))
             else:
-                phi = penalty(settings.penalty, 1.0, settings.inverse_scale, load(X, (j,)))
+                phi = times_sign(1.0, load(X, (j,)))
                 if len(state.phi):
                     store(state.phi, (tile, j), phi)
             for i in range(k):
@@ -260,8 +256,8 @@ def advance(
         call_rule(settings, v, draws[step - first], state.buffer, k, p)
         for i in range(k):
             rate = at_step(rates, i, step - first)
-            g = score(settings.rule, v[i], state.buffer[i])
-            h[i] = rate * math.sqrt(settings.n) * settings.sign * g
+            g = score(settings.rule, settings.cubic, v[i], state.buffer[i])
+            h[i] = rate * math.sqrt(settings.n) * g
             shrink[i] = rate * at_step(strengths, i, step - first)
         if settings.tangent:
             _remove_normal_part(settings.n, state.M, v, h, shrink, R, work, k)
@@ -269,12 +265,12 @@ def advance(
             _take_sample(draws[step - first], step + 1, state.noise)
         else:
             draw_noise(key, step + 1, settings.n, state.noise)
-        if code == NO_PENALTY:  # the commonest two each get a pass without a branch
-            _update(NO_PENALTY, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+        if code == NO_PENALTY:  # each gets a pass without a branch
+            _update(NO_PENALTY, state, step, b, h, shrink, rows, sums, k)
         elif code == L1:
-            _update(L1, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+            _update(L1, state, step, b, h, shrink, rows, sums, k)
         else:
-            _update(code, settings.inverse_scale, state, step, b, h, shrink, rows, sums, k)
+            _update(GIVEN, state, step, b, h, shrink, rows, sums, k)
         _collect(state, sums, settings.n, G, k, p)
         if settings.is_free:
             copy(G, state.S, k, k)

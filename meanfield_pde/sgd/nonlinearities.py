@@ -1,34 +1,33 @@
 """How the kernels evaluate the rule g and the penalty φ.
 
-A built-in score or penalty has its branch here, which is the fast path. Any other function is
-`COMPILED` apart, and called by its address. One that numba cannot compile is `GIVEN`: NumPy
-evaluates it between single steps. So is a score or penalty of the model that has no branch yet.
+A score that is a `CUBIC` and the penalty `L1` are part of the kernels, which is the fast path. Any
+other formula or function is `COMPILED` apart, and called by its address. A function that numba
+cannot compile is `GIVEN`: NumPy evaluates it between single steps.
 """
 
-import math
 from typing import Any, NamedTuple
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import inlined
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.scores import Score
-from meanfield_pde.sgd.compiled_functions import Loop, apply_loop, compiled_loop, compiled_rule
+from meanfield_pde.model.regularizers import built_in
+from meanfield_pde.model.scores import Cubic, Score
+from meanfield_pde.sgd.compiled_functions import (
+    Loop,
+    apply_loop,
+    compiled_loop,
+    compiled_rule,
+    formula_loop,
+)
 from meanfield_pde.sgd.rules.rule import Rule
-from meanfield_pde.sgd.tiles import maximum, minimum, times_sign
 
-GIVEN, NO_PENALTY, COMPILED = -1, -2, -3
-
-_SCORES = {"x^3": 0, "x^2": 1, "x": 2, "tanh": 3}
-_CUBE, _SQUARE, _LINEAR, _TANH = _SCORES.values()
-
-_PENALTIES = {"l1": 0, "huber": 1, "log": 2, "mcp": 3, "nonnegative": 4}
-L1, _HUBER, _LOG, _MCP, _NONNEGATIVE = _PENALTIES.values()
+GIVEN, NO_PENALTY, COMPILED, CUBIC, L1 = range(5)
 
 
 class Form(NamedTuple):
     code: int
     loop: Loop | None = None
-    sign: float = 1.0  # of a built-in score
+    cubic: Cubic = (0.0, 0.0, 0.0, 0.0)
 
     @property
     def address(self) -> int:
@@ -38,22 +37,31 @@ class Form(NamedTuple):
 def rule_form(rule: Rule, k: int, p: int) -> Form:
     if rule.score:
         return score_form(rule.score)
-    loop = compiled_rule(rule.update, k, p, len(rule.parameters))
-    return Form(COMPILED, loop) if loop else Form(GIVEN)
+    return _by_address(compiled_rule(rule.update, k, p, len(rule.parameters)))
 
 
 def score_form(f: Score) -> Form:
-    if f.function is not None and (loop := compiled_loop(f.function)):
-        return Form(COMPILED, loop)
-    return Form(_SCORES[f.name], sign=f.sign) if f.name in _SCORES else Form(GIVEN)
+    if cubic := f.cubic:
+        return Form(CUBIC, cubic=cubic)
+    if f.function is not None:
+        return _by_address(compiled_loop(f.function))
+    return Form(COMPILED, formula_loop(f.formula))
 
 
 def penalty_form(problem: Problem) -> Form:
     if (phi := problem.regularizer) is None:
         return Form(NO_PENALTY)
-    if phi.function is not None and (loop := compiled_loop(phi.function, phi.kinks)):
-        return Form(COMPILED, loop)
-    return Form(_PENALTIES.get(phi.kind, GIVEN))
+    if phi.function is not None:
+        return _by_address(compiled_loop(phi.function, phi.kinks))
+    return (
+        Form(L1)
+        if phi.formula == built_in("l1").formula
+        else Form(COMPILED, formula_loop(phi.formula))
+    )
+
+
+def _by_address(loop: Loop | None) -> Form:
+    return Form(COMPILED, loop) if loop else Form(GIVEN)
 
 
 @inlined
@@ -72,27 +80,8 @@ def call_rule(settings: Any, v: Floats, draws: Floats, buffer: Floats, k: int, p
 
 
 @inlined
-def score(code: int, v: float, evaluated: float) -> float:
-    """Return a built-in score f(v) without its sign, or else the `evaluated` entry of g."""
-    if code == _CUBE:
-        return v * v * v
-    if code == _SQUARE:
-        return v * v
-    if code == _LINEAR:
-        return v
-    return math.tanh(v) if code == _TANH else evaluated
-
-
-@inlined
-def penalty(code: int, strength: float, inverse_scale: float, x: Any) -> Any:
-    """Return a built-in φ on a tile."""
-    if code == L1:
-        return times_sign(strength, x)
-    if code == _NONNEGATIVE:
-        return times_sign(strength, minimum(x, 0.0))
-    size = times_sign(x, x) * inverse_scale
-    if code == _HUBER:
-        return times_sign(strength * minimum(size, 1.0), x)
-    if code == _LOG:
-        return times_sign(strength / (1.0 + size), x)
-    return times_sign(strength * maximum(1.0 - size, 0.0), x)
+def score(code: int, cubic: Cubic, v: float, evaluated: float) -> float:
+    """Return the score f(v) if it is a CUBIC, or else the `evaluated` entry of g."""
+    if code == CUBIC:
+        return cubic[0] + cubic[1] * v + v * v * (cubic[2] + cubic[3] * v)
+    return evaluated

@@ -150,7 +150,7 @@ def _advance(
             y_squared += draws[step, a] ** 2
         call_rule(settings, v, draws[step], buffer, k, p)
         for i in range(k):
-            h[i] = at_step(rates, i, step) * settings.sign * score(settings.rule, v[i], buffer[i])
+            h[i] = at_step(rates, i, step) * score(settings.rule, settings.cubic, v[i], buffer[i])
         for i in range(k):
             for j in range(i + 1):
                 G[i, j] = G[j, i] = S[i, j] + h[i] * v[j] + v[i] * h[j] + y_squared * h[i] * h[j]

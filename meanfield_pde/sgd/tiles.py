@@ -87,26 +87,15 @@ def registers(_):
     return types.CPointer(types.float64)(), generate
 
 
-def _entrywise(instruction):
-    """Return the function of two tiles or floats that `instruction(builder, a, b)` builds."""
+@intrinsic
+def times_sign(_, size, x):
+    """Return the number `size` times the sign of a tile, with sgn 0 = 0."""
 
-    @intrinsic
-    def function(_, a, b):
-        def generate(context, builder, signature, arguments):
-            return instruction(builder, *[broadcast(builder, x) for x in arguments])
+    def generate(context, builder, signature, arguments):
+        size, x = broadcast(builder, arguments[0]), arguments[1]
+        integers = ir.VectorType(ir.IntType(64), TILE)
+        sign_bit = builder.and_(builder.bitcast(x, integers), integers([-(2**63)] * TILE))
+        product = builder.bitcast(builder.xor(builder.bitcast(size, integers), sign_bit), VECTOR)
+        return builder.select(builder.fcmp_ordered("!=", x, VECTOR(None)), product, VECTOR(None))
 
-        return TILE_TYPE(*[x if x == TILE_TYPE else types.float64 for x in (a, b)]), generate
-
-    return function
-
-
-def _signed(builder, size, x):
-    integers = ir.VectorType(ir.IntType(64), TILE)
-    sign_bit = builder.and_(builder.bitcast(x, integers), integers([-(2**63)] * TILE))
-    product = builder.bitcast(builder.xor(builder.bitcast(size, integers), sign_bit), VECTOR)
-    return builder.select(builder.fcmp_ordered("!=", x, VECTOR(None)), product, VECTOR(None))
-
-
-times_sign = _entrywise(_signed)  # a · sgn b, with sgn 0 = 0
-minimum = _entrywise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _entrywise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+    return TILE_TYPE(types.float64, TILE_TYPE), generate

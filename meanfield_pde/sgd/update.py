@@ -6,6 +6,7 @@ from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.model.scores import Cubic
 from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form, rule_form
 from meanfield_pde.sgd.rules.rule import rule_of
 from meanfield_pde.sgd.stepwise import by_step
@@ -29,10 +30,9 @@ class KernelSettings(NamedTuple):
     n: int
     rule: int  # how g is evaluated: a code of `nonlinearities`
     rule_address: int  # of its loop, if it is COMPILED
-    sign: float  # of a built-in score
+    cubic: Cubic  # the score, if it is a CUBIC
     penalty: int  # how φ is evaluated
     penalty_address: int
-    inverse_scale: float  # 1/δ of a built-in φ
     tangent: bool
     lowdin: bool
     is_free: bool  # whether there is no orthogonalization
@@ -53,10 +53,9 @@ class Update:
             n=n,
             rule=g.code,
             rule_address=g.address,
-            sign=g.sign,
+            cubic=g.cubic,
             penalty=phi.code,
             penalty_address=phi.address,
-            inverse_scale=1 / problem.regularizer.scale if problem.regularizer else 1.0,
             tangent=problem.gradient == "tangent",
             lowdin=problem.orthogonalization == "lowdin",
             is_free=is_free(problem),

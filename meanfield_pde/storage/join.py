@@ -100,7 +100,10 @@ def _after_a_jump(before: xr.Dataset, after: xr.Dataset) -> xr.Dataset:
     """Return `after`, begun just later if τ, λ or φ jumps, so that its first point is kept."""
     times, earlier = after["path_time"].to_numpy().copy(), stages_of(before)
     stages = earlier[-1], stages_of(after)[len(earlier)]
-    old, new = (stage.problem.get("regularizer", {}) | {"strength": None} for stage in stages)
+    old, new = (
+        (keys.get("regularizer", {}) | {"strength": None}, keys.get("parameters"))
+        for keys, _ in stages
+    )
     is_continuous = old == new and all(
         np.array_equal(before[name].isel(path_time=-1), after[name].isel(path_time=0))
         for name in SCHEDULE_PATHS

@@ -18,6 +18,10 @@ SCORES = {
     "-x^3": (lambda v: -(v**3), lambda v: -3 * v**2),
     "x^2": (lambda v: v**2, lambda v: 2 * v),
     "-x": (lambda v: -v, lambda v: -np.ones_like(v)),
+    "0.4 - x + x^2/2 + 0.3*x^3": (
+        lambda v: 0.4 - v + v**2 / 2 + 0.3 * v**3,
+        lambda v: -1 + v + 0.9 * v**2,
+    ),
     "tanh": (np.tanh, lambda v: 1 - np.tanh(v) ** 2),
 }
 

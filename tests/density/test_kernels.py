@@ -14,9 +14,9 @@ from meanfield_pde.density.grid.moments import atom_moments
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import Patch
 from meanfield_pde.density.grid.tableau import ADVANCE, GAMMA
-from meanfield_pde.model.regularizers import Regularizer
+from meanfield_pde.model.regularizers import built_in
 
-L1 = Regularizer("l1", 0.3, kinks=(0.0,))
+L1 = built_in("l1", 0.3)
 
 
 def graded_axis(below, above):

@@ -87,7 +87,7 @@ def test_a_slip_in_the_file_is_named(read, text, words):
         ({"tau.values": [[1, 2], [1]]}, r"tau.values.1 = \[1\]: tau.values.0 has 2"),
         ({"tau.values": [[1, 2, 3], 1]}, "tau.values = .*k = 2"),
         ({"tau": [1, 2, 3]}, "tau = .*k = 2"),
-        ({"tau": "0.1"}, "tau = .*without quotes"),
+        ({"tau": "fast"}, "tau = .*is unknown"),
         ({"tau": True}, "tau = True"),
         ({"tau": lambda t: np.nan}, "tau = <lambda>: it gives nan at t = 0"),
         ({"regularizer.strength": [0, -1]}, "regularizer.strength.1 = -1.0"),

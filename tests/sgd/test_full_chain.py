@@ -10,7 +10,7 @@ from scipy.special import erf
 import meanfield_pde as mf
 from meanfield_pde._support.tiles import TILE
 from meanfield_pde.model.problem import schedules_of
-from meanfield_pde.model.regularizers import PENALTIES
+from meanfield_pde.model.regularizers import PENALTIES, has_scale
 from meanfield_pde.model.scores import SCORES
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.full import FullChain, TiledComponents
@@ -106,9 +106,22 @@ def test_scores_and_orthogonalizations(make_problem, score, orthogonalization):
 @pytest.mark.parametrize("gradient", GRADIENTS)
 @pytest.mark.parametrize("kind", PENALTIES)
 def test_penalties(make_problem, kind, gradient):
-    scale = {"scale": 0.7} if PENALTIES[kind].has_scale else {}
+    scale = {"scale": 0.7} if has_scale(kind) else {}
     penalty = {"kind": kind, "strength": 0.4, **scale}
     assert_equals_twin(make_problem(regularizer=penalty, gradient=gradient))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"score": "0.1 + x - 0.3*x^2 - a*x^3", "parameters": {"a": 0.8}},
+        {"score": "-x*exp(-x^2/2)", "regularizer": {"formula": "0.3 + tanh(5*x)"}},
+        {"regularizer": {"points": [0, 0.2, 0.5, 2], "values": [1, 2, -0.5, 0.1]}},
+        {"tau": ["0.05/(1 + t)", 0.02], "regularizer": {"kind": "l1", "strength": "2*(t > 0.3)"}},
+    ],
+)
+def test_formulas_and_tables(make_problem, keys):
+    assert_equals_twin(make_problem(**keys))
 
 
 @pytest.mark.parametrize("gradient", GRADIENTS)

@@ -23,11 +23,12 @@ CHARACTERISTIC = {
 
 
 def coefficients_of(problem: mf.Problem) -> Coefficients:
-    if problem.score.function or problem.noise != "exact":
+    name = str(problem.to_dict()["score"]).removeprefix("-")
+    if name not in ("x", "x^2", "x^3", "tanh") or problem.noise != "exact":
         raise ValueError("Only the built-in scores and the exact noise are covered.")
-    if problem.score.name == "x" or any(source.variance != 1 for source in problem.sources):
+    if name == "x" or any(source.variance != 1 for source in problem.sources):
         raise ValueError("Only white sources are covered.")
-    return (Fourier if problem.score.name == "tanh" else Cumulants)(problem)
+    return (Fourier if name == "tanh" else Cumulants)(problem)
 
 
 class Cumulants(Coefficients):
@@ -35,7 +36,7 @@ class Cumulants(Coefficients):
 
     def __init__(self, problem: mf.Problem) -> None:
         super().__init__(problem.to_dict())
-        self.degree = {"x^2": 2, "x^3": 3}[problem.score.name]
+        self.degree = {"x^2": 2, "x^3": 3}[problem.to_dict()["score"].removeprefix("-")]
         self.kappa = np.transpose([source.cumulants(6) for source in problem.sources])
 
     def psi_and_C(self, Q: Array) -> tuple[Array, Array]:

@@ -53,7 +53,7 @@ class GeneralScore:
 
     def __init__(self, score: Score, sources: tuple[Source, ...], independent: bool) -> None:
         self._sources, self._independent, self._warned = sources, independent, False
-        # A user's function may change between calls, so only a built-in one is remembered.
+        # A user's function may change between calls, so only a formula is remembered.
         expand = _remembered_spectrum if score.function is None else _spectrum
         self._spectrum = expand(score, sources)
         self._judge(self._spectrum.error, "it grows too fast or is too rough")

@@ -11,8 +11,8 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.model.regularizers import PENALTIES
-from meanfield_pde.storage.record import json_table
+from meanfield_pde.model.regularizers import make_regularizer
+from meanfield_pde.storage.record import json_table, stored_keys
 
 _NEEDED = ("u_offset", "state_components", "rows", "u", "weight", "R")
 
@@ -72,11 +72,13 @@ def _change_of_pull(given: xr.Dataset, share: xr.DataArray, offset: xr.DataArray
     """Return the relative change in E|u|, by which a penalty feels the prior. Else return 0."""
     if not given["R"].any():
         return 0.0
-    kind = json_table(given.attrs, "problem").get("regularizer", {}).get("kind")
+    penalty = make_regularizer(
+        stored_keys(json_table(given.attrs, "problem")), given.sizes["estimate"]
+    )
     ours, theirs, weight = given["u"] + offset, given["u"], given["weight"]
     size = (weight * abs(theirs)).sum("atom")
     change = abs((share * abs(ours)).sum("atom") - size)
-    if kind not in PENALTIES or not PENALTIES[kind].is_odd:
+    if penalty and not penalty.is_odd:
         change += abs((share * ours - weight * theirs).sum("atom"))
     return float((change / size).max())
 

@@ -1,7 +1,7 @@
 """`expect`: the mean of any function of an estimate's coordinate and its source's entry."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,10 @@ from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_r
 from meanfield_pde.analysis.functionals.windows import Function, Windows, windows_of
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.entries import SLAB
-from meanfield_pde.model.formulas import Formula
+from meanfield_pde.model.formulas.parser import parse
 from meanfield_pde.model.functions import function_name
+from meanfield_pde.model.problem import table_of
+from meanfield_pde.storage.layout import stored_problem
 
 _TOLERANCE = 2e-4  # of one panel against E|g|, at the coarsest resolution
 _OF_THE_INNER = 0.1  # so that the integrals over x are smooth in u
@@ -64,9 +66,13 @@ def expect(
         `value` and its `error`, along `time` or `branch` and `estimate`. The error of runs is
         three standard errors.
     """
-    result, (function, windows) = require_law(result, "result"), _checked(g)
+    result = require_law(result, "result")
+    if not (isinstance(g, str) or callable(g)):
+        raise refusal("g", g, 'give a function g(x, u), or a formula such as "(x - u)^2"')
+    checked = cache(partial(_checked, g))
 
     def compute(point: xr.Dataset) -> xr.Dataset:
+        function, windows = checked(*table_of(stored_problem(point), "parameters").items())
         if has_runs(point):
             return Samples(point, source).expect(function)
         sources = (states := StoredStates(point)).sources(source)[0]
@@ -80,11 +86,9 @@ def expect(
         return at_each_point("expect", result, {"g": g, "source": source}, compute)
 
 
-def _checked(g: Any) -> tuple[Function, Windows]:
+def _checked(g: Any, *parameters: tuple[str, float]) -> tuple[Function, Windows]:
     """Return g as a function of two arrays, which refuses what it cannot use, and its windows."""
-    if not (isinstance(g, str) or callable(g)):
-        raise refusal("g", g, 'give a function g(x, u), or a formula such as "(x - u)^2"')
-    function = Formula("g", g, ("x", "u")) if isinstance(g, str) else g
+    function = parse("g", g, ("x", "u"), dict(parameters)) if isinstance(g, str) else g
     name, trial = repr(g) if isinstance(g, str) else function_name(g), np.array([0.3, 0.7])
     try:
         with np.errstate(all="ignore"):

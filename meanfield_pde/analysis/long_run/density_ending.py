@@ -154,8 +154,9 @@ def _has_rotations(problem: Problem) -> bool:
     """Return whether turning two components into each other leaves the whole problem unchanged."""
     prior = table_of(problem, "prior")
     is_isotropic = prior.get("kind") == "gaussian" and np.min(prior.get("sparsity", 1)) == 1
-    variances = [each.variance for each in problem.sources if score_of(problem).name == "x"]
-    return bool(is_isotropic and len(set(variances)) < len(variances))
+    cubic, variances = score_of(problem).cubic, [each.variance for each in problem.sources]
+    is_linear = cubic is not None and not any(cubic[2:])
+    return bool(is_isotropic and is_linear and len(set(variances)) < len(variances))
 
 
 def _gap(run: _Run, other: _Run) -> float:

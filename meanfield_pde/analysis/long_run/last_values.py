@@ -11,6 +11,7 @@ from meanfield_pde._support.callers import warn
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS
+from meanfield_pde.model.schedule_formulas import FormulaSchedule
 from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.storage.record import problem_attributes
 
@@ -58,10 +59,12 @@ def last_rates(problem: Problem) -> str:
     return f"{'the last ' * tau.varies}tau = {written(as_entry(tau.last))}"
 
 
-def keys_of_estimates(problem: Problem, estimates: Integers) -> dict[str, Schedule]:
+def keys_of_estimates(problem: Problem, estimates: Integers) -> dict[str, Any]:
     """Return the changes to τ and λ that go with keeping only these estimates."""
     return {
-        key: Schedule(each.times, each.values[:, estimates], each.interpolation)
+        key: each.entry(estimates)
+        if isinstance(each, FormulaSchedule)
+        else Schedule(each.times, each.values[:, estimates], each.interpolation)
         for key, each in zip(SCHEDULED_KEYS, schedules_of(problem), strict=True)
         if each.values.any()
     }

@@ -155,7 +155,9 @@ def _sizes(Q: xr.DataArray, signed: xr.DataArray) -> xr.DataArray:
 def _problems(result: xr.Dataset) -> xr.DataArray:
     """Return the result's problem, or a sweep's problems along the keys that the measures feel."""
     if algorithm_class(stored_problem(result)).has_loss:
-        return problems_along(result, ("rule", "score", "sources", "orthogonalization"))
+        return problems_along(
+            result, ("rule", "score", "parameters", "sources", "orthogonalization")
+        )
     return problems_along(result, ("rule",))
 
 

@@ -40,7 +40,7 @@ class StepPlan:
         self._numbers = len(BLOCKS) * k * kept + (p + 3 * k) * self._batch_size
         self.group_size = int(np.clip(_BYTES_A_GROUP / (8 * self._numbers), 1, _MOST_RUNS_A_GROUP))
         in_numpy = isinstance(self.dynamics.moments, GeneralScore) or score_of(problem).function
-        self.is_built_in = not in_numpy and self.space.penalty != GIVEN
+        self.is_built_in = not in_numpy and self.space.penalty.code != GIVEN
 
     def is_worth_threads(self, runs: int) -> bool:
         """Return whether threads pay. NumPy holds the GIL, and a user's function may be unsafe."""

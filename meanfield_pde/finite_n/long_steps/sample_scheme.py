@@ -31,7 +31,7 @@ from meanfield_pde.finite_n.long_steps.span import Span
 from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
-from meanfield_pde.sgd.nonlinearities import GIVEN, score_form
+from meanfield_pde.sgd.nonlinearities import GIVEN, Form, score_form
 
 
 class SampleScheme:
@@ -43,9 +43,10 @@ class SampleScheme:
         self._problem, self._dynamics, self._sampler = problem, dynamics, sampler
         self._shadow, self._shadows_samples = shadow, list[Samples]()
         self._score, constraint = score_of(problem), Constraint.of(problem)
-        code = GIVEN if self._score.function else score_form(self._score).code
-        sign = 1.0 if code == GIVEN else float(self._score.sign)
-        self._rule = Rule(code, sign, constraint.is_tangent, constraint.is_symmetric)
+        self._form = f = Form(GIVEN) if self._score.function else score_form(self._score)
+        self._rule = Rule(
+            f.code, f.cubic, f.address, constraint.is_tangent, constraint.is_symmetric
+        )
 
     def move(
         self, span: Span, here: Field, interval: SampleRange, keys: RandomKeys, passed: Passed
@@ -109,7 +110,7 @@ class SampleScheme:
         return X, fresh_noise
 
     def _take(self, frames: Floats, samples: Samples, log: OverlapLog) -> None:
-        """Move the `frames` [Q, P]. NumPy evaluates a user-defined score between the samples."""
+        """Move the `frames` [Q, P]. NumPy evaluates a Python function between the samples."""
         k, p, most = self._problem.k, self._problem.p, int(samples.number.max())
         scores, sizes = np.zeros((len(frames), k)), (unrolled(k), unrolled(p))
         is_given = self._rule.score == GIVEN

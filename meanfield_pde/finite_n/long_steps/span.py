@@ -21,7 +21,7 @@ from meanfield_pde.finite_n.long_steps.kernels.rows import (
 )
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import RandomKeys
-from meanfield_pde.sgd.nonlinearities import GIVEN, penalty_form
+from meanfield_pde.sgd.nonlinearities import GIVEN, Form, penalty_form
 
 ESTIMATES, PENALTY, WHITE_NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
 
@@ -49,7 +49,7 @@ class Space:
         # The weights of each block itself.
         self.X, self.phi, self.G, self.predicted_phi = (identity[self.columns(b)] for b in BLOCKS)
         phi = problem.regularizer
-        self.penalty = GIVEN if phi and phi.function else penalty_form(problem).code
+        self.penalty = Form(GIVEN) if phi and phi.function else penalty_form(problem)
 
     def columns(self, block: int) -> slice:
         """Return the columns of this block among the weights."""
@@ -136,7 +136,7 @@ class Span:
 
     def _store(self, weights: Floats, x_block: int, phi_block: int, measured: range) -> None:
         space, phi = self.space, self.space.problem.regularizer
-        if not phi or space.penalty != GIVEN:
+        if not phi or space.penalty.code != GIVEN:
             self._pass(weights, (x_block, phi_block if phi else _NOWHERE), measured, self)
             return
         x_block = phi_block if x_block == _NOWHERE else x_block
@@ -150,7 +150,7 @@ class Span:
 
     def _pass(self, weights: Floats, targets: tuple[int, int], measured: range, of: "Span") -> None:
         """Run `combine_and_measure` over the coordinates, with its rows given as blocks."""
-        space, k, phi = self.space, self.space.k, self.space.problem.regularizer
+        space, k = self.space, self.space.k
         first, last = measured.start * k, measured.stop * k
         products = combine_and_measure(
             space.U,
@@ -159,7 +159,7 @@ class Span:
             np.ascontiguousarray(weights),
             self._rows,
             (targets[0] * k, targets[1] * k),
-            (space.penalty, 1 / phi.scale if phi else 1.0),
+            (space.penalty.code, space.penalty.address, space.kept),
             (first, last),
         )
         products /= space.n

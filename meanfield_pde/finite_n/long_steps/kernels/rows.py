@@ -11,9 +11,10 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
 from meanfield_pde._support.tiles import TILE, load, store, zero
+from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import RandomKeys, fill_normal
-from meanfield_pde.sgd.nonlinearities import penalty
-from meanfield_pde.sgd.tiles import LANES, add_dot, take
+from meanfield_pde.sgd.nonlinearities import COMPILED, L1
+from meanfield_pde.sgd.tiles import LANES, add_dot, take, times_sign
 
 STRIP = 4  # tiles that are summed side by side, so that no sum waits for the one before
 
@@ -83,7 +84,7 @@ def combine_and_measure(
     weights: Floats,
     out: Floats,
     targets: tuple[int, int],
-    phi: tuple[int, float],
+    phi: tuple[int, int, int],
     measured: tuple[int, int],
 ) -> Floats:
     """Store x = weights · [U; rows] and φ(x), and while they are in the cache, take products.
@@ -96,7 +97,7 @@ def combine_and_measure(
         The rows, which may be `rows`, and the first of them for x and for φ(x). Either is left out
         if its row is negative.
     phi
-        A built-in φ's code, and the inverse of its scale.
+        φ's code, the address of its loop if it is COMPILED, and the number of coordinates.
     measured
         The first and the last of the rows of `out` whose products are returned: those with U, and
         with all rows before the last.
@@ -125,8 +126,9 @@ def _combine(
     sums: Floats,
     x_at: int,
     phi_at: int,
-    phi: tuple[int, float],
+    phi: tuple[int, int, int],
 ) -> None:
+    code, address, coordinates = phi
     for first in range(0, U.shape[1], STRIP):
         for i in range(len(sums)):
             add_weighted(sums[i], weights[i, : len(U)], U, first)
@@ -138,4 +140,7 @@ def _combine(
                 if x_at >= 0:
                     store(out, (x_at + i, tile), x)
                 if phi_at >= 0:
-                    store(out, (phi_at + i, tile), penalty(phi[0], 1.0, phi[1], x))
+                    store(out, (phi_at + i, tile), times_sign(1.0, x) if code == L1 else x)
+            if phi_at >= 0 and code == COMPILED:  # beyond the coordinates, x = 0 stays
+                count = min(STRIP * TILE, coordinates - first * TILE)
+                apply_loop(address, out[phi_at + i, first], count)

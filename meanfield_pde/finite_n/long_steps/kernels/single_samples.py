@@ -15,9 +15,11 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
+from meanfield_pde.model.scores import Cubic
 from meanfield_pde.sgd.compilation import Size, constant
+from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import RandomKeys, fill_chi_square, fill_normal
-from meanfield_pde.sgd.nonlinearities import score
+from meanfield_pde.sgd.nonlinearities import COMPILED, score
 from meanfield_pde.sgd.orthogonalization import copy, multiply, orthogonalizer
 
 _ROUNDING = 1e-12
@@ -27,7 +29,8 @@ class Rule(NamedTuple):
     """The score and the `Constraint`, as the plain numbers that a kernel takes."""
 
     score: int  # its code
-    sign: float
+    cubic: Cubic
+    address: int  # of its loop, if it is COMPILED
     is_tangent: bool
     is_symmetric: bool
 
@@ -79,7 +82,7 @@ def take_samples(
 ) -> None:
     """Move each run's [Q, P] in `frames` by the samples from `span[0]` up to `span[1]`.
 
-    If the score is not built in, `scores` (run, k) has f(v) for the first of them. It is left with
+    If the score is GIVEN, `scores` (run, k) has f(v) for the first of them. It is left with
     the v of the sample that follows. `ks` and `ps` are `unrolled(k)` and `unrolled(p)`.
     """
     k, p = constant(ks, frames.shape[1]), constant(ps, frames.shape[2] - frames.shape[1])
@@ -97,9 +100,13 @@ def take_samples(
                 for i in range(k):
                     scores[run, i] = v[i]
                 break
+            if rule.score == COMPILED:
+                for i in range(k):
+                    scores[run, i] = v[i]
+                apply_loop(rule.address, scores[run], k)
             for i in range(k):
                 rate = samples.rates[run, min(j, samples.rates.shape[1] - 1), i]
-                h[i] = rate * rule.sign * score(rule.score, v[i], scores[run, i])
+                h[i] = rate * score(rule.score, rule.cubic, v[i], scores[run, i])
             _step(rule.is_tangent, X, y, v, h, W, gram, k, p)
             orthogonalizer(rule.is_symmetric, gram, M, work, k)
             multiply(M, W, frame, k, p + k)

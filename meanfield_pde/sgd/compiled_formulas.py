@@ -1,0 +1,100 @@
+"""A formula in compiled code. Each of its operations becomes an instruction or a small function."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from meanfield_pde.model.formulas.formula import COMPARISONS, NUMBER, TABLE, VARIABLE, Formula
+from meanfield_pde.sgd.entrywise import ENTRYWISE
+
+_exp, _tanh = ENTRYWISE[np.exp], ENTRYWISE[np.tanh]  # these vectorize
+
+_INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_ROUNDS_ONCE = ["contract", "arcp"]  # a·b + c is fused, and a constant divisor is inverted
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "^": lambda a, b: a**b,
+    "%": lambda a, b: a - b * np.floor(a / b),
+    "sqrt": lambda a: np.sqrt(a),
+    "exp": lambda a: _exp(a),
+    "log": lambda a: np.log(a),
+    "tanh": lambda a: _tanh(a),
+    "sin": lambda a: np.sin(a),
+    "cos": lambda a: np.cos(a),
+    "floor": lambda a: np.floor(a),
+    "erf": lambda a: math.erf(a),
+}
+
+
+def compiled_formula(formula: Formula) -> Any:
+    """Return the formula as a function of one number, for compiled code to call."""
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def function(_: Any, x: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _Emitter(context, builder).formula(formula, arguments)
+
+        return types.float64(types.float64), generate
+
+    return function
+
+
+class _Emitter:
+    """Writes LLVM's instructions. None of them branches, so a loop over them vectorizes."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self._context, self._builder = context, builder
+
+    def formula(self, formula: Formula, arguments: Any) -> Any:
+        values: list[Any] = []
+        for operation, indices, data in formula.steps:
+            operands = [values[index] for index in indices]
+            if operation == NUMBER:
+                values.append(self._number(data[0]))
+            elif operation == VARIABLE:
+                values.append(arguments[data[0]])
+            elif operation == TABLE:
+                values.append(self._table(operands[0], *data))
+            else:
+                values.append(self._applied(operation, *operands))
+        return values[-1]
+
+    def _applied(self, operation: str, *operands: Any) -> Any:
+        builder, zero, one = self._builder, self._number(0), self._number(1)
+        if operation in _INSTRUCTIONS:
+            return getattr(builder, _INSTRUCTIONS[operation])(*operands, flags=_ROUNDS_ONCE)
+        if operation in COMPARISONS:
+            return builder.select(builder.fcmp_ordered(operation, *operands), one, zero)
+        match operation, operands:
+            case "negative", [a]:
+                return builder.fneg(a)
+            case "abs", [a]:
+                return builder.call(builder.module.declare_intrinsic("llvm.fabs", [a.type]), [a])
+            case "sign", [a]:
+                rest = builder.select(builder.fcmp_ordered("<", a, zero), self._number(-1), a)
+                return builder.select(builder.fcmp_ordered(">", a, zero), one, rest)
+            case "min" | "max", [a, b]:
+                is_first = builder.fcmp_ordered("<" if operation == "min" else ">", a, b)
+                return builder.select(is_first, a, b)
+            case "clip", [a, low, high]:
+                return self._applied("min", self._applied("max", a, low), high)
+            case "where", [condition, a, b]:
+                return builder.select(builder.fcmp_unordered("!=", condition, zero), a, b)
+        signature = types.float64(*[types.float64] * len(operands))
+        return self._context.compile_internal(builder, _FUNCTIONS[operation], signature, operands)
+
+    def _table(self, x: Any, points: tuple[float, ...], values: tuple[float, ...]) -> Any:
+        """Return the broken line at x ≥ points[0], as a sum of ramps that level off."""
+        slopes = np.diff(values) / np.diff(points)
+        bends = -np.diff(slopes, append=0)
+        total = self._number(values[0] - bends.sum() * points[0])
+        for point, bend in zip(points[1:], bends, strict=True):
+            ramp = self._applied("min", x, self._number(point))
+            total = self._applied("+", total, self._applied("*", self._number(bend), ramp))
+        return total
+
+    def _number(self, value: float) -> Any:
+        return self._context.get_constant(types.float64, float(value))
