@@ -22,8 +22,8 @@ from meanfield_pde.errors import InputError
 _KINDS = (
     *("animation", "bifurcation", "competition", "curves", "history", "joint", "law"),
     *("learnability", "learnable-region", "marginals", "overlap-matrix", "overlaps", "overlay"),
-    *("phase-diagram", "phase-portrait", "probability", "roc", "schedule", "staircase"),
-    "waterfall",
+    *("penalty", "phase-diagram", "phase-portrait", "probability", "roc", "schedule"),
+    *("staircase", "waterfall"),
 )
 _INCHES = click.FloatRange(1, 40)
 
@@ -75,7 +75,7 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--residual", is_flag=True, default=None, help="Draw the law of x - u.")
 @click.option("--spread", metavar="std|quantiles|runs", help="How SGD's overlaps are drawn.")
 @click.option(
-    "--limits", metavar="LOW,HIGH|shared", callback=_limits, help="Of the joint density's axes."
+    "--limits", metavar="LOW,HIGH|shared", callback=_limits, help="Of x in joint and penalty."
 )
 @click.option("--levels", metavar="COUNT|LIST", callback=_levels, help="The joint's contours.")
 @click.option("--cmap", metavar="NAME", help="The joint density's colour map.")
@@ -84,6 +84,9 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--along", metavar="KEY|time|source", help="What the probability is drawn against.")
 @click.option("--sources", metavar="LIST", callback=options.listed, help="Of the probability.")
 @click.option("--overlap", type=float, metavar="X", help="The |Q| that counts as recovered.")
+@click.option(
+    "--beside", metavar="LIST", callback=options.listed, help="Built-in penalties to add."
+)
 @click.option("--label", help="The curves' name in the legend.")
 @click.option("--size", type=(_INCHES, _INCHES), metavar="W H", help="In inches.")
 @click.option("--title", help="Shown as it is.")

@@ -26,7 +26,7 @@ _OF_ONE_RUN = (
 )
 _OF_A_PAIR = ("joint", "marginals", "overlaps")
 _OF_MANY_ESTIMATES = ("marginals", "overlaps", "overlap-matrix", "joint")
-_OF_MANY_FILES = ("overlay", "roc", "overlaps", "schedule")
+_OF_MANY_FILES = ("overlay", "roc", "overlaps", "schedule", "penalty")
 _TAKE_TWO_FILES = (*_OF_A_PAIR, "overlap-matrix", "animation", "probability", "waterfall", "law")
 _MOST_JOINT = 3  # the estimates that one picture of the joint density shows in full
 

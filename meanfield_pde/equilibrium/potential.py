@@ -22,7 +22,11 @@ class Potential(NamedTuple):
         piece = (self.cuts.searchsorted(x) - 1).clip(0, len(self.powers) - 1)
         low, high = self.cuts[piece], self.cuts[piece + 1]
         z = (2 * x - low - high) / (high - low)
-        return np.asarray(np.polynomial.polynomial.polyval(z, self.powers[piece].T, tensor=False))
+        return np.asarray(
+            np.polynomial.polynomial.polyval(
+                z, np.moveaxis(self.powers[piece], -1, 0), tensor=False
+            )
+        )
 
 
 def potential(regularizer: Regularizer | None) -> Potential:

@@ -22,6 +22,7 @@ from meanfield_pde.plot._long_run import competition, learnability, learnable_re
 from meanfield_pde.plot._marginals import marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
 from meanfield_pde.plot._overlaps import overlaps
+from meanfield_pde.plot._penalty import penalty
 from meanfield_pde.plot._portrait import phase_portrait
 from meanfield_pde.plot._probability import probability
 from meanfield_pde.plot._roc import roc
@@ -43,6 +44,7 @@ __all__ = [
     "overlap_matrix",
     "overlaps",
     "overlay",
+    "penalty",
     "phase_diagram",
     "phase_portrait",
     "probability",

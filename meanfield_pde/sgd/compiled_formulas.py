@@ -2,30 +2,27 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from meanfield_pde.model.formulas.formula import COMPARISONS, NUMBER, TABLE, VARIABLE, Formula
 from meanfield_pde.sgd.entrywise import ENTRYWISE
 
-_exp, _tanh = ENTRYWISE[np.exp], ENTRYWISE[np.tanh]  # these vectorize
-
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _ROUNDS_ONCE = ["contract", "arcp"]  # a·b + c is fused, and a constant divisor is inverted
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "^": lambda a, b: a**b,
-    "%": lambda a, b: a - b * np.floor(a / b),
-    "sqrt": lambda a: np.sqrt(a),
-    "exp": lambda a: _exp(a),
-    "log": lambda a: np.log(a),
-    "tanh": lambda a: _tanh(a),
-    "sin": lambda a: np.sin(a),
-    "cos": lambda a: np.cos(a),
-    "floor": lambda a: np.floor(a),
-    "erf": lambda a: math.erf(a),
+_INTRINSICS = {
+    "abs": "fabs",
+    "^": "pow",
+    **{name: name for name in ("sqrt", "floor", "sin", "cos")},
+}
+_FUNCTIONS = {
+    **{name: ENTRYWISE[getattr(np, name)] for name in ("exp", "log", "tanh")},
+    "erf": math.erf,
 }
 
 
@@ -42,8 +39,19 @@ def compiled_formula(formula: Formula) -> Any:
     return function
 
 
+@cache
+def _calling(name: str) -> Callable[[float], float]:
+    """Return a Python function, which numba can compile, that calls one of the `_FUNCTIONS`."""
+    function = _FUNCTIONS[name]
+
+    def call(x: float) -> float:
+        return function(x)  # type: ignore[no-any-return]
+
+    return call
+
+
 class _Emitter:
-    """Writes LLVM's instructions. None of them branches, so a loop over them vectorizes."""
+    """Writes LLVM's instructions. None branches, so a loop vectorizes unless it has sin, cos or erf."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self._context, self._builder = context, builder
@@ -69,10 +77,13 @@ class _Emitter:
         if operation in COMPARISONS:
             return builder.select(builder.fcmp_ordered(operation, *operands), one, zero)
         match operation, operands:
+            case "^", [a, ir.Constant() as b] if not float(b.constant).is_integer():
+                return self._applied("exp", self._applied("*", b, self._applied("log", a)))
+            case "%", [a, b]:
+                whole = self._applied("floor", builder.fdiv(a, b))
+                return self._applied("-", a, self._applied("*", b, whole))
             case "negative", [a]:
                 return builder.fneg(a)
-            case "abs", [a]:
-                return builder.call(builder.module.declare_intrinsic("llvm.fabs", [a.type]), [a])
             case "sign", [a]:
                 rest = builder.select(builder.fcmp_ordered("<", a, zero), self._number(-1), a)
                 return builder.select(builder.fcmp_ordered(">", a, zero), one, rest)
@@ -83,8 +94,12 @@ class _Emitter:
                 return self._applied("min", self._applied("max", a, low), high)
             case "where", [condition, a, b]:
                 return builder.select(builder.fcmp_unordered("!=", condition, zero), a, b)
-        signature = types.float64(*[types.float64] * len(operands))
-        return self._context.compile_internal(builder, _FUNCTIONS[operation], signature, operands)
+        if name := _INTRINSICS.get(operation):
+            kind = ir.FunctionType(zero.type, [zero.type] * len(operands))
+            declared = builder.module.declare_intrinsic(f"llvm.{name}", [zero.type], kind)
+            return builder.call(declared, operands)
+        signature = types.float64(types.float64)
+        return self._context.compile_internal(builder, _calling(operation), signature, operands)
 
     def _table(self, x: Any, points: tuple[float, ...], values: tuple[float, ...]) -> Any:
         """Return the broken line at x ≥ points[0], as a sum of ramps that level off."""

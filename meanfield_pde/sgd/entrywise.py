@@ -1,7 +1,7 @@
 """Scalar forms of the NumPy functions that numba has only for arrays, or only slowly.
 
-On a number numba's `where` makes an array, and its `tanh` and `exp` call the C library, which keeps
-a loop from vectorizing. On arrays, each form calls NumPy's function.
+On a number numba's `where` makes an array, and its `tanh`, `exp` and `log` call the C library,
+which keeps a loop from vectorizing. On arrays, each form calls NumPy's function.
 """
 
 import math
@@ -20,6 +20,8 @@ _LOG_2_HEAD = math.floor(_LOG_2 * 2**32) / 2**32  # its multiples are exact
 _LOG_2_TAIL = float(Decimal(2).ln(Context(prec=40)) - Decimal(_LOG_2_HEAD))
 _SATURATED = 20.0  # tanh rounds to 1 from here on
 _OUT_OF_RANGE = 750.0  # exp overflows from here on, and its inverse underflows
+_SMALLEST_NORMAL = float(np.finfo(float).smallest_normal)
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
 
 
@@ -91,6 +93,22 @@ def _exp(x: Any) -> Any:
     m, even, odd = _octaves(x if abs(x) < _OUT_OF_RANGE else math.copysign(_OUT_OF_RANGE, x))
     half, factor = m >> 1, (even + odd) / (even - odd)  # 2ᵐ itself may be out of range
     return x if math.isnan(x) else factor * _power_of_2(half) * _power_of_2(m - half)
+
+
+@_instead_of(np.log, math.log)
+def _log(x: Any) -> Any:
+    """Return m log 2 + 2 artanh((r − 1)/(r + 1)), for x = 2ᵐ r with r from 1/√2 to √2."""
+    is_tiny = x < _SMALLEST_NORMAL
+    bits = np.float64(x * (2.0**54 if is_tiny else 1.0)).view(np.int64)
+    m = (bits - _ROOT_HALF_BITS) >> 52
+    r, octaves = np.int64(bits - (m << 52)).view(np.float64), np.int32(m) - 54.0 * is_tiny
+    z = (r - 1) / (r + 1)
+    s = z * z
+    high = 1 / 13 + s * (1 / 15 + s * (1 / 17 + s * (1 / 19 + s / 21)))
+    series = 1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * high))))
+    value = octaves * _LOG_2_HEAD + (2 * z + (2 * z * s * series + octaves * _LOG_2_TAIL))
+    beyond = -np.inf if x == 0 else np.inf if x == np.inf else np.nan
+    return value if (x > 0) & (x < np.inf) else beyond
 
 
 @register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]

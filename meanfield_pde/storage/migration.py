@@ -6,6 +6,7 @@
     Version 2 (release 0.2) has the path of the user's samples, and only names a swept prior's file.
     Version 3 adds the key `rule` and the estimates' free second moment.
     Version 4 adds the law given u, and the equation's coefficients.
+    Version 5 adds formulas, their parameters and tables of φ.
 """
 
 from typing import Any
@@ -31,7 +32,7 @@ from meanfield_pde.storage.record import json_table, problem_from, to_json
 from meanfield_pde.storage.schedule_paths import schedule_variables
 from meanfield_pde.storage.swept_values import file_named
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # An old result may lack these variables, and nothing in it can supply them.
 MAY_BE_MISSING = (

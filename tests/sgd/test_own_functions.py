@@ -12,8 +12,9 @@ from numpy import where
 from scipy.special import erf
 
 import meanfield_pde as mf
+from meanfield_pde.model.formulas.parser import parse
 from meanfield_pde.model.functions import entrywise
-from meanfield_pde.sgd.compiled_functions import _evaluate, compiled_loop
+from meanfield_pde.sgd.compiled_functions import _evaluate, compiled_loop, formula_loop
 
 WIDTH, LEVELS = 0.5, [1.0, 2.0]
 WEIGHTS = np.array([1.0, 0.0])
@@ -61,14 +62,14 @@ def test_it_is_compiled_and_gives_the_same_values(name):
     assert ("_by_array" in loop.native_name) == (name == "mask")
 
 
-@pytest.mark.parametrize("function", [np.tanh, np.exp])
+@pytest.mark.parametrize("function", [np.tanh, np.exp, np.log])
 def test_the_series_are_right_to_rounding(function):
     even = np.linspace(0, 25, 20_001)
-    sizes = np.concatenate([np.geomspace(1e-300, 1e300, 2001), even, 31 * even])
+    sizes = np.concatenate([np.geomspace(1e-320, 1e300, 2001), even, 31 * even])
     x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]])
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         expected = function(x)
-    values = _evaluate(compiled_loop(function), x)
+    values = _evaluate(formula_loop(parse("f", f"{function.__name__}(x)", "x")), x)
     np.testing.assert_allclose(values, expected, rtol=1e-15, atol=1e-323)
 
 

@@ -95,5 +95,5 @@ def test_runs_go_on_from_their_estimates(stored, name):
 def test_a_stage_of_version_1_joins_a_new_one(pytestconfig):
     old = mf.load(pytestconfig.rootpath / "tests/data/release-0.1/simulate.nc")
     joined = mf.join([old, mf.simulate(mf.load_problem(old), [1.1], start=old)])
-    assert (old.format_version, joined.format_version) == (1, 4)
+    assert (old.format_version, joined.format_version) == (1, 5)
     xr.testing.assert_identical(joined.Q.isel(time=[0]), old.Q)

@@ -15,6 +15,7 @@ PARTS = (
     "schedules",
     "kernels",
     "sgd",
+    "formulas",
     "ensemble",
     "theory",
     "sweep",

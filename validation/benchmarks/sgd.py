@@ -62,12 +62,12 @@ def measure() -> dict[str, float]:
         "reduced_against_numba": ns["numba_n1000"] / ns["reduced"],
         "two_threads_against_one": threads["one"] / threads["two"],
         **{f"{name}_ns": value for name, value in ns.items()},
-        **_against("full", l1, _SCHEDULES | _OWN_PENALTIES | _OTHER_RULES, 5000, 100_000),
-        **_against("reduced", plain, _SCHEDULES | _OTHER_RULES, 1000, 10**7, method="reduced"),
+        **against("full", l1, _SCHEDULES | _OWN_PENALTIES | _OTHER_RULES, 5000, 100_000),
+        **against("reduced", plain, _SCHEDULES | _OTHER_RULES, 1000, 10**7, method="reduced"),
     }
 
 
-def _against(
+def against(
     chain: str, problem: mf.Problem, variants: dict[str, dict], n: int, steps: int, **keywords
 ) -> dict[str, float]:
     """The time of each variant over that of the problem itself."""

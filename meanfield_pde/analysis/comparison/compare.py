@@ -21,8 +21,16 @@ from meanfield_pde.analysis.comparison.distances import Distances
 from meanfield_pde.analysis.comparison.sampled_prior import granted_for_U
 from meanfield_pde.analysis.comparison.spread import Spread, moment_sizes, predicted_spread
 from meanfield_pde.analysis.comparison.verdict import law_name, verdict
+from meanfield_pde.analysis.needed_dimension import needed_dimension
 from meanfield_pde.errors import InputError
-from meanfield_pde.storage.layout import Variables, derived_result, recipe, stored_settings
+from meanfield_pde.storage.layout import (
+    RUN_KINDS,
+    Variables,
+    derived_result,
+    recipe,
+    stored_settings,
+)
+from meanfield_pde.storage.swept import as_point
 
 _FALSE_ALARM = 0.005  # for all the moments at all times, and as much again for the density
 
@@ -55,14 +63,17 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         `Q_std` is the spread of one run by which Q is judged: the predicted one, pooled with the
         measured one. `Q_standard_error` is from the runs alone, unless there is only one.
         Without joint densities, `distance` and its companions are those of the marginal that is
-        largest against its limit. The attribute `verdict` says it in words.
+        largest against its limit. The attribute `verdict` says it in words, and also if
+        n is so small that one step jumps over a feature of φ.
 
         With no orthogonalization the second moment S is judged too, by S − QQᵀ, the variance of x
         about Q u. `variance_distance` has the limit `Q_limit`, and `variance_difference`,
         `variance_standard_error` and `variance_std` are (time, estimate, partner).
     """
-    pde, sgd = comparable(pde, sgd)
+    given, (pde, sgd) = (pde, sgd), comparable(pde, sgd)
     times = pde["time"].to_numpy()
+    theory = next(point for point in map(as_point, given) if point.attrs["kind"] not in RUN_KINDS)
+    needed = needed_dimension(theory, times[-1])
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
     _require_accuracy(pde, error)
     predicted = predicted_spread(pde, sgd)
@@ -89,7 +100,7 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     coordinates = {dim: pde[dim].to_numpy() for dim in dims}
     result = xr.Dataset({"agrees": ("time", agrees), **variables}, coordinates)
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking))
+    return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking, needed))
 
 
 def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:

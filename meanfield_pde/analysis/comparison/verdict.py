@@ -7,7 +7,9 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
+from meanfield_pde.analysis.needed_dimension import NeededDimension
 from meanfield_pde.model.dotted import same
+from meanfield_pde.storage.layout import stored_settings
 from meanfield_pde.storage.record import json_table, stored_keys
 
 _LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
@@ -17,7 +19,12 @@ _SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemb
 
 
 def verdict(
-    pde: xr.Dataset, sgd: xr.Dataset, result: xr.Dataset, fails: dict[str, np.ndarray], lacking: str
+    pde: xr.Dataset,
+    sgd: xr.Dataset,
+    result: xr.Dataset,
+    fails: dict[str, np.ndarray],
+    lacking: str,
+    needed: NeededDimension,
 ) -> str:
     """Return the verdict. `fails` has the times at which each test failed.
 
@@ -27,6 +34,7 @@ def verdict(
         remarks = _blind_spots(pde, result) if "distance" in result else []
     else:
         remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
+    remarks += _long_steps(stored_settings(sgd)["n"], needed)
     headline = _headline(_SUBJECTS[sgd.attrs["kind"]], result["time"].to_numpy(), fails)
     return " ".join([headline, *_blind_spots_in_Q(result, sgd.sizes["run"], lacking), *remarks])
 
@@ -72,6 +80,15 @@ def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
     keys = (ours.keys() | theirs.keys()) - {"output"}
     differing = sorted(key for key in keys if not same(ours.get(key), theirs.get(key)))
     return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
+
+
+def _long_steps(n: int, needed: NeededDimension) -> list[str]:
+    if n >= needed.n:
+        return []
+    return [
+        f"At n = {n:,} one step of SGD jumps over a feature of φ near x = {needed.place:.3g}, "
+        f"which the theory resolves: that takes n = {needed.n:,.0f}, or a weaker or wider penalty."
+    ]
 
 
 def _opposite_signs(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:

@@ -1,0 +1,47 @@
+"""A step of `simulate` with a formula, against the built-in rule.
+
+Run as `python -m validation.benchmarks.formulas`.
+"""
+
+import json
+
+import numpy as np
+
+import meanfield_pde as mf
+from validation.benchmarks.problems import SPARSE
+from validation.benchmarks.sgd import against
+
+_FORMULAS = {
+    **{
+        name: {"regularizer": {"formula": phi, "strength": 0.1}}
+        for name, phi in {
+            "l1": "(x > 0) - (x < 0)",
+            "mcp": "sign(x) * max(0, 1 - abs(x)/0.5)",
+            "scad": "sign(x) * clip((3.7 - abs(x)/0.5) / 2.7, 0, 1)",
+            "log": "sign(x) / (1 + abs(x)/0.5)",
+            "exp": "sign(x) * exp(-abs(x)/0.5)",
+            "tanh": "tanh(x/0.5)",
+            "power": "sign(x) * (abs(x) + 0.1)^-0.3",
+        }.items()
+    },
+    "table": {"regularizer": {"points": np.arange(7) / 4, "values": 0.1 / np.arange(1, 8)}},
+}
+_IN_EITHER_CHAIN = {
+    "cubic": {"score": "x - x^3"},
+    "score": {"score": "x * exp(-x^2/2)"},
+    "schedule": {"tau": "0.01 / sqrt(1 + t/100)"},
+}
+
+
+def measure() -> dict[str, float]:
+    """Each `_cost` is the time with a formula, over that with the score -x^3 and the penalty L1."""
+    l1 = mf.Problem(**SPARSE)
+    plain = l1.replace({"regularizer.strength": 0})
+    return {
+        **against("full", l1, _FORMULAS | _IN_EITHER_CHAIN, 5000, 30_000),
+        **against("reduced", plain, _IN_EITHER_CHAIN, 1000, 10**7, method="reduced"),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
