@@ -31,7 +31,7 @@ CASES = {
 
 
 def squared_error(result):
-    return mf.recovery(result).mse.mean(["time", "estimate"]).values
+    return mf.recovery(result.drop_vars(["marginal", "fine_marginal"], errors="ignore")).mse.mean(["time", "estimate"]).values
 
 
 def main() -> None:

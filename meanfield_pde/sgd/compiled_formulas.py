@@ -51,7 +51,7 @@ def _calling(name: str) -> Callable[[float], float]:
 
 
 class _Emitter:
-    """Writes LLVM's instructions. None branches, so a loop vectorizes unless it has sin, cos or erf."""
+    """Writes LLVM's instructions. A loop over them vectorizes, unless it has sin, cos or erf."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self._context, self._builder = context, builder
