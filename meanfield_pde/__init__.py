@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from meanfield_pde.analysis.functionals.distance import distance
     from meanfield_pde.analysis.functionals.expect import expect
     from meanfield_pde.analysis.functionals.information import information
+    from meanfield_pde.analysis.limit.information_limit import information_limit
     from meanfield_pde.analysis.long_run.competition import competition
     from meanfield_pde.analysis.long_run.learnability import learnability
     from meanfield_pde.analysis.long_run.phase_portrait import phase_portrait
@@ -49,6 +50,7 @@ _HOMES = {
     "fluctuations": "finite_n.spread.fluctuations",
     "from_estimates": "own_runs.from_estimates",
     "information": "analysis.functionals.information",
+    "information_limit": "analysis.limit.information_limit",
     "join": "storage.join",
     "learnability": "analysis.long_run.learnability",
     "load": "storage.netcdf",
@@ -82,6 +84,7 @@ __all__ = [
     "fluctuations",
     "from_estimates",
     "information",
+    "information_limit",
     "join",
     "learnability",
     "load",

@@ -35,6 +35,7 @@ for command in (
     computing.competition,
     computing.steady,
     computing.optimize,
+    computing.limit,
     computing.sweep,
 ):
     main.add_command(command)

@@ -21,9 +21,10 @@ FILE_HELP = "FILE is a problem file, or a stored result to run again with its se
 
 _COMMANDS = (
     *("solve", "simulate", "ensemble", "fluctuations", "overlap", "steady"),
-    *("learnability", "competition", "staircase", "optimize"),
+    *("learnability", "competition", "staircase", "optimize", "limit"),
 )
-_CALLS = {"overlap": "solve_overlap", "steady": "steady_states"}  # where the names differ
+# Where the names differ.
+_CALLS = {"overlap": "solve_overlap", "steady": "steady_states", "limit": "information_limit"}
 _CONNECTION_SECONDS = 10
 
 
@@ -80,6 +81,13 @@ def ensemble(**given: Any) -> None:
 def overlap(portrait: bool, **given: Any) -> None:
     """Solve the ODE for the overlaps. With a penalty, only --portrait works."""
     _compute("phase_portrait" if portrait else "solve_overlap", **given)
+
+
+@click.command(epilog=FILE_HELP)
+@options.together(options.output(required=False), options.times, options.problem)
+def limit(**given: Any) -> None:
+    """Find the least error of any schedule and penalty."""
+    _compute("information_limit", **given)
 
 
 @click.command(epilog=FILE_HELP)

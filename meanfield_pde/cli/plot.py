@@ -20,7 +20,8 @@ from meanfield_pde.cli.outputs import (
 from meanfield_pde.errors import InputError
 
 _KINDS = (
-    *("animation", "bifurcation", "competition", "curves", "history", "joint", "law"),
+    *("animation", "best-score", "bifurcation", "competition", "curves", "errors", "history"),
+    *("joint", "law"),
     *("learnability", "learnable-region", "marginals", "overlap-matrix", "overlaps", "overlay"),
     *("phase-diagram", "phase-portrait", "probability", "roc", "schedule", "staircase"),
     "waterfall",
@@ -68,9 +69,8 @@ def _levels(_: click.Context, __: click.Parameter, text: str | None) -> Any:
 @click.option("--by-atom", is_flag=True, default=None, help="Draw each atom's marginal.")
 @click.option("--by-support", is_flag=True, default=None, help="Split each marginal by support.")
 @click.option("--log", is_flag=True, default=None, help="Use a logarithmic scale.")
-@click.option(
-    "--log-time", is_flag=True, default=None, help="Put the history's time in logarithms."
-)
+@click.option("--log-time", is_flag=True, default=None, help="Use a logarithmic time axis.")
+@click.option("--denoised", is_flag=True, default=None, help="Add the errors of E[u | x].")
 @click.option("--source", type=int, metavar="J", help="Whose entry is the law's u, from 1.")
 @click.option("--residual", is_flag=True, default=None, help="Draw the law of x - u.")
 @click.option("--spread", metavar="std|quantiles|runs", help="How SGD's overlaps are drawn.")

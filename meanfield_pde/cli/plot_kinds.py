@@ -52,6 +52,8 @@ def draw_figures(
 
 def _usual_kinds(results: list[xr.Dataset]) -> tuple[str, ...]:
     first, is_lone = results[0], len(results) == 1
+    if any("snr" in each for each in results):  # an information limit
+        return ("curves", "errors") if is_lone and open_keys(first) else ("errors", "best-score")
     usual: tuple[str, ...] = _OF_A_SWEEP if open_keys(first) else _OF_ONE_RUN
     if not is_lone:
         usual = _OF_A_PAIR if len(results) == 2 else _OF_MANY_FILES
@@ -93,7 +95,7 @@ def draw_kind(kind: str, results: dict[Path, xr.Dataset], given: dict[str, Any])
     if kind == "roc":
         datasets = [r if "auc" in r else mf.recovery(r) for r in datasets]
     is_pair = kind in _TAKE_TWO_FILES and _are_theory_and_runs(datasets)
-    if kind in _OF_MANY_FILES and len(datasets) > 1 and not is_pair:
+    if kind in (*_OF_MANY_FILES, "errors") and len(datasets) > 1 and not is_pair:
         stems = [file.stem for file in results]
         labels = stems if len(set(stems)) == len(stems) else map(str, results)
         return function(dict(zip(labels, datasets, strict=True)), **keywords)

@@ -25,6 +25,7 @@ _TABLES = {
     "phase_portrait": ("time", ["Q"]),
     "compare": ("time", [*_OF_DENSITIES, "Q_distance", "variance_distance", "Q_limit", "agrees"]),
     "learnability": ("source", ["critical_tau", "threshold_overlap", "stable_overlap"]),
+    "information_limit": ("time", ["Q", "mse", "error", "best_Q", "best_mse", "best_error"]),
     "staircase": ("tau", ["decoupled", "recovered"]),
     "steady_states": ("branch", ["Q", "R", "stable"]),
 }

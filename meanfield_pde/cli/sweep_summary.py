@@ -23,6 +23,7 @@ _MAIN = {
     "solve_overlap": ["Q"],
     "steady_states": ["Q"],
     "learnability": ["critical_tau", "stable_overlap"],
+    "information_limit": ["mse", "best_mse"],
     "competition": ["recovered", "final_source", "arrival_time"],
     "staircase": ["tau_max", "critical_tau"],
     "optimize": ["objective", "constant_objective"],
@@ -77,7 +78,7 @@ def _names(result: xr.Dataset) -> list[str]:
     dims = {*swept_keys(result), *_INDICES, *_REDUCED}
     if "Q" not in result and "mse" not in result:
         dims.remove("branch")  # there is nothing to choose one by
-    names = [name for name in names if name in result.data_vars and name != "stable"]
+    names = [name for name in dict.fromkeys(names) if name in result.data_vars and name != "stable"]
     return [name for name in names if {*result[name].dims} <= dims]
 
 

@@ -18,6 +18,7 @@ from meanfield_pde.plot._animation import animation
 from meanfield_pde.plot._history import history
 from meanfield_pde.plot._joint import joint
 from meanfield_pde.plot._law import law
+from meanfield_pde.plot._limit import best_score, errors
 from meanfield_pde.plot._long_run import competition, learnability, learnable_region, staircase
 from meanfield_pde.plot._marginals import marginals, overlay
 from meanfield_pde.plot._overlap_matrix import overlap_matrix
@@ -31,9 +32,11 @@ from meanfield_pde.plot._waterfall import waterfall
 
 __all__ = [
     "animation",
+    "best_score",
     "bifurcation",
     "competition",
     "curves",
+    "errors",
     "history",
     "joint",
     "law",

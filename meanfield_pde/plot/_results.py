@@ -31,13 +31,14 @@ _DIMENSIONS = {  # the selectable dimensions that each variable has
     "weight": ("atom",),
     **dict.fromkeys(("Q", "Q_std"), ("time", "branch", "estimate", "source")),
     **dict.fromkeys(("Q_path", "Q_std_path"), ("estimate", "source")),
+    **dict.fromkeys(("mse_path", "best_mse_path"), ()),
     "is_linear": ("time",),
     "is_linear_path": (),
     **dict.fromkeys((*SCHEDULE_PATHS, "constant_tau", "constant_strength"), ("estimate",)),
     **dict.fromkeys(("objective", "constant_objective"), ()),
     "pair_density": ("time", "branch", "pair", "atom"),
 }
-_PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold")  # by a sweep
+_PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold", "v")  # by a sweep
 _SAME_U = 2e-3  # runs have their atom's u, and the theory that u as it was typed
 
 
@@ -118,6 +119,8 @@ def require_variable(result: Any, variable: str, calls: str) -> None:
         kind = result.attrs.get("kind")
         what = f"This result of {kind}" if kind else "This dataset"
         raise InputError(f"{what} has no {variable}: give a result of {calls}.")
+    if variable == "Q" and "snr" in result:
+        raise InputError(f"An information limit is drawn by errors: give a result of {calls}.")
 
 
 def compared(first: Any, second: Any, variable: str, calls: str) -> Compared[xr.Dataset]:

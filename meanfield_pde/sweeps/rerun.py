@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from meanfield_pde.analysis.limit.information_limit import information_limit
 from meanfield_pde.analysis.long_run.competition import competition
 from meanfield_pde.analysis.long_run.learnability import learnability
 from meanfield_pde.analysis.long_run.staircase import staircase
@@ -26,7 +27,7 @@ from meanfield_pde.storage.swept import as_sweep
 from meanfield_pde.storage.swept_values import N, bare, file_named
 
 _MEASURABLE = solve, simulate, ensemble, fluctuations, solve_overlap, steady_states, optimize
-_ALL: tuple[Call, ...] = *_MEASURABLE, learnability, competition, staircase
+_ALL: tuple[Call, ...] = *_MEASURABLE, learnability, competition, staircase, information_limit
 _CALLS = {call.__name__: call for call in _ALL}
 
 

@@ -39,6 +39,7 @@ def results():
         sgd=mf.simulate(two, times, n=200, runs=3),
         pde1=mf.solve(one, np.linspace(0, 20, 3), tol=1e-2),
         sgd1=mf.simulate(one, np.linspace(0, 20, 3), n=100, runs=1),
+        limit=mf.information_limit(one, [0, 1]),
         ode=mf.solve_overlap(plain, times),
         learnability=mf.learnability(plain),
         staircase=mf.staircase(plain, [0.03, 0.1, 0.2]),

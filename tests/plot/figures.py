@@ -24,6 +24,8 @@ PLOTS = {
     "phase_diagram": (lambda r: (r.steady,), 1),
     "curves": (lambda r: (r.steady,), 1),
     "bifurcation": (lambda r: (r.along_tau,), 1),
+    "errors": (lambda r: (r.pde1, r.limit), 1),
+    "best_score": (lambda r: (r.limit,), 1),
     "schedule": (lambda r: (r.pde,), 2),
     "probability": (lambda r: (r.sgd,), 1),
     "roc": (lambda r: (mf.recovery(r.along_tau),), 1),

@@ -17,6 +17,7 @@ PARTS = (
     "sgd",
     "ensemble",
     "theory",
+    "limit",
     "sweep",
     "commands",
     "scale",

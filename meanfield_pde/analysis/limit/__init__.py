@@ -1,0 +1,1 @@
+"""The least error that any schedule and penalty can leave, for one estimate and one source."""

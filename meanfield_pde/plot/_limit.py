@@ -1,0 +1,190 @@
+"""Errors against time, beside the information limit; and the score that would do best."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.analysis.measures import with_measures
+from meanfield_pde.analysis.recovery.ranking import has_free_norm
+from meanfield_pde.errors import InputError
+from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
+from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
+from meanfield_pde.plot._origin import has_runs, runs_name
+from meanfield_pde.plot._results import Family, checked_result, named_results, require_variable
+from meanfield_pde.plot._selection import chosen_estimate, shared_times
+from meanfield_pde.plot._style import DOTTED, hollow_dots, ink
+from meanfield_pde.plot._sweep_axes import label_finely
+from meanfield_pde.plot._text import write
+
+_CALLS = "solve, solve_overlap, simulate, optimize or information_limit"
+_DECADES = 4  # by which a limit may lie below all the other curves, and still be shown
+_MOST_DECADES = 12
+_TIME_DECADES = 3
+_MOST_SCORES = 5
+_SCORE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.3}
+_BEST: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.0}
+
+
+@public_plot
+def errors(
+    results: Family,
+    limit: xr.Dataset | None = None,
+    *,
+    estimate: int = 1,
+    denoised: bool = False,
+    log_time: bool = False,
+    label: str | None = None,
+    title: str | None = None,
+    ax: AxesLike = None,
+) -> Figure:
+    """Draw the `mse` of `recovery` against time, on a logarithmic axis, above its limits.
+
+    Parameters
+    ----------
+    results
+        A result over time, a sweep over one key, or a mapping from labels to results. Runs are
+        averaged. Any of them may be from `information_limit`.
+    limit
+        From `information_limit`, for the same source, prior and start.
+    denoised
+        Also mark the error of E[u | x], at each result's times. Where x lies on the sphere, that
+        estimate is put on it too, so that the same limit holds.
+    log_time
+        Use a logarithmic time axis, which leaves out t = 0.
+    """
+    (members, key), prefix = named_results(results, "time", _CALLS), label_markup(label)
+    members = {name: each for name, each in members.items() if _has_numbers(each)}
+    limits = {name: members.pop(name) for name in list(members) if "snr" in members[name]}
+    if limit is not None:
+        limits[""] = checked_result(limit, "snr", "information_limit")
+    if not members and not limits:
+        raise InputError("No point of this sweep has a result.")
+    curves = {name: _error_path(each, estimate) for name, each in members.items()}
+    marks = {name: _denoised(each, estimate) for name, each in members.items() if denoised}
+    first = _first_time([*members.values(), *limits.values()]) if log_time else 0.0
+    canvas, lines, styles = Canvas(ax, title, size=(6.6, 3.7)), {}, {}
+    named = list(members) if len(limits) < 2 else list(members | limits)
+    palette = dict(zip(named, canvas.colours(len(named), ordered=are_numbers(named)), strict=True))
+    for name, curve in curves.items():
+        whose = runs_name(members[name]) if has_runs(members[name]) else ""
+        line = _draw(canvas.ax, curve, first, color=palette[name], linewidth=1.3)
+        lines[listed(prefix, name, whose)] = line
+    for name, curve in marks.items():
+        _draw(canvas.ax, curve, first, color=palette[name], linestyle="none", **hollow_dots())
+        on_sphere = "" if has_free_norm(members[name]) else ", on the sphere"
+        styles[rf"$\mathrm{{E}}[u \mid x]${on_sphere}"] = Line2D(
+            [], [], color=ink(), linestyle="none", **hollow_dots()
+        )
+    least = canvas.ax.dataLim.minposy
+    for name, each in limits.items():
+        colour = palette[name] if len(limits) > 1 else ink()
+        for text, (curve, style) in _limit_curves(each).items():
+            line = _draw(canvas.ax, curve, first, color=colour, **style)
+            styles[text] = Line2D([], [], color=ink(), **style)
+            if len(limits) > 1:
+                lines.setdefault(listed(prefix, name), line)
+    _finish(canvas.ax, least, log_time)
+    canvas.legend(lines, styles, key, thin=are_numbers(named))
+    return canvas.finished()
+
+
+def _has_numbers(result: xr.Dataset) -> bool:
+    return "status" not in result or result["status"].item() in ("ok", "warned")
+
+
+def _error_path(result: xr.Dataset, estimate: int) -> xr.DataArray:
+    """Return the mean error along the path of Q, or at the result's times if it has no path."""
+    if "estimate" not in result.coords or not {"Q", "mse"} & {*result}:
+        raise InputError(f"This result has no estimate's Q or mse: give a result of {_CALLS}.")
+    estimate = chosen_estimate(result, estimate)
+    moments = ["Q", "second_moment"] if has_free_norm(result) else ["Q"]
+    paths = {f"{name}_path": name for name in moments}
+    if result.sizes.get("path_time") and all(name in result for name in paths):
+        result = result[list(paths)].drop_vars("time", errors="ignore")
+        result = result.rename(paths | {"path_time": "time"})
+    mse = with_measures(result, ["mse"], "results")["mse"].sel(estimate=estimate)
+    return mse.mean("run") if "run" in mse.dims else mse
+
+
+def _denoised(result: xr.Dataset, estimate: int) -> xr.DataArray:
+    measured = with_measures(result, ["denoised_mse"], "denoised")
+    mse = measured["denoised_mse"].sel(estimate=estimate)
+    return mse if has_free_norm(result) else 2 * mse / (1 + (1 - mse).clip(0) ** 0.5)
+
+
+def _limit_curves(limit: xr.Dataset) -> dict[str, tuple[xr.DataArray, dict[str, Any]]]:
+    """Return each limit's curve and style, by its name in the legend. Two that agree are one."""
+    suffix = "_path" if {"mse_path", "best_mse_path"} <= {*limit} else ""
+    for name in "mse", "best_mse":
+        require_variable(limit, name + suffix, "information_limit, with mse and best_mse")
+    own, best = limit[f"mse{suffix}"], limit[f"best_mse{suffix}"]
+    if np.allclose(own, best, rtol=1e-3, atol=0):
+        return {"information limit": (own, _SCORE)}
+    what = "score" if "best_score" in limit else "update"
+    return {f"limit for this {what}": (own, _SCORE), f"limit for the best {what}": (best, _BEST)}
+
+
+def _first_time(results: list[xr.Dataset]) -> float:
+    """Return where a logarithmic axis begins. A path may have far earlier times than matter."""
+    times = np.concatenate([each["time"].values for each in results])
+    if not times.any():
+        raise refusal("log_time", True, "there is no time above 0, so leave it out")
+    return float(min(times[times > 0].min(), times.max() / 10**_TIME_DECADES))
+
+
+def _draw(panel: Axes, curve: xr.DataArray, first: float, **style: Any) -> Line2D:
+    times = curve["time" if "time" in curve.dims else "path_time"].values
+    shown = times >= first
+    style = {"marker": "." if shown.sum() == 1 else ""} | style
+    (line,) = panel.plot(times[shown], curve.values[shown], **style)
+    return line
+
+
+def _finish(panel: Axes, least: float, log_time: bool) -> None:
+    """Label the axes. A limit may fall to 0, so they end some decades below the `least` result."""
+    low, high = panel.dataLim.minposy, panel.dataLim.ymax
+    if high > 0:
+        panel.set_yscale("log", nonpositive="clip")
+        low = max(low, least / 10**_DECADES if np.isfinite(least) else high / 10**_MOST_DECADES)
+        margin = max(high / low, 2) ** 0.05
+        panel.set_ylim(low / margin, high * margin)
+        label_finely(panel.yaxis, high / low)
+    if log_time:
+        panel.set_xscale("log")
+    panel.margins(x=0.02)
+    panel.set_xlabel(TIME)
+    write(panel.yaxis.label, name_of("mse"))
+
+
+@public_plot
+def best_score(
+    limit: xr.Dataset,
+    *,
+    times: ArrayLike | None = None,
+    title: str | None = None,
+    ax: AxesLike = None,
+) -> Figure:
+    """Draw the `best_score` of `information_limit` against v, at `times` or at up to five.
+
+    The score is steep where v hardly ever lies, so its axis is linear only near 0.
+    """
+    limit = checked_result(limit, "best_score", "information_limit under ICA")
+    limit = limit.dropna("time", subset=["best_score"], how="all")
+    if not limit.sizes["time"]:
+        raise InputError("The best score has no limit as Q → 1: give a result with earlier times.")
+    shown = shared_times([limit], times, _MOST_SCORES)
+    canvas, lines = Canvas(ax, title), {}
+    canvas.ax.axhline(0, color=ink(), **DOTTED | {"linewidth": 0.6})
+    for time, colour in zip(shown, canvas.colours(len(shown), ordered=True), strict=True):
+        score = limit["best_score"].sel(time=time)
+        (lines[f"$t$ = {time:g}"],) = canvas.ax.plot(score["v"], score, color=colour, linewidth=1.3)
+    canvas.ax.set_yscale("asinh")
+    canvas.ax.set(xlabel="projection $v$", ylabel="best score $f(v)$")
+    canvas.legend(lines, thin=True)
+    return canvas.finished()
