@@ -206,16 +206,16 @@ def _is_never_passed(count: int, seed: int) -> bool:
     for index in range(count):
         problem, times = random_problem(np.random.default_rng([seed, index]))
         found.append(each := margins(problem, times))
-        ratios = each.values[:, -1] / np.maximum(each.limits[:, -1], 1e-300)
+        shares = each.limits[:, -1] / each.values[:, -1]
         print(
             f"{index:3} {problem.algorithm:10} {'holds' if each.holds else 'FAILS'}; at the end "
-            f"the error is {ratios[0]:.3g} times its limit, and the denoised one {ratios[1]:.3g}",
+            f"it is {shares[0]:.3g} of the error, and {shares[1]:.3g} of the denoised one",
             flush=True,
         )
     values, limits, errors = np.stack(found, axis=1)
-    ratios = (values / np.maximum(limits, 1e-300))[..., 1:]
+    ratios = 1 / (limits / values)[..., 1:].max(axis=(0, 2))
     print(f"The limit holds in {sum(each.holds for each in found)} of {count} problems.")
-    print(f"After t = 0 the least ratios, plain and denoised, are {ratios.min(axis=(0, 2))}.")
+    print(f"After t = 0 the least ratios, plain and denoised, are {ratios}.")
     gaps = abs(values - limits)[:, 1, 0] / errors[:, 1, 0]
     print(f"At t = 0 the denoised error is the limit, within {gaps.max():.2g} reported errors.")
     return all(each.holds for each in found)

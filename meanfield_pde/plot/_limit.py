@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import SymmetricalLogLocator
 from numpy.typing import ArrayLike
 
 from meanfield_pde._support.checks import refusal
@@ -23,10 +24,12 @@ from meanfield_pde.plot._sweep_axes import label_finely
 from meanfield_pde.plot._text import write
 
 _CALLS = "solve, solve_overlap, simulate, optimize or information_limit"
+_LIMIT = "limit"  # the gid of its curves
 _DECADES = 4  # by which a limit may lie below all the other curves, and still be shown
 _MOST_DECADES = 12
 _TIME_DECADES = 3
 _MOST_SCORES = 5
+_STEEP = 30  # a score that would hide its middle on a linear axis
 _SCORE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.3}
 _BEST: dict[str, Any] = {"linestyle": "-.", "linewidth": 1.0}
 
@@ -81,15 +84,14 @@ def errors(
         styles[rf"$\mathrm{{E}}[u \mid x]${on_sphere}"] = Line2D(
             [], [], color=ink(), linestyle="none", **hollow_dots()
         )
-    least = canvas.ax.dataLim.minposy
     for name, each in limits.items():
         colour = palette[name] if len(limits) > 1 else ink()
         for text, (curve, style) in _limit_curves(each).items():
-            line = _draw(canvas.ax, curve, first, color=colour, **style)
+            line = _draw(canvas.ax, curve, first, color=colour, gid=_LIMIT, **style)
             styles[text] = Line2D([], [], color=ink(), **style)
             if len(limits) > 1:
                 lines.setdefault(listed(prefix, name), line)
-    _finish(canvas.ax, least, log_time)
+    _finish(canvas.ax, log_time)
     canvas.legend(lines, styles, key, thin=are_numbers(named))
     return canvas.finished()
 
@@ -146,8 +148,10 @@ def _draw(panel: Axes, curve: xr.DataArray, first: float, **style: Any) -> Line2
     return line
 
 
-def _finish(panel: Axes, least: float, log_time: bool) -> None:
-    """Label the axes. A limit may fall to 0, so they end some decades below the `least` result."""
+def _finish(panel: Axes, log_time: bool) -> None:
+    """Label the axes. A limit may fall to 0, so they end some decades below the least result."""
+    others = [np.asarray(line.get_ydata()) for line in panel.lines if line.get_gid() != _LIMIT]
+    least = min((y[y > 0].min(initial=np.inf) for y in others), default=np.inf)
     low, high = panel.dataLim.minposy, panel.dataLim.ymax
     if high > 0:
         panel.set_yscale("log", nonpositive="clip")
@@ -172,7 +176,7 @@ def best_score(
 ) -> Figure:
     """Draw the `best_score` of `information_limit` against v, at `times` or at up to five.
 
-    The score is steep where v hardly ever lies, so its axis is linear only near 0.
+    A score may be steep where v hardly ever lies. Its axis is then linear only near 0.
     """
     limit = checked_result(limit, "best_score", "information_limit under ICA")
     limit = limit.dropna("time", subset=["best_score"], how="all")
@@ -184,7 +188,9 @@ def best_score(
     for time, colour in zip(shown, canvas.colours(len(shown), ordered=True), strict=True):
         score = limit["best_score"].sel(time=time)
         (lines[f"$t$ = {time:g}"],) = canvas.ax.plot(score["v"], score, color=colour, linewidth=1.3)
-    canvas.ax.set_yscale("asinh")
+    if abs(canvas.ax.dataLim.intervaly).max() > _STEEP:
+        canvas.ax.set_yscale("asinh")
+        canvas.ax.yaxis.set_major_locator(SymmetricalLogLocator(linthresh=10, base=10))
     canvas.ax.set(xlabel="projection $v$", ylabel="best score $f(v)$")
     canvas.legend(lines, thin=True)
     return canvas.finished()

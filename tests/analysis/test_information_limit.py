@@ -153,9 +153,10 @@ def test_atoms_are_known_exactly_after_a_finite_time():
     assert limit.mse.values.tolist() == [pytest.approx(mmse(limit.snr[0].item()), 1e-5), 0]
 
 
-def test_a_score_that_vanishes_on_a_discrete_source_learns_exponentially():
+@pytest.mark.parametrize("score", ["x - x^3", lambda x: x - x**3], ids=["formula", "function"])
+def test_a_score_that_vanishes_on_a_discrete_source_learns_exponentially(score):
     """x − x³ has Ψ = 2Q³ and C = 10 − 26Q⁴ + 16Q⁶, which is 4m near Q = 1."""
-    problem = DENSE.replace(sources=[{"beta": 1}], score=lambda x: x - x**3)
+    problem = DENSE.replace(sources=[{"beta": 1}], score=score)
     limit = mf.information_limit(problem, [15, 80])
 
     def pace(log_m):

@@ -14,7 +14,9 @@ def test_errors_and_limits_are_on_one_scale(results):
     np.testing.assert_allclose(curve, [pde.path_time, 2 - 2 * pde.Q_path[:, 0, 0]])
     np.testing.assert_array_equal(own, [limit.path_time, limit.mse_path])
     np.testing.assert_array_equal(best[1], limit.best_mse_path)
-    assert dots[1, 0] == pytest.approx(limit.mse[0], 1e-2)  # at the start, denoising attains it
+    assert dots[1, 0] == pytest.approx(
+        limit.mse[0].item(), 1e-2
+    )  # at the start, denoising attains it
     assert panel.get_yscale() == "log"
     assert legend(panel)[-2:] == ["limit for this score", "limit for the best score"]
 
@@ -27,6 +29,13 @@ def test_a_free_estimate_counts_its_length():
     problem = mf.Problem(tau=0.5, rule={"kind": "regression"}, prior={"kind": "gaussian"})
     time, mse = mf.plot.errors(mf.solve_overlap(problem, [4])).axes[0].lines[0].get_xydata().T
     np.testing.assert_allclose(mse, np.exp(-0.75 * time), 1e-5)
+
+
+def test_a_limit_that_falls_to_zero_does_not_set_the_axis(results):
+    limit = results.limit.assign(best_mse_path=np.exp(-600 * results.limit.path_time))
+    panel = mf.plot.errors(results.pde1, limit).axes[0]
+    mf.plot.errors(results.sgd1, ax=panel)
+    assert 1e-8 < panel.get_ylim()[0] < 1e-4
 
 
 def test_the_best_score(results):

@@ -158,7 +158,7 @@ class Atoms:
         return Posterior(*map(np.concatenate, zip(*self._in_blocks(y, sigma), strict=True)))
 
     def _in_blocks(self, all_y: Floats, sigma: float) -> Iterator[Posterior]:
-        values, weights = self._merged(sigma / (4 * self._fineness))
+        values, weights = self._merged(sigma / (6 * self._fineness**2))
         logs, last = np.log(weights), len(values) - 1
         for y in np.split(all_y, range(_BLOCK, len(all_y), _BLOCK)):
             sides = (values.searchsorted(y) - np.arange(2)[:, None]).clip(0, last)

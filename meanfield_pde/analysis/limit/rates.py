@@ -32,7 +32,7 @@ Rate = Callable[[float], float]
 _SCAN = 0.04  # the step in artanh q between the overlaps at which peaks are looked for
 _NO_RATE = -45.0  # a logarithm, below which a peak is rounding
 # The least 1 − q² at which Ψ and C are computed, and their error relative to C at q = 0.
-_RESOLVED = {True: (1e-8, 1e-15), False: (1e-6, 1e-9)}  # by whether they have a closed form
+_RESOLVED = {True: (1e-8, 1e-13), False: (1e-6, 1e-9)}  # by whether they have a closed form
 
 
 def rates_of(
