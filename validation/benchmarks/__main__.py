@@ -18,6 +18,7 @@ PARTS = (
     "formulas",
     "ensemble",
     "theory",
+    "limit",
     "sweep",
     "commands",
     "scale",
