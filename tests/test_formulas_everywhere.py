@@ -47,6 +47,11 @@ def assert_same_numbers(ours, theirs, tolerance=1e-9):
         ({"formula": "(x > 0) - (x < 0)"}, {"kind": "l1"}),
         ({"points": [0], "values": [1]}, {"kind": "l1"}),
         ({"kind": "scad", "scale": 0.3}, {"function": scad, "kinks": [-1.11, -0.3, 0, 0.3, 1.11]}),
+        (
+            {"points": [0, 1e-16, 0.3, 0.1 + 0.2, 1], "values": [5, 1, 1, 0.7, 0]},
+            {"formula": "sign(x) * where(abs(x) < 0.3, 1, max(0, 1 - abs(x)))"},
+        ),
+        ({"kind": "huber", "scale": 1e-15}, {"kind": "l1"}),
         ({"formula": "tanh(x/0.1) + 0.2"}, {"function": lambda x: np.tanh(x / 0.1) + 0.2}),
     ],
 )
@@ -134,6 +139,12 @@ def test_a_formula_that_stops_changing_has_a_steady_state():
             mf.steady_states(BASE.replace(tau=endless))
 
 
+def test_a_periodic_penalty_has_its_steady_state_without_a_warning():
+    periodic = BASE.replace(regularizer={"formula": "sin(2*pi*x)", "strength": 0.05})
+    late = mf.solve(periodic, [1500]).Q.item()
+    assert mf.steady_states(periodic).Q.max().item() == pytest.approx(late, abs=1e-3)
+
+
 def test_a_formula_without_t_is_a_number():
     assert BASE.replace(tau="a/100", parameters={"a": 3}).tau == 0.03
     assert BASE.replace({"regularizer.strength": "0*pi"}).regularizer is None
@@ -174,7 +185,7 @@ def test_a_change_of_form_drops_the_keys_of_the_other_form():
         ({"regularizer": {"formula": 3}}, "φ as a formula in x"),
         ({"regularizer": {"function": "sign(x)"}}, "give text as regularizer.formula"),
         ({"regularizer": {"points": [-1, 0, 1], "values": [-1, 0, 1]}}, "begin at 0"),
-        ({"regularizer": {"points": [0, 1, 1], "values": [1, 1, 0]}}, "increasing order"),
+        ({"regularizer": {"points": [0, 2, 1], "values": [1, 1, 0]}}, "increasing order"),
         ({"regularizer": {"points": [0, 1], "values": [1]}}, "one value of φ for each point"),
         ({"regularizer": {"points": range(501), "values": range(501)}}, "at most 500"),
     ],

@@ -25,7 +25,7 @@ class Panels(NamedTuple):
     centres: Floats  # (panel,)
     radii: Floats  # (panel,)
     values: Floats  # (panel, node)
-    error: float  # of the integral over the panels that stayed rough
+    errors: Floats  # (panel,): of the integral over each, or 0 unless it stayed rough
 
 
 def resolve(f: Callable[[Floats], Floats], centres: Floats, radii: Floats) -> Panels:
@@ -43,7 +43,7 @@ def resolve(f: Callable[[Floats], Floats], centres: Floats, radii: Floats) -> Pa
         centres = (centres[rough, None] + radii[rough, None] * [-0.5, 0.5]).ravel()
         radii = np.repeat(radii[rough] / 2, 2)
     centres, radii, values = map(np.concatenate, zip(*done, (centres, radii, values), strict=True))
-    return Panels(centres, radii, values, float(errors[rough].sum()))
+    return Panels(centres, radii, values, np.pad(errors * rough, (len(radii) - len(errors), 0)))
 
 
 def gauss_rules(density: Callable[[Floats], Floats], cuts: Floats) -> tuple[Floats, Floats]:

@@ -126,7 +126,7 @@ def checked_kinks(key: str, formula: Formula) -> tuple[float, ...]:
         abs(formula(near + np.outer([-gap, gap], 1 + abs(near)))) for gap in (1e-14, 1e-11)
     )
     for pole in near[(closer > 3 * close + 1e3).any(axis=0)]:
-        raise InputError(f"{name} grows without bound at x = {pole:.6g}: make it finite there.")
+        raise InputError(f"{name} has a pole at x = {pole:.6g}, or nearly: level it off there.")
     return tuple(kinks.tolist())
 
 

@@ -14,6 +14,7 @@ from meanfield_pde.model.regularizers import Regularizer
 
 # No coordinate exceeds √n, so this is room for n = 10⁹.
 OCTAVES: Floats = np.exp2(np.arange(16))
+_JUDGED = 64.0  # in x: farther out, a periodic φ has too many turns to follow, and no mass
 _STEEPEST = 1e12
 _ROUNDING = 1e-14  # of a coefficient, beside the largest on its piece
 
@@ -50,8 +51,8 @@ def penalty_pieces(regularizer: Regularizer) -> PenaltyPieces:
     panels = resolve(phi, (cuts[1:] + cuts[:-1]) / 2, np.diff(cuts) / 2)
     if not np.isfinite(panels.values).all():
         raise InputError("regularizer.function is not finite everywhere: give one that is.")
-    if panels.error > 1e-8:
-        message = f"The integral of φ may be wrong by {panels.error:.0e}: φ is too rough."
+    if (error := panels.errors[abs(panels.centres) < _JUDGED].sum()) > 1e-8:
+        message = f"The integral of φ may be wrong by {error:.0e}: φ is too rough."
         warn(message)
 
     order = np.argsort(panels.centres)

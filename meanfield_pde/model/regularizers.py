@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import increasing, refusal
+from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.formulas.formula import TABLE, Builder, Formula
+from meanfield_pde.model.formulas.kinks import SAME_PLACE
 from meanfield_pde.model.formulas.parser import parse
 from meanfield_pde.model.functions import (
     checked_kinks,
@@ -31,6 +32,9 @@ PENALTIES = {
     "nonnegative": "min(sign(x), 0)",
 }
 
+_UNRESOLVED = 1e-12  # a distance in x that no grid can hold
+_LARGEST_VALUE = 1e100
+
 
 @dataclass(frozen=True)
 class Regularizer:
@@ -47,6 +51,9 @@ class Regularizer:
     def is_odd(self) -> bool:
         """Return whether φ is known to be odd. A Python function never is."""
         return self.formula is not None and is_odd(self.formula, self.kinks)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kinks", _distinct(self.kinks))
 
     def at_unit_strength(self, x: Floats) -> Floats:
         phi = self.formula or self.function
@@ -100,8 +107,18 @@ def _kinks_at_unit_scale(kind: str) -> tuple[float, ...]:
     return checked_kinks(kind, parse(kind, PENALTIES[kind], "x", {"scale": 1.0}))
 
 
+def _distinct(kinks: tuple[float, ...]) -> tuple[float, ...]:
+    """Return the kinks, with one in the middle for any that are the same but for rounding."""
+    x = np.array(kinks)
+    clusters = np.split(x, 1 + np.flatnonzero(np.diff(x) > _UNRESOLVED * (1 + abs(x[1:]))))
+    return tuple(float(each[0] + each[-1]) / 2 + 0.0 for each in clusters if len(each))
+
+
 def _tabulated(points: Floats, values: Floats, strength: float | Schedule) -> Regularizer:
-    """Return the odd φ that is linear between the points, and keeps its last value."""
+    """Return the odd φ that is linear between the points, and keeps its last value.
+
+    It jumps at a point that is given twice, be it only to rounding.
+    """
     if len(points) != len(values):
         raise InputError(
             f"regularizer.points has length {len(points)} and regularizer.values has length "
@@ -110,10 +127,15 @@ def _tabulated(points: Floats, values: Floats, strength: float | Schedule) -> Re
     if points[0] != 0:
         remedy = "begin at 0, where the value is φ just above it; φ is odd, so give no x below 0"
         raise refusal("regularizer.points", points, remedy)
-    with np.errstate(all="ignore"):
-        slopes = np.diff(values) / np.diff(increasing("regularizer.points", points))
-    if not np.isfinite(slopes).all():
-        raise refusal("regularizer.points", points, "φ is too steep, so move them apart")
+    gaps = np.diff(points)
+    is_repeated = abs(gaps) <= SAME_PLACE * points[1:] + _UNRESOLVED
+    if (falls := np.flatnonzero((gaps < 0) & ~is_repeated)).size:
+        before, after = points[falls[0] :][:2]
+        remedy = f"{after:g} follows {before:g}; give them in increasing order"
+        raise refusal("regularizer.points", points, remedy)
+    if abs(values).max() > _LARGEST_VALUE:
+        raise refusal("regularizer.values", values, f"give none above {_LARGEST_VALUE:g} in size")
+    points = np.maximum.accumulate(np.where(np.append(False, is_repeated), 0, points))
     builder = Builder()
     x, data = builder.variable(0), (tuple(points.tolist()), tuple(values.tolist()))
     size = builder.applied(TABLE, builder.applied("abs", x), data=data)

@@ -1,5 +1,6 @@
 """Errors against time, beside the information limit; and the score that would do best."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import SymmetricalLogLocator
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.analysis.measures import with_measures
 from meanfield_pde.analysis.recovery.ranking import has_free_norm
-from meanfield_pde.errors import InputError
+from meanfield_pde.errors import InputError, InputWarning
+from meanfield_pde.model.dotted import same
+from meanfield_pde.model.problem import keys_of
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, listed, name_of
 from meanfield_pde.plot._origin import has_runs, runs_name
@@ -21,7 +25,9 @@ from meanfield_pde.plot._results import Family, checked_result, named_results, r
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
 from meanfield_pde.plot._style import DOTTED, hollow_dots, ink
 from meanfield_pde.plot._sweep_axes import label_finely
-from meanfield_pde.plot._text import write
+from meanfield_pde.plot._text import quoted, write
+from meanfield_pde.storage.layout import stored_problem
+from meanfield_pde.storage.swept import as_point
 
 _CALLS = "solve, solve_overlap, simulate, optimize or information_limit"
 _LIMIT = "limit"  # the gid of its curves
@@ -68,6 +74,8 @@ def errors(
         limits[""] = checked_result(limit, "snr", "information_limit")
     if not members and not limits:
         raise InputError("No point of this sweep has a result.")
+    if len(limits) == 1:
+        _warn_of_other_problems(next(iter(limits.values())), members.values())
     curves = {name: _error_path(each, estimate) for name, each in members.items()}
     marks = {name: _denoised(each, estimate) for name, each in members.items() if denoised}
     first = _first_time([*members.values(), *limits.values()]) if log_time else 0.0
@@ -94,6 +102,24 @@ def errors(
     _finish(canvas.ax, log_time)
     canvas.legend(lines, styles, key, thin=are_numbers(named))
     return canvas.finished()
+
+
+def _warn_of_other_problems(limit: xr.Dataset, results: Iterable[xr.Dataset]) -> None:
+    """Warn if the limit need not hold for a result. Its score is named in the legend instead."""
+    if "problem" not in limit.attrs:
+        return
+    ours = stored_problem(as_point(limit))
+    others = [stored_problem(as_point(each)) for each in results if "problem" in each.attrs]
+    differing = [
+        key
+        for key in ("rule", "sources", "prior", "initial", "orthogonalization")
+        if not all(same(keys_of(ours).get(key), keys_of(other).get(key)) for other in others)
+    ]
+    if differing:
+        message = (
+            f"The limit is for another {' and '.join(differing)} than a result, which may pass it."
+        )
+        warn(message, InputWarning)
 
 
 def _has_numbers(result: xr.Dataset) -> bool:
@@ -129,7 +155,15 @@ def _limit_curves(limit: xr.Dataset) -> dict[str, tuple[xr.DataArray, dict[str, 
     if np.allclose(own, best, rtol=1e-3, atol=0):
         return {"information limit": (own, _SCORE)}
     what = "score" if "best_score" in limit else "update"
-    return {f"limit for this {what}": (own, _SCORE), f"limit for the best {what}": (best, _BEST)}
+    score = (keys_of(stored_problem(as_point(limit))) if "problem" in limit.attrs else {}).get(
+        "score"
+    )
+    name = (
+        f"the score {quoted(score)}"
+        if isinstance(score, str) and len(score) < 30
+        else f"this {what}"
+    )
+    return {f"limit for {name}": (own, _SCORE), f"limit for the best {what}": (best, _BEST)}
 
 
 def _first_time(results: list[xr.Dataset]) -> float:

@@ -1,6 +1,7 @@
 """The penalty Φ and its gradient φ against x."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,14 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.model.regularizers import PENALTIES, Regularizer, built_in, has_scale
-from meanfield_pde.model.schedules import as_schedule
+from meanfield_pde.model.schedules import Schedule, as_schedule
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import are_numbers, label_markup, listed
 from meanfield_pde.plot._results import named_results
 from meanfield_pde.plot._style import styled
 from meanfield_pde.plot._text import quoted, write
-from meanfield_pde.storage.coefficients import stored_penalty
 from meanfield_pde.storage.layout import require_result, stored_problem
-from meanfield_pde.storage.stages import stages_of
+from meanfield_pde.storage.stages import StagePenalty, stage_penalties
 from meanfield_pde.storage.swept import as_point, open_keys
 
 Penalized = Problem | xr.Dataset
@@ -64,7 +64,7 @@ def penalty(
         Built-in kinds to add, each with the λ and δ that bring it nearest to the first φ, by least
         squares over the picture. One result of `optimize` gets "l1", "log", "mcp" and "scad".
     time
-        At which a schedule of λ is taken. By default the result's last.
+        At which λ and φ are taken. By default the last, or that of λ's peak if it ends at 0.
     limits
         (lower, upper) of x. By default they take in the kinks.
     """
@@ -98,6 +98,7 @@ def penalty(
         panel.grid(color=styled("#EEEEEE"))
         panel.set_xlabel("$x$")
         panel.margins(x=0)
+        panel.locator_params("x", nbins=6)
         write(panel.yaxis.label, name)
     canvas.legend(lines, title=swept, thin=ordered)
     return canvas.finished()
@@ -116,32 +117,57 @@ def _members(given: Any) -> tuple[Mapping[str, Penalized], str | None]:
 def _curves(name: str, given: Penalized, time: float | None) -> Iterator[_Curve]:
     """Yield a curve for each strength that the estimates have."""
     if isinstance(given, Problem):
-        problem, phi = given, given.regularizer
+        k, stages = given.k, [StagePenalty(0.0, np.inf, given.regularizer)]
     else:
         result = as_point(require_result(given, None, "result"))
-        problem = stored_problem(result)
-        phi = stored_penalty(result, problem.regularizer, len(stages_of(result)) - 1)
-        if time is None and "time" in result.coords:
-            time = float(result["time"].max())
+        stages = stage_penalties(result, k := stored_problem(result).k)
+        time = _last_time_with_a_penalty(result) if time is None else time
+    phi = next(each for each in stages if (np.inf if time is None else time) <= each.until).penalty
     if phi is None:
         yield _Curve(name, None, 0.0)
         return
     if isinstance(phi.function, NotStored):
         raise InputError(phi.function.remedy)
-    schedule = as_schedule(phi.strength, problem.k)
-    strengths = schedule.last if time is None else schedule(time)
-    when = f"$t = {time:g}$" if schedule.varies and time is not None else ""
+    schedule = as_schedule(phi.strength, k)
+    strengths = _last_strengths(schedule) if time is None else schedule(time)
+    when = f"$t = {time:g}$" if (schedule.varies or stages[1:]) and time is not None else ""
     for strength in dict.fromkeys(strengths.tolist()):
         some = np.flatnonzero(strengths == strength) + 1
         who = f"estimate{'s' * (len(some) > 1)} {', '.join(map(str, some))}"
-        yield _Curve(listed(name, who * (len(some) < problem.k), when), phi, strength)
+        yield _Curve(listed(name, who * (len(some) < k), when), phi, strength)
+
+
+def _last_time_with_a_penalty(result: xr.Dataset) -> float | None:
+    """Return the result's last time or, if λ has fallen to 0 by then, the time of its peak."""
+    if "time" not in result.coords:
+        return None
+    last = float(result["time"].max())
+    if "strength_path" in result and result.sizes.get("path_time"):
+        strength = result["strength_path"].where(result["path_time"] <= last).dropna("path_time")
+        strength = strength.isel(path_time=slice(1, None))  # the first may end an earlier stage
+        strength = strength.max([dim for dim in strength.dims if dim != "path_time"])
+        if strength.any() and not strength[-1]:
+            return float(strength.idxmax())
+    return last
+
+
+def _last_strengths(schedule: Schedule) -> Floats:
+    with suppress(InputError):  # it has no last value
+        if (strengths := schedule.last).any():
+            return strengths
+    raise InputError("regularizer.strength changes for ever or falls to 0: give the time to draw.")
 
 
 def _default_limits(shapes: list[Regularizer]) -> tuple[float, float]:
-    """Return a range that takes in each shape's kinks, or the usual one if it has none but 0."""
-    kinks = [max(map(abs, shape.kinks), default=0) for shape in shapes if shape.kind != "l1"]
-    reach = max((_PAST_THE_KINKS * kink or _USUAL_REACH for kink in kinks), default=_USUAL_REACH)
-    reach = min(reach, 2 * _USUAL_REACH)
+    """Return a range that takes in the kinks. It is the usual one unless φ is flat beyond them."""
+    reaches = []
+    for shape in (shape for shape in shapes if shape.kind != "l1"):
+        reach = _PAST_THE_KINKS * max(map(abs, shape.kinks), default=0)
+        beyond = shape.at_unit_strength(np.outer([-1, 1], np.linspace(reach, reach + _USUAL_REACH)))
+        reaches.append(
+            reach if reach and not np.ptp(beyond, axis=1).any() else max(reach, _USUAL_REACH)
+        )
+    reach = min(max(reaches, default=_USUAL_REACH), 2 * _USUAL_REACH)
     return -reach, reach
 
 

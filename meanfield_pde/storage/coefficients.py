@@ -21,9 +21,9 @@ from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.penalty_pieces import PenaltyPieces, penalty_pieces
 from meanfield_pde.model.problem import Problem
-from meanfield_pde.model.regularizers import Regularizer, make_regularizer
+from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.schema import Keys
-from meanfield_pde.storage.record import problem_from, stored_keys
+from meanfield_pde.storage.record import problem_from
 
 COEFFICIENTS = "A", "B", "D"
 COEFFICIENT_PATHS = tuple(f"{name}_path" for name in COEFFICIENTS)
@@ -77,11 +77,6 @@ def stored_penalty(
     if not (len(rows) and (rows[:, 2] > 0).all()):
         return penalty
     return replace(penalty, function=PenaltyPieces(rows[:, 1], rows[:, 2], rows[:, 3:].T))
-
-
-def stage_penalty(result: xr.Dataset, keys: Keys, k: int, stage: int) -> Regularizer | None:
-    """Return the `stored_penalty` of a stage with these keys, without the work of its prior."""
-    return stored_penalty(result, make_regularizer(stored_keys(keys), k), stage)
 
 
 def stage_problem(keys: Keys) -> Problem:

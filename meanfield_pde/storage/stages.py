@@ -14,6 +14,8 @@ import xarray as xr
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import same
+from meanfield_pde.model.regularizers import Regularizer, make_regularizer
+from meanfield_pde.storage.coefficients import stored_penalty
 from meanfield_pde.storage.layout import recipe
 from meanfield_pde.storage.record import stored_keys
 
@@ -35,6 +37,25 @@ def stages_of(result: xr.Dataset) -> list[Stage]:
     if result.attrs["kind"] == "steady_states" and np.size(result.coords.get("branch", ())) == 1:
         stages[-1].settings["branch"] = int(result["branch"].item())
     return stages
+
+
+class StagePenalty(NamedTuple):
+    since: float
+    until: float  # infinite for the last stage; a steady state as the start takes no time
+    penalty: Regularizer | None
+
+
+def stage_penalties(result: xr.Dataset, k: int) -> list[StagePenalty]:
+    """Return the `stored_penalty` of each stage of a result that has k estimates."""
+    stages, since, penalties = stages_of(result), 0.0, []
+    for index, (keys, settings) in enumerate(stages):
+        until = np.inf
+        if index + 1 < len(stages):
+            until = since if "branch" in settings else settings["times"][-1]
+        penalty = stored_penalty(result, make_regularizer(stored_keys(keys), k), index)
+        penalties.append(StagePenalty(since, until, penalty))
+        since = until
+    return penalties
 
 
 def changes_its_problem(result: xr.Dataset) -> bool:

@@ -36,6 +36,24 @@ def test_a_feature_counts_by_its_depth_and_only_where_there_is_mass():
     assert needed(formula="100 * (x > 20)").n == 0
 
 
+def test_a_wall_is_placed_at_its_foot_and_counts_only_if_the_mass_meets_it():
+    assert needed(formula="1e4 * min(x - 0.5, 0)").place == 0.5
+    lasso = mf.Problem(
+        tau=0.2, rule={"kind": "regression", "noise": 0.5}, prior={"sparsity": [0.2]}
+    )
+    walled = lasso.replace(regularizer={"formula": "-1e3 * (x < -3.5)"})
+    assert needed_dimension(mf.solve(walled, [1], tol=0.03)).n == 0
+
+
+def test_each_stage_counts_with_its_own_penalty():
+    strong, weak = (FLAT.replace(regularizer={"formula": f"{a} * sign(x)"}) for a in (3, 0.3))
+    first = mf.solve(strong, [0.01], tol=0.03)
+    second = mf.solve(weak, [0.02], tol=0.03, start=first)
+    both = needed_dimension(mf.join([first, second]))
+    assert both == needed_dimension(first)
+    assert needed_dimension(second).n == pytest.approx(both.n / 100, rel=0.15)
+
+
 def test_the_verdict_says_when_a_step_jumps_over_a_well():
     def judged(strength, scale):
         problem = mf.Problem(

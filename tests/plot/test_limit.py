@@ -18,7 +18,7 @@ def test_errors_and_limits_are_on_one_scale(results):
         limit.mse[0].item(), 1e-2
     )  # at the start, denoising attains it
     assert panel.get_yscale() == "log"
-    assert legend(panel)[-2:] == ["limit for this score", "limit for the best score"]
+    assert legend(panel)[-2:] == ["limit for the score -x^3", "limit for the best score"]
 
     panel = mf.plot.errors(mf.recovery(sgd), log_time=True).axes[0]
     np.testing.assert_allclose(panel.lines[0].get_ydata(), 2 - 2 * sgd.Q[0, 1:, 0, 0])
@@ -48,3 +48,9 @@ def test_refusals(results):
         mf.plot.errors(results.along_tau)
     with pytest.raises(mf.InputError, match="information_limit"):
         mf.plot.errors(results.pde1, results.pde1)
+
+
+def test_the_limit_of_another_problem_draws_a_warning(results):
+    other = mf.solve_overlap(results.one.replace(regularizer=None, prior={"kind": "gaussian"}), [1])
+    with pytest.warns(mf.InputWarning, match="The limit is for another prior"):
+        mf.plot.errors(other, results.limit)

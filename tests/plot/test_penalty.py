@@ -49,6 +49,17 @@ def test_a_result_shows_each_estimate_s_last_strength_and_its_python_function(re
             np.testing.assert_allclose(phi, strength * np.tanh(x), atol=1e-9)
 
 
+def test_the_time_chooses_the_stage_and_by_default_avoids_a_strength_of_0(results):
+    first = mf.solve(results.one.replace(regularizer=MCP), [1], tol=0.03)
+    fading = results.one.replace(regularizer={"kind": "l1", "strength": "max(0, 1.5 - t)"})
+    second = mf.solve(fading, [2], tol=0.03, start=first)
+    for result, time, peak in (mf.join([first, second]), 0.5, 2), (second, 1.25, 0.25):
+        assert np.nanmax(lines(plot.penalty(result, time=time), 1)[0][1]) == pytest.approx(peak)
+    assert np.nanmax(lines(plot.penalty(second), 1)[0][1]) == pytest.approx(0.5, abs=0.05)
+    with pytest.raises(mf.InputError, match="give the time"):
+        plot.penalty(fading)
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

@@ -257,4 +257,4 @@ def _fourier_series(f: Callable[[Floats], Floats], reach: float) -> tuple[Comple
         terms *= offset
         factor *= phase / order
     series[0] /= 2
-    return series, panels.error
+    return series, float(panels.errors.sum())

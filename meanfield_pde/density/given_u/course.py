@@ -16,9 +16,9 @@ from meanfield_pde.model.functions import NotStored
 from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.start import Start
 from meanfield_pde.storage.branches import StoredGibbs
-from meanfield_pde.storage.coefficients import stage_penalty, stage_problem
+from meanfield_pde.storage.coefficients import stage_problem
 from meanfield_pde.storage.layout import stored_problem
-from meanfield_pde.storage.stages import stages_of
+from meanfield_pde.storage.stages import stage_penalties, stages_of
 
 _LARGEST_OVERLAP = 0.99  # of a normal law that stands in for a steady state
 
@@ -52,21 +52,17 @@ def stored_course(result: xr.Dataset) -> Course | None:
     """Return the course of one problem's result or branch, or None if it lacks a part of that."""
     stages, history = stages_of(result), stored_history(result)
     first = stage_problem(stages[0].problem) if len(stages) > 1 else stored_problem(result)
-    penalties, since, last = [], 0.0, None
-    for index, (keys, settings) in enumerate(stages):
-        penalty = stage_penalty(result, keys, first.k, index)
+    penalties, of_stages, last = [], stage_penalties(result, first.k), None
+    for index, (since, _, penalty) in enumerate(of_stages):
         if history is None or (penalty and isinstance(penalty.function, NotStored)):
             return None
         if not index or _shape(penalty) != last:
             penalties.append((since, at_unit_strength(penalty) if penalty else None))
-        if index + 1 < len(stages) and "branch" not in settings:
-            since = settings["times"][-1]
         last = _shape(penalty)
     assert history is not None
     if "branch" not in stages[0].settings:
         return Course(history, penalties, first.initial)
-    penalty = stage_penalty(result, stages[0].problem, first.k, 0)
-    return _from_a_branch(Course(history, penalties, first.initial), penalty)
+    return _from_a_branch(Course(history, penalties, first.initial), of_stages[0].penalty)
 
 
 def _shape(penalty: Regularizer | None) -> object:

@@ -16,7 +16,7 @@ _PARTS = 16  # of a cell that is divided
 _DIVISIONS = 14  # which take the widest cell down to rounding
 _SHARES = np.arange(-1, _PARTS + 2) / _PARTS  # with a point beyond each end, to see a dip there
 _ROUNDING = 1e-15
-_SAME_PLACE = 1e-7  # relative: rounding blurs a double root so far
+SAME_PLACE = 1e-7  # relative: rounding blurs a double root so far
 _CELLS_A_KINK = 3  # an exact root has a cell on either side
 
 
@@ -84,7 +84,7 @@ def _switches(operation: str, operands: list[Any]) -> list[Any]:
 def _places(cells: Floats) -> Floats:
     """Return one place for each cluster of the cells (cell, 2): the roundest number within it."""
     left, right = cells[cells[:, 0].argsort()].T
-    is_apart = left[1:] - right[:-1] > _SAME_PLACE * abs(left[1:])
+    is_apart = left[1:] - right[:-1] > SAME_PLACE * abs(left[1:])
     lows, highs = (
         left[np.append(True, is_apart)[: len(left)]],
         right[np.append(is_apart, True)[: len(left)]],

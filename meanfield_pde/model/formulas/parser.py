@@ -28,6 +28,7 @@ _SIGNS = str.maketrans(
     | {"^": "**", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
 )
 _SUPERSCRIPTS = "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+_USUAL_NAMES = {"sgn": "sign", "ln": "log", "minimum": "min", "maximum": "max"}
 _CONSTANTS = {"pi": math.pi, "π": math.pi}
 
 _WHAT_IS_ALLOWED = "use numbers, + - * / ^ %, comparisons and functions"
@@ -153,13 +154,15 @@ class _Parser:
 
     def _named(self, name: str, node: ast.expr) -> int:
         if name in self._variables and name in self._numbers:
-            fault = f"is a variable here, and also a parameter; rename parameters.{name}"
+            fault = f"is a variable here, in either letter case; rename parameters.{name}"
         elif name in self._variables:
             return self._builder.variable(self._variables.index(name))
         elif name in self._numbers:
             return self._builder.number(self._numbers[name])
         elif name in FUNCTIONS:
             fault = f"is a function; write {name}(…)"
+        elif name == "e":
+            fault = "is unknown; write exp(…) for a power of e"
         else:
             known = [*self._variables, *(each for each in self._numbers if each != "π")][:12]
             fault = f"is unknown; {suggestion(name, known)}, or add it to parameters"
@@ -167,8 +170,13 @@ class _Parser:
 
     def _require_function(self, name: str, call: ast.Call) -> None:
         if name not in FUNCTIONS:
-            is_a_number = name in self._variables or name in self._numbers
-            remedy = _PRODUCT if is_a_number else suggestion(name, FUNCTIONS)
+            remedy = (
+                f"write {_USUAL_NAMES[name]}"
+                if name in _USUAL_NAMES
+                else f"give one of {', '.join(FUNCTIONS)}"
+            )
+            if name in self._variables or name in self._numbers:
+                remedy = _PRODUCT
             raise self._refusal(self._span(call.func), f"is no function; {remedy}")
         if len(call.args) != (count := FUNCTIONS[name][1]):
             remedy = f"{name} takes {count}"
