@@ -106,6 +106,12 @@ class DensityMethod(Protocol[S]):
     def adapt(self, state: S, coefficients: Coefficients) -> S:
         """Return the law on cells that suit it now, or `state` itself if its cells do."""
 
+    def adapt_like(self, state: S, model: S) -> S:
+        """Return the law on the cells of `model`, a nearly equal state of a nearly equal equation.
+
+        The faces move with the kinks of φ. It raises `Unlike` if the cells cannot serve.
+        """
+
     def step(
         self, state: S, coefficients: Coefficients, time: float, trend: Coefficients | None = None
     ) -> tuple[S, float]:

@@ -65,7 +65,7 @@ class Methods:
     ) -> None:
         """`gibbs` is the start, if that is a steady state of one estimate under a penalty."""
         self.name, self._gibbs = name, gibbs
-        self._problem, self._equation, self._law = problem, equation, problem.prior.law
+        self._problem, self.equation, self._law = problem, equation, problem.prior.law
 
     @cached_property
     def _integrals(self) -> Integrals:
@@ -79,7 +79,7 @@ class Methods:
             return None
         problem = self._problem
         stays_normal = (
-            not (start or problem.regularizer) and self._equation.initial.shape == "gaussian"
+            not (start or problem.regularizer) and self.equation.initial.shape == "gaussian"
         )
         return Closure(tol if self.name == "pairs" and not stays_normal else np.inf, pair_edges)
 
@@ -97,9 +97,27 @@ class Methods:
         """Return what makes each run's method: a grid for each atom, or a mixture over nodes."""
         return self._with_nodes(closure, pool, self._node_choice(closure, tol, start))
 
-    def for_moments(self, pool: ThreadPool, aim: float, start: AnyState | None) -> MethodFor:
-        """Return the same for joint runs that give only the moments, with nodes good to `aim`."""
-        return self._with_nodes(None, pool, self._node_choice(None, 0.0, start, aim))
+    def for_moments(
+        self, pool: ThreadPool, aim: float, start: AnyState | None, closure: Closure | None = None
+    ) -> MethodFor:
+        """Return the same for runs that give only the moments, with nodes good to `aim`."""
+        return self._with_nodes(closure, pool, self._node_choice(closure, 0.0, start, aim))
+
+    def for_runs_like(
+        self, closure: Closure | None, pool: ThreadPool, state: AnyState
+    ) -> MethodFor:
+        """Return the same for runs on the nodes of `state`, which may be another problem's."""
+        choice = self._node_choice(closure, 1.0, None)
+        if choice and isinstance(state, NodeState):
+            choice.keep(state.nodes)
+        return self._with_nodes(closure, pool, choice)
+
+    def of_another(self, problem: Problem, equation: FokkerPlanck) -> "Methods":
+        """Return the methods of another problem. If it has this prior, they share its integrals."""
+        other = Methods(self.name, problem, equation)
+        if self._law is not None and problem.prior.law is self._law:
+            other._integrals = self._integrals
+        return other
 
     def _with_nodes(
         self, closure: Closure | None, pool: ThreadPool, choice: NodeChoice | None
@@ -128,7 +146,7 @@ class Methods:
         return NodeChoice(
             self._law,
             self._integrals,
-            self._equation.initial_overlap,
+            self.equation.initial_overlap,
             tol,
             axes=1 if closure else self._problem.k,
             linear=not any(penalties),
@@ -140,20 +158,20 @@ class Methods:
     def on_grids(self, state: AnyState) -> tuple[FokkerPlanck, GridState[Any]]:
         """Return the equation that the state's grids obey, and those grids."""
         if isinstance(state, NodeState):
-            return self._equation.on_atoms(state.nodes.atoms, state.nodes.weights), state.grids
-        return self._equation, state
+            return self.equation.on_atoms(state.nodes.atoms, state.nodes.weights), state.grids
+        return self.equation, state
 
     def stored_state(
         self, time: float, patches: Sequence[AtomLaw], atoms: Floats | None
     ) -> AnyState | None:
         """Return the state of stored patches, or None if they or their `atoms` miss the prior."""
         if atoms is None:
-            fits = len(patches) == len(self._equation.weights)
-            return GridState.of(time, patches, self._equation) if fits else None
+            fits = len(patches) == len(self.equation.weights)
+            return GridState.of(time, patches, self.equation) if fits else None
         if (
             not self._law
             or (nodes := nodes_through(atoms, self._law, lambda: self._integrals)) is None
         ):
             return None
-        equation = self._equation.on_atoms(nodes.atoms, nodes.weights)
+        equation = self.equation.on_atoms(nodes.atoms, nodes.weights)
         return NodeState(nodes, GridState.of(time, patches, equation))

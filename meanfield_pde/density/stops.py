@@ -23,3 +23,7 @@ class Returned(Exception):
 
 class OverBudget(Stopped):
     """The limit on work or memory is met."""
+
+
+class Unlike(Exception):
+    """A run cannot follow the steps and the cells of another, and must plan its own."""

@@ -1,31 +1,32 @@
-"""The schedules that a search may choose, and its coordinates for them.
+"""From a point of the search to the problem and the schedules that it stands for.
 
-Between knots log τ and λ are linear. The coordinates are log τ and asinh(λ/λ₀), in which a step of
-one is a large change wherever it is taken. New knots go between those before, so that no schedule
-is lost on the way.
+Each number that may vary is a column of a plan. Those of τ and λ may differ from knot to knot, and
+between knots log τ and λ are linear. Any other column is the same at all knots.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
-from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.thread_warnings import collecting_warnings
+from meanfield_pde.analysis.optimization.keys import (
+    SCHEDULED,
+    STRENGTH,
+    controlled_keys,
+    held_at,
+    lies_in,
+)
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, schedules_of, table_of
+from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule, Schedules
 
-KEYS = {"tau": "tau", "regularizer.strength": "strength"}  # and their names in `Schedules`
-
-_EXAMPLE = '{"tau": (0.001, 0.1), "regularizer.strength": (0, 1)}'
 _DIGITS = 6
-_MOST_KNOTS = 200
+KEPT_PROBLEMS = 16
 
-_PLAIN_TIME = 0.25  # its share in the measure that the knots divide evenly
+Constants = tuple[float, ...]  # the levels of a plan's columns that are not τ or λ
 
 
 class Plan(NamedTuple):
@@ -48,144 +49,111 @@ class _Knotted(Schedule):
         return np.asarray(self.times[self.times > 0])
 
 
-class ControlledKey(NamedTuple):
-    """One key, with bounds (1,) for all estimates or (k,) for each."""
-
-    key: str
-    low: Floats
-    high: Floats
-
-    @property
-    def interpolation(self) -> str:
-        return "geometric" if self.key == "tau" else "linear"
-
-    def levels(self, values: Floats) -> Floats:
-        values = values.clip(self.low, self.high)
-        return np.asarray(np.log(values) if self.key == "tau" else np.arcsinh(values / self._unit))
-
-    def values(self, levels: Floats) -> Floats:
-        values = np.exp(levels) if self.key == "tau" else self._unit * np.sinh(levels)
-        return np.asarray(values.clip(self.low, self.high))
-
-    @property
-    def _unit(self) -> float:
-        return float(min(self.high.max(), 1) / 2) or 1.0
-
-
 class Controls:
     """The keys of `optimize`'s `over`. Those that it leaves out stay as the problem has them."""
 
     def __init__(self, over: Any, problem: Problem, end: float) -> None:
-        if not isinstance(over, Mapping) or not over:
-            raise refusal("over", over, f"give keys with their bounds, as {_EXAMPLE}")
-        given = {checks.one_of("over's key", key, KEYS): bounds for key, bounds in over.items()}
-        if "regularizer.strength" in given and not table_of(problem, "regularizer"):
-            raise InputError(
-                "over has regularizer.strength, but the problem has no regularizer: add one, "
-                'such as { kind = "l1", strength = 0 }.'
-            )
-        self.each = [_control(key, given[key], problem.k) for key in KEYS if key in given]
-        self.given, self._k = schedules_of(problem, end), problem.k
+        self.each, self._problem, self._end = controlled_keys(over, problem), problem, end
         self.lower = np.concatenate([control.levels(control.low) for control in self.each])
         self.upper = np.concatenate([control.levels(control.high) for control in self.each])
-        self.varies = any(getattr(self.given, KEYS[control.key]).varies for control in self.each)
-        if (self.lower == self.upper).all():
-            raise refusal("over", over, "nothing may vary, so give a lower bound below an upper")
+        widths = [len(control.low) for control in self.each]
+        self._ends = np.cumsum(widths)[:-1]
+        self.is_scheduled = np.repeat([control.is_scheduled for control in self.each], widths)
+        self._scheduled = [control for control in self.each if control.is_scheduled]
+        self.given = schedules_of(problem, end)
+        self.varies = any(getattr(self.given, SCHEDULED[c.key]).varies for c in self._scheduled)
+        self.general = self._with_its_penalty(problem)
+        self._under = lru_cache(KEPT_PROBLEMS)(self._changed)
 
     @property
     def bounds(self) -> dict[str, Floats]:
         """The bounds, in the form of `over`."""
-        return {key: np.squeeze(np.column_stack([low, high])) for key, low, high in self.each}
+        return {c.key: np.squeeze(np.column_stack([c.low, c.high])) for c in self.each}
+
+    @property
+    def start(self) -> Plan:
+        """The problem's own values at t = 0, as far as the bounds allow."""
+        levels = [
+            control.low
+            if control.is_scheduled
+            else control.levels(np.ravel(held_at(self._problem, control.key)))
+            for control in self.each
+        ]
+        return self.plan(self.given, np.zeros(1), Plan(np.zeros(1), np.hstack(levels)[None]))
 
     def values(self, plan: Plan) -> dict[str, Floats]:
-        """Return the plan's values by key, each (knot, 1) or (knot, k)."""
-        widths = np.cumsum([len(control.low) for control in self.each])
-        parts = zip(self.each, np.split(plan.levels, widths[:-1], axis=1), strict=True)
+        """Return the plan's values by key, each (knot, number)."""
+        parts = zip(self.each, np.split(plan.levels, self._ends, axis=1), strict=True)
         return {control.key: control.values(levels) for control, levels in parts}
 
+    def constants(self, plan: Plan) -> Constants:
+        return tuple(plan.levels[0, ~self.is_scheduled].tolist())
+
+    def problem(self, constants: Constants) -> Problem:
+        """Return the problem with these constants, for use with a plan's `schedules`.
+
+        It raises an `InputError` if they make none.
+        """
+        return self._under(constants)[0]
+
     def schedules(self, plan: Plan) -> Schedules:
-        values, knots = self.values(plan), plan.knots.copy()
+        values, knots, ones = self.values(plan), plan.knots.copy(), np.ones(self._problem.k)
         chosen = {
-            KEYS[each.key]: _Knotted(knots, values[each.key] * np.ones(self._k), each.interpolation)
-            for each in self.each
+            SCHEDULED[each.key]: _Knotted(knots, values[each.key] * ones, each.interpolation)
+            for each in self._scheduled
         }
-        return self.given._replace(**chosen)
+        return self._under(self.constants(plan))[1]._replace(**chosen)
 
-    def plan(self, schedules: Schedules, knots: Floats) -> Plan:
-        """Return the plan that follows `schedules` at the knots, as far as the bounds allow."""
-        levels = []
-        for control in self.each:
-            values = getattr(schedules, KEYS[control.key])(knots)
-            is_shared = len(control.low) == 1
-            levels.append(control.levels(values.mean(1, keepdims=True) if is_shared else values))
-        return Plan(knots, np.hstack(levels))
+    def plan(self, schedules: Schedules, knots: Floats, like: Plan) -> Plan:
+        """Return the plan with the constants of `like` that follows `schedules` at the knots."""
+        levels = np.tile(like.levels[0], (len(knots), 1))
+        for control, part in zip(self._scheduled, np.split(levels, self._ends, 1), strict=False):
+            values = getattr(schedules, SCHEDULED[control.key])(knots)
+            part[:] = control.levels(values if control.shape else values.mean(1, keepdims=True))
+        return Plan(knots, levels)
 
-    def keys(self, plan: Plan, *, rounded: bool = True) -> dict[str, Any]:
+    def keys(self, plan: Plan, *, rounded: bool = False) -> dict[str, Any]:
         """Return the changes that give a problem this plan."""
         changes = {}
         for control, values in zip(self.each, self.values(plan).values(), strict=True):
-            if rounded:
-                values = _rounded(values).clip(control.low, control.high)
-            values = values[:, 0] if values.shape[1] == 1 else values
+            values = _rounded(values).clip(control.low, control.high) if rounded else values
+            values = values.reshape(-1, *control.shape)
             table = {"times": plan.knots, "values": values, "interpolation": control.interpolation}
-            changes[control.key] = table if len(plan.knots) > 1 else values[0]
+            is_table = control.is_scheduled and len(plan.knots) > 1
+            changes[control.key] = table if is_table else values[0]
         return changes
+
+    def tuned(self, plan: Plan) -> Problem:
+        """Return the problem of this plan, in few digits unless that would make it invalid."""
+        with collecting_warnings():  # its notes tell what was adjusted
+            try:
+                return self._problem.replace(self.keys(plan, rounded=True))
+            except InputError:
+                return self._problem.replace(self.keys(plan))
+
+    def _changed(self, constants: Constants) -> tuple[Problem, Schedules]:
+        levels = self.lower.copy()
+        levels[~self.is_scheduled] = constants
+        keys = self.keys(Plan(np.zeros(1), levels[None]))
+        if not (changes := {key: keys[key] for key in keys if key not in SCHEDULED}):
+            return self.general, self.given
+        with collecting_warnings():
+            problem = self._problem.replace(changes)
+            schedules = schedules_of(problem, self._end)
+        for key, name in SCHEDULED.items():
+            table = held_at(problem, key)
+            if isinstance(table, Mapping) and any(lies_in(each, key) for each in changes):
+                values = table["values"].reshape(len(table["times"]), -1) * np.ones(problem.k)
+                knotted = _Knotted(table["times"].copy(), values, table["interpolation"])
+                schedules = schedules._replace(**{name: knotted})
+        return self._with_its_penalty(problem), schedules
+
+    def _with_its_penalty(self, problem: Problem) -> Problem:
+        """Return the problem at the strength 1, if that is searched. At 0 it would lose its φ."""
+        is_searched = any(lies_in(control.key, STRENGTH) for control in self.each)
+        return problem.replace({STRENGTH: 1.0}) if is_searched else problem
 
 
 def _rounded(values: Floats) -> Floats:
     """Return the values to a few digits. That changes a least objective by very little."""
     return np.reshape([float(f"{value:.{_DIGITS}g}") for value in values.flat], values.shape)
-
-
-def _control(key: str, bounds: Any, k: int) -> ControlledKey:
-    name = f"over[{key!r}]"
-    pairs = checks.finite_array(name, bounds, 2)
-    if pairs.shape not in ((1, 2), (k, 2)):
-        each = f", or a list of {k} such pairs for a schedule for each estimate" * (k > 1)
-        raise refusal(name, bounds, f"give (lower, upper){each}")
-    low, high = pairs.T
-    if (low > high).any():
-        raise refusal(name, bounds, "give the lower bound first")
-    if low.min() <= 0 if key == "tau" else low.min() < 0:
-        raise refusal(name, bounds, f"give bounds {'above' if key == 'tau' else 'of at least'} 0")
-    return ControlledKey(key, low, high)
-
-
-def checked_knots(knots: Any, end: float) -> int | Floats:
-    """Return `knots` as a count, or as the times themselves."""
-    if not isinstance(knots, list | tuple | range) and not np.ndim(knots):
-        return checks.whole_number("knots", knots, 2, _MOST_KNOTS)
-    times = checks.increasing_times("knots", checks.finite_array("knots", knots, 1, _MOST_KNOTS))
-    if times[-1] > end:
-        raise checks.refusal("knots", times, f"give none after the last time, {end:g}")
-    return times
-
-
-def first_knots(schedules: Schedules | None, most: int, span: float) -> Floats:
-    """Return the corners of the schedules to go on from, or else just the two ends."""
-    if schedules is None:
-        return np.array([0, span])
-    corners = np.union1d([0, span], schedules.breakpoints[schedules.breakpoints < 0.999 * span])
-    return (
-        corners if len(corners) <= most and not len(schedules.jumps) else np.linspace(0, span, most)
-    )
-
-
-def counts(first: int, last: int) -> list[int]:
-    """Return the knot counts of successive descents, of which each halves the intervals."""
-    if 2 * first - 1 >= last or first == 1:
-        return sorted({first, last})
-    return [*counts(first, last // 2 + 1), last]
-
-
-def with_more(knots: Floats, count: int, tau: Schedule, span: float) -> Floats:
-    """Halve the longest intervals before `span`, mostly by ∫τ dt, which measures progress."""
-    times = np.union1d(np.linspace(0, span, 2001), span * np.geomspace(1e-6, 1, 1000))
-    learned = cumulative_trapezoid(tau(times), times, axis=0, initial=0)
-    measure = _PLAIN_TIME * times / span + (1 - _PLAIN_TIME) * (learned / learned[-1]).mean(axis=1)
-    while len(knots) < count:
-        marks = np.interp(knots, times, measure)
-        longest = int(np.diff(marks).argmax())
-        middle = np.interp(marks[longest : longest + 2].mean(keepdims=True), measure, times)
-        knots = np.insert(knots, longest + 1, middle)
-    return knots

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.analysis.optimization.controls import Plan
+from meanfield_pde.analysis.optimization.controls import Controls, Plan
 from meanfield_pde.analysis.optimization.trials import Trial
 
 MOST_ITERATIONS = 100
 
 _PERTURBATION = 1e-7
 _PATIENCE = 3  # iterations
+_CATCHING_UP = 0.1  # the share of its gap to a rival that a descent must close in so many
 _REACH = 0.45  # of the way to its neighbour, that a knot may move
 _FAILED = 1e3  # the cost of a run that fails, above that of the first
 
@@ -26,13 +27,16 @@ class Coordinates:
     and a knot's time counts in units of the gaps beside it.
     """
 
-    def __init__(self, plan: Plan, lower: Floats, upper: Floats, *, moving: bool) -> None:
+    def __init__(self, plan: Plan, controls: Controls, *, moving: bool) -> None:
         self._plan, count, gaps = plan, len(plan.knots), np.diff(plan.knots)
-        self._levels = np.nonzero(np.tile(lower < upper, (count, 1)))
+        lower, upper, self._is_scheduled = controls.lower, controls.upper, controls.is_scheduled
+        is_first = np.arange(count)[:, None] == 0  # where a constant has its one entry
+        self._levels = np.nonzero((lower < upper) & (self._is_scheduled | is_first))
         self._times = np.arange(1, count - 1 if moving else 1)
         before, after, times = gaps[self._times - 1], gaps[self._times], plan.knots[self._times]
         columns, unit = self._levels[1], count**0.5
-        self._units = np.append(np.full(len(columns), unit), unit * (before + after) / 2)
+        of_levels = np.where(self._is_scheduled[columns], unit, 1.0)
+        self._units = np.append(of_levels, unit * (before + after) / 2)
         self.start = np.append(plan.levels[self._levels], times) / self._units
         self.lower = np.append(lower[columns], times - _REACH * before) / self._units
         self.upper = np.append(upper[columns], times + _REACH * after) / self._units
@@ -41,7 +45,7 @@ class Coordinates:
     def plan(self, x: Floats) -> Plan:
         knots, levels = self._plan.knots.copy(), self._plan.levels.copy()
         levels[self._levels], knots[self._times] = np.split(x * self._units, [len(self._levels[0])])
-        return Plan(knots, levels)
+        return Plan(knots, np.where(self._is_scheduled, levels, levels[0]))
 
 
 class Perturbed(NamedTuple):
@@ -69,15 +73,19 @@ class Descent:
         self._first = self._last = self.best = attempt(coordinates.plan(self._x))
         self.iterations = 0
 
-    def run(self, gain: float, report: Callable[[int], object]) -> None:
-        """Descend until a few iterations together lower the cost by less than `gain`."""
+    def run(self, gain: float, report: Callable[[int], object], rival: float = np.inf) -> None:
+        """Descend until a few iterations together lower the cost by less than `gain`.
+
+        It ends sooner if they gain too little to catch up with the cost of a `rival`.
+        """
         costs: list[float] = []
 
         def review(_: Floats) -> None:
             costs.append(self._cost(self.best))
             self.iterations = len(costs)
             report(len(costs))
-            if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < gain:
+            least = max(gain, _CATCHING_UP * (costs[-1] - rival))
+            if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < least:
                 raise _Converged
 
         if np.isfinite(self._cost(self._first)):

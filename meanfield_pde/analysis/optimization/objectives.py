@@ -76,6 +76,8 @@ class TimeToOverlap(NamedTuple):
             return float(_matched(path.Q(np.array([time]))[0], self.is_signed).min() - self.overlap)
 
         overlaps = path.Q(path.steps)
+        if self.is_settled(overlaps[0]):  # a search over the start may try one that is
+            return np.inf
         for after in np.flatnonzero(abs(overlaps).max(axis=2).min(axis=1) >= self.overlap):
             if self.is_settled(overlaps[after]):
                 return float(brentq(excess, *path.steps[after - 1 : after + 1], xtol=1e-300))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,11 +15,14 @@ from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import worker_count
-from meanfield_pde.analysis.optimization.controls import KEYS, Controls, checked_knots
+from meanfield_pde.analysis.optimization.controls import Controls
+from meanfield_pde.analysis.optimization.density_trials import DensityTrials
+from meanfield_pde.analysis.optimization.knots import checked_knots
 from meanfield_pde.analysis.optimization.objectives import UserObjective, chosen_objective, reported
+from meanfield_pde.analysis.optimization.result import Answer, optimum
+from meanfield_pde.analysis.optimization.scan import Scan
 from meanfield_pde.analysis.optimization.search import Search
 from meanfield_pde.analysis.optimization.trials import (
-    DensityTrials,
     OverlapTrials,
     ResultTrials,
     Trial,
@@ -27,24 +30,11 @@ from meanfield_pde.analysis.optimization.trials import (
 )
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.errors import InputError, RunError
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, schedules_of
+from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
 from meanfield_pde.overlap.solve import solve_overlap
-from meanfield_pde.storage.axes import check_result_size, output_times, path_times
-from meanfield_pde.storage.layout import Variables, make_result, stored_settings
-from meanfield_pde.storage.schedule_paths import schedule_times, schedule_variables
+from meanfield_pde.storage.axes import check_result_size, output_times
 
 _DISAGREEMENT = 0.02  # of the search's cost
-_LOCAL = "The optimum is local, and on these knots: another start or more knots may do better."
-_UNFINISHED = (
-    "The search was stopped. These are the best schedules so far, and no solve checked them."
-)
-
-
-class Answer(NamedTuple):
-    problem: Problem
-    knots: np.ndarray
-    objective: float
-    solved: xr.Dataset | None = None
 
 
 def optimize(
@@ -61,10 +51,10 @@ def optimize(
     workers: int | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Find the schedules of τ and λ, within bounds, that make an objective least.
+    """Find the numbers of a problem, within bounds, that make an objective least.
 
-    The optimum is local. The search goes on from the best constants, or from the problem's own
-    schedules if they vary.
+    τ and λ become schedules, and all other numbers stay constant in time. The optimum is local. The
+    search goes on from the best constants, or from the problem's own schedules if they vary.
 
     Parameters
     ----------
@@ -72,13 +62,15 @@ def optimize(
     times : float or (time,) array_like, optional
         The last is the horizon. By default those of the problem's [output] table.
     over : dict
-        (lower, upper) for "tau", "regularizer.strength" or both. A list of k such pairs gives each
-        estimate a schedule of its own.
+        (lower, upper) for dotted keys that hold a number or a list, such as "tau",
+        "regularizer.scale" or "parameters.a". A list takes one pair, or a pair for each entry. For
+        "tau" and "regularizer.strength", k pairs give each estimate a schedule of its own.
     objective : {"mse", "time_to_overlap"} or callable
         `recovery`'s error at the last time, as a mean over the estimates; the time by which all
         of them have reached `overlap`; or a smooth function from a result of `solve` to a number.
     knots : int or (knot,) array_like
         Their number, which the search places, or their times. Between them log τ and λ are linear.
+        With 1 they are constant.
     overlap : float
         The |Q| that "time_to_overlap" waits for.
     bins, method, tol, workers, progress
@@ -87,38 +79,38 @@ def optimize(
     Returns
     -------
     Dataset
-        That of a fresh `solve` with the best schedules, whose problem `load_problem` gives; or of
-        `solve_overlap`, for a built-in objective without a penalty. It adds `objective`, and
-        `constant_objective` from such a solve with the best constants; those constants for the keys
-        in `over`, as `constant_tau` and `constant_strength` (estimate); and `knot_time` (knot).
+        That of a fresh `solve` of the best problem, which `load_problem` gives; or of
+        `solve_overlap`, for a built-in objective without a penalty. It adds `objective`;
+        `best_value` (key), with each searched number that is constant in time; and `knot_time`
+        (knot). The best answer without schedules has `constant_objective`, `constant_value` (key),
+        and `constant_tau` and `constant_strength` (estimate) if those are in `over`.
 
     Raises
     ------
     InputError
         Before any work.
     RunError
-        On Ctrl-C, or if the objective fails. `partial` holds the best schedules so far.
+        On Ctrl-C, or if the objective fails. `partial` holds the best answer so far.
 
     Warns
     -----
     AccuracyWarning
         If the search did not converge, if `solve` does not confirm its objective, or if no
-        schedule reaches `overlap`.
+        trial reaches `overlap`.
     """
     problem = require_problem(problem)
     require_limit_start(problem, "optimize")
     times = output_times(problem, times)
     if not (end := float(times[-1])):
-        raise refusal("times", times, "no schedule acts by t = 0, so give a later time")
+        raise refusal("times", times, "nothing acts by t = 0, so give a later time")
     controls = Controls(over, problem, end)
     measure, knots = chosen_objective(objective, overlap, problem), checked_knots(knots, end)
-    # Its strength may be 0, and the trials need the penalty's form.
-    general = problem.replace({key: 1.0 for key in controls.bounds if key != "tau"})
+    scan = Scan(controls)
     solver_for = partial(Solver, tol=tol, workers=workers, method=method, end=end)
-    solver = solver_for(general, bins)
+    solver = solver_for(controls.general, bins)
     if callable(objective):  # the default goes by τ, and the function may read the bins
         bins = solver.edges
-    if needs_density := callable(objective) or general.regularizer is not None:
+    if needs_density := callable(objective) or controls.general.regularizer is not None:
         require_density(problem)
         sizes = {"times": len(times), "bins": len(solver.edges) - 1}
         check_result_size(problem, **sizes, joint=solver.method == "joint")
@@ -131,13 +123,13 @@ def optimize(
     }
 
     def answer(trial: Trial) -> Answer:
-        tuned = problem.replace(controls.keys(trial.plan))
-        return Answer(tuned, trial.plan.knots, reported(measure, trial.objective, end))
+        objective = reported(measure, trial.objective, end)
+        return Answer(controls.tuned(trial.plan), trial.plan.knots, objective)
 
     def so_far() -> xr.Dataset | None:
         if search.best is None or search.constant is None:
             return None
-        return _result(answer(search.best), answer(search.constant), settings)
+        return optimum(answer(search.best), answer(search.constant), controls, settings)
 
     def solved(trial: Trial | None) -> tuple[Answer, Solution | None]:
         assert trial is not None
@@ -150,28 +142,29 @@ def optimize(
         return found._replace(objective=measure.of_result(result), solved=result), solution
 
     with ThreadPoolExecutor(worker_count(workers)) as threads:
-        trials: Trials
+        trials: Trials[Any]
         if isinstance(measure, UserObjective):
-            trials = ResultTrials(controls, measure, problem, solver, times)
+            trials = ResultTrials(controls, measure, problem, partial(solver_for, bins=bins), times)
         elif not needs_density:
-            trials = OverlapTrials(controls, measure, solver.equation, end)
+            trials = OverlapTrials(controls, measure, end)
         else:
             trials = DensityTrials(controls, measure, solver, end, threads)
         search = Search(trials, controls, measure, end)
         with interruptible("optimize", so_far), _keeping(so_far):
             with progress_bar("optimize", 1, progress) as bar:
-                search.run(knots, lambda done: bar.update(done - bar.n))
-            (best, of_best), (constant, of_constant) = solved(search.best), solved(search.constant)
+                search.run(scan, knots, lambda done: bar.update(done - bar.n))
+            best, of_best = solved(search.best)
+            constant, of_constant = solved(search.constant) if len(best.knots) > 1 else (best, None)
     if of_best:
         of_best.warn()
     for doubt in _doubts(search, best.objective, of_constant, end):
         warn(doubt)
-    return _result(best, constant, settings)
+    return optimum(best, constant, controls, settings)
 
 
 @contextmanager
 def _keeping(so_far: Callable[[], xr.Dataset | None]) -> Iterator[None]:
-    """Hand over the best schedules so far with any failure."""
+    """Hand over the best answer so far with any failure."""
     try:
         yield
     except (InputError, RunError) as error:
@@ -191,34 +184,11 @@ def _doubts(
         yield "optimize was still gaining when it stopped: run it again on load_problem(result)."
     if np.isinf(objective):
         yield (
-            f"optimize found no schedule that has a finite objective by t = {end:g}, and gives the "
-            "one that came closest. A later time or wider bounds may do."
+            f"optimize found no schedule or constants with a finite objective by t = {end:g}, and "
+            "gives what came closest. A later time or wider bounds may do."
         )
     elif not abs(search.cost(objective) - search.cost(search.finer)) <= _DISAGREEMENT:
         yield (
             f"solve gives the objective {objective:.4g}, where the search's finest run gave "
             f"{search.finer:.4g}. It is too sensitive for this tol: give a smaller one."
         )
-
-
-def _result(best: Answer, constant: Answer, settings: Mapping[str, Any]) -> xr.Dataset:
-    end = settings["times"][-1]
-    schedules, constants = (schedules_of(answer.problem, end) for answer in (best, constant))
-    variables: Variables = {
-        "objective": best.objective,
-        "constant_objective": constant.objective,
-        "knot_time": ("knot", best.knots),
-    }
-    for name in (KEYS[key] for key in settings["over"]):
-        variables[f"constant_{name}"] = "estimate", getattr(constants, name).last
-    if best.solved is None:
-        times = np.union1d(path_times(0.0, end), schedule_times(schedules, 0.0, end))
-        variables |= schedule_variables(schedules, times)
-        coordinates: Variables = {"path_time": times}
-    else:
-        settings = stored_settings(best.solved) | dict(settings)
-        variables |= {str(name): array.variable for name, array in best.solved.data_vars.items()}
-        coordinates = {str(name): array.variable for name, array in best.solved.coords.items()}
-    coordinates["knot"] = np.arange(len(best.knots))
-    result = make_result("optimize", best.problem, settings, variables, coordinates)
-    return result.assign_attrs(note=_UNFINISHED if best.solved is None else _LOCAL)

@@ -38,7 +38,7 @@ _TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, n
 
 
 @spliced
-def _join_at_kink(
+def join_at_kink(
     faces: Floats, stencils: Floats, face: int, below: float, above: float, D: float, out: Floats
 ) -> None:
     """Fill in the flux through a kink, where the drift jumps from `below` to `above`.
@@ -110,7 +110,7 @@ def fill_axial(
                 linear = A[i, i] * at_faces[FACE, face] + offset
                 below = linear - c[i] * at_faces[PHI_BELOW, face]
                 above = linear - c[i] * at_faces[PHI_ABOVE, face]
-                _join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux)
+                join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux)
 
 
 axial_fluxes = lean_kernel(fill_axial)  # for callers in Python

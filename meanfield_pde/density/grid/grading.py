@@ -129,7 +129,6 @@ class Grading:
         phi = self.equation.phi
         self._kinks = np.array(phi.kinks if phi else (), float)
         self._phi_at_kinks = phi_beside(phi, self._kinks) if phi else np.zeros((2, 0))
-        self._features = phi.features if phi else NO_FEATURES
         gaps = np.diff(self._kinks, prepend=-np.inf, append=np.inf)
         self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / FEWEST_CELLS
         self.tail = max(1e-5 * self.resolution**-ORDER, 1e-13)  # the mass that a wall may cut off
@@ -162,9 +161,9 @@ class Grading:
 
     def features(self, coefficients: Coefficients) -> list[Features]:
         """Return for each axis the narrow features of φ, with the spacing that resolves them."""
-        places, lengths = self._features
+        places, lengths = self.equation.phi.features if self.equation.phi else NO_FEATURES
         if not len(places):
-            return [self._features] * len(coefficients.D)
+            return [NO_FEATURES] * len(coefficients.D)
         stiffness = (
             np.where(self._stands_still(coefficients), 0, abs(coefficients.stiffness)) + 1e-100
         )

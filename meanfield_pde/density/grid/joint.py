@@ -3,10 +3,11 @@
     ∂P_a/∂t = −Σ_i ∂_i F_i        F_i = (A x + B u_a − c ∘ φ(x))_i P_a − Σ_j D_ij ∂_j P_a
 
 The unknowns are the masses of the cells, and each changes by the flux F through its faces.
-`stencils` reconstructs P from them, `fluxes` forms F, `patch_step` takes a step, and `grading`
-moves the cells as the density moves.
+`stencils` reconstructs P from them, `fluxes` forms F, `patch_step` takes a step, or `line_step` for
+one estimate, and `grading` moves the cells as the density moves.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Relay, in_turn
 from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.density.grid.corrections import remove_undershoot
+from meanfield_pde.density.grid.line_step import LineStep
 from meanfield_pde.density.grid.method import GridMethod
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
@@ -25,7 +27,10 @@ from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
 
-_EXPLICIT_SHARE = 0.3, 0.42, 0.53  # of a stage's time, with one, two and three axes
+_EXPLICIT_SHARE = {2: 0.42, 3: 0.53}  # of a stage's time, by the number of axes
+
+# What does a stage of a step, and what then returns the patches with the sizes of their errors.
+_Stepping = tuple[Callable[[int, Coefficients], Floats], Callable[[], tuple[list[Patch], Floats]]]
 
 
 class JointMethod(GridMethod[Patch]):
@@ -36,6 +41,7 @@ class JointMethod(GridMethod[Patch]):
         self._patches = [PatchStep(workspace) for _ in range(atoms)]
         self._finished: dict[int, tuple[Patch, float]] = {}
         self._defects = np.empty((atoms, k, 1 + 2 * k))  # the moments of each atom's error
+        self._lines = LineStep(self._defects)
 
     def begin(self, first_time: float) -> GridState[Patch]:
         coefficients = initial_coefficients(self.equation)
@@ -55,18 +61,34 @@ class JointMethod(GridMethod[Patch]):
         trend: Coefficients | None = None,
     ) -> tuple[GridState[Patch], float]:
         self._charge_step(state.cells, len(state.patches))
-        means, spreads = state.mean_and_spread()
-        for atom, patch in enumerate(self._patches):
-            patch.begin(state.patches[atom], means[atom], spreads[atom], time - state.time)
-        cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0]) - 1]
-        relay = self._pool.relay_for(cells, share) if self._threads_pay(state) else in_turn
-        stage = partial(self._stage, relay=relay)
+        begin = self._begin_lines if len(self._blur) == 1 else self._begin_patches
+        stage, finish = begin(state, time - state.time)
         if (reached := self._through_stages(state.time, time, coefficients, stage, trend)) is None:
             return state, np.inf
-        patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
+        patches, sizes = finish()
         of_second = abs(pooled(self.equation, self._defects).second).max()
         of_second /= squared_length(self.equation, state.moments)
-        return GridState(time, patches, *reached), max(self._importance @ sizes, of_second)
+        return GridState(time, patches, *reached), max(float(self._importance @ sizes), of_second)
+
+    def _begin_lines(self, state: GridState[Patch], dt: float) -> _Stepping:
+        def stage(stage: int, coefficients: Coefficients) -> Floats:
+            A, B, D, c = coefficients
+            return self._lines.advance(stage, A, self.equation.atoms @ B.T, D, c)
+
+        self._lines.begin(state.patches, dt)
+        return stage, self._lines.finish
+
+    def _begin_patches(self, state: GridState[Patch], dt: float) -> _Stepping:
+        def finish() -> tuple[list[Patch], Floats]:
+            patches, sizes = zip(*map(self._finished.pop, range(len(cells))), strict=True)
+            return list(patches), np.array(sizes)
+
+        means, spreads = state.mean_and_spread()
+        for atom, patch in enumerate(self._patches):
+            patch.begin(state.patches[atom], means[atom], spreads[atom], dt)
+        cells, share = [patch.cells for patch in state.patches], _EXPLICIT_SHARE[len(means[0])]
+        relay = self._pool.relay_for(cells, share) if self._threads_pay(state) else in_turn
+        return partial(self._stage, relay=relay), finish
 
     def _stage(self, stage: int, coefficients: Coefficients, relay: Relay) -> Floats:
         (A, B, D, c), patches = coefficients, self._patches

@@ -9,7 +9,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
-from meanfield_pde.density.stops import Stopped
+from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
 FACE, PHI_BELOW, PHI_ABOVE, IS_KINK = range(4)
@@ -34,7 +34,7 @@ class Axis:
         self, faces: Floats, phi: PenaltyGradient | None = None, kinks: Iterable[float] = ()
     ) -> None:
         """`kinks` are those of a density that an earlier φ shaped."""
-        self.faces, (low, high) = faces, faces[:: len(faces) - 1].tolist()
+        self.faces, self.phi, (low, high) = faces, phi, faces[:: len(faces) - 1].tolist()
         self.geometry = np.zeros((4, len(faces)))
         self.geometry[FACE] = faces
         nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * _NODES
@@ -55,6 +55,15 @@ class Axis:
         other = copy(self)
         other.faces = self.faces + shift
         return other
+
+    def under(self, phi: PenaltyGradient | None) -> "Axis":
+        """Return these cells for a nearly equal φ. The faces follow its kinks."""
+        faces, old = self.faces.copy(), self.faces[self.breaks[1:-1]]
+        new = [x for x in (phi.kinks if phi else ()) if faces[0] < x < faces[-1]]
+        if len(new) != len(old):
+            raise Unlike
+        faces[:] = np.interp(faces, faces[self.breaks], [faces[0], *new, faces[-1]])
+        return Axis(faces, phi)
 
     def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
         """Move `masses`, whose `axis` lies along these cells, to the bins between `edges`."""

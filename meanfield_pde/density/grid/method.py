@@ -12,11 +12,12 @@ from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.budget import Budget
 from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.start import blur_left
 from meanfield_pde.density.grid.state import GridState, Law, Map
 from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES, TREND_TIMES
-from meanfield_pde.density.stops import Unresolved
+from meanfield_pde.density.stops import Unlike, Unresolved
 
 _THREADED_CELLS = 8_000  # in one atom; below this, threads cost more than they gain
 _OVERHEAD = 1500  # the fixed cost of one grid's stage, in cell updates
@@ -47,6 +48,7 @@ class GridMethod(ABC, Generic[Law]):
         fineness = np.ones(len(self._importance)) if fineness is None else fineness
         self._grading = Grading(equation, resolution, budget, self._importance, fineness)
         self._blur: Floats = np.zeros(len(equation.initial.spread))
+        self._axes_for, self._grids_for = dict[Axis, Axis](), dict[Grid, Grid]()  # another run's
 
     @abstractmethod
     def _follow(
@@ -66,6 +68,23 @@ class GridMethod(ABC, Generic[Law]):
     def adapt(self, state: GridState[Law], coefficients: Coefficients) -> GridState[Law]:
         finest = blur_left(self._blur, self.equation, coefficients, state)
         return self._follow(state, coefficients, finest, afresh=False)
+
+    def adapt_like(self, state: GridState[Law], model: GridState[Law]) -> GridState[Law]:
+        if len(state.patches) != len(model.patches):
+            raise Unlike
+        pairs = zip(state.patches, model.patches, strict=True)
+        laws = [law.like(self._under_phi(other)) for law, other in pairs]
+        return state.with_patches(laws, self.equation)
+
+    def _under_phi(self, law: Law) -> Law:
+        """Return another equation's law on cells for this φ. Cells that it shared stay shared."""
+        phi, grid = self.equation.phi, law.grid
+        if grid.axes[0].phi is phi:
+            return law
+        if grid not in self._grids_for:
+            self._axes_for |= {a: a.under(phi) for a in grid.axes if a not in self._axes_for}
+            self._grids_for[grid] = Grid([self._axes_for[axis] for axis in grid.axes])
+        return law.on_grid(self._grids_for[grid])
 
     def review(self) -> float:
         return 0.0

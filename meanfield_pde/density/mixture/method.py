@@ -184,6 +184,9 @@ class MixtureMethod(ABC, Generic[Law]):
         grids = self._grids.adapt(state.grids, coefficients)
         return state if grids is state.grids else NodeState(self._nodes, grids)
 
+    def adapt_like(self, state: NodeState[Law], model: NodeState[Law]) -> NodeState[Law]:
+        return NodeState(self._nodes, self._grids.adapt_like(state.grids, model.grids))
+
     def step(
         self,
         state: NodeState[Law],

@@ -81,8 +81,20 @@ class NodeChoice:
             self._rows = EveryRow(*rows)
         self._is_matrix = isinstance(law, MatrixRows)
         self._is_capped, self._error = False, np.inf
+        self._kept: Nodes | None = None
+
+    def keep(self, nodes: Nodes) -> None:
+        """Give every run the `nodes` of another problem, or their counterparts under this law."""
+        if not isinstance(nodes, SparseGrid):
+            self._kept = self._rows
+        elif (nodes.law_integrals, nodes.folded) == (self._integrals, self._folded):
+            self._kept = nodes
+        else:
+            self._kept = SparseGrid(nodes.orbits, self._integrals, self._folded)
 
     def nodes(self, resolution: float) -> Nodes:
+        if self._kept:
+            return self._kept
         if self._is_capped and len(self._resolutions) > 1 and resolution > max(self._resolutions):
             raise OverBudget(f"the prior would need over {self._most:,} nodes in u")
         if not self._takes_rows:

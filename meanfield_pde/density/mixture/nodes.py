@@ -98,7 +98,7 @@ class SparseGrid:
 
     def __init__(self, orbits: Iterable[Node], integrals: Integrals, folded: bool) -> None:
         self.orbits = sorted(orbits, key=lambda o: (sum(level(place) for _, place in o), o))
-        self.folded, self._scales = folded, integrals.scales
+        self.folded, self.law_integrals, self._scales = folded, integrals, integrals.scales
         nodes = [node for orbit in self.orbits for node in with_signs(orbit)]
         self.orbit = np.repeat(np.arange(len(self.orbits)), [2 ** len(o) for o in self.orbits])
         unit = np.zeros((len(nodes), len(self._scales)))

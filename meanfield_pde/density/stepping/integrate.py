@@ -10,7 +10,7 @@ import numpy as np
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.density.method import DensityMethod, S
 from meanfield_pde.density.stepping.faint import Fading
-from meanfield_pde.density.stepping.march import March, Step
+from meanfield_pde.density.stepping.march import Course, March, Step
 from meanfield_pde.density.stepping.path import Path
 from meanfield_pde.density.stops import Returned
 
@@ -42,11 +42,13 @@ def integrate(
     *,
     span: float | None = None,
     reviews: bool = True,
+    course: Course[Any] | None = None,
 ) -> Observed:
     """Run to the time `until`, or to a step after which the observer is over, and return that.
 
     The run begins again, with a new observer, if an overlap returns that `fading` did not follow,
     or if it `reviews` the method and that needs more nodes. `span` is as for `March.steps`.
+    Given the `course` of a nearly equal run, it takes the same steps on the same cells.
     """
     while True:
         observer = new_observer()
@@ -54,7 +56,11 @@ def integrate(
             state = observer.begin()
             observer.path.add(state.time, state.moments)
             march = March(observer.method, fading, observer.first_output)
-            for step in march.steps(state, until, span):
+            if course is None:
+                steps = march.steps(state, until, span)
+            else:
+                steps = march.replay(state, course, span or until)
+            for step in steps:
                 poll()
                 observer.path.add(step.after.time, step.after.moments)
                 if observer.is_over(step):

@@ -1,6 +1,6 @@
 """The march through time at one resolution: the length of each step, and where steps stop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import ulp
 from typing import Generic, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import DIVERGED
-from meanfield_pde.algorithms.equation import LEAST_WIDTH, Coefficients
+from meanfield_pde.algorithms.equation import LEAST_WIDTH, Coefficients, Equation
 from meanfield_pde.algorithms.runaway import divergence_cause
 from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import DensityMethod, S, at_time
@@ -17,7 +17,7 @@ from meanfield_pde.density.stepping.cubic import by_cubic
 from meanfield_pde.density.stepping.faint import Fading, FaintOverlaps
 from meanfield_pde.density.stepping.steady_watch import SteadyWatch
 from meanfield_pde.density.stepping.trend import Drift, Trend
-from meanfield_pde.density.stops import Diverged, Stopped, Unresolved
+from meanfield_pde.density.stops import Diverged, Stopped, Unlike, Unresolved
 
 _STEP_TOLERANCE = 1.5e-2  # at resolution 1
 _POINT, _LOOSEST = 1e-3, 3e-3  # the width of a start that is one, and the tolerance after it
@@ -34,6 +34,7 @@ _SLOW, _STEADY = 0.1, 1.3
 # A free density may be narrow and travel far. It must not outrun its grid, whose wall would stop it
 # with no error to show. These are the most, and a slow, move in a step, in standard deviations.
 _MOST_TRAVEL, _SLOW_TRAVEL = 0.7, 0.1
+_NEARBY = 1e-4  # relative: how far a breakpoint may lie from its counterpart in another equation
 
 
 class Step(NamedTuple, Generic[S]):
@@ -48,6 +49,21 @@ class Step(NamedTuple, Generic[S]):
     is_growing: bool = False  # whether an overlap grows that is too faint to show
     error: float = 0.0  # of Q by now, from what this resolution cannot follow
     earlier: tuple[S, ...] = ()  # the starts of up to two smooth steps before, for `by_cubic`
+
+
+class Course(NamedTuple, Generic[S]):
+    """The steps of one run, and the breakpoints of its equation."""
+
+    steps: list[Step[S]]
+    breakpoints: Sequence[float]
+
+    def times_for(self, equation: Equation) -> list[float]:
+        """Return the steps' ends, moved along with the breakpoints that `equation` has nearby."""
+        times = np.array([step.after.time for step in self.steps])
+        old = np.union1d([0, times[-1]], self.breakpoints)
+        new = np.union1d([0, times[-1]], equation.breakpoints)
+        new = new[np.searchsorted((new[1:] + new[:-1]) / 2, old)]
+        return list(np.interp(times, old, np.where(abs(new - old) < _NEARBY * old, new, old)))
 
 
 class March(Generic[S]):
@@ -71,8 +87,7 @@ class March(Generic[S]):
         """
         method, equation, fineness = self._method, self._equation, self._method.resolution**2
         span = end - state.time if span is None else span
-        # Finer runs take more steps, however short the span, or their error in time would not show.
-        least_rate = max(40 / max(span, 0.2 * equation.time_scale), 5 / span) if span else 0.0
+        least_rate = self._least_rate(span)
         period = 1 if fineness < 4 else max(2, round(fineness / 6))  # steps shrink like 1/fineness
         faint = None if self._fading is None else FaintOverlaps(method, state, self._fading)
         first_step, adapted_at, count = 0.01 * equation.time_scale / fineness, state.time, 0
@@ -101,7 +116,7 @@ class March(Generic[S]):
                     state, coefficients = adapted, self._coefficients(adapted)
                     if faint:
                         faint.regrid(state)
-                rate = max(abs(coefficients.A).max(), abs(coefficients.B).max(), least_rate)
+                rate = _rate(coefficients, least_rate)
                 drift = trend.drift(state.time, coefficients, rate)
                 longest = self._longest_step(rate, least_rate, drift, steady.is_near)
                 dt = min(dt, longest, faint.longest_step if faint else dt)
@@ -122,6 +137,38 @@ class March(Generic[S]):
                 yield from self._held(step, dt, stop, steady.unseen_drift)
                 drifted += steady.unseen_drift * (stop - state.time)
                 state = at_time(state, stop)
+
+    def replay(self, state: S, course: Course[S], span: float) -> Iterator[Step[S]]:
+        """Yield the steps that follow a nearly equal equation's `course`, from the state's time on.
+
+        They take its lengths and its cells, so they need no planning, and the difference between
+        the two runs is smooth in that between the equations. A step's end moves with a breakpoint.
+        """
+        method, least_rate, trend = self._method, self._least_rate(span), Trend()
+        stops, last = frozenset(course.breakpoints), None
+        for model, time in zip(course.steps, course.times_for(self._equation), strict=True):
+            if time <= state.time:
+                continue
+            if model.before is not last:
+                state = method.adapt_like(state, model.before)
+            coefficients, last = self._coefficients(state), model.after
+            if model.is_held:
+                after = at_time(state, time)
+            else:
+                trend = Trend() if model.before.time in stops else trend
+                drift = trend.drift(state.time, coefficients, _rate(coefficients, least_rate))
+                after, error = method.step(state, coefficients, time, drift and drift.slope)
+                if not np.isfinite(error):
+                    raise Unlike
+            yield Step(state, coefficients, after, model.is_smooth, is_held=model.is_held)
+            state = after
+
+    def _least_rate(self, span: float) -> float:
+        """Return a rate that gives finer runs more steps, however short the span.
+
+        Their error in time would not show otherwise.
+        """
+        return max(40 / max(span, 0.2 * self._equation.time_scale), 5 / span) if span else 0.0
 
     def _require_an_end(self, state: S, stops: list[float]) -> None:
         """Stop at once before a change so slow that it could be neither followed nor held."""
@@ -196,6 +243,11 @@ class March(Generic[S]):
             # The error of a stiff transient hardly falls with the step, so do not creep.
             dt = (time - state.time) * (0.25 if rejections else max(change, 0.2))
         raise Stopped(f"no time step, however short, gave a finite result at t = {state.time:g}")
+
+
+def _rate(coefficients: Coefficients, least: float) -> float:
+    """Return the rate of the equation's terms, which is at least `least`."""
+    return float(max(abs(coefficients.A).max(), abs(coefficients.B).max(), least))
 
 
 def states_within(

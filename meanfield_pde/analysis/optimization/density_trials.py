@@ -1,0 +1,165 @@
+"""Trials of a built-in objective under a penalty, by the moments of the density.
+
+A run for a slope replays the steps and the grids of the run beside it, from the knot before the one
+that moved. A continuous prior keeps its nodes from run to run, or they would not be comparable.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.interrupts import poll
+from meanfield_pde._support.threads import ThreadPool
+from meanfield_pde.algorithms.equation import Equation
+from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
+from meanfield_pde.analysis.optimization.controls import Controls
+from meanfield_pde.analysis.optimization.objectives import (
+    BuiltIn,
+    MeanSquaredError,
+    OverlapPath,
+)
+from meanfield_pde.analysis.optimization.trials import Attempt, T, Trial, Trials, ends_diverging
+from meanfield_pde.density.budget import DEFAULT_WORK, Budget
+from meanfield_pde.density.ladder import RESOLUTIONS
+from meanfield_pde.density.method import DensityMethod, State
+from meanfield_pde.density.methods import AnyState, Methods
+from meanfield_pde.density.solver import Solver, require_density
+from meanfield_pde.density.stepping.integrate import Observer, integrate
+from meanfield_pde.density.stepping.march import Course, Step
+from meanfield_pde.density.stops import Stopped, Unlike
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import Problem
+
+_THREADED_CELLS = 3000  # below this, a run is mostly Python
+_MOST_KEPT_CELLS = 1e7  # over the steps of a run that others are to replay
+# At resolution 1, the error that a continuous prior's nodes may leave in Q: as a share of the
+# estimates' error, and at least and at most. It falls with this power of the resolution.
+_NODES_SHARE, _NODES_AIM, _NODES_ORDER = 0.1, (1e-4, 3e-2), 4
+
+
+class MomentsRun(Observer[Any]):
+    """A run to the `end`, or to a Q at which its objective is settled.
+
+    It goes on from an earlier run `like` it, which had the same equation `until` a breakpoint.
+    """
+
+    def __init__(
+        self,
+        method: DensityMethod[Any],
+        is_settled: Callable[[Floats], bool],
+        end: float,
+        like: "MomentsRun | None" = None,
+        until: float = 0.0,
+    ) -> None:
+        super().__init__(method)
+        self._is_settled, self._breakpoints = is_settled, frozenset(self.equation.breakpoints)
+        self.last: State = like.states[until] if like else method.begin(end)
+        self.states: dict[float, State] = {until: self.last}  # at the start and the breakpoints
+        self.course: Course[Any] | None = Course([], self.equation.breakpoints)
+        self._kept_cells = 0
+        for time, moments in like.path.added if like else ():
+            if time < until:
+                self.path.add(time, moments)
+
+    def begin(self) -> State:
+        return self.last
+
+    def is_over(self, step: Step[Any]) -> bool:
+        self.last = step.after
+        if self.last.time in self._breakpoints:
+            self.states[self.last.time] = self.last
+        if self.course is not None:
+            self.course.steps.append(step)
+            self._kept_cells += self.last.cells
+            self.course = self.course if self._kept_cells <= _MOST_KEPT_CELLS else None
+        return not self.equation.is_free and self._is_settled(self.last.moments.Q)
+
+
+class DensityTrials(Trials[Methods]):
+    def __init__(
+        self,
+        controls: Controls,
+        objective: BuiltIn,
+        solver: Solver,
+        end: float,
+        threads: ThreadPoolExecutor,
+    ) -> None:
+        super().__init__(controls)
+        self._objective, self._end, self._threads = objective, end, threads
+        self._methods, self._closure = solver.methods, solver.methods.closure(solver.tol)
+        if controls.general.k == 1:  # it has no rival, whose basin a coarse run would misplace
+            self.resolutions = RESOLUTIONS[:6]
+        self._on_nodes: dict[float, AnyState] = {}  # for each resolution
+        self._error = np.inf  # of the estimates, in the trial for which the nodes are chosen
+
+    def _set_up(self, problem: Problem) -> Methods:
+        require_density(problem)
+        return self._methods.of_another(problem, FokkerPlanck(problem, self._end))
+
+    def calibrated(self, trial: Trial, resolution: float) -> Trial:
+        if trial.run is not None:
+            self._error = MeanSquaredError(self._objective.is_signed).of_path(_path(trial.run))
+        self._on_nodes.pop(resolution, None)
+        return self.run(trial.plan, resolution)
+
+    def _run(self, attempt: Attempt, setup: Methods) -> Trial:
+        equation, like = setup.equation.with_schedules(attempt.schedules), attempt.like
+        try:
+            try:
+                run = self._integrate(
+                    attempt, setup, equation, like and like.run and like.run.course
+                )
+            except Unlike:
+                run = self._integrate(attempt, setup, equation, None)
+        except (Stopped, InputError):
+            return Trial(attempt.plan, np.inf)
+        if ends_diverging(equation, self._end, run.last.moments):
+            return Trial(attempt.plan, np.inf)
+        objective = self._objective.of_path(_path(run))
+        return Trial(attempt.plan, objective, run.last.time, None if like else run)
+
+    def _integrate(
+        self, attempt: Attempt, methods: Methods, equation: FokkerPlanck, course: Course[Any] | None
+    ) -> MomentsRun:
+        resolution, until, end = attempt.resolution, attempt.until, self._end
+        like, on_nodes = attempt.like and attempt.like.run, self._on_nodes.get(resolution)
+        if on_nodes is None:
+            aim = np.clip(_NODES_SHARE * self._error, *_NODES_AIM) * resolution**-_NODES_ORDER
+            method_for = methods.for_moments(ThreadPool(1), aim, None, self._closure)
+        else:
+            method_for = methods.for_runs_like(self._closure, ThreadPool(1), on_nodes)
+
+        def new_run() -> MomentsRun:
+            method = method_for(equation, Budget(DEFAULT_WORK), resolution)
+            goes_on = like and (until or (course and _starts_alike(method.equation, like.equation)))
+            is_settled = self._objective.is_settled
+            return MomentsRun(method, is_settled, end, like if goes_on else None, until)
+
+        run = integrate(new_run, end, span=end, reviews=on_nodes is None, course=course)
+        self._on_nodes.setdefault(resolution, cast(AnyState, run.last))
+        return run
+
+    def map(
+        self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]
+    ) -> Iterable[Trial]:
+        if like.run is None or like.run.last.cells < _THREADED_CELLS:
+            yield from map(attempt, items)
+            return
+        for trial in self._threads.map(attempt, items):
+            poll()
+            yield trial
+
+
+def _path(run: MomentsRun) -> OverlapPath:
+    squares = run.last.moments.second.diagonal()
+    return OverlapPath(run.path.times, run.path.interpolants()[0], squares)
+
+
+def _starts_alike(equation: Equation, other: Equation) -> bool:
+    ours, theirs = (
+        (e.atoms, e.weights, e.initial.means, e.initial.spread) for e in (equation, other)
+    )
+    return all(np.array_equal(a, b) for a, b in zip(ours, theirs, strict=True))

@@ -1,0 +1,170 @@
+"""The keys of `optimize`'s `over`: their bounds, and the search's coordinates for them.
+
+A step of one in a coordinate is a large change wherever it is taken. So τ, and any number whose
+bounds are positive and far apart, is searched by its logarithm, and all others by asinh(v/v₀).
+"""
+
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from meanfield_pde._support import checks
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.checks import refusal
+from meanfield_pde.errors import InputError
+from meanfield_pde.model.dotted import key_steps
+from meanfield_pde.model.problem import Problem, keys_of, table_of
+
+STRENGTH = "regularizer.strength"
+SCHEDULED = {"tau": "tau", STRENGTH: "strength"}  # and their names in `Schedules`
+
+_EXAMPLE = '{"tau": (0.001, 0.1), "regularizer.strength": (0, 1)}'
+_MOST_NUMBERS = 200  # in one key
+_WIDE = 10  # the ratio of the bounds from which a logarithm serves
+_WITHOUT_EFFECT = ("output", "regularizer.kinks", "prior.column_cosines")
+
+
+class ControlledKey(NamedTuple):
+    """One key, with bounds for each of its numbers. τ and λ have one for all estimates, or k."""
+
+    key: str
+    low: Floats
+    high: Floats
+    shape: tuple[int, ...] = ()  # in which the problem holds them
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.key in SCHEDULED
+
+    @property
+    def interpolation(self) -> str:
+        return "geometric" if self.key == "tau" else "linear"
+
+    @property
+    def entries(self) -> list[str]:
+        """The dotted key of each number."""
+        return [".".join([self.key, *map(str, index)]) for index in np.ndindex(self.shape)]
+
+    def levels(self, values: Floats) -> Floats:
+        values = values.clip(self.low, self.high)
+        return np.asarray(np.log(values) if self._is_log else np.arcsinh(values / self._unit))
+
+    def values(self, levels: Floats) -> Floats:
+        values = np.exp(levels) if self._is_log else self._unit * np.sinh(levels)
+        return np.asarray(values.clip(self.low, self.high))
+
+    @property
+    def _is_log(self) -> bool:
+        if self.is_scheduled:
+            return self.key == "tau"
+        return bool(self.low.min() > 0 and self.high.max() >= _WIDE * self.low.min())
+
+    @property
+    def _unit(self) -> float:
+        return float(min(max(self.high.max(), -self.low.min()), 1) / 2) or 1.0
+
+
+def controlled_keys(over: Any, problem: Problem) -> list[ControlledKey]:
+    """Return the checked keys of `over`: τ and λ first, and the others in the order given."""
+    if not isinstance(over, Mapping) or not over:
+        raise refusal("over", over, f"give keys with their bounds, as {_EXAMPLE}")
+    names = [".".join(key_steps(key)) for key in over]
+    for key, other in permutations(names, 2):
+        if lies_in(key, other):
+            raise InputError(f"over has {other} and {key}, which set the same number: remove one.")
+    if not table_of(problem, "regularizer") and STRENGTH in names:
+        raise InputError(
+            "over has regularizer.strength, but the problem has no regularizer: add one, "
+            'such as { kind = "l1", strength = 0 }.'
+        )
+    given = dict(zip(names, over.values(), strict=True))
+    each = [_schedule(key, given.pop(key), problem.k) for key in SCHEDULED if key in given]
+    each += [_constant(key, bounds, problem) for key, bounds in given.items()]
+    if not (problem.regularizer or any(lies_in(key, STRENGTH) for key in names)):
+        for key in (key for key in names if lies_in(key, "regularizer")):
+            raise InputError(
+                f"over has {key}, which does nothing while regularizer.strength is 0: give the "
+                "penalty a strength, or add that to over."
+            )
+    if all((control.low == control.high).all() for control in each):
+        raise refusal("over", over, "nothing may vary, so give a lower bound below an upper")
+    return each
+
+
+def lies_in(key: str, other: str) -> bool:
+    """Return whether a dotted key is the `other`, or names a part of it."""
+    return f"{key}.".startswith(f"{other}.")
+
+
+def held_at(problem: Problem, key: str) -> Any:
+    """Return what the problem holds at a dotted key, or None."""
+    entry: Any = keys_of(problem)
+    for step in key.split("."):
+        if step.isdecimal() and isinstance(entry, float):  # one τ or λ stands for each estimate's
+            entry = [entry] * problem.k * any(lies_in(key, each) for each in SCHEDULED)
+        if isinstance(entry, list | np.ndarray):
+            entry = entry[int(step)] if step.isdecimal() and int(step) < len(entry) else None
+        else:
+            entry = entry.get(step) if isinstance(entry, Mapping) else None
+    return entry
+
+
+def _schedule(key: str, bounds: Any, k: int) -> ControlledKey:
+    low, high = _bounds(key, bounds, k, "a schedule for each estimate")
+    if low.min() <= 0 if key == "tau" else low.min() < 0:
+        remedy = f"give bounds {'above' if key == 'tau' else 'of at least'} 0"
+        raise refusal(f"over[{key!r}]", bounds, remedy)
+    return ControlledKey(key, low, high, low.shape if len(low) > 1 else ())
+
+
+def _constant(key: str, bounds: Any, problem: Problem) -> ControlledKey:
+    entry = held_at(problem, key)
+    if isinstance(entry, int) and not isinstance(entry, bool):
+        raise InputError(f"over has {key}, which is a whole number: compare its values by sweep.")
+    if any(lies_in(key, each) for each in _WITHOUT_EFFECT):
+        raise InputError(f"over has {key}, which has no effect on the solution: remove it.")
+    if not _is_numeric(entry):
+        state = "the problem lacks" if entry is None else "holds no number"
+        known = dict.fromkeys([*SCHEDULED, *_numeric_keys(keys_of(problem))])
+        known.pop(STRENGTH * (not table_of(problem, "regularizer")), None)
+        raise InputError(
+            f"over has {checks.shown(key)}, which {state}: {checks.suggestion(key, known)}."
+        )
+    if (size := np.size(entry)) > _MOST_NUMBERS:
+        raise InputError(
+            f"over has {key}, which holds {size:,} numbers: give at most {_MOST_NUMBERS}, or "
+            f"single entries such as {key}{'.0' * np.ndim(entry)}."
+        )
+    low, high = _bounds(key, bounds, size, "its entries") * np.ones(size)
+    if key == "regularizer.points":  # the first can only be 0
+        low[0] = high[0] = 0.0
+    return ControlledKey(key, low, high, np.shape(entry))
+
+
+def _bounds(key: str, bounds: Any, count: int, what: str) -> Floats:
+    """Return the lower and the upper bounds, as two rows of 1 or of `count` numbers."""
+    name = f"over[{key!r}]"
+    pairs = checks.finite_array(name, bounds, 3)
+    if pairs.shape[2] != 2 or pairs.size // 2 not in (1, count):
+        each = f", or a list of {count} such pairs for {what}" * (count > 1)
+        raise refusal(name, bounds, f"give (lower, upper){each}")
+    if (pairs[..., 0] > pairs[..., 1]).any():
+        raise refusal(name, bounds, "give the lower bound first")
+    return pairs.reshape(-1, 2).T
+
+
+def _is_numeric(entry: Any) -> bool:
+    if isinstance(entry, list):
+        return bool(entry) and all(map(_is_numeric, entry))
+    return isinstance(entry, float | np.ndarray)
+
+
+def _numeric_keys(entry: Any, key: str = "") -> Iterator[str]:
+    """Yield the dotted keys within `entry` that could be searched."""
+    if _is_numeric(entry):
+        yield from [key] * (not any(lies_in(key, each) for each in _WITHOUT_EFFECT))
+    elif isinstance(entry, Mapping | list):
+        for step, part in entry.items() if isinstance(entry, Mapping) else enumerate(entry):
+            yield from _numeric_keys(part, f"{key}.{step}".lstrip("."))
