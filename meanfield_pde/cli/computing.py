@@ -119,12 +119,12 @@ def competition(file: Path, changes: dict[str, Any], output: Path | None, **give
     run_and_save(lambda: request.run(call, given), output, describe)
 
 
-@click.command(epilog="FILE is a problem file, or a stored result whose schedules to go on from.")
+@click.command(epilog="FILE is a problem file, or a stored result whose answer to go on from.")
 @options.together(options.output(required=False), options.search("--bounds", "--over"))
 @options.together(options.times, options.method, options.tol, options.bins)
 @options.together(options.problem, options.workers)
 def optimize(file: Path, changes: dict[str, Any], output: Path | None, **given: Any) -> None:
-    """Find the best schedules of tau and the penalty's strength."""
+    """Find the best schedules, or the best of any numbers of the problem."""
     request = checked_request(file, changes, output)
     run_and_save(lambda: request.run(mf.optimize, given), output, summary.optimize_summary)
 

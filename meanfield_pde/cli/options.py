@@ -185,8 +185,9 @@ def search(*names: str) -> Callable[[Command], Command]:
             metavar="KEY=LOW,HIGH",
             multiple=True,
             callback=lambda *given: keyed(values_of)(*given) or None,
-            help="The bounds of tau or regularizer.strength. With a pair for each estimate, as "
-            "'tau=[0.001,0.1],[0.001,0.1]', each gets a schedule. Repeatable.",
+            help="The bounds of any key that holds numbers, such as tau, regularizer.scale or "
+            "parameters.a. A list may have a pair for each entry, and tau for each estimate, as "
+            "'tau=[0.001,0.1],[0.001,0.1]'. Repeatable.",
         ),
         click.option("--objective", metavar="mse|time_to_overlap", help="What to make least."),
         click.option("--overlap", type=float, metavar="X", help="What time_to_overlap waits for."),
@@ -194,7 +195,7 @@ def search(*names: str) -> Callable[[Command], Command]:
             "--knots",
             metavar="COUNT|LIST",
             callback=lambda *given: (v := listed(*given)) and (v if len(v) > 1 else v[0]),
-            help="The number of knots, or their times.",
+            help="The number of knots, or their times. With 1, tau and the strength are constant.",
         ),
     )
 

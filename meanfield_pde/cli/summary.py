@@ -106,16 +106,30 @@ def staircase_summary(result: xr.Dataset) -> str:
 
 def optimize_summary(best: xr.Dataset) -> str:
     """Return the best values, with each key as a problem file or --set takes it."""
-    keys, settings = json.loads(best.attrs["problem"]), json.loads(best.attrs["settings"])
-    name = settings["objective"]
-    constants = [f"The best constants give {name} = {best['constant_objective'].item():.6g}:"]
-    schedules = [f"The best schedules give {name} = {best['objective'].item():.6g}:"]
-    for key in settings["over"]:
-        *table, last = key.split(".")
-        values, entry = best[f"constant_{last}"].values.tolist(), keys[table[0]] if table else keys
-        constants.append(f"{key} = {_toml(values if len(set(values)) > 1 else values[0])}")
-        schedules.append(f"{key} = {_toml(entry[last])}")
-    return "\n".join([*constants, "", *schedules, "", best.attrs["note"]])
+    from meanfield_pde.storage.swept import best_keys
+
+    found, name = json.loads(best_keys(best)), json.loads(best.attrs["settings"])["objective"]
+
+    def block(what: str, objective: str, values: dict[str, Any]) -> list[str]:
+        heading = f"The best {what} give {name} = {best[objective].item():.6g}:"
+        return [heading, *(f"{key} = {_toml(value)}" for key, value in values.items()), ""]
+
+    if best.sizes["knot"] == 1:
+        return "\n".join([*block("constants", "objective", found), best.attrs["note"]])
+    constants = {key: _best_constant(best, key, value) for key, value in found.items()}
+    lines = block("constants", "constant_objective", constants)
+    return "\n".join([*lines, *block("schedules", "objective", found), best.attrs["note"]])
+
+
+def _best_constant(best: xr.Dataset, key: str, found: Any) -> Any:
+    """Return a key's value among the best constants. With the best schedules it has `found`."""
+    import numpy as np
+
+    if isinstance(found, dict):
+        values = best[f"constant_{key.split('.')[-1]}"].values.tolist()
+        return values if len(set(values)) > 1 else values[0]
+    entries = [entry for entry in best["key"].values if f"{entry}.".startswith(f"{key}.")]
+    return best["constant_value"].sel(key=entries).values.reshape(np.shape(found)).tolist()
 
 
 def _toml(value: Any) -> str:

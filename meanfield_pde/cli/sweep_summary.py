@@ -25,10 +25,10 @@ _MAIN = {
     "learnability": ["critical_tau", "stable_overlap"],
     "competition": ["recovered", "final_source", "arrival_time"],
     "staircase": ["tau_max", "critical_tau"],
-    "optimize": ["objective", "constant_objective"],
+    "optimize": ["objective", "constant_objective", "best_value"],
 }
 _OF_RECOVERY = ["probability", "mse", "auc"]
-_INDICES = {"estimate", "source", "partner"}
+_INDICES = {"estimate", "source", "partner", "key"}
 _REDUCED = {"time", "run", "branch"}
 
 
@@ -103,6 +103,9 @@ def _numbers(point: xr.Dataset, names: list[str], many: bool) -> dict[str, Any]:
         array = point[name].mean("run") if "run" in point[name].dims else point[name]
         if many and array.dims == ("estimate",) and not name.endswith("source"):
             columns = {f"min {name}": array.min(), f"max {name}": array.max()}
+        elif name == "best_value":
+            pairs = zip(array["key"].values.tolist(), array, strict=True)
+            columns = {f"best {key}": value for key, value in pairs if key}
         else:
             columns = summary.entry_columns(array, None, many, _MOST_ENTRIES)
         row |= {heading: value.item() for heading, value in columns.items()}

@@ -59,6 +59,8 @@ _NAMES = {
     "pair_grids": "number of pair grids",
     "runaway": "runaway tails",
     "constant_objective": "objective with the best constants",
+    "best_value": "best value",
+    "constant_value": "best value without schedules",
     "constant_tau": r"best constant $\tau$",
     "constant_strength": r"best constant $\lambda$",
     "cells": "number of cells",

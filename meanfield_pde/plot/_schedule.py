@@ -26,7 +26,7 @@ _VARIABLES = {
     "tau": ("tau_path", "constant_tau"),
     "regularizer.strength": ("strength_path", "constant_strength"),
 }
-_WIDE_RANGE = 10
+_WIDE_RANGE, _MOST_NUMBERS = 10, 4
 _DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0}
 _KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4}
 
@@ -47,7 +47,8 @@ def schedule(
     ----------
     result
         One with `tau_path`, as of `solve`, `simulate` or `optimize`; or a sweep over one key, or
-        a mapping from labels to them. Of `optimize`, the knots and the best constants are shown.
+        a mapping from labels to them. Of `optimize`, the knots and the best constants are shown,
+        and the legend has up to four other numbers that it found.
     estimates
         Those to draw, counted from 1; all by default.
     log
@@ -75,12 +76,17 @@ def schedule(
             colour = palette.get((name, ""), ink())
             styles |= _objectives(member, listed(prefix, name), colour)
             curves.pop(listed(prefix, name), None)  # the objective's entry names it
-    if any("knot_time" in member for member in members.values()):
+    if any("knot_time" in member and not _is_constant(member) for member in members.values()):
         styles["knots"] = Line2D([], [], color=ink(), mfc=paper(), **_KNOTS)
     for key, panel in panels.items():
         _finish(panel, key, log if key == "tau" else False)
     canvas.legend(curves, styles, swept, below=bool(styles), thin=ordered)
     return canvas.finished()
+
+
+def _is_constant(result: xr.Dataset) -> bool:
+    """Return whether `optimize` had a single knot, and so found no schedules."""
+    return "knot_time" in result and bool(result["knot_time"].count() == 1)
 
 
 def _has_penalty(result: xr.Dataset) -> bool:
@@ -111,7 +117,7 @@ def _draw(panel: Axes, result: xr.Dataset, key: str, colour: Any) -> Line2D:
     path, constant = _VARIABLES[key]
     time, values = result["path_time"].values, result[path].values
     (line,) = panel.plot(time, values, ".-" if len(time) == 1 else "-", color=colour, lw=1.3)
-    if constant in result:
+    if constant in result and not _is_constant(result):
         panel.plot(time[[0, -1]], [result[constant].item()] * 2, color=colour, **_DASHED)
         knots = np.ravel(result.get("knot_time", []))
         knots = knots[(time[0] <= knots) & (knots <= time[-1])]
@@ -123,14 +129,29 @@ def _objectives(result: xr.Dataset, name: str, colour: Any) -> dict[str, Line2D]
     objective = stored_settings(result).get("objective") if "settings" in result.attrs else None
     what = name_of(objective) if isinstance(objective, str) else "objective"
 
-    def entry(kind: str, variable: str) -> str:
+    def entry(kind: str, variable: str, numbers: str) -> str:
         value = f"{result[variable].item():.3g}".replace("inf", "∞")
-        return listed(name, f"best {kind}: {what} {value}")
+        return listed(name, f"best {kind}: {what} {value}") + _other_numbers(result, numbers)
 
+    solid = Line2D([], [], color=colour, linewidth=1.3)
+    if _is_constant(result):
+        return {entry("constants", "objective", "best_value"): solid}
+    dashed = Line2D([], [], color=colour, **_DASHED)
     return {
-        entry("schedule", "objective"): Line2D([], [], color=colour, linewidth=1.3),
-        entry("constants", "constant_objective"): Line2D([], [], color=colour, **_DASHED),
+        entry("schedule", "objective", "best_value"): solid,
+        entry("constants", "constant_objective", "constant_value"): dashed,
     }
+
+
+def _other_numbers(result: xr.Dataset, variable: str) -> str:
+    """Return a line for each number that was searched and is not drawn, if they are few."""
+    if variable not in result:
+        return ""
+    pairs = zip(result["key"].values.flat, result[variable].values.flat, strict=True)
+    drawn = tuple(f"{key}." for key in _VARIABLES)
+    others = [(key, x) for key, x in pairs if x == x and not f"{key}.".startswith(drawn)]
+    lines = (f"\n{name_of(key)} = {value:.3g}" for key, value in others)
+    return "".join(lines) if len(others) <= _MOST_NUMBERS else ""
 
 
 def _finish(panel: Axes, key: str, log: bool | None) -> None:

@@ -25,7 +25,7 @@ _PICTURES = re.compile(rb"\x89PNG|GIF8|%PDF|%!PS|(<\?xml.{0,999})?<svg", re.DOTA
 _ARRAYS = (b"\x93NUMPY", b"PK\x03\x04", b"MATLAB", b"CDF")
 # The header of a table begins with a result's dimension, or with a key that was swept.
 _FIRST_COLUMNS = re.compile(
-    r"(\w+_)?(time|edge|source|tau)|run|estimate|atom|row|branch|knot|n|score|rule|sources|prior"
+    r"(\w+_)?(time|edge|source|tau)|run|estimate|atom|row|branch|knot|key|n|score|rule|sources|prior"
     r"|regularizer|initial|output|noise|gradient|orthogonalization|\w+\.[\w.]+"
 )
 

@@ -17,7 +17,7 @@ from meanfield_pde.storage.layout import RUN_KINDS, stored_problem, stored_setti
 from meanfield_pde.storage.record import json_table, problem_attributes, to_json, with_stand_ins
 from meanfield_pde.storage.swept_values import N, bare, labels_of, problem_changes
 
-BEST_KEYS = "best_keys"  # in a sweep of `optimize`: each point's best schedules, as JSON
+BEST_KEYS = "best_keys"  # in a sweep of `optimize`: what it found at each point, as JSON
 
 # The settings of these calls hold those of the `result` that they were given.
 _MEASURES = ("recovery", "conditional", "expect", "information", "distance")

@@ -6,6 +6,7 @@ that moved. A continuous prior keeps its nodes from run to run, or they would no
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -33,8 +34,12 @@ from meanfield_pde.density.stops import Stopped, Unlike
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 
-_THREADED_CELLS = 3000  # below this, a run is mostly Python
-_MOST_KEPT_CELLS = 1e7  # over the steps of a run that others are to replay
+_THREADED_CELLS = 3000  # below this, or for one estimate, a run is mostly Python
+# Where a penalty overwhelms the noise, one hopeless trial may outlast the whole search. It is given
+# up at this multiple of the best trial's work, unless it is still cheap, in cell updates.
+_COSTLIER, _CHEAP = 25, 2e7
+# Over the steps of a run that others are to replay. On a line the stencils outweigh the masses.
+_MOST_KEPT_CELLS, _MOST_KEPT_ON_LINES = 1e7, 3e5
 # At resolution 1, the error that a continuous prior's nodes may leave in Q: as a share of the
 # estimates' error, and at least and at most. It falls with this power of the resolution.
 _NODES_SHARE, _NODES_AIM, _NODES_ORDER = 0.1, (1e-4, 3e-2), 4
@@ -44,6 +49,7 @@ class MomentsRun(Observer[Any]):
     """A run to the `end`, or to a Q at which its objective is settled.
 
     It goes on from an earlier run `like` it, which had the same equation `until` a breakpoint.
+    It keeps its `course` while the steps hold no more cells than there is `room` for.
     """
 
     def __init__(
@@ -51,6 +57,7 @@ class MomentsRun(Observer[Any]):
         method: DensityMethod[Any],
         is_settled: Callable[[Floats], bool],
         end: float,
+        room: float,
         like: "MomentsRun | None" = None,
         until: float = 0.0,
     ) -> None:
@@ -59,7 +66,7 @@ class MomentsRun(Observer[Any]):
         self.last: State = like.states[until] if like else method.begin(end)
         self.states: dict[float, State] = {until: self.last}  # at the start and the breakpoints
         self.course: Course[Any] | None = Course([], self.equation.breakpoints)
-        self._kept_cells = 0
+        self._room = room
         for time, moments in like.path.added if like else ():
             if time < until:
                 self.path.add(time, moments)
@@ -73,8 +80,8 @@ class MomentsRun(Observer[Any]):
             self.states[self.last.time] = self.last
         if self.course is not None:
             self.course.steps.append(step)
-            self._kept_cells += self.last.cells
-            self.course = self.course if self._kept_cells <= _MOST_KEPT_CELLS else None
+            self._room -= self.last.cells
+            self.course = self.course if self._room >= 0 else None
         return not self.equation.is_free and self._is_settled(self.last.moments.Q)
 
 
@@ -90,9 +97,13 @@ class DensityTrials(Trials[Methods]):
         super().__init__(controls)
         self._objective, self._end, self._threads = objective, end, threads
         self._methods, self._closure = solver.methods, solver.methods.closure(solver.tol)
-        if controls.general.k == 1:  # it has no rival, whose basin a coarse run would misplace
+        self._has_one_estimate = controls.general.k == 1
+        if self._has_one_estimate:  # it has no rival, whose basin a coarse run would misplace
             self.resolutions = RESOLUTIONS[:6]
+        has_lines = self._has_one_estimate or self._closure
+        self._room = _MOST_KEPT_ON_LINES if has_lines else _MOST_KEPT_CELLS
         self._on_nodes: dict[float, AnyState] = {}  # for each resolution
+        self._best: dict[float, tuple[float, float]] = {}  # its least objective, with that work
         self._error = np.inf  # of the estimates, in the trial for which the nodes are chosen
 
     def _set_up(self, problem: Problem) -> Methods:
@@ -103,26 +114,36 @@ class DensityTrials(Trials[Methods]):
         if trial.run is not None:
             self._error = MeanSquaredError(self._objective.is_signed).of_path(_path(trial.run))
         self._on_nodes.pop(resolution, None)
+        self._best.pop(resolution, None)
         return self.run(trial.plan, resolution)
 
     def _run(self, attempt: Attempt, setup: Methods) -> Trial:
-        equation, like = setup.equation.with_schedules(attempt.schedules), attempt.like
+        plan, schedules, resolution, like, _ = attempt
+        least, work = self._best.get(resolution, (np.inf, np.inf))
+        budget = Budget(DEFAULT_WORK if like else np.clip(_COSTLIER * work, _CHEAP, DEFAULT_WORK))
+        equation = setup.equation.with_schedules(schedules)
+        run_along = partial(self._integrate, attempt, setup, equation, budget)
         try:
             try:
-                run = self._integrate(
-                    attempt, setup, equation, like and like.run and like.run.course
-                )
+                run = run_along(like.run.course if like and like.run else None)
             except Unlike:
-                run = self._integrate(attempt, setup, equation, None)
+                run = run_along(None)
         except (Stopped, InputError):
-            return Trial(attempt.plan, np.inf)
+            return Trial(plan, np.inf)
         if ends_diverging(equation, self._end, run.last.moments):
-            return Trial(attempt.plan, np.inf)
+            return Trial(plan, np.inf)
         objective = self._objective.of_path(_path(run))
-        return Trial(attempt.plan, objective, run.last.time, None if like else run)
+        if objective < least and not like:
+            self._best[resolution] = objective, budget.work
+        return Trial(plan, objective, run.last.time, None if like else run)
 
     def _integrate(
-        self, attempt: Attempt, methods: Methods, equation: FokkerPlanck, course: Course[Any] | None
+        self,
+        attempt: Attempt,
+        methods: Methods,
+        equation: FokkerPlanck,
+        budget: Budget,
+        course: Course[Any] | None,
     ) -> MomentsRun:
         resolution, until, end = attempt.resolution, attempt.until, self._end
         like, on_nodes = attempt.like and attempt.like.run, self._on_nodes.get(resolution)
@@ -133,10 +154,10 @@ class DensityTrials(Trials[Methods]):
             method_for = methods.for_runs_like(self._closure, ThreadPool(1), on_nodes)
 
         def new_run() -> MomentsRun:
-            method = method_for(equation, Budget(DEFAULT_WORK), resolution)
+            method = method_for(equation, budget, resolution)
             goes_on = like and (until or (course and _starts_alike(method.equation, like.equation)))
-            is_settled = self._objective.is_settled
-            return MomentsRun(method, is_settled, end, like if goes_on else None, until)
+            is_settled, room = self._objective.is_settled, 0 if like else self._room
+            return MomentsRun(method, is_settled, end, room, like if goes_on else None, until)
 
         run = integrate(new_run, end, span=end, reviews=on_nodes is None, course=course)
         self._on_nodes.setdefault(resolution, cast(AnyState, run.last))
@@ -145,7 +166,7 @@ class DensityTrials(Trials[Methods]):
     def map(
         self, like: Trial, attempt: Callable[[T], Trial], items: Sequence[T]
     ) -> Iterable[Trial]:
-        if like.run is None or like.run.last.cells < _THREADED_CELLS:
+        if like.run is None or like.run.last.cells < _THREADED_CELLS or self._has_one_estimate:
             yield from map(attempt, items)
             return
         for trial in self._threads.map(attempt, items):

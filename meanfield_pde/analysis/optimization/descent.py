@@ -16,6 +16,7 @@ MOST_ITERATIONS = 100
 _PERTURBATION = 1e-7
 _PATIENCE = 3  # iterations
 _CATCHING_UP = 0.1  # the share of its gap to a rival that a descent must close in so many
+_SAME_PLACE = 0.3  # in every level
 _REACH = 0.45  # of the way to its neighbour, that a knot may move
 _FAILED = 1e3  # the cost of a run that fails, above that of the first
 
@@ -73,18 +74,21 @@ class Descent:
         self._first = self._last = self.best = attempt(coordinates.plan(self._x))
         self.iterations = 0
 
-    def run(self, gain: float, report: Callable[[int], object], rival: float = np.inf) -> None:
+    def run(self, gain: float, report: Callable[[int], object], rival: Trial | None = None) -> None:
         """Descend until a few iterations together lower the cost by less than `gain`.
 
-        It ends sooner if they gain too little to catch up with the cost of a `rival`.
+        Behind a `rival` it ends sooner: if it has come to the same place, or is not catching up.
         """
         costs: list[float] = []
 
         def review(_: Floats) -> None:
             costs.append(self._cost(self.best))
-            self.iterations = len(costs)
+            self.iterations, least = len(costs), gain
             report(len(costs))
-            least = max(gain, _CATCHING_UP * (costs[-1] - rival))
+            if rival and (gap := costs[-1] - self._cost(rival)) > 0:
+                least = max(gain, _CATCHING_UP * gap)
+                if abs(self.best.plan.levels - rival.plan.levels).max() < _SAME_PLACE:
+                    raise _Converged
             if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < least:
                 raise _Converged
 

@@ -27,6 +27,7 @@ _SCAN_SHARE = 0.3  # of the work on the constants
 # way, and on the last knots; and by how much a finer run may differ.
 _CONSTANT_GAIN, _ROUGH_GAIN, _GAIN = 1e-4, 1e-2, 1e-3
 _RESOLVED = 3e-3
+_SHIFTED = 2e-2  # a difference that needs no still finer run, if the optimum has kept its place
 
 
 class Search:
@@ -94,16 +95,13 @@ class Search:
 
     def _constants(self, scan: Scan, report: Callable[[float], object]) -> Trial:
         """Return the best trial without schedules, by a descent from each valley of the scan."""
-        valleys, least = self._scan(scan, lambda done: report(done * _SCAN_SHARE)), np.inf
+        valleys = self._scan(scan, lambda done: report(done * _SCAN_SHARE))
         assert self.best is not None
         self.best = self.constant = self._trials.calibrated(self.best, self._resolutions[0])
-        for plan, marks in zip(
-            valleys, pairwise(np.linspace(_SCAN_SHARE, 1, len(valleys) + 1)), strict=True
-        ):
-            trial = self._descend(
-                plan, _CONSTANT_GAIN, report=_between(*marks, report), rival=least
-            )
-            least = min(least, self._cost_of(trial))
+        marks, leader = np.linspace(_SCAN_SHARE, 1, len(valleys) + 1), None
+        for plan, (begun, done) in zip(valleys, pairwise(marks), strict=True):
+            self._descend(plan, _CONSTANT_GAIN, False, _between(begun, done, report), leader)
+            leader = self.best
         self.constant = self._resolve(self.best, _CONSTANT_GAIN)
         return self.constant
 
@@ -128,12 +126,12 @@ class Search:
         gain: float,
         moving: bool = False,
         report: Callable[[int], object] = lambda _: None,
-        rival: float = np.inf,
+        rival: Trial | None = None,
     ) -> Trial:
         coordinates = Coordinates(plan, self._controls, moving=moving)
         descent = Descent(coordinates, self._attempt, self._attempt_near, self._cost_of)
         descent.run(gain, report, rival)
-        if self._cost_of(descent.best) <= rival:
+        if self._cost_of(descent.best) <= self._cost_of(rival):
             self.converged = descent.iterations < MOST_ITERATIONS
         return descent.best
 
@@ -147,6 +145,9 @@ class Search:
             del self._resolutions[0]
             self.best = finer
             trial = self._descend(trial.plan, gain)
+            if gap < _SHIFTED and self._cost_of(finer) - self._cost_of(trial) < _GAIN:
+                self.finer = trial.objective
+                return trial
 
     def _span(self, trial: Trial) -> float:
         """Return the time up to which the schedules matter."""

@@ -18,8 +18,12 @@ _NODES = (GAUSS_NODES + 1) / 2  # as shares of a cell
 
 def phi_beside(phi: PenaltyGradient, x: Floats) -> Floats:
     """Return φ just below and just above each x, as two rows."""
+    return phi(_beside(x)).reshape(2, -1)
+
+
+def _beside(x: Floats) -> Floats:
     offset = 1e-12 * (1 + abs(x))
-    return phi(np.concatenate([x - offset, x + offset])).reshape(2, -1)
+    return np.concatenate([x - offset, x + offset])
 
 
 def around(masses: Floats, axis: int) -> Floats:
@@ -43,11 +47,11 @@ class Axis:
         self.geometry[IS_KINK, self.breaks[1:-1]] = 1
         at_nodes = np.zeros(nodes.shape)
         if phi:
-            self.geometry[PHI_BELOW], self.geometry[PHI_ABOVE] = phi_beside(phi, faces)
-            at_nodes = phi(nodes.ravel()).reshape(nodes.shape)
-        for x, values in (nodes, at_nodes), (faces, self.geometry.sum(axis=0)):
+            values = phi(x := np.concatenate([nodes.ravel(), _beside(faces)]))
             if not np.isfinite(values).all():
                 raise Stopped(f"φ is not finite at x = {x[~np.isfinite(values)][0]:.6g}")
+            at_nodes = values[: nodes.size].reshape(nodes.shape)
+            self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
 
     def moved(self, shift: float) -> "Axis":
