@@ -19,11 +19,13 @@ from meanfield_pde.analysis.optimization.keys import (
     held_at,
     lies_in,
 )
+from meanfield_pde.density.solver import require_density
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.schedules import Schedule, Schedules
 
 _DIGITS = 6
+_BISECTIONS = 24  # which find the edge of the valid problems to those digits
 KEPT_PROBLEMS = 16
 
 Constants = tuple[float, ...]  # the levels of a plan's columns that are not τ or λ
@@ -52,7 +54,8 @@ class _Knotted(Schedule):
 class Controls:
     """The keys of `optimize`'s `over`. Those that it leaves out stay as the problem has them."""
 
-    def __init__(self, over: Any, problem: Problem, end: float) -> None:
+    def __init__(self, over: Any, problem: Problem, end: float, *, by_solve: bool = False) -> None:
+        """The plans are judged `by_solve`, if their density is wanted even without a penalty."""
         self.each, self._problem, self._end = controlled_keys(over, problem), problem, end
         self.lower = np.concatenate([control.levels(control.low) for control in self.each])
         self.upper = np.concatenate([control.levels(control.high) for control in self.each])
@@ -63,6 +66,7 @@ class Controls:
         self.given = schedules_of(problem, end)
         self.varies = any(getattr(self.given, SCHEDULED[c.key]).varies for c in self._scheduled)
         self.general = self._with_its_penalty(problem)
+        self.needs_density = by_solve or self.general.regularizer is not None
         self._under = lru_cache(KEPT_PROBLEMS)(self._changed)
 
     @property
@@ -96,6 +100,27 @@ class Controls:
         """
         return self._under(constants)[0]
 
+    def reach(self, plan: Plan) -> Floats:
+        """Return the lower and upper levels (2, column) to which each column alone may move.
+
+        They are the bounds, except where the problem turns invalid before those.
+        """
+        reach, constants = np.array([self.lower, self.upper]), self.constants(plan)
+        for index, column in enumerate(np.flatnonzero(~self.is_scheduled)):
+            for side in reach:
+                valid, level, invalid = constants[index], side[column], None
+                for _ in range(_BISECTIONS):
+                    try:
+                        self.problem((*constants[:index], level, *constants[index + 1 :]))
+                        valid = level
+                    except InputError:
+                        invalid = level
+                    if invalid is None:
+                        break
+                    level = (valid + invalid) / 2
+                side[column] = valid
+        return reach
+
     def schedules(self, plan: Plan) -> Schedules:
         values, knots, ones = self.values(plan), plan.knots.copy(), np.ones(self._problem.k)
         chosen = {
@@ -127,9 +152,15 @@ class Controls:
         """Return the problem of this plan, in few digits unless that would make it invalid."""
         with collecting_warnings():  # its notes tell what was adjusted
             try:
-                return self._problem.replace(self.keys(plan, rounded=True))
+                return self._replaced(self.keys(plan, rounded=True))
             except InputError:
-                return self._problem.replace(self.keys(plan))
+                return self._replaced(self.keys(plan))
+
+    def _replaced(self, changes: Mapping[str, Any]) -> Problem:
+        problem = self._problem.replace(changes)
+        if self.needs_density:
+            require_density(problem)
+        return problem
 
     def _changed(self, constants: Constants) -> tuple[Problem, Schedules]:
         levels = self.lower.copy()
@@ -138,7 +169,7 @@ class Controls:
         if not (changes := {key: keys[key] for key in keys if key not in SCHEDULED}):
             return self.general, self.given
         with collecting_warnings():
-            problem = self._problem.replace(changes)
+            problem = self._replaced(changes)
             schedules = schedules_of(problem, self._end)
         for key, name in SCHEDULED.items():
             table = held_at(problem, key)

@@ -27,7 +27,7 @@ from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.ladder import RESOLUTIONS
 from meanfield_pde.density.method import DensityMethod, State
 from meanfield_pde.density.methods import AnyState, Methods
-from meanfield_pde.density.solver import Solver, require_density
+from meanfield_pde.density.solver import Solver
 from meanfield_pde.density.stepping.integrate import Observer, integrate
 from meanfield_pde.density.stepping.march import Course, Step
 from meanfield_pde.density.stops import Stopped, Unlike
@@ -107,7 +107,6 @@ class DensityTrials(Trials[Methods]):
         self._error = np.inf  # of the estimates, in the trial for which the nodes are chosen
 
     def _set_up(self, problem: Problem) -> Methods:
-        require_density(problem)
         return self._methods.of_another(problem, FokkerPlanck(problem, self._end))
 
     def calibrated(self, trial: Trial, resolution: float) -> Trial:

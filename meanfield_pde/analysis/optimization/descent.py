@@ -30,7 +30,8 @@ class Coordinates:
 
     def __init__(self, plan: Plan, controls: Controls, *, moving: bool) -> None:
         self._plan, count, gaps = plan, len(plan.knots), np.diff(plan.knots)
-        lower, upper, self._is_scheduled = controls.lower, controls.upper, controls.is_scheduled
+        (lower, upper), self._is_scheduled = controls.reach(plan), controls.is_scheduled
+        self.is_narrowed = bool((lower > controls.lower).any() or (upper < controls.upper).any())
         is_first = np.arange(count)[:, None] == 0  # where a constant has its one entry
         self._levels = np.nonzero((lower < upper) & (self._is_scheduled | is_first))
         self._times = np.arange(1, count - 1 if moving else 1)
@@ -92,7 +93,7 @@ class Descent:
             if len(costs) > _PATIENCE and costs[-1 - _PATIENCE] - costs[-1] < least:
                 raise _Converged
 
-        if np.isfinite(self._cost(self._first)):
+        if len(self._x) and np.isfinite(self._cost(self._first)):
             with suppress(_Converged):
                 minimize(
                     self._value,

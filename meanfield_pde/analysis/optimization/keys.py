@@ -72,6 +72,8 @@ def controlled_keys(over: Any, problem: Problem) -> list[ControlledKey]:
         raise refusal("over", over, f"give keys with their bounds, as {_EXAMPLE}")
     names = [".".join(key_steps(key)) for key in over]
     for key, other in permutations(names, 2):
+        if key == other:
+            raise InputError(f"over has {key} twice: remove one.")
         if lies_in(key, other):
             raise InputError(f"over has {other} and {key}, which set the same number: remove one.")
     if not table_of(problem, "regularizer") and STRENGTH in names:

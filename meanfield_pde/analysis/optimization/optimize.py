@@ -103,17 +103,17 @@ def optimize(
     times = output_times(problem, times)
     if not (end := float(times[-1])):
         raise refusal("times", times, "nothing acts by t = 0, so give a later time")
-    controls = Controls(over, problem, end)
+    controls = Controls(over, problem, end, by_solve=callable(objective))
     measure, knots = chosen_objective(objective, overlap, problem), checked_knots(knots, end)
-    scan = Scan(controls)
     solver_for = partial(Solver, tol=tol, workers=workers, method=method, end=end)
     solver = solver_for(controls.general, bins)
     if callable(objective):  # the default goes by τ, and the function may read the bins
         bins = solver.edges
-    if needs_density := callable(objective) or controls.general.regularizer is not None:
+    if needs_density := controls.needs_density:
         require_density(problem)
         sizes = {"times": len(times), "bins": len(solver.edges) - 1}
         check_result_size(problem, **sizes, joint=solver.method == "joint")
+    scan = Scan(controls)
     settings = {
         "times": times,
         "over": controls.bounds,

@@ -128,12 +128,19 @@ class Search:
         report: Callable[[int], object] = lambda _: None,
         rival: Trial | None = None,
     ) -> Trial:
-        coordinates = Coordinates(plan, self._controls, moving=moving)
-        descent = Descent(coordinates, self._attempt, self._attempt_near, self._cost_of)
-        descent.run(gain, report, rival)
-        if self._cost_of(descent.best) <= self._cost_of(rival):
+        """Descend. Where invalid problems hemmed that in, go on with the room that has opened."""
+        before = np.inf
+        while True:
+            coordinates = Coordinates(plan, self._controls, moving=moving)
+            descent = Descent(coordinates, self._attempt, self._attempt_near, self._cost_of)
+            descent.run(gain, report, rival)
+            plan, cost = descent.best.plan, self._cost_of(descent.best)
+            if cost > self._cost_of(rival):
+                return descent.best
             self.converged = descent.iterations < MOST_ITERATIONS
-        return descent.best
+            if not (coordinates.is_narrowed and cost < before - gain):
+                return descent.best
+            before = cost
 
     def _resolve(self, trial: Trial, gain: float) -> Trial:
         """Descend again, more finely, for as long as a finer run sees another objective."""

@@ -24,7 +24,7 @@ from meanfield_pde.analysis.optimization.objectives import (
     UserObjective,
 )
 from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
-from meanfield_pde.density.solver import Solver, require_density
+from meanfield_pde.density.solver import Solver
 from meanfield_pde.density.stops import Stopped
 from meanfield_pde.errors import InputError, RunError
 from meanfield_pde.model.problem import Problem
@@ -156,7 +156,6 @@ class ResultTrials(Trials[Solver]):
         self._solver_for = solver_for
 
     def _set_up(self, problem: Problem) -> Solver:
-        require_density(problem)
         return self._solver_for(problem)
 
     def _run(self, attempt: Attempt, setup: Solver) -> Trial:
