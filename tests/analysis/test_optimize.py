@@ -11,9 +11,9 @@ from scipy.integrate import quad, solve_ivp
 
 import meanfield_pde as mf
 from meanfield_pde.analysis.optimization.controls import Controls, Plan
+from meanfield_pde.analysis.optimization.density_trials import DensityTrials
 from meanfield_pde.analysis.optimization.objectives import MeanSquaredError
 from meanfield_pde.analysis.optimization.search import Search
-from meanfield_pde.analysis.optimization.trials import DensityTrials
 from meanfield_pde.density.solver import Solver
 from meanfield_pde.storage.rerun import Request
 
@@ -282,7 +282,7 @@ def test_a_stop_keeps_the_best_so_far(sparse, stop, message, tmp_path):
         ({"objective": "auc"}, "objective = 'auc'"),
         ({"objective": lambda result: result.marginal}, "return one real number"),
         ({"objective": "time_to_overlap", "overlap": 0.5}, "starts with that"),
-        ({"knots": 1}, "knots = 1"),
+        ({"knots": 0}, "knots = 0"),
         ({"knots": [0, 30]}, "none after the last time"),
         ({"times": 0}, "give a later time"),
         ({"tol": 2}, "tol = 2"),

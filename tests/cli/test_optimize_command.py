@@ -55,3 +55,24 @@ def test_solve_takes_the_method_and_tol_of_its_result():
     assert mf.load("again.nc").Q.equals(mf.load("best.nc").Q)
     run("sweep best.nc --call solve --over sources.0.beta=1 -o swept.nc")
     assert mf.load("swept.nc").Q[0].values.tolist() == mf.load("best.nc").Q.values.tolist()
+
+
+def test_it_prints_any_keys_as_a_problem_file_takes_them():
+    lone = "--set regularizer=none --set score=a*x-x^3 --set parameters.a=0 --times 20"
+    bounds = "--over parameters.a=0,4 --over tau=0.01,0.1 --over initial.overlap.0=0,0.6"
+    printed = run(f"optimize p.toml {lone} {bounds} --knots 1 -o best.nc").stdout
+    best = mf.load("best.nc")
+    keys, tuned = tomllib.loads(printed.split(":\n")[1].split("\n\n")[0]), mf.load_problem(best)
+    assert keys["parameters"]["a"] == best.best_value.sel(key="parameters.a") > 1
+    assert keys["initial"]["overlap"]["0"] == tuned.initial.overlap[0].tolist()
+    assert keys["tau"] == tuned.tau
+    assert "schedules" not in printed
+    rows = run("table best.nc --value best_value --at key=parameters.a").stdout.splitlines()
+    assert rows == ["key,best_value", f"parameters.a,{keys['parameters']['a']}"]
+
+    printed = run("optimize best.nc --over parameters.a=0,4 --over tau=0.01,0.1 --knots 2").stdout
+    constant, scheduled = (line for line in printed.splitlines() if line.startswith("parameters"))
+    assert constant != scheduled
+    assert tomllib.loads(constant)["parameters"]["a"] == pytest.approx(
+        keys["parameters"]["a"], 0.02
+    )

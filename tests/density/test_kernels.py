@@ -9,11 +9,12 @@ from numpy.polynomial import Polynomial
 from meanfield_pde.density.grid import stencils as st
 from meanfield_pde.density.grid.corrections import remove_undershoot
 from meanfield_pde.density.grid.fluxes import axial_fluxes
+from meanfield_pde.density.grid.line_step import LineStep
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import atom_moments
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.state import Patch
-from meanfield_pde.density.grid.tableau import ADVANCE, GAMMA
+from meanfield_pde.density.grid.tableau import ADVANCE, GAMMA, STAGES
 from meanfield_pde.model.regularizers import built_in
 
 L1 = built_in("l1", 0.3)
@@ -119,6 +120,30 @@ def test_a_stage_and_the_moments_equal_their_dense_twins(above, triangular):
         R = [expect(i, st.X_PHI) if j == i else expect(i, st.X, j, st.PHI) for j in range(k)]
         second = [expect(i, st.X_SQUARED) if j == i else expect(i, st.X, j, st.X) for j in range(k)]
         np.testing.assert_allclose(row, [expect(i, st.X), *R, *second])
+
+
+def test_lines_that_step_together_move_as_each_does_alone():
+    """The last line has no kink, and the coefficients change from stage to stage."""
+    rng = np.random.default_rng(0)
+    grids = [Grid([graded_axis(*counts)]) for counts in [(5, 6), (14, 32), (-2, 20)]]
+    patches = [Patch(grid, rng.random(grid.shape)) for grid in grids]
+    together, alone = LineStep(defects := np.empty((3, 1, 3))), []
+    together.begin(patches, 1.3)
+    for patch in patches:
+        alone.append(PatchStep(Workspace()))
+        alone[-1].begin(patch, np.zeros(1), np.ones(1), 1.3)
+    for stage in range(STAGES):
+        A, D, c = -rng.random((1, 1)), 0.1 + rng.random((1, 1)) / 10, rng.random(1)
+        moments = together.advance(stage, A, b := rng.normal(size=(3, 1)) / 5, D, c)
+        for atom, step in enumerate(alone):
+            step.explicit_part(stage, A, b[atom], D, c)
+            step.implicit_part(stage)
+            step.moments(own := np.empty((1, 3)))
+            np.testing.assert_allclose(moments[atom], own, atol=1e-10)
+    for step, patch, size, defect in zip(alone, *together.finish(), defects, strict=True):
+        own_patch, own_size = step.finish(own := np.empty((1, 3)))
+        np.testing.assert_allclose(patch.masses, own_patch.masses, atol=1e-10)
+        np.testing.assert_allclose([size, *defect.flat], [own_size, *own.flat], atol=1e-10)
 
 
 def test_negative_mass_is_filled_from_the_next_bins_towards_the_peak():

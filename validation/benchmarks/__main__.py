@@ -13,6 +13,7 @@ PARTS = (
     "law",
     "closures",
     "schedules",
+    "penalties",
     "kernels",
     "sgd",
     "formulas",

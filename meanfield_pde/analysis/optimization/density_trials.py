@@ -103,7 +103,8 @@ class DensityTrials(Trials[Methods]):
         has_lines = self._has_one_estimate or self._closure
         self._room = _MOST_KEPT_ON_LINES if has_lines else _MOST_KEPT_CELLS
         self._on_nodes: dict[float, AnyState] = {}  # for each resolution
-        self._best: dict[float, tuple[float, float]] = {}  # its least objective, with that work
+        # The least objective and its work, by the resolution and the number of knots.
+        self._best: dict[tuple[float, int], tuple[float, float]] = {}
         self._error = np.inf  # of the estimates, in the trial for which the nodes are chosen
 
     def _set_up(self, problem: Problem) -> Methods:
@@ -113,12 +114,12 @@ class DensityTrials(Trials[Methods]):
         if trial.run is not None:
             self._error = MeanSquaredError(self._objective.is_signed).of_path(_path(trial.run))
         self._on_nodes.pop(resolution, None)
-        self._best.pop(resolution, None)
+        self._best.clear()
         return self.run(trial.plan, resolution)
 
     def _run(self, attempt: Attempt, setup: Methods) -> Trial:
         plan, schedules, resolution, like, _ = attempt
-        least, work = self._best.get(resolution, (np.inf, np.inf))
+        least, work = self._best.get(kind := (resolution, len(plan.knots)), (np.inf, np.inf))
         budget = Budget(DEFAULT_WORK if like else np.clip(_COSTLIER * work, _CHEAP, DEFAULT_WORK))
         equation = setup.equation.with_schedules(schedules)
         run_along = partial(self._integrate, attempt, setup, equation, budget)
@@ -133,7 +134,7 @@ class DensityTrials(Trials[Methods]):
             return Trial(plan, np.inf)
         objective = self._objective.of_path(_path(run))
         if objective < least and not like:
-            self._best[resolution] = objective, budget.work
+            self._best[kind] = objective, budget.work
         return Trial(plan, objective, run.last.time, None if like else run)
 
     def _integrate(
