@@ -1,4 +1,4 @@
-"""`optimize` over a penalty's shape and a score, checked by SGD: python -m validation.best_penalties
+"""`optimize` over penalties and a score, checked by SGD: python -m validation.best_penalties
 
 Every search begins far from its optimum. SGD then runs each answer at n = 5000. Name some of the
 `CASES` to run only those. The exit status is 1 if SGD's error is four standard errors away.

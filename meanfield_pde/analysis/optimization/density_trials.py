@@ -35,6 +35,7 @@ from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
 
 _THREADED_CELLS = 3000  # below this, or for one estimate, a run is mostly Python
+_OPENING = 0.3  # a knot is only a corner, and no output follows it, so the next step may be long
 # Where a penalty overwhelms the noise, one hopeless trial may outlast the whole search. It is given
 # up at this multiple of the best trial's work, unless it is still cheap, in cell updates.
 _COSTLIER, _CHEAP = 25, 2e7
@@ -62,6 +63,7 @@ class MomentsRun(Observer[Any]):
         until: float = 0.0,
     ) -> None:
         super().__init__(method)
+        self.opening = _OPENING
         self._is_settled, self._breakpoints = is_settled, frozenset(self.equation.breakpoints)
         self.last: State = like.states[until] if like else method.begin(end)
         self.states: dict[float, State] = {until: self.last}  # at the start and the breakpoints

@@ -21,6 +21,7 @@ class Observer(ABC, Generic[S]):
     def __init__(self, method: DensityMethod[S]) -> None:
         self.method, self.equation, self.path = method, method.equation, Path(method.equation)
         self.first_output = np.inf  # the first time after 0 at which the density matters
+        self.opening = 0.0  # for `March`; at 0 the steps after a breakpoint show every transient
         self.review_error = 0.0  # what the method finds in the whole run
 
     @abstractmethod
@@ -55,7 +56,7 @@ def integrate(
         with suppress(Returned):
             state = observer.begin()
             observer.path.add(state.time, state.moments)
-            march = March(observer.method, fading, observer.first_output)
+            march = March(observer.method, fading, observer.first_output, observer.opening)
             if course is None:
                 steps = march.steps(state, until, span)
             else:

@@ -68,9 +68,13 @@ class Course(NamedTuple, Generic[S]):
 
 class March(Generic[S]):
     def __init__(
-        self, method: DensityMethod[S], fading: Fading | None, first_output: float
+        self, method: DensityMethod[S], fading: Fading | None, first_output: float, opening: float
     ) -> None:
-        """Set up the march of one run. Without `fading`, faint overlaps are left to the grids."""
+        """Set up the march of one run. Without `fading`, faint overlaps are left to the grids.
+
+        At resolution 1, the step after a breakpoint may take the share `opening` of its stretch.
+        """
+        self._opening = opening
         self._method, self._equation = method, method.equation
         self._fading = fading if method.equation.keeps_zero_overlap else None
         self._step_tolerance = _STEP_TOLERANCE * method.resolution**-ORDER
@@ -98,6 +102,8 @@ class March(Generic[S]):
             # The grids keep as long between the knots of a dense table as in one first step.
             is_dense = count == 1 and stop - adapted_at < first_step
             dt, last, count, trend = max(first_step, 8 * ulp(state.time)), 0.0, 0, Trend()
+            if state.time and self._opening:
+                dt = max(dt, self._opening * (stop - state.time) / fineness)
             # An overlap that is to return goes on fading while all else is steady.
             may_hold = end < np.inf and (
                 stop == end or not (self._fading and self._fading.returning)
