@@ -62,7 +62,8 @@ def _usual_kinds(results: list[xr.Dataset]) -> tuple[str, ...]:
         usual = (*_OF_MANY_ESTIMATES, "roc", "schedule") if is_lone else _OF_MANY_ESTIMATES
     if k == 1:  # it would repeat the marginals
         usual = _without("joint", usual)
-    if is_lone and first.attrs["kind"] == "optimize" and first.sizes.get("knot") != 1:
+    has_searched = "constant_tau" in first or "constant_strength" in first
+    if is_lone and first.attrs["kind"] == "optimize" and has_searched:
         usual = ("schedule", *_without("schedule", usual))
     elif not any(map(_has_a_schedule, results)):
         usual = _without("schedule", usual)

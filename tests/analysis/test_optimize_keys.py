@@ -130,8 +130,19 @@ def test_an_optimum_at_the_edge_of_the_valid_problems_is_found_within_wider_boun
     assert within.best_value[1] == 1
 
 
+def test_a_parameter_brings_in_a_penalty_whose_strength_begins_at_zero(plain):
+    problem = plain.replace(score="-x^3", regularizer={"kind": "l1", "strength": "a"})
+    by_name, by_key = (
+        mf.optimize(problem, 10, over={key: (0, 3)}, knots=1)
+        for key in ("parameters.a", "regularizer.strength")
+    )
+    assert 0 < by_name.best_value.item() == pytest.approx(by_key.best_value.item(), rel=0.05)
+
+
 def test_the_scan_does_not_grow_with_the_number_of_keys(plain):
-    problem = plain.replace(parameters=dict.fromkeys("abcdefghij", 0))
+    problem = plain.replace(
+        score="(a+b+c+d+e+f+g+h+i+j) * x", parameters=dict.fromkeys("abcdefghij", 1)
+    )
     over = {f"parameters.{name}": (0, 1) for name in "abcdefghij"}
     assert 20 < len(Scan(Controls(over, problem, 1)).plans) < 100
 
@@ -172,7 +183,9 @@ def test_a_stop_keeps_the_best_numbers_so_far(plain, monkeypatch):
         ({}, TAU | {"tau.0": (0.1, 1)}, "tau and tau.0, which set the same number"),
         ({"output.bins": 9}, {"output.bins": (2, 90)}, "a whole number"),
         ({"output.times": [1]}, {"output.times": (1, 2)}, "no effect"),
-        ({"regularizer": MCP | {"strength": 0}}, {"regularizer.scale": (1, 2)}, "does nothing"),
+        ({"regularizer": MCP | {"strength": 0}}, {"regularizer.scale": (1, 2)}, "strength is 0"),
+        ({"regularizer": MCP | {"kind": "l1"}}, {"regularizer.scale": (1, 2)}, "has no scale"),
+        ({"score": "-x^3"}, {"parameters.a": (1, 2)}, "no formula uses it"),
         ({"regularizer": TABLE}, {"regularizer.values": [(0, 1)] * 2}, "a list of 3 such pairs"),
         ({"regularizer": TABLE}, {"regularizer.values.3": (0, 1)}, "the problem lacks"),
     ],

@@ -18,6 +18,7 @@ from meanfield_pde.analysis.optimization.keys import (
     controlled_keys,
     held_at,
     lies_in,
+    moves_strength,
 )
 from meanfield_pde.density.solver import require_density
 from meanfield_pde.errors import InputError
@@ -181,7 +182,7 @@ class Controls:
 
     def _with_its_penalty(self, problem: Problem) -> Problem:
         """Return the problem at the strength 1, if that is searched. At 0 it would lose its φ."""
-        is_searched = any(lies_in(control.key, STRENGTH) for control in self.each)
+        is_searched = moves_strength(self._problem, [control.key for control in self.each])
         return problem.replace({STRENGTH: 1.0}) if is_searched else problem
 
 

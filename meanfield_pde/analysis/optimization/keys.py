@@ -15,7 +15,9 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.dotted import key_steps
+from meanfield_pde.model.formulas.parser import names_in
 from meanfield_pde.model.problem import Problem, keys_of, table_of
+from meanfield_pde.model.regularizers import has_scale
 
 STRENGTH = "regularizer.strength"
 SCHEDULED = {"tau": "tau", STRENGTH: "strength"}  # and their names in `Schedules`
@@ -24,6 +26,7 @@ _EXAMPLE = '{"tau": (0.001, 0.1), "regularizer.strength": (0, 1)}'
 _MOST_NUMBERS = 200  # in one key
 _WIDE = 10  # the ratio of the bounds from which a logarithm serves
 _WITHOUT_EFFECT = ("output", "regularizer.kinks", "prior.column_cosines")
+_WITH_FORMULAS = ("score", "regularizer.formula", *SCHEDULED)
 
 
 class ControlledKey(NamedTuple):
@@ -84,12 +87,9 @@ def controlled_keys(over: Any, problem: Problem) -> list[ControlledKey]:
     given = dict(zip(names, over.values(), strict=True))
     each = [_schedule(key, given.pop(key), problem.k) for key in SCHEDULED if key in given]
     each += [_constant(key, bounds, problem) for key, bounds in given.items()]
-    if not (problem.regularizer or any(lies_in(key, STRENGTH) for key in names)):
-        for key in (key for key in names if lies_in(key, "regularizer")):
-            raise InputError(
-                f"over has {key}, which does nothing while regularizer.strength is 0: give the "
-                "penalty a strength, or add that to over."
-            )
+    for key in given:
+        if reason := _why_idle(key, problem, names):
+            raise InputError(f"over has {key}, which has no effect: {reason}.")
     if all((control.low == control.high).all() for control in each):
         raise refusal("over", over, "nothing may vary, so give a lower bound below an upper")
     return each
@@ -98,6 +98,19 @@ def controlled_keys(over: Any, problem: Problem) -> list[ControlledKey]:
 def lies_in(key: str, other: str) -> bool:
     """Return whether a dotted key is the `other`, or names a part of it."""
     return f"{key}.".startswith(f"{other}.")
+
+
+def moves_strength(problem: Problem, searched: list[str]) -> bool:
+    """Return whether a search over these keys may change λ, by itself or through a formula."""
+    names = {f"parameters.{name}" for name in _names_at(problem, STRENGTH)}
+    return any(lies_in(key, STRENGTH) or key in names for key in searched)
+
+
+def _names_at(problem: Problem, key: str) -> set[str]:
+    """Return the words of the formulas at a key."""
+    entry = held_at(problem, key)
+    texts = entry if isinstance(entry, list) else [entry]
+    return {name for text in texts if isinstance(text, str) for name in names_in(text)}
 
 
 def held_at(problem: Problem, key: str) -> Any:
@@ -125,8 +138,6 @@ def _constant(key: str, bounds: Any, problem: Problem) -> ControlledKey:
     entry = held_at(problem, key)
     if isinstance(entry, int) and not isinstance(entry, bool):
         raise InputError(f"over has {key}, which is a whole number: compare its values by sweep.")
-    if any(lies_in(key, each) for each in _WITHOUT_EFFECT):
-        raise InputError(f"over has {key}, which has no effect on the solution: remove it.")
     if not _is_numeric(entry):
         state = "the problem lacks" if entry is None else "holds no number"
         known = dict.fromkeys([*SCHEDULED, *_numeric_keys(keys_of(problem))])
@@ -143,6 +154,22 @@ def _constant(key: str, bounds: Any, problem: Problem) -> ControlledKey:
     if key == "regularizer.points":  # the first can only be 0
         low[0] = high[0] = 0.0
     return ControlledKey(key, low, high, np.shape(entry))
+
+
+def _why_idle(key: str, problem: Problem, searched: list[str]) -> str | None:
+    """Return why a key of the problem would not change the solution, with the remedy."""
+    if any(lies_in(key, each) for each in _WITHOUT_EFFECT):
+        return "it is no part of the equation, so remove it"
+    if lies_in(key, "parameters"):
+        kept = (each for each in _WITH_FORMULAS if each not in searched)
+        if not any(key.removeprefix("parameters.") in _names_at(problem, each) for each in kept):
+            return "no formula uses it, or only one that over replaces"
+    if key == "regularizer.scale" and not has_scale(kind := held_at(problem, "regularizer.kind")):
+        return f"{kind!r} has no scale, so give another kind"
+    has_strength = problem.regularizer or moves_strength(problem, searched)
+    if lies_in(key, "regularizer") and not has_strength:
+        return "regularizer.strength is 0, so give another, or add it to over"
+    return None
 
 
 def _bounds(key: str, bounds: Any, count: int, what: str) -> Floats:
