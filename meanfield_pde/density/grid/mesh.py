@@ -9,7 +9,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
-from meanfield_pde.density.stops import Stopped
+from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
 FACE, PHI_BELOW, PHI_ABOVE, IS_KINK = range(4)
@@ -18,8 +18,12 @@ _NODES = (GAUSS_NODES + 1) / 2  # as shares of a cell
 
 def phi_beside(phi: PenaltyGradient, x: Floats) -> Floats:
     """Return φ just below and just above each x, as two rows."""
+    return phi(_beside(x)).reshape(2, -1)
+
+
+def _beside(x: Floats) -> Floats:
     offset = 1e-12 * (1 + abs(x))
-    return phi(np.concatenate([x - offset, x + offset])).reshape(2, -1)
+    return np.concatenate([x - offset, x + offset])
 
 
 def around(masses: Floats, axis: int) -> Floats:
@@ -34,7 +38,7 @@ class Axis:
         self, faces: Floats, phi: PenaltyGradient | None = None, kinks: Iterable[float] = ()
     ) -> None:
         """`kinks` are those of a density that an earlier φ shaped."""
-        self.faces, (low, high) = faces, faces[:: len(faces) - 1].tolist()
+        self.faces, self.phi, (low, high) = faces, phi, faces[:: len(faces) - 1].tolist()
         self.geometry = np.zeros((4, len(faces)))
         self.geometry[FACE] = faces
         nodes = faces[:-1, None] + (faces[1:] - faces[:-1])[:, None] * _NODES
@@ -43,11 +47,11 @@ class Axis:
         self.geometry[IS_KINK, self.breaks[1:-1]] = 1
         at_nodes = np.zeros(nodes.shape)
         if phi:
-            self.geometry[PHI_BELOW], self.geometry[PHI_ABOVE] = phi_beside(phi, faces)
-            at_nodes = phi(nodes.ravel()).reshape(nodes.shape)
-        for x, values in (nodes, at_nodes), (faces, self.geometry.sum(axis=0)):
+            values = phi(x := np.concatenate([nodes.ravel(), _beside(faces)]))
             if not np.isfinite(values).all():
                 raise Stopped(f"φ is not finite at x = {x[~np.isfinite(values)][0]:.6g}")
+            at_nodes = values[: nodes.size].reshape(nodes.shape)
+            self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
 
     def moved(self, shift: float) -> "Axis":
@@ -55,6 +59,15 @@ class Axis:
         other = copy(self)
         other.faces = self.faces + shift
         return other
+
+    def under(self, phi: PenaltyGradient | None) -> "Axis":
+        """Return these cells for a nearly equal φ. The faces follow its kinks."""
+        faces, old = self.faces.copy(), self.faces[self.breaks[1:-1]]
+        new = [x for x in (phi.kinks if phi else ()) if faces[0] < x < faces[-1]]
+        if len(new) != len(old):
+            raise Unlike
+        faces[:] = np.interp(faces, faces[self.breaks], [faces[0], *new, faces[-1]])
+        return Axis(faces, phi)
 
     def rebin(self, masses: Floats, axis: int, edges: Floats) -> Floats:
         """Move `masses`, whose `axis` lies along these cells, to the bins between `edges`."""
