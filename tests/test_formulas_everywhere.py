@@ -145,6 +145,11 @@ def test_a_periodic_penalty_has_its_steady_state_without_a_warning():
     assert mf.steady_states(periodic).Q.max().item() == pytest.approx(late, abs=1e-3)
 
 
+def test_a_score_that_is_zero_stops_the_solver_with_the_reason():
+    with pytest.raises(mf.RunError, match="no noise beside the penalty"):
+        mf.solve(SPELLED.replace({"score": "0*x", "regularizer.strength": 1}))
+
+
 def test_a_formula_without_t_is_a_number():
     assert BASE.replace(tau="a/100", parameters={"a": 3}).tau == 0.03
     assert BASE.replace({"regularizer.strength": "0*pi"}).regularizer is None

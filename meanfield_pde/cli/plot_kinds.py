@@ -9,6 +9,9 @@ from matplotlib.figure import Figure
 
 import meanfield_pde as mf
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.formulas.parser import names_in
+from meanfield_pde.model.problem import table_of
+from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.swept import open_keys, runs_from
 
 # The default is the first that the results allow.
@@ -67,6 +70,8 @@ def _usual_kinds(results: list[xr.Dataset]) -> tuple[str, ...]:
         usual = ("schedule", *_without("schedule", usual))
     elif not any(map(_has_a_schedule, results)):
         usual = _without("schedule", usual)
+    if is_lone and first.attrs["kind"] == "optimize" and _has_a_searched_shape(first):
+        usual = ("penalty", *usual)
     if "ensemble" in map(runs_from, results):
         return ("probability", *usual) if open_keys(first) else (*usual, "probability")
     return (*usual, "probability") if all("probability" in each for each in results) else usual
@@ -74,6 +79,16 @@ def _usual_kinds(results: list[xr.Dataset]) -> tuple[str, ...]:
 
 def _without(kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(other for other in kinds if other != kind)
+
+
+def _has_a_searched_shape(optimum: xr.Dataset) -> bool:
+    """Say whether `optimize` searched a number on which the shape of φ depends."""
+    formula = table_of(stored_problem(optimum), "regularizer").get("formula", "")
+    of_formula = {f"parameters.{name}" for name in names_in(formula)}
+    return any(
+        key in of_formula or (key.startswith("regularizer.") and ".strength" not in key)
+        for key in stored_settings(optimum)["over"]
+    )
 
 
 def _has_a_schedule(result: xr.Dataset) -> bool:

@@ -115,11 +115,14 @@ def optimize_summary(best: xr.Dataset) -> str:
         heading = f"The best {what} give {name} = {best[objective].item():.6g}:"
         return [heading, *(f"{key} = {_toml(value)}" for key, value in values.items()), ""]
 
+    notes = [best.attrs["note"]]
+    if needed := float(best.get("needed_n", 0)):
+        notes.insert(0, f"Below n = {needed:,.0f}, one step of SGD jumps over a feature of this φ.")
     if best.sizes["knot"] == 1:
-        return "\n".join([*block("constants", "objective", found), best.attrs["note"]])
+        return "\n".join([*block("constants", "objective", found), *notes])
     constants = {key: _best_constant(best, key, value) for key, value in found.items()}
     lines = block("constants", "constant_objective", constants)
-    return "\n".join([*lines, *block("schedules", "objective", found), best.attrs["note"]])
+    return "\n".join([*lines, *block("schedules", "objective", found), *notes])
 
 
 def _best_constant(best: xr.Dataset, key: str, found: Any) -> Any:

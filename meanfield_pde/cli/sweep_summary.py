@@ -26,7 +26,7 @@ _MAIN = {
     "information_limit": ["mse", "best_mse"],
     "competition": ["recovered", "final_source", "arrival_time"],
     "staircase": ["tau_max", "critical_tau"],
-    "optimize": ["objective", "constant_objective", "best_value"],
+    "optimize": ["objective", "constant_objective", "best_value", "needed_n"],
 }
 _OF_RECOVERY = ["probability", "mse", "auc"]
 _INDICES = {"estimate", "source", "partner", "key"}

@@ -61,6 +61,7 @@ _NAMES = {
     "closure_error": "estimated error of the closure",
     "pair_grids": "number of pair grids",
     "runaway": "runaway tails",
+    "needed_n": r"dimension $n$ that resolves $\varphi$",
     "constant_objective": "objective with the best constants",
     "best_value": "best value",
     "constant_value": "best value without schedules",

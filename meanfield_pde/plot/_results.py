@@ -35,7 +35,7 @@ _DIMENSIONS = {  # the selectable dimensions that each variable has
     "is_linear": ("time",),
     "is_linear_path": (),
     **dict.fromkeys((*SCHEDULE_PATHS, "constant_tau", "constant_strength"), ("estimate",)),
-    **dict.fromkeys(("objective", "constant_objective"), ()),
+    **dict.fromkeys(("objective", "constant_objective", "needed_n"), ()),
     "pair_density": ("time", "branch", "pair", "atom"),
 }
 _PADDED = ("x", "edge", "fine_x", "fine_edge", "path_time", "time", "threshold", "v")  # by a sweep

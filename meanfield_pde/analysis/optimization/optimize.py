@@ -83,7 +83,8 @@ def optimize(
         `solve_overlap`, for a built-in objective without a penalty. It adds `objective`;
         `best_value` (key), with each searched number that is constant in time; and `knot_time`
         (knot). The best answer without schedules has `constant_objective`, `constant_value` (key),
-        and `constant_tau` and `constant_strength` (estimate) if those are in `over`.
+        and `constant_tau` and `constant_strength` (estimate) if those are in `over`. Below the
+        dimension `needed_n`, one step of SGD jumps over a feature of the best φ.
 
     Raises
     ------

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.needed_dimension import needed_dimension
 from meanfield_pde.analysis.optimization.controls import Controls
 from meanfield_pde.analysis.optimization.keys import SCHEDULED, held_at
 from meanfield_pde.model.problem import Problem, schedules_of
@@ -51,6 +52,7 @@ def optimum(
         coordinates["path_time"] = times
     else:
         settings = stored_settings(best.solved) | dict(settings)
+        variables["needed_n"] = needed_dimension(best.solved).n
         variables |= {str(name): array.variable for name, array in best.solved.data_vars.items()}
         coordinates |= {str(name): array.variable for name, array in best.solved.coords.items()}
     result = make_result("optimize", best.problem, settings, variables, coordinates)

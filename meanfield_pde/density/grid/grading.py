@@ -26,10 +26,12 @@ from meanfield_pde.density.grid.spacing import (
 from meanfield_pde.density.grid.state import GridState, Map, Patch
 from meanfield_pde.density.grid.stencils import DAMPING
 from meanfield_pde.density.ladder import ORDER
+from meanfield_pde.density.stops import Stopped
 
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
+_THINNEST_LAYER = 1e-14  # D/c, the width of the cusp at a kink
 _STILL = 100  # the motion in a time scale that counts as none, over the tail that is cut off
 
 
@@ -148,7 +150,9 @@ class Grading:
         on_sides = diagonal[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
         spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed
-        spacing[:, self._stands_still(coefficients)] = np.inf
+        spacing[:, (is_still := self._stands_still(coefficients))] = np.inf
+        if len(self._kinks) and (~is_still & (D.diagonal() < _THINNEST_LAYER * abs(c))).any():
+            raise Stopped("the update has no noise beside the penalty, as if the score were 0")
         return np.asarray(np.minimum(spacing, self._between))
 
     def _stands_still(self, coefficients: Coefficients) -> Booleans:

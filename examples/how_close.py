@@ -1,0 +1,88 @@
+"""How close to the information limit do a penalty, schedules, a score and denoising each come?"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+import meanfield_pde as mf
+
+PROBLEM = mf.load_problem(Path(__file__).with_name("spike-and-slab.toml"))
+END = 200
+
+RATE = {"tau": (0.001, 0.1)}
+BOTH = RATE | {"regularizer.strength": (0, 3)}
+SHAPE = BOTH | {"regularizer.scale": (0.1, 3)}
+MCP = {"regularizer": {"kind": "mcp", "strength": 1, "scale": 1}}
+TABLE = {"regularizer": {"points": [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2], "values": [0.4] * 7}}
+SCORE, SLOPE = {"score": "a*x - x^3", "parameters.a": 1}, {"parameters.a": (0, 5)}
+
+# The changes to the problem, what is searched, and the number of knots.
+DESIGNS = {
+    "no penalty": ({"regularizer": None}, RATE, 1),
+    "L1": ({}, BOTH, 1),
+    "MCP": (MCP, SHAPE, 1),
+    "free shape": (TABLE, RATE | {"regularizer.values": (-1, 3)}, 1),
+    "L1, schedules": ({}, BOTH, 9),
+    "MCP, schedules": (MCP, SHAPE, 9),
+    "score, L1": (SCORE, BOTH | SLOPE, 1),
+    "score, MCP, schedules": (SCORE | MCP, SHAPE | SLOPE, 9),
+}
+
+
+def on_the_sphere(denoised_mse):
+    """The error of E[u | x] once it is scaled to the length of u, as x is."""
+    return 2 - 2 * np.sqrt(1 - denoised_mse)
+
+
+def by_sgd(problem, posterior_mean, end, n, runs):
+    """Each run's error, and that of the theory's E[u | x] applied to its coordinates."""
+    sgd = mf.simulate(problem, [end], n=n, runs=runs)
+    x, u = sgd.state_estimates.values[:, 0], sgd.state_components.values.reshape(-1, n)
+    known = posterior_mean.dropna("x")
+    estimates = np.array([x, np.interp(x, known.x, known)])
+    return 2 - 2 * (estimates * u).sum(-1) / np.linalg.norm(estimates, axis=-1) / n**0.5
+
+
+def judged(name, end=END, n=5000, runs=16):
+    """The best problem of one design, solved, and its row of the table."""
+    changes, over, knots = DESIGNS[name]
+    best = mf.optimize(PROBLEM.replace(changes), end, over=over, knots=knots)
+    problem = mf.load_problem(best)
+    theory = mf.solve(problem, np.linspace(0, end, 5), bins=np.linspace(-12, 12, 2401))
+    told = mf.information(theory).sel(time=end, estimate=1)
+    errors = by_sgd(problem, told.posterior_mean, end, n, runs)
+    means, standard_errors = errors.mean(axis=1), errors.std(axis=1, ddof=1) / runs**0.5
+    found = zip(best.key.values, best.best_value.values, strict=True) if "key" in best else ()
+    return theory, {
+        "error": best.objective.item(),
+        "SGD": means[0],
+        "±": standard_errors[0],
+        "denoised": on_the_sphere(told.denoised_mse.item()),
+        "SGD denoised": means[1],
+        "± denoised": standard_errors[1],
+        "limit": mf.information_limit(problem, [end]).mse.item(),
+        "needed n": best.needed_n.item(),
+        "found": ", ".join(f"{key.split('.', 1)[-1]} {value:.3g}" for key, value in found),
+    }
+
+
+def picture(results):
+    """The errors of the score −x³ and of the better one, and the best constant penalties."""
+    top, bottom = plt.subplots(2, 2, figsize=(10, 7.5), layout="constrained")[1]
+    for panel, has_score in zip(top, (False, True), strict=True):
+        some = {name: each for name, each in results.items() if ("score" in name) == has_score}
+        limit = mf.information_limit(mf.load_problem(list(some.values())[-1]), [END])
+        mf.plot.errors(some, limit, denoised=True, ax=panel)
+        panel.set_ylim(2e-6, 30)
+    shapes = {name: results[name] for name in ("L1", "MCP", "free shape")}
+    return mf.plot.penalty(shapes, limits=(0, 3.5), ax=bottom)
+
+
+if __name__ == "__main__":
+    results, rows = {}, {}
+    for name in DESIGNS:
+        results[name], rows[name] = judged(name)
+    print(pd.DataFrame(rows).T.to_string(float_format="{:.3g}".format))
+    picture(results).savefig("how-close.png")
