@@ -220,6 +220,18 @@ def optimum():
     return figure
 
 
+def design():
+    problem = SLOW_SLAB.replace(regularizer={"points": [0, 0.2, 0.5, 1.5], "values": [0.3] * 4})
+    best = mf.optimize(
+        problem, 100, over={"tau": (0.005, 0.1), "regularizer.values": (0, 2)}, knots=1
+    )
+    limit = mf.information_limit(problem, [0, 10, 100])
+    top, bottom = plt.subplots(2, 2, figsize=(9, 6.5), layout="constrained")[1]
+    mf.plot.penalty(best, beside=["l1", "log", "mcp"], limits=(0, 2.5), ax=top)
+    mf.plot.errors(best, limit, label="the best table", ax=bottom[0])
+    return mf.plot.best_score(limit, ax=bottom[1])
+
+
 def phases():
     diagram, branches = panels(2)
     mf.plot.phase_diagram(steady_states(), optimum="none", ax=diagram)
@@ -252,7 +264,7 @@ PICTURES = {
         *(gaussian, support, cusp, history, slab, waterfall, conditional, law),
         *(narrow, joint, lasso, ten, matrix),
         *(rates, runs, penalties, schedule, bands, probability),
-        *(optimum, phases, learnability, portrait),
+        *(optimum, design, phases, learnability, portrait),
     )
 }
 

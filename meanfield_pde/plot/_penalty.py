@@ -194,13 +194,14 @@ def _nearest(kind: str, curve: _Curve, low: float, high: float) -> _Curve:
 
 def _draw(panels: list[Axes], curve: _Curve, low: float, high: float, **style: Any) -> Line2D:
     """Draw Φ and φ. The line of φ is broken at each kink, so that a jump shows as a gap."""
-    kinks = np.array([x for x in (curve.phi.kinks if curve.phi else ()) if low < x < high])
+    kinks = np.array([x for x in (curve.phi.kinks if curve.phi else ()) if low <= x <= high])
     side = _SIDE * (high - low)
     x = np.linspace(low, high, _POINTS)
     x = np.union1d(
         x[abs(x[:, None] - kinks).min(axis=1, initial=np.inf) > side],
         np.add.outer([-side, 0, side], kinks),
     )
+    x = x[(low <= x) & (x <= high)]
     phi: Floats = curve.phi.at_unit_strength(x) if curve.phi else 0 * x
     (line,) = panels[0].plot(x, curve.strength * potential(curve.phi)(x), **style)
     panels[1].plot(x, np.where(np.isin(x, kinks), np.nan, curve.strength * phi), **style)

@@ -56,6 +56,17 @@ def test_information_under_l1(tmp_path):
     assert is_near.values.tolist() == [False, True]
 
 
+def test_how_close(tmp_path):
+    script = example("how_close")
+    script["judged"].__globals__["PROBLEM"] = script["PROBLEM"].replace(prior={"sparsity": [0.1]})
+    theory, row = script["judged"]("L1", end=60, n=1000, runs=8)
+    results = dict.fromkeys(["L1", "MCP", "free shape", "score"], theory.isel(time=[-1]))
+    script["picture"](results).savefig(tmp_path / "figure.png")
+
+    assert row["limit"] < row["denoised"] < row["error"]
+    assert abs(row["SGD"] - row["error"]) < 4 * row["±"] < abs(row["SGD"] - row["denoised"])
+
+
 def test_learning_range(tmp_path):
     script = example("learning_range")
     answer, figure = script["study"]([0.1, 1.0], [0, 1, 3])
