@@ -85,7 +85,7 @@ def errors(
     for name, curve in curves.items():
         whose = runs_name(members[name]) if has_runs(members[name]) else ""
         line = _draw(canvas.ax, curve, first, color=palette[name], linewidth=1.3)
-        lines[listed(prefix, name, whose)] = line
+        lines[listed(prefix, name, whose) or "$x$" * bool(limits or marks)] = line
     for name, curve in marks.items():
         _draw(canvas.ax, curve, first, color=palette[name], linestyle="none", **hollow_dots())
         on_sphere = "" if has_free_norm(members[name]) else ", on the sphere"

@@ -92,7 +92,9 @@ def best_place(values: Floats, best: str, keys: list[xr.DataArray]) -> tuple[int
 
 def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
     is_free = has_free_norm(result)  # then the largest overlap is not the best
-    if value is None and "mse" in result and (is_free or "Q" not in result or "snr" in result):
+    if value is None and "objective" in result:
+        value = "objective"
+    elif value is None and "mse" in result and (is_free or "Q" not in result or "snr" in result):
         value = "mse"
     elif value is None and is_free and "Q" in result:
         value = "mse" if "second_moment" in result else "Q"

@@ -130,6 +130,38 @@ def test_an_optimum_at_the_edge_of_the_valid_problems_is_found_within_wider_boun
     assert within.best_value[1] == 1
 
 
+def test_an_edge_is_found_though_the_descent_from_the_start_leads_away(plain):
+    found = mf.optimize(plain, 50, over={"sources.0.beta": (0, 1.5)})
+    assert found.best_value.item() == pytest.approx(1, abs=1e-5)
+
+
+def test_a_rate_is_found_far_below_its_upper_bound(plain):
+    by_name = mf.optimize(
+        plain.replace(score="-x^3", tau="a", parameters={"a": 0.1}),
+        400,
+        over={"parameters.a": (0, 1)},
+    )
+    by_key = mf.optimize(plain, 400, over=TAU, knots=1)
+    assert by_name.objective == pytest.approx(by_key.objective.item(), rel=1e-3)
+
+
+def test_the_search_slides_along_an_edge_that_holds_two_numbers():
+    start = {"overlap": [[0.3]], "second_moment": [[1.0]]}
+    problem = mf.Problem(
+        tau=0.5, rule={"kind": "regression", "noise": 0.5}, prior={"sparsity": [0.1]}, initial=start
+    )
+    found = mf.optimize(
+        problem, 2, over={"initial.overlap": (0, 1), "initial.second_moment": (0, 2)}
+    )
+    # From x = u, de/dt = τ²(e + σ²) − 2τe.
+    assert found.objective == pytest.approx((1 - np.exp(-1.5)) / 12, rel=5e-3)
+
+
+def test_a_number_without_effect_is_named(plain):
+    with pytest.warns(mf.AccuracyWarning, match="could not place prior.sparsity.0: "):
+        mf.optimize(plain, 5, over={"prior.sparsity": (0.05, 1), "parameters.a": (0, 5)})
+
+
 def test_a_parameter_brings_in_a_penalty_whose_strength_begins_at_zero(plain):
     problem = plain.replace(score="-x^3", regularizer={"kind": "l1", "strength": "a"})
     by_name, by_key = (
@@ -139,12 +171,12 @@ def test_a_parameter_brings_in_a_penalty_whose_strength_begins_at_zero(plain):
     assert 0 < by_name.best_value.item() == pytest.approx(by_key.best_value.item(), rel=0.05)
 
 
-def test_the_scan_does_not_grow_with_the_number_of_keys(plain):
+def test_the_scan_grows_only_by_a_few_points_for_each_key(plain):
     problem = plain.replace(
         score="(a+b+c+d+e+f+g+h+i+j) * x", parameters=dict.fromkeys("abcdefghij", 1)
     )
     over = {f"parameters.{name}": (0, 1) for name in "abcdefghij"}
-    assert 20 < len(Scan(Controls(over, problem, 1)).plans) < 100
+    assert 20 < len(Scan(Controls(over, problem, 1)).plans) <= 1 + 64 + 5 * len(over)
 
 
 def test_a_stored_result_runs_again_and_a_sweep_keeps_each_points_numbers(plain, best, tmp_path):

@@ -106,21 +106,32 @@ class Controls:
 
         They are the bounds, except where the problem turns invalid before those.
         """
-        reach, constants = np.array([self.lower, self.upper]), self.constants(plan)
-        for index, column in enumerate(np.flatnonzero(~self.is_scheduled)):
+        reach = np.array([self.lower, self.upper])
+        for column in np.flatnonzero(~self.is_scheduled):
             for side in reach:
-                valid, level, invalid = constants[index], side[column], None
-                for _ in range(_BISECTIONS):
-                    try:
-                        self.problem((*constants[:index], level, *constants[index + 1 :]))
-                        valid = level
-                    except InputError:
-                        invalid = level
-                    if invalid is None:
-                        break
-                    level = (valid + invalid) / 2
-                side[column] = valid
+                levels = plan.levels.copy()
+                levels[:, column] = side[column]
+                side[column] = self.last_valid(plan, plan._replace(levels=levels)).levels[0, column]
         return reach
+
+    def fault(self, plan: Plan) -> InputError | None:
+        """Return why a plan makes no problem, if it makes none."""
+        try:
+            self.problem(self.constants(plan))
+        except InputError as fault:
+            return fault
+        return None
+
+    def last_valid(self, valid: Plan, goal: Plan, bisections: int = _BISECTIONS) -> Plan:
+        """Return the `goal`, with its constants drawn toward the `valid` ones as far as needed."""
+        if not self.fault(goal):
+            return goal
+        inner, outer = np.where(self.is_scheduled, goal.levels, valid.levels), goal.levels
+        for _ in range(bisections):
+            middle = (inner + outer) / 2
+            is_invalid = self.fault(goal._replace(levels=middle))
+            inner, outer = (inner, middle) if is_invalid else (middle, outer)
+        return goal._replace(levels=inner)
 
     def schedules(self, plan: Plan) -> Schedules:
         values, knots, ones = self.values(plan), plan.knots.copy(), np.ones(self._problem.k)

@@ -18,6 +18,8 @@ _PATIENCE = 3  # iterations
 _CATCHING_UP = 0.1  # the share of its gap to a rival that a descent must close in so many
 _SAME_PLACE = 0.3  # in every level
 _REACH = 0.45  # of the way to its neighbour, that a knot may move
+_SIMPLEX, _TRIALS_A_NUMBER = 0.2, 60  # its first edges as shares of the room, and its trials
+_AT_AN_EDGE = 1e-3  # in a level
 _FAILED = 1e3  # the cost of a run that fails, above that of the first
 
 
@@ -28,9 +30,13 @@ class Coordinates:
     and a knot's time counts in units of the gaps beside it.
     """
 
-    def __init__(self, plan: Plan, controls: Controls, *, moving: bool) -> None:
+    def __init__(
+        self, plan: Plan, controls: Controls, *, moving: bool, narrow: bool = True
+    ) -> None:
+        """With `narrow`, the bounds shrink to where each entry alone makes valid problems."""
         self._plan, count, gaps = plan, len(plan.knots), np.diff(plan.knots)
-        (lower, upper), self._is_scheduled = controls.reach(plan), controls.is_scheduled
+        lower, upper = controls.reach(plan) if narrow else (controls.lower, controls.upper)
+        self._is_scheduled = controls.is_scheduled
         self.is_narrowed = bool((lower > controls.lower).any() or (upper < controls.upper).any())
         is_first = np.arange(count)[:, None] == 0  # where a constant has its one entry
         self._levels = np.nonzero((lower < upper) & (self._is_scheduled | is_first))
@@ -39,15 +45,29 @@ class Coordinates:
         columns, unit = self._levels[1], count**0.5
         of_levels = np.where(self._is_scheduled[columns], unit, 1.0)
         self._units = np.append(of_levels, unit * (before + after) / 2)
-        self.start = np.append(plan.levels[self._levels], times) / self._units
+        self.start = self.vector(plan)
         self.lower = np.append(lower[columns], times - _REACH * before) / self._units
         self.upper = np.append(upper[columns], times + _REACH * after) / self._units
         self.knots = np.append(self._levels[0], self._times)  # to which each entry belongs
+
+    def vector(self, plan: Plan) -> Floats:
+        return np.asarray(
+            np.append(plan.levels[self._levels], plan.knots[self._times]) / self._units
+        )
 
     def plan(self, x: Floats) -> Plan:
         knots, levels = self._plan.knots.copy(), self._plan.levels.copy()
         levels[self._levels], knots[self._times] = np.split(x * self._units, [len(self._levels[0])])
         return Plan(knots, np.where(self._is_scheduled, levels, levels[0]))
+
+
+def is_hemmed_in(plan: Plan, controls: Controls) -> bool:
+    """Return whether invalid problems block several of a plan's numbers, perhaps by one edge."""
+    reach = controls.reach(plan)
+    is_blocked = (reach != [controls.lower, controls.upper]) & (
+        abs(reach - plan.levels[0]) < _AT_AN_EDGE
+    )
+    return bool(is_blocked.any(axis=0).sum() > 1)
 
 
 class Perturbed(NamedTuple):
@@ -104,6 +124,23 @@ class Descent:
                     callback=review,
                     options={"maxiter": MOST_ITERATIONS, "ftol": gain / 100},
                 )
+
+    def slide(self, gain: float) -> None:
+        """Go on without slopes, along an edge of the valid problems that holds several numbers."""
+        coordinates, rank = self._coordinates, len(self._x)
+        x = coordinates.vector(self.best.plan).clip(coordinates.lower, coordinates.upper)
+        far_side = np.where(
+            2 * x < coordinates.lower + coordinates.upper, coordinates.upper, coordinates.lower
+        )
+        simplex = np.vstack([x, x + _SIMPLEX * np.diag(far_side - x)])
+        options = {
+            "initial_simplex": simplex,
+            "maxfev": _TRIALS_A_NUMBER * rank,
+            "fatol": gain,
+            "xatol": 1e-2,
+        }
+        bounds = np.column_stack([coordinates.lower, coordinates.upper])
+        minimize(self._value, x, method="Nelder-Mead", bounds=bounds, options=options)
 
     def _value(self, x: Floats) -> float:
         x = x.clip(self._coordinates.lower, self._coordinates.upper)

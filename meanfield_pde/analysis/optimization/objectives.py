@@ -29,7 +29,8 @@ class OverlapPath(NamedTuple):
         times, squares = result["path_time"].to_numpy(), np.ones(result.sizes["estimate"])
         if "second_moment" in result:
             squares = result["second_moment"].to_numpy()[-1].diagonal()
-        return cls(times, PchipInterpolator(times, result["Q_path"]), squares)
+        with np.errstate(over="ignore"):  # it inverts the slopes of an overlap that has died away
+            return cls(times, PchipInterpolator(times, result["Q_path"]), squares)
 
 
 def _matched(Q: Floats, is_signed: bool) -> Floats:

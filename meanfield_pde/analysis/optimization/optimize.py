@@ -96,8 +96,8 @@ def optimize(
     Warns
     -----
     AccuracyWarning
-        If the search did not converge, if `solve` does not confirm its objective, or if no
-        trial reaches `overlap`.
+        If the search did not converge, if `solve` does not confirm its objective, if no
+        trial reaches `overlap`, or if a number has no effect at the answer.
     """
     problem = require_problem(problem)
     require_limit_start(problem, "optimize")
@@ -154,10 +154,16 @@ def optimize(
         with interruptible("optimize", so_far), _keeping(so_far):
             with progress_bar("optimize", 1, progress) as bar:
                 search.run(scan, knots, lambda done: bar.update(done - bar.n))
+            idle = search.idle_numbers()
             best, of_best = solved(search.best)
             constant, of_constant = solved(search.constant) if len(best.knots) > 1 else (best, None)
     if of_best:
         of_best.warn()
+    if idle and np.isfinite(best.objective):
+        warn(
+            f"optimize could not place {', '.join(idle[:5])}: at the answer each has no effect, or "
+            "makes no problem if it alone moves. Remove it from over, or give other bounds."
+        )
     for doubt in _doubts(search, best.objective, of_constant, end):
         warn(doubt)
     return optimum(best, constant, controls, settings)

@@ -13,6 +13,7 @@ from meanfield_pde.analysis.optimization.descent import (
     Coordinates,
     Descent,
     Perturbed,
+    is_hemmed_in,
 )
 from meanfield_pde.analysis.optimization.knots import counts, first_knots, with_more
 from meanfield_pde.analysis.optimization.objectives import Objective, TimeToOverlap, UserObjective
@@ -27,6 +28,7 @@ _SCAN_SHARE = 0.3  # of the work on the constants
 # way, and on the last knots; and by how much a finer run may differ.
 _CONSTANT_GAIN, _ROUGH_GAIN, _GAIN = 1e-4, 1e-2, 1e-3
 _RESOLVED = 3e-3
+_PROBE, _NO_CHANGE = 0.05, 1e-10  # a share of the bounds, and a relative change of the objective
 _SHIFTED = 2e-2  # a difference that needs no still finer run, if the optimum has kept its place
 
 
@@ -65,6 +67,31 @@ class Search:
             trial = self._refine(constant, knots, report)
         plan = trial.plan.readable() if isinstance(knots, int) else trial.plan
         self.best = self._resolve(self._attempt(plan), _GAIN)
+
+    def idle_numbers(self) -> list[str]:
+        """Return the keys of the constants that cannot move, or change nothing, at the answer."""
+        assert self.best is not None
+        controls, plan, resolution = self._controls, self.best.plan, self._resolutions[0]
+        keys = [key for each in controls.each for key in each.entries]
+        here, steps = (
+            self._trials.run(plan, resolution),
+            _PROBE * np.diag(controls.upper - controls.lower),
+        )
+
+        def matters(step: Floats) -> bool:
+            goal = plan._replace(levels=(plan.levels + step).clip(controls.lower, controls.upper))
+            near = controls.last_valid(plan, goal)
+            if abs(near.levels - plan.levels).max() < _PROBE * abs(step).max():
+                return False
+            return not np.isclose(
+                self._trials.run(near, resolution).objective, here.objective, _NO_CHANGE, 0
+            )
+
+        return [
+            key
+            for key, step, is_scheduled in zip(keys, steps, controls.is_scheduled, strict=True)
+            if step.any() and not (is_scheduled or matters(step) or matters(-step))
+        ]
 
     def _refine(
         self,
@@ -134,6 +161,15 @@ class Search:
             coordinates = Coordinates(plan, self._controls, moving=moving)
             descent = Descent(coordinates, self._attempt, self._attempt_near, self._cost_of)
             descent.run(gain, report, rival)
+            plan = descent.best.plan
+            if (
+                coordinates.is_narrowed
+                and len(plan.knots) == 1
+                and is_hemmed_in(plan, self._controls)
+            ):
+                wider = Coordinates(plan, self._controls, moving=False, narrow=False)
+                descent = Descent(wider, self._attempt, self._attempt_near, self._cost_of)
+                descent.slide(gain)
             plan, cost = descent.best.plan, self._cost_of(descent.best)
             if cost > self._cost_of(rival):
                 return descent.best
