@@ -133,7 +133,7 @@ def checked_kinks(key: str, formula: Formula) -> tuple[float, ...]:
 def is_odd(function: Function, places: Sequence[float] | Floats = ()) -> bool:
     """Return whether a function is odd, but perhaps at the `places` of its kinks or features."""
     marks = np.unique(np.abs([0, *places]))
-    x = np.concatenate([(marks[1:] + marks[:-1]) / 2, np.geomspace(1.1e-6, 1.01 * _REACH, 20_000)])
+    x = np.concatenate([(marks[1:] + marks[:-1]) / 2, np.geomspace(1.1e-6, 0.99 * _REACH, 20_000)])
     x = np.append(x, marks[1:] * (1 + _KINK_WIDTH))
     with np.errstate(all="ignore"):  # a user's function may overflow far out
         return bool(np.allclose(function(x), -function(-x), rtol=1e-12, atol=1e-14))

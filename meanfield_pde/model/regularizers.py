@@ -47,13 +47,13 @@ class Regularizer:
     function: Callable[[Floats], Floats] | None = None
     scale: float = 1.0  # δ, of a built-in kind
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kinks", _distinct(self.kinks))
+
     @cached_property
     def is_odd(self) -> bool:
         """Return whether φ is known to be odd. A Python function never is."""
         return self.formula is not None and is_odd(self.formula, self.kinks)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kinks", _distinct(self.kinks))
 
     def at_unit_strength(self, x: Floats) -> Floats:
         phi = self.formula or self.function

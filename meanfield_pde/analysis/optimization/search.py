@@ -1,6 +1,7 @@
 """The search: a scan over constants, and then descents on ever more knots."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -73,19 +74,16 @@ class Search:
         assert self.best is not None
         controls, plan, resolution = self._controls, self.best.plan, self._resolutions[0]
         keys = [key for each in controls.each for key in each.entries]
-        here, steps = (
-            self._trials.run(plan, resolution),
-            _PROBE * np.diag(controls.upper - controls.lower),
-        )
+        steps = _PROBE * np.diag(controls.upper - controls.lower)
+        here = cache(lambda: self._trials.run(plan, resolution).objective)
 
         def matters(step: Floats) -> bool:
             goal = plan._replace(levels=(plan.levels + step).clip(controls.lower, controls.upper))
             near = controls.last_valid(plan, goal)
             if abs(near.levels - plan.levels).max() < _PROBE * abs(step).max():
                 return False
-            return not np.isclose(
-                self._trials.run(near, resolution).objective, here.objective, _NO_CHANGE, 0
-            )
+            there = self._trials.run(near, resolution).objective
+            return not np.isclose(there, here(), rtol=_NO_CHANGE, atol=0)
 
         return [
             key
