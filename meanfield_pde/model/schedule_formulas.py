@@ -11,7 +11,7 @@ from meanfield_pde.model.formulas.formula import Formula
 from meanfield_pde.model.formulas.kinks import Kinks, find_kinks
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 
-_MOST_BREAKPOINTS = 10_000  # further ones are left to the scan that any function gets
+_MOST_BREAKPOINTS = 2_000  # more may be tiny stairs, which the scan of any function passes over
 _SAMPLES = 20_000
 _LATEST_CHANGE, _FOR_EVER = 1e7, 1e9
 _SAME_TIME = 1e-9  # relative
@@ -75,8 +75,8 @@ class FormulaSchedule(FunctionSchedule):
     @cached_property
     def _kinks(self) -> Floats:
         shares = np.union1d(np.linspace(0, 1, _SAMPLES), np.geomspace(1e-12, 1, _SAMPLES // 10))
-        places = self.formulas.kinks(self.end * shares).places
-        return np.asarray(places[places < self.end])
+        places, reach = self.formulas.kinks(self.end * shares)
+        return np.asarray(places[places < self.end]) if np.isinf(reach) else np.zeros(0)
 
     @cached_property
     def _last_change(self) -> float:
