@@ -70,14 +70,17 @@ def judged(name, end=END, n=5000, runs=16):
 
 def picture(results):
     """The errors of the score −x³ and of the better one, and the best constant penalties."""
-    top, bottom = plt.subplots(2, 2, figsize=(10, 7.5), layout="constrained")[1]
-    for panel, has_score in zip(top, (False, True), strict=True):
+    top, bottom = plt.figure(figsize=(8.5, 9), layout="constrained").subfigures(
+        2, height_ratios=[2, 1]
+    )
+    for panel, has_score in zip(top.subplots(2), (False, True), strict=True):
         some = {name: each for name, each in results.items() if ("score" in name) == has_score}
         limit = mf.information_limit(mf.load_problem(list(some.values())[-1]), [END])
         mf.plot.errors(some, limit, denoised=True, ax=panel)
-        panel.set_ylim(2e-6, 30)
-    shapes = {name: results[name] for name in ("L1", "MCP", "free shape")}
-    return mf.plot.penalty(shapes, limits=(0, 3.5), ax=bottom)
+        panel.get_legend().set(loc="upper left", bbox_to_anchor=(1, 1), frame_on=False)
+        panel.set_ylim(2e-6 if has_score else 1e-3, 1.2)
+    constants = dict(list(results.items())[:4])
+    return mf.plot.penalty(constants, limits=(0, 3.5), ax=bottom.subplots(1, 2))
 
 
 if __name__ == "__main__":

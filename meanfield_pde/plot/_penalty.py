@@ -97,6 +97,7 @@ def penalty(
     ):
         panel.grid(color=styled("#EEEEEE"))
         panel.set_xlabel("$x$")
+        panel.update_datalim([(low, 0), (high, 0)], updatey=False)
         panel.margins(x=0)
         panel.locator_params("x", nbins=6)
         write(panel.yaxis.label, name)

@@ -60,7 +60,7 @@ def test_how_close(tmp_path):
     script = example("how_close")
     script["judged"].__globals__["PROBLEM"] = script["PROBLEM"].replace(prior={"sparsity": [0.1]})
     theory, row = script["judged"]("L1", end=60, n=1000, runs=8)
-    results = dict.fromkeys(["L1", "MCP", "free shape", "score"], theory.isel(time=[-1]))
+    results = dict.fromkeys(["L1", "score"], theory.isel(time=[-1]))
     script["picture"](results).savefig(tmp_path / "figure.png")
 
     assert row["limit"] < row["denoised"] < row["error"]
