@@ -24,6 +24,8 @@ _SLIPS = {
     r"\\": "write a path with / or in single quotes",
     r"(?<!\d)\.\d|\d\.(?!\d)": "write a digit on both sides of a decimal point",
     r"=\s*-?\d+,\d+\s*(}|$)": "write a decimal point, not a comma",
+    r"\b(tau|score|formula|strength)\s*=[^\"'\[{,}#]*[*/^]": "put a formula in quotes",
+    r"(^|[{,])\s*[α-ωΑ-Ω]\w*\s*=": "put a Greek name in quotes",
     r"\d\s*/\s*\d|sqrt": "write each number in decimals, not as a formula",
     r"=\s*[-+]?[^\W\d]": "put text in quotes",
     r"^\s*\w+\s*:": "write key = value",

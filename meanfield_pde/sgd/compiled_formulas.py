@@ -102,16 +102,22 @@ class _Emitter:
         return self._context.compile_internal(builder, _calling(operation), signature, operands)
 
     def _table(self, x: Any, points: tuple[float, ...], values: tuple[float, ...]) -> Any:
-        """Return the broken line at x ≥ points[0]: the last piece that begins at or before x."""
+        """Return the broken line at x ≥ 0, as a sum of ramps that level off, and of jumps.
+
+        Ramps cancel without harm, since points that are very close have been made a jump.
+        """
         gaps, rises = np.diff(points), np.diff(values)
-        slopes = np.append(np.divide(rises, gaps, np.zeros(len(gaps)), where=gaps > 0), 0)
-        line = None
-        for point, value, slope in zip(points, values, slopes, strict=True):
-            rise = self._applied("*", self._number(slope), x)
-            piece = self._applied("+", rise, self._number(value - slope * point))
-            has_begun = self._builder.fcmp_ordered(">=", x, self._number(point))
-            line = piece if line is None else self._builder.select(has_begun, piece, line)
-        return line
+        slopes = np.divide(rises, gaps, np.zeros(len(gaps)), where=gaps > 0)
+        bends, jumps = -np.diff(slopes, append=0), np.where(gaps > 0, 0, rises)
+        total = self._number(values[0])
+        for point, bend, jump in zip(points[1:], bends, jumps, strict=True):
+            for operation, weight in ("min", bend), (">=", jump):
+                if weight:
+                    part = self._applied(operation, x, self._number(point))
+                    total = self._applied(
+                        "+", total, self._applied("*", self._number(weight), part)
+                    )
+        return total
 
     def _number(self, value: float) -> Any:
         return self._context.get_constant(types.float64, float(value))

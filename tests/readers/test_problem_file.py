@@ -55,6 +55,8 @@ def test_every_ordinary_form_gives_the_clean_problem(read, content):
         ("0.01", "0,01", "line 1.*decimal point"),
         ("tau = 0.01", "```toml\ntau = 0.01", "line 1.*code fence"),
         ("0.3]", "1/3]", "line 5.*formula"),
+        ("0.01", "0.04 / (1 + t/50)", "line 1.*put a formula in quotes"),
+        ("tau =", "parameters = { δ = 1 }\ntau =", "line 1.*Greek name in quotes"),
         ('"lowdin"', "lowdin", "line 3.*in quotes"),
         ("score", "tau = 1\nscore", "line 2.*once"),
         ("score", "Tau = 1\nscore", "tau is given twice"),
@@ -63,9 +65,9 @@ def test_every_ordinary_form_gives_the_clean_problem(read, content):
         ("0.01", "9" * 5000, "digits"),
         ("0.01", "[" * 5000, "recursion"),
         ("tau", "self", "'self' is an unknown key"),
-        ("-x^3", "-x^33", "score = "),
+        ("-x^3", "-x^3^", "score = "),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_file_is_named_with_its_fault(read, old, new, message):
     with pytest.raises(mf.InputError, match=rf"problem\.toml: .*{message}"):

@@ -174,7 +174,7 @@ def test_a_damaged_file_is_refused(saved, damage, message):
     ("change", "message"),
     [
         (lambda result: result.drop_attrs(), "lacks the attributes"),
-        (lambda result: result.assign_attrs(format_version=5), "newer.*upgrade"),
+        (lambda result: result.assign_attrs(format_version=99), "newer.*upgrade"),
         (lambda result: result.assign_attrs(settings="{"), "'settings' is missing or damaged"),
         (lambda result: result.assign_attrs(problem="[]"), "'problem' is missing or damaged"),
         (lambda result: result.assign_attrs(prior="{}"), "damaged"),
