@@ -215,3 +215,13 @@ def test_the_result_is_stored_judged_drawn_and_solved(two, simulated, tmp_path, 
     lines = mf.plot.overlaps(pde, own, spread="runs").axes[0].lines
     assert any(np.array_equal(line.get_ydata(), own.Q[3, :, 1, 0]) for line in lines)
     plt.close("all")
+
+
+def test_one_estimate_is_compared_though_each_has_its_own_strength(pytestconfig):
+    problem = mf.load_problem(pytestconfig.rootpath / "examples" / "sparse-l1.toml").replace(
+        {"regularizer.strength": [0.1, 0.2], "output.bins": 20}
+    )
+    theory, runs = mf.solve(problem, [1], tol=0.03), mf.simulate(problem, [1], n=200, runs=30)
+    X, U = runs.state_estimates.values[:, None], runs.state_components.values
+    both = theory, mf.from_estimates(problem, X, U, [1])
+    assert mf.compare(*(each.drop_vars("density").sel(estimate=[1]) for each in both)).agrees.all()

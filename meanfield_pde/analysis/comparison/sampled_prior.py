@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.model.dotted import estimate_count
 from meanfield_pde.model.regularizers import make_regularizer
 from meanfield_pde.storage.record import json_table, stored_keys
 
@@ -72,9 +73,8 @@ def _change_of_pull(given: xr.Dataset, share: xr.DataArray, offset: xr.DataArray
     """Return the relative change in E|u|, by which a penalty feels the prior. Else return 0."""
     if not given["R"].any():
         return 0.0
-    penalty = make_regularizer(
-        stored_keys(json_table(given.attrs, "problem")), given.sizes["estimate"]
-    )
+    keys = stored_keys(json_table(given.attrs, "problem"))
+    penalty = make_regularizer(keys, estimate_count(keys))  # the result may hold fewer
     ours, theirs, weight = given["u"] + offset, given["u"], given["weight"]
     size = (weight * abs(theirs)).sum("atom")
     change = abs((share * abs(ours)).sum("atom") - size)
