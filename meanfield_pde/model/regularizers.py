@@ -1,7 +1,7 @@
 """The penalty's gradient φ: a built-in kind, a formula, a table or a Python function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -46,6 +46,7 @@ class Regularizer:
     formula: Formula | None = None
     function: Callable[[Floats], Floats] | None = None
     scale: float = 1.0  # δ, of a built-in kind
+    cumulative: bool = False  # whether L1 shrinks the sum of all steps, as dual averaging does
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kinks", _distinct(self.kinks))
@@ -93,7 +94,23 @@ def make_regularizer(keys: Mapping[str, Any], k: int) -> Regularizer | None:
         if has_scale(kind := table["kind"]) and "scale" not in table:
             raise InputError(f"regularizer.scale is missing: give the width δ > 0 of {kind!r}.")
         penalty = built_in(kind, strength, table["scale"] if has_scale(kind) else 1.0)
+        if table.get("cumulative"):
+            _require_dual_averaging(kind, k, keys["orthogonalization"])
+            penalty = replace(penalty, cumulative=True)
     return None if strength == 0 else penalty
+
+
+def _require_dual_averaging(kind: str, k: int, orthogonalization: str) -> None:
+    """Refuse the problems on which a cumulative penalty is not defined."""
+    if kind != "l1":
+        remedy = f'it is defined for kind = "l1", and not for {kind!r}'
+    elif orthogonalization != "none":
+        remedy = 'it is not defined on the sphere, so give a rule with orthogonalization = "none"'
+    elif k > 1:
+        remedy = f"it takes one estimate, and this problem has {k}"
+    else:
+        return
+    raise InputError(f"regularizer.cumulative = true: {remedy}.")
 
 
 def built_in(kind: str, strength: float | Schedule = 1.0, scale: float = 1.0) -> Regularizer:

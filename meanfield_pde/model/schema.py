@@ -9,6 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -241,11 +242,17 @@ def _limits(name: str, value: Any) -> Any:
     return limits
 
 
+def _as_bool(value: Any) -> Any:
+    return bool(value) if isinstance(value, np.bool_) else value
+
+
 def _count(most: int) -> PlainValidator:
     return _by(partial(checks.whole_number, least=1, most=most))
 
 
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(checks.scalar)]
+_Flag = Annotated[StrictBool, BeforeValidator(_as_bool)]
+_TRUE_OR_FALSE = "true or false, without quotes"
 _List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))]
 _TableColumn = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_KINKS // 2))]
 _Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
@@ -301,7 +308,7 @@ class _FilePrior(_Table):
     file: Annotated[Path, _by(_file)] = Field(
         description="the name of a file with one column for each source"
     )
-    header: StrictBool | None = Field(None, description="true or false, without quotes")
+    header: _Flag | None = Field(None, description=_TRUE_OR_FALSE)
     variable: str | None = Field(None, description="the matrix's name in a MATLAB or Octave file")
     max_atoms: _AtomCount = None
 
@@ -323,6 +330,7 @@ class _NamedPenalty(_Table):
     kind: Annotated[str, _named(PENALTIES)] = Field(description=f"one of {', '.join(PENALTIES)}")
     strength: _Scheduled = Field(description="a finite number of at least 0")
     scale: _Number | None = Field(None, gt=0, description="a finite number above 0")
+    cumulative: _Flag | None = Field(None, description=_TRUE_OR_FALSE)
 
 
 class _FormulaPenalty(_Table):
