@@ -17,6 +17,7 @@ from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 SCHEDULED_KEYS = ("tau", "regularizer.strength")
 FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)  # these may hold a function
 
+_NEVER_LEARNS = "nothing would learn; give some estimate a value above 0 at some time"
 _LARGEST = 1.7e308
 _LEAST_GAP = 1e-100  # between knots, or a slope could overflow
 
@@ -96,8 +97,6 @@ def require_valid_table(name: str, table: Mapping[str, Any]) -> None:
             f"{name}.times has length {len(times)} and {name}.values has length {len(values)}: "
             "give one value for each time, which may be a list with one for each estimate."
         )
-    if name == "tau" and not values.any(axis=0).all():
-        raise refusal("tau.values", values, "give each estimate a value above 0 at some time")
     if table["interpolation"] == "geometric" and not values.all():
         remedy = 'a geometric path cannot pass through 0; give values above 0, or "linear"'
         raise refusal(f"{name}.values", values, remedy)
@@ -135,6 +134,8 @@ def make_schedule(
     if values.ndim == 2 and values.shape[1] != k:
         remedy = f"give one number for all the k = {k} estimates, or a list of {k}"
         raise refusal(name, given, remedy)
+    if name in ("tau", "tau.values") and not values.any():
+        raise refusal(name, given, _NEVER_LEARNS)
     if (values == values.flat[0]).all():
         return float(values.flat[0])
     check_entries(name, len(times) * k)
@@ -156,9 +157,9 @@ def _from_formulas(
     formulas = {key: parse(key, text, "t", parameters) for key, text in texts.items()}
     for key, formula in formulas.items():
         if (number := formula.number) is not None and not (
-            0 < number < np.inf or (number == 0 and name != "tau")
+            0 < number < np.inf or (number == 0 and key != "tau")
         ):
-            raise refusal(key, formula.text, f"that is {number:g}; give {_allowed(name)}")
+            raise refusal(key, formula.text, f"that is {number:g}; give {_allowed(key)}")
     if None not in (numbers := [formula.number for formula in formulas.values()]):
         return make_schedule(name, np.array(numbers) * np.ones(k), k, {})
     spelled_out = tuple(with_values(text, parameters) for text in texts.values())
@@ -170,12 +171,13 @@ def _is_a_list(value: Any) -> bool:
 
 
 def _allowed(name: str) -> str:
-    """Return what one value must be. A schedule of τ may reach 0, but a constant 0 never learns."""
+    """Return what one value must be. τ may be 0 for an estimate or a time, but not for all."""
     return "a finite number " + ("above 0" if name == "tau" else "of at least 0")
 
 
 def _in_range(name: str, values: Floats) -> Floats:
-    if (faults := values <= 0 if name == "tau" else values < 0).any():
+    if (faults := values < 0).any():
         index = tuple(np.argwhere(faults)[0])
-        raise refusal(".".join(map(str, [name, *index])), values[index], f"give {_allowed(name)}")
+        key = ".".join(map(str, [name, *index]))
+        raise refusal(key, values[index], f"give {_allowed(key)}")
     return values

@@ -32,6 +32,7 @@ from meanfield_pde.density.grid.stencils import (
 
 _CELLS_IN_CACHE = 8192
 _MOST_PECLET = 0.8  # at a kink, over the cell Péclet number at which its flux is singular
+_KINK_DAMPING = 2  # times the cross drift's speed, or the one-sided stencils there let it grow
 _LEAST_DIFFUSION = 1e-100  # keeps 0/0 out of that flux where nothing moves
 # As NumPy's scalars, since numba would compile `sweep` again for each of Python's constants.
 _TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, np.True_))
@@ -39,28 +40,41 @@ _TOP, _REPLACES, _ADDS = cast(tuple[int, bool, bool], (np.int64(0), np.False_, n
 
 @spliced
 def join_at_kink(
-    faces: Floats, stencils: Floats, face: int, below: float, above: float, D: float, out: Floats
+    faces: Floats,
+    stencils: Floats,
+    face: int,
+    below: float,
+    above: float,
+    D: float,
+    out: Floats,
+    cross_speed: float = 0.0,
 ) -> None:
     """Fill in the flux through a kink, where the drift jumps from `below` to `above`.
 
     Each side's fit is bent to pass through an unknown face value, which makes that side's flux
     affine in it. The density and the flux are both continuous, and that fixes the value.
 
-    `faces` and `stencils` are one axis's, and D its diffusion. The flux's weights go into
-    `out[:, face]`.
+    As D nears 0 the layer at a kink grows thinner than the cells, and that join turns singular. It
+    then gives way to the flux without diffusion, in which each side sends what drifts to the kink.
+
+    `faces` and `stencils` are one axis's, D its diffusion, and `cross_speed` is that of the drift
+    by the other axes. The flux's weights go into `out[:, face]`.
     """
     bend_below = bend_above = 0.0  # the change in a fit's slope for a unit change in its value
     for step in range(1, REACH + 1):
         bend_below += 2 / (faces[face] - faces[face - step])
         bend_above += 2 / (faces[face] - faces[face + step])
-    # As D nears 0 the layer at a kink grows thinner than any cell, and the join turns singular.
-    speed = max(abs(below), abs(above))
-    D = max(D, 2 * speed / (_MOST_PECLET * (bend_below - bend_above)), _LEAST_DIFFUSION)
-    gain_below, gain_above = below - D * bend_below, above - D * bend_above
+    damping = _KINK_DAMPING * cross_speed
+    speed = max(abs(below), abs(above)) + damping
+    wider = max(D, 2 * speed / (_MOST_PECLET * (bend_below - bend_above)), _LEAST_DIFFUSION)
+    share = D / wider  # of the join with that diffusion, so that D itself is kept
+    gain_below, gain_above = below - wider * bend_below, above - wider * bend_above
     for m in range(WIDTH):
         bend, gain = (bend_below, -gain_above) if m < REACH else (bend_above, gain_below)
-        rest = -2 * D * (stencils[SLOPE, m, face] - bend * stencils[VALUE, m, face])
-        out[m, face] = gain * rest / (gain_below - gain_above)
+        rest = -2 * wider * (stencils[SLOPE, m, face] - bend * stencils[VALUE, m, face])
+        sent = 2 * max(below, 0.0) + damping if m < REACH else 2 * min(above, 0.0) - damping
+        out[m, face] = share * gain * rest / (gain_below - gain_above)
+        out[m, face] += (1 - share) * sent * stencils[VALUE, m, face]
 
 
 @spliced
@@ -110,7 +124,7 @@ def fill_axial(
                 linear = A[i, i] * at_faces[FACE, face] + offset
                 below = linear - c[i] * at_faces[PHI_BELOW, face]
                 above = linear - c[i] * at_faces[PHI_ABOVE, face]
-                join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux)
+                join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux, cross_speed)
 
 
 axial_fluxes = lean_kernel(fill_axial)  # for callers in Python

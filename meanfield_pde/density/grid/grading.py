@@ -30,6 +30,8 @@ from meanfield_pde.density.stops import Stopped
 
 _TOO_WIDE, _TOO_MANY = 1.4, 1.3  # how far an axis may drift from the wanted one
 _CUSP_SPACING = 1.5  # in units of D / |drift|; the flux at a kink turns singular near 3.5
+_CARRIED_THROUGH = 4  # the drift at a kink over the penalty's pull, above which no mass is held
+_MISPLACED = 1e-2  # the mass that cells may misplace there, at resolution 1
 _FEATURE_SPACING = 0.5  # in units of the length on which ∫φ c/D is off by 1
 _THINNEST_LAYER = 1e-14  # D/c, the width of the cusp at a kink
 _STILL = 100  # the motion in a time scale that counts as none, over the tail that is cut off
@@ -141,7 +143,9 @@ class Grading:
     def cusps(self, coefficients: Coefficients, mean: Floats, spread: Floats) -> Floats:
         """Return the spacing (atom, axis, kink) that resolves the boundary layer at each kink.
 
-        It is a multiple of D / |drift|. `mean` and `spread` are (atom, k).
+        It is a multiple of D / |drift|. But a drift that is far stronger than the penalty carries
+        the mass through, and the layer holds next to none. A cell of width h then misplaces the
+        mass h P c / |drift|, and need be no finer than that asks. `mean` and `spread` are (atom, k).
         """
         A, B, D, c = coefficients
         cross = A - np.diag(diagonal := A.diagonal())
@@ -150,6 +154,9 @@ class Grading:
         on_sides = diagonal[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
         spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed
+        pull = abs(c)[:, None] * abs(self._phi_at_kinks).max(initial=1) + 1e-100
+        misplaced = _MISPLACED * self.resolution ** (1 - ORDER) * spread[..., None]
+        spacing = np.maximum(spacing, misplaced * (speed / pull - _CARRIED_THROUGH))
         spacing[:, (is_still := self._stands_still(coefficients))] = np.inf
         if len(self._kinks) and (~is_still & (D.diagonal() < _THINNEST_LAYER * abs(c))).any():
             raise Stopped("the update has no noise beside the penalty, as if the score were 0")
