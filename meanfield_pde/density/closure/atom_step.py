@@ -141,7 +141,7 @@ class AtomStep:
         axial_fluxes(*tables, regressed, vectors[OFFSET], D, c, *centre, axial)
         (shape, geometry, stencils), (lines, S) = tables, self._views
         vary_cross_diffusion(
-            A, c, *centre, g, shape, geometry, stencils, integrals, lines, S, self._at_faces
+            A, D, c, *centre, g, shape, geometry, stencils, integrals, lines, S, self._at_faces
         )
         g, rules = self._at_faces, (integrals, self._bend_weights, self._evolves)
         line_rates(A, c, vectors, g, axial, *tables, *rules, *self._views, self._linear, of_lines)

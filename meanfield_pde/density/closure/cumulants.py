@@ -17,6 +17,10 @@ the bends give every cumulant that this takes but κ_22, which is closed by
 That holds where one coordinate is a multiple of the other plus normal noise, for what a penalty
 adds to a normal law, and for any sum of these.
 
+A marginal and its bends carry waves, whose squared speed is Σ_l A_il g_l: nearly the variance of
+the drift given x_i. Where the quadratics make that negative, ripples grow at the rate
+|Σ_l A_il g_l| / 4D_ii, which has no bound as τ_i nears 0. There they are scaled down.
+
 The arguments are those of `lines`.
 """
 
@@ -30,6 +34,7 @@ from meanfield_pde.density.grid.stencils import ONE, PHI, REACH, TIMES_X, WIDTH,
 _FARTHEST = 4.0  # standard deviations, about where the quadratic levels off, to keep tails stable
 _LEAST_VARIANCE = 0.5  # of z² beyond its regression on z; a normal law has 2 and a uniform one 0.8
 _THINNEST = 1e-4  # the least 1 − r² to divide by
+_FASTEST_RIPPLE = 1.0  # its rate of growth, over the rate D_ii / S_ii of diffusion
 
 # What is read of each marginal. The last two are E[ψ z²] and E[ψ z³].
 _SKEWNESS, _KURTOSIS, _PSI_SQUARE, _PSI_CUBE = range(4)
@@ -103,8 +108,21 @@ def _spread_terms(
 
 
 @kernel
+def _keep_waves_stable(A: Floats, constant: Floats, slack: float, faces: int, g: Floats) -> None:
+    """Scale down the varying part of one axis's g (l, face) until A g is at least −`slack`."""
+    room = max(_integral(A, constant), 0.0) + slack
+    for face in range(faces):
+        lost = 0.0
+        for j in range(len(A)):
+            lost += A[j] * (constant[j] - g[j, face])
+        for j in range(len(A) if lost > room else 0):
+            g[j, face] = constant[j] + room / lost * (g[j, face] - constant[j])
+
+
+@kernel
 def vary_cross_diffusion(
     A: Floats,
+    D: Floats,
     c: Floats,
     means: Floats,
     spreads: Floats,
@@ -144,3 +162,5 @@ def vary_cross_diffusion(
             offset, slope = constant[i, j] - curvature, first - skewness * curvature
             for face in range(shape[i] + 1):
                 out[i, j, face] = offset + z[face] * (slope + curvature * z[face])
+        slack = 4 * _FASTEST_RIPPLE * D[i, i] ** 2 / S[i, i]
+        _keep_waves_stable(A[i], constant[i], slack, shape[i] + 1, out[i])
