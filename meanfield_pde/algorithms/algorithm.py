@@ -5,10 +5,13 @@
 In the limit v = Q c + z, where c holds the sources and z ~ N(0, S − QQᵀ) with S = E[x xᵀ].
 """
 
+from abc import ABC, abstractmethod
+from copy import copy
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Self
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.cubature.adaptive import Cubature
 from meanfield_pde.model.problem import Problem
 
 
@@ -18,20 +21,33 @@ class Expectations(NamedTuple):
     C: Floats  # (k, k): E[g gᵀ]
 
 
-class Algorithm(Protocol):
+class Algorithm(ABC):
     """The theory of one problem's update rule."""
 
-    finds_the_sign: bool  # whether x = −u is an error, as with labels, or as good as u
-    has_loss: bool  # whether `excess_loss` gives one
-    is_closed_form: bool  # whether each expectation is exact to its own rounding, however small
+    has_loss = False  # whether `excess_loss` gives one
+    keeps_zero_overlap = False  # whether Ψ is 0 at Q = 0, so that an overlap may fade away
+    is_closed_form = True  # whether each expectation is exact to its own rounding, however small
+    cubature: Cubature | None = None  # which gives the expectations, where no formula does
 
+    @abstractmethod
     def __init__(self, problem: Problem) -> None: ...
 
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         """Return the expectations at these moments, in C-ordered arrays."""
+        assert self.cubature is not None
+        return Expectations(*self.cubature.expectations(Q, S))
 
-    def excess_loss(self, Q: Floats, S: Floats) -> Floats | None:
-        """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k), if it has one."""
+    def excess_loss(self, Q: Floats, S: Floats) -> Floats:
+        """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k)."""
+        raise NotImplementedError
+
+    def at_resolution(self, resolution: float) -> Self:
+        """Return the algorithm with expectations whose errors fall like the grids'."""
+        if self.cubature is None:
+            return self
+        other = copy(self)
+        other.cubature = self.cubature.at_resolution(resolution)
+        return other
 
 
 def algorithm_class(problem: Problem) -> type[Algorithm]:

@@ -47,7 +47,7 @@ class FokkerPlanck:
         self.phi = at_unit_strength(penalty) if penalty else None
         self.algorithm, self.constraint = algorithm_of(problem), Constraint.of(problem)
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
-        self.keeps_zero_overlap = not self.algorithm.finds_the_sign
+        self.keeps_zero_overlap = self.algorithm.keeps_zero_overlap
         self._damps, self._least_variance = False, 0.0
         self._follow(schedules_of(problem, end))
 
@@ -83,6 +83,12 @@ class FokkerPlanck:
         other = copy(self)
         other._least_variance = LEAST_GRID_WIDTH**2  # noqa: SLF001
         other.initial = self.initial.widened(width) if self.is_free else self.initial
+        return other
+
+    def at_resolution(self, resolution: float) -> "FokkerPlanck":
+        """Return the same equation, with expectations whose errors fall like the grids'."""
+        other = copy(self)
+        other.algorithm = self.algorithm.at_resolution(resolution)
         return other
 
     def damped(self) -> "FokkerPlanck":

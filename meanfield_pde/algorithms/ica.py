@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, for_a_kernel
-from meanfield_pde.algorithms.algorithm import Expectations
+from meanfield_pde.algorithms.algorithm import Algorithm, Expectations
 from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.algorithms.lone_estimate import LoneEstimate
 from meanfield_pde.algorithms.scores.general import GeneralScore
@@ -30,8 +30,8 @@ _PROBES = tuple(Source(spread=1.0, shape="gaussian").with_variance(each) for eac
 _NO_SLOPE = 1e-8  # an E f′ that is only rounding, beside the size of f
 
 
-class ICA:
-    finds_the_sign = has_loss = False
+class ICA(Algorithm):
+    keeps_zero_overlap = True
 
     def __init__(self, problem: Problem, sources: tuple[Source, ...] | None = None) -> None:
         sources = sources or problem.sources
@@ -41,9 +41,6 @@ class ICA:
     def expectations(self, Q: Floats, S: Floats) -> Expectations:
         psi, C = self.score_moments(Q)
         return Expectations(_zeros(C.shape), for_a_kernel(psi.T), C)
-
-    def excess_loss(self, Q: Floats, S: Floats) -> None:
-        return None
 
 
 THEORY = ICA
@@ -64,7 +61,7 @@ def lone_estimate(problem: Problem, sources: Sequence[int]) -> LoneEstimate:
 def has_zero_mean_update(problem: Problem) -> bool:
     """Return whether E f(v) = 0 at every Q, since the score is odd and the sources symmetric."""
     is_odd = problem.score is not None and problem.score.is_odd
-    return is_odd and all(abs(s.moment(r)) < 1e-12 for s in problem.sources for r in (3, 5, 7, 9))
+    return is_odd and all(source.is_symmetric for source in problem.sources)
 
 
 def linear_pulls(problem: Problem, source: int = 0) -> Callable[[float], Floats]:

@@ -11,12 +11,12 @@ The limit for s = 1 is that of Wang, Mattingly and Lu (arXiv:1712.04332).
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde.algorithms.algorithm import Expectations
+from meanfield_pde.algorithms.algorithm import Algorithm, Expectations
 from meanfield_pde.model.problem import Problem, table_of
 
 
-class Regression:
-    finds_the_sign = has_loss = is_closed_form = True
+class Regression(Algorithm):
+    has_loss = True
 
     def __init__(self, problem: Problem) -> None:
         self._variance = problem.sources[0].variance

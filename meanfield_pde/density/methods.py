@@ -125,7 +125,7 @@ class Methods:
         def method_for(
             equation: FokkerPlanck, budget: Budget, resolution: float
         ) -> DensityMethod[Any]:
-            equation = equation.widened(start_width(resolution))
+            equation = equation.widened(start_width(resolution)).at_resolution(resolution)
             if choice is None:
                 method = self.for_atoms(closure)(equation, budget, pool, resolution)
             else:

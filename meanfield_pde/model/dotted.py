@@ -11,6 +11,7 @@ import numpy as np
 from meanfield_pde._support.checks import scalar, shown
 from meanfield_pde._support.limits import MAX_KEY_PARTS, MAX_SOURCES
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.formulas.parser import names_in
 from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, as_keys
 from meanfield_pde.model.schedules import Schedule
 from meanfield_pde.model.schema import Keys, rival_keys
@@ -72,7 +73,7 @@ def _opened(node: Any, name: str, steps: list[str], keys: Keys) -> Any:
 
 
 def estimate_count(keys: Keys) -> int:
-    """Return k from any form of the start. If that does not say, it is 1 with a rule and else 0."""
+    """Return k from any form of the start. If that does not say, a rule does, or it is 0."""
     for name in "initial.overlap", "initial.second_moment", "initial.estimates":
         rows = entry_at(keys, name)
         if isinstance(rows, Real):
@@ -80,16 +81,26 @@ def estimate_count(keys: Keys) -> int:
         if (isinstance(rows, list | tuple) or np.ndim(rows)) and len(rows):
             return 1 if isinstance(rows[0], Real) else len(rows)
     k = scalar(entry_at(keys, "initial.random"))
-    return int(k) if isinstance(k, int | float) and 1 <= k <= MAX_SOURCES else int("rule" in keys)
+    if isinstance(k, int | float) and 1 <= k <= MAX_SOURCES:
+        return int(k)
+    formulas = entry_at(keys, "rule.formula")
+    return len(formulas) if isinstance(formulas, list) else int("rule" in keys)
 
 
-def entry_at(keys: Keys, path: str) -> Any:
+def names_at(keys: Mapping[str, Any], path: str) -> set[str]:
+    """Return the words of the formulas at a well-formed `path`."""
+    entry = entry_at(keys, path)
+    texts = entry if isinstance(entry, list) else [entry]
+    return {name for text in texts if isinstance(text, str) for name in names_in(text)}
+
+
+def entry_at(keys: Mapping[str, Any], path: str) -> Any:
     """Return the entry at a well-formed `path`, or None."""
     node: Any = keys
     for step in path.split("."):
         if isinstance(node, list):
             node = {str(i): entry for i, entry in enumerate(node)}
-        node = node.get(step) if isinstance(node, dict) else None
+        node = node.get(step) if isinstance(node, Mapping) else None
     return node
 
 

@@ -27,6 +27,7 @@ class NotStored:
 
     key: str
     name: str
+    finds_the_sign: bool = True  # of a rule, since every measure of its results depends on that
 
     @property
     def remedy(self) -> str:
@@ -35,7 +36,7 @@ class NotStored:
             f'give it again with problem.replace({{"{self.key}": function}}).'
         )
 
-    def __call__(self, x: Any) -> NoReturn:
+    def __call__(self, *arguments: Any) -> NoReturn:
         raise InputError(self.remedy)
 
 

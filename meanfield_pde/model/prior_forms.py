@@ -53,6 +53,17 @@ def make_prior(keys: Keys, p: int, notes: Notes) -> Prior:
     return prior_of_rows(keys, labels, moved)
 
 
+def component_count(keys: Keys) -> int | None:
+    """Return the p that a `prior` table has, if it says."""
+    if "file" in keys:
+        name, options = f"prior.file = {str(keys['file'])!r}", map(keys.get, ("variable", "header"))
+        return int(read_matrix(name, keys["file"], 1, [], *options).shape[1])
+    if "atoms" in keys and keys["atoms"].shape == (1, len(keys["weights"])):
+        return 1
+    shapes = [keys[name].shape for name in ("sparsity", "atoms", "matrix") if name in keys]
+    return int(shapes[0][-1]) if shapes else None
+
+
 def prior_of_entries(keys: Keys, p: int, boxes: Integers | None = None) -> Prior:
     """Return the prior of a table with a `kind`, in the classes `boxes` or the default ones."""
     entries = tuple(Entry(keys["kind"], float(share)) for share in keys.get("sparsity", np.ones(p)))

@@ -10,15 +10,25 @@ import numpy as np
 
 from meanfield_pde._support.callers import public, warn
 from meanfield_pde._support.checks import refusal, suggestion
+from meanfield_pde._support.limits import MAX_SOURCES
 from meanfield_pde.errors import InputError, InputWarning
-from meanfield_pde.model.dotted import entry_at, estimate_count, key_steps, plain, same, with_change
-from meanfield_pde.model.formulas.parser import names_in, parameter_name
+from meanfield_pde.model.dotted import (
+    entry_at,
+    estimate_count,
+    key_steps,
+    names_at,
+    plain,
+    same,
+    with_change,
+)
+from meanfield_pde.model.formulas.parser import parameter_name
 from meanfield_pde.model.functions import NotStored, function_name
-from meanfield_pde.model.prior_forms import make_prior
+from meanfield_pde.model.prior_forms import component_count, make_prior
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.regularizers import Regularizer, make_regularizer
 from meanfield_pde.model.rounding import Notes, exact_source
-from meanfield_pde.model.schedule_forms import SCHEDULED_KEYS, make_schedule
+from meanfield_pde.model.rules import UserRule, make_user_rule
+from meanfield_pde.model.schedule_forms import FORMULA_KEYS, make_schedule
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule, Schedules, as_schedule
 from meanfield_pde.model.schema import Keys, validated
 from meanfield_pde.model.scores import Score, make_score
@@ -27,6 +37,7 @@ from meanfield_pde.model.start import Start, make_start
 from meanfield_pde.readers.problem_file import read_keys
 
 _FILE_OPTIONS = ("header", "variable")
+_GAUSSIAN = {"kind": "gaussian", "variance": 1.0}
 
 
 class Origin(NamedTuple):
@@ -49,8 +60,10 @@ class Problem:
     score : str or callable
         A formula in x, such as "-x^3", "tanh" or "x - x^3", or a function f(x).
     rule : dict
-        In place of `score`, for another algorithm than ICA: {"kind": "regression", "noise": σ}.
-        The defaults are then a Gaussian source, no orthogonalization and the start X = 0.
+        In place of `score`, for another algorithm than ICA: {"kind": "regression", "noise": σ},
+        {"kind": "logistic", "gain": γ}, {"kind": "committee", "noise": σ, "average": False},
+        {"formula": [g in v1, …, c1, … and noise, for each estimate]} or {"function": g}.
+        The defaults are then Gaussian sources, no orthogonalization and the start X = 0.
     sources : list of p dicts
         Each {"beta": β}, {"values": ..., "probabilities": ...} or {"kind": name}, and
         optionally its "variance".
@@ -86,8 +99,9 @@ class Problem:
     """
 
     tau: float | Schedule  # a number wherever one will do; likewise the penalty's strength
-    algorithm: str  # "ica" or the rule's kind: the name of its files in `algorithms`, `sgd.rules`
+    algorithm: str  # "ica", "user" or a rule's kind: its files' name in `algorithms`, `sgd.rules`
     score: Score | None  # None with a rule
+    user_rule: UserRule | None
     sources: tuple[Source, ...]
     prior: Prior
     regularizer: Regularizer | None  # None also at strength 0
@@ -175,11 +189,13 @@ def assemble(
 
     `prior`, `notes`, `origin` and `moved` are what is already known from an earlier problem.
     """
+    keys["sources"] = keys["sources"] or _gaussian_sources(keys)
     notes, k, p = dict(notes or {}), estimate_count(keys), len(keys["sources"])
     _check_algorithm(keys, k, p)
     parameters = keys.get("parameters", {})
     parts = {name: keys[name] for name in ("orthogonalization", "gradient", "noise")} | {
-        "algorithm": keys["rule"]["kind"] if "rule" in keys else "ica",
+        "algorithm": keys["rule"].get("kind", "user") if "rule" in keys else "ica",
+        "user_rule": make_user_rule(keys.get("rule", {}), k, p, parameters),
         "score": make_score(keys["score"], parameters) if "score" in keys else None,
         "sources": tuple(
             _source(f"sources.{i}", table, notes).with_variance(table["variance"])
@@ -248,16 +264,26 @@ def score_of(problem: Problem, call: str = "this call") -> Score:
     """Return ICA's score, or refuse the problem's rule for a `call` that needs a score."""
     if problem.score is None:
         raise InputError(
-            f"rule.kind = {problem.algorithm!r}: {call} needs ICA's score, which "
-            f"{problem.algorithm} lacks. Use solve, solve_overlap, steady_states or simulate."
+            f"{rule_name(problem)}: {call} needs ICA's score, which a rule lacks. Use solve, "
+            "solve_overlap, steady_states or simulate."
         )
     return problem.score
+
+
+def rule_name(problem: Problem) -> str:
+    """Return the key that gives the problem's rule, for a message."""
+    return problem.user_rule.name if problem.user_rule else f"rule.kind = {problem.algorithm!r}"
+
+
+def finds_the_sign(problem: Problem) -> bool:
+    """Return whether x = −u is an error, as with most labels, or is as good as u."""
+    return problem.user_rule.finds_the_sign if problem.user_rule else problem.score is None
 
 
 def require_limit_start(problem: Problem, call: str) -> None:
     """Refuse a start that exists only at finite n, for a `call` that follows it as n → ∞."""
     remedy = "Use ensemble or simulate, or give initial.overlap"
-    if problem.initial.is_random and problem.score:  # a label pulls even at the overlap 0
+    if problem.initial.is_random and not finds_the_sign(problem):  # a sign pulls even at Q = 0
         reason = "a random start has the overlap 0 and never leaves it"
         fault = f"{call} works in the limit n → ∞, where {reason}"
         raise refusal("initial.random", problem.k, f"{fault}. {remedy}")
@@ -271,7 +297,9 @@ def require_limit_start(problem: Problem, call: str) -> None:
 def missing_functions(problem: Problem) -> list[NotStored]:
     """Return the user's functions that a stored problem has lost."""
     penalty = problem.regularizer
-    functions: list[object] = [each and each.function for each in (problem.score, penalty)]
+    functions: list[object] = [
+        each and each.function for each in (problem.score, problem.user_rule, penalty)
+    ]
     for schedule in problem.tau, penalty and penalty.strength:
         functions += [schedule.function] if isinstance(schedule, FunctionSchedule) else []
     return [function for function in functions if isinstance(function, NotStored)]
@@ -312,7 +340,12 @@ def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Ke
         if "file" in of_prior:
             prior["variable"] = None  # a name in the other file
         keys = keys | {"prior": prior}
-    known = keys.get("parameters", {})
+    known, tables = keys.get("parameters", {}), {key_steps(path)[0] for path in changes}
+    if "sources" in tables:
+        keys = keys | {"sources": keys["sources"] or _gaussian_sources(keys)}
+    # A rule's default sources follow the prior and the start.
+    has_defaults = "rule" in keys and all(each == _GAUSSIAN for each in keys["sources"])
+    count, keys = len(keys["sources"]), keys | {"sources": keys["sources"] or None}
     for path, value in changes.items():
         keys = with_change(keys, path, value)
     for key in of_prior.intersection(_FILE_OPTIONS):
@@ -320,6 +353,9 @@ def _changed(keys: Keys, changes: Mapping[str, Any], reading: Keys | None) -> Ke
             reason = "this problem names no file, as a stored one never does"
             raise InputError(f"prior.{key} says how to read a file, and {reason}: give prior.file.")
     keys = validated(keys)
+    follows = has_defaults and "rule" in keys and "sources" not in tables
+    if not keys["sources"] or (follows and tables & {"prior", "initial"}):
+        keys["sources"] = _gaussian_sources(keys, count if follows and count else 1)
     for steps in map(key_steps, changes):
         if steps[:-1] == ["parameters"]:
             _require_use(parameter_name("parameters", steps[1]), known, keys)
@@ -330,20 +366,35 @@ def _require_use(name: str, known: Iterable[str], keys: Keys) -> None:
     """Refuse a new parameter that no formula uses. It is a slip, and would change nothing."""
     if name in known or name not in keys.get("parameters", {}):
         return
-    entries = (entry_at(keys, key) for key in ("score", "regularizer.formula", *SCHEDULED_KEYS))
-    texts = [each for entry in entries for each in (entry if isinstance(entry, list) else [entry])]
-    if not any(name in names_in(text) for text in texts if isinstance(text, str)):
+    if not any(name in names_at(keys, key) for key in FORMULA_KEYS):
         remedy = suggestion(name, known) if known else "give such a formula with it"
         raise InputError(f"parameters.{name} is in none of the problem's formulas: {remedy}.")
 
 
+def _gaussian_sources(keys: Keys, count: int = 1) -> list[Keys]:
+    """Return a rule's default sources: as many as the start or the prior has, or else `count`."""
+    overlap = entry_at(keys, "initial.overlap")
+    of_start = None if overlap is None else overlap.shape[1]
+    if "file" in keys["prior"]:  # how it is read depends on p, and reading it is slow
+        count = of_start or component_count(keys["prior"]) or count
+    else:
+        count = component_count(keys["prior"]) or of_start or count
+    if count > MAX_SOURCES:
+        raise InputError(f"The problem has {count:,} components: give at most {MAX_SOURCES:,}.")
+    return [dict(_GAUSSIAN) for _ in range(count)]
+
+
 def _check_algorithm(keys: Keys, k: int, p: int) -> None:
     """Refuse the keys that the problem's algorithm cannot take."""
-    if "rule" in keys and (k, p) != (1, 1):
+    if entry_at(keys, "rule.kind") in ("regression", "logistic") and (k, p) != (1, 1):
         raise InputError(
             f"rule.kind = {keys['rule']['kind']!r} has one estimate and one source, and this "
-            f"problem has k = {k} and p = {p}: give one of each in initial and sources."
+            f"problem has k = {k} and p = {p}: give one of each in initial, sources and prior."
         )
+    if k > MAX_SOURCES:
+        raise InputError(f"initial has {k:,} estimates: give at most {MAX_SOURCES:,} rows.")
+    if "rule" in keys and keys["noise"] != "exact":
+        raise refusal("noise", keys["noise"], "that is a form of ICA's equation, so remove the key")
     if keys["orthogonalization"] == "none" and "score" in keys:
         remedy = 'a score learns directions alone, so give "gram-schmidt", or a rule in its place'
         raise refusal("orthogonalization", "none", remedy)

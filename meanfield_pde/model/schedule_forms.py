@@ -15,7 +15,9 @@ from meanfield_pde.model.schedule_formulas import FormulaSchedule, TimeFormulas
 from meanfield_pde.model.schedules import FunctionSchedule, Schedule
 
 SCHEDULED_KEYS = ("tau", "regularizer.strength")
-FUNCTION_KEYS = ("score", "regularizer.function", *SCHEDULED_KEYS)  # these may hold a function
+# The keys that may hold a function, and those that may hold formulas.
+FUNCTION_KEYS = ("score", "rule.function", "regularizer.function", *SCHEDULED_KEYS)
+FORMULA_KEYS = ("score", "rule.formula", "regularizer.formula", *SCHEDULED_KEYS)
 
 _LARGEST = 1.7e308
 _LEAST_GAP = 1e-100  # between knots, or a slope could overflow

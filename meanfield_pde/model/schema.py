@@ -70,11 +70,14 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
     if not isinstance(value, Mapping) or (name and not value and len(forms) > 1):
         raise refusal(name, value, f"give a table with the keys {choices}")
     given = _known_keys(name, value, known)
-    if name == "regularizer" and isinstance(given.get("function"), str):
-        raise refusal("regularizer.function", given["function"], "give text as regularizer.formula")
+    if isinstance(given.get("function"), str):
+        raise refusal(f"{name}.function", given["function"], f"give text as {name}.formula")
     if name == "rule" and "kind" in given:  # two rules may have the same keys
         given["kind"] = _chosen("rule.kind", given["kind"], _RULES)
         forms = (_RULES[given["kind"]],)
+        for key in given.keys() - forms[0].model_fields.keys():
+            others = ", ".join(list(forms[0].model_fields)[1:])
+            raise InputError(f"rule.{key} is no key of {given['kind']!r}, which takes {others}.")
     form = next((form for form in forms if set(given) <= set(form.model_fields)), None)
     if form is None:
         raise InputError(f"{name} mixes the keys {', '.join(given)}: give {choices}.")
@@ -229,6 +232,15 @@ def _parameters(name: str, value: Any) -> dict[str, float] | None:
     return parameters or None
 
 
+def _rule_formulas(name: str, value: Any) -> list[str]:
+    texts = [value] if isinstance(value, str) else value
+    is_a_list = isinstance(texts, list | tuple) and 1 <= len(texts) <= MAX_SOURCES
+    if not (is_a_list and all(isinstance(text, str) for text in texts)):
+        remedy = 'give a list with a formula in quotes for each estimate, such as ["c1 - v1"]'
+        raise refusal(name, value, remedy + ", or a function as rule.function" * callable(value))
+    return [str(text) for text in texts]
+
+
 def _kinks(name: str, value: Any) -> list[float]:
     if getattr(value, "size", None) == 0 or (isinstance(value, list | tuple) and not value):
         return []
@@ -253,6 +265,7 @@ def _count(most: int) -> PlainValidator:
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False), BeforeValidator(checks.scalar)]
 _Flag = Annotated[StrictBool, BeforeValidator(_as_bool)]
 _TRUE_OR_FALSE = "true or false, without quotes"
+_RULE_KINDS = "one of regression, logistic, committee"
 _List = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_ATOMS))]
 _TableColumn = Annotated[Any, _by(partial(checks.finite_array, ndim=1, most=MAX_KINKS // 2))]
 _Rows = Annotated[Any, _by(partial(checks.finite_array, ndim=2))]
@@ -351,8 +364,25 @@ class _FunctionPenalty(_Table):
 
 
 class _Regression(_Table):
-    kind: str = Field(description='"regression"')
+    kind: str = Field(description=_RULE_KINDS)
     noise: _Number = Field(0.0, ge=0, le=100, description="a number from 0 to 100")
+
+
+class _Logistic(_Table):
+    kind: str = Field(description=_RULE_KINDS)
+    gain: _Number = Field(1.0, ge=0, le=1e4, description="a number from 0 to 1e4")
+
+
+class _Committee(_Regression):
+    average: _Flag = Field(False, description=_TRUE_OR_FALSE)
+
+
+class _FormulaRule(_Table):
+    formula: Annotated[list[str], _by(_rule_formulas)]
+
+
+class _FunctionRule(_Table):
+    function: Callable[..., Any] = Field(description="a Python function g(v, c, noise)")
 
 
 class _OverlapStart(_Table):
@@ -385,7 +415,7 @@ class _Problem(_Table):
     tau: _Scheduled = Field(description="the learning rate, a number or a schedule")
     score: Annotated[Any, _by(_score)] = None
     rule: _Subtable = None
-    sources: _Sources = [{"kind": "gaussian", "variance": 1.0}]
+    sources: _Sources = []  # `problem.assemble` fills in Gaussian ones
     prior: Annotated[Any, _not_a_file_name(_subtable, _A_PRIOR)] = Field(description=_A_PRIOR)
     regularizer: _Subtable = None
     parameters: Annotated[Any, _by(_parameters)] = None
@@ -405,9 +435,13 @@ class _ScoreProblem(_Problem):
     orthogonalization: _Orthogonalization = "gram-schmidt"
 
 
-_RULES = {"regression": _Regression}
+_RULES: dict[str, type[BaseModel]] = {
+    "regression": _Regression,
+    "logistic": _Logistic,
+    "committee": _Committee,
+}
 _FORMS: dict[str, tuple[type[BaseModel], ...]] = {
-    "rule": tuple(_RULES.values()),
+    "rule": (*_RULES.values(), _FormulaRule, _FunctionRule),
     "sources": (_BetaSource, _DiscreteSource, _NamedSource),
     "prior": (_SparsePrior, _AtomicPrior, _FilePrior, _MatrixPrior, _NamedPrior),
     "regularizer": (_NamedPenalty, _FormulaPenalty, _TablePenalty, _FunctionPenalty),

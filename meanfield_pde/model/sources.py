@@ -24,6 +24,15 @@ class Source:
         values = tuple(factor * value for value in self.values)
         return replace(self, values=values, spread=factor * self.spread, variance=variance)
 
+    @property
+    def is_gaussian(self) -> bool:
+        return self.shape == "gaussian" and not any(self.values)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Return whether −c has the law of c, as far as its odd moments show."""
+        return all(abs(self.moment(r)) < 1e-12 * self.variance ** (r / 2) for r in (3, 5, 7, 9))
+
     def moment(self, order: int) -> float:
         return sum(
             comb(order, j)

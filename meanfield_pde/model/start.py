@@ -6,6 +6,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
+from meanfield_pde._support.limits import check_entries
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.rounding import NEGLIGIBLE, Notes
 from meanfield_pde.model.schema import Keys
@@ -66,9 +67,6 @@ def make_start(keys: Keys | None, k: int, p: int, orthogonalization: str, notes:
             )
         return Start(np.zeros((k, p)), np.zeros((k, k)))
     if "random" in keys:
-        if k > p:
-            remedy = f"it is the number of estimates, so give at most the p = {p} sources"
-            raise refusal("initial.random", k, remedy)
         return Start(np.zeros((k, p)), np.eye(k), is_random=True)
     if "estimates" not in keys:
         return _at_an_overlap(keys, k, p, is_free=orthogonalization == "none")
@@ -87,12 +85,10 @@ def _at_an_overlap(keys: Keys, k: int, p: int, is_free: bool) -> Start:
     if "overlap" not in keys and not (is_free and "second_moment" in keys):
         remedy = "give a row for each estimate, with an entry for each source"
         raise InputError(f"{name} is missing: {remedy}.")
+    check_entries(name, k * k)
     Q, S = keys.get("overlap", np.zeros((k, p))), keys.get("second_moment", np.eye(k))
     if Q.shape[1] != p:
         raise refusal(name, Q, f"give each row one entry a source, {p} in all")
-    if k > p:
-        remedy = f"k = {k} estimates exceed p = {p} sources; give no more rows than columns"
-        raise refusal(name, Q, remedy)
     if S.shape != (k, k) or not np.array_equal(S, S.T) or abs(S).max() > _LARGEST_SQUARE:
         raise refusal(of_square, S, f"give a symmetric {k} × {k} matrix up to {_LARGEST_SQUARE:g}")
     if not (is_free or np.array_equal(S, np.eye(k))):
@@ -108,12 +104,12 @@ def _at_an_overlap(keys: Keys, k: int, p: int, is_free: bool) -> Start:
 
 def _check_shape(X: Floats, p: int) -> None:
     k, n = X.shape
-    if k <= p <= n - k:
+    if p + k <= n:
         return
-    remedy = f"give a row for each of at most {p} estimates, with n ≥ p + k entries"
-    if n <= p <= k - n:
+    remedy = "give a row for each estimate, with n ≥ p + k entries"
+    if p + n <= k:
         remedy = "transpose it, so that each estimate is a row"
-    elif k <= n == p:
+    if n == p:
         remedy += ", or give overlaps as initial.overlap"
     raise InputError(f"{_ESTIMATES} has {k} rows and {n} columns, for {p} sources: {remedy}.")
 

@@ -6,9 +6,15 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import require_memory
-from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, announce, is_free, require_problem, schedules_of
+from meanfield_pde.model.problem import (
+    Problem,
+    announce,
+    finds_the_sign,
+    is_free,
+    require_problem,
+    schedules_of,
+)
 from meanfield_pde.own_runs import snapshots
 from meanfield_pde.own_runs.assignment import Assignment, assignment
 from meanfield_pde.own_runs.evidence import Misfit
@@ -82,7 +88,7 @@ def from_estimates(
     Q = estimates @ rows.U[..., None, :, :] / n
     snapshots.require_runs_first(Q, problem.initial.overlap, times, n)
     notes += snapshots.repetitions(estimates, times)
-    if not (is_free(problem) or algorithm_of(problem).finds_the_sign):
+    if not (is_free(problem) or finds_the_sign(problem)):
         signs, flips = snapshots.continuous_signs(problem, estimates, Q, times)
         estimates *= signs[..., None]
         Q, notes = Q * signs[..., None], notes + flips

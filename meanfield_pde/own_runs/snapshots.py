@@ -6,7 +6,6 @@ right afterwards. But an estimate may also turn some way round by itself. So sig
 on clear evidence, and never silently.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -192,13 +191,10 @@ def repetitions(X: Floats, times: Floats) -> list[str]:
 
 
 def has_odd_update(problem: Problem) -> bool:
-    """Return whether the update is an odd score with an odd φ, by trying them at some points."""
-    if problem.score is None:
-        return False
-    functions: list[Callable[[Floats], Floats]] = [problem.score]
-    if problem.regularizer:
-        functions.append(problem.regularizer.at_unit_strength)
-    return all(map(is_odd, functions))
+    """Return whether the update changes its sign with each estimate's, as far as probes show."""
+    rule, penalty = problem.user_rule, problem.regularizer
+    has_odd_g = is_odd(problem.score) if problem.score else rule is not None and rule.is_odd
+    return has_odd_g and (penalty is None or is_odd(penalty.at_unit_strength))
 
 
 def continuous_signs(

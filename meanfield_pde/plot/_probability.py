@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, refusal, suggestion
-from meanfield_pde.algorithms.algorithm import algorithm_class
 from meanfield_pde.analysis.recovery.recovery import (
     CONFIDENCE,
     OVERLAP,
@@ -23,6 +22,7 @@ from meanfield_pde.analysis.recovery.recovery import (
     probabilities,
 )
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import finds_the_sign
 from meanfield_pde.plot import _origin as origin
 from meanfield_pde.plot._canvas import AxesLike, Canvas, public_plot
 from meanfield_pde.plot._names import TIME, are_numbers, label_markup, label_text, listed, name_of
@@ -170,7 +170,7 @@ def _tables(
     tables = [_table(result, level or overlap or OVERLAP, along == "time") for result in results]
     name = name_of("probability")
     if level is not None:
-        size = "Q" if algorithm_class(stored_problem(results[0])).finds_the_sign else "|Q|"
+        size = "Q" if finds_the_sign(stored_problem(results[0])) else "|Q|"
         name = rf"probability of ${size} \geq {level:g}$"
     if along != "time":
         tables, time = _at_time(tables, time)

@@ -10,7 +10,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from meanfield_pde.model.formulas.formula import COMPARISONS, NUMBER, TABLE, VARIABLE, Formula
+from meanfield_pde.model.formulas.formula import (
+    COMPARISONS,
+    NUMBER,
+    STACK,
+    TABLE,
+    VARIABLE,
+    Formula,
+)
 from meanfield_pde.sgd.entrywise import ENTRYWISE
 
 _INSTRUCTIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
@@ -35,6 +42,28 @@ def compiled_formula(formula: Formula) -> Any:
             return _Emitter(context, builder).formula(formula, arguments)
 
         return types.float64(types.float64), generate
+
+    return function
+
+
+def compiled_rows(formula: Formula, first: int) -> Any:
+    """Return a stacked formula as a function of a pointer, for compiled code to call.
+
+    It writes the rows at the pointer, and reads its variables from the entry `first` on.
+    """
+    used = [step.data[0] for step in formula.steps if step.operation == VARIABLE]
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def function(_: Any, pointer: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            def entry(index: int) -> Any:
+                return builder.gep(arguments[0], [context.get_constant(types.intp, index)])
+
+            variables = {index: builder.load(entry(first + index)) for index in used}
+            for row, value in enumerate(_Emitter(context, builder).formula(formula, variables)):
+                builder.store(value, entry(row))
+
+        return types.void(pointer), generate
 
     return function
 
@@ -64,6 +93,8 @@ class _Emitter:
                 values.append(self._number(data[0]))
             elif operation == VARIABLE:
                 values.append(arguments[data[0]])
+            elif operation == STACK:
+                values.append(operands[1:])
             elif operation == TABLE:
                 values.append(self._table(operands[0], *data))
             else:

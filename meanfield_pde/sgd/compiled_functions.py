@@ -18,7 +18,8 @@ from numba.extending import intrinsic
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.formulas.formula import Formula
 from meanfield_pde.model.functions import Function, as_given
-from meanfield_pde.sgd.compiled_formulas import compiled_formula
+from meanfield_pde.model.rules import UserRule
+from meanfield_pde.sgd.compiled_formulas import compiled_formula, compiled_rows
 from meanfield_pde.sgd.frozen_functions import OPTIONS, NotCompilable, compilable, freeze
 from meanfield_pde.sgd.rules.rule import UpdateFunction
 
@@ -57,6 +58,31 @@ def compiled_rule(update: UpdateFunction, k: int, p: int, parameters: int) -> Lo
     with suppress(NotCompilable):
         return _compile(freeze(update), _on_buffer, k, p, parameters)
     return None
+
+
+def compiled_user_rule(rule: UserRule) -> Loop | None:
+    """Compile a user's rule for the buffer [g, v, c, ε]. Return None if numba fails, or differs."""
+    if rule.formula is not None:
+        return _rows_loop(rule.formula, rule.k)
+    with suppress(Exception):  # whatever is wrong with it, Python will meet it and say so
+        frozen, expected = freeze(rule.function), rule(rule.probes)
+        buffers = np.vstack([expected + np.nan, rule.probes]).T
+        for form in _on_entries, _on_columns:
+            if loop := _compile(frozen, form, rule.k, rule.p):
+                values = np.array([_evaluate(loop, each)[: rule.k] for each in buffers]).T
+                if _agree(values, expected, np.zeros(expected.shape)):
+                    return loop
+    return None
+
+
+@lru_cache(maxsize=256)
+def _rows_loop(formula: Formula, k: int) -> Loop:
+    function = compiled_rows(formula, k)
+
+    def loop(pointer: Any, _: int) -> None:
+        function(pointer)
+
+    return numba.cfunc(_SIGNATURE, error_model=OPTIONS["error_model"])(loop)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -123,6 +149,36 @@ def _on_buffer(update: Any, k: int, p: int, parameters: int) -> Any:
         buffer = carray(pointer, noise + 1 + parameters)
         try:
             update(buffer[k:c], buffer[c:noise], buffer[noise], buffer[noise + 1 :], buffer[:k])
+        except Exception:
+            pointer[0] = np.nan
+
+    return loop
+
+
+def _on_entries(g: Any, k: int, p: int) -> Any:
+    """Return a loop that calls a user's g on v (k,), c (p,) and a number ε, which is fastest."""
+    c, noise = 2 * k, 2 * k + p
+
+    def loop(pointer: Any, _: int) -> None:
+        buffer = carray(pointer, noise + 1)
+        try:
+            buffer[:k] = g(buffer[k:c], buffer[c:noise], buffer[noise])
+        except Exception:
+            pointer[0] = np.nan
+
+    return loop
+
+
+def _on_columns(g: Any, k: int, p: int) -> Any:
+    """Return a loop that calls a user's g on arrays with one column."""
+    c, noise = 2 * k, 2 * k + p
+
+    def loop(pointer: Any, _: int) -> None:
+        buffer = carray(pointer, (noise + 1, 1))
+        try:
+            rows = g(buffer[k:c], buffer[c:noise], buffer[noise])
+            for i in range(k):
+                buffer[i] = rows[i]
         except Exception:
             pointer[0] = np.nan
 

@@ -17,6 +17,7 @@ from meanfield_pde.sgd.compiled_functions import (
     apply_loop,
     compiled_loop,
     compiled_rule,
+    compiled_user_rule,
     formula_loop,
 )
 from meanfield_pde.sgd.rules.rule import Rule
@@ -37,6 +38,8 @@ class Form(NamedTuple):
 def rule_form(rule: Rule, k: int, p: int) -> Form:
     if rule.score:
         return score_form(rule.score)
+    if rule.user_rule:
+        return _by_address(compiled_user_rule(rule.user_rule))
     return _by_address(compiled_rule(rule.update, k, p, len(rule.parameters)))
 
 

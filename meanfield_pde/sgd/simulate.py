@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Integers
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, require_problem
+from meanfield_pde.model.problem import Problem, require_problem, rule_name
 from meanfield_pde.sgd.driver import drive
 from meanfield_pde.sgd.experiment import Experiment, checked_experiment
 from meanfield_pde.sgd.full import FullChain, TiledComponents
@@ -96,7 +96,7 @@ def simulate(
     """
     if data is not None and rule_of(require_problem(problem)).needs_labels:
         raise InputError(
-            f"rule.kind = {problem.algorithm!r} needs a label for each sample, and data has none: "
+            f"{rule_name(problem)} needs a label for each sample, and data has none: "
             "leave data out, or run your loop and give its snapshots to from_estimates."
         )
     samples = None if data is None else as_samples(data)

@@ -19,7 +19,7 @@ from meanfield_pde.model.rounding import second_moment
 from meanfield_pde.model.row_laws import IndependentEntries
 from meanfield_pde.model.schema import Keys, validated
 
-_NOT_STORED = "function_not_stored"
+_NOT_STORED, _FINDS_THE_SIGN = "function_not_stored", "finds_the_sign"
 _PRIOR_FIELDS = ("atoms", "weights", "labels", "moved", "reduction_error")
 
 
@@ -66,7 +66,7 @@ def with_stand_ins(key: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if _NOT_STORED in value:
-        return NotStored(key, str(value[_NOT_STORED]))
+        return NotStored(key, str(value[_NOT_STORED]), bool(value.get(_FINDS_THE_SIGN, True)))
     return {name: with_stand_ins(f"{key}.{name}", item) for name, item in value.items()}
 
 
@@ -119,7 +119,12 @@ def _prior(fields: Keys, keys: Keys) -> Prior | None:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Problem):
-        return value.to_dict()
+        keys = value.to_dict()
+        if (rule := value.user_rule) and rule.function is not None:
+            keys["rule"]["function"] = _plain(rule.function) | {
+                _FINDS_THE_SIGN: rule.finds_the_sign
+            }
+        return keys
     if callable(value):
         return {_NOT_STORED: function_name(value)}
     if isinstance(value, Mapping):

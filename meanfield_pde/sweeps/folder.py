@@ -44,7 +44,7 @@ _TIMES = np.sinh(np.arange(1000) / 55) / 10  # up to 4e6
 
 
 class PointName(NamedTuple):
-    inputs: str  # counts a score, a φ or a schedule by its values
+    inputs: str  # counts a score, a rule, a φ or a schedule by its values
     code: str  # of those functions, which may differ where their values were not compared
 
 
@@ -61,7 +61,8 @@ def point_names(
             if callable(function := entry_at(keys, key)):
                 if (key, id(function)) not in known:
                     # The code comes first, since calling a function may change its state.
-                    known[key, id(function)] = fingerprint(function), _by_values(key, function)
+                    code = fingerprint(function)
+                    known[key, id(function)] = code, _by_values(key, function, problem)
                 code, values = known[key, id(function)]
                 keys, codes = with_change(keys, key, values), [*codes, code]
         # A stored problem keeps the classes of its prior, which its keys may not give again.
@@ -82,8 +83,10 @@ def package_fingerprint() -> str:
     return fingerprint((code_in(PACKAGE, recursive=True), began if is_newer else None))
 
 
-def _by_values(key: str, function: Callable[..., Any]) -> str:
+def _by_values(key: str, function: Callable[..., Any], problem: Problem) -> str:
     with collecting_warnings(), np.errstate(all="ignore"):
+        if key == "rule.function" and (rule := problem.user_rule):
+            return fingerprint(rule(rule.probes))
         if key not in SCHEDULED_KEYS:
             return fingerprint(entrywise(key, function)(_POSITIONS))
         values = []

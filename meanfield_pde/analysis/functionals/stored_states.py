@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.checks import whole_number
-from meanfield_pde.algorithms.algorithm import algorithm_class
 from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, LEAST_WIDTH
 from meanfield_pde.analysis.functionals.law_given_u import (
     COARSEST,
@@ -28,7 +27,7 @@ from meanfield_pde.density.mixture.nodes import EveryRow, Integrals, Nodes, node
 from meanfield_pde.density.results.history import NODE_MARGIN, stored_node_error
 from meanfield_pde.density.solve import solve
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import is_free
+from meanfield_pde.model.problem import finds_the_sign, is_free
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 from meanfield_pde.storage.node_laws import (
     LAW_VARIABLES,
@@ -86,7 +85,7 @@ class Axes:
         Q = xr.DataArray(self.array("Q", *dims), dims=dims)
         if source is not None:
             return np.full(Q.shape[:-1], whole_number("source", source, 1, self.problem.p) - 1)
-        sizes = Q if algorithm_class(self.problem).finds_the_sign else abs(Q)
+        sizes = Q if finds_the_sign(self.problem) else abs(Q)
         return np.asarray(matching(sizes).to_numpy().argmax(axis=-1))
 
     def labelled(self, measures: Mapping[str, Floats], **coordinates: Floats) -> xr.Dataset:

@@ -14,10 +14,10 @@ from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.dotted import key_steps
-from meanfield_pde.model.formulas.parser import names_in
+from meanfield_pde.model.dotted import key_steps, names_at
 from meanfield_pde.model.problem import Problem, keys_of, table_of
 from meanfield_pde.model.regularizers import has_scale
+from meanfield_pde.model.schedule_forms import FORMULA_KEYS
 
 STRENGTH = "regularizer.strength"
 SCHEDULED = {"tau": "tau", STRENGTH: "strength"}  # and their names in `Schedules`
@@ -26,7 +26,6 @@ _EXAMPLE = '{"tau": (0.001, 0.1), "regularizer.strength": (0, 1)}'
 _MOST_NUMBERS = 200  # in one key
 _WIDE = 10  # the ratio of the bounds from which a logarithm serves
 _WITHOUT_EFFECT = ("output", "regularizer.kinks", "prior.column_cosines")
-_WITH_FORMULAS = ("score", "regularizer.formula", *SCHEDULED)
 
 
 class ControlledKey(NamedTuple):
@@ -102,15 +101,8 @@ def lies_in(key: str, other: str) -> bool:
 
 def moves_strength(problem: Problem, searched: list[str]) -> bool:
     """Return whether a search over these keys may change λ, by itself or through a formula."""
-    names = {f"parameters.{name}" for name in _names_at(problem, STRENGTH)}
+    names = {f"parameters.{name}" for name in names_at(keys_of(problem), STRENGTH)}
     return any(lies_in(key, STRENGTH) or key in names for key in searched)
-
-
-def _names_at(problem: Problem, key: str) -> set[str]:
-    """Return the words of the formulas at a key."""
-    entry = held_at(problem, key)
-    texts = entry if isinstance(entry, list) else [entry]
-    return {name for text in texts if isinstance(text, str) for name in names_in(text)}
 
 
 def held_at(problem: Problem, key: str) -> Any:
@@ -161,8 +153,10 @@ def _why_idle(key: str, problem: Problem, searched: list[str]) -> str | None:
     if any(lies_in(key, each) for each in _WITHOUT_EFFECT):
         return "it is no part of the equation, so remove it"
     if lies_in(key, "parameters"):
-        kept = (each for each in _WITH_FORMULAS if each not in searched)
-        if not any(key.removeprefix("parameters.") in _names_at(problem, each) for each in kept):
+        kept = (each for each in FORMULA_KEYS if each not in searched)
+        if not any(
+            key.removeprefix("parameters.") in names_at(keys_of(problem), each) for each in kept
+        ):
             return "no formula uses it, or only one that over replaces"
     if key == "regularizer.scale" and not has_scale(kind := held_at(problem, "regularizer.kind")):
         return f"{kind!r} has no scale, so give another kind"

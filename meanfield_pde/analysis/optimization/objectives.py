@@ -11,10 +11,10 @@ from scipy.optimize import brentq, linear_sum_assignment
 from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
-from meanfield_pde.algorithms.algorithm import algorithm_of
+from meanfield_pde.analysis.recovery.recovery import assignment
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.functions import function_name
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, finds_the_sign
 
 
 class OverlapPath(NamedTuple):
@@ -34,7 +34,7 @@ class OverlapPath(NamedTuple):
 
 
 def _matched(Q: Floats, is_signed: bool) -> Floats:
-    """Return each estimate's overlap with a source of its own, paired as `recovery` pairs them."""
+    """Return the overlaps of the min(k, p) pairs of an estimate and a source that fit best."""
     sizes = Q if is_signed else abs(Q)
     return np.asarray(sizes[linear_sum_assignment(sizes, maximize=True)])
 
@@ -51,12 +51,17 @@ class MeanSquaredError(NamedTuple):
         return self.of_path(OverlapPath.of(result))
 
     def of_path(self, path: OverlapPath) -> float:
-        overlaps = _matched(path.Q(path.steps[-1:])[0], self.is_signed)
+        Q = path.Q(path.steps[-1:])[0]
+        sizes = Q if self.is_signed else abs(Q)
+        overlaps = (assignment(sizes) * sizes).sum(axis=1)
         return float(np.mean(path.squares + 1 - 2 * overlaps))
 
 
 class TimeToOverlap(NamedTuple):
-    """The first time at which every estimate has this overlap, each with a source of its own."""
+    """The first time at which every estimate has this overlap with a source of its own.
+
+    With more estimates than sources, it is every source that needs an estimate of its own.
+    """
 
     overlap: float
     is_signed: bool
@@ -79,7 +84,8 @@ class TimeToOverlap(NamedTuple):
         overlaps = path.Q(path.steps)
         if self.is_settled(overlaps[0]):  # a search over the start may try one that is
             return np.inf
-        for after in np.flatnonzero(abs(overlaps).max(axis=2).min(axis=1) >= self.overlap):
+        best = np.sort(abs(overlaps).max(axis=2))[:, -min(overlaps.shape[1:])]
+        for after in np.flatnonzero(best >= self.overlap):
             if self.is_settled(overlaps[after]):
                 return float(brentq(excess, *path.steps[after - 1 : after + 1], xtol=1e-300))
         shortfall = np.maximum(self.overlap - _matched(overlaps[-1], self.is_signed), 0).sum()
@@ -118,7 +124,7 @@ def chosen_objective(objective: Any, overlap: Any, problem: Problem) -> Objectiv
     if not isinstance(objective, str) or objective.lower() not in ("mse", "time_to_overlap"):
         remedy = 'give "mse", "time_to_overlap", or in Python a function of the result'
         raise refusal("objective", objective, remedy)
-    is_signed = algorithm_of(problem).finds_the_sign
+    is_signed = finds_the_sign(problem)
     if objective.lower() == "mse":
         return MeanSquaredError(is_signed)
     if TimeToOverlap(overlap - 1e-6, is_signed).is_settled(problem.initial.overlap):

@@ -17,7 +17,7 @@ from meanfield_pde.analysis.recovery.support import support_measures
 from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
-from meanfield_pde.model.problem import Problem, is_free
+from meanfield_pde.model.problem import Problem, finds_the_sign, is_free
 from meanfield_pde.storage.layout import derived_result, recipe, require_result, stored_problem
 from meanfield_pde.storage.swept import problems_along, runs_from
 
@@ -41,6 +41,7 @@ def recovery(
     Under ICA each estimate is taken with the `sign` that fits best. With a penalty that is not odd,
     such as "nonnegative", a `sign` of −1 marks a state that differs from the positive one. A rule
     with labels must find the sign itself, so there `sign` is 1, and Q stands in the place of |Q|.
+    With more estimates than sources, each spare one is measured against its nearest source.
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ def recovery(
         density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
         `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
         `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
-        For a rule, `excess_loss` is the loss on a new sample, less that of the true components.
+        For a built-in rule, `excess_loss` is the loss on a new sample, less the teacher's.
 
         For runs, along `source` and `time`: `probability`, the share in which some estimate holds
         the source, with its 95% interval from `probability_low` to `probability_high`. Along
@@ -154,7 +155,7 @@ def _sizes(Q: xr.DataArray, signed: xr.DataArray) -> xr.DataArray:
 
 def _problems(result: xr.Dataset) -> xr.DataArray:
     """Return the result's problem, or a sweep's problems along the keys that the measures feel."""
-    if algorithm_class(stored_problem(result)).has_loss:
+    if stored_problem(result).score is None:
         return problems_along(
             result, ("rule", "score", "parameters", "sources", "orthogonalization")
         )
@@ -162,8 +163,7 @@ def _problems(result: xr.Dataset) -> xr.DataArray:
 
 
 def _finds_the_sign(problems: xr.DataArray) -> xr.DataArray:
-    finds = np.vectorize(lambda problem: algorithm_class(problem).finds_the_sign)
-    return problems.copy(data=finds(problems.values))
+    return problems.copy(data=np.vectorize(finds_the_sign)(problems.values))
 
 
 def _second_moment(result: xr.Dataset, problems: xr.DataArray) -> xr.DataArray:
@@ -204,7 +204,7 @@ def matching(sizes: xr.DataArray) -> xr.DataArray:
         # Where each estimate has a different nearest source, there is nothing to search for.
         is_plain = (paired.sum(axis=-1) == 1).all(axis=-1) & (paired.sum(axis=-2) <= 1).all(axis=-1)
         for at in map(tuple, np.argwhere(~is_plain)):
-            paired[at] = _assignment(sizes[at])
+            paired[at] = assignment(sizes[at])
         return paired
 
     matched: xr.DataArray = xr.apply_ufunc(
@@ -213,14 +213,17 @@ def matching(sizes: xr.DataArray) -> xr.DataArray:
     return matched
 
 
-def _assignment(sizes: Floats) -> Floats:
+def assignment(sizes: Floats) -> Floats:
+    """Return the `matching` for one array (k, p). A spare estimate takes its nearest source."""
     # A sweep fills a failed point with NaN, and the branches, estimates or sources it lacks.
     rows, columns = (np.flatnonzero(~np.isnan(sizes).all(axis)) for axis in (1, 0))
     paired, known = np.full(sizes.shape, np.nan), sizes[np.ix_(rows, columns)]
     if not np.isnan(known).any():
         estimates, sources = linear_sum_assignment(known, maximize=True)
+        nearest = known.argmax(axis=1) if known.size else sources
+        nearest[estimates] = sources
         paired[rows] = 0
-        paired[rows[estimates], columns[sources]] = 1
+        paired[rows, columns[nearest]] = 1
     return paired
 
 

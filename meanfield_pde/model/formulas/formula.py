@@ -3,7 +3,7 @@
 That one list gives the NumPy function here, the kinks in `kinks`, and SGD's compiled loop.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from numpy.polynomial import polynomial
 
 from meanfield_pde._support.arrays import Floats
 
-NUMBER, VARIABLE, TABLE = "number", "variable", "table"
+NUMBER, VARIABLE, TABLE, STACK = "number", "variable", "table", "stack"
 
 Visitor = Callable[[str, list[Any]], None]
 
@@ -49,6 +49,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%": np.mod,
     "negative": np.negative,
     TABLE: np.interp,
+    STACK: lambda *rows: np.array(np.broadcast_arrays(*rows)[1:]),  # the first gives the shape
     **{symbol: _as_number(comparison) for symbol, comparison in COMPARISONS.items()},
     **{name: function for name, (function, _) in FUNCTIONS.items()},
 }  # fmt: skip
@@ -81,7 +82,7 @@ class Formula:
                     visit(operation, operands)
                 for index in spent:
                     values[index] = None
-        if self.steps[-1].operands and len(arguments) == 1:
+        if self.steps[-1].operands and (len(arguments) == 1 or self.steps[-1].operation == STACK):
             return np.asarray(values[-1], float)
         return np.array(np.broadcast_arrays(values[-1], *arguments)[0], float)
 
@@ -130,6 +131,19 @@ class Formula:
         return tuple((series[-1] + 0.0).tolist())
 
 
+def stacked(formulas: Sequence[Formula]) -> Formula:
+    """Return one formula with a row for each of these. What they share is computed once."""
+    builder, rows = Builder(), []
+    for formula in formulas:
+        places: list[int] = []
+        for step in formula.steps:
+            places.append(
+                builder.added(step._replace(operands=tuple(places[i] for i in step.operands)))
+            )
+        rows.append(places[-1])
+    return builder.formula(builder.applied(STACK, builder.variable(0), *rows))
+
+
 class Builder:
     """The steps of a formula in the making. Each method returns the index of a step.
 
@@ -140,10 +154,10 @@ class Builder:
         self._steps, self._indices = list(steps), {step: i for i, step in enumerate(steps)}
 
     def number(self, value: float) -> int:
-        return self._added(Step(NUMBER, data=(float(value) + 0.0,)))
+        return self.added(Step(NUMBER, data=(float(value) + 0.0,)))
 
     def variable(self, index: int) -> int:
-        return self._added(Step(VARIABLE, data=(index,)))
+        return self.added(Step(VARIABLE, data=(index,)))
 
     def applied(self, operation: str, *operands: int, data: tuple[Any, ...] = ()) -> int:
         steps = [self._steps[i] for i in operands]
@@ -156,7 +170,7 @@ class Builder:
                 return self.applied("sqrt", operands[0])
             if power.is_integer() and abs(power) <= _LARGEST_EXPANDED_POWER:
                 return self._power(operands[0], int(power))
-        return self._added(Step(operation, operands, data))
+        return self.added(Step(operation, operands, data))
 
     def formula(self, last: int, text: str = "") -> Formula:
         """Return the formula whose value is that of a step, with only the steps that it needs."""
@@ -183,7 +197,7 @@ class Builder:
         square = self.applied("*", root, root)
         return self.applied("*", square, base) if exponent % 2 else square
 
-    def _added(self, step: Step) -> int:
+    def added(self, step: Step) -> int:
         if step not in self._indices:
             self._indices[step] = len(self._steps)
             self._steps.append(step)

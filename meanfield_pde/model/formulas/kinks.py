@@ -57,7 +57,7 @@ def _suspects(formula: Formula, points: Floats) -> Booleans:
         if operation in ("floor", "%"):
             level = np.floor(operands[0] / (operands[1] if operation == "%" else 1))
             is_suspect[:] |= np.diff(np.nan_to_num(level)) != 0
-        for switch in filter(np.ndim, _switches(operation, operands)):
+        for switch in filter(np.ndim, switches_of(operation, operands)):
             signs, size = np.sign(switch), abs(switch)
             signs[np.isnan(signs)] = 2
             changes = signs[:, 1:] != signs[:, :-1]
@@ -72,7 +72,7 @@ def _suspects(formula: Formula, points: Floats) -> Booleans:
     return is_suspect
 
 
-def _switches(operation: str, operands: list[Any]) -> list[Any]:
+def switches_of(operation: str, operands: list[Any]) -> list[Any]:
     """Return the values at whose roots an operation is not smooth."""
     if operation in ("abs", "sign", "sqrt", "log", "^", "where"):
         return operands[:1]

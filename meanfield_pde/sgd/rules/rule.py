@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.rules import UserRule
 from meanfield_pde.model.scores import Score
 
 UpdateFunction = Callable[[Floats, Floats, float, Floats, Floats], None]
@@ -27,6 +28,7 @@ class Rule(NamedTuple):
     parameters: tuple[float, ...] = ()
     needs_labels: bool = True  # whether g reads c or ε, which a user's samples do not have
     score: Score | None = None  # f, if g = f(v) entry by entry: the kernels then evaluate f itself
+    user_rule: UserRule | None = None  # likewise, this is compiled in place of `update`
 
 
 def rule_of(problem: Problem) -> Rule:

@@ -1,0 +1,1 @@
+"""The expectations of a rule that has no closed form, by cubature."""

@@ -1,0 +1,93 @@
+"""Scrambled Sobol points, for a rule with more dimensions than a product of rules can cover."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.algorithms.cubature.family import Frame, Levels
+from meanfield_pde.model.sources import Source
+
+_FEWEST = 6  # the binary logarithm of the count
+_ROUNDING = 2.0**-53
+
+
+class Coordinates:
+    """A sample as a function of standard normals, and of uniforms for its discrete parts."""
+
+    def __init__(self, k: int, sources: Sequence[Source], reads_noise: bool) -> None:
+        self._sources = dict(enumerate(sources, k))
+        is_continuous = [*[True] * k, *(each.spread > 0 for each in sources), reads_noise]
+        self._continuous, self._rows = np.flatnonzero(is_continuous), len(is_continuous)
+        self._discrete = [row for row, each in self._sources.items() if len(each.values) > 1]
+        self.normals, self.uniforms = len(self._continuous), len(self._discrete)
+
+    def samples(self, normals: Floats, uniforms: Floats) -> Floats:
+        out = np.zeros((self._rows, normals.shape[1]))
+        out[self._continuous] = normals
+        for row, source in self._sources.items():
+            if source.shape != "gaussian" and source.spread:
+                chance = ndtr(out[row]).clip(_ROUNDING, 1 - _ROUNDING)
+                out[row] = SHAPES[source.shape].quantile(chance)
+            out[row] *= source.spread
+        for row, chance in zip(self._discrete, uniforms, strict=True):
+            source = self._sources[row]
+            bounds = np.cumsum(source.probabilities[:-1])
+            out[row] += np.take(source.values, bounds.searchsorted(chance))
+        return out
+
+
+def sobol_rule(
+    normals: int, uniforms: int, log_count: int, seed: int
+) -> tuple[Floats, Floats, Floats]:
+    """Return so many rows of normals and of uniforms, and the points' weights.
+
+    The normals are drawn too wide and weighted back. Then the integrand vanishes on the cube's
+    faces, where a polynomial in them would be singular. A linear map then makes their mean and
+    their covariance exact.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    if not normals + uniforms:
+        return np.zeros((0, 1)), np.zeros((0, 1)), np.ones(1)
+    cube = qmc.Sobol(normals + uniforms, bits=52, seed=seed).random_base2(log_count).T
+    variance = 1 + 2 / max(normals, 1)
+    x = np.sqrt(variance) * ndtri(cube[:normals].clip(_ROUNDING))
+    weights = np.exp((1 / variance - 1) / 2 * ((x * x).sum(axis=0) - normals))
+    weights /= weights.sum()
+    if len(weights) > 4 * normals:
+        x -= (x @ weights)[:, None]
+        variances, axes = np.linalg.eigh((x * weights) @ x.T)
+        x = (axes / np.sqrt(variances)) @ axes.T @ x
+    return x, cube[normals:], weights
+
+
+class SobolRules:
+    """One axis, for the count. Each point has a twin with −z, which J needs where L is small."""
+
+    lowest: Levels = (_FEWEST,)
+
+    def __init__(self, k: int, coordinates: Coordinates, seed: int) -> None:
+        self._k, self._coordinates, self._seed = k, coordinates, seed
+        self._rule = lru_cache(2)(self._twins)
+
+    def finer(self, levels: Levels) -> list[Levels]:
+        return [(levels[0] + 2,)]
+
+    def size(self, levels: Levels) -> float:
+        return 2.0 ** (levels[0] + 1)
+
+    def rule(self, levels: Levels, frame: Frame) -> tuple[Floats, Floats]:
+        return self._rule(*levels)
+
+    def _twins(self, log_count: int) -> tuple[Floats, Floats]:
+        coordinates = self._coordinates
+        *points, weights = sobol_rule(
+            coordinates.normals, coordinates.uniforms, log_count, self._seed
+        )
+        samples = np.tile(coordinates.samples(*points), 2)
+        samples[: self._k, len(weights) :] *= -1
+        return samples, np.tile(weights / 2, 2)
