@@ -68,11 +68,12 @@ class InitialLaw(NamedTuple):
     shape: str = "gaussian"  # or "uniform" or "laplace", each with variance 1
 
     def widened(self, width: float) -> "InitialLaw":
-        """Return the law, or a normal one that is a little wider if it is narrower than `width`."""
+        """Return the law, with at least this `width` in every direction."""
         if np.linalg.norm(self.spread, -2) >= width:
             return self
-        covariance = self.spread @ self.spread.T + width**2 * np.eye(len(self.spread))
-        return InitialLaw(self.means, np.linalg.cholesky(covariance).astype(float))
+        variances, directions = np.linalg.eigh(self.spread @ self.spread.T)
+        spread = directions * np.sqrt(np.maximum(variances, width**2)) @ directions.T
+        return self._replace(spread=spread)
 
     def along(self, axes: Sequence[int]) -> "InitialLaw":
         """Return the law of these coordinates alone, with as few entries of z as will do."""

@@ -34,6 +34,8 @@ from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.start import Start
 
+_LEAST_SHARE = 1e-4  # of a start's width, so that its cells stay far above rounding
+
 
 class FokkerPlanck:
     """The `Equation` of one problem, up to the time `end`. The solvers learn τ and λ from here."""
@@ -78,11 +80,16 @@ class FokkerPlanck:
     def widened(self, width: float) -> "FokkerPlanck":
         """Return the same equation, with densities that a grid can hold.
 
-        A free start is at least so wide, and no density narrows below the `LEAST_GRID_WIDTH`.
+        A free start is at least so wide, and no density narrows below the `LEAST_GRID_WIDTH`. An
+        estimate that starts at 0 and learns more slowly than another is narrower in proportion.
         """
         other = copy(self)
         other._least_variance = LEAST_GRID_WIDTH**2  # noqa: SLF001
-        other.initial = self.initial.widened(width) if self.is_free else self.initial
+        if self.is_free:
+            start, rates = self.initial.widened(width), self._at(0.0)[0]
+            is_slow = (self.initial_second_moment.diagonal() == 0) & (rates > 0)
+            shares = np.where(is_slow, np.maximum(rates / (rates.max() or 1), _LEAST_SHARE), 1)
+            other.initial = start._replace(spread=shares[:, None] * start.spread)
         return other
 
     def at_resolution(self, resolution: float) -> "FokkerPlanck":

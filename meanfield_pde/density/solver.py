@@ -7,14 +7,16 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Floats, unbounded
+from meanfield_pde._support.arrays import Booleans, Floats, unbounded
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import ThreadPool, worker_count
+from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import warn_of_runaway
+from meanfield_pde.algorithms.steady_state import generic_overlaps
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.error_control.closure_loop import Control
@@ -28,13 +30,14 @@ from meanfield_pde.density.runaway import RunawayWatch
 from meanfield_pde.density.stepping.perturbation import growth_rate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped
 from meanfield_pde.errors import InputError, RunError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_free, schedules_of
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
 from meanfield_pde.storage.branches import SteadyStart
 from meanfield_pde.storage.stages import start_record
 
 _NO_VARIANCE = 2e-12  # of a start, beside its second moment
+_NO_UPDATE = 1e-20  # an E[g²] that is only rounding
 
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
@@ -112,7 +115,7 @@ class Solver:
         of_pairs = self._pair_edges(times)
         state, schedules = start.state if start else None, self.equation.schedules
         with ThreadPool(self._workers) as pool, progress_bar("solve", 1, self._progress) as bar:
-            outputs = self._outputs(times, state)._replace(
+            outputs = self._outputs(times, state, earlier)._replace(
                 report=lambda done: bar.update(done - bar.n), path_weight=self._path_weight
             )
             judged = judged_times(times, state.time if state else 0.0, self.equation.breakpoints)
@@ -187,9 +190,21 @@ class Solver:
         assert result is not None
         return result
 
-    def _outputs(self, times: Floats, start: AnyState | None) -> Outputs:
-        at_zero = start is None and not self.equation.initial_second_moment.any()
-        return Outputs(times, unbounded(self.edges), self._runaway.flags, begins_at_zero=at_zero)
+    def _outputs(
+        self, times: Floats, start: AnyState | None, earlier: xr.Dataset | None = None
+    ) -> Outputs:
+        second = self.equation.initial_second_moment if start is None else start.moments.second
+        if start is not None and earlier is not None and "second_moment_path" in earlier:
+            stored = earlier["second_moment"].transpose(..., "estimate", "partner").values
+            second = stored.reshape(-1, *second.shape)[-1]  # the grids' own is never 0
+        of_pairs = self._pair_edges(times)
+        return Outputs(
+            times,
+            unbounded(self.edges),
+            self._runaway.flags,
+            begins_at_zero=second.diagonal() == 0,
+            pair_edges=None if of_pairs is None else unbounded(of_pairs),
+        )
 
     def _settings(self, times: Floats, tol: float) -> dict[str, Any]:
         settings = {"times": times, "bins": self.edges, "method": self.method, "tol": tol}
@@ -250,11 +265,34 @@ def _joint_shortfall(result: xr.Dataset, tol: float) -> str | None:
 
 
 def require_density(problem: Problem) -> None:
-    """Refuse a start that lies on a point or a line, unless it is X = 0."""
+    """Refuse a start on a point other than 0, or under an orthogonalization on a line."""
     Q, S = problem.initial.overlap, problem.initial.second_moment
-    if Q.any() and np.linalg.eigvalsh(S - Q @ Q.T)[0] < _NO_VARIANCE * S.max():
+    covariance = S - Q @ Q.T
+    variances = np.linalg.eigvalsh(covariance)
+    if is_free(problem):
+        variances = covariance.diagonal()[Q.any(axis=1)]
+    if (variances < _NO_VARIANCE * S.max()).any():
         raise InputError(
             f"initial.overlap has the singular value {np.linalg.norm(Q, 2):.6g}, which takes up "
             "the whole second moment, so the start lies on a point or a line and has no density: "
             "scale it by 0.9999, or use solve_overlap or simulate."
         )
+    if (stuck := _stuck_at_zero(problem)).any():
+        raise InputError(
+            f"Estimate {stuck.argmax() + 1} starts at 0, where the rule gives it no update, so it "
+            "never moves: give initial.overlap or initial.second_moment."
+        )
+
+
+def _stuck_at_zero(problem: Problem) -> Booleans:
+    """Return which estimates start at a 0 that the rule keeps. A widened start could leave it."""
+    (k, p), tau = problem.initial.overlap.shape, schedules_of(problem, 0.0).tau
+    stuck: Booleans = problem.initial.second_moment.diagonal() == 0
+    is_frozen = np.zeros(k, bool) if tau.varies else tau.last == 0
+    while (stuck & ~is_frozen).any():
+        Q = generic_overlaps((k, p)) * ~stuck[:, None]
+        C = algorithm_of(problem).expectations(Q, np.diag(1.0 * ~stuck)).C
+        if not (moves := stuck & ~is_frozen & (C.diagonal() > _NO_UPDATE)).any():
+            break
+        stuck &= ~moves
+    return stuck & ~is_frozen

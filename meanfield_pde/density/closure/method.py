@@ -25,6 +25,7 @@ from meanfield_pde.density.closure.pair_laws import (
 )
 from meanfield_pde.density.closure.selection import OF_A_PAIR, pairs_with_grids
 from meanfield_pde.density.closure.start import ReducedStart
+from meanfield_pde.density.grid.grading import cross_speeds
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Axis, around
 from meanfield_pde.density.grid.method import GridMethod
@@ -39,6 +40,7 @@ ClosureState = GridState[ReducedLaw]
 
 _CHEAP_GRIDS = 300  # pairs over all atoms; with fewer, the allowance is less in proportion
 _NOISE = 1e-3  # the cost that the cells' error gives the bends, at resolution 1
+_SMEARING = 0.05  # the life of the briefest feature that cells follow, in time scales
 _RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than its marginals do
 
 
@@ -175,14 +177,18 @@ class ClosureMethod(GridMethod[ReducedLaw]):
         self, state: ClosureState, coefficients: Coefficients, finest: Floats, afresh: bool
     ) -> ClosureState:
         grading = self._grading
-        cusps = grading.cusps(coefficients, *state.mean_and_spread())
+        means, spreads = state.mean_and_spread()
+        cusps = grading.cusps(coefficients, means, spreads)
+        # The other estimates smear out what is narrower, where the lines would carry it as waves.
+        smeared = _SMEARING * self.equation.time_scale * cross_speeds(coefficients.A, spreads)
+        least = np.maximum(finest, smeared)
         features = grading.features(coefficients)
         weights = self._importance / squared_length(self.equation, state.moments)
 
         def move(atom: int) -> ReducedLaw:
             law, new = state.patches[atom], {}
             for i, (axis, masses) in enumerate(zip(law.grid.axes, _sharpest(law), strict=True)):
-                wanted = weights[atom], cusps[atom, i], features[i], finest[i]
+                wanted = weights[atom], cusps[atom, i], features[i], least[atom, i]
                 faces = grading.plan_axis(atom, axis, masses, *wanted, afresh=afresh)
                 if faces is not None:
                     new[i] = Axis(faces, self.equation.phi)

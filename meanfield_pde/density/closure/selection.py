@@ -2,7 +2,9 @@
 
 A pair's cost is by how much its bends move a marginal or R. The cheapest pairs go without a grid,
 while their costs add up to less than an allowance for every estimate. If the pairs' joint laws are
-wanted, what a copula would miss of each has an allowance too.
+wanted, what a copula would miss of each has an allowance too. Two estimates that move as one
+have no grid, which could not hold them. They are all but linear in each other, so their bends are
+small, and the cruder closure shows what those miss.
 """
 
 from collections.abc import Sequence
@@ -21,6 +23,7 @@ _COPULA = 0.12  # its L1 error, for each unit of correlation and of the root of 
 _MOST_KURTOSIS = 10.0  # beyond which the tails hold too little mass to add to that
 OF_A_PAIR = 6  # the allowance for a copula's error, in units of that for the marginals
 _KEPT = 0.2  # of the cost at which a pair gets a grid, below which it loses it again
+_LINE = 5e-3  # 1 − |ρ| below which a pair loses its grid. It gets one only from twice as much
 
 
 class Costs:
@@ -84,6 +87,9 @@ def pairs_with_grids(
     if for_their_laws:
         weighted = importance * costs.of_copulas()
         need = np.maximum(need, weighted / _least(weighted, OF_A_PAIR * allowance))
+    if equation.is_free:  # only then can two estimates become alike
+        widths = 1 - abs(np.array([law.correlation for law in state.patches]))
+        need = np.minimum(need, np.where(widths < _LINE, 0, widths / (2 * _LINE)))
     chosen = [
         {pair for pair in law.pairs if of_atom[pair] > _KEPT}
         for law, of_atom in zip(state.patches, need, strict=True)

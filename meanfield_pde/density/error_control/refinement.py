@@ -160,7 +160,7 @@ class Refinement(Generic[S]):
     def _bin_the_start(self, tol: float) -> None:
         if self._outputs.times[0] == 0:
             method = self._method_at(RESOLUTIONS[0])
-            if not self._outputs.begins_at_zero:
+            if not np.all(self._outputs.begins_at_zero):
                 self._binned_start = method.start_on_bins(self._outputs.edges, tol)
 
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:

@@ -13,9 +13,7 @@ from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.algorithms.equation import (
     LEAST_GRID_WIDTH,
-    LEAST_WIDTH,
     Equation,
-    Moments,
     moment_gaps,
 )
 from meanfield_pde.density.error_control.joint_record import (
@@ -25,6 +23,7 @@ from meanfield_pde.density.error_control.joint_record import (
 )
 from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
+from meanfield_pde.density.error_control.unmoved import binned_at_zero, moments_at_zero, unmoved
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -38,7 +37,6 @@ from meanfield_pde.storage.node_laws import NodeMarginals
 # The weight of the distance on the marginals' cells. That is about seven times their error, and the
 # margin that `error` keeps for the bins would make many a solve go one resolution further.
 FINE_WEIGHT = 1 / 3
-_UNMOVED = 1e-3  # the relative growth of E[x²] from a start at X = 0 that is only regridding
 
 _POINT = 20 * LEAST_GRID_WIDTH  # the span of a grid that holds a density of the least width
 
@@ -54,7 +52,8 @@ class Outputs(NamedTuple):
     path_weight: float = 1.0  # of the moments' error between the output times
     interpolates: bool = False  # within a step that holds several of the times
     probes: Floats = np.zeros(0)  # further times, whose marginals serve only to compare runs
-    begins_at_zero: bool = False  # whether the start is the point X = 0, which the grids widen
+    begins_at_zero: Booleans | bool = False  # for each estimate; the grids widen such a point
+    pair_edges: Floats | None = None  # those of a closure's pairs
 
 
 @dataclass(frozen=True)
@@ -192,11 +191,10 @@ class Run(Observer[S]):
         row, equation, moments = self.reached, self.equation, state.moments
         coefficients = None if binned else equation.coefficients(state.time, moments)
         binned = binned or self.method.on_bins(state, self.outputs.edges)
-        if self.outputs.begins_at_zero:
-            _, first = self.path.added[0] if self.path.added else (0, moments)
-            if moments.second.trace() <= (1 + _UNMOVED) * first.second.trace():
-                binned = _at_zero(binned, self.outputs.edges)
-                moments = Moments(*map(np.zeros_like, moments))
+        _, first = self.path.added[0] if self.path.added else (0, moments)
+        if (at_zero := self.outputs.begins_at_zero & unmoved(first, moments)).any():
+            binned = binned_at_zero(binned, at_zero, self.outputs.edges, self.outputs.pair_edges)
+            moments = moments_at_zero(moments, at_zero)
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
             if binned.masses.size or binned.mix:
@@ -230,23 +228,3 @@ def _split_points(binned: Binned, edges: Floats) -> float:
             below = law.masses[:, law.faces[1:] <= inside[0]].sum(axis=1)
             errors[law.atoms] = np.minimum(4 * np.minimum(below, 1 - below), 2)
     return float(binned.weights @ errors)
-
-
-def _at_zero(binned: Binned, edges: Floats) -> Binned:
-    """Return the point mass at X = 0 in the form of `binned`. It counts in the bin above 0."""
-
-    def point(law: Marginal) -> Marginal:
-        return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, law.masses.sum(1)[:, None])
-
-    masses = np.zeros_like(binned.masses)
-    if masses.size:
-        masses.T[(int(edges.searchsorted(0, "right")) - 1,) * len(binned.marginals)] = 1
-    if at_nodes := binned.at_nodes:
-        at_nodes = at_nodes._replace(marginals=[[*map(point, axis)] for axis in at_nodes.marginals])
-    return binned._replace(
-        masses=masses,
-        marginals=[list(map(point, axis)) for axis in binned.marginals],
-        error=0.0,
-        in_support=list(map(point, binned.in_support)),
-        at_nodes=at_nodes,
-    )

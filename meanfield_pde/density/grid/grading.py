@@ -119,6 +119,11 @@ def _with_features(
     return nodes, wanted, first, last + len(nodes) - len(faces)
 
 
+def cross_speeds(A: Floats, spread: Floats) -> Floats:
+    """Return the typical speed (atom, k) at which the other axes move each, about its mean."""
+    return np.asarray(spread @ abs(A - np.diag(A.diagonal())).T)
+
+
 @dataclass
 class Grading:
     """The rules by which one run places its cells."""
@@ -150,7 +155,7 @@ class Grading:
         A, B, D, c = coefficients
         cross = A - np.diag(diagonal := A.diagonal())
         offset = self.equation.atoms @ B.T + mean @ cross.T
-        cross_speed = spread @ abs(cross.T) + 1e-100
+        cross_speed = cross_speeds(A, spread) + 1e-100
         on_sides = diagonal[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         speed = abs(offset[:, None, :, None] + on_sides).max(axis=1) + cross_speed[..., None]
         spacing = _CUSP_SPACING * D.diagonal()[:, None] / speed
@@ -189,14 +194,17 @@ class Grading:
         *,
         afresh: bool = False,
     ) -> GridState[Patch]:
-        """Return the state, moved to new axes wherever the old ones no longer suit it."""
+        """Return the state, moved to new axes wherever the old ones no longer suit it.
+
+        `finest` is the least spacing along each axis, for all atoms or for each.
+        """
         cusps = self.cusps(coefficients, *state.mean_and_spread())
         weights = self.importance / squared_length(self.equation, state.moments)
-        features = self.features(coefficients)
+        features, finest = self.features(coefficients), np.broadcast_to(finest, cusps.shape[:2])
 
         def move(atom: int) -> Patch:
             patch = state.patches[atom]
-            wanted = weights[atom], cusps[atom], features, finest
+            wanted = weights[atom], cusps[atom], features, finest[atom]
             plans = self.plan(atom, patch, *wanted, afresh=afresh)
             axes, masses = list(patch.grid.axes), patch.masses
             for i, faces in plans.items():

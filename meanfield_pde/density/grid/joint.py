@@ -21,12 +21,14 @@ from meanfield_pde.density.grid.line_step import LineStep
 from meanfield_pde.density.grid.method import GridMethod
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
+from meanfield_pde.density.grid.ridges import early_spacing, require_width
 from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
 from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bins
 from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGES
 from meanfield_pde.density.method import Binned
 
+_EARLY = 1 / 3  # of the time to the first output, or of a time scale
 _EXPLICIT_SHARE = {2: 0.42, 3: 0.53}  # of a stage's time, by the number of axes
 
 # What does a stage of a step, and what then returns the patches with the sizes of their errors.
@@ -42,8 +44,10 @@ class JointMethod(GridMethod[Patch]):
         self._finished: dict[int, tuple[Patch, float]] = {}
         self._defects = np.empty((atoms, k, 1 + 2 * k))  # the moments of each atom's error
         self._lines = LineStep(self._defects)
+        self._has_ridges, self._unseen_until = self.equation.is_free and k > 1, 0.0
 
     def begin(self, first_time: float) -> GridState[Patch]:
+        self._unseen_until = _EARLY * min(first_time, self.equation.time_scale)
         coefficients = initial_coefficients(self.equation)
         self._blur = blur_lengths(self.equation, coefficients, first_time, len(self._blur))
         return first_state(self._grading, coefficients, self._blur)
@@ -51,6 +55,10 @@ class JointMethod(GridMethod[Patch]):
     def _follow(
         self, state: GridState[Patch], coefficients: Coefficients, finest: Floats, afresh: bool
     ) -> GridState[Patch]:
+        if self._has_ridges and state.time < self._unseen_until:
+            finest = np.maximum(finest, early_spacing(state))
+        elif self._has_ridges and state.time:
+            require_width(state, self._importance)
         return self._grading.follow(state, coefficients, finest, self._map(state), afresh=afresh)
 
     def step(

@@ -109,7 +109,7 @@ class GridMethod(ABC, Generic[Law]):
                 pairs = zip(coefficients, trend, strict=True)
                 coefficients = Coefficients(*(value + lead * slope for value, slope in pairs))
             moments = pooled(self.equation, by_atom := advance(stage, coefficients))
-            if not (isfinite(moments.second[0, 0]) and self.equation.invariant_error(moments) < 1):
+            if not (isfinite(moments.second.sum()) and self.equation.invariant_error(moments) < 1):
                 return None
             if stage + 1 < STAGES:
                 time = min(start + STAGE_TIMES[stage + 1] * (end - start), last)

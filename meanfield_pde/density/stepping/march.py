@@ -31,8 +31,8 @@ _IN_A_DRIFT = 3  # where the coefficients' trend is known
 _E_FOLDS_OF_DRIFT = 0.3  # by which that trend may change in a step, at resolution 1
 _ROUGH_STEPS = 3  # after a start or a jump, the cusp at a kink forms like √t
 _SLOW, _STEADY = 0.1, 1.3
-# A free density may be narrow and travel far. It must not outrun its grid, whose wall would stop it
-# with no error to show. These are the most, and a slow, move in a step, in standard deviations.
+# A free density may be narrow, and travel or spread far. It must not outrun its grid, whose wall
+# would stop it with no error to show. The most, and a slow, move in a step, in standard deviations:
 _MOST_TRAVEL, _SLOW_TRAVEL = 0.7, 0.1
 _NEARBY = 1e-4  # relative: how far a breakpoint may lie from its counterpart in another equation
 
@@ -214,7 +214,7 @@ class March(Generic[S]):
     def _coefficients(self, state: S) -> Coefficients:
         if self._equation.invariant_error(state.moments) > _MOST_INVARIANT_ERROR:
             raise Unresolved(f"the conserved moments had drifted far by t = {state.time:g}")
-        if state.moments.second[0, 0] > DIVERGED:
+        if state.moments.second.max() > DIVERGED:
             raise Diverged(divergence_cause(state.time), state.time)
         coefficients = self._equation.coefficients(state.time, state.moments)
         if not np.isfinite(coefficients.A).all():
@@ -240,8 +240,9 @@ class March(Generic[S]):
                 break
             after, error = self._method.step(state, coefficients, time, trend)
             if self._equation.is_free and np.isfinite(error):
-                (mean, spread), (moved, _) = state.mean_and_spread(), after.mean_and_spread()
-                self._travel = (abs(moved - mean) / (spread + LEAST_WIDTH)).max()
+                (mean, spread), (moved, wider) = state.mean_and_spread(), after.mean_and_spread()
+                distance = np.maximum(abs(moved - mean), wider - spread)
+                self._travel = (distance / (spread + LEAST_WIDTH)).max()
                 error = max(error, tolerance * (self._travel / _MOST_TRAVEL) ** 3)
             change = 0.9 * (tolerance / (error + 1e-300)) ** (1 / 3)
             if error <= tolerance:

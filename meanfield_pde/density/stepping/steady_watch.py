@@ -5,7 +5,7 @@ from typing import Generic
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.algorithms.steady_state import DRIFT_OF_A_RATE, LongRun, steadiness
 from meanfield_pde.density.method import DensityMethod, S
@@ -58,8 +58,17 @@ class SteadyWatch(Generic[S]):
         if is_growing or not self._holds or windows < _WORTH_TRYING:
             return
         still = self._tolerance if jitters else _NEGLIGIBLE * self._tolerance / windows
-        least = least_rate(self._method, state, coefficients)
-        rate = partial(growth_rate, self._method, state, span)
+        if not (learning := _learning(coefficients)).any():
+            self.is_reached = not coefficients.A.any()
+            return
+        least = least_rate(self._method, state, coefficients, learning)
+        rate = partial(growth_rate, self._method, state, span, learning)
         verdict = steadiness(change, span, rate, max(still, _ROUNDING), least)
-        self.is_reached = verdict is not LongRun.UNDECIDED or not any(map(np.any, coefficients))
+        self.is_reached = verdict is not LongRun.UNDECIDED
         self.unseen_drift = DRIFT_OF_A_RATE * least if verdict is LongRun.NEUTRAL else 0.0
+
+
+def _learning(coefficients: Coefficients) -> Booleans:
+    """Return which estimates have a rate above 0. The others stay wherever they are put."""
+    _, B, D, c = coefficients
+    return np.asarray(B.any(axis=1) | D.any(axis=1) | (c != 0))

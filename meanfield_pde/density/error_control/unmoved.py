@@ -1,0 +1,64 @@
+"""Estimates that began at 0 and have not moved. The grids widen them, and a result must not."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde.algorithms.equation import LEAST_WIDTH, Moments
+from meanfield_pde.density.method import Binned, Marginal
+
+_UNMOVED = 1e-3  # the relative growth of E[x²] that is only regridding
+
+
+def unmoved(first: Moments, now: Moments) -> Booleans:
+    """Return for each estimate whether it is still as narrow as at `first`."""
+    return np.asarray(now.second.diagonal() <= (1 + _UNMOVED) * first.second.diagonal())
+
+
+def moments_at_zero(moments: Moments, at_zero: Booleans) -> Moments:
+    (Q, R, second), kept = moments, np.outer(~at_zero, ~at_zero)
+    return Moments(np.where(at_zero[:, None], 0, Q), *np.where(kept, [R, second], 0))
+
+
+def binned_at_zero(binned: Binned, at_zero: Booleans, edges: Floats, pair_edges: Floats | None) -> Binned:
+    """Return `binned` with a point mass for these estimates. It counts in the bin above 0."""
+
+    def points(axes: Sequence[Sequence[Marginal]]) -> list[Sequence[Marginal]]:
+        return [
+            list(map(_point, laws)) if is_zero else laws
+            for laws, is_zero in zip(axes, at_zero, strict=True)
+        ]
+
+    def pair_laws() -> Iterator[tuple[Floats, float]]:
+        assert binned.pairs is not None
+        assert pair_edges is not None
+        pairs = (at_zero[list(pair)] for pair in combinations(range(len(at_zero)), 2))
+        for axes, (masses, error) in zip(pairs, binned.pairs(), strict=True):
+            yield _collapsed(masses, axes, pair_edges), 0.0 if axes.any() else error
+
+    joint, mix, nodes = partial(_collapsed, axes=at_zero, edges=edges), binned.mix, binned.at_nodes
+    in_support = points([[law] for law in binned.in_support]) if binned.in_support else []
+    return binned._replace(
+        masses=joint(binned.masses) if binned.masses.size else binned.masses,
+        marginals=points(binned.marginals),
+        error=0.0 if at_zero.all() else binned.error,
+        pairs=pair_laws if binned.pairs else None,
+        in_support=[law for (law,) in in_support],
+        at_nodes=nodes and nodes._replace(marginals=points(nodes.marginals)),
+        mix=(lambda: joint(mix())) if mix else None,
+    )
+
+
+def _point(law: Marginal) -> Marginal:
+    return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, law.masses.sum(1)[:, None])
+
+
+def _collapsed(masses: Floats, axes: Booleans, edges: Floats) -> Floats:
+    """Return the masses (atom, bin, ...), all moved to the bin of 0 along these axes."""
+    out, zero = np.zeros_like(masses), int(edges.searchsorted(0, "right")) - 1
+    place = (zero if is_zero else slice(None) for is_zero in axes)
+    out[(slice(None), *place)] = masses.sum(axis=tuple(np.flatnonzero(axes) + 1))
+    return out
