@@ -232,9 +232,10 @@ class Schedules(NamedTuple):
 
     def require_learning(self) -> None:
         """Refuse a question about the long run if an estimate's τ ends at 0."""
-        if not self.tau.last.all():
+        if not (last := self.tau.last).all():
+            whose = f" for estimate {last.argmin() + 1}" * bool(last.any())
             raise InputError(
-                "tau ends at 0, so the estimates stop where they are and reach no steady state: "
+                f"tau ends at 0{whose}, so learning stops short of any steady state: "
                 "give a last value above 0, or use solve up to the time at which tau ends."
             )
 

@@ -27,6 +27,7 @@ _VARIABLES = {
     "regularizer.strength": ("strength_path", "constant_strength"),
 }
 _WIDE_RANGE, _MOST_NUMBERS = 10, 4
+_MOST_RANGE = 1e4  # of a logarithmic axis that has 0 too
 _DASHED: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0}
 _KNOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4}
 
@@ -162,7 +163,11 @@ def _finish(panel: Axes, key: str, log: bool | None) -> None:
         log = not has_zero and high >= _WIDE_RANGE * low * (1 - 1e-9)
         if has_zero:
             panel.set_yscale("linear")  # in place of an earlier call's choice
-    if log and high > 0:
+    if log and high > 0 and has_zero:  # linear below the least decade, or 0 would not show
+        least = 10 ** np.floor(np.log10(max(low, high / _MOST_RANGE)))
+        panel.set_yscale("symlog", linthresh=least, linscale=0.5)
+        panel.set_ylim(-0.1 * least, 2 * high)
+    elif log and high > 0:
         panel.set_yscale("log")
         if high < 1e3 * low:
             label_finely(panel.yaxis, high / low)

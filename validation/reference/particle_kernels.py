@@ -48,14 +48,16 @@ def stage(blocks, groups, maps, source, target, pull, kind, scale, sums):
     k, height = maps.shape[1], blocks.shape[1]
     moved, tests = np.empty((k, LANES), np.float32), np.empty((height - 2 * k, LANES), np.float32)
     scratch = np.empty((k, len(tests)), np.float32)
-    flat_moved, flat_tests = moved.ravel(), tests.ravel()
+    flat_tests = tests.ravel()
     for b in range(len(blocks)):
         rows = blocks[b]
         np.dot(maps[groups[b]], rows[height - maps.shape[2] :], moved)
         gradient(kind, scale, rows[source : source + k].ravel(), flat_tests)
         new = rows[target : target + k].ravel()
-        for n in range(len(new)):
-            new[n] = flat_moved[n] - pull * flat_tests[n]
+        for i in range(k):
+            row, weight = rows[target + i], pull[i]
+            for n in range(LANES):
+                row[n] = moved[i, n] - weight * tests[i, n]
         gradient(kind, scale, new, flat_tests)
         features, copy = rows[3 * k :].ravel(), flat_tests[len(new) :]
         for n in range(len(features)):

@@ -15,6 +15,7 @@ import meanfield_pde as mf
 from validation.reference import particle_kernels as kernels
 from validation.reference.many_sources import coefficients_of
 from validation.reference.particle_kernels import LANES
+from validation.reference.schedules import value_at
 from validation.reference.solution import Array, Marginals
 
 STARTS = {
@@ -28,7 +29,12 @@ class Cloud:
     """About `count` particles in groups: one for each atom, or one for all the rows of a law."""
 
     def __init__(self, problem: mf.Problem, count: int, seed: int | list[int]) -> None:
-        self.k, self.tau, self.coefficients = problem.k, problem.tau, coefficients_of(problem)
+        self.k, self.tau, self.coefficients = (
+            problem.k,
+            problem.to_dict()["tau"],
+            coefficients_of(problem),
+        )
+        self.time = 0.0
         self.rng = np.random.default_rng(seed)
         self.strength, self.penalty = 0.0, (0, 1.0)
         if penalty := problem.regularizer:
@@ -44,10 +50,14 @@ class Cloud:
         np.add.at(products, self.groups, rows @ rows.mT)
         maps = start.spread @ self._whitening(products, slice(0, k))
         maps[..., k:] += start.overlap @ self.to_u
-        self.Q, self.R = self._stage(maps, k, k, 0.0)
+        self.Q, self.R = self._stage(maps, k, k, np.zeros(k))
 
     def step(self, dt: float, draws: int = 1) -> None:
-        """With two `draws`, the noise is that of two half steps from the same seed."""
+        """With two `draws`, the noise is that of two half steps from the same seed.
+
+        τ is that of the step's middle, so a jump must lie between two steps.
+        """
+        middle, self.time = self.time + dt / 2, self.time + dt
         k, blocks, eye = self.k, self.blocks, np.eye(self.k)
         seeds = self.rng.integers(2**62, size=(draws, len(blocks)))
         products = self._zeros(blocks.shape[1] - k, blocks.shape[1] - k)
@@ -56,12 +66,12 @@ class Cloud:
 
         def euler(Q: Array, R: Array) -> tuple[Array, Array]:
             """Its linear part, as a matrix for the point it starts from and a map of [X, Z, f]."""
-            A, B, noise = self.coefficients(Q, R)
-            maps = np.linalg.cholesky(noise) @ dW
+            A, B, noise = self.coefficients(Q, R, middle)
+            maps = np.linalg.cholesky(noise + 1e-40 * eye) @ dW  # τ may be 0
             maps[..., 2 * k :] += dt * B @ self.to_u
             return eye + dt * A, maps
 
-        pull = dt * self.tau * self.strength
+        pull = dt * value_at(self.tau, middle, k) * self.strength
         own, maps = euler(self.Q, self.R)
         maps[..., :k] += own
         own, maps = euler(*self._stage(maps, k, 0, pull))
@@ -107,12 +117,12 @@ class Cloud:
         residual[..., others] = -np.linalg.solve(known, gram[:, others, noise]).mT
         return np.linalg.solve(np.linalg.cholesky(residual @ gram @ residual.mT), residual)
 
-    def _stage(self, maps: Array, source: int, target: int, pull: float) -> tuple[Array, Array]:
+    def _stage(self, maps: Array, source: int, target: int, pull: Array) -> tuple[Array, Array]:
         """Move the particles, and return their Q and R."""
         k, maps = self.k, np.ascontiguousarray(maps, "f4")
         sums = self._zeros(k, self.blocks.shape[1] - 2 * k)
         kernels.stage(
-            self.blocks, self.groups, maps, source, target, np.float32(pull), *self.penalty, sums
+            self.blocks, self.groups, maps, source, target, pull.astype("f4"), *self.penalty, sums
         )
         sums *= (self.weights / self.sizes)[:, None, None]
         return (sums[..., k:] @ self.to_u.mT).sum(0), self.strength * sums[..., :k].sum(0)

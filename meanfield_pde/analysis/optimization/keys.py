@@ -42,7 +42,7 @@ class ControlledKey(NamedTuple):
 
     @property
     def interpolation(self) -> str:
-        return "geometric" if self.key == "tau" else "linear"
+        return "geometric" if self.key == "tau" and self.high.all() else "linear"
 
     @property
     def entries(self) -> list[str]:
@@ -51,7 +51,9 @@ class ControlledKey(NamedTuple):
 
     def levels(self, values: Floats) -> Floats:
         values = values.clip(self.low, self.high)
-        return np.asarray(np.log(values) if self._is_log else np.arcsinh(values / self._unit))
+        if self._is_log:
+            return np.asarray(np.log(np.where(self.high, values, 1)))  # a τ may be held at 0
+        return np.asarray(np.arcsinh(values / self._unit))
 
     def values(self, levels: Floats) -> Floats:
         values = np.exp(levels) if self._is_log else self._unit * np.sinh(levels)
@@ -120,9 +122,11 @@ def held_at(problem: Problem, key: str) -> Any:
 
 def _schedule(key: str, bounds: Any, k: int) -> ControlledKey:
     low, high = _bounds(key, bounds, k, "a schedule for each estimate")
-    if low.min() <= 0 if key == "tau" else low.min() < 0:
-        remedy = f"give bounds {'above' if key == 'tau' else 'of at least'} 0"
-        raise refusal(f"over[{key!r}]", bounds, remedy)
+    if key == "tau" and (low.min() < 0 or not high.any() or not low[high > 0].all()):
+        frozen = ", or (0, 0) for an estimate that is not to learn" * (k > 1)
+        raise refusal(f"over[{key!r}]", bounds, f"give bounds above 0{frozen}")
+    if low.min() < 0:
+        raise refusal(f"over[{key!r}]", bounds, "give bounds of at least 0")
     return ControlledKey(key, low, high, low.shape if len(low) > 1 else ())
 
 

@@ -23,7 +23,9 @@ def moments_at_zero(moments: Moments, at_zero: Booleans) -> Moments:
     return Moments(np.where(at_zero[:, None], 0, Q), *np.where(kept, [R, second], 0))
 
 
-def binned_at_zero(binned: Binned, at_zero: Booleans, edges: Floats, pair_edges: Floats | None) -> Binned:
+def binned_at_zero(
+    binned: Binned, at_zero: Booleans, edges: Floats, pair_edges: Floats | None
+) -> Binned:
     """Return `binned` with a point mass for these estimates. It counts in the bin above 0."""
 
     def points(axes: Sequence[Sequence[Marginal]]) -> list[Sequence[Marginal]]:

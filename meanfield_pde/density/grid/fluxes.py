@@ -124,7 +124,8 @@ def fill_axial(
                 linear = A[i, i] * at_faces[FACE, face] + offset
                 below = linear - c[i] * at_faces[PHI_BELOW, face]
                 above = linear - c[i] * at_faces[PHI_ABOVE, face]
-                join_at_kink(at_faces[FACE], of_axis, face, below, above, D[i, i], flux, cross_speed)
+                faces = at_faces[FACE]
+                join_at_kink(faces, of_axis, face, below, above, D[i, i], flux, cross_speed)
 
 
 axial_fluxes = lean_kernel(fill_axial)  # for callers in Python

@@ -150,7 +150,9 @@ class Grading:
 
         It is a multiple of D / |drift|. But a drift that is far stronger than the penalty carries
         the mass through, and the layer holds next to none. A cell of width h then misplaces the
-        mass h P c / |drift|, and need be no finer than that asks. `mean` and `spread` are (atom, k).
+        mass h P c / |drift|, and need be no finer than that asks.
+
+        `mean` and `spread` are (atom, k).
         """
         A, B, D, c = coefficients
         cross = A - np.diag(diagonal := A.diagonal())
