@@ -99,6 +99,10 @@ class Equation(Protocol):
     breakpoints: Sequence[float]
     time_scale: float  # of the fastest change to expect; it sets the first step
 
+    @property
+    def work(self) -> float:
+        """The cost of the last call of `coefficients` in cell updates, or 0 if that is small."""
+
     def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
 
     def constant_since(self, time: float) -> float:

@@ -34,6 +34,8 @@ from meanfield_pde.model.regularizers import Regularizer
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.start import Start
 
+_WORK_OF_A_POINT = 10  # of a cubature rule, in cell updates
+
 
 class FokkerPlanck:
     """The `Equation` of one problem, up to the time `end`. The solvers learn τ and λ from here."""
@@ -58,6 +60,11 @@ class FokkerPlanck:
         self.breakpoints: Sequence[float] = stops.tolist()
         self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
+
+    @property
+    def work(self) -> float:
+        cubature = self.algorithm.cubature
+        return _WORK_OF_A_POINT * cubature.points if cubature else 0.0
 
     def constant_since(self, time: float) -> float:
         return max(schedule.constant_since(time) for schedule in self.schedules)
@@ -131,10 +138,11 @@ class FokkerPlanck:
     def forgetting_rate(self) -> float:
         """Return the last D at Q = 0 and S = I. An overlap fades at this, the slowest rate."""
         self.schedules.require_learning()
-        C = self.algorithm.expectations(np.zeros((1, self.atoms.shape[1])), np.eye(1)).C
-        if not C[0, 0] > 0:
-            raise InputError("score is zero everywhere, so nothing moves: give another.")
-        return float(self.schedules.tau.last.min() ** 2 * C[0, 0] / 2)
+        Q = np.zeros(self.initial_overlap.shape)
+        noise = self.algorithm.expectations(Q, np.eye(len(Q))).C.diagonal()
+        if not noise.all():
+            raise InputError("score or rule is zero everywhere, so nothing moves: give another.")
+        return float((self.schedules.tau.last**2 * noise).min() / 2)
 
     def _at(self, time: float) -> tuple[Floats, Floats]:
         return self._fixed or (self.schedules.tau.at(time), self.schedules.strength.at(time))

@@ -24,9 +24,12 @@ class LoneEstimate:
     """Q is a row (p,) here, and S a number."""
 
     def __init__(self, algorithm: Algorithm, constraint: Constraint) -> None:
-        self.algorithm, self.is_free = algorithm, constraint.is_free
+        self.algorithm, self._constraint, self.is_free = algorithm, constraint, constraint.is_free
         self._shares = tuple(float(each[0, 0]) for each in constraint.shares)
         self._remembered = lru_cache(_REMEMBERED)(partial(_expectations, algorithm))
+
+    def at_resolution(self, resolution: float) -> "LoneEstimate":
+        return LoneEstimate(self.algorithm.at_resolution(resolution), self._constraint)
 
     def expectations(self, Q: Floats, S: float = 1.0) -> Expectations:
         return self._remembered(Q.tobytes(), S)

@@ -23,6 +23,7 @@ from meanfield_pde.density.mixture.joint import JointMixture
 from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Integrals, nodes_through
+from meanfield_pde.density.stops import OverBudget
 from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem
@@ -33,6 +34,7 @@ MethodFor = Callable[[FokkerPlanck, Budget, float], DensityMethod[Any]]  # at a 
 
 MOST_JOINT_ESTIMATES = 3
 _START_WIDTH = 1e-2  # at resolution 1, that stands for a narrower start or for X = 0
+_OF_EXPECTATIONS = 0.02  # their relative error that weighs as much as the grids' at resolution 1
 
 
 def chosen_method(method: Any, problem: Problem) -> str:
@@ -55,6 +57,16 @@ def default_tol(method: str) -> float:
 def start_width(resolution: float) -> float:
     """Return the least width of a free start."""
     return _START_WIDTH * resolution**-ORDER
+
+
+def _require_points(equation: FokkerPlanck, resolution: float) -> None:
+    """Refuse finer grids where the error of the rule's expectations would outweigh theirs."""
+    spent = (cubature := equation.algorithm.cubature) and cubature.spent_below(resolution)
+    if spent and spent.error > _OF_EXPECTATIONS * resolution**-ORDER:
+        raise OverBudget(
+            f"the rule's expectations are good only to {spent.error:.0e} of their size, since "
+            f"{spent.shortfall(*equation.initial_overlap.shape)}"
+        )
 
 
 class Methods:
@@ -125,6 +137,7 @@ class Methods:
         def method_for(
             equation: FokkerPlanck, budget: Budget, resolution: float
         ) -> DensityMethod[Any]:
+            _require_points(equation, resolution)
             equation = equation.widened(start_width(resolution)).at_resolution(resolution)
             if choice is None:
                 method = self.for_atoms(closure)(equation, budget, pool, resolution)

@@ -84,7 +84,7 @@ def _free(family: GibbsFamily, tol: float) -> tuple[_Steady, bool]:
     if not states:
         message = (
             f"No steady state exists at tau = {family.tau:g}: the estimate diverges, since E[x²] "
-            "grows without end. Lower tau."
+            "grows without end. Lower tau, or add a penalty that holds it."
         )
         warn(message, RunawayWarning)
     return [(state.overlap, state) for state in states], not states

@@ -59,7 +59,7 @@ def fixed_points(family: GibbsFamily) -> list[Floats]:
         _warn(f"Steady states that mix sources are sought only for p ≤ {_MOST_MIXED_SOURCES}.")
     elif p > 1:
         # A ray may have missed its pair, and a linear pull bends the mixtures away from all rays.
-        if 1 < len(found) < 1 + 2 * len(directions) or linear_pulls(family.problem)(0.0).any():
+        if 1 < len(found) < 1 + 2 * len(directions) or _pulls(family).any():
             for pair, signs in product(combinations(np.eye(p), 2), product((1, -1), repeat=2)):
                 axes = np.array(pair) * np.array(signs)[:, None]
                 if is_first_image(axes.sum(axis=0)):
@@ -79,7 +79,7 @@ def rotations(family: GibbsFamily) -> list[list[int]]:
     """Return the pairs of sources in whose plane G commutes with a turn, at a few points."""
     if family.problem.p == 1:
         return []
-    pull, pairs = linear_pulls(family.problem)(0.0), []
+    pull, pairs = _pulls(family), []
     for first, second in combinations(np.flatnonzero(pull > 0).tolist(), 2):
         turn, pair = np.eye(len(pull)), [first, second]
         turn[np.ix_(pair, pair)] = [[0.8, -0.6], [0.6, 0.8]]
@@ -87,6 +87,12 @@ def rotations(family: GibbsFamily) -> list[list[int]]:
         if all(abs(gap).max() < RESIDUAL for gap in gaps):
             pairs.append(pair)
     return pairs
+
+
+def _pulls(family: GibbsFamily) -> Floats:
+    """Return each source's linear pull at Q = 0. Under a rule, any source may have one."""
+    problem = family.problem
+    return linear_pulls(problem)(0.0) if problem.score else np.ones(problem.p)
 
 
 def is_on_a_circle(overlaps: Floats, turns: list[list[int]]) -> Booleans:

@@ -18,6 +18,12 @@ class Potential(NamedTuple):
     powers: Floats  # (piece, degree + 1): Φ in powers of a variable that spans −1 to 1 on the piece
     far_curvature: float  # the lesser of Φ″ at the two ends, which bounds a Gibbs density's x² term
 
+    @property
+    def far_slope(self) -> float:
+        """The lesser of the pulls φ towards 0, at the two ends."""
+        slopes = np.diff(self.at_cuts) / np.diff(self.cuts)
+        return float(min(-slopes[0], slopes[-1]))
+
     def __call__(self, x: Floats) -> Floats:
         piece = (self.cuts.searchsorted(x) - 1).clip(0, len(self.powers) - 1)
         low, high = self.cuts[piece], self.cuts[piece + 1]

@@ -126,6 +126,9 @@ class OverlapTrajectory:
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 if stepper is None or not isinstance(stepper, method):
                     stepper = self._stepper(method, stop)
+                if cubature := self._equation.algorithm.cubature:  # steps would chase its roughness
+                    stepper.rtol = max(self._accuracy["rtol"], cubature.roughness)
+                    stepper.atol = max(self._accuracy["atol"], cubature.roughness / 10)
                 failure = stepper.step()
             if failure:
                 raise RunError(f"The overlap ODE stopped at t = {self.time:g}. {failure}")

@@ -148,11 +148,11 @@ def _denoised(result: xr.Dataset, estimate: int) -> xr.DataArray:
 
 def _limit_curves(limit: xr.Dataset) -> dict[str, tuple[xr.DataArray, dict[str, Any]]]:
     """Return each limit's curve and style, by its name in the legend. Two that agree are one."""
-    suffix = "_path" if {"mse_path", "best_mse_path"} <= {*limit} else ""
-    for name in "mse", "best_mse":
-        require_variable(limit, name + suffix, "information_limit, with mse and best_mse")
-    own, best = limit[f"mse{suffix}"], limit[f"best_mse{suffix}"]
-    if np.allclose(own, best, rtol=1e-3, atol=0):
+    suffix = "_path" if "mse_path" in limit else ""
+    require_variable(limit, f"mse{suffix}", "information_limit, with mse")
+    own = limit[f"mse{suffix}"]
+    best = limit.get(f"best_mse{suffix}", own)  # most rules with labels have none
+    if best.isnull().all() or np.allclose(own, best, rtol=1e-3, atol=0):
         return {"information limit": (own, _SCORE)}
     what = "score" if "best_score" in limit else "update"
     score = (keys_of(stored_problem(as_point(limit))) if "problem" in limit.attrs else {}).get(

@@ -9,7 +9,8 @@ from meanfield_pde._support import checks
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import MAX_BINS, require_memory
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, is_free, schedules_of, table_of
+from meanfield_pde.model.problem import Problem, is_free, missing_functions, schedules_of, table_of
+from meanfield_pde.storage.pilot import largest_moments
 
 PATH_POINTS = 501
 
@@ -23,6 +24,8 @@ _TAIL = {"gaussian": 4.5, "uniform": 4.5, "laplace": 8.0}
 _SHARE_OF_GIVEN_ENTRIES = 0.99
 _LARGEST_STABLE_RATE = 1.9  # near τ = 2 a free estimate outgrows any bins
 _RATE_AFTER_A_WARM_UP = 0.01  # a usual one, for a function that begins at 0
+_PILOT_MARGIN = 1.1
+_LONGEST_TEACHER = 10  # logistic regression nears a larger gain only after a very long time
 
 
 def output_times(problem: Problem, times: ArrayLike | None) -> Floats:
@@ -130,12 +133,19 @@ def _free_reach(problem: Problem, farthest: float, tail: float) -> float:
     Steps of size τ on a quadratic loss of curvature 1 turn a noise of variance σ² into a variance
     of σ²τ/(2 − τ) in x. The start's distance from the components adds to that noise at first.
     """
-    start, sigma = problem.initial, table_of(problem, "rule").get("noise", 0.0)
+    start, rule = problem.initial, table_of(problem, "rule")
+    if problem.user_rule and not missing_functions(problem):
+        tau = float(schedules_of(problem, 0.0).tau.values.max()) or _RATE_AFTER_A_WARM_UP
+        overlap, spread = largest_moments(problem, tau)
+        return _PILOT_MARGIN * (overlap * farthest + tail * spread)
+    sigma, length = rule.get("noise", 0.0), min(max(rule.get("gain", 1), 1), _LONGEST_TEACHER)
     tau = min(float(schedules_of(problem, 0.0).tau.values.max()), _LARGEST_STABLE_RATE)
     overlap, gain = float(np.linalg.norm(start.overlap, 2)), tau / (2 - tau)
     of_start = float(np.linalg.norm(start.spread, 2))
     of_steps = math.sqrt(gain * sigma**2 + min(gain, 1) * (1 + overlap) ** 2)
-    return max(1, overlap) * farthest + math.hypot(tail * of_start, _TAIL["gaussian"] * of_steps)
+    return max(length, overlap) * farthest + math.hypot(
+        tail * of_start, _TAIL["gaussian"] * of_steps
+    )
 
 
 def _peak_width(tau: float) -> float:

@@ -105,5 +105,5 @@ def test_optimize_finds_the_strength_whose_steady_error_is_least():
     ],
 )
 def test_a_call_for_ica_refuses_the_rule_by_name(call):
-    with pytest.raises(mf.InputError, match=f"{call.__name__}.*regression"):
+    with pytest.raises(mf.InputError, match=f"regression.*{call.__name__}"):
         call(PROBLEM, **({"n": 100} if call is mf.fluctuations else {}))

@@ -15,18 +15,21 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.callers import warn
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.algorithms.cubature.family import Family, Frame, Levels, raised
+from meanfield_pde.algorithms.cubature.lattice import Coordinates, LatticeRules
 from meanfield_pde.algorithms.cubature.lines import LineRules
-from meanfield_pde.algorithms.cubature.sobol import Coordinates, SobolRules
 from meanfield_pde.algorithms.cubature.switches import Switches
 from meanfield_pde.algorithms.cubature.tensor import TensorRules
 from meanfield_pde.model.sources import Source
 
 Integrand = Callable[[Floats], Floats]  # from the rows v, c and ε to a row for each component
 
-MOST_POINTS = 2**18
+MOST_POINTS = 2**17
 _AIM, _POINTS = 3e-4, 2**11  # at resolution 1, where the grids' error is 70 times as large
+_SLACK = 10  # on the aim, for an error that shows in the distance between any two runs
+_TOLERATED, _FEW_CALLS = 1e-5, 8  # where no run judges it, an error of more calls is warned of
 _NEARBY = 0.1  # in the `_features` of the moments
 _SMALL = 0.01  # a variance below which v is taken to see nothing new of g
 _LEAST_VARIANCE = 1e-13  # of z, relative to S; Stein's lemma divides by its root
@@ -54,6 +57,7 @@ class _Choice:
     family: Family
     levels: Levels
     error: float
+    falls_short: bool  # of the aim
     calls: int = 0
 
 
@@ -68,8 +72,10 @@ class Cubature:
     ) -> None:
         self._g, self._sample, self.switches = g, (sources, reads_noise), switches
         self.effort, self.points = effort, 0  # the latter of the last call
+        self._warns = effort == Effort()
         self._families: list[Family] = []
         self._choices: list[_Choice] = []
+        self._places = np.zeros(0)  # the choices' features
         self._last: _Choice | None = None
         self._by_resolution: dict[float, Cubature] = {}
 
@@ -87,11 +93,23 @@ class Cubature:
             return 0.0
         return float(np.quantile(errors, _USUAL, weights=calls, method="inverted_cdf"))
 
-    def error_left(self, resolution: float) -> float:
-        """Return the error of the run below this resolution, if that had all the points allowed."""
+    @property
+    def roughness(self) -> float:
+        """The relative size of the corners in the expectations, near the last call's moments."""
+        return self._last.error if self._last and self.switches else 0.0
+
+    def spent_below(self, resolution: float) -> "Cubature | None":
+        """Return the cubature of the run below this resolution, if that had all the points."""
         coarser = [each for r, each in sorted(self._by_resolution.items()) if r < resolution]
-        is_spent = coarser and coarser[-1].effort.most_points == MOST_POINTS
-        return coarser[-1].error if is_spent else 0.0
+        return coarser[-1] if coarser and coarser[-1].effort.most_points == MOST_POINTS else None
+
+    def shortfall(self, k: int, p: int) -> str:
+        """Return why the aim is missed, in words that follow "since"."""
+        rough = " with jumps or corners" if self.switches else ""
+        return (
+            f"they are integrals in {k + p + self._sample[1]} dimensions{rough}, for which "
+            f"{self.effort.most_points:,.0f} points are too few"
+        )
 
     def expectations(self, Q: Floats, S: Floats) -> tuple[Floats, Floats, Floats]:
         """Return J, Ψᵀ and C."""
@@ -115,6 +133,13 @@ class Cubature:
         frame = Frame(Q, (axes * roots) @ axes.T)
         choice = self._last = self._choice_for(frame)
         choice.calls += 1
+        if choice.calls == _FEW_CALLS and choice.error > _TOLERATED and self._warns:
+            self._warns = False
+            warn(
+                f"The rule's expectations may be wrong by {choice.error:.0e} of their size, since "
+                f"{self.shortfall(*Q.shape)}. solve counts that in its error, and simulate does "
+                "not need them."
+            )
         return self._sums(choice.family, choice.levels, frame), (axes / roots) @ axes.T
 
     def _sums(self, family: Family, levels: Levels, frame: Frame) -> Floats:
@@ -130,21 +155,22 @@ class Cubature:
         features = _features(frame)
         if self._last and abs(self._last.features - features).max() < _NEARBY:
             return self._last
-        distances = [abs(each.features - features).max() for each in self._choices]
-        if nearby := [c for c, far in zip(self._choices, distances, strict=True) if far < _NEARBY]:
-            return nearby[0]
+        distances = abs(self._places.reshape(-1, len(features)) - features).max(axis=1)
+        if (is_nearby := distances < _NEARBY).any():
+            return self._choices[int(is_nearby.argmax())]
         choice = None
         if self._choices:
-            nearest = self._choices[int(np.argmin(distances))]
+            nearest = self._choices[distances.argmin()]
             choice = self._refined(nearest.family, nearest.levels, frame)
         # Where a family falls short for the first time, the other may do better.
-        if choice is None or nearest.error <= self.effort.aim < choice.error:
+        if choice is None or (choice.falls_short and not nearest.falls_short):
             for family in self._families_for(len(frame.Q)):
-                if choice is None or (choice.error > self.effort.aim and family != choice.family):
+                if choice is None or (choice.falls_short and family != choice.family):
                     other = self._refined(family, family.lowest, frame)
                     choice = other if choice is None or other.error < choice.error else choice
         assert choice is not None
         self._choices.append(choice)
+        self._places = np.append(self._places, features)
         return choice
 
     def _families_for(self, k: int) -> list[Family]:
@@ -155,23 +181,25 @@ class Cubature:
                 self._families = [LineRules(coordinates, self.switches, effort.seed)]
             else:
                 self._families = [tensor] * (tensor.size(tensor.lowest) <= effort.most_points)
-                self._families.append(SobolRules(k, coordinates, effort.seed))
+                self._families.append(LatticeRules(k, coordinates, effort.seed))
         return self._families
 
     def _refined(self, family: Family, levels: Levels, frame: Frame) -> _Choice:
         """Raise the levels along the axes that miss the aim, worst first, while points are left."""
-        aim, sums = self.effort.aim, partial(self._sums, family, frame=frame)
+        sums = partial(self._sums, family, frame=frame)
+        aims = self.effort.aim * np.where(np.arange(len(levels)) == family.shifted_axis, _SLACK, 1)
         while True:
             poll()
             here, before = sums(levels), levels
             gaps = np.array([_gap(here, sums(finer)) for finer in family.finer(levels)])
-            for axis in np.argsort(-gaps).tolist():
+            excess = gaps / aims
+            for axis in np.argsort(-excess).tolist():
                 higher = raised(levels, axis, levels[axis] + 1)
-                is_worth_it = gaps[axis] > max(aim, gaps.max() / 10)
+                is_worth_it = excess[axis] > max(1, excess.max() / 10)
                 if is_worth_it and family.size(higher) <= self.effort.most_points:
                     levels = higher
             if levels == before:
-                return _Choice(_features(frame), family, levels, float(gaps.max()))
+                return _Choice(_features(frame), family, levels, gaps.max(), excess.max() > 1)
 
 
 def _features(frame: Frame) -> Floats:

@@ -30,6 +30,7 @@ class Family(Protocol):
     """Cubature rules for a sample's law. A higher level on any axis is more accurate."""
 
     lowest: Levels
+    shifted_axis: int | None  # along which two seeds have independent errors
 
     def finer(self, levels: Levels) -> Sequence[Levels]:
         """Return for each axis the levels that are fine enough along it to show its error."""

@@ -2,7 +2,7 @@
 
 Fixed points would see a jump only as it passes one of them. So one direction in the normals is
 integrated first, by Gauss–Legendre panels that end at the roots of g's switches. What is left is
-continuous, in the other directions and in the moments, and takes Sobol points. It is smoothest if
+continuous, in the other directions and in the moments, and takes a lattice. It is smoothest if
 the lines cross each jump squarely, so their direction follows the moments.
 """
 
@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import leggauss
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.cubature.family import Frame, Levels
-from meanfield_pde.algorithms.cubature.sobol import Coordinates, sobol_rule
+from meanfield_pde.algorithms.cubature.lattice import Coordinates, lattice_rule
 from meanfield_pde.algorithms.cubature.switches import Switches
 
 _NODES, _WEIGHTS = leggauss(5)
@@ -31,11 +31,12 @@ class LineRules:
     """One axis for the count of lines, and one for the panels on each."""
 
     lowest: Levels = _FEWEST_LINES, 0
+    shifted_axis: int | None = 0
 
     def __init__(self, coordinates: Coordinates, switches: Switches, seed: int) -> None:
         self._coordinates, self._switches = coordinates, switches
         normals, uniforms = coordinates.normals, coordinates.uniforms
-        self._feet = lru_cache(2)(lambda level: sobol_rule(normals - 1, uniforms, level, seed))
+        self._feet = lru_cache(2)(lambda level: lattice_rule(normals - 1, uniforms, level, seed))
         rng, shifts = np.random.default_rng(0), _SHIFT * np.eye(normals, normals + 1, 1)
         probes = rng.standard_normal((normals, 1, _PROBES)) + shifts[..., None]
         chances = np.tile(rng.random((uniforms, _PROBES)), normals + 1)

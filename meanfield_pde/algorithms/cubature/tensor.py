@@ -25,6 +25,8 @@ _MOST_NODES = 180  # for a source that is not Gaussian, which those points then 
 class TensorRules:
     """An axis for each row of a sample, and a last one for how far into the tails points go."""
 
+    shifted_axis: int | None = None
+
     def __init__(self, k: int, sources: Sequence[Source], reads_noise: bool) -> None:
         self._laws = *[_NORMAL] * k, *sources, _NORMAL if reads_noise else Source()
         self.lowest = (0,) * (len(self._laws) + 1)

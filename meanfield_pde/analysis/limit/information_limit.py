@@ -20,9 +20,15 @@ from meanfield_pde._support.interrupts import interruptible, poll
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde.analysis.limit.channels import Accuracy, PriorChannel, SourceChannel, log_of
 from meanfield_pde.analysis.limit.growth import log_snr
-from meanfield_pde.analysis.limit.rates import Rate, rates_of
+from meanfield_pde.analysis.limit.rates import Rate, has_labels, rates_of
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, is_free, require_limit_start, require_problem
+from meanfield_pde.model.problem import (
+    Problem,
+    finds_the_sign,
+    is_free,
+    require_limit_start,
+    require_problem,
+)
 from meanfield_pde.storage.axes import output_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
 
@@ -38,8 +44,7 @@ def information_limit(problem: Problem, times: ArrayLike | None = None) -> xr.Da
     Parameters
     ----------
     problem : Problem
-        One estimate and one source, under ICA or regression, from a Gaussian start. Its τ and its
-        penalty play no part.
+        One estimate and one source, from a Gaussian start. Its τ and its penalty play no part.
     times : (time,), optional
         By default those of the problem's [output] table.
 
@@ -52,9 +57,9 @@ def information_limit(problem: Problem, times: ArrayLike | None = None) -> xr.Da
         the signal-to-noise ratio of all that a coordinate has seen. ``mse_path`` is ``mse`` along
         `path_time`.
 
-        Those hold for the problem's score. The same names after ``best_`` hold for the best one,
+        Those hold for the problem's score or rule. After ``best_`` they hold for the best score,
         which is ``best_score`` (time, v). In regression they hold for the best function of v and
-        the label, and there is no ``best_score``.
+        the label, and there is no ``best_score``. Other rules with labels have no ``best_``.
 
     Raises
     ------
@@ -72,7 +77,7 @@ def information_limit(problem: Problem, times: ArrayLike | None = None) -> xr.Da
         fine, coarse = _Limits(problem, _FINE), _Limits(problem, _COARSE, doubting=True)
         variables: Variables = {}
         axes = {"time": asked, "path_time": path}
-        for prefix, rate, rough in zip(("", "best_"), fine.rates, coarse.rates, strict=True):
+        for prefix, rate, rough in zip(("", "best_"), fine.rates, coarse.rates, strict=False):
             ends = np.arange(1, 3) * len(asked)
             snr, r = fine.at(rate, np.concatenate([asked, asked * (1 + _SHARED_ERROR), path]))
             mse, later, on_path = np.split(_mse(problem, r), ends)
@@ -87,7 +92,7 @@ def information_limit(problem: Problem, times: ArrayLike | None = None) -> xr.Da
             }
             variables |= {prefix + name: ("time", each) for name, each in along_time.items()}
             variables[f"{prefix}mse_path"] = "path_time", on_path
-        if problem.score is not None:
+        if not has_labels(problem):
             axes["v"], scores = _best_scores(problem, fine.source, r)
             variables["best_score"] = ("time", "v"), scores
     return make_result("information_limit", problem, {"times": asked}, variables, axes)
@@ -100,8 +105,6 @@ def _require_one_channel(problem: Problem) -> None:
             f"{problem.k} and p = {problem.p}. With more, a coordinate learns of several entries "
             "at once, and no single signal-to-noise ratio bounds that: give one of each."
         )
-    if problem.algorithm not in ("ica", "regression"):
-        raise refusal("rule.kind", problem.algorithm, "information_limit knows ICA and regression")
     require_limit_start(problem, "information_limit")
     if problem.initial.shape != "gaussian" and math.isfinite(_first_log_snr(problem)):
         remedy = (
@@ -124,13 +127,13 @@ class _Limits:
         self.source = SourceChannel(problem.sources[0], accuracy)
         self.rates = rates_of(problem, self.source, accuracy, doubting=doubting)
         self._first, self._rtol = _first_log_snr(problem), accuracy.tolerance / 10
-        self._has_labels = problem.score is None
+        self._finds_the_sign = finds_the_sign(problem)
 
     def at(self, rate: Rate, times: Floats) -> tuple[Floats, Floats]:
         """Return s and log r at the `times`."""
         logs, first = np.full(len(times), self._first), self._first
-        # Without a label or a mean to begin with, an estimate that knows nothing learns nothing.
-        if self._has_labels or self._prior.mean:
+        # Without a signed label or a mean, an estimate that knows nothing learns nothing.
+        if self._finds_the_sign or self._prior.mean:
             first = max(first, math.log(_SEED * (self._prior.mean**2 or 1)))
         if first > -math.inf:
             grown = log_snr(lambda x: rate(self._prior(x)), first, times, self._rtol)

@@ -25,6 +25,7 @@ from meanfield_pde.analysis.limit.channels import (
     log_of,
     overlap,
 )
+from meanfield_pde.analysis.limit.rule_rates import RuleRate
 from meanfield_pde.model.problem import Problem, is_free, table_of
 
 Rate = Callable[[float], float]
@@ -37,16 +38,29 @@ _RESOLVED = {True: (1e-8, 1e-13), False: (1e-6, 1e-9)}  # by whether they have a
 
 def rates_of(
     problem: Problem, source: SourceChannel, accuracy: Accuracy, *, doubting: bool
-) -> tuple[Rate, Rate]:
-    """Return the rate of the problem's update, and that of the best one.
+) -> list[Rate]:
+    """Return the rate of the problem's update, and that of the best one if `has_a_best`.
 
     With `doubting`, C is taken to be as large as its error allows, which shows where it is near 0.
     """
     label = 2 * log_of(table_of(problem, "rule").get("noise", math.inf))
     best = partial(_best_rate, source, label)
+    if problem.algorithm not in ("ica", "regression"):
+        own = RuleRate(algorithm_of(problem), is_free(problem), accuracy.fineness)
+        return [own, best] if has_a_best(problem) else [own]
     if is_free(problem):  # with the scale of x, the residual becomes any linear update
-        return partial(_linear_rate, source.variance, label), best
-    return _OnTheSphere(algorithm_of(problem), best, accuracy.fineness, doubting), best
+        return [partial(_linear_rate, source.variance, label), best]
+    return [_OnTheSphere(algorithm_of(problem), best, accuracy.fineness, doubting), best]
+
+
+def has_a_best(problem: Problem) -> bool:
+    """Return whether the best update is known, as it is with no label or a linear one."""
+    return problem.algorithm == "regression" or not has_labels(problem)
+
+
+def has_labels(problem: Problem) -> bool:
+    rule = problem.user_rule
+    return bool(rule.reads_labels[0]) if rule else problem.score is None
 
 
 def _joint_noise(log_label_noise: float, log_r: float) -> float:

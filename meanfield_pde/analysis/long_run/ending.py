@@ -35,6 +35,7 @@ class Ending(NamedTuple):
     change: float  # of Q, over the second half of that
     error: float = np.nan  # of a density's run: of the overlaps, and relative for the arrivals
     shortfall: str | None = None  # why that is above the tolerance
+    second_moment: Floats | None = None  # from the ODE
 
     @property
     def recovered(self) -> int:
@@ -110,6 +111,7 @@ def overlap_ending(equation: FokkerPlanck, level: float = 0.9, tolerance: float 
     long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _STEADY, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
     end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)
+    end = end._replace(second_moment=(trajectory.S + trajectory.S.T) / 2)
     if trajectory.doubt:
         return end._replace(shortfall=f"the outcome is uncertain, because {trajectory.doubt}.")
     return end

@@ -25,7 +25,8 @@ from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.problem import Problem, is_free, require_limit_start, require_problem
+from meanfield_pde.model.start import noise_root
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.coefficients import (
     COEFFICIENT_PATHS,
@@ -54,8 +55,8 @@ def steady_states(
     """Find the densities that the Fokker–Planck equation leaves unchanged.
 
     For one estimate these are all the self-consistent Gibbs densities, and the start plays no
-    part. For more, the problem's start is followed until it is steady, which gives one branch.
-    The attribute ``found`` says which was done.
+    part. For more, and for a free estimate of several sources, the problem's start is followed
+    until it is steady, which gives one branch. The attribute ``found`` says which was done.
 
     Parameters
     ----------
@@ -102,14 +103,15 @@ def steady_states(
     """
     last = LastValues.of(require_problem(problem))
     problem = last.problem
-    if problem.k > 1:
-        require_limit_start(problem, "steady_states of several estimates")
+    has_gibbs_form = problem.k == 1 and (problem.p == 1 or not is_free(problem))
+    if not has_gibbs_form:
+        require_limit_start(problem, "steady_states of several estimates or sources")
     edges, chosen = output_edges(problem, bins), chosen_method(method, problem)
     tol = default_tol(chosen) if tol is None else positive_number("tol", tol)
     check_result_size(problem, times=1, bins=len(edges) - 1, joint=chosen == "joint")
     last.announce("steady_states")
     with interruptible("steady_states"):
-        if problem.k == 1:
+        if has_gibbs_form:
             return last.recorded(gibbs_branches(problem, edges, tol))
         solver = Solver(problem, edges, tol, progress=progress, path_tol=SAME_BASIN, method=chosen)
         if problem.regularizer is None:
@@ -132,7 +134,12 @@ class _Reached(NamedTuple):
 def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     """Return the state reached without a penalty: the Gaussian that the ODE's overlaps give."""
     end = overlap_ending(solver.equation)
-    gaussian = problem.replace(initial={"overlap": end.Q})
+    start = {"overlap": end.Q}
+    if is_free(problem):  # the ODE's error may have taken S − QQᵀ below 0
+        root = noise_root(end.Q, end.second_moment)
+        S = end.Q @ end.Q.T + root @ root
+        start["second_moment"] = (S + S.T) / 2
+    gaussian = problem.replace(initial=start)
     steady = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
     solution = steady.solve(np.zeros(1))
     return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
@@ -151,7 +158,9 @@ def _outcomes(problem: Problem, solver: Solver) -> Ending:
 
 
 def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
-    """Return the state reached under a penalty. The cheap outcomes say whether there is one."""
+    """Return the state reached under a penalty. ICA's cheap outcomes say whether there is one."""
+    if problem.score is None:
+        return _followed(solver, 0.0)
     end = _outcomes(problem, solver)
     if end.runaway.any():
         end.warn(problem)
@@ -162,13 +171,16 @@ def _by_the_density(problem: Problem, solver: Solver) -> _Reached:
         solution = solver.solve(np.array([end.time]))
         return _Reached(end.long_run, end.time, solution, end.change, end.source, end.runaway)
 
-    trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
     # Earlier, an estimate that is pushed off a source may seem to run away.
-    first = slowest if end.long_run is LongRun.UNDECIDED else max(slowest, end.time / 2)
+    return _followed(solver, 0.0 if end.long_run is LongRun.UNDECIDED else end.time / 2, end.time)
+
+
+def _followed(solver: Solver, first: float, decided: float = 0.0) -> _Reached:
+    """Follow the density, from the time `first` on until it is steady, and well past `decided`."""
+    trajectory, slowest = DensityTrajectory(solver), 1 / solver.equation.forgetting_rate()
+    first, horizon = max(slowest, first), max(_HORIZON * slowest, 8 * decided)
     with interruptible("steady_states", lambda: (last := trajectory.last_stage) and last.dataset):
-        long_run = until_steady(
-            trajectory, first, max(_HORIZON * slowest, 8 * end.time), solver.tol
-        )
+        long_run = until_steady(trajectory, first, horizon, solver.tol)
     stage = trajectory.last_stage
     assert stage is not None
     runaway = stage.run.flags[-1] & (long_run is LongRun.RUNAWAY)

@@ -29,7 +29,7 @@ _TO_POWERS = np.linalg.inv(np.vander(_SHARES, increasing=True))
 class DrivenEquation:
     """The `Equation` of the rows `u`, with the coefficients in a table of `History`."""
 
-    is_free, keeps_zero_overlap = True, False
+    is_free, keeps_zero_overlap, work = True, False, 0.0
 
     def __init__(self, table: Floats, u: Floats, start: Start) -> None:
         self.atoms, self.weights, self.initial_overlap = u, np.ones(len(u)), start.overlap

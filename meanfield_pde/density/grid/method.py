@@ -118,7 +118,7 @@ class GridMethod(ABC, Generic[Law]):
 
     def _charge_step(self, cells: int, grids: int) -> None:
         self._grading.admit(cells)
-        self._budget.charge(STAGES * (cells + _OVERHEAD * grids))
+        self._budget.charge(STAGES * (cells + _OVERHEAD * grids + self.equation.work))
 
     def _threads_pay(self, state: GridState[Law]) -> bool:
         return self._pool.workers > 1 and state.cells >= _THREADED_CELLS * len(state.patches)

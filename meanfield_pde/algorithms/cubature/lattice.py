@@ -1,4 +1,4 @@
-"""Scrambled Sobol points, for a rule with more dimensions than a product of rules can cover."""
+"""Shifted lattice rules, for more dimensions than a product of Gauss rules can cover."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,12 +6,13 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.algorithms.cubature.family import Frame, Levels
 from meanfield_pde.model.sources import Source
 
 _FEWEST = 6  # the binary logarithm of the count
+_SEARCH, _FEWEST_TRIES = 2**23, 12  # the work spent on choosing a lattice
 _ROUNDING = 2.0**-53
 
 
@@ -40,20 +41,19 @@ class Coordinates:
         return out
 
 
-def sobol_rule(
+def lattice_rule(
     normals: int, uniforms: int, log_count: int, seed: int
 ) -> tuple[Floats, Floats, Floats]:
     """Return so many rows of normals and of uniforms, and the points' weights.
 
     The normals are drawn too wide and weighted back. Then the integrand vanishes on the cube's
-    faces, where a polynomial in them would be singular. A linear map then makes their mean and
+    faces, and is periodic, as a lattice needs. A linear map then makes their mean and
     their covariance exact.
     """
-    from scipy.stats import qmc  # slow to import
-
     if not normals + uniforms:
         return np.zeros((0, 1)), np.zeros((0, 1)), np.ones(1)
-    cube = qmc.Sobol(normals + uniforms, bits=52, seed=seed).random_base2(log_count).T
+    count, shift = 2**log_count, np.random.default_rng(seed).random((normals + uniforms, 1))
+    cube = (np.outer(_generator(len(shift), count), np.arange(count)) % count / count + shift) % 1
     variance = 1 + 2 / max(normals, 1)
     x = np.sqrt(variance) * ndtri(cube[:normals].clip(_ROUNDING))
     weights = np.exp((1 / variance - 1) / 2 * ((x * x).sum(axis=0) - normals))
@@ -65,10 +65,30 @@ def sobol_rule(
     return x, cube[normals:], weights
 
 
-class SobolRules:
+@lru_cache(maxsize=256)
+def _generator(dimensions: int, count: int) -> Integers:
+    """Return a lattice's generating vector, built component by component (Sloan and Reztsov, 2002).
+
+    Each is the best of some odd numbers, by the worst error on periodic functions with a corner.
+    """
+    index, rng = np.arange(count // 2 + 1), np.random.default_rng(0)  # the rest mirror these
+    x = np.arange(count) / count
+    kernel = 1 + min(1, 3 / dimensions) * np.pi**2 * (x * x - x + 1 / 6)
+    generator, product = [1], kernel[index] * np.where(index % (count // 2), 2, 1)
+    tries = max(_FEWEST_TRIES, min(_SEARCH // (count * dimensions), count // 4))
+    for _ in range(dimensions - 1):
+        odd = 1 + 2 * rng.choice(count // 4, min(tries, count // 4), replace=False)
+        best = min(odd.tolist(), key=lambda z: product @ kernel[index * z & count - 1])
+        generator.append(best)
+        product = product * kernel[index * best & count - 1]
+    return np.array(generator)
+
+
+class LatticeRules:
     """One axis, for the count. Each point has a twin with −z, which J needs where L is small."""
 
     lowest: Levels = (_FEWEST,)
+    shifted_axis: int | None = 0
 
     def __init__(self, k: int, coordinates: Coordinates, seed: int) -> None:
         self._k, self._coordinates, self._seed = k, coordinates, seed
@@ -85,7 +105,7 @@ class SobolRules:
 
     def _twins(self, log_count: int) -> tuple[Floats, Floats]:
         coordinates = self._coordinates
-        *points, weights = sobol_rule(
+        *points, weights = lattice_rule(
             coordinates.normals, coordinates.uniforms, log_count, self._seed
         )
         samples = np.tile(coordinates.samples(*points), 2)
