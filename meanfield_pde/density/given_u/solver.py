@@ -96,8 +96,12 @@ class _Runs:
         self._budget, problem = Budget(solver.max_work), solver.problem
         has_pairs = solver.is_closed and solver.method == "pairs"
         self._of_pairs = pair_edges(problem, solver.edges, len(times)) if has_pairs else None
-        at_zero = not course.start.second_moment.any()
-        self._outputs = Outputs(times, unbounded(solver.edges), begins_at_zero=at_zero)
+        self._outputs = Outputs(
+            times,
+            unbounded(solver.edges),
+            begins_at_zero=course.start.second_moment.diagonal() == 0,
+            pair_edges=None if self._of_pairs is None else unbounded(self._of_pairs),
+        )
         breakpoints = course.history.best[piece_starts(course.history.best), 0].tolist()
         self._judged = judged_times(times, 0.0, breakpoints)
         if self._judged is not None:
