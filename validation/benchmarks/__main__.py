@@ -13,6 +13,7 @@ PARTS = (
     "law",
     "closures",
     "schedules",
+    "deflation",
     "penalties",
     "kernels",
     "sgd",

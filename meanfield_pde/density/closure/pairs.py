@@ -28,9 +28,13 @@ from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.stencils import X_SQUARED, X
 
 _FLOOR = 1e-3  # of an even share of the mass, below which a conditional law is noise
+_RINGING = 8.0  # times a row's negative mass, below which it is noise too, and would feed itself
 _LARGEST_BEND = 3.0  # in standard deviations
 _THINNEST = 1e-4  # 1 − ρ², below which no grid resolves a ridge
 _FITS = 4
+# The most slope of the interaction, over the rates of the pair's other terms. In the tails it is
+# noise, and where many estimates pull alike it adds up and would outgrow them.
+_STEEPEST = 0.3
 _WIDEST = 3.0  # a conditional spread, against its root mean square
 
 # The rows of a pair's `profiles` (side, 5, cell). The law given a cell is taken to be GIVEN times
@@ -56,14 +60,18 @@ def read_pair(
     `spreads` (i, l, cell) gets the spread of x_l given x_i, over its root mean square.
     """
     size = stencils.shape[3]
-    sums, linear = np.zeros((2, 3, size)), np.empty(size)
+    sums, linear = np.zeros((2, 4, size)), np.empty(size)  # the fourth is the negative mass
     for row in range(masses.shape[0]):
-        total = first = second = 0.0
+        total = first = second = negative = 0.0
         for column in range(masses.shape[1]):
             total += masses[row, column]
+            negative += min(masses[row, column], 0.0)
             first += masses[row, column] * integrals[1, X, column]
             second += masses[row, column] * integrals[1, X_SQUARED, column]
         sums[0, 0, row], sums[0, 1, row], sums[0, 2, row] = total, first, second
+        sums[0, 3, row] = negative
+        for column in range(masses.shape[1]):
+            sums[1, 3, column] += min(masses[row, column], 0.0)
         for power in range(3):
             factor = 1.0 if power == 0 else integrals[0, X if power == 1 else X_SQUARED, row]
             for column in range(masses.shape[1]):
@@ -83,6 +91,7 @@ def read_pair(
             mass, first, second = sums[side, 0, cell], sums[side, 1, cell], sums[side, 2, cell]
             bend = lines[axis, other, cell] = first - other_mean * mass - slope * linear[cell]
             least = (_FLOOR / n) ** 2 + bend**2 / (_LARGEST_BEND**2 * usual)
+            least += (_RINGING * sums[side, 3, cell]) ** 2
             given = mass / (mass**2 + least)
             rest = 1 - given * mass
             ratio = (second * mass - first**2) / ((mass**2 + least) * usual) + rest
@@ -132,6 +141,7 @@ def pair_coefficients(
     for r in range(2):
         out[r, 0] = out[r, 1] = 0.0
         out[2, r], out[5, r] = b[pair[r]], c[pair[r]]
+        rates = D[pair[r], pair[r]] / S[pair[r], pair[r]] + 1e-100
         for side in range(2):
             axis, partner = pair[side], pair[1 - side]
             out[3 + r, side] = D[pair[r], axis]
@@ -146,12 +156,17 @@ def pair_coefficients(
                 out[2, r] += coupling * (table[other, 0] / 2 - slope * table[partner, 0])
                 bent = coupling * bend_weights[axis, other]
                 tilted = 0.0 if other in pair else coupling * slope * interaction
+                rates += abs(tilted) / 2
                 for cell in range(means.shape[2]):
                     means[r, side, cell] += bent * lines[axis, other, cell]
                     freedom = spreads[axis, other, cell] / spreads[axis, partner, cell]
                     slopes[r, side, cell] += tilted * (freedom - 1)
             for cell in range(means.shape[2]):
                 means[r, side, cell] -= out[r, 1 - side] * lines[axis, partner, cell]
+        most = _STEEPEST * (rates + max(abs(out[r, 0]), abs(out[r, 1])))
+        for side in range(2):
+            for cell in range(means.shape[2]):
+                slopes[r, side, cell] /= np.sqrt(np.sqrt(1 + (slopes[r, side, cell] / most) ** 4))
 
 
 @kernel
