@@ -75,9 +75,7 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
     if name == "rule" and "kind" in given:  # two rules may have the same keys
         given["kind"] = _chosen("rule.kind", given["kind"], _RULES)
         forms = (_RULES[given["kind"]],)
-        for key in given.keys() - forms[0].model_fields.keys():
-            others = ", ".join(list(forms[0].model_fields)[1:])
-            raise InputError(f"rule.{key} is no key of {given['kind']!r}, which takes {others}.")
+        given = _without_foreign_defaults(given, forms[0])
     form = next((form for form in forms if set(given) <= set(form.model_fields)), None)
     if form is None:
         raise InputError(f"{name} mixes the keys {', '.join(given)}: give {choices}.")
@@ -86,6 +84,16 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
     except ValidationError as error:
         raise _first_fault(name, form, given, error) from None
     return {key: entry for key, entry in table if entry is not None}
+
+
+def _without_foreign_defaults(rule: Keys, form: type[BaseModel]) -> Keys:
+    """Return a rule's keys without other kinds' defaults, which a change of its kind leaves."""
+    fields = {key: field for each in _RULES.values() for key, field in each.model_fields.items()}
+    for key in rule.keys() - form.model_fields.keys():
+        if key not in fields or not np.array_equal(rule[key], fields[key].default):
+            others = " and ".join(list(form.model_fields)[1:])
+            raise InputError(f"rule.{key} is no key of {rule['kind']!r}, which takes {others}.")
+    return {key: value for key, value in rule.items() if key in form.model_fields}
 
 
 def _known_keys(name: str, table: Mapping[Any, Any], known: list[str]) -> Keys:

@@ -89,8 +89,10 @@ def _at_an_overlap(keys: Keys, k: int, p: int, is_free: bool) -> Start:
     Q, S = keys.get("overlap", np.zeros((k, p))), keys.get("second_moment", np.eye(k))
     if Q.shape[1] != p:
         raise refusal(name, Q, f"give each row one entry a source, {p} in all")
-    if S.shape != (k, k) or not np.array_equal(S, S.T) or abs(S).max() > _LARGEST_SQUARE:
+    size = abs(S).max()
+    if S.shape != (k, k) or size > _LARGEST_SQUARE or abs(S - S.T).max() > _ROUNDING * size:
         raise refusal(of_square, S, f"give a symmetric {k} × {k} matrix up to {_LARGEST_SQUARE:g}")
+    S = (S + S.T) / 2  # a product of matrices may be symmetric only to rounding
     if not (is_free or np.array_equal(S, np.eye(k))):
         raise refusal(of_square, S, "an orthogonalization keeps it at I, so remove the key")
     largest = np.linalg.norm(Q, 2)

@@ -36,7 +36,7 @@ def solve_overlap(
     Parameters
     ----------
     problem : Problem
-        Any k ≤ p, score or rule, and constraint. The prior and the start's shape play no part.
+        Any k and p, score or rule, and constraint. The prior and the start's shape play no part.
     times : (time,), optional
         By default those of the problem's [output] table.
     progress : bool

@@ -53,7 +53,10 @@ class OverlapTrajectory:
         self._equation, self._accuracy = equation, {"rtol": tolerance, "atol": tolerance / 100}
         self.time, self.change, self.running_away = 0.0, np.inf, False
         self.Q, self.S = equation.initial_overlap, equation.initial_second_moment  # at `time`
-        self._moments = np.append(self.Q, self.S if equation.is_free else [])  # the unknowns
+        # The unknowns hold each pair of S once, or its asymmetry would be a mode that never decays.
+        self._upper, self._of_pair = np.triu_indices(len(self.S)), np.zeros(self.S.shape, int)
+        self._of_pair[self._upper] = self._of_pair.T[self._upper] = range(len(self._upper[0]))
+        self._moments = np.append(self.Q, self.S[self._upper] if equation.is_free else [])
         self._charts = Charts(equation)
         self._chart, self._y = self._charts.first(self._moments)
         self._steps = 0
@@ -96,7 +99,8 @@ class OverlapTrajectory:
 
     def _velocity(self, time: float, y: Floats) -> Floats:
         if self._equation.is_free:
-            return np.append(*self._equation.moment_velocity(time, *self._split(y)))
+            of_Q, of_S = self._equation.moment_velocity(time, *self._split(y))
+            return np.append(of_Q, of_S[self._upper])
         return self._equation.overlap_velocity(time, y.reshape(self.Q.shape)).ravel()
 
     def _split(self, moments: Floats) -> tuple[Floats, Floats]:
@@ -105,7 +109,7 @@ class OverlapTrajectory:
         Q = moments[..., : self.Q.size].reshape(*leading, *self.Q.shape)
         if not self._equation.is_free:
             return Q, self.S
-        return Q, moments[..., self.Q.size :].reshape(*leading, *self.S.shape[-2:])
+        return Q, moments.take(self.Q.size + self._of_pair, axis=-1)
 
     def _segment(self, curve: Any, chart: Chart) -> Segment:
         def part(index: int, times: Floats) -> Floats:
@@ -118,7 +122,7 @@ class OverlapTrajectory:
         stepper = None
         is_long = stop - self.time > self._equation.time_scale  # a short piece is never stiff
         while self.time < stop:
-            if self.S[0, 0] > DIVERGED:
+            if self.S.max() > DIVERGED:
                 raise RunError(f"The overlap ODE stopped because {divergence_cause(self.time)}.")
             stiff = is_long and _EXPLICIT_STEPS + self.Q.size <= self._steps
             method = Radau if stiff and self.Q.size <= _LARGEST_JACOBIAN else DOP853

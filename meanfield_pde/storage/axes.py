@@ -143,9 +143,8 @@ def _free_reach(problem: Problem, farthest: float, tail: float) -> float:
     overlap, gain = float(np.linalg.norm(start.overlap, 2)), tau / (2 - tau)
     of_start = float(np.linalg.norm(start.spread, 2))
     of_steps = math.sqrt(gain * sigma**2 + min(gain, 1) * (1 + overlap) ** 2)
-    return max(length, overlap) * farthest + math.hypot(
-        tail * of_start, _TAIL["gaussian"] * of_steps
-    )
+    spread = math.hypot(tail * of_start, _TAIL["gaussian"] * of_steps)
+    return float(max(length, overlap) * farthest + spread)
 
 
 def _peak_width(tau: float) -> float:

@@ -22,7 +22,7 @@ class OrnsteinUhlenbeck:
 
     atoms, weights = np.array([[1.0], [-0.5]]), np.array([0.25, 0.75])
     initial = InitialLaw(np.array([[1.5, 0.0], [-1.0, 0.5]]), np.array([[1.2, 0.3], [0.3, 0.5]]))
-    is_free, keeps_zero_overlap = True, False
+    is_free, keeps_zero_overlap, work = True, False, 0.0
     phi, time_scale, breakpoints = PenaltyGradient(lambda x: x), 1.0, (JUMP,)
 
     def constant_since(self, time):

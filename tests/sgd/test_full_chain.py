@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy.special import erf
+from scipy.special import erf, expit, ndtr
 
 import meanfield_pde as mf
 from meanfield_pde._support.tiles import TILE
@@ -253,3 +253,46 @@ def test_a_new_rule_is_one_file(make_problem, monkeypatch, curve):
     )
     np.testing.assert_allclose(chain.estimates(), last, rtol=0, atol=1e-11)
     np.testing.assert_allclose(log.Q[0], last @ U / n, rtol=0, atol=1e-11)
+
+
+THREE_OF_ONE = {"sources": [{"beta": 1.0}], "prior": {"sparsity": [0.4]}}
+THREE_OF_ONE["initial"] = {"overlap": [[0.5], [0.4], [-0.3]]}
+
+
+@pytest.mark.parametrize("gradient", ["euclidean", "tangent"])
+def test_more_estimates_than_sources(make_problem, gradient):
+    assert_equals_twin(make_problem(**THREE_OF_ONE, orthogonalization="lowdin", gradient=gradient))
+
+
+def test_logistic_regression(make_lasso):
+    problem = make_lasso(rule={"kind": "logistic", "gain": 3})
+    assert_equals_twin(problem, rule=lambda v, c, noise: (ndtr(noise) < expit(3 * c)) - expit(v))
+
+
+def committee(v, c, noise):
+    residual = erf(c / 2**0.5).sum(0) + 0.3 * noise - erf(v / 2**0.5).sum(0) / 3
+    return residual * np.exp(-v * v / 2) * (2 / np.pi) ** 0.5
+
+
+_RESIDUAL = "erf(c1/2^0.5) + 0.3*noise - (erf(v1/2^0.5) + erf(v2/2^0.5) + erf(v3/2^0.5))/3"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"kind": "committee", "noise": 0.3, "average": True},
+        {"formula": [f"({_RESIDUAL}) * exp(-v{i}^2/2) * sqrt(2/pi)" for i in (1, 2, 3)]},
+        {"function": committee},  # numba lacks SciPy's erf, so NumPy evaluates it
+    ],
+)
+def test_a_committee_in_each_form(make_lasso, rule):
+    assert_equals_twin(make_lasso(rule=rule, **THREE_OF_ONE), rule=committee)
+
+
+def test_a_rule_in_plain_numpy_is_compiled(make_lasso):
+    def rule(v, c, noise):
+        return np.tanh(c[0] / 2) + 0.2 * noise - v
+
+    problem = make_lasso(rule={"function": rule}, **THREE_OF_ONE)
+    assert Update(problem, 107, schedules_of(problem)).compiled
+    assert_equals_twin(problem, rule=rule)

@@ -96,7 +96,8 @@ class Cubature:
     @property
     def roughness(self) -> float:
         """The relative size of the corners in the expectations, near the last call's moments."""
-        return self._last.error if self._last and self.switches else 0.0
+        last = self._last  # a rule that falls short may have jumps that could not be followed
+        return last.error if last and (self.switches or last.falls_short) else 0.0
 
     def spent_below(self, resolution: float) -> "Cubature | None":
         """Return the cubature of the run below this resolution, if that had all the points."""

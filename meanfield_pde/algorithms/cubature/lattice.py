@@ -1,5 +1,6 @@
 """Shifted lattice rules, for more dimensions than a product of Gauss rules can cover."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.algorithms.cubature.family import Frame, Levels
 from meanfield_pde.model.sources import Source
 
-_FEWEST = 6  # the binary logarithm of the count
+_FEWEST, _FEWEST_FOR_A_VALUE = 6, 3  # binary logarithms of counts
 _SEARCH, _FEWEST_TRIES = 2**23, 12  # the work spent on choosing a lattice
 _ROUNDING = 2.0**-53
 
@@ -25,6 +26,18 @@ class Coordinates:
         self._continuous, self._rows = np.flatnonzero(is_continuous), len(is_continuous)
         self._discrete = [row for row, each in self._sources.items() if len(each.values) > 1]
         self.normals, self.uniforms = len(self._continuous), len(self._discrete)
+
+    def rule(self, normals: int, log_count: int, seed: int) -> tuple[Floats, Floats, Floats]:
+        """Return a `_lattice_rule` with so many normals. A few discrete values are all taken."""
+        chances = [np.array(self._sources[row].probabilities) for row in self._discrete]
+        log_values = math.ceil(sum(math.log2(len(each)) for each in chances))
+        if not 0 < log_values <= log_count - _FEWEST_FOR_A_VALUE:
+            return _lattice_rule(normals, self.uniforms, log_count, seed)
+        x, _, weights = _lattice_rule(normals, 0, log_count - log_values, seed)
+        middles = np.meshgrid(*(each.cumsum() - each / 2 for each in chances))
+        uniforms = np.reshape(middles, (len(chances), -1))
+        shares = np.prod(np.meshgrid(*chances), axis=0).ravel()
+        return np.tile(x, len(shares)), uniforms.repeat(len(weights), 1), np.kron(shares, weights)
 
     def samples(self, normals: Floats, uniforms: Floats) -> Floats:
         out = np.zeros((self._rows, normals.shape[1]))
@@ -41,7 +54,7 @@ class Coordinates:
         return out
 
 
-def lattice_rule(
+def _lattice_rule(
     normals: int, uniforms: int, log_count: int, seed: int
 ) -> tuple[Floats, Floats, Floats]:
     """Return so many rows of normals and of uniforms, and the points' weights.
@@ -105,9 +118,7 @@ class LatticeRules:
 
     def _twins(self, log_count: int) -> tuple[Floats, Floats]:
         coordinates = self._coordinates
-        *points, weights = lattice_rule(
-            coordinates.normals, coordinates.uniforms, log_count, self._seed
-        )
+        *points, weights = coordinates.rule(coordinates.normals, log_count, self._seed)
         samples = np.tile(coordinates.samples(*points), 2)
         samples[: self._k, len(weights) :] *= -1
         return samples, np.tile(weights / 2, 2)

@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import leggauss
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.cubature.family import Frame, Levels
-from meanfield_pde.algorithms.cubature.lattice import Coordinates, lattice_rule
+from meanfield_pde.algorithms.cubature.lattice import Coordinates
 from meanfield_pde.algorithms.cubature.switches import Switches
 
 _NODES, _WEIGHTS = leggauss(5)
@@ -36,7 +36,7 @@ class LineRules:
     def __init__(self, coordinates: Coordinates, switches: Switches, seed: int) -> None:
         self._coordinates, self._switches = coordinates, switches
         normals, uniforms = coordinates.normals, coordinates.uniforms
-        self._feet = lru_cache(2)(lambda level: lattice_rule(normals - 1, uniforms, level, seed))
+        self._feet = lru_cache(2)(lambda level: coordinates.rule(normals - 1, level, seed))
         rng, shifts = np.random.default_rng(0), _SHIFT * np.eye(normals, normals + 1, 1)
         probes = rng.standard_normal((normals, 1, _PROBES)) + shifts[..., None]
         chances = np.tile(rng.random((uniforms, _PROBES)), normals + 1)

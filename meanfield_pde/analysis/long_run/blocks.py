@@ -63,8 +63,8 @@ class BlockEndings:
     """A problem's ending, block by block unless a method was named."""
 
     def __init__(self, problem: Problem, options: EndingOptions, pool: ThreadPool) -> None:
-        self._shape, whole = (problem.k, problem.p), np.arange(problem.p)
-        self._blocks = [Block(whole[: problem.k], whole, problem)]
+        self._shape = problem.k, problem.p
+        self._blocks = [Block(np.arange(problem.k), np.arange(problem.p), problem)]
         if options.method == "auto":
             self._blocks = independent_blocks(problem)
         self._parts = [DensityEnding(block.problem, options, pool) for block in self._blocks]
@@ -82,8 +82,8 @@ class BlockEndings:
         return self._joined([part.refined(report) for part in self._parts])
 
     def recovers_all(self, ending: Callable[[DensityEnding], Ending]) -> bool:
-        """Return whether each estimate gets a different source, stopping at the first failure."""
-        return all(end.recovered == len(end.source) for end in map(ending, self._parts))
+        """Return whether every block's ending `recovers_all`, stopping at the first failure."""
+        return all(end.recovers_all for end in map(ending, self._parts))
 
     def _joined(self, ends: list[Ending]) -> Ending:
         """Return one ending from those of the first blocks, or of all."""

@@ -41,6 +41,11 @@ class Ending(NamedTuple):
     def recovered(self) -> int:
         return len(set(self.source) - {0})
 
+    @property
+    def recovers_all(self) -> bool:
+        """Whether each estimate holds a source of its own, or else each source is held."""
+        return self.recovered == min(len(self.Q), len(self.Q.T))
+
     def warn(self, problem: Problem) -> None:
         message = self.shortfall
         if self.long_run is LongRun.UNDECIDED:
@@ -111,7 +116,7 @@ def overlap_ending(equation: FokkerPlanck, level: float = 0.9, tolerance: float 
     long_run = until_steady(trajectory, slowest, _HORIZON * slowest, _STEADY, watch, since)
     none = np.zeros(len(trajectory.Q), bool)
     end = seen.ending(long_run, trajectory.time, trajectory.change, none, none)
-    end = end._replace(second_moment=(trajectory.S + trajectory.S.T) / 2)
+    end = end._replace(second_moment=trajectory.S)
     if trajectory.doubt:
         return end._replace(shortfall=f"the outcome is uncertain, because {trajectory.doubt}.")
     return end

@@ -27,11 +27,12 @@ class OverlapRates:
     """A problem without a penalty, whose constant rates are multiplied by any τ."""
 
     def __init__(self, problem: Problem, level: float) -> None:
-        self._equation, self._level, self._k = FokkerPlanck(problem), level, problem.k
+        self._equation, self._level = FokkerPlanck(problem), level
         self._ratios = self._equation.schedules.tau.last
 
     def ending(self, tau: float) -> Ending:
-        rate = self._equation.schedules._replace(tau=Schedule.constant(tau * self._ratios, self._k))
+        rates = Schedule.constant(tau * self._ratios, len(self._ratios))
+        rate = self._equation.schedules._replace(tau=rates)
         return overlap_ending(self._equation.with_schedules(rate), self._level, _ODE_TOLERANCE)
 
     def largest(self, rates: Floats, successes: Sequence[bool]) -> tuple[float, float]:
@@ -39,7 +40,7 @@ class OverlapRates:
 
         # A trial so near a step that it never settles is within the bracket, whichever way it goes.
         def succeeds(x: float, _: int = 0) -> bool:
-            return self.ending(exp(x)).recovered == self._k
+            return self.ending(exp(x)).recovers_all
 
         known = _enclosed(succeeds, np.log(rates), successes, _ODE_HALVINGS)
         if not np.isfinite(known.good):

@@ -67,9 +67,10 @@ def staircase(
         (tau, estimate)
             As `competition` gives them.
         ``tau_max``, ``tau_max_error``
-            The largest τ at which every estimate recovers a source of its own: the last of `taus`
-            that does, refined upward by bisection. If none does, the smallest is halved up to
-            eight times, or twice with a penalty, and failing that the value is NaN.
+            The largest τ at which every estimate recovers a source of its own, or for k > p every
+            source is recovered: the last of `taus` that does, refined upward by bisection. If none
+            does, the smallest is halved up to eight times, or twice with a penalty, and failing
+            that the value is NaN.
 
     Raises
     ------
@@ -126,7 +127,7 @@ def staircase(
                 ends.insert(0, runs.ending(tau))
                 ends[0].warn(scaled(unit, tau))
                 bar.update(1)
-            tau_max, error = runs.largest(rates, [end.recovered == problem.k for end in ends])
+            tau_max, error = runs.largest(rates, [end.recovers_all for end in ends])
         except RunError as stop:
             raise RunError(str(stop), result() if ends else None) from None
     if problem.regularizer and error > options.tol * tau_max:

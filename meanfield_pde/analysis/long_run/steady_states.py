@@ -137,8 +137,7 @@ def _by_the_overlaps(problem: Problem, solver: Solver) -> _Reached:
     start = {"overlap": end.Q}
     if is_free(problem):  # the ODE's error may have taken S − QQᵀ below 0
         root = noise_root(end.Q, end.second_moment)
-        S = end.Q @ end.Q.T + root @ root
-        start["second_moment"] = (S + S.T) / 2
+        start["second_moment"] = end.Q @ end.Q.T + root @ root
     gaussian = problem.replace(initial=start)
     steady = Solver(gaussian, solver.edges, solver.tol, progress=False, method=solver.method)
     solution = steady.solve(np.zeros(1))

@@ -114,7 +114,8 @@ class OverlapTrials(Trials[FokkerPlanck]):
         return FokkerPlanck(problem, self._end)
 
     def _run(self, attempt: Attempt, setup: FokkerPlanck) -> Trial:
-        equation, segments = setup.with_schedules(attempt.schedules), []
+        equation = setup.at_resolution(attempt.resolution).with_schedules(attempt.schedules)
+        segments = []
         trajectory = OverlapTrajectory(equation, _ODE_TOLERANCE * attempt.resolution**-ORDER)
         try:
             for segment in trajectory.advance(self._end):
