@@ -34,9 +34,11 @@ class UserRule:
         if self.formula is not None:
             return self.formula(*arguments, visit=visit)
         assert self.function is not None
-        given = Traced.of(arguments.copy(), visit) if visit else arguments.copy()
+        function, given = self.function, arguments.copy()
+        if visit:  # a function that numba has compiled is followed as it was written
+            function, given = getattr(function, "py_func", function), Traced.of(given, visit)
         with np.errstate(all="ignore"):  # a branch that is not taken may be undefined
-            rows = self.function(given[: self.k], given[self.k : -1], given[-1])
+            rows = function(given[: self.k], given[self.k : -1], given[-1])
         if isinstance(rows, list | tuple):
             rows = np.broadcast_arrays(*rows, arguments[-1])[:-1]
         g = np.atleast_2d(np.asarray(rows)).astype(float, casting="same_kind", copy=False)

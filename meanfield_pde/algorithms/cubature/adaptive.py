@@ -76,6 +76,7 @@ class Cubature:
         self._families: list[Family] = []
         self._choices: list[_Choice] = []
         self._places = np.zeros(0)  # the choices' features
+        self._runner_up = 0.0  # the error of the family that lost when two were last compared
         self._last: _Choice | None = None
         self._by_resolution: dict[float, Cubature] = {}
 
@@ -163,12 +164,15 @@ class Cubature:
         if self._choices:
             nearest = self._choices[distances.argmin()]
             choice = self._refined(nearest.family, nearest.levels, frame)
-        # Where a family falls short for the first time, the other may do better.
-        if choice is None or (choice.falls_short and not nearest.falls_short):
+        # Where a family falls short of what the other did when last tried, that may do better.
+        if choice is None or (choice.falls_short and choice.error > self._runner_up):
             for family in self._families_for(len(frame.Q)):
                 if choice is None or (choice.falls_short and family != choice.family):
                     other = self._refined(family, family.lowest, frame)
-                    choice = other if choice is None or other.error < choice.error else choice
+                    if choice is not None:
+                        other, worse = sorted([choice, other], key=lambda each: each.error)
+                        self._runner_up = worse.error
+                    choice = other
         assert choice is not None
         self._choices.append(choice)
         self._places = np.append(self._places, features)
