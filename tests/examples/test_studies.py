@@ -157,3 +157,13 @@ def test_five_slabs(tmp_path):
     errors = 4 * table["ensemble s.d."] / 8**0.5
     assert (abs(table["SGD"] - table["solve"]) < errors).all()
     assert (table["solve"] - table["constant"] > errors).all()
+
+
+def test_spare_unit(tmp_path):
+    script = example("spare_unit")
+    answer, figure = script["study"]([0, 0.04], [3, 15], tol=0.1)
+    figure.savefig(tmp_path / "figure.png")
+
+    mean, error = script["by_sgd"](0.04, 15, n=400)
+    is_near = abs(answer.noise.sel(time=15) - mean.noise.item()) < 4 * error.noise.item()
+    assert is_near.values.tolist() == [False, True]

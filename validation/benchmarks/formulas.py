@@ -31,6 +31,29 @@ _IN_EITHER_CHAIN = {
     "score": {"score": "x * exp(-x^2/2)"},
     "schedule": {"tau": "0.01 / sqrt(1 + t/100)"},
 }
+_LASSO = {"tau": 0.5, "rule": {"kind": "regression", "noise": 0.5}, "prior": {"sparsity": [0.1]}}
+_TWO_UNITS = {"rule": {"kind": "committee", "noise": 0.3}, "initial": {"overlap": [[0.2], [-0.1]]}}
+_RESIDUAL = "erf(c1/sqrt(2)) + 0.3*noise - erf(v1/sqrt(2)) - erf(v2/sqrt(2))"
+_TYPED = {
+    "regression": (_LASSO, ["c1 + 0.5*noise - v1"]),
+    "committee": (
+        _LASSO | _TWO_UNITS,
+        [f"({_RESIDUAL}) * sqrt(2/pi) * exp(-v{unit}^2/2)" for unit in (1, 2)],
+    ),
+    "ica": (SPARSE, ["-v1^3", "-v2^3"]),
+}
+
+
+def _rules() -> dict[str, float]:
+    """Each rule in formulas, against the same one as it is built in."""
+    costs = {}
+    for name, (keys, formulas) in _TYPED.items():
+        typed = {f"{name}_rule": {"score": None, "rule": {"formula": formulas}}}
+        l1 = mf.Problem(**keys).replace(regularizer={"kind": "l1", "strength": 0.1})
+        costs |= against("full", l1, typed, 5000, 30_000)
+        plain = l1.replace(regularizer=None)
+        costs |= against("reduced", plain, typed, 1000, 10**6, method="reduced")
+    return costs
 
 
 def measure() -> dict[str, float]:
@@ -40,6 +63,7 @@ def measure() -> dict[str, float]:
     return {
         **against("full", l1, _FORMULAS | _IN_EITHER_CHAIN, 5000, 30_000),
         **against("reduced", plain, _IN_EITHER_CHAIN, 1000, 10**7, method="reduced"),
+        **_rules(),
     }
 
 
