@@ -13,10 +13,8 @@ from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde._support.progress import progress_bar
 from meanfield_pde._support.threads import ThreadPool, worker_count
-from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import warn_of_runaway
-from meanfield_pde.algorithms.steady_state import generic_overlaps
 from meanfield_pde.density.budget import DEFAULT_WORK, Budget
 from meanfield_pde.density.closure.method import Closure
 from meanfield_pde.density.error_control.closure_loop import Control
@@ -37,7 +35,6 @@ from meanfield_pde.storage.branches import SteadyStart
 from meanfield_pde.storage.stages import start_record
 
 _NO_VARIANCE = 2e-12  # of a start, beside its second moment
-_NO_UPDATE = 1e-20  # an E[g²] that is only rounding
 
 # The errors that no resolution removes.
 _INHERITED = "start's own error shows here: solve that part with a smaller tol, on these bins"
@@ -286,13 +283,12 @@ def require_density(problem: Problem) -> None:
 
 def _stuck_at_zero(problem: Problem) -> Booleans:
     """Return which estimates start at a 0 that the rule keeps. A widened start could leave it."""
-    (k, p), tau = problem.initial.overlap.shape, schedules_of(problem, 0.0).tau
-    stuck: Booleans = problem.initial.second_moment.diagonal() == 0
-    is_frozen = np.zeros(k, bool) if tau.varies else tau.last == 0
-    while (stuck & ~is_frozen).any():
-        Q = generic_overlaps((k, p)) * ~stuck[:, None]
-        C = algorithm_of(problem).expectations(Q, np.diag(1.0 * ~stuck)).C
-        if not (moves := stuck & ~is_frozen & (C.diagonal() > _NO_UPDATE)).any():
-            break
-        stuck &= ~moves
-    return stuck & ~is_frozen
+    rule, tau = problem.user_rule, schedules_of(problem, 0.0).tau
+    stuck: Booleans = (problem.initial.second_moment.diagonal() == 0) & (rule is not None)
+    learns = tau.varies or tau.last > 0
+    for _ in range(problem.k if stuck.any() else 0):  # one that moves may then move the next
+        assert rule is not None
+        probes = rule.probes.copy()
+        probes[: problem.k][stuck] = 0
+        stuck &= ~(learns & rule(probes).any(axis=1))
+    return np.asarray(stuck & learns)
