@@ -44,6 +44,7 @@ def with_more(knots: Floats, count: int, tau: Schedule, span: float) -> Floats:
     """Halve the longest intervals before `span`, mostly by ∫τ dt, which measures progress."""
     times = np.union1d(np.linspace(0, span, 2001), span * np.geomspace(1e-6, 1, 1000))
     learned = cumulative_trapezoid(tau(times), times, axis=0, initial=0)
+    learned = learned[:, learned[-1] > 0]  # a rate may be held at 0
     measure = _PLAIN_TIME * times / span + (1 - _PLAIN_TIME) * (learned / learned[-1]).mean(axis=1)
     while len(knots) < count:
         marks = np.interp(knots, times, measure)
