@@ -158,12 +158,13 @@ def _other_numbers(result: xr.Dataset, variable: str) -> str:
 def _finish(panel: Axes, key: str, log: bool | None) -> None:
     """Label the panel, and choose a scale that also suits what earlier calls drew on it."""
     low, high = panel.dataLim.minposy, panel.dataLim.ymax
-    zeros = max((np.equal(line.get_ydata(), 0).sum() for line in panel.lines), default=0)
+    zeros = [np.equal(line.get_ydata(), 0) for line in panel.lines]
+    has_zero, pauses = any(map(np.any, zeros)), any((z[1:] & z[:-1]).any() for z in zeros)
     if log is None:
-        log = not zeros and high >= _WIDE_RANGE * low * (1 - 1e-9)
-        if zeros:
+        log = not has_zero and high >= _WIDE_RANGE * low * (1 - 1e-9)
+        if has_zero:
             panel.set_yscale("linear")  # in place of an earlier call's choice
-    if log and high > 0 and zeros > 1:  # linear below the least decade, or a pause would not show
+    if log and high > 0 and pauses:  # linear below the least decade, or a pause would not show
         least = 10 ** np.floor(np.log10(max(low, high / _MOST_RANGE)))
         panel.set_yscale("symlog", linthresh=least, linscale=0.5)
         panel.set_ylim(-0.1 * least, 2 * high)

@@ -117,4 +117,4 @@ def test_a_warm_up_from_zero_keeps_a_linear_axis(results):
     rates = {"times": [0, 1, 2, 3], "values": [0, 0.05, 0.001, 0]}
     warmed = mf.solve_overlap(results.two.replace(regularizer=None, tau=rates), [3])
     assert plot.schedule(warmed).axes[0].get_yscale() == "linear"
-    assert plot.schedule(warmed, log=True).axes[0].get_yscale() == "symlog"
+    assert plot.schedule(warmed, log=True).axes[0].get_yscale() == "log"
