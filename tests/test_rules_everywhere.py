@@ -145,3 +145,32 @@ def test_the_largest_rate_with_a_spare_estimate_is_that_of_the_first_alone(make_
     alone, spare = (make_problem([1], Q) for Q in ([[0.6]], [[0.6], [0.3]]))
     rates = [mf.staircase(each, [0.05, 0.3]).tau_max.item() for each in (alone, spare)]
     assert rates[1] == pytest.approx(rates[0], rel=1e-3)
+
+
+def test_units_that_start_alike_stay_on_the_plateau():
+    start = {"overlap": [[0.1, 0], [0.1, 0]]}
+    problem = make({"kind": "committee"}, prior={"kind": "gaussian"}, initial=start)
+    late = mf.solve_overlap(problem, [3000]).Q.values[0]
+    np.testing.assert_allclose(late, late[0, 0], atol=1e-6)
+    assert not mf.steady_states(problem).stable.item()
+    unequal = mf.solve_overlap(problem.replace(tau=[0.5, 0.4]), [3000]).Q.values[0]
+    np.testing.assert_allclose(np.sort(unequal), [[0, 1]] * 2, atol=1e-3)
+
+
+def test_zero_over_zero_counts_only_where_a_sample_can_meet_it():
+    problem = make({"function": lambda v, c, noise: np.sin(c) ** 2 / c - v})
+    exact = (1 - np.exp(-2)) / 2  # E sin² c
+    assert mf.solve_overlap(problem, [60]).Q.item() == pytest.approx(exact, abs=1e-8)
+    ternary = {"values": [-(2**0.5), 0, 2**0.5], "probabilities": [0.25, 0.5, 0.25]}
+    with pytest.raises(mf.InputError, match=r"gives nan .* c = \[0.0\]"):
+        mf.solve(problem.replace(sources=[ternary]), [1])
+
+
+def test_a_rules_snr_levels_off_as_regressions_does():
+    rules = {"formula": "c1 + 0.1*noise - v1"}, {"kind": "regression", "noise": 0.1}
+    np.testing.assert_allclose(*(mf.information_limit(make(g), [2, 100]).snr for g in rules), 1e-4)
+
+
+def test_the_default_bins_hold_a_small_rules_peaks():
+    edges = mf.simulate(make({"formula": "(5*c1 - v1)/100"}), [0], n=20, runs=1).edge
+    assert edges[-1] > 5 / 0.2**0.5

@@ -1,6 +1,7 @@
 """All the roots and peaks of a function of one variable, from its values on a grid."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -10,11 +11,11 @@ from meanfield_pde._support.arrays import Floats
 
 Function = Callable[[float], float]
 
-_HALVINGS = 8
+_HALVINGS, _PEAK_ACCURACY = 8, 1e-6
 
 
 def peaks(
-    f: Function, grid: Floats, values: Floats, *, target: float = -np.inf, accuracy: float = 1e-6
+    f: Function, grid: Floats, values: Floats, *, target: float = -np.inf, accuracy: float = _PEAK_ACCURACY,
 ) -> list[tuple[float, float]]:
     """Return the place and height of each maximum that `values` show, past the grid's start.
 
@@ -44,28 +45,31 @@ def highest_peak(f: Function, grid: Floats) -> tuple[float, float]:
     return max(peaks(f, grid, values), key=lambda peak: peak[1], default=(grid[-1], values[-1]))
 
 
-def roots(f: Function, grid: Floats, values: Floats | None = None) -> list[float]:
+def roots(
+    f: Function, grid: Floats, values: Floats | None = None, *, xtol: float = 1e-13
+) -> list[float]:
     """Return the roots in order, including a close pair between two grid points, as near a fold."""
     values = np.array([f(x) for x in grid]) if values is None else values
     points = list(zip(grid, values, strict=True))
-    points += peaks(f, grid, np.where(values < 0, values, np.nan))
-    dips = peaks(lambda x: -f(x), grid, np.where(values > 0, -values, np.nan))
+    near = partial(peaks, accuracy=max(_PEAK_ACCURACY, xtol**0.5))
+    points += near(f, grid, np.where(values < 0, values, np.nan))
+    dips = near(lambda x: -f(x), grid, np.where(values > 0, -values, np.nan))
     points += [(x, -depth) for x, depth in dips]
     seen = dict(points)  # at a fold, a second look may round to the other sign
     return [
-        brentq(lambda x: seen[x] if x in seen else f(x), left, right, xtol=1e-13)
+        brentq(lambda x: seen[x] if x in seen else f(x), left, right, xtol=xtol)
         for (left, first), (right, second) in pairwise(sorted(points))
         if (first > 0) != (second > 0)
     ]
 
 
-def refined(f: Function, grid: Floats) -> tuple[Floats, Floats]:
+def refined(f: Function, grid: Floats, halvings: int = _HALVINGS) -> tuple[Floats, Floats]:
     """Return a finer grid and f on it, so that `roots` tells three close roots from one.
 
     An interval is halved while f bends enough, there or next to it, both to turn and to reach 0.
     """
     values = np.array([f(x) for x in grid])
-    for _ in range(_HALVINGS):
+    for _ in range(halvings):
         widths, rises = np.diff(grid), np.diff(values)
         curvature = 2 * abs(np.diff(rises / widths)) / (widths[1:] + widths[:-1])
         bend = np.maximum(np.append(curvature, 0), np.append(0, curvature)) * widths**2

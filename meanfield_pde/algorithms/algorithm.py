@@ -10,7 +10,7 @@ from copy import copy
 from importlib import import_module
 from typing import NamedTuple, Self
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.algorithms.cubature.adaptive import Cubature
 from meanfield_pde.model.problem import Problem
 
@@ -40,6 +40,10 @@ class Algorithm(ABC):
     def excess_loss(self, Q: Floats, S: Floats) -> Floats:
         """Return the loss above the teacher's, from Q (…, k, p) and S (…, k, k)."""
         raise NotImplementedError
+
+    def commutes_with(self, order: Integers) -> bool:
+        """Return whether putting the estimates in this order puts their g in it too."""
+        return True
 
     def at_resolution(self, resolution: float) -> Self:
         """Return the algorithm with expectations whose errors fall like the grids'."""

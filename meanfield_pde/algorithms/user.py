@@ -1,5 +1,8 @@
 """A user's rule, whose expectations are integrals over z, the sources and the label's noise."""
 
+import numpy as np
+
+from meanfield_pde._support.arrays import Integers
 from meanfield_pde.algorithms.algorithm import Algorithm
 from meanfield_pde.algorithms.cubature.adaptive import Cubature
 from meanfield_pde.algorithms.cubature.switches import Switches
@@ -17,6 +20,12 @@ class UserAlgorithm(Algorithm):
         self.cubature = Cubature(rule, problem.sources, reads_noise, switches)
         is_even = not rule.finds_the_sign and all(each.is_symmetric for each in problem.sources)
         self.keeps_zero_overlap = is_even or not reads_sources
+        self._rule = rule
+
+    def commutes_with(self, order: Integers) -> bool:
+        rule = self._rule
+        reordered = np.vstack([rule.probes[order], rule.probes[rule.k :]])
+        return np.allclose(rule(reordered), rule(rule.probes)[order], rtol=1e-12, atol=1e-14)
 
 
 THEORY = UserAlgorithm

@@ -27,7 +27,9 @@ _LOG_STEP = 1.0
 _NO_STATE = 50.0  # the excess where no density exists
 _ROUNDING = 1e-11  # of the excess, so that a continuum of steady states gives no roots
 _MISMATCH = 1e-6  # of the excess at a root; more is a jump between two sheets
-_ROUGH_MISMATCH = 1e-2  # the same under the rough cubature of a scan
+# A scan under rough cubature only gives starts for Newton's method, and must not chase its noise.
+_ROUGH_MISMATCH, _ROUGH_PLACE, _ROUGH_HALVINGS = 0.05, 1e-3, 3
+_EXACT_PLACE = 1e-13
 _FAR = 1e3  # times the size of x: how far out a trial density's peaks may lie
 _NO_PULL = 1e-9  # an A that is rounding, in units of D/S
 
@@ -76,7 +78,11 @@ def _states(family: GibbsFamily) -> list[GibbsState]:
     grid, found = np.linspace(low, high, int((high - low) / _LOG_STEP)), list[GibbsState]()
     for sheet in range(max(len(sheets(x)) for x in grid)):
         on_sheet = partial(excess, sheet)
-        for x in roots(on_sheet, *refined(on_sheet, grid)):
+        if is_rough:
+            places = roots(on_sheet, *refined(on_sheet, grid, _ROUGH_HALVINGS), xtol=_ROUGH_PLACE)
+        else:
+            places = roots(on_sheet, *refined(on_sheet, grid))
+        for x in places:
             if abs(on_sheet(x)) > (_ROUGH_MISMATCH if is_rough else _mismatch(family, x)):
                 continue
             image = sheets(x)[: sheet + 1][-1]
@@ -103,7 +109,9 @@ def _consistent(family: GibbsFamily, log_variance: float) -> list[_Image]:
     for end, outward in (0, -1), (-1, 1):
         while outward * gain(grid[end]) > 0 and grid[end] ** 2 < _WIDEST:
             grid = sorted([*grid, 4 * grid[end]])
-    return [image(Q) for Q in roots(gain, np.array(grid))]
+    width = math.exp(min(log_variance, 0) / 2)
+    xtol = _ROUGH_PLACE * width if family.equation.algorithm.cubature else _EXACT_PLACE
+    return [image(Q) for Q in roots(gain, np.array(grid), xtol=xtol)]
 
 
 def _polished(family: GibbsFamily, overlap: float, log_variance: float) -> GibbsState | None:

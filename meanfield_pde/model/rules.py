@@ -39,7 +39,7 @@ class UserRule:
             function, given = getattr(function, "py_func", function), Traced.of(given, visit)
         with np.errstate(all="ignore"):  # a branch that is not taken may be undefined
             rows = function(given[: self.k], given[self.k : -1], given[-1])
-        if isinstance(rows, list | tuple):
+        if isinstance(rows, list | tuple) and len(rows) == self.k:  # some may be constants
             rows = np.broadcast_arrays(*rows, arguments[-1])[:-1]
         g = np.atleast_2d(np.asarray(rows)).astype(float, casting="same_kind", copy=False)
         if g.shape != (self.k, count := arguments.shape[1]):
@@ -109,7 +109,7 @@ def make_user_rule(
         _require_pure(rule)
     else:
         return None
-    _require_finite(rule)
+    require_finite(rule.name, k, rule.probes, rule(rule.probes))
     return rule
 
 
@@ -144,13 +144,13 @@ def _require_pure(rule: UserRule) -> None:
         )
 
 
-def _require_finite(rule: UserRule) -> None:
-    values = rule(rule.probes)
+def require_finite(name: str, k: int, arguments: Floats, values: Floats) -> None:
+    """Refuse a rule whose `values` are not finite, by the least of the arguments that show it."""
     if (faults := np.argwhere(~np.isfinite(values))).size:
-        estimate, probe = faults[abs(rule.probes[:, faults[:, 1]]).max(axis=0).argmin()]
-        v, c, noise = np.split(rule.probes[:, probe].round(3), [rule.k, -1])
+        estimate, probe = faults[abs(arguments[:, faults[:, 1]]).max(axis=0).argmin()]
+        v, c, noise = np.split(arguments[:, probe].round(3), [k, -1])
         raise InputError(
-            f"{rule.name} gives {values[estimate, probe]} for estimate {estimate + 1} at v = "
+            f"{name} gives {values[estimate, probe]} for estimate {estimate + 1} at v = "
             f"{shown(v)}, c = {shown(c)} and noise = {noise[0]:g}: make it finite everywhere."
         )
 

@@ -52,7 +52,8 @@ def validated(keys: Mapping[str, Any]) -> Keys:
     if "rule" in given and "score" in given:
         raise InputError("rule stands in the place of score: remove one of the two.")
     if "rule" in given and isinstance(given.get("noise"), Real):
-        raise refusal("noise", given["noise"], "the labels' noise is rule.noise, so move it there")
+        remedy = "the labels' noise is rule.noise, or in your own rule a factor of its noise"
+        raise refusal("noise", given["noise"], remedy)
     return _table("", given, _Problem if "rule" in given else _ScoreProblem)
 
 
@@ -76,6 +77,9 @@ def _table(name: str, value: Any, *forms: type[BaseModel]) -> Keys:
         given["kind"] = _chosen("rule.kind", given["kind"], _RULES)
         forms = (_RULES[given["kind"]],)
         given = _without_foreign_defaults(given, forms[0])
+    elif name == "rule" and given and not given.keys() & {"formula", "function"}:
+        own = "Your own rule has no such keys: its formula multiplies noise, as in 0.5*noise"
+        raise InputError(f"rule.kind is missing: give {_RULE_KINDS}. {own}.")
     form = next((form for form in forms if set(given) <= set(form.model_fields)), None)
     if form is None:
         raise InputError(f"{name} mixes the keys {', '.join(given)}: give {choices}.")

@@ -20,6 +20,7 @@ from meanfield_pde.algorithms.steady_state import relaxation_rates
 from meanfield_pde.algorithms.trajectory import Segment
 from meanfield_pde.errors import RunError
 from meanfield_pde.model.problem import Problem, require_problem, table_of
+from meanfield_pde.overlap.alike import AlikeEstimates
 from meanfield_pde.overlap.chart import Chart, Charts
 
 # Learning has rates of order τ and forgetting of order τ², so a long run is stiff. It turns
@@ -57,7 +58,7 @@ class OverlapTrajectory:
         self._upper, self._of_pair = np.triu_indices(len(self.S)), np.zeros(self.S.shape, int)
         self._of_pair[self._upper] = self._of_pair.T[self._upper] = range(len(self._upper[0]))
         self._moments = np.append(self.Q, self.S[self._upper] if equation.is_free else [])
-        self._charts = Charts(equation)
+        self._charts, self._alike = Charts(equation), AlikeEstimates(equation)
         self._chart, self._y = self._charts.first(self._moments)
         self._steps = 0
         self._dt: float | None = None  # the last whole step
@@ -150,6 +151,8 @@ class OverlapTrajectory:
         chart, last = self._chart, nextafter(stop, -np.inf)
 
         def plain(time: float, y: Floats) -> Floats:
+            if (alike := self._alike).any:
+                return alike.averaged(self._velocity(min(time, last), alike.averaged(y)))
             return self._velocity(min(time, last), y)
 
         def charted(time: float, y: Floats) -> Floats:

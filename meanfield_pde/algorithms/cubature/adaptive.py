@@ -22,6 +22,7 @@ from meanfield_pde.algorithms.cubature.lattice import Coordinates, LatticeRules
 from meanfield_pde.algorithms.cubature.lines import LineRules
 from meanfield_pde.algorithms.cubature.switches import Switches
 from meanfield_pde.algorithms.cubature.tensor import TensorRules
+from meanfield_pde.model.rules import require_finite
 from meanfield_pde.model.sources import Source
 
 Integrand = Callable[[Floats], Floats]  # from the rows v, c and ε to a row for each component
@@ -34,6 +35,7 @@ _NEARBY = 0.1  # in the `_features` of the moments
 _SMALL = 0.01  # a variance below which v is taken to see nothing new of g
 _LEAST_VARIANCE = 1e-13  # of z, relative to S; Stein's lemma divides by its root
 _NO_UPDATE = 1e-5  # a size of g below which its errors count as absolute
+_ORDINARY = 10.0  # a size of the arguments, up to which g must be finite
 _USUAL = 0.9  # the share of the calls whose error `error` bounds; a few are at wild moments
 
 
@@ -149,9 +151,13 @@ class Cubature:
         samples, weights = family.rule(levels, frame)
         self.points = len(weights)
         with np.errstate(all="ignore"):  # it may overflow at the moments of a failing step
-            g = self._g(frame.arguments(samples))
+            g = self._g(arguments := frame.arguments(samples))
             weighted = g * weights
-            return np.column_stack([weighted @ samples[:-1].T, weighted @ g.T, weighted.sum(1)])
+            sums = np.column_stack([weighted @ samples[:-1].T, weighted @ g.T, weighted.sum(1)])
+        if not np.isfinite(sums).all():
+            is_ordinary = abs(arguments).max(axis=0) < _ORDINARY
+            require_finite("rule", len(frame.Q), arguments[:, is_ordinary], g[:, is_ordinary])
+        return sums
 
     def _choice_for(self, frame: Frame) -> _Choice:
         features = _features(frame)

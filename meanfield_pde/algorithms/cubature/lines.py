@@ -127,7 +127,8 @@ def _panels(
         is_panel = owner[1:] == owner[:-1]
         line, low, high = line[owner[1:][is_panel]], cuts[:-1][is_panel], cuts[1:][is_panel]
     line, low, high = map(np.concatenate, zip(*done, (line, low, high), strict=True))
-    return line, low, high
+    is_wide = high - low > _CLOSE  # where two switches share a root, g may be 0/0
+    return line[is_wide], low[is_wide], high[is_wide]
 
 
 def _roots(f: Callable[[Floats], Floats], a: Floats, b: Floats, fa: Floats, fb: Floats) -> Floats:

@@ -14,8 +14,9 @@ from meanfield_pde._support.shapes import SHAPES
 from meanfield_pde.algorithms.cubature.family import Frame, Levels, raised
 from meanfield_pde.model.sources import Source
 
-_ORDERS = 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 360, 512, 724, 1024
-_FIRST_CHECK = 4  # a level; low orders may agree because both miss the tails
+# All are even, so no node lies at 0, where a rule may have 0/0.
+_ORDERS = 2, 4, 6, 8, 10, 12, 16, 20, 28, 36, 48, 64, 90, 128, 180, 256, 360, 512, 724, 1024
+_FIRST_CHECK = 3  # a level; low orders may agree because both miss the tails
 _LEAST_WEIGHT, _FURTHER_TAILS = 1e-11, 1e-4  # points are dropped below it; its factor for a level
 _NORMAL = Source(spread=1.0, shape="gaussian")
 _FINE_NODES, _FINE_WEIGHTS = leggauss(400)

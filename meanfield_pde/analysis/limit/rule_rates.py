@@ -16,7 +16,8 @@ from meanfield_pde.algorithms.algorithm import Algorithm
 from meanfield_pde.analysis.limit.channels import log_of
 
 _STEP = 0.1  # in the angle artanh q
-_LAST_ANGLE = 7.0  # where 1 − q² is 3e-6; beyond it, the rate is taken to be a power of that
+_LAST_ANGLE = 7.0  # where 1 − q² is 3e-6; beyond it, the rate is extrapolated
+_NO_FLOOR = 1e-3  # a limit of 1/rate, over its last entry, that is only the table's error
 _LOG_LENGTHS = np.linspace(-0.5, 0.5, 13) * math.log(DIVERGED)
 _AHEAD = 4  # entries beyond an angle, after which more would hardly change the spline there
 _PARTS = 16  # of a step, at which a peak is looked for
@@ -36,7 +37,14 @@ class RuleRate:
         rate = self._up_to(min(angle, self._last))
         if angle <= self._last or rate == -math.inf:
             return rate
-        return rate + (rate - self._up_to(self._last - 1)) * (angle - self._last)
+        # Aitken's extrapolation of 1/rate, which nears its limit like a power of 1 − q².
+        earlier, before = (math.exp(rate - self._up_to(self._last - back)) for back in (2, 1))
+        if not 0 < before - 1 < earlier - before:
+            return rate
+        ratio = (before - 1) / (earlier - before)
+        least = 1 - (before - 1) * ratio / (1 - ratio)
+        least, decay = least * (least > _NO_FLOOR), math.log(ratio) * (angle - self._last)
+        return rate - float(np.logaddexp(log_of(least), log_of(1 - least) + decay))
 
     def _up_to(self, angle: float) -> float:
         spline = self._spline(math.ceil(angle / self._step) + _AHEAD)
