@@ -51,6 +51,7 @@ class PenaltyGradient:
 
     function: Callable[[Floats], Floats]
     kinks: Sequence[float] = ()  # the increasing x at which φ or its slope jumps
+    is_cumulative: bool = False  # whether its argument is the coordinate w of `cumulative`
 
     def __call__(self, x: Floats) -> Floats:
         return self.function(x)
@@ -100,6 +101,9 @@ class Equation(Protocol):
     time_scale: float  # of the fastest change to expect; it sets the first step
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients: ...
+
+    def threshold(self, time: float) -> float:
+        """Return θ, if φ is cumulative."""
 
     def constant_since(self, time: float) -> float:
         """Return from when until `time` the coefficients depend on the moments alone."""

@@ -21,6 +21,7 @@ from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI, Threshold
 from meanfield_pde.algorithms.equation import (
     LEAST_GRID_WIDTH,
     Coefficients,
@@ -49,6 +50,7 @@ class FokkerPlanck:
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
         self.keeps_zero_overlap = not self.algorithm.finds_the_sign
         self._damps, self._least_variance = False, 0.0
+        self._threshold_origin = 0.0, 0.0
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -58,8 +60,21 @@ class FokkerPlanck:
         self.breakpoints: Sequence[float] = stops.tolist()
         self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
+        is_cumulative = self.phi is CUMULATIVE_PHI
+        self._threshold = Threshold(schedules, *self._threshold_origin) if is_cumulative else None
+
+    def threshold(self, time: float) -> float:
+        return self._threshold(time) if self._threshold else 0.0
+
+    def with_threshold(self, time: float, threshold: float) -> "FokkerPlanck":
+        """Return the equation under a cumulative penalty whose θ has this value at `time`."""
+        other = copy(self)
+        other.phi, other._threshold_origin = CUMULATIVE_PHI, (time, threshold)  # noqa: SLF001
+        return other.with_schedules(self.schedules)
 
     def constant_since(self, time: float) -> float:
+        if self._threshold:  # the cells depend on θ
+            return time
         return max(schedule.constant_since(time) for schedule in self.schedules)
 
     def with_schedules(self, schedules: Schedules) -> "FokkerPlanck":
@@ -135,6 +150,8 @@ class FokkerPlanck:
 
 
 def at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
+    if penalty.cumulative:
+        return CUMULATIVE_PHI
     if penalty.function is not None:  # it may change between calls, so it is not remembered
         return PenaltyGradient(penalty.function, penalty.kinks)
     return _remembered(replace(penalty, strength=1.0))

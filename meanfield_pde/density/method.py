@@ -26,6 +26,13 @@ class State(Protocol):
     def pair_grids(self) -> int:
         """The number of pairs to which a closure has given a grid."""
 
+    @property
+    def threshold(self) -> float:
+        """The θ of a cumulative penalty, or else 0."""
+
+    def travel_within_threshold(self, later: Self) -> float:
+        """Return the move to a later state that x does not show, in standard deviations."""
+
     def squares_beyond(self, radius: float) -> Floats:
         """Return the part of E[x_i²] that lies at |x_i| > radius, (atom, k)."""
 
@@ -80,6 +87,7 @@ class Binned(NamedTuple):
     in_support: Sequence[Marginal] = ()
     at_nodes: AtNodes | None = None  # if the atoms are classes, and so are not the nodes
     mix: Callable[[], Floats] | None = None  # gives the `masses`, where few runs' are wanted
+    zero_mass: Floats | None = None  # (atom,): a point mass at 0, which all other masses leave out
 
 
 def joint_aim(tol: float) -> float:

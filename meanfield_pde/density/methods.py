@@ -25,7 +25,7 @@ from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Integrals, nodes_through
 from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, table_of
 from meanfield_pde.storage.branches import StoredGibbs
 
 AnyState = GridState[Any] | NodeState[Any]
@@ -38,6 +38,8 @@ _START_WIDTH = 1e-2  # at resolution 1, that stands for a narrower start or for 
 def chosen_method(method: Any, problem: Problem) -> str:
     if not isinstance(method, str) or method not in ("auto", "joint", "pairs", "marginals"):
         raise refusal("method", method, 'give "auto", "joint", "pairs" or "marginals"')
+    if table_of(problem, "regularizer").get("cumulative") and method not in ("auto", "joint"):
+        raise refusal("method", method, 'a cumulative penalty has no closure, so give "joint"')
     if problem.k <= MOST_JOINT_ESTIMATES:
         return "joint" if method == "auto" else method
     if method == "joint":

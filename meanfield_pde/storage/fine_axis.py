@@ -40,7 +40,7 @@ def fine_edges(laws: Iterable[Cells]) -> Floats:
         counts = (last - first).astype(int) + 1
         steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         edges.append(np.unique((np.repeat(first, counts) + steps) * np.repeat(width, counts)))
-    if not edges:
+    if not any(map(len, edges)):
         return np.array([-1.0, 1.0])
     return all_edges([np.concatenate(edges) + 0.0, np.concatenate(kinks)])
 

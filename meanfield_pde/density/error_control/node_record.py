@@ -15,13 +15,17 @@ _START_CELLS, _REACH = 32, 6.0  # at resolution 1
 
 
 def recorded_marginals(
-    binned: Binned, equation: Equation, coefficients: Coefficients | None, resolution: float
+    binned: Binned,
+    equation: Equation,
+    coefficients: Coefficients | None,
+    resolution: float,
+    threshold: float,
 ) -> list[NodeMarginals]:
     """Return each estimate's marginals. The start, which φ has not shaped, has no coefficients."""
     u, marginals = binned.at_nodes or (equation.atoms, binned.marginals)
     kinks, steepness = np.zeros(0), np.zeros((len(marginals), 0))
     if coefficients is not None:
-        kinks, steepness = kinks_and_steepness(equation.phi, coefficients)
+        kinks, steepness = kinks_and_steepness(equation.phi, coefficients, threshold)
     return [
         node_marginals(u, [_on_few_cells(law, resolution) for law in axis], kinks, along_axis)
         for axis, along_axis in zip(marginals, steepness, strict=True)

@@ -25,6 +25,8 @@ from meanfield_pde.density.error_control.joint_record import (
 )
 from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
+from meanfield_pde.density.error_control.point_mass import with_point_mass
+from meanfield_pde.density.grid.cumulative import least_threshold
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -89,6 +91,8 @@ class Run(Observer[S]):
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
         self.at_nodes: list[list[NodeMarginals]] = []  # by time and estimate
+        self.zero_mass = np.zeros((count, 0))  # (time, atom)
+        self.thresholds = np.full(count, np.nan)  # θ, where the penalty is cumulative
         self.probed: list[Marginals] = []
         self.in_support: list[Sequence[Marginal]] = []
         self.pairs: list[PairLaws | None] = []
@@ -136,6 +140,7 @@ class Run(Observer[S]):
         """Return this run at some of its times, to compare with one that had only those."""
         part = copy(self)
         part.joint, part.Q, part.R = self.joint and self.joint.at(rows), self.Q[rows], self.R[rows]
+        part.zero_mass = self.zero_mass[rows]
         part.second, part.marginals = self.second[rows], [self.marginals[row] for row in rows]
         return part
 
@@ -148,14 +153,15 @@ class Run(Observer[S]):
     def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
         """Return the distance that `tol` bounds, at each output time."""
         pairs = list(zip(self.marginals, other.marginals, strict=True))
-        fine = [fine_weight * marginal_distance(*pair, self.weights) for pair in pairs]
+        of_zeros = abs(self.zero_mass - other.zero_mass) @ self.weights
+        fine = fine_weight * (of_zeros + [marginal_distance(*pair, self.weights) for pair in pairs])
         if self.has_loose_joint:
             edges = self.outputs.edges
             binned = np.array([binned_distance(*pair, self.weights, edges) for pair in pairs])
         else:
             binned = self.joint_distance(other)
         moments = moment_gaps(self.judged_moments, other.judged_moments)
-        return np.asarray(np.max([binned, np.array(fine), moments], axis=0))
+        return np.asarray(np.max([binned + of_zeros, fine, moments], axis=0))
 
     @property
     def judged_moments(self) -> list[Floats]:
@@ -192,13 +198,18 @@ class Run(Observer[S]):
         row, equation, moments = self.reached, self.equation, state.moments
         coefficients = None if binned else equation.coefficients(state.time, moments)
         binned = binned or self.method.on_bins(state, self.outputs.edges)
-        if self.outputs.begins_at_zero:
+        if state.threshold:
+            threshold = state.threshold * (state.threshold > least_threshold(self.resolution))
+            binned = with_point_mass(binned, threshold, self.outputs.edges, equation.atoms)
+            self.thresholds[row] = threshold
+        if self.outputs.begins_at_zero and not self.thresholds[row] > 0:
             _, first = self.path.added[0] if self.path.added else (0, moments)
             if moments.second.trace() <= (1 + _UNMOVED) * first.second.trace():
                 binned = _at_zero(binned, self.outputs.edges)
                 moments = Moments(*map(np.zeros_like, moments))
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
+            self.zero_mass = np.zeros((len(self.Q), len(self.weights)))
             if binned.masses.size or binned.mix:
                 sizes = len(self.Q), len(self.weights), self.Q.shape[1]
                 is_mixed = self.has_loose_joint and self.Q.shape[1] > 1
@@ -206,10 +217,13 @@ class Run(Observer[S]):
                 self.joint = record(*sizes, self.outputs.edges)
         if self.joint:
             self.joint.put(row, binned)
+        if binned.zero_mass is not None:
+            self.zero_mass[row] = binned.zero_mass
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
-        self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, self.resolution)]
+        on_grids = self.resolution, state.threshold
+        self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, *on_grids)]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
         unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
         self.on_an_edge[row] = _split_points(binned, self.outputs.edges)
@@ -233,20 +247,26 @@ def _split_points(binned: Binned, edges: Floats) -> float:
 
 
 def _at_zero(binned: Binned, edges: Floats) -> Binned:
-    """Return the point mass at X = 0 in the form of `binned`. It counts in the bin above 0."""
+    """Return the point mass at X = 0 in the form of `binned`.
 
-    def point(law: Marginal) -> Marginal:
-        return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, law.masses.sum(1)[:, None])
+    It counts in the bin above 0, unless there is a `zero_mass`.
+    """
+    on_bins = float(binned.zero_mass is None)
+
+    def points(laws: Sequence[Marginal], share: float = on_bins) -> list[Marginal]:
+        cell = np.array([0, LEAST_WIDTH])
+        return [Marginal(law.atoms, cell, None, share * law.masses.sum(1)[:, None]) for law in laws]
 
     masses = np.zeros_like(binned.masses)
     if masses.size:
-        masses.T[(int(edges.searchsorted(0, "right")) - 1,) * len(binned.marginals)] = 1
+        masses.T[(int(edges.searchsorted(0, "right")) - 1,) * len(binned.marginals)] = on_bins
     if at_nodes := binned.at_nodes:
-        at_nodes = at_nodes._replace(marginals=[[*map(point, axis)] for axis in at_nodes.marginals])
+        at_nodes = at_nodes._replace(marginals=[points(axis, 1) for axis in at_nodes.marginals])
     return binned._replace(
         masses=masses,
-        marginals=[list(map(point, axis)) for axis in binned.marginals],
+        marginals=list(map(points, binned.marginals)),
         error=0.0,
-        in_support=list(map(point, binned.in_support)),
+        in_support=points(binned.in_support),
         at_nodes=at_nodes,
+        zero_mass=None if on_bins else np.ones(len(binned.weights)),
     )

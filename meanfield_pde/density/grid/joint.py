@@ -17,6 +17,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Relay, in_turn
 from meanfield_pde.algorithms.equation import Coefficients, squared_length
 from meanfield_pde.density.grid.corrections import remove_undershoot
+from meanfield_pde.density.grid.cumulative import threshold_on_grids, without_phi
 from meanfield_pde.density.grid.line_step import LineStep
 from meanfield_pde.density.grid.method import GridMethod
 from meanfield_pde.density.grid.moments import pooled
@@ -24,7 +25,7 @@ from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
 from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
 from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bins
 from meanfield_pde.density.grid.state import GridState, Patch
-from meanfield_pde.density.grid.tableau import STAGES
+from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES
 from meanfield_pde.density.method import Binned
 
 _EXPLICIT_SHARE = {2: 0.42, 3: 0.53}  # of a stage's time, by the number of axes
@@ -46,7 +47,14 @@ class JointMethod(GridMethod[Patch]):
     def begin(self, first_time: float) -> GridState[Patch]:
         coefficients = initial_coefficients(self.equation)
         self._blur = blur_lengths(self.equation, coefficients, first_time, len(self._blur))
-        return first_state(self._grading, coefficients, self._blur)
+        if not self._is_cumulative:
+            return first_state(self._grading, coefficients, self._blur)
+        plain = without_phi(self._grading)
+        along_z = first_state(plain, coefficients, self._blur)
+        return self._follow(along_z, coefficients, self._blur, afresh=True)
+
+    def _threshold_at(self, time: float) -> float:
+        return threshold_on_grids(self.equation, self.resolution, time)
 
     def _follow(
         self, state: GridState[Patch], coefficients: Coefficients, finest: Floats, afresh: bool
@@ -68,11 +76,16 @@ class JointMethod(GridMethod[Patch]):
         patches, sizes = finish()
         of_second = abs(pooled(self.equation, self._defects).second).max()
         of_second /= squared_length(self.equation, state.moments)
-        return GridState(time, patches, *reached), max(float(self._importance @ sizes), of_second)
+        after = GridState(time, patches, *reached, self._threshold_at(time))
+        return after, max(float(self._importance @ sizes), of_second)
 
     def _begin_lines(self, state: GridState[Patch], dt: float) -> _Stepping:
         def stage(stage: int, coefficients: Coefficients) -> Floats:
             A, B, D, c = coefficients
+            if state.threshold:  # A x − c φ is A z − (c + A θ) φ
+                threshold = self._threshold_at(state.time + STAGE_TIMES[stage] * dt)
+                self._lines.stretch(threshold)
+                c = c + threshold * A[0]
             return self._lines.advance(stage, A, self.equation.atoms @ B.T, D, c)
 
         self._lines.begin(state.patches, dt)

@@ -169,6 +169,21 @@ def _advance(
                 sizes[atom] += abs(scratch[cell])
 
 
+@kernel
+def _stretch(w: Floats, unit: Floats, threshold: float, z: Floats, stencils: Floats) -> None:
+    """Fill in the faces `z` and their `stencils`, from the faces `w` and theirs."""
+    for face in range(len(w)):
+        phi = min(max(w[face], -1.0), 1.0)
+        z[face] = w[face] - phi + threshold * phi
+        for m in range(WIDTH):
+            # At a kink, half of a stencil lies on either side.
+            is_within = -1 < w[face] <= 1 if m < REACH else -1 <= w[face] < 1
+            scale = 1 / threshold if is_within else 1.0
+            stencils[VALUE, m, face] = unit[VALUE, m, face] * scale
+            stencils[DAMPING, m, face] = unit[DAMPING, m, face] * scale
+            stencils[SLOPE, m, face] = unit[SLOPE, m, face] * scale * scale
+
+
 class LineStep:
     """The steps of all the patches, where each has one axis."""
 
@@ -190,16 +205,25 @@ class LineStep:
         starts = np.cumsum([0, *(grid.geometry.shape[2] for grid in grids)])
         size, self._grids = int(starts[-1]), grids
         self._cells = [slice(a, b - 1) for a, b in pairwise((REACH + starts).tolist())]
+        self._geometry = np.concatenate([grid.geometry[0] for grid in grids], axis=1)
+        self._stencils = np.concatenate([grid.stencils[0, : SLOPE + 1] for grid in grids], axis=2)
+        self._along_w: tuple[Floats, Floats] | None = None  # the faces and the stencils
         self._tables = (
             starts,
-            np.concatenate([grid.geometry[0] for grid in grids], axis=1),
-            np.concatenate([grid.stencils[0, : SLOPE + 1] for grid in grids], axis=2),
+            self._geometry,
+            self._stencils,
             np.concatenate([grid.integrals[0] for grid in grids], axis=1),
             np.empty((WIDTH, size)),
             np.zeros((REACH + size, WIDTH)),
             np.zeros((STAGES, size)),
             np.empty(size),
         )
+
+    def stretch(self, threshold: float) -> None:
+        """Make the next stage's tables those of z, for cells that lie along w."""
+        if self._along_w is None:
+            self._along_w = self._geometry[FACE].copy(), self._stencils.copy()
+        _stretch(*self._along_w, threshold, self._geometry[FACE], self._stencils)
 
     def advance(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> Floats:
         """Do one stage, where b (atom, 1) = B u, and return each atom's moments."""

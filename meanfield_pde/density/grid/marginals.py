@@ -16,9 +16,14 @@ Marginals = Sequence[Sequence[Marginal]]  # for each axis, enough to cover every
 
 
 def kinks_and_steepness(
-    phi: PenaltyGradient | None, coefficients: Coefficients
+    phi: PenaltyGradient | None, coefficients: Coefficients, threshold: float
 ) -> tuple[Floats, Floats]:
-    """Return the kinks of φ, and half the fall (axis, kink) in the slope of log P at each."""
+    """Return the kinks of φ, and half the fall (axis, kink) in the slope of log P at each.
+
+    Under a cumulative penalty they are those of z, at its `threshold`.
+    """
+    if threshold:
+        return np.array([-threshold, threshold]), np.zeros((1, 2))
     kinks = np.array(phi.kinks if phi else (), float)
     jumps = np.diff(phi_beside(phi, kinks), axis=0)[0] if phi and len(kinks) else kinks
     return kinks, np.outer(coefficients.stiffness, jumps * (abs(jumps) > 1e-6)) / 2

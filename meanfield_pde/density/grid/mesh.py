@@ -7,8 +7,17 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.cumulative import sum_of_steps
 from meanfield_pde.algorithms.equation import PenaltyGradient
-from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
+from meanfield_pde.density.grid.stencils import (
+    GAUSS_NODES,
+    WIDTH,
+    X_PHI,
+    X_SQUARED,
+    X,
+    build_stencils,
+    rebin,
+)
 from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
@@ -53,6 +62,18 @@ class Axis:
             at_nodes = values[: nodes.size].reshape(nodes.shape)
             self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
+        if phi and phi.is_cumulative:  # the moments are those of x = w − φ
+            sign, of = np.trunc(at_nodes[:, 0]), self.integrals
+            of[X_SQUARED] = abs(sign) * (of[X_SQUARED] - 2 * sign * of[X] + 1)
+            of[X] = abs(sign) * (of[X] - sign)
+            of[X_PHI] = sign * of[X]
+
+    def stretched(self, threshold: float) -> "Axis":
+        """Return these cells of w as cells of z, to plan a new axis by or to rebin from."""
+        other = copy(self)
+        other.faces = sum_of_steps(self.faces, threshold)
+        other.stencils = self.stencils * np.where(abs(self.faces) < 1, 1 / threshold, 1)
+        return other
 
     def moved(self, shift: float) -> "Axis":
         """Return a copy to plan a new axis by. Only its faces move, so its tables may be wrong."""

@@ -11,6 +11,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.cumulative import CumulativeGrading
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import pooled
@@ -46,7 +47,9 @@ class GridMethod(ABC, Generic[Law]):
         self._budget, self._pool = budget, pool
         self._importance = equation.weights if importance is None else importance
         fineness = np.ones(len(self._importance)) if fineness is None else fineness
-        self._grading = Grading(equation, resolution, budget, self._importance, fineness)
+        self._is_cumulative = bool(equation.phi and equation.phi.is_cumulative)
+        grading = CumulativeGrading if self._is_cumulative else Grading
+        self._grading = grading(equation, resolution, budget, self._importance, fineness)
         self._blur: Floats = np.zeros(len(equation.initial.spread))
         self._axes_for, self._grids_for = dict[Axis, Axis](), dict[Grid, Grid]()  # another run's
 
@@ -58,7 +61,8 @@ class GridMethod(ABC, Generic[Law]):
 
     def resume(self, state: GridState[Law], same_resolution: bool) -> GridState[Law]:
         # New grids cost accuracy, and a long chain of short runs would pay that at every link.
-        if same_resolution and (kept := state.under(self.equation)):
+        is_alike = same_resolution and self._is_cumulative == bool(state.threshold)
+        if is_alike and (kept := state.under(self.equation)):
             return kept
         for _ in range(2):  # R is that of this equation's φ only once the grids are
             coefficients = self.equation.coefficients(state.time, state.moments)
@@ -70,7 +74,7 @@ class GridMethod(ABC, Generic[Law]):
         return self._follow(state, coefficients, finest, afresh=False)
 
     def adapt_like(self, state: GridState[Law], model: GridState[Law]) -> GridState[Law]:
-        if len(state.patches) != len(model.patches):
+        if len(state.patches) != len(model.patches) or self._is_cumulative != bool(model.threshold):
             raise Unlike
         pairs = zip(state.patches, model.patches, strict=True)
         laws = [law.like(self._under_phi(other)) for law, other in pairs]

@@ -6,7 +6,8 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.algorithms.equation import Equation, Moments
+from meanfield_pde.algorithms.cumulative import sum_of_steps
+from meanfield_pde.algorithms.equation import LEAST_WIDTH, Equation, Moments
 from meanfield_pde.density.grid.mesh import Axis, Grid, around
 from meanfield_pde.density.grid.moments import atom_moments, pooled
 from meanfield_pde.density.method import Marginal
@@ -111,6 +112,7 @@ class GridState(NamedTuple, Generic[Law]):
     patches: Sequence[Law]
     moments: Moments
     by_atom: Floats  # (atom, k, 1 + 2k), as `atom_moments` gives them
+    threshold: float = 0.0  # θ under a cumulative penalty, where the cells lie along w
 
     @classmethod
     def of(cls, time: float, patches: Sequence[Law], equation: Equation) -> "GridState[Law]":
@@ -124,7 +126,7 @@ class GridState(NamedTuple, Generic[Law]):
             return self
         table = self.by_atom.copy()
         table[new] = [patches[atom].moments() for atom in new]
-        return GridState(self.time, patches, pooled(equation, table), table)
+        return GridState(self.time, patches, pooled(equation, table), table, self.threshold)
 
     def under(self, equation: Equation) -> "GridState[Law] | None":
         """Return this state with the tables of the equation's φ, or None if its kinks differ."""
@@ -136,7 +138,18 @@ class GridState(NamedTuple, Generic[Law]):
                     return None
             grid = Grid([Axis(axis.faces, equation.phi) for axis in patch.grid.axes])
             patches.append(patch.on_grid(grid))
-        return self.of(self.time, patches, equation)
+        return self.of(self.time, patches, equation)._replace(threshold=self.threshold)
+
+    def along_z(self) -> "GridState[Law]":
+        """Return this state with its cells along z, if they are along w. They have no φ then."""
+        if not self.threshold:
+            return self
+        patches = [
+            law.on_grid(Grid.of_cells([(z.faces, z.breaks)]))
+            for law, z in zip(self.patches, self.marginals()[0], strict=True)
+            if z.breaks is not None
+        ]
+        return self._replace(patches=patches, threshold=0.0)
 
     def blend(self, time: float, others: Sequence[Self], weights: Floats) -> "GridState[Law]":
         patches = [
@@ -145,7 +158,8 @@ class GridState(NamedTuple, Generic[Law]):
         ]
         tables = zip(*((*each.moments, each.by_atom) for each in (self, *others)), strict=True)
         Q, R, second, by_atom = (blended(base, rest, weights) for base, *rest in tables)
-        return GridState(time, patches, Moments(Q, R, second), by_atom)
+        threshold = self.threshold + weights @ [each.threshold - self.threshold for each in others]
+        return GridState(time, patches, Moments(Q, R, second), by_atom, float(threshold))
 
     def like(self, model: "GridState[Law]", equation: Equation) -> "GridState[Law]":
         pairs = zip(self.patches, model.patches, strict=True)
@@ -160,8 +174,10 @@ class GridState(NamedTuple, Generic[Law]):
         return sum(patch.pair_grids for patch in self.patches)
 
     def marginals(self) -> list[Sequence[Marginal]]:
-        """Return the marginals, by axis and atom."""
-        by_atom = (marginals_of(law, np.array([atom])) for atom, law in enumerate(self.patches))
+        """Return the marginals, by axis and atom. Under a cumulative penalty they are of z."""
+        by_atom = [marginals_of(law, np.array([atom])) for atom, law in enumerate(self.patches)]
+        if self.threshold:
+            return [[w._replace(faces=sum_of_steps(w.faces, self.threshold)) for (w,) in by_atom]]
         return list(zip(*by_atom, strict=True))
 
     def mean_and_spread(self) -> tuple[Floats, Floats]:
@@ -169,6 +185,17 @@ class GridState(NamedTuple, Generic[Law]):
         mean = self.by_atom[:, :, 0].copy()
         squares = self.by_atom[:, :, mean.shape[1] + 1 :].diagonal(axis1=1, axis2=2)
         return mean, np.sqrt(abs(squares - mean**2))
+
+    def travel_within_threshold(self, later: "GridState[Law]") -> float:
+        """Return the largest move of φ's mean to a state on the same cells, in its deviations."""
+        travel = 0.0
+        for law, moved in zip(self.patches, later.patches, strict=True) if self.threshold else ():
+            faces, masses = law.grid.axes[0].faces, law.marginal(0)
+            phi = np.minimum(np.maximum(faces[1:] + faces[:-1], -2), 2) / 2
+            phi -= masses @ phi
+            spread = abs(masses @ phi**2) ** 0.5
+            travel = max(travel, abs(moved.marginal(0) @ phi) / (spread + LEAST_WIDTH))
+        return travel
 
     def squares_beyond(self, radius: float) -> Floats:
         out = np.zeros(self.by_atom.shape[:2])

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import lru_cache, partial
-from typing import Generic, NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from meanfield_pde.density.grid.marginals import (
     weighted_distance,
 )
 from meanfield_pde.density.grid.start_masses import start_marginals
-from meanfield_pde.density.grid.state import GridState, Law, marginals_of
+from meanfield_pde.density.grid.state import GridState, Law
 from meanfield_pde.density.ladder import ORDER, RESOLUTIONS
 from meanfield_pde.density.method import AtNodes, Binned, DensityMethod, Marginal, joint_aim
 from meanfield_pde.density.mixture.class_points import Points, class_points, joint_points
@@ -39,6 +39,7 @@ from meanfield_pde.density.mixture.nodes import Nodes, SparseGrid
 from meanfield_pde.model.priors import Prior
 from meanfield_pde.model.row_laws import RowLaw
 
+T = TypeVar("T")
 EquationAt = Callable[[Floats, Floats], Equation]  # from atoms and their weights
 CellsByAxis = list[tuple[Floats, Integers]]  # the faces and the breaks of each axis
 
@@ -77,6 +78,13 @@ class NodeState(NamedTuple, Generic[Law]):
     @property
     def pair_grids(self) -> int:
         return self.grids.pair_grids
+
+    @property
+    def threshold(self) -> float:
+        return self.grids.threshold
+
+    def travel_within_threshold(self, later: Self) -> float:
+        return self.grids.travel_within_threshold(later.grids)
 
     def squares_beyond(self, radius: float) -> Floats:
         return self.grids.squares_beyond(radius)
@@ -151,6 +159,7 @@ class MixtureMethod(ABC, Generic[Law]):
         return NodeState(self._nodes, self._grids.begin(first_time))
 
     def resume(self, state: NodeState[Law], same_resolution: bool) -> NodeState[Law]:
+        state = state._replace(grids=state.grids.along_z())
         old, laws, atoms = state.nodes, dict[int, Law](), self._nodes.atoms + 0.0
         known = {u.tobytes(): node for node, u in enumerate(old.points + 0.0)}
         for atom, u in enumerate(atoms):
@@ -224,15 +233,15 @@ class MixtureMethod(ABC, Generic[Law]):
 
     def on_bins(self, state: NodeState[Law], edges: Floats) -> Binned:
         coefficients = self.equation.coefficients(state.time, state.moments)
-        cusps = kinks_and_steepness(self.equation.phi, coefficients)
-        at_nodes = AtNodes(self._nodes.atoms, state.grids.marginals())
+        cusps = kinks_and_steepness(self.equation.phi, coefficients, state.threshold)
+        at_nodes = AtNodes(self._nodes.atoms, laws := state.grids.marginals())
         interpolant = _interpolant(self._nodes, at_nodes.marginals, *cusps, self.resolution)
         if isinstance(self._nodes, SparseGrid):
             is_mixed = np.count_nonzero(self._nodes.points, axis=1) > 1
             sizes = interpolant.corrections() * np.where(is_mixed, self._mixed_weight, 1)
             np.maximum.at(self._sizes, self._nodes.orbit, sizes)
             self._weigh_moments(state)
-        at_origin = marginals_of(self._origin(state.grids.patches), self._at_origin)
+        at_origin = [self._origin(axis)._replace(atoms=self._at_origin) for axis in laws]
         binned = self._marginals(interpolant, at_origin, edges)._replace(at_nodes=at_nodes)
         return self._with_joint_laws(binned, state.grids.patches, interpolant, edges)
 
@@ -256,7 +265,7 @@ class MixtureMethod(ABC, Generic[Law]):
 
     def _start_on_nodes(self, edges: Floats) -> Binned:
         grids, phi = self.begin(0.0).grids, self.equation.phi
-        kinks = np.array(phi.kinks if phi else (), float)
+        kinks = np.array(phi.kinks if phi else (), float) * (grids.threshold or 1)
         no_cusps = kinks, np.zeros((self._k, len(kinks)))
         interpolant = _interpolant(self._nodes, grids.marginals(), *no_cusps, self.resolution)
         at_origin = [one._replace(atoms=self._at_origin) for (one,) in start_marginals(self._noise)]
@@ -270,19 +279,20 @@ class MixtureMethod(ABC, Generic[Law]):
         start = self.equation.initial
         return start._replace(means=np.zeros((1, len(start.spread))))
 
-    def _origin(self, laws: Sequence[Law]) -> Law:
+    def _origin(self, laws: Sequence[T]) -> T:
         return laws[int(abs(self._nodes.atoms).sum(axis=1).argmin())]
 
     def _marginals(
         self, interpolant: Interpolant, at_origin: list[Marginal], edges: Floats
     ) -> Binned:
         """Return the classes' marginals. The zero row's is not mixed, which keeps its cusp."""
-        weights, phi, marginals, in_support = self._prior.weights, self.equation.phi, [], []
+        weights, marginals, in_support = self._prior.weights, [], []
         for axis, lengths in enumerate(interpolant.lengths):
             points = self._points(self._mixed, lengths[None])
             poll()
             self._budget.charge(len(points.u) * _WORK_A_POINT)
-            faces, breaks = interpolant.cells(axis, _outline(points.u), phi.kinks if phi else ())
+            kinks = interpolant.straighten[axis].places.tolist()
+            faces, breaks = interpolant.cells(axis, _outline(points.u), kinks)
             masses = interpolant.marginals(axis, points, faces, len(weights))
             mixed = Marginal(self._mixed, faces, breaks, masses[self._mixed])
             if self._law.mixes_support:

@@ -28,7 +28,7 @@ def checkpoint_variables(checkpoint: Checkpoint[AnyState]) -> Variables:
     The two runs may differ in their nodes, and the one with fewer is padded with zeros.
     """
     runs = checkpoint.state, checkpoint.coarse or checkpoint.state
-    grids = [(run.grids if isinstance(run, NodeState) else run).patches for run in runs]
+    grids = [(run.grids if isinstance(run, NodeState) else run).along_z().patches for run in runs]
     patches = [*grids[0], *grids[1]]
     axes = [axis for patch in patches for axis in patch.grid.axes]
     kinks = [np.isin(np.arange(len(axis.faces)), axis.breaks[1:-1]) for axis in axes]

@@ -91,6 +91,9 @@ def as_dataset(
     variables |= phi_variables(problem.regularizer, stage, start)
     laws = [each.at_nodes[reached] for each in (run, refinement.witness or run)]
     variables |= law_variables(laws, refinement.witness_margin[reached])
+    if "zero_mass" in variables:
+        variables["law_threshold"] = "time", run.thresholds[reached]
+        variables["state_threshold"] = run.equation.threshold(run.state.time)
     if refinement.checkpoint is not None:
         variables |= checkpoint_variables(refinement.checkpoint)
     coordinates |= {"path_time": dense}
@@ -123,6 +126,8 @@ def binned_variables(
             _OF_THE_CLOSURE * refinement.closure_error, _OF_THE_MARGINALS * refinement.error
         )
         variables["density_error"] = "time", np.max([joint_error, error, least[reached]], axis=0)
+    if np.isfinite(run.thresholds).any():
+        variables["zero_mass"] = ("time", "estimate", "atom"), run.zero_mass[reached, None]
     variables |= fine | {"error": ("time", refinement.error[reached])}
     return variables, coordinates | fine_axis | {"time": run.outputs.times[reached]}
 

@@ -242,6 +242,7 @@ class March(Generic[S]):
             if self._equation.is_free and np.isfinite(error):
                 (mean, spread), (moved, _) = state.mean_and_spread(), after.mean_and_spread()
                 self._travel = (abs(moved - mean) / (spread + LEAST_WIDTH)).max()
+                self._travel = max(self._travel, state.travel_within_threshold(after))
                 error = max(error, tolerance * (self._travel / _MOST_TRAVEL) ** 3)
             change = 0.9 * (tolerance / (error + 1e-300)) ** (1 / 3)
             if error <= tolerance:

@@ -1,0 +1,56 @@
+"""The law of x under the cumulative penalty, from that of z: a point mass at 0, and the rest."""
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.density.grid.marginals import marginals_on_bins
+from meanfield_pde.density.grid.stencils import REACH
+from meanfield_pde.density.method import AtNodes, Binned, Marginal
+
+_EMPTY_SIDE = np.linspace(0, 1, REACH + 1)  # beside a wall, the cells would lose their order
+
+
+def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) -> Binned:
+    """Return the law of x, whose marginals leave out its `zero_mass`. The nodes keep that of z.
+
+    The marginals must have a break at each of ±`threshold` that their cells cover. `u` are the
+    atoms of the method.
+    """
+    zeros, negative = np.zeros((2, len(binned.weights)))
+    binned = binned._replace(at_nodes=binned.at_nodes or AtNodes(u, binned.marginals))
+    if not threshold:
+        return binned._replace(zero_mass=zeros)
+    laws = []
+    for law in binned.marginals[0]:
+        rest = _beyond(law, threshold)
+        # Ringing may leave either part a little below 0. That is moved over, and counts as error.
+        total = rest.masses.sum(axis=1)
+        share = total.clip(0, 1)
+        zeros[law.atoms], negative[law.atoms] = 1 - share, 2 * abs(total - share)
+        laws.append(rest._replace(masses=rest.masses * (share / (total + (total == 0)))[:, None]))
+    (masses,), undershoot = marginals_on_bins([laws], edges, binned.weights)
+    return binned._replace(
+        masses=masses,
+        marginals=[laws],
+        error=max(binned.error, undershoot + float(binned.weights @ negative)),
+        in_support=[_beyond(law, threshold) for law in binned.in_support],
+        zero_mass=zeros,
+    )
+
+
+def _beyond(law: Marginal, threshold: float) -> Marginal:
+    """Return the masses at |z| > `threshold`, on cells along x that have a break at 0."""
+    left, lower = _above(-law.faces[::-1], law.masses[:, ::-1], threshold)
+    right, upper = _above(law.faces, law.masses, threshold)
+    faces = np.concatenate([-left[:0:-1], right])
+    breaks = np.array([0, len(left) - 1, len(faces) - 1])
+    return Marginal(law.atoms, faces, breaks, np.hstack([lower[:, ::-1], upper]))
+
+
+def _above(faces: Floats, masses: Floats, threshold: float) -> tuple[Floats, Floats]:
+    """Return the faces from x = 0 upwards, and the masses (atom, cell) between them."""
+    first = int(faces.searchsorted(threshold))
+    if first >= len(faces) - 1:
+        return _EMPTY_SIDE, np.zeros((len(masses), REACH))
+    x, masses = faces[first:] - threshold, masses[:, first:]
+    return (np.append(0, x), np.pad(masses, ((0, 0), (1, 0)))) if x[0] else (x, masses)

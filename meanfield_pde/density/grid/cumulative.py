@@ -1,0 +1,81 @@
+"""The cells under the cumulative penalty, which lie along w: see `algorithms.cumulative`.
+
+They move with the threshold: those beyond it keep their x, and those within it stretch. So a step
+is that of any penalty, with scaled stencils. They are planned along z, where P is smooth.
+"""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.features import NO_FEATURES, Features
+from meanfield_pde.algorithms.cumulative import coordinate
+from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
+from meanfield_pde.density.grid.grading import Grading
+from meanfield_pde.density.grid.mesh import Axis, Grid, around
+from meanfield_pde.density.grid.state import GridState, Map, Patch
+from meanfield_pde.density.ladder import ORDER
+
+_LEAST_THRESHOLD, _ROUNDING = 1e-4, 1e-10  # at resolution 1, and at any
+
+
+def least_threshold(resolution: float) -> float:
+    """Return the θ that stands for any smaller one, so that the cells within it have a width."""
+    return max(_LEAST_THRESHOLD * resolution**-ORDER, _ROUNDING)
+
+
+def threshold_on_grids(equation: Equation, resolution: float, time: float) -> float:
+    """Return the θ of a run's cells, or 0 if the penalty is not cumulative."""
+    if not (equation.phi and equation.phi.is_cumulative):
+        return 0.0
+    return max(equation.threshold(time), least_threshold(resolution))
+
+
+def without_phi(grading: Grading) -> Grading:
+    """Return the grading of the same run without a penalty, which plans the start along z."""
+    equation = copy(grading.equation)
+    equation.phi = None
+    given = grading.resolution, grading.budget, grading.importance, grading.fineness
+    return Grading(equation, *given)
+
+
+class CumulativeGrading(Grading):
+    """A `Grading` that takes cells along w or along z, and gives them along w."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._between = np.full(2, np.inf)  # a small θ is no feature of the density
+
+    def features(self, coefficients: Coefficients) -> list[Features]:
+        return [NO_FEATURES]
+
+    def follow(
+        self,
+        state: GridState[Patch],
+        coefficients: Coefficients,
+        finest: Floats,
+        map_: Map,
+        *,
+        afresh: bool = False,
+    ) -> GridState[Patch]:
+        threshold = threshold_on_grids(self.equation, self.resolution, state.time)
+        self._kinks = np.array([-1.0, 1.0])
+        at_zero = coefficients._replace(A=0 * coefficients.A)  # x is 0 at both kinks
+        cusps = self.cusps(at_zero, *state.mean_and_spread())
+        self._kinks = threshold * self._kinks
+        weights = self.importance / squared_length(self.equation, state.moments)
+        weights = weights / (1 + threshold**2)  # of z², which stands for x²
+        patches = list(state.patches)
+        for atom, (grid, masses) in enumerate(state.patches):
+            axis = grid.axes[0].stretched(state.threshold) if state.threshold else grid.axes[0]
+            wanted: Any = weights[atom], cusps[atom, 0], NO_FEATURES, finest[0]
+            anew = afresh or not state.threshold
+            faces = self.plan_axis(atom, axis, around(masses, 0), *wanted, afresh=anew)
+            if faces is not None:
+                self.admit(len(faces))
+                new = Axis(coordinate(faces, threshold), self.equation.phi)
+                patches[atom] = Patch(Grid([new]), axis.rebin(masses, 0, faces))
+        moved = state.with_patches(patches, self.equation)
+        return state if moved is state else moved._replace(threshold=threshold)
