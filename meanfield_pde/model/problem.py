@@ -244,6 +244,11 @@ def is_free(problem: Problem) -> bool:
     return problem.orthogonalization == "none"
 
 
+def is_cumulative(problem: Problem) -> bool:
+    """Return whether the penalty is cumulative, so that the law of x has a point mass at 0."""
+    return problem.regularizer is not None and problem.regularizer.cumulative
+
+
 def score_of(problem: Problem, call: str = "this call") -> Score:
     """Return ICA's score, or refuse the problem's rule for a `call` that needs a score."""
     if problem.score is None:

@@ -52,7 +52,8 @@ def from_estimates(
     Dataset
         The variables of `simulate`, with `path_time` equal to `time`. `u_offset` (atom, source) is
         the mean of each atom's rows of U, less the prior's. With a U for each run, it has a `run`
-        axis, and so have `rows`, `state_components` and `state_atom`.
+        axis, and so have `rows`, `state_components` and `state_atom`. Under a cumulative penalty
+        the entries of X that are exactly 0 make `zero_mass`, and are in no histogram.
 
     Raises
     ------

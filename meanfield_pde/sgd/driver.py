@@ -14,6 +14,7 @@ from meanfield_pde.errors import InputWarning, RunError
 from meanfield_pde.model.problem import is_free
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
+from meanfield_pde.sgd.full import StepSums
 from meanfield_pde.sgd.runs import Runs, RunStates, StartedOver
 from meanfield_pde.sgd.stepwise import nearest_steps
 from meanfield_pde.sgd.variables import Histograms, moment_variables, state_variables
@@ -107,7 +108,7 @@ class Recording:
                 experiment.problem, settings["bins"], rows.atom, *sizes, rows.in_support
             )
         # One value, so that Ctrl-C cannot part the count of times from the estimates at the last.
-        self._reached: tuple[int, Floats | None] = 0, None
+        self._reached: tuple[int, Floats | None, StepSums | None] = 0, None, None
 
     @property
     def count(self) -> int:
@@ -116,7 +117,8 @@ class Recording:
 
     def enter(self, together: Runs[Any]) -> None:
         """Record the next output time, at which the runs now stand."""
-        self._enter(together, together.estimates() if self._histograms else None)
+        X = together.estimates() if self._histograms else None
+        self._enter(together, X, together.step_sums())
 
     def end_early(self, together: Runs[Any], states: RunStates) -> None:
         """Record the step at which the runs were stopped, in place of all the times to come."""
@@ -131,22 +133,22 @@ class Recording:
         if step < nearest_steps(self._times, self._n)[count]:
             self._times = np.append(self._times[:count], time)
         self._path = np.union1d(self._path, self._times[count])
-        self._enter(together, states.X if self._histograms else None)
+        self._enter(together, states.X if self._histograms else None, states.sums)
 
     def _entries(self, times: Floats) -> Integers:
         return np.asarray(self.logged_steps.searchsorted(nearest_steps(times, self._n)))
 
-    def _enter(self, together: Runs[Any], X: Floats | None) -> None:
+    def _enter(self, together: Runs[Any], X: Floats | None, sums: StepSums | None) -> None:
         time = self._reached[0]
         if self._histograms and X is not None:
             if not is_free(self._experiment.problem):  # the log assumes I, and this measures it
                 together.S[:, self._entries(self._times[time])] = X @ X.swapaxes(1, 2) / self._n
             self._histograms.count(time, X)
-        self._reached = time + 1, X
+        self._reached = time + 1, X, sums
 
     def result(self, together: Runs[Any]) -> xr.Dataset | None:
         """Return the dataset, or None if no output time was reached."""
-        (count, X), experiment = self._reached, self._experiment
+        (count, X, sums), experiment = self._reached, self._experiment
         if not count:
             return None
 
@@ -159,7 +161,7 @@ class Recording:
         coordinates["run"] = np.arange(len(together.Q))
         if self._histograms and (rows := experiment.components):
             densities, bins = self._histograms.variables(count)
-            state = state_variables(times[-1], X, rows.U, rows.atom)
+            state = state_variables(times[-1], X, rows.U, rows.atom, sums)
             variables, coordinates = densities | variables | state, coordinates | bins
         settings = experiment.settings | {"times": times}
         return make_result(experiment.kind, problem, settings, variables, coordinates)

@@ -15,11 +15,18 @@ from meanfield_pde._support.jit import compiling
 from meanfield_pde._support.limits import require_memory
 from meanfield_pde._support.threads import worker_count
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, is_free, require_problem, schedules_of
+from meanfield_pde.model.problem import (
+    Problem,
+    is_cumulative,
+    is_free,
+    require_problem,
+    schedules_of,
+)
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.start import Start
 from meanfield_pde.sgd.chain import COMPONENTS, START, stream
 from meanfield_pde.sgd.components import Components, components, initial_estimates, random_overlap
+from meanfield_pde.sgd.full import StepSums
 from meanfield_pde.sgd.steady_start import GibbsSampler
 from meanfield_pde.sgd.variables import histogram_size
 from meanfield_pde.storage import axes
@@ -49,6 +56,7 @@ class EarlierRuns(NamedTuple):
     S: Floats  # (run, k, k)
     X: Floats | None  # (run, k, n), for the full chain
     components: Components | None
+    sums: StepSums | None = None  # if the penalty was cumulative, and stays so
 
 
 @dataclass(frozen=True)
@@ -197,7 +205,7 @@ def _earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -
     """Return the end of `start`, unless this call, problem and method cannot continue it."""
     if not {"Q", "second_moment"} <= set(start) or start.Q.dims != _Q_AXES:
         raise InputError(f"start is only a part of a result: give it as {kind} returned it.")
-    X = rows = None
+    X = rows = sums = None
     if method == "reduced":
         require_same_shape(start, problem)
     else:
@@ -205,9 +213,12 @@ def _earlier_runs(start: xr.Dataset, kind: str, problem: Problem, method: str) -
         X = start.state_estimates.to_numpy()
         names = "state_components", "state_atom", "state_support"
         rows = Components(*(start[name].to_numpy() for name in names if name in start))
+        if is_cumulative(problem) and is_cumulative(stored_problem(start)):
+            require_state(start, problem, ("state_sums", "state_threshold"))
+            sums = StepSums(start.state_sums.to_numpy(), float(start.state_threshold))
     Q, S = (start[name].to_numpy()[:, -1] for name in ("Q", "second_moment"))
     time, n = float(start.time[-1]), stored_settings(start)["n"]
-    return EarlierRuns(time, n, Q, S, X, rows)
+    return EarlierRuns(time, n, Q, S, X, rows, sums)
 
 
 def _steady_start(
@@ -278,5 +289,6 @@ def _check_memory(experiment: Experiment) -> None:
     if "bins" in settings:
         numbers += histogram_size(problem, runs, times, len(settings["bins"]) - 1)
         numbers += n * (runs * (6 * k + 2) + 4 * p + 6 * k)  # the chains, U, and work on one run
+        numbers += 4 * n * runs * is_cumulative(problem)  # Z and its copies
     what = f"A simulation with n = {n:,}, runs = {runs:,} and {times:,} times"
     require_memory(8 * numbers, what, "lower n or runs, or ask for fewer times")

@@ -2,7 +2,9 @@
 
     X ← orthogonalize(X + (τ/√n) g(X y/√n, c, ε) yᵀ − (τ/n) φ(X))        y = U c/√n + a
 
-c holds the sources, and a ~ N(0, I − U Uᵀ/n).
+c holds the sources, and a ~ N(0, I − U Uᵀ/n). The cumulative penalty is dual averaging:
+
+    Z ← Z + (τ/√n) g yᵀ        θ ← θ + τλ/n        X = sgn Z · max(|Z| − θ, 0)
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import Word
-from meanfield_pde.sgd.nonlinearities import COMPILED, GIVEN, NO_PENALTY
+from meanfield_pde.sgd.nonlinearities import COMPILED, CUMULATIVE, GIVEN, NO_PENALTY
 from meanfield_pde.sgd.tiles import LANES, aligned, tiled, untiled
 from meanfield_pde.sgd.update import Log, Update
 
@@ -35,6 +37,13 @@ class TiledComponents(NamedTuple):
         tiles = tiled(U.T)
         is_new = np.append(True, (tiles[1:] != tiles[:-1]).any((1, 2)))
         return cls(aligned(tiles[is_new]), np.flatnonzero(np.append(is_new, True)))
+
+
+class StepSums(NamedTuple):
+    """What the cumulative penalty keeps beside X, for one run or along the runs."""
+
+    Z: Floats  # ([run,] k, n)
+    theta: float
 
 
 class FullChain(Chain):
@@ -62,6 +71,8 @@ class FullChain(Chain):
             S=self._S,
             buffer=self._buffer,
             phi=aligned_zeros(len(W) if keeps_phi else 0, k, TILE),
+            Z=aligned(W) if penalty == CUMULATIVE else aligned_zeros(0, k, TILE),
+            theta=aligned_zeros(1),
             rows=aligned_zeros(2, k + 1, TILE),
             sums=aligned_zeros(k, k + 1, LANES),
             sums_with_U=aligned_zeros(k + 1, p, LANES),
@@ -77,6 +88,15 @@ class FullChain(Chain):
     def estimates(self) -> Floats:
         """Return X (k, n)."""
         return np.asarray(self._state.M @ untiled(self._state.W, self.n))
+
+    def step_sums(self) -> StepSums | None:
+        """Return Z and θ in new arrays, or None unless the penalty is cumulative."""
+        Z, theta = self._state.Z, float(self._state.theta[0])
+        return StepSums(untiled(Z, self.n).copy(), theta) if len(Z) else None
+
+    def resume(self, sums: StepSums) -> None:
+        """Go on from the Z and θ that gave the first X, in place of Z = X and θ = 0."""
+        self._state.Z[:], self._state.theta[0] = tiled(sums.Z), sums.theta
 
     def moments(self) -> tuple[Floats, Floats, Floats]:
         X, phi = self.estimates(), self.problem.regularizer

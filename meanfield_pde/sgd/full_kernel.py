@@ -8,6 +8,8 @@ for which z is drawn a step ahead. A sample that the user gives takes the place 
 Any φ but that of L1 takes one more pass, before that one. So does that under the tangent gradient,
 which needs φ(X) Xᵀ before it can step. Either leaves φ(X) in an array for the step to read.
 
+Under the cumulative penalty the pass adds the step to Z, and W is Z shrunk by θ = Σ τλ/n.
+
 Rows are sorted by atom, so U repeats one tile over long stretches. Products with U are taken once
 a stretch. On a matrix with no equal rows, each stretch is one tile long.
 """
@@ -26,6 +28,7 @@ from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
 from meanfield_pde.sgd.nonlinearities import (
     COMPILED,
+    CUMULATIVE,
     GIVEN,
     L1,
     NO_PENALTY,
@@ -34,7 +37,7 @@ from meanfield_pde.sgd.nonlinearities import (
 )
 from meanfield_pde.sgd.orthogonalization import copy, is_bounded, multiply, orthogonalizer
 from meanfield_pde.sgd.stepwise import at_step
-from meanfield_pde.sgd.tiles import LANES, add_dot, registers, take, times_sign
+from meanfield_pde.sgd.tiles import LANES, add_dot, registers, shrunk, take, times_sign
 from meanfield_pde.sgd.update import KernelSettings, Log
 
 
@@ -50,6 +53,8 @@ class ChainArrays(NamedTuple):
     S: Floats  # (k, k): X Xᵀ / n
     buffer: Floats  # begins with the coming step's g, unless that is a CUBIC score
     phi: Floats  # (tile, k, TILE): φ(X) at unit strength; empty if the pass evaluates φ itself
+    Z: Floats  # (tile, k, TILE): the start and all steps, summed; empty unless CUMULATIVE
+    theta: Floats  # (1,): all the penalty so far, by which Z is shrunk
     rows: Floats  # (2, k + 1, TILE): scratch for a tile of X, and for (W, z) summed over a stretch
     sums: Floats  # (k, k + 1, LANES): scratch for W (Wᵀ, z), zero when idle
     sums_with_U: Floats  # (k + 1, p, LANES): scratch for (W, z) U, zero when idle
@@ -101,6 +106,8 @@ def _estimate(state: ChainArrays, tile: int, i: int, k: int) -> Any:
 def _penalized(code: int, state: ChainArrays, shrink: float, tile: int, i: int, x: Any) -> Any:
     if code == NO_PENALTY:
         return x
+    if code == CUMULATIVE:  # the step goes to Z, and the penalty comes after it
+        return load(state.Z, (tile, i))
     if code == GIVEN:
         return x - shrink * load(state.phi, (tile, i))
     return x - times_sign(shrink, x)
@@ -123,6 +130,7 @@ def _update(
     `code` is the penalty's code, and GIVEN wherever `state.phi` holds its values.
     """
     U, W, X, totals, p = state.U, state.W, rows[0], rows[1], len(state.Uz)
+    theta = state.theta[0]
     for stretch in range(len(U)):
         signal = zero()
         for a in range(p):
@@ -138,6 +146,9 @@ def _update(
             store(totals, (k,), load(totals, (k,)) + z)
             for i in range(k):
                 w = load(X, (i,)) + h[i] * y
+                if code == CUMULATIVE:
+                    store(state.Z, (tile, i), w)
+                    w = shrunk(theta, w)
                 store(X, (i,), w)
                 store(W, (tile, i), w)
                 store(totals, (i,), load(totals, (i,)) + w)
@@ -269,6 +280,9 @@ def advance(
             _update(NO_PENALTY, state, step, b, h, shrink, rows, sums, k)
         elif code == L1:
             _update(L1, state, step, b, h, shrink, rows, sums, k)
+        elif k == 1 and code == CUMULATIVE:  # a larger k is compiled without this pass
+            state.theta[0] += shrink[0]
+            _update(CUMULATIVE, state, step, b, h, shrink, rows, sums, k)
         else:
             _update(GIVEN, state, step, b, h, shrink, rows, sums, k)
         _collect(state, sums, settings.n, G, k, p)

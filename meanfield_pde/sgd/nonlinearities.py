@@ -21,7 +21,7 @@ from meanfield_pde.sgd.compiled_functions import (
 )
 from meanfield_pde.sgd.rules.rule import Rule
 
-GIVEN, NO_PENALTY, COMPILED, CUBIC, L1 = range(5)
+GIVEN, NO_PENALTY, COMPILED, CUBIC, L1, CUMULATIVE = range(6)
 
 
 class Form(NamedTuple):
@@ -51,6 +51,8 @@ def score_form(f: Score) -> Form:
 def penalty_form(problem: Problem) -> Form:
     if (phi := problem.regularizer) is None:
         return Form(NO_PENALTY)
+    if phi.cumulative:
+        return Form(CUMULATIVE)
     if phi.function is not None:
         return _by_address(compiled_loop(phi.function, phi.kinks))
     return (

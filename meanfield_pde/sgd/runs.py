@@ -16,7 +16,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde.sgd.chain import Chain, Steppable
 from meanfield_pde.sgd.forecast import Forecast
-from meanfield_pde.sgd.full import FullChain
+from meanfield_pde.sgd.full import FullChain, StepSums
 from meanfield_pde.sgd.update import Log
 
 _MAX_RUNS_THAT_KEEP_DRAWS = 64  # a batch of draws takes up to a megabyte
@@ -41,6 +41,7 @@ class RunStates(NamedTuple):
     R: Floats  # (run, k, k), with φ at unit strength
     S: Floats  # (run, k, k)
     X: Floats  # (run, k, n), for the method "full"
+    sums: StepSums | None = None
 
 
 class Runs(ABC, Generic[Each]):
@@ -72,6 +73,10 @@ class Runs(ABC, Generic[Each]):
     @abstractmethod
     def estimates(self) -> Floats:
         """Return X (run, k, n) at the end of a leg, in a new array."""
+
+    def step_sums(self) -> StepSums | None:
+        """Return what a cumulative penalty keeps at the end of a leg, in a new array."""
+        return None
 
     @abstractmethod
     def latest_states(self) -> RunStates | None:
@@ -152,6 +157,10 @@ class ChainRuns(Runs[Chain]):
     def estimates(self) -> Floats:
         return np.array([c.estimates() for c in self.chains if isinstance(c, FullChain)])
 
+    def step_sums(self) -> StepSums | None:
+        each = [sums for c in self.chains if isinstance(c, FullChain) and (sums := c.step_sums())]
+        return StepSums(np.array([sums.Z for sums in each]), each[0].theta) if each else None
+
     def latest_states(self) -> RunStates | None:
         return self._latest
 
@@ -160,7 +169,7 @@ class ChainRuns(Runs[Chain]):
         self._logged = self.chains[0].step
         if not has_arrived:
             Q, R, S = map(np.array, zip(*(chain.moments() for chain in self.chains), strict=True))
-            self._latest = RunStates(self._logged, Q, R, S, self.estimates())
+            self._latest = RunStates(self._logged, Q, R, S, self.estimates(), self.step_sums())
         return has_arrived
 
     def _longest_leg(self) -> float:

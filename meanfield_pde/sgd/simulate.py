@@ -61,6 +61,7 @@ def simulate(
         An earlier result, whose runs go on from its last time under `problem`. Times stay
         absolute, and it fixes n and `runs`, and the bins by default. Or one branch of
         `steady_states`, from which X is drawn at t = 0: of one estimate, or without a penalty.
+        A cumulative penalty keeps its Z and θ if `start` had one, and else has Z = X and θ = 0.
     data : (sample, n) array_like or path, optional
         Samples to take in order, in place of drawn ones. A .npy file is mapped, and never read
         whole. Each run has an equal stretch of them. If `start` ran on samples, they must be
@@ -78,7 +79,8 @@ def simulate(
         partner), and `Q_path`, `R_path`, `tau_path` and `strength_path` along a dense `path_time`.
         With no orthogonalization there is `second_moment_path` too. The full chain adds `density`
         (time, atom, x1 … xk) for k ≤ 3, `marginal` and `outside_mass`, which pool the runs, and
-        the last X as `state_estimates` (run, estimate, row).
+        the last X as `state_estimates` (run, estimate, row). Under a cumulative penalty the exact
+        zeros are in `zero_mass` (time, estimate, atom), and in none of the histograms.
 
     Raises
     ------
@@ -135,4 +137,8 @@ def _chains(experiment: Experiment, split: SampleSplit | None = None) -> list[An
         return [ReducedChain(update, Q(run), S(run), seed, run, first) for run in runs]
     U, X = experiment.components.U, experiment.first_estimates
     chain, tiles = partial(SampleChain, split) if split else FullChain, TiledComponents.of(U)
-    return [chain(update, U, tiles, X(run), seed, run, first) for run in runs]
+    chains = [chain(update, U, tiles, X(run), seed, run, first) for run in runs]
+    if experiment.earlier and (sums := experiment.earlier.sums):
+        for each, Z in zip(chains, sums.Z, strict=True):
+            each.resume(sums._replace(Z=Z))
+    return chains

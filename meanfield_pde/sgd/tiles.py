@@ -99,3 +99,17 @@ def times_sign(_, size, x):
         return builder.select(builder.fcmp_ordered("!=", x, VECTOR(None)), product, VECTOR(None))
 
     return TILE_TYPE(types.float64, TILE_TYPE), generate
+
+
+@intrinsic
+def shrunk(_, threshold, z):
+    """Return sgn z · max(|z| − threshold, 0) for a tile. A NaN stays one."""
+
+    def generate(context, builder, signature, arguments):
+        high, z = broadcast(builder, arguments[0]), arguments[1]
+        low = builder.fneg(high)
+        clipped = builder.select(builder.fcmp_ordered("<", z, high), z, high)
+        clipped = builder.select(builder.fcmp_ordered(">", clipped, low), clipped, low)
+        return builder.fsub(z, clipped)
+
+    return TILE_TYPE(types.float64, TILE_TYPE), generate

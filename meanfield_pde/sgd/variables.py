@@ -6,8 +6,9 @@ from functools import reduce
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
-from meanfield_pde.model.problem import Problem, is_free
+from meanfield_pde.model.problem import Problem, is_cumulative, is_free
 from meanfield_pde.model.schedules import Schedules
+from meanfield_pde.sgd.full import StepSums
 from meanfield_pde.storage.axes import check_result_size
 from meanfield_pde.storage.layout import Variables, density_variables
 from meanfield_pde.storage.schedule_paths import schedule_variables
@@ -36,15 +37,21 @@ def moment_variables(
     return variables
 
 
-def state_variables(time: float, X: Floats | None, U: Floats, atom: Integers) -> Variables:
+def state_variables(
+    time: float, X: Floats | None, U: Floats, atom: Integers, sums: StepSums | None = None
+) -> Variables:
     """Return the last estimates X, and U with its rows' atoms, which may have a run axis."""
     run = ("run",) * (U.ndim == 3)
-    return {
+    variables: Variables = {
         "state_time": ((), time),
         "state_estimates": (("run", "estimate", "row"), X),
         "state_components": ((*run, "row", "source"), U.copy()),
         "state_atom": ((*run, "row"), atom.copy()),
     }
+    if sums:
+        variables["state_sums"] = ("run", "estimate", "row"), sums.Z
+        variables["state_threshold"] = (), sums.theta
+    return variables
 
 
 def histogram_size(problem: Problem, runs: int, times: int, bins: int) -> int:
@@ -57,6 +64,7 @@ class Histograms:
     """The counts for each atom, and for each source's support if the atoms do not tell that.
 
     `atom` (row,) and `in_support` (row, source) begin with a run axis if the runs differ in U.
+    Under a cumulative penalty the exact zeros are counted apart, as one more bin after the last.
     """
 
     def __init__(
@@ -74,6 +82,8 @@ class Histograms:
         self._atom = np.broadcast_to(atom, (runs, atom.shape[-1]))
         self._rows = np.broadcast_to(self._given_rows, (runs, atoms))
         self._all_rows = self._rows.sum(0)
+        self._has_zeros = is_cumulative(problem)
+        bins += self._has_zeros
         self._marginal = np.zeros((runs, times, k, atoms, bins), np.int32)
         sources = 0 if in_support is None else problem.p
         self._support_counts = np.zeros((runs, times, k, sources, bins), np.int32)
@@ -88,7 +98,9 @@ class Histograms:
         self._outside[time] = 0  # an interrupt may have left a part of a count
         for run, (estimates, atom) in enumerate(zip(X, self._atom, strict=True)):
             index = self._edges.searchsorted(estimates, "right") - 1
-            inside = (index >= 0) & (index < bins)
+            inside = (index >= 0) & (index < len(self._edges) - 1)
+            if self._has_zeros:
+                index[estimates == 0], inside[estimates == 0] = bins - 1, True
             flat = (np.arange(k)[:, None] * atoms + atom) * bins + index
             counts = np.bincount(flat[inside], minlength=k * atoms * bins)
             self._marginal[run, time] = counts.reshape(k, atoms, bins)
@@ -117,12 +129,13 @@ class Histograms:
 
     def variables(self, times: int) -> tuple[Variables, Variables]:
         """Return the variables and the coordinates, for the first so many times."""
-        marginal, joint = self._marginal[:, :times], self._joint
+        bins, joint = len(self._edges) - 1, self._joint
+        marginal = self._marginal[:, :times, ..., :bins]
         samples = np.where(self._all_rows, self._all_rows, np.nan)  # a class may be empty
         density = None
         if joint is not None:
             widths = [np.diff(self._edges)] * (joint.ndim - 2)
-            density = joint[:times] / reduce(np.multiply.outer, widths, samples)
+            density = joint[:times, ..., :bins] / reduce(np.multiply.outer, widths, samples)
         variables, coordinates = density_variables(
             self._problem,
             self._edges,
@@ -132,8 +145,15 @@ class Histograms:
         )
         variables["rows"] = (("run", "atom")[-self._given_rows.ndim :], self._given_rows)
         variables["counts"] = (("run", "time", "estimate", "atom", "x"), marginal)
+        if self._has_zeros:
+            axes, zeros = ("run", "time", "estimate"), self._marginal[:, :times, ..., bins]
+            variables["zero_mass"] = (*axes[1:], "atom"), zeros.sum(0) / samples
+            variables["zero_counts"] = (*axes, "atom"), zeros
+            if self._in_support is not None:
+                zeros = self._support_counts[:, :times, ..., bins]
+                variables["support_zero_counts"] = (*axes, "source"), zeros
         if (marks := self._in_support) is not None:
-            run, counts = ("run",) * (marks.ndim == 3), self._support_counts[:, :times]
+            run, counts = ("run",) * (marks.ndim == 3), self._support_counts[:, :times, ..., :bins]
             variables["support_counts"] = ("run", "time", "estimate", "source", "x"), counts
             variables["support_rows"] = (*run, "source"), marks.sum(axis=-2)
             variables["state_support"] = (*run, "row", "source"), marks.copy()
