@@ -56,12 +56,12 @@ class Threshold:
         gains = self._gains(knots[:-1], knots[1:]) if len(knots) > 1 else []
         self._knots, self._values = knots.tolist(), np.cumsum([first, *gains]).tolist()
         self._settles_at = max(schedule.settles_at for schedule in schedules)
+        self._last_rate = float(schedules.tau.values[-1, 0] * schedules.strength.values[-1, 0])
 
     def __call__(self, time: float) -> float:
         knot = max(bisect_right(self._knots, time) - 1, 0)
-        start, (tau, strength) = self._knots[knot], self._schedules
-        if start >= self._settles_at:
-            return float(self._values[knot] + tau.last[0] * strength.last[0] * (time - start))
+        if (start := self._knots[knot]) >= self._settles_at:
+            return float(self._values[knot] + self._last_rate * (time - start))
         return float(self._values[knot] + self._gains(np.array([start]), np.array([time]))[0])
 
     def _gains(self, starts: Floats, ends: Floats) -> Floats:

@@ -67,9 +67,9 @@ class FokkerPlanck:
         return self._threshold(time) if self._threshold else 0.0
 
     def with_threshold(self, time: float, threshold: float) -> "FokkerPlanck":
-        """Return the equation under a cumulative penalty whose θ has this value at `time`."""
+        """Return the same equation, with this θ at `time` if its penalty is cumulative."""
         other = copy(self)
-        other.phi, other._threshold_origin = CUMULATIVE_PHI, (time, threshold)  # noqa: SLF001
+        other._threshold_origin = time, threshold  # noqa: SLF001
         return other.with_schedules(self.schedules)
 
     def constant_since(self, time: float) -> float:

@@ -49,6 +49,7 @@ def needed_dimension(result: xr.Dataset, until: float = np.inf) -> NeededDimensi
     for since, end, penalty in stage_penalties(result, problem.k):
         acts = (since < times) & (times <= min(end, until)) & (D > 0) & (weight > 0)
         is_on_the_path = acts.any() and np.nanmin(times) < end
+        penalty = None if penalty and penalty.cumulative else penalty  # its drift has no jump
         if is_on_the_path and penalty and not isinstance(penalty.function, NotStored):
             needs.append(_needed(penalty, D[acts], weight[acts], _occupied(result, problem)))
     return max(needs, key=lambda each: each.n)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.algorithms.cumulative import sum_of_steps
 from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH
 from meanfield_pde.density.closure.law import ReducedLaw
 from meanfield_pde.density.grid.mesh import Axis, Grid
@@ -38,14 +39,17 @@ class FromGibbs(WrappedMethod):
     def _filled(self, like: Any, densities: list[GibbsDensity], grids: list[Grid]) -> Any:
         """Return a state of the form of `like`, with the exact masses on these grids."""
         laws: list[Any] = []
+        phi = grids[0].axes[0].phi
+        threshold = like.threshold if phi and phi.is_cumulative else 0.0
         for density, grid, old in zip(densities, grids, _on_grids(like).patches, strict=True):
-            masses = density.masses(grid.axes[0].faces)
+            faces = grid.axes[0].faces
+            masses = density.masses(sum_of_steps(faces, threshold) if threshold else faces)
             laws.append(patch := Patch(grid, masses / masses.sum()))
             if isinstance(old, ReducedLaw):
                 mean, *_, square = patch.moments()[0]
                 variance = np.full((1, 1), square - mean**2)
                 laws[-1] = ReducedLaw.of(grid, [patch.masses[None]], variance, {})
-        state = GridState.of(0.0, laws, self.equation)
+        state = GridState.of(0.0, laws, self.equation)._replace(threshold=threshold)
         return NodeState(like.nodes, state) if isinstance(like, NodeState) else state
 
 

@@ -25,7 +25,7 @@ from meanfield_pde.density.mixture.node_choice import NodeChoice
 from meanfield_pde.density.mixture.nodes import Integrals, nodes_through
 from meanfield_pde.equilibrium.stored import GibbsForm
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem, table_of
+from meanfield_pde.model.problem import Problem, is_cumulative
 from meanfield_pde.storage.branches import StoredGibbs
 
 AnyState = GridState[Any] | NodeState[Any]
@@ -38,7 +38,7 @@ _START_WIDTH = 1e-2  # at resolution 1, that stands for a narrower start or for 
 def chosen_method(method: Any, problem: Problem) -> str:
     if not isinstance(method, str) or method not in ("auto", "joint", "pairs", "marginals"):
         raise refusal("method", method, 'give "auto", "joint", "pairs" or "marginals"')
-    if table_of(problem, "regularizer").get("cumulative") and method not in ("auto", "joint"):
+    if is_cumulative(problem) and method not in ("auto", "joint"):
         raise refusal("method", method, 'a cumulative penalty has no closure, so give "joint"')
     if problem.k <= MOST_JOINT_ESTIMATES:
         return "joint" if method == "auto" else method
@@ -164,16 +164,16 @@ class Methods:
         return self.equation, state
 
     def stored_state(
-        self, time: float, patches: Sequence[AtomLaw], atoms: Floats | None
+        self, time: float, patches: Sequence[AtomLaw], atoms: Floats | None, threshold: float
     ) -> AnyState | None:
         """Return the state of stored patches, or None if they or their `atoms` miss the prior."""
         if atoms is None:
             fits = len(patches) == len(self.equation.weights)
-            return GridState.of(time, patches, self.equation) if fits else None
+            return GridState.of(time, patches, self.equation)._replace(threshold=threshold) if fits else None
         if (
             not self._law
             or (nodes := nodes_through(atoms, self._law, lambda: self._integrals)) is None
         ):
             return None
         equation = self.equation.on_atoms(nodes.atoms, nodes.weights)
-        return NodeState(nodes, GridState.of(time, patches, equation))
+        return NodeState(nodes, GridState.of(time, patches, equation)._replace(threshold=threshold))

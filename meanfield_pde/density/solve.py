@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.density.budget import DEFAULT_WORK
@@ -19,6 +20,7 @@ from meanfield_pde.density.results.checkpoint import branch_checkpoint, read_che
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.model.problem import (
     Problem,
+    is_cumulative,
     missing_functions,
     require_limit_start,
     require_problem,
@@ -64,7 +66,8 @@ def solve(
     start : Dataset, optional
         An earlier result, from whose last time `problem` goes on. Times stay absolute, and
         the bins are its own by default. Or one branch of `steady_states`, as
-        ``states.sel(branch=0)``, which then stands at t = 0.
+        ``states.sel(branch=0)``, which then stands at t = 0. A cumulative penalty keeps its z and θ
+        if `start` had one, and else has z = x and θ = 0.
     max_work : float
         The most cell updates to spend; the default is a few minutes' worth.
     workers : int, optional
@@ -81,7 +84,8 @@ def solve(
         `strength_path` and the equation's `A_path`, `B_path` and `D_path` along a dense
         `path_time`, `error` and `density_error` (time), `runaway` (time, estimate), and the
         `cells` and `steps` of the finest run. An atom of a continuous prior or a matrix is a class
-        of its rows. A free E[x xᵀ] adds `second_moment_path`.
+        of its rows. A free E[x xᵀ] adds `second_moment_path`. A cumulative penalty adds
+        `zero_mass` (time, estimate, atom), P(x = 0), which all other masses leave out.
 
         A closure has no `density`, and adds `closure_error` (time) and `pair_grids`. "pairs" gives
         `pair_density` (time, pair, atom, pair_x1, pair_x2) if k > 1, and `density_error` with it.
@@ -115,7 +119,8 @@ def solve(
     times = output_times(problem, times)
     options: dict[str, Any] = {"tol": tol, "max_work": max_work, "workers": workers}
     options |= {"progress": progress, "method": method}
-    solver = Solver(problem, bins, end=times[-1], steady=steady, **options)
+    threshold = None if start is None or steady else _last_threshold(start, problem, times)
+    solver = Solver(problem, bins, end=times[-1], steady=steady, threshold=threshold, **options)
     check_result_size(
         problem, times=len(times), bins=len(solver.edges) - 1, joint=solver.method == "joint"
     )
@@ -148,11 +153,22 @@ def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
     """Return the method that goes on from `start`. A closure can follow only a closure."""
     require_same_shape(start, problem)
     before = stored_settings(start)["method"]
-    method = chosen_method(before if method == "auto" else method, problem)
+    method = chosen_method(before if method == "auto" and not is_cumulative(problem) else method, problem)
     if (method == "joint") != (before == "joint"):
         remedy = f'start was solved by "{before}": go on with that, or solve again from t = 0'
         raise refusal("method", method, remedy)
     return method
+
+
+def _last_threshold(start: xr.Dataset, problem: Problem, times: Floats) -> tuple[float, float]:
+    """Return the last time of `start` and its θ. A stage that is not cumulative forgets that."""
+    time = float(start["time"].max()) if "time" in start.coords else 0.0
+    if not is_cumulative(stored_problem(start)):
+        return time, 0.0
+    if times[0] == time and not is_cumulative(problem):
+        remedy = f"start's point mass at t = {time:g} has no density, so give only later times"
+        raise refusal("times", times, remedy)
+    return time, float(start.get("state_threshold", 0.0))
 
 
 def _first_stage(start: xr.Dataset) -> Problem | None:

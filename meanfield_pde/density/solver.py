@@ -63,7 +63,8 @@ class Solver:
 
     `path_tol` bounds Q and R between the output times, where less than `tol` will do. "pairs" gives
     `pair_density` only if asked. `end` is the last time that will be asked for. A `steady`
-    state takes the place of the problem's start.
+    state takes the place of the problem's start. `threshold` is a time and the θ from which a
+    cumulative penalty then goes on.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Solver:
         pair_density: bool = True,
         end: float = np.inf,
         steady: SteadyStart | None = None,
+        threshold: tuple[float, float] | None = None,
     ) -> None:
         self.method = chosen_method(method, problem)
         self._is_closed = self.method != "joint" and problem.k > 1
@@ -92,6 +94,8 @@ class Solver:
         self._problem, self._workers, self._progress = problem, worker_count(workers), progress
         self._path_weight = self.tol / max(path_tol or 0, self.tol)
         self.equation = FokkerPlanck(problem, end, steady.normal if steady else None)
+        if threshold:
+            self.equation = self.equation.with_threshold(*threshold)
         self._runaway = RunawayWatch(problem.regularizer)
         self.methods = Methods(
             self.method, problem, self.equation, steady.gibbs if steady else None

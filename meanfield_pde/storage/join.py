@@ -13,7 +13,7 @@ from meanfield_pde.storage.fine_axis import (
     all_edges,
     on_fine_edges,
 )
-from meanfield_pde.storage.layout import require_result, stored_settings
+from meanfield_pde.storage.layout import require_result, stored_settings, with_point_masses
 from meanfield_pde.storage.migration import MAY_BE_MISSING, is_outdated
 from meanfield_pde.storage.node_laws import PADDED_AXES
 from meanfield_pde.storage.pair_axes import (
@@ -56,6 +56,9 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     if not (parts := list(results)):
         raise InputError("results is empty: give the stages in order, as [first, second].")
     parts = [require_result(part, _KINDS, f"results[{i}]") for i, part in enumerate(parts)]
+    parts = with_point_masses(parts)
+    if any("law_threshold" in part for part in parts):
+        parts = [part.assign(law_threshold=part.get("law_threshold", np.nan * part.get("time", 0))) for part in parts]
     _require_a_chain(parts)
     lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
     parts = [part.drop_vars(lacking, errors="ignore") for part in parts]

@@ -1,7 +1,7 @@
 """The layout that all results share."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from importlib import metadata
 from itertools import combinations
@@ -22,6 +22,14 @@ from meanfield_pde.storage.record import json_table, problem_attributes, problem
 RUN_KINDS = ("simulate", "ensemble", "from_estimates")  # their results hold runs at a finite n
 
 PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to read a density
+
+# The exact zeros of a cumulative penalty, each with the variable that leaves them out. Beside a
+# result that has them, one that has not gets none.
+POINT_MASSES = {
+    "zero_mass": "marginal",
+    "zero_counts": "counts",
+    "support_zero_counts": "support_counts",
+}
 
 Variables = dict[str, Any]  # name -> (dimensions, values)
 
@@ -65,6 +73,21 @@ def density_variables(
         variables = {"density": ((along, "atom", *axes), density), **variables}
         coordinates |= dict.fromkeys(axes, centres)
     return variables, coordinates
+
+
+def with_point_masses(results: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """Return the results, with 0 for those of the `POINT_MASSES` that only others have."""
+    wanted = {name: of for name, of in POINT_MASSES.items() if any(name in r for r in results)}
+    return [
+        result.assign(
+            {
+                name: xr.zeros_like(result[of].isel(x=0, drop=True))
+                for name, of in wanted.items()
+                if name not in result and of in result and "x" in result[of].dims
+            }
+        )
+        for result in results
+    ]
 
 
 def pair_variables(k: int, edges: Floats, density: Floats) -> tuple[Variables, Variables]:

@@ -7,6 +7,7 @@
     Version 3 adds the key `rule` and the estimates' free second moment.
     Version 4 adds the law given u, and the equation's coefficients.
     Version 5 adds formulas, their parameters and tables of φ.
+    Version 6 adds more rules, and the cumulative penalty with its `zero_mass`.
 """
 
 from typing import Any
@@ -32,7 +33,7 @@ from meanfield_pde.storage.record import json_table, problem_from, to_json
 from meanfield_pde.storage.schedule_paths import schedule_variables
 from meanfield_pde.storage.swept_values import file_named
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 # An old result may lack these variables, and nothing in it can supply them.
 MAY_BE_MISSING = (

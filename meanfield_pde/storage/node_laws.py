@@ -2,6 +2,8 @@
 
 They come from two runs: the best, and a coarser one whose distance from it shows the error. Nodes,
 faces and kinks differ in number from time to time, and are padded with NaN.
+
+Under a cumulative penalty they are the laws of z, and `law_threshold` (time) is its θ.
 """
 
 from collections.abc import Sequence
@@ -86,6 +88,9 @@ class StoredMarginals:
         self._u, self._faces, self._masses, self._kinks, self._steepness, self.margin = (
             values_along(result[name], (along, *dims)) for name, dims in _DIMENSIONS.items()
         )
+        self.threshold = np.full(len(self.margin), np.nan)
+        if "law_threshold" in result:
+            self.threshold = values_along(result["law_threshold"], (along,))
 
     def at(self, row: int, estimate: int, run: int) -> NodeMarginals:
         """Return the law at these indices, without the padding of its nodes and kinks."""

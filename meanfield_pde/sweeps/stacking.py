@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.callers import warn
 from meanfield_pde.storage.fine_axis import all_edges, fine_coordinates, on_finer_bins
-from meanfield_pde.storage.layout import Variables
+from meanfield_pde.storage.layout import POINT_MASSES, Variables
 from meanfield_pde.storage.pair_axes import (
     PAIR_AXES,
     coarsest_edges,
@@ -33,7 +33,7 @@ def stack(
     on it. Attributes on which they disagree become variables.
     """
     good = {point: outcomes[point] for point in sorted(outcomes) if not outcomes[point].failure}
-    for share_axis in _share_path_time, _share_fine_axis, _share_pair_axes:
+    for share_axis in _share_path_time, _share_fine_axis, _share_pair_axes, _share_point_masses:
         share_axis(list(good.values()))
     variables = _by_name({point: outcome.variables for point, outcome in good.items()})
     coordinates = _by_name({point: outcome.coordinates for point, outcome in good.items()})
@@ -126,6 +126,16 @@ def _padded(grid: SweepGrid, arrays: dict[Point, Array], shape: tuple[int, ...])
 
 def _corner(values: NDArray[Any]) -> tuple[slice, ...]:
     return tuple(map(slice, values.shape))
+
+
+def _share_point_masses(results: Sequence[PointResult]) -> None:
+    """Give the points without a cumulative penalty no exact zeros, where NaN would be unknown."""
+    for name, of in POINT_MASSES.items():
+        if any(name in result.variables for result in results):
+            for result in results:
+                if (array := result.variables.get(of)) and array.dims[-1:] == ("x",):
+                    none = Array(array.dims[:-1], np.zeros_like(array.values[..., 0]), {})
+                    result.variables.setdefault(name, none)
 
 
 def _share_path_time(results: Sequence[PointResult]) -> None:

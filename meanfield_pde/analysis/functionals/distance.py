@@ -159,9 +159,9 @@ def _given_u(states: tuple[State, State], resolution: float, judged: bool) -> Fl
     for first in range(0, len(u), _ROWS_AT_ONCE):
         poll()
         some = slice(first, first + _ROWS_AT_ONCE)
-        best = [Mixtures.each(*state.best.at(u[some], resolution)) for state in states]
+        best = [state.at(state.best, u[some], resolution) for state in states]
         total[0] += distances(*mixed(*best)) @ weights[some]
         for state, ours in zip(states, best, strict=True) if judged else ():
-            both = mixed(ours, Mixtures.each(*state.witness.at(u[some], resolution)))
+            both = mixed(ours, state.at(state.witness, u[some], resolution))
             total[1] += state.error_in(distances, Judged(*both)) @ weights[some]
     return total

@@ -22,6 +22,7 @@ from meanfield_pde.analysis.functionals.distributions import (
 )
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
+from meanfield_pde.analysis.functionals.point_mass import true_x
 from meanfield_pde.analysis.functionals.samples import Samples
 from meanfield_pde.analysis.functionals.simpson import inner_points, integrals
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
@@ -162,6 +163,8 @@ def _given_slices(
     """Return (4, slice): E g, E|g|, the quadrature's error, and the solver's."""
     mixtures = state.given(slices, resolution, judged=judged)
     scale = float(not state.is_zero)
+    if state.has_point_mass:
+        g = partial(_beside_a_point_mass, g)
     doubt = np.zeros(len(slices.values))
     if judged:
         x, u = inner_points(*mixtures.laws.x[:, ::CELLS].T), slices.values[mixtures.laws.owner]
@@ -184,6 +187,10 @@ def _given_slices(
     is_far[laws.starts[:-1]] = is_far[laws.starts[1:] - 1] = True
     is_far &= np.ptp(laws.below, axis=1) < 100 * _FAR  # or the law ends there
     return np.array([*map(laws.sums, (*parts, errors + is_far * parts[1])), doubt])
+
+
+def _beside_a_point_mass(g: Function, x: Floats, u: Floats) -> Floats:
+    return g(true_x(x), u)
 
 
 def _cut(laws: Laws, places: Floats) -> Laws:

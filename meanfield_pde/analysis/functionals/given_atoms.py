@@ -83,11 +83,14 @@ def sampled_laws(runs: xr.Dataset, rows: Floats, edges: Floats | None) -> xr.Dat
         have = f"here {known[:6]}{' and more' * (len(known) > 6)}" if known else "and this has none"
         remedy = f"runs have a histogram only given an atom of the prior, {have}"
         raise refusal("u", rows, f"{remedy}. For other rows use expect or plot.law")
-    names = [name for name in ("density", *_OF_RUNS) if name in runs.variables]
+    names = [name for name in ("density", "zero_mass", "zero_counts", *_OF_RUNS) if name in runs.variables]
     law = runs[names].isel(atom=distances.argmin(axis=1)).assign_coords(atom=np.arange(len(rows)))
     law["weight"] = "atom", np.full(len(rows), 1 / len(rows))
 
-    counts, each = xr.broadcast(law["counts"], law["rows"])
+    counts = law["counts"]
+    if "zero_counts" in law:  # as one more bin
+        counts = xr.concat([counts.drop_vars("x"), law["zero_counts"]], "x")
+    counts, each = xr.broadcast(counts, law["rows"])
     counts, each = (a if "run" in a.dims else a.expand_dims("run") for a in (counts, each))
     total, count = each.sum("run"), counts.sizes["run"]
     masses = counts.sum("run") / total

@@ -7,6 +7,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures, distances, mixed
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
+from meanfield_pde.analysis.functionals.point_mass import POINT
 from meanfield_pde.analysis.functionals.state import Judged, State
 from meanfield_pde.analysis.functionals.stored_states import Axes, StoredStates
 from meanfield_pde.errors import InputError
@@ -17,9 +18,13 @@ _STANDARD_ERRORS = np.array([1.6, 2.5])[:, None, None, None]
 
 
 class _Binned(NamedTuple):
-    """Distribution functions (time, estimate, group, edge): pooled, and then given each atom."""
+    """Distribution functions (time, estimate, group, edge): pooled, and then given each atom.
+
+    They leave out the point mass at 0, which is in `zeros` (time, estimate, group, 1).
+    """
 
     below: Floats
+    zeros: Floats
     errors: Floats  # (2, time, estimate, group): as the two distances
 
 
@@ -41,9 +46,9 @@ def histogram_distances(a: Axes, b: Axes, is_given_u: bool) -> tuple[Floats, Flo
         _of_theory(side, edges, atoms) if isinstance(side, StoredStates) else _of_runs(side, atoms)
         for side in (a, b)
     )
-    apart = ours.below - theirs.below
-    values = _lengths(apart, edges)
-    on_wider_bins = [_lengths(apart[..., first::2], edges[first::2]) for first in (0, 1)]
+    apart, of_zeros = ours.below - theirs.below, ours.zeros - theirs.zeros
+    values = _lengths(apart, of_zeros, edges)
+    on_wider_bins = [_lengths(apart[..., i::2], of_zeros, edges[i::2]) for i in (0, 1)]
     errors = ours.errors + theirs.errors + abs(on_wider_bins - values).max(axis=0)
 
     def by_name(table: Floats) -> Floats:
@@ -53,21 +58,28 @@ def histogram_distances(a: Axes, b: Axes, is_given_u: bool) -> tuple[Floats, Flo
     return by_name(values), by_name(errors)
 
 
-def _lengths(apart: Floats, edges: Floats) -> Floats:
-    """Return the total variation and W₁, from the difference of two distribution functions."""
-    variation = abs(np.diff(apart, prepend=0, append=0)).sum(axis=-1) / 2
-    return np.array([variation, np.trapezoid(abs(apart), edges)])
+def _lengths(apart: Floats, of_zeros: Floats, edges: Floats) -> Floats:
+    """Return the total variation and W₁, from the differences of two `_Binned`."""
+    masses = np.diff(apart, prepend=0, append=-of_zeros)
+    variation = (abs(masses).sum(axis=-1) + abs(of_zeros[..., 0])) / 2
+    shares = np.clip(edges[1:] / np.diff(edges), 0, 1)  # of each bin, above 0
+    sides = [abs(each + of_zeros) * shares + abs(each) * (1 - shares) for each in (apart[..., 1:], apart[..., :-1])]
+    return np.array([variation, (sides[0] + sides[1]) / 2 @ np.diff(edges)])
 
 
 def _of_runs(side: Axes, atoms: Floats) -> _Binned:
     counts = side.array("counts", "run", "time", "estimate", "atom", "x")
+    zeros = 0 * counts[..., :1]
+    if "zero_counts" in side.result:
+        zeros = side.array("zero_counts", "run", "time", "estimate", "atom", "x")
+    counts = np.concatenate([counts, zeros], axis=-1)  # as a last bin
     edges, rows = side.array("edge", "edge"), side.array("rows", "run", "atom")
     order = abs(atoms[:, None] - side.problem.prior.atoms).sum(2).argmin(1) if len(atoms) else []
     counts = np.concatenate([counts.sum(3, keepdims=True), counts[:, :, :, order]], axis=3)
     rows = np.column_stack([rows.sum(1), rows[:, order]]).clip(1)[:, None, None, :, None]
     masses, runs = counts / rows, len(counts)
     outside = 1 - masses.sum(axis=-1, keepdims=True)  # on which side is not known
-    below = np.cumsum(np.concatenate([outside / 2, masses], axis=-1), axis=-1)
+    below = np.cumsum(np.concatenate([outside / 2, masses[..., :-1]], axis=-1), axis=-1)
 
     def standard_error(shares: Floats) -> Floats:
         """Return the larger of what the rows and the runs show. Runs differ in their Q."""
@@ -75,29 +87,35 @@ def _of_runs(side: Axes, atoms: Floats) -> _Binned:
         variance = np.maximum(abs(mean * (1 - mean)) / rows.mean(0), shares.var(0, ddof=runs > 1))
         return np.asarray(np.sqrt(variance / runs))
 
-    noise = standard_error(masses).sum(axis=-1) / 2, np.trapezoid(standard_error(below), edges)
+    with_zeros = standard_error(below + masses[..., -1:] * (edges > 0))
+    noise = standard_error(masses).sum(axis=-1) / 2, np.trapezoid(with_zeros, edges)
     unplaced = np.multiply.outer([1, np.ptp(edges)], outside.mean(axis=0)[..., 0])
-    return _Binned(below.mean(axis=0), _STANDARD_ERRORS * np.array(noise) + unplaced)
+    return _Binned(below.mean(axis=0), masses[..., -1:].mean(axis=0), _STANDARD_ERRORS * np.array(noise) + unplaced)
 
 
 def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
-    x = edges[:, None] + 0 * EVEN
-
-    def on_edges(mixtures: Mixtures) -> Floats:
+    def below_at(places: Floats, mixtures: Mixtures) -> Floats:
+        x = places[:, None] + 0 * EVEN
         groups = len(mixtures.starts) - 1
         laws = mixtures.on(np.tile(x, (groups, 1)), len(x) * np.arange(groups + 1))
         return laws.below[:, 0].reshape(groups, len(x))
 
-    def measure(state: State, *_: int) -> tuple[Floats, Floats]:
+    def measure(state: State, *_: int) -> tuple[Floats, Floats, Floats]:
         parts = [state.pooled(_RESOLUTION, judged=True)]
         if len(atoms):
             runs = (
-                Mixtures.each(*run.at(atoms, _RESOLUTION)) for run in (state.best, state.witness)
+                state.at(run, atoms, _RESOLUTION) for run in (state.best, state.witness)
             )
             parts.append(Judged(*mixed(*runs)))
-        below = np.vstack([on_edges(Mixtures.each(part.laws)) for part in parts])
-        return below, np.hstack([state.error_in(distances, part) for part in parts])
+        below, ends = (
+            np.vstack([below_at(places, Mixtures.each(part.laws)) for part in parts])
+            for places in (edges, np.array([0, POINT]))
+        )
+        zeros = np.diff(ends) * state.has_point_mass
+        if state.is_zero and not np.isnan(state.threshold):
+            zeros = zeros + 1
+        return below - zeros * (edges > 0), zeros, np.hstack([state.error_in(distances, part) for part in parts])
 
-    below, errors = map(np.array, zip(*states.each(measure), strict=True))
+    below, zeros, errors = map(np.array, zip(*states.each(measure), strict=True))
     errors = errors.swapaxes(0, 1).reshape(2, *states.shape, -1)
-    return _Binned(below.reshape(*states.shape, -1, len(edges)), errors)
+    return _Binned(below.reshape(*states.shape, -1, len(edges)), zeros.reshape(*states.shape, -1, 1), errors)

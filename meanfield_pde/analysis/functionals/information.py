@@ -3,6 +3,8 @@
     I(x; u) = h(x) − h(x | u)        denoised_mse = E (u − E[u | x])²
 
 The error of `denoised_mse` is of second order in that of E[u | x], since that is its minimizer.
+
+With a point mass p at 0 and the density P elsewhere, h = −p log p − ∫ P log P dx.
 """
 
 from functools import partial
@@ -12,10 +14,12 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible
-from meanfield_pde.analysis.functionals.distributions import Laws, Mixtures
+from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, Mixtures
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
+from meanfield_pde.analysis.functionals.point_mass import POINT, on_the_point
 from meanfield_pde.analysis.functionals.samples import Samples
+from meanfield_pde.analysis.functionals.simpson import inner_points
 from meanfield_pde.analysis.functionals.state import (
     Judged,
     Measured,
@@ -53,6 +57,8 @@ def information(result: xr.Dataset, source: int | None = None) -> xr.Dataset:
         with u, in nats; `denoised_mse`, the error of the best estimate of u from x; and that
         estimate E[u | x] as `posterior_mean` along `x`, which is NaN where x hardly ever lies.
         `error` bounds that of the first three, and `denoised_mse_error` that of the third alone.
+        A cumulative penalty's point mass p at 0 counts in all of them, in the entropy as −p log p.
+        It adds `posterior_mean_at_zero`, E[u | x = 0].
     """
     result = require_law(result, "result")
     with interruptible("information"):
@@ -64,17 +70,20 @@ def _of(source: int | None, point: xr.Dataset) -> xr.Dataset:
     if (x := point.coords.get("fine_x", point.coords.get("x"))) is None:
         x = states.result.coords.get("fine_x")
     axis = np.zeros(0) if x is None else np.atleast_1d(x.to_numpy())
+    has_zeros = "zero_mass" in states.result
+    places = np.append(axis, [0.0] * has_zeros)
     if isinstance(states, Samples):
-        values, errors, means = states.information(axis)
+        values, errors, means = states.information(places)
     else:
         sources = states.sources(source)[0]
-        each = states.each(lambda state, *at: _measures(state, sources[at], axis))
+        each = states.each(lambda state, *at: _measures(state, sources[at], places))
         if not each:
             raise InputError("result has no branch, so there is no law of x and u.")
         values, errors, means = (
             np.reshape(part, (*states.shape, len(part[0]))) for part in zip(*each, strict=True)
         )
-    measures = dict(zip(MEASURES, [*values.transpose(2, 0, 1), means], strict=True))
+    measures = dict(zip(MEASURES, [*values.transpose(2, 0, 1), means[..., : len(axis)]], strict=True))
+    measures |= {"posterior_mean_at_zero": means[..., -1]} if has_zeros else {}
     measures |= {"error": errors.max(axis=2), "denoised_mse_error": errors[..., 2]}
     return states.labelled(measures, x=axis)
 
@@ -85,7 +94,7 @@ def _measures(state: State, source: int, x: Floats) -> tuple[Floats, Floats, Flo
     values, errors = converged(partial(_at_resolution, state, source, posteriors))
     values[1:] = values[1:].clip(0)  # which rounding may undercut
     if state.is_zero:
-        values[:2], errors[:2] = (-np.inf, 0), 0
+        values[:2], errors[:2] = (-np.inf if np.isnan(state.threshold) else 0, 0), 0
     if state.is_unresolved:
         errors[:2] = np.inf
     return values, errors, posteriors[-1].where_known(x)
@@ -96,30 +105,34 @@ def _at_resolution(
 ) -> Measured:
     u, weights, given, overlapping = state.in_slices(source, resolution, judged=judged)
     pooled = overlapping.pooled(weights)
-    posteriors.append(posterior := _Posterior(pooled.laws, overlapping.laws, weights * u))
+    posteriors.append(posterior := _Posterior(pooled.laws, overlapping.laws, weights * u, state.has_point_mass))
 
     def mean(mixtures: Judged, g: Floats, shares: Floats) -> Floats:
         return np.array([shares @ mixtures.laws.means(g), shares @ state.doubt(mixtures, g)])
 
-    entropy = mean(pooled, _surprise(pooled.laws), np.ones(1))
-    given_u = mean(given, _surprise(given.laws), weights)
-    mse = mean(given, (u[given.laws.owner, None] - posterior(given.laws.x)) ** 2, weights)
+    entropy = mean(pooled, _surprise(state, pooled.laws), np.ones(1))
+    given_u = mean(given, _surprise(state, given.laws), weights)
+    mse = mean(given, (u[given.laws.owner, None] - posterior(inner_points(*given.laws.x[:, ::CELLS].T))) ** 2, weights)
     values, doubts = np.transpose([entropy, entropy + given_u * [-1, 1], mse])
     sizes = np.maximum(abs(values), [_LEAST_NATS, _LEAST_NATS, _LEAST_MSE])
     unseen = np.array([0, 0, _BESIDE_A_CUSP * sizes[2] * (COARSEST / resolution) ** 4])
     return Measured(values, sizes, unseen, doubts)
 
 
-def _surprise(laws: Laws) -> Floats:
-    """Return −log P (panel, 5)."""
+def _surprise(state: State, laws: Laws) -> Floats:
+    """Return −log P (panel, 5), or −log p on a point mass."""
     spreads = laws.mean_and_spread()[1][laws.owner, None]
-    return np.asarray(-np.log(np.maximum(laws.density, _FAINTEST / spreads)))
+    density = np.maximum(laws.density, _FAINTEST / spreads)
+    if state.has_point_mass:
+        is_point = on_the_point(laws)
+        density[is_point] = np.maximum(POINT * laws.density[is_point], _FAINTEST)
+    return np.asarray(-np.log(density))
 
 
 class _Posterior:
     """E[u | x], as lines through its means on the cells of the pooled law."""
 
-    def __init__(self, pooled: Laws, given: Laws, weighted_u: Floats) -> None:
+    def __init__(self, pooled: Laws, given: Laws, weighted_u: Floats, has_point_mass: bool) -> None:
         moments = Mixtures.pooled(given, weighted_u).on(pooled.x, pooled.starts)
         self._pooled, masses = pooled, np.diff(pooled.below).ravel()
         self._centres = (pooled.x[:, 1:] + pooled.x[:, :-1]).ravel() / 2
@@ -129,11 +142,25 @@ class _Posterior:
             self._centres[held],
             np.diff(moments.below).ravel()[held] / masses[held],
         )
+        self._has_point_mass = has_point_mass
+        for end in (0.0, POINT) if has_point_mass else ():
+            self._jump_at(end)
+
+    def _jump_at(self, end: float) -> None:
+        """Continue the lines on either side of a place up to it, in place of joining them."""
+        above = int(self._x.searchsorted(end))
+        if not 2 <= above <= len(self._x) - 2:
+            return
+        x, y = (each[above - 2 : above + 2].reshape(2, 2) for each in (self._x, self._means))
+        values = y[:, 0] + (end - x[:, 0]) * (np.diff(y) / np.diff(x))[:, 0]
+        self._x = np.insert(self._x, above, np.nextafter(end, [-1, 1]))
+        self._means = np.insert(self._means, above, values)
 
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(np.interp(x, self._x, self._means))
 
     def where_known(self, x: Floats) -> Floats:
+        x = x + POINT / 2 * (x == 0) * self._has_point_mass
         below = np.interp(x, self._pooled.x.ravel(), self._pooled.below.ravel())
         held = np.minimum(np.minimum(below, 1 - below), np.interp(x, self._centres, self._density))
         return np.where(held > _NO_MASS, self(x), np.nan)

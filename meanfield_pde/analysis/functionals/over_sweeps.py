@@ -8,7 +8,7 @@ import xarray as xr
 
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.fine_axis import all_edges, on_fine_edges
-from meanfield_pde.storage.layout import derived_result, recipe
+from meanfield_pde.storage.layout import derived_result, recipe, with_point_masses
 from meanfield_pde.storage.swept import as_point, open_keys, swept_keys, unpadded
 
 _POINT = "sweep_point"
@@ -60,7 +60,7 @@ def _point(selected: xr.Dataset) -> xr.Dataset | None:
 
 def _stacked(parts: dict[int, xr.Dataset], keys: list[str], shape: list[int]) -> xr.Dataset:
     """Return the datasets, given by their flat places, along the dimensions `keys`."""
-    datasets = list(parts.values())
+    datasets = with_point_masses(list(parts.values()))
     if not keys:
         return datasets[0]
     if all("fine_edge" in each.coords for each in datasets):

@@ -8,9 +8,10 @@ import xarray as xr
 from scipy.spatial import KDTree
 from scipy.special import digamma, ndtr, ndtri
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.analysis.functionals.stored_states import Axes
 from meanfield_pde.errors import InputError
+from meanfield_pde.model.problem import is_cumulative
 
 _STANDARD_ERRORS = 3
 _STATE = "state_estimates", "state_components", "state_atom", "state_time"
@@ -71,12 +72,14 @@ class Samples(Axes):
             runs = list(self.coordinates(estimate))
             if min(len(run.x) for run in runs) < 4 * _FEWEST_ROWS:
                 raise InputError(f"information needs runs with n ≥ {4 * _FEWEST_ROWS}: raise n.")
-            forms = [[_information(run, form) for run in runs] for form in (0, 1)]
+            has_zeros = is_cumulative(self.problem)
+            measure = _information_with_zeros if has_zeros else _information
+            forms = [[measure(run, form) for run in runs] for form in (0, 1)]
             (values, errors), (others, _) = (_over_runs(np.array(form)) for form in forms)
             errors += abs(values - others)
-            if not any(run.x.any() for run in runs):
+            if not (has_zeros or any(run.x.any() for run in runs)):
                 values[0] = -np.inf
-            fits = np.array([_Spline(run.x, run.u, _KNOTS[0])(x) for run in runs])
+            fits = np.array([_posterior_mean(run, x, has_zeros) for run in runs])
             known = np.isfinite(fits).sum(axis=0)
             parts.append((values, errors, np.nansum(fits, axis=0) / np.where(known, known, np.nan)))
         values, errors, means = (np.array(part)[None] for part in zip(*parts, strict=True))
@@ -100,10 +103,47 @@ def _over_runs(estimates: Floats) -> tuple[Floats, Floats]:
 
 def _information(run: Coordinates, form: int) -> Floats:
     """Return the entropy, the mutual information and the denoised error, with their variances."""
+    return np.array([*map(_mean, _terms(run, form))])
+
+
+def _information_with_zeros(run: Coordinates, form: int) -> Floats:
+    """Return `_information` by the chain rule: of whether x is 0, and then of the x that are not."""
+    is_zero, terms = run.x == 0, np.zeros((3, len(run.x)))
+    of_u = _mixed_surprises(run.levels, form)
+    for rows in filter(np.any, (is_zero, ~is_zero)):
+        part = Coordinates(*(each[rows] for each in run))
+        if len(part.x) >= _FEWEST_ROWS:
+            terms[:, rows] = _terms(part, form)
+        terms[0, rows] -= np.log(rows.mean())
+        terms[1, rows] += of_u[rows] - _mixed_surprises(run.levels, form, rows)
+    return np.array([*map(_mean, terms)])
+
+
+def _mixed_surprises(levels: Floats, form: int, rows: Booleans | slice = slice(None)) -> Floats:
+    """Return −log P(u) among the `rows`: of a probability for a common level, else of a density."""
+    _, group, counts = np.unique(levels, return_inverse=True, return_counts=True)
+    is_rare = (counts < _FEWEST_ROWS)[group][rows]
+    group = np.where(is_rare, len(counts), group[rows])
+    surprises = np.asarray(-np.log(np.bincount(group)[group] / len(group)))
+    if is_rare.sum() > 1:
+        surprises[is_rare] += _surprises(levels[rows][is_rare, None], _NEIGHBOURS[form])
+    return surprises
+
+
+def _posterior_mean(run: Coordinates, x: Floats, has_zeros: bool) -> Floats:
+    """Return E[u | x], which is NaN where the run has too few rows."""
+    is_zero, means = (run.x == 0) & has_zeros, np.full(len(x), np.nan)
+    if (~is_zero).sum() >= _FEWEST_ROWS:
+        means = _Spline(run.x[~is_zero], run.u[~is_zero], _KNOTS[0])(x)
+    return np.where(x == 0, run.u[is_zero].mean(), means) if is_zero.any() else means
+
+
+def _terms(run: Coordinates, form: int) -> Floats:
+    """Return each row's terms (3, row) of the three measures."""
     x, u, levels = run
-    mse = _mean(_Spline(x, u, _KNOTS[form]).residuals ** 2)
+    mse = _Spline(x, u, _KNOTS[form]).residuals ** 2
     if not x.any():
-        return np.array([[0, 0], [0, 0], mse])
+        return np.array([0 * x, 0 * x, mse])
     entropy = _surprises(x[:, None], _NEIGHBOURS[form])
     _, group, counts = np.unique(levels, return_inverse=True, return_counts=True)
     given_u = entropy.copy()  # of the few rows that have no law of their own
@@ -111,7 +151,7 @@ def _information(run: Coordinates, form: int) -> Floats:
         given_u[rows] = _surprises(x[rows, None], _NEIGHBOURS[form])
     if (rows := counts[group] < _FEWEST_ROWS).sum() >= _FEWEST_ROWS:
         given_u[rows] = _surprises_given(x[rows], u[rows], form)
-    return np.array([_mean(entropy), _mean(entropy - given_u), mse])
+    return np.array([entropy, entropy - given_u, mse])
 
 
 def _surprises(points: Floats, neighbours: int) -> Floats:

@@ -18,6 +18,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import poll
 from meanfield_pde.analysis.functionals.distributions import BOOLE, Laws, Mixtures, mixed
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST, GivenU
+from meanfield_pde.analysis.functionals.point_mass import laws_of_x, on_the_point
 from meanfield_pde.analysis.functionals.slices import SlicedPrior, Slices
 from meanfield_pde.density.ladder import RATIO
 from meanfield_pde.model.priors import Prior
@@ -80,8 +81,25 @@ class State(NamedTuple):
     witness: GivenU
     margin: float  # the solver's error, in units of the distance between the two
     stretch: float  # the relative error of x that the two share, from their nodes' error in Q
+    threshold: float = np.nan  # θ of a cumulative penalty, under which the runs' laws are of z
     is_zero: bool = False  # whether x = 0, as at a rule's start
     is_unresolved: bool = False  # whether x given u is narrower than the solver could follow
+
+    @property
+    def has_point_mass(self) -> bool:
+        """Whether the laws that this state gives have the panel of `point_mass`."""
+        return self.threshold > 0
+
+    def at(self, run: GivenU, u: Floats, resolution: float) -> Mixtures:
+        """Return the law of x given each row u, by the `best` run or the `witness`."""
+        each = Mixtures.each(*run.at(u, resolution))
+        return Mixtures.each(self._of_x(_judged([each])).laws) if self.has_point_mass else each
+
+    def _of_x(self, mixtures: Judged) -> Judged:
+        if not self.has_point_mass:
+            return mixtures
+        laws, witness = mixtures
+        return Judged(laws_of_x(laws, self.threshold), witness and laws_of_x(witness, self.threshold))
 
     def error_in(self, distance: Callable[[Laws, Laws], Floats], mixtures: Judged) -> Floats:
         """Return the solver's error in mixtures, by a `distance` of laws on the same panels."""
@@ -96,13 +114,17 @@ class State(NamedTuple):
         """Return the solver's error in each mixture's mean of g, which is given as (panel, 5)."""
         if mixtures.witness is None:
             return np.zeros(mixtures.laws.size)
-        variations = abs(np.diff(g)).sum(axis=1)
+        variations, jumps = abs(np.diff(g)).sum(axis=1), np.zeros(len(g))
+        if self.has_point_mass:  # g may jump at its two ends
+            owner, is_point = mixtures.laws.owner, on_the_point(mixtures.laws)
+            counts = (owner[1:] == owner[:-1]) & (is_point[1:] | is_point[:-1])
+            jumps[1:] = abs(g[1:, 0] - g[:-1, -1]) * counts
 
         def bound(ours: Laws, theirs: Laws) -> Floats:
             gaps = abs(ours.below - theirs.below) @ BOOLE
             tails = np.minimum(ours.below[:, -1], 1 - ours.below[:, 0])  # which must not be swamped
             gaps = np.clip(uniform_filter1d(gaps, _NEIGHBOURS), gaps, gaps + tails / 10)
-            return ours.sums(gaps * variations)
+            return ours.sums(gaps * variations + abs(ours.below - theirs.below)[:, 0] * jumps)
 
         return self.error_in(bound, mixtures)
 
@@ -114,12 +136,13 @@ class State(NamedTuple):
         """Return the law of x given each value in a rule over one entry of u."""
         prior = self.sliced(source, resolution)
         slices = prior.all_slices()
-        parts = [self.given(part, resolution, judged=judged) for part in slices]
-        given = overlapping = Judged.together(parts)
+        parts = [self._as_solved(part, resolution, judged) for part in slices]
+        given = overlapping = self._of_x(Judged.together(parts))
         if length := prior.unresolved():
-            overlapping = Judged.together(
-                [*parts[:-1], parts[-1].widened(slices[-1].values, length)]
-            )
+            last = parts[-1].widened(slices[-1].values, length)
+            if self.has_point_mass:  # its panels must end at the threshold again
+                last = _judged([Mixtures.each(laws) for laws in last if laws is not None])
+            overlapping = self._of_x(Judged.together([*parts[:-1], last]))
         u = np.concatenate([part.values for part in slices])
         return Sliced(u, np.concatenate([part.weights for part in slices]), given, overlapping)
 
@@ -130,6 +153,9 @@ class State(NamedTuple):
 
     def given(self, slices: Slices, resolution: float, *, judged: bool = False) -> Judged:
         """Return the law of x given each slice."""
+        return self._of_x(self._as_solved(slices, resolution, judged))
+
+    def _as_solved(self, slices: Slices, resolution: float, judged: bool) -> Judged:
         cuts = np.flatnonzero(np.diff(slices.starts[:-1] // _MEMBERS_AT_ONCE)) + 1
         parts = []
         for first, stop in pairwise([0, *cuts.tolist(), len(slices.values)]):

@@ -136,7 +136,7 @@ class StoredStates(Axes):
         stretch = NODE_MARGIN * stored_node_error(self.result)
         is_refined = isinstance(best, Interpolated) and len(marginals[0].u) > 2 * self.problem.p + 1
         margin = self._stored.margin[row] * (_BETWEEN_NODES if is_refined else 1)
-        state = State(self._prior, best, witness, margin, stretch)
+        state = State(self._prior, best, witness, margin, stretch, self._stored.threshold[row])
         if _is_zero(marginals[0]):
             return state._replace(is_zero=True)
         if is_free(self.problem):

@@ -100,7 +100,12 @@ def steady_states(
     RunawayWarning
         If ``runaway`` is true.
     """
-    last = LastValues.of(require_problem(problem))
+    if is_cumulative(require_problem(problem)):
+        raise InputError(
+            "regularizer.cumulative = true has no steady state of its sums z, which keep all their "
+            "past: use solve up to a late time, where the law of x nears a limit."
+        )
+    last = LastValues.of(problem)
     problem = last.problem
     if problem.k > 1:
         require_limit_start(problem, "steady_states of several estimates")

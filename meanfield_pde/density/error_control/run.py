@@ -25,13 +25,13 @@ from meanfield_pde.density.error_control.joint_record import (
 )
 from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
-from meanfield_pde.density.error_control.point_mass import with_point_mass
 from meanfield_pde.density.grid.cumulative import least_threshold
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
     marginal_distance,
 )
+from meanfield_pde.density.grid.point_mass import with_point_mass
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
 from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step, states_within

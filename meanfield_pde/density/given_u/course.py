@@ -70,7 +70,7 @@ def _shape(penalty: Regularizer | None) -> object:
     if penalty is None:
         return None
     pieces = vars(penalty.function).values() if penalty.function else ()
-    return penalty.formula, penalty.kinks, [each.tobytes() for each in pieces]
+    return penalty.formula, penalty.kinks, penalty.cumulative, [each.tobytes() for each in pieces]
 
 
 def _from_a_branch(course: Course, penalty: Regularizer | None) -> Course:

@@ -31,7 +31,8 @@ class DrivenEquation:
 
     is_free, keeps_zero_overlap = True, False
 
-    def __init__(self, table: Floats, u: Floats, start: Start) -> None:
+    def __init__(self, table: Floats, u: Floats, start: Start, settles: bool = True) -> None:
+        """Under a cumulative penalty no density `settles`, whatever its coefficients do."""
         self.atoms, self.weights, self.initial_overlap = u, np.ones(len(u)), start.overlap
         self.initial = InitialLaw(u @ start.overlap.T, start.spread, start.shape)
         self.phi: PenaltyGradient | None = None
@@ -45,14 +46,26 @@ class DrivenEquation:
         samples = entries_at(table, (starts[:, None] + lengths[:, None] * _SHARES).ravel())
         self._powers = _TO_POWERS @ samples.reshape(len(steps), len(_SHARES), table.shape[1] - 1)
         self._starts, self._lengths, self._last = starts.tolist(), lengths.tolist(), table[-1, 1:]
+        self._gains = self._powers[:, :, -1] * lengths[:, None] / (1, 2, 3, 4)  # of ∫ c dt
+        self._thresholds, self._forgotten = np.cumsum([0, *self._gains.sum(axis=1)]), 0.0
+        self._settles = settles
         self._changes = times[1:][(table[1:, 1:] != table[:-1, 1:]).any(axis=1)].tolist()
         self._is_ramp = np.diff(times)[(table[1:, 1:] != table[:-1, 1:]).any(axis=1)] > 0
 
-    def under(self, phi: PenaltyGradient | None, least_width: float) -> "DrivenEquation":
-        """Return the equation with this φ, and with a start that is at least so wide."""
+    def under(self, phi: PenaltyGradient | None, since: float, least_width: float) -> "DrivenEquation":
+        """Return the equation with this φ from a time on, and a start that is at least so wide."""
         other = copy(self)
         other.phi, other.initial = phi, self.initial.widened(least_width)
+        other._forgotten = self.threshold(since)  # noqa: SLF001
         return other
+
+    def threshold(self, time: float) -> float:
+        if not self._starts:
+            return 0.0
+        step = max(bisect_right(self._starts, time) - 1, 0)
+        s = min((time - self._starts[step]) / self._lengths[step], 1.0)
+        gain = np.dot((s, s**2, s**3, s**4), self._gains[step])
+        return float(self._thresholds[step] + gain - self._forgotten)
 
     def coefficients(self, time: float, moments: Moments) -> Coefficients:
         if not self._starts:
@@ -65,6 +78,8 @@ class DrivenEquation:
         return out
 
     def constant_since(self, time: float) -> float:
+        if not self._settles:
+            return time
         done = bisect_left(self._changes, time)
         if done < len(self._changes) and self._is_ramp[done]:
             step = bisect_left(self._starts, self._changes[done]) - 1

@@ -105,6 +105,8 @@ class _Chain:
             if end is None:
                 last = (Schedule.constant(each.last, problem.k) for each in equation.schedules)
                 equation = equation.with_schedules(Schedules(*last))
+            if self._stages and (since := self._stages[-1][2]):
+                equation = equation.with_threshold(since, self._stages[-1][1].threshold(since))
             gibbs = None if self._stages else course.gibbs
             self._stages.append((Methods("joint", problem, equation, gibbs), equation, end))
         self._first_method = self._stages[0][0].for_moments(pool, aim, None)  # it learns its nodes

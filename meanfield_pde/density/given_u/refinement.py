@@ -79,7 +79,8 @@ def change(run: Run[Any], first: int, second: int) -> float:
 
 def _on_bins(run: Run[Any], row: int, other: Run[Any], its_row: int) -> float:
     if run.joint and other.joint:
-        return float(run.joint.gaps(row, other.joint, its_row).max())
+        of_zeros = abs(run.zero_mass[row] - other.zero_mass[its_row])
+        return float((run.joint.gaps(row, other.joint, its_row) + of_zeros).max())
     ours, theirs = (
         marginals_on_bins(marginals, run.outputs.edges, run.weights)[0]
         for marginals in (run.marginals[row], other.marginals[its_row])

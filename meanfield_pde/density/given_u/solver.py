@@ -171,7 +171,8 @@ class _Runs:
     def _method_at(self, closure: Closure | None, table: Floats) -> MethodAt:
         """Return what makes a run's method along a table, with the course's start and φ."""
         course, kind = self._course, partial(ClosureMethod, closure) if closure else JointMethod
-        equation = DrivenEquation(table, self._solver.problem.prior.atoms.copy(), course.start)
+        settles = not any(phi.is_cumulative for _, phi in course.penalties if phi)
+        equation = DrivenEquation(table, self._solver.problem.prior.atoms.copy(), course.start, settles)
         importance = equation.weights / len(equation.weights)
 
         def method_at(resolution: float) -> DensityMethod[Any]:
@@ -180,7 +181,7 @@ class _Runs:
                 start_width(resolution),
             )
             methods: list[DensityMethod[Any]]
-            methods = [kind(equation.under(phi, width), *given) for _, phi in course.penalties]
+            methods = [kind(equation.under(phi, since, width), *given) for since, phi in course.penalties]
             if course.gibbs:
                 methods[0] = FromGibbs(methods[0], GibbsForm.of(course.gibbs))
             starts = [since for since, _ in course.penalties]

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
-from meanfield_pde._support.features import NO_FEATURES, Features
-from meanfield_pde.algorithms.cumulative import coordinate
+from meanfield_pde._support.features import NO_FEATURES
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI, coordinate
 from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid, around
-from meanfield_pde.density.grid.state import GridState, Map, Patch
+from meanfield_pde.density.grid.state import GridState, Law, Map, Patch
 from meanfield_pde.density.ladder import ORDER
 
 _LEAST_THRESHOLD, _ROUNDING = 1e-4, 1e-10  # at resolution 1, and at any
+_KINK_SPACING = 1.5  # in units of D / |drift|
+_SIDES = np.array([-1.0, 1.0])
 
 
 def least_threshold(resolution: float) -> float:
@@ -33,6 +35,11 @@ def threshold_on_grids(equation: Equation, resolution: float, time: float) -> fl
     return max(equation.threshold(time), least_threshold(resolution))
 
 
+def along_w(law: Law, threshold: float) -> Law:
+    """Return a law on cells of z, which have a face at each kink that they cover, on those of w."""
+    return law.on_grid(Grid([Axis(coordinate(law.grid.axes[0].faces, threshold), CUMULATIVE_PHI)]))
+
+
 def without_phi(grading: Grading) -> Grading:
     """Return the grading of the same run without a penalty, which plans the start along z."""
     equation = copy(grading.equation)
@@ -44,12 +51,12 @@ def without_phi(grading: Grading) -> Grading:
 class CumulativeGrading(Grading):
     """A `Grading` that takes cells along w or along z, and gives them along w."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._between = np.full(2, np.inf)  # a small θ is no feature of the density
-
-    def features(self, coefficients: Coefficients) -> list[Features]:
-        return [NO_FEATURES]
+    def _at_kinks(self, coefficients: Coefficients) -> Floats:
+        """Return the spacing (atom, kink) that the flux through each moving kink needs."""
+        _, (B,), ((D,),), (c,) = coefficients
+        speeds = abs((self.equation.atoms @ B)[:, None] - c * _SIDES) + 1e-100
+        is_still = max(D**0.5, c) * self.equation.time_scale < self.tail
+        return np.asarray((np.inf if is_still else _KINK_SPACING * D) / speeds)
 
     def follow(
         self,
@@ -61,16 +68,13 @@ class CumulativeGrading(Grading):
         afresh: bool = False,
     ) -> GridState[Patch]:
         threshold = threshold_on_grids(self.equation, self.resolution, state.time)
-        self._kinks = np.array([-1.0, 1.0])
-        at_zero = coefficients._replace(A=0 * coefficients.A)  # x is 0 at both kinks
-        cusps = self.cusps(at_zero, *state.mean_and_spread())
-        self._kinks = threshold * self._kinks
+        self._kinks, cusps = threshold * _SIDES, self._at_kinks(coefficients)
         weights = self.importance / squared_length(self.equation, state.moments)
         weights = weights / (1 + threshold**2)  # of z², which stands for x²
         patches = list(state.patches)
         for atom, (grid, masses) in enumerate(state.patches):
             axis = grid.axes[0].stretched(state.threshold) if state.threshold else grid.axes[0]
-            wanted: Any = weights[atom], cusps[atom, 0], NO_FEATURES, finest[0]
+            wanted: Any = weights[atom], cusps[atom], NO_FEATURES, finest[0]
             anew = afresh or not state.threshold
             faces = self.plan_axis(atom, axis, around(masses, 0), *wanted, afresh=anew)
             if faces is not None:

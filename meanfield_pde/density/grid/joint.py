@@ -15,20 +15,23 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import Relay, in_turn
-from meanfield_pde.algorithms.equation import Coefficients, squared_length
+from meanfield_pde.algorithms.equation import LEAST_GRID_WIDTH, Coefficients, squared_length
 from meanfield_pde.density.grid.corrections import remove_undershoot
 from meanfield_pde.density.grid.cumulative import threshold_on_grids, without_phi
 from meanfield_pde.density.grid.line_step import LineStep
 from meanfield_pde.density.grid.method import GridMethod
 from meanfield_pde.density.grid.moments import pooled
 from meanfield_pde.density.grid.patch_step import PatchStep, Workspace
+from meanfield_pde.density.grid.point_mass import released
 from meanfield_pde.density.grid.start import blur_lengths, first_state, initial_coefficients
 from meanfield_pde.density.grid.start_masses import start_marginals, start_on_bins
 from meanfield_pde.density.grid.state import GridState, Patch
 from meanfield_pde.density.grid.tableau import STAGE_TIMES, STAGES
+from meanfield_pde.density.ladder import ORDER
 from meanfield_pde.density.method import Binned
 
 _EXPLICIT_SHARE = {2: 0.42, 3: 0.53}  # of a stage's time, by the number of axes
+_POINT_WIDTH = 1e-2  # at resolution 1, that stands for a point mass which begins to spread
 
 # What does a stage of a step, and what then returns the patches with the sizes of their errors.
 _Stepping = tuple[Callable[[int, Coefficients], Floats], Callable[[], tuple[list[Patch], Floats]]]
@@ -52,6 +55,14 @@ class JointMethod(GridMethod[Patch]):
         plain = without_phi(self._grading)
         along_z = first_state(plain, coefficients, self._blur)
         return self._follow(along_z, coefficients, self._blur, afresh=True)
+
+    def resume(self, state: GridState[Patch], same_resolution: bool) -> GridState[Patch]:
+        if state.threshold and not self._is_cumulative:  # x goes on, and θ is forgotten
+            width = max(_POINT_WIDTH * self.resolution**-ORDER, LEAST_GRID_WIDTH)
+            (laws,), same_resolution = state.marginals(), False
+            patches = [released(law, state.threshold, width, self.resolution) for law in laws]
+            state = GridState.of(state.time, patches, self.equation)
+        return super().resume(state, same_resolution)
 
     def _threshold_at(self, time: float) -> float:
         return threshold_on_grids(self.equation, self.resolution, time)
@@ -82,11 +93,14 @@ class JointMethod(GridMethod[Patch]):
     def _begin_lines(self, state: GridState[Patch], dt: float) -> _Stepping:
         def stage(stage: int, coefficients: Coefficients) -> Floats:
             A, B, D, c = coefficients
-            if state.threshold:  # A x − c φ is A z − (c + A θ) φ
+            b = self.equation.atoms @ B.T
+            if state.threshold:
                 threshold = self._threshold_at(state.time + STAGE_TIMES[stage] * dt)
-                self._lines.stretch(threshold)
-                c = c + threshold * A[0]
-            return self._lines.advance(stage, A, self.equation.atoms @ B.T, D, c)
+                if not stage:
+                    gain = self._threshold_at(state.time + dt) - threshold
+                    self._lines.foresee(threshold, gain, A, b, D, c)
+                c = self._lines.stretch(threshold, A, c)
+            return self._lines.advance(stage, A, b, D, c)
 
         self._lines.begin(state.patches, dt)
         return stage, self._lines.finish

@@ -26,9 +26,12 @@ from meanfield_pde.density.grid.stencils import (
     X_SQUARED,
     X,
 )
-from meanfield_pde.density.grid.tableau import ADVANCE, DEFECT, FEEDBACK, GAMMA, STAGES
+from meanfield_pde.density.grid.stretching import stretch
+from meanfield_pde.density.grid.tableau import ADVANCE, DEFECT, FEEDBACK, GAMMA, STAGES, TREND_TIMES
 
 _EMPTY_CELL, _MARGIN = np.zeros(1), np.zeros(REACH)
+_TREND_TIMES = np.array(TREND_TIMES)
+_STRETCH = 1e-3  # relative, over which the flows' change with θ is taken
 
 
 @spliced
@@ -57,6 +60,15 @@ def _fill_fluxes(
         if geometry[IS_KINK, face]:
             above = drift[face] + c * (geometry[PHI_BELOW, face] - geometry[PHI_ABOVE, face])
             join_at_kink(geometry[FACE], stencils, face, drift[face], above, D, out)
+
+
+@spliced
+def _add_flows(fluxes: Floats, masses: Floats, weight: float, out: Floats) -> None:
+    for face in range(len(out)):
+        flow = 0.0
+        for m in range(WIDTH - 1):
+            flow += fluxes[m, face] * masses[face + m]
+        out[face] += weight * flow
 
 
 @spliced
@@ -133,23 +145,23 @@ def _advance(
     factors: Floats,
     stages: Floats,
     scratch: Floats,
+    trend: Floats,
     defects: Floats,
     sizes: Floats,
 ) -> None:
     """Do one stage, which takes the masses `now` to those that start the next, and their `moments`.
 
     `first` has those at the step's beginning, and both have a margin of REACH cells at each end.
-    s is γ h. The last stage also fills in the moments and the size of each atom's error.
+    s is γ h, and `trend` (face,) is h times a known part of the flows' rate of change. The last
+    stage also fills in the moments and the size of each atom's error.
     """
     _fill_fluxes(A[0, 0], b[:, 0], D[0, 0], c[0], starts, geometry, stencils, scratch, fluxes)
     if stage == 0:
         _factor(fluxes, s, factors)
     values, masses = stages[stage], now[REACH : REACH + len(scratch)]
     for face in range(len(scratch)):
-        flux = 0.0
-        for m in range(WIDTH - 1):
-            flux += fluxes[m, face] * now[face + m]
-        scratch[face] = flux
+        scratch[face] = _TREND_TIMES[stage] * trend[face]
+    _add_flows(fluxes, now, 1.0, scratch)
     for cell in range(len(values) - 1):
         values[cell] = s * (scratch[cell] - scratch[cell + 1])
     _add_stages(FEEDBACK[stage], stages, stage, values)
@@ -170,18 +182,23 @@ def _advance(
 
 
 @kernel
-def _stretch(w: Floats, unit: Floats, threshold: float, z: Floats, stencils: Floats) -> None:
-    """Fill in the faces `z` and their `stencils`, from the faces `w` and theirs."""
-    for face in range(len(w)):
-        phi = min(max(w[face], -1.0), 1.0)
-        z[face] = w[face] - phi + threshold * phi
-        for m in range(WIDTH):
-            # At a kink, half of a stencil lies on either side.
-            is_within = -1 < w[face] <= 1 if m < REACH else -1 <= w[face] < 1
-            scale = 1 / threshold if is_within else 1.0
-            stencils[VALUE, m, face] = unit[VALUE, m, face] * scale
-            stencils[DAMPING, m, face] = unit[DAMPING, m, face] * scale
-            stencils[SLOPE, m, face] = unit[SLOPE, m, face] * scale * scale
+def _add_trend(
+    weight: float,
+    A: Floats,
+    b: Floats,
+    D: Floats,
+    c: Floats,
+    first: Floats,
+    starts: Integers,
+    geometry: Floats,
+    stencils: Floats,
+    fluxes: Floats,
+    scratch: Floats,
+    trend: Floats,
+) -> None:
+    """Add `weight` times the flows of the `first` masses to `trend`."""
+    _fill_fluxes(A[0, 0], b[:, 0], D[0, 0], c[0], starts, geometry, stencils, scratch, fluxes)
+    _add_flows(fluxes, first, weight, trend)
 
 
 class LineStep:
@@ -217,13 +234,26 @@ class LineStep:
             np.zeros((REACH + size, WIDTH)),
             np.zeros((STAGES, size)),
             np.empty(size),
+            np.zeros(size),
         )
 
-    def stretch(self, threshold: float) -> None:
-        """Make the next stage's tables those of z, for cells that lie along w."""
+    def stretch(self, threshold: float, A: Floats, c: Floats) -> Floats:
+        """Make the tables those of z, for cells that lie along w. Return the weight of φ there."""
         if self._along_w is None:
             self._along_w = self._geometry[FACE].copy(), self._stencils.copy()
-        _stretch(*self._along_w, threshold, self._geometry[FACE], self._stencils)
+        stretch(*self._along_w, threshold, self._geometry[FACE], self._stencils)
+        return np.asarray(c + threshold * A[0])  # A x − c φ is A z − (c + A θ) φ
+
+    def foresee(self, threshold: float, gain: float, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
+        """Give the step its term in ∂f/∂θ, where θ will `gain` so much.
+
+        The masses of narrow cells grow with θ at once, and would lag without it.
+        """
+        starts, geometry, stencils, _, fluxes, _, _, scratch, trend = self._tables
+        tables = self._arguments[1], starts, geometry, stencils, fluxes, scratch, trend
+        trend[:], weight = 0, gain / (_STRETCH * threshold)
+        _add_trend(weight, A, b, D, self.stretch((1 + _STRETCH) * threshold, A, c), *tables)
+        _add_trend(-weight, A, b, D, self.stretch(threshold, A, c), *tables)
 
     def advance(self, stage: int, A: Floats, b: Floats, D: Floats, c: Floats) -> Floats:
         """Do one stage, where b (atom, 1) = B u, and return each atom's moments."""

@@ -7,7 +7,6 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde.algorithms.cumulative import sum_of_steps
 from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import (
     GAUSS_NODES,
@@ -18,6 +17,7 @@ from meanfield_pde.density.grid.stencils import (
     build_stencils,
     rebin,
 )
+from meanfield_pde.density.grid.stretching import stretch
 from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
@@ -71,8 +71,8 @@ class Axis:
     def stretched(self, threshold: float) -> "Axis":
         """Return these cells of w as cells of z, to plan a new axis by or to rebin from."""
         other = copy(self)
-        other.faces = sum_of_steps(self.faces, threshold)
-        other.stencils = self.stencils * np.where(abs(self.faces) < 1, 1 / threshold, 1)
+        other.faces, other.stencils = np.empty(self.faces.shape), np.empty(self.stencils.shape)
+        stretch(self.faces, self.stencils, threshold, other.faces, other.stencils)
         return other
 
     def moved(self, shift: float) -> "Axis":

@@ -11,7 +11,7 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, Moments
 from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.grid.cumulative import CumulativeGrading
+from meanfield_pde.density.grid.cumulative import CumulativeGrading, threshold_on_grids
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.moments import pooled
@@ -63,7 +63,7 @@ class GridMethod(ABC, Generic[Law]):
         # New grids cost accuracy, and a long chain of short runs would pay that at every link.
         is_alike = same_resolution and self._is_cumulative == bool(state.threshold)
         if is_alike and (kept := state.under(self.equation)):
-            return kept
+            return kept._replace(threshold=threshold_on_grids(self.equation, self.resolution, state.time))
         for _ in range(2):  # R is that of this equation's φ only once the grids are
             coefficients = self.equation.coefficients(state.time, state.moments)
             state = self._follow(state, coefficients, self._blur, afresh=True)

@@ -1,7 +1,7 @@
 """The discrete solution at one time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from meanfield_pde.algorithms.cumulative import sum_of_steps
 from meanfield_pde.algorithms.equation import LEAST_WIDTH, Equation, Moments
 from meanfield_pde.density.grid.mesh import Axis, Grid, around
 from meanfield_pde.density.grid.moments import atom_moments, pooled
+from meanfield_pde.density.grid.stretching import move_of_phi
 from meanfield_pde.density.method import Marginal
 
 # Runs a function over the atoms, on threads or not.
@@ -140,17 +141,6 @@ class GridState(NamedTuple, Generic[Law]):
             patches.append(patch.on_grid(grid))
         return self.of(self.time, patches, equation)._replace(threshold=self.threshold)
 
-    def along_z(self) -> "GridState[Law]":
-        """Return this state with its cells along z, if they are along w. They have no φ then."""
-        if not self.threshold:
-            return self
-        patches = [
-            law.on_grid(Grid.of_cells([(z.faces, z.breaks)]))
-            for law, z in zip(self.patches, self.marginals()[0], strict=True)
-            if z.breaks is not None
-        ]
-        return self._replace(patches=patches, threshold=0.0)
-
     def blend(self, time: float, others: Sequence[Self], weights: Floats) -> "GridState[Law]":
         patches = [
             law.blend([each.patches[atom] for each in others], weights)
@@ -188,13 +178,11 @@ class GridState(NamedTuple, Generic[Law]):
 
     def travel_within_threshold(self, later: "GridState[Law]") -> float:
         """Return the largest move of φ's mean to a state on the same cells, in its deviations."""
-        travel = 0.0
-        for law, moved in zip(self.patches, later.patches, strict=True) if self.threshold else ():
-            faces, masses = law.grid.axes[0].faces, law.marginal(0)
-            phi = np.minimum(np.maximum(faces[1:] + faces[:-1], -2), 2) / 2
-            phi -= masses @ phi
-            spread = abs(masses @ phi**2) ** 0.5
-            travel = max(travel, abs(moved.marginal(0) @ phi) / (spread + LEAST_WIDTH))
+        travel, both = 0.0, self.threshold and later.threshold
+        for law, moved in zip(self.patches, later.patches, strict=True) if both else ():
+            masses = cast(Patch, law).masses, cast(Patch, moved).masses
+            move, spread = move_of_phi(law.grid.axes[0].faces, *masses)
+            travel = max(travel, move / (spread + LEAST_WIDTH))
         return travel
 
     def squares_beyond(self, radius: float) -> Floats:

@@ -19,6 +19,7 @@ from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.density.budget import Budget
+from meanfield_pde.density.grid.cumulative import along_w
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -159,7 +160,6 @@ class MixtureMethod(ABC, Generic[Law]):
         return NodeState(self._nodes, self._grids.begin(first_time))
 
     def resume(self, state: NodeState[Law], same_resolution: bool) -> NodeState[Law]:
-        state = state._replace(grids=state.grids.along_z())
         old, laws, atoms = state.nodes, dict[int, Law](), self._nodes.atoms + 0.0
         known = {u.tobytes(): node for node, u in enumerate(old.points + 0.0)}
         for atom, u in enumerate(atoms):
@@ -169,22 +169,26 @@ class MixtureMethod(ABC, Generic[Law]):
         if new := [atom for atom in range(len(atoms)) if atom not in laws]:
             laws |= zip(new, self._laws_between(state, atoms[new]), strict=True)
         patches = [laws[atom] for atom in range(len(atoms))]
-        grids = GridState.of(state.time, patches, self.equation)._replace(moments=state.moments)
+        grids = GridState.of(state.time, patches, self.equation)
+        grids = grids._replace(moments=state.moments, threshold=state.threshold)
         return NodeState(self._nodes, self._grids.resume(grids, same_resolution))
 
     def _laws_between(self, state: NodeState[Law], atoms: Floats) -> list[Law]:
         """Return the laws at new `atoms`, on cells with the kinks that shaped the state."""
-        laws, finer = state.grids.patches, 2 * self.resolution  # for so few points that is cheap
+        old, finer = state.grids.patches, 2 * self.resolution  # for so few points that is cheap
         kinks = np.unique(
-            [x for law in laws for a in law.grid.axes for x in a.faces[a.breaks[1:-1]]]
+            [x for law in old for a in law.grid.axes for x in a.faces[a.breaks[1:-1]]]
         )
+        if threshold := state.threshold:
+            kinks = np.array([-threshold, threshold])
         no_cusps = np.zeros((self._k, len(kinks)))
         interpolant = _interpolant(state.nodes, state.grids.marginals(), kinks, no_cusps, finer)
         new = []
         for u in atoms[:, None]:
             cells = [interpolant.cells(i, u, kinks.tolist()) for i in range(self._k)]
             new.append((Points(u, np.ones(1), np.zeros(1, np.int64), np.zeros((1, 0))), cells))
-        return self._new_laws(state, interpolant, new)
+        laws = self._new_laws(state, interpolant, new)
+        return [along_w(law, threshold) for law in laws] if threshold else laws
 
     def adapt(self, state: NodeState[Law], coefficients: Coefficients) -> NodeState[Law]:
         if not self._steps % _STEPS_A_CHECK:

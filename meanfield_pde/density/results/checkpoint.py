@@ -7,17 +7,19 @@ import numpy as np
 import xarray as xr
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
 from meanfield_pde.density.closure.law import ReducedLaw
 from meanfield_pde.density.error_control.run import Checkpoint
+from meanfield_pde.density.grid.cumulative import least_threshold
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.state import AtomLaw, Patch
 from meanfield_pde.density.grid.stencils import REACH
 from meanfield_pde.density.methods import AnyState, Methods
 from meanfield_pde.density.mixture.method import NodeState
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import Problem
+from meanfield_pde.model.problem import Problem, is_cumulative
 from meanfield_pde.storage.continuation import require_state
-from meanfield_pde.storage.layout import Variables
+from meanfield_pde.storage.layout import Variables, stored_problem
 
 _DAMAGED = "start's state_ variables are damaged: solve that problem again."
 
@@ -28,7 +30,7 @@ def checkpoint_variables(checkpoint: Checkpoint[AnyState]) -> Variables:
     The two runs may differ in their nodes, and the one with fewer is padded with zeros.
     """
     runs = checkpoint.state, checkpoint.coarse or checkpoint.state
-    grids = [(run.grids if isinstance(run, NodeState) else run).along_z().patches for run in runs]
+    grids = [(run.grids if isinstance(run, NodeState) else run).patches for run in runs]
     patches = [*grids[0], *grids[1]]
     axes = [axis for patch in patches for axis in patch.grid.axes]
     kinks = [np.isin(np.arange(len(axis.faces)), axis.breaks[1:-1]) for axis in axes]
@@ -69,12 +71,18 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
     of_nodes = ["state_nodes"] if problem.prior.law else []
     of_pairs = [] if methods.name == "joint" else ["state_pairs", "state_margin", "closure_error"]
     others = ("state_resolution", "error", "runaway")
-    time = require_state(start, problem, (*names, *of_nodes, *of_pairs, *others))
+    of_sums = ["state_threshold"] if is_cumulative(stored_problem(start)) else []
+    time = require_state(start, problem, (*names, *of_nodes, *of_pairs, *of_sums, *others))
     shapes, faces, kinks, masses = (start[name].to_numpy() for name in names)
     if shapes.ndim != 3 or shapes.shape[::2] != (2, problem.k):
         raise InputError(_DAMAGED)
     used = np.asarray(shapes.any(axis=2))
     grids, states = _stored_grids(shapes[used], faces, kinks), []
+    threshold = 0.0
+    if of_sums:  # the cells lie along w
+        least = least_threshold(float(start["state_resolution"]))
+        threshold = max(float(start["state_threshold"]), least)
+        grids = [_under_a_threshold(grid.axes[0], threshold) for grid in grids]
     patches: Sequence[AtomLaw]
     if of_pairs:
         if (gridded := start["state_pairs"].to_numpy()).shape != (*used.shape, problem.k**2):
@@ -85,7 +93,7 @@ def read_checkpoint(start: xr.Dataset, problem: Problem, methods: Methods) -> Ch
         patches = [Patch(grid, _whole(block)) for grid, block in zip(grids, blocks, strict=True)]
     for run, of_run in enumerate([patches[: used[0].sum()], patches[used[0].sum() :]]):
         atoms = start["state_nodes"].to_numpy()[run, used[run]] if of_nodes else None
-        if (state := methods.stored_state(time, of_run, atoms)) is None:
+        if (state := methods.stored_state(time, of_run, atoms, threshold)) is None:
             raise InputError(_DAMAGED)
         states.append(state)
     error, flags = (start[name].to_numpy() for name in ("error", "runaway"))
@@ -110,6 +118,14 @@ def branch_checkpoint(
     flags = ("time", "estimate"), np.zeros((1, problem.k), bool)
     at_zero = branch.assign(errors.expand_dims(time=[0.0])).assign(state_time=0.0, runaway=flags)
     return read_checkpoint(at_zero, problem, methods)
+
+
+def _under_a_threshold(stored: Axis, threshold: float) -> Grid:
+    axis = Axis(stored.faces, CUMULATIVE_PHI)
+    has_its_kinks = np.array_equal(axis.breaks, stored.breaks)
+    if not (has_its_kinks and (abs(axis.faces[axis.breaks[1:-1]]) == 1).all() and threshold < np.inf):
+        raise InputError(_DAMAGED)
+    return Grid([axis])
 
 
 def _stored_grids(shapes: Integers, faces: Floats, kinks: Floats) -> list[Grid]:

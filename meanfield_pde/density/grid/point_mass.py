@@ -3,11 +3,17 @@
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.density.grid.faces import equidistribute
 from meanfield_pde.density.grid.marginals import marginals_on_bins
-from meanfield_pde.density.grid.stencils import REACH
+from meanfield_pde.density.grid.mesh import Grid
+from meanfield_pde.density.grid.spacing import GROWTH
+from meanfield_pde.density.grid.state import Patch
+from meanfield_pde.density.grid.stencils import REACH, rebin
 from meanfield_pde.density.method import AtNodes, Binned, Marginal
 
 _EMPTY_SIDE = np.linspace(0, 1, REACH + 1)  # beside a wall, the cells would lose their order
+_MOST_CELLS = 10_000
 
 
 def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) -> Binned:
@@ -54,3 +60,21 @@ def _above(faces: Floats, masses: Floats, threshold: float) -> tuple[Floats, Flo
         return _EMPTY_SIDE, np.zeros((len(masses), REACH))
     x, masses = faces[first:] - threshold, masses[:, first:]
     return (np.append(0, x), np.pad(masses, ((0, 0), (1, 0)))) if x[0] else (x, masses)
+
+
+def released(law: Marginal, threshold: float, width: float, resolution: float) -> Patch:
+    """Return one atom's law of x as a density, with its point mass widened to a normal law."""
+    _, faces, breaks, (masses,) = _beyond(law, threshold)
+    assert breaks is not None
+    sides = []
+    for side in -faces[breaks[1] :: -1], faces[breaks[1] :]:
+        reach = max(side[-1], 10 * width)
+        x = np.union1d(side, np.geomspace(width, reach))
+        spacing = np.minimum(
+            np.interp(x, side[1:], np.diff(side)), (width + GROWTH * x) / (2 * resolution)
+        )
+        sides.append(np.append(equidistribute(x, spacing, _MOST_CELLS), reach))
+    new = np.concatenate([-sides[0][:0:-1], sides[1]])
+    point = (1 - masses.sum()) * np.diff(SHAPES["gaussian"].distribution(new / width))
+    grid = Grid.of_cells([(new, np.array([0, len(sides[0]) - 1, len(new) - 1]))])
+    return Patch(grid, rebin(faces, breaks, masses, new) + point)
