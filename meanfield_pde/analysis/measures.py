@@ -14,7 +14,7 @@ _OF_RUNS = (*_CHANCES, "arrival_time")
 _OF_MOMENTS = ("mse", "matched_source", "sign", "excess_loss", *_CHANCES)
 _OF_THE_PATH = "time_to_overlap", "arrival_time"
 _OF_THE_DENSITY = (
-    *("auc", "auc_error", "mass_near_zero", "mass_error"),
+    *("auc", "auc_error", "mass_near_zero", "mass_error", "zero_share"),
     *("roc", "true_positive_rate", "false_positive_rate", "rate_error"),
 )
 OF_RECOVERY = (*_OF_MOMENTS, *_OF_THE_PATH, *_OF_THE_DENSITY)
@@ -46,6 +46,7 @@ def unknown_name(
         has_density = "marginal" in result or "fine_marginal" in result
         names += [*_OF_MOMENTS, *_OF_THE_PATH * ("Q_path" in result)]
         names += [*_OF_THE_DENSITY, *OF_INFORMATION] * has_density
+        names = [n for n in names if n != "zero_share" or "zero_mass" in result]
         names = [n for n in names if n in result or "run" in result.dims or n not in _OF_RUNS]
     return refusal(argument, name, suggestion(name, dict.fromkeys(names)))
 
@@ -73,6 +74,8 @@ def _measured(result: xr.Dataset, names: list[str], argument: str) -> Iterator[x
 
 
 def _needs(name: str) -> str:
+    if name == "zero_share":
+        return "of a density under a cumulative penalty"
     if name in _OF_THE_DENSITY:
         return "of a result that has a density"
     if name in _OF_THE_PATH:

@@ -20,7 +20,14 @@ from meanfield_pde.analysis.measures import with_measures
 from meanfield_pde.cli.selection import computed_masks, has_result, named_labels
 from meanfield_pde.errors import InputError, InputWarning
 
-_LAWS_GIVEN_THE_ATOM = ("marginal", "fine_marginal", "density", "pair_density", "outside_mass")
+_LAWS_GIVEN_THE_ATOM = (
+    "marginal",
+    "fine_marginal",
+    "density",
+    "pair_density",
+    "outside_mass",
+    "zero_mass",
+)
 _INDICES = {"estimate", "source", "partner"}
 _ROWS_A_BLOCK = 20_000
 

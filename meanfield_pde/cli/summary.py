@@ -14,16 +14,17 @@ _MOST_ROWS, _MOST_OVERLAPS, _MOST_TIMES = 12, 9, 5
 FEW_ESTIMATES = 4  # more do not get a column each
 
 _OF_DENSITIES = "distance", "expected_distance", "distance_limit"
+_OF_MOMENTS = "Q_distance", "variance_distance", "zero_distance", "Q_limit"
 # The dimension along the rows, and the variables to show if they are there.
 _TABLES = {
-    "solve": ("time", ["Q", "error", "closure_error", "density_error"]),
-    "simulate": ("time", ["Q"]),
+    "solve": ("time", ["Q", "zero_share", "error", "closure_error", "density_error"]),
+    "simulate": ("time", ["Q", "zero_share"]),
     "ensemble": ("time", ["Q", "step_error"]),
-    "from_estimates": ("time", ["Q"]),
+    "from_estimates": ("time", ["Q", "zero_share"]),
     "fluctuations": ("time", ["Q", "Q_std", "is_linear"]),
     "solve_overlap": ("time", ["Q"]),
     "phase_portrait": ("time", ["Q"]),
-    "compare": ("time", [*_OF_DENSITIES, "Q_distance", "variance_distance", "Q_limit", "agrees"]),
+    "compare": ("time", [*_OF_DENSITIES, *_OF_MOMENTS, "agrees"]),
     "learnability": ("source", ["critical_tau", "threshold_overlap", "stable_overlap"]),
     "information_limit": ("time", ["Q", "mse", "error", "best_Q", "best_mse", "best_error"]),
     "staircase": ("tau", ["decoupled", "recovered"]),
@@ -39,7 +40,8 @@ def summary(result: xr.Dataset) -> str:
     rows, by_marginals = range(count), _is_of_marginals(result)
     if along == "time" and count > _MOST_ROWS and kind != "compare":
         rows = range(count - 1, -1, -count // _MOST_ROWS)[::-1]
-    names = [name for name in with_second_moment(names, result) if name in result]
+    result, names = with_zero_share(result), with_second_moment(names, result)
+    names = [name for name in names if name in result]
     result = result[names].isel({along: list(rows)}).assign_attrs(result.attrs)
     columns, many = {along: result[along]}, result.sizes.get("estimate", 0) > FEW_ESTIMATES
     for array in result.data_vars.values():
@@ -187,6 +189,14 @@ def with_second_moment(names: list[str], result: xr.Dataset) -> list[str]:
 
     is_needed = names[0] == "Q" and has_free_norm(result)
     return ["Q", "second_moment", *names[1:]] if is_needed else names
+
+
+def with_zero_share(result: xr.Dataset) -> xr.Dataset:
+    """Add `zero_share`, the probability of x = 0, to a result that has it for each atom."""
+    if "zero_mass" not in result or "weight" not in result:
+        return result
+    share = (result["zero_mass"] * result["weight"]).sum("atom", min_count=1)
+    return result.assign(zero_share=share)
 
 
 def aligned(columns: Mapping[str, list[Any]]) -> list[str]:

@@ -16,8 +16,8 @@ from meanfield_pde.storage.swept import swept_keys
 _MOST_ROWS, _MOST_FAILURES, _MOST_COLUMNS, _MOST_ENTRIES = 20, 3, 9, 4
 
 _MAIN = {
-    "solve": ["Q", "error"],
-    "simulate": ["Q"],
+    "solve": ["Q", "zero_share", "error"],
+    "simulate": ["Q", "zero_share"],
     "ensemble": ["Q"],
     "fluctuations": ["Q", "Q_std", "is_linear"],
     "solve_overlap": ["Q"],
@@ -34,6 +34,7 @@ _REDUCED = {"time", "run", "branch"}
 
 
 def sweep_summary(result: xr.Dataset) -> str:
+    result = summary.with_zero_share(result)
     keys, names = swept_keys(result), _names(result)
     status = result["status"].values.ravel()
     failed = np.flatnonzero(status == "failed")[:_MOST_FAILURES]
@@ -75,6 +76,7 @@ def _names(result: xr.Dataset) -> list[str]:
     settings = stored_settings(result)
     call = settings.get("measured", settings["call"])
     names = settings["keep"] or summary.with_second_moment(_MAIN[call], result) + _OF_RECOVERY
+    names = ["zero_share" if name == "zero_mass" else name for name in names]
     dims = {*swept_keys(result), *_INDICES, *_REDUCED}
     if "Q" not in result and "mse" not in result:
         dims.remove("branch")  # there is nothing to choose one by

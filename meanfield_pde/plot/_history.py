@@ -18,6 +18,7 @@ from meanfield_pde.plot._selection import chosen_estimate
 from meanfield_pde.plot._shares import grouping
 from meanfield_pde.plot._style import ink, styled_map
 from meanfield_pde.plot._sweep_axes import label_finely
+from meanfield_pde.plot._zeros import strip_above
 
 _MOST_PANELS, _COLUMNS = 12, 3
 _TAIL = 2e-3  # the mass that a panel may leave out at each end
@@ -42,7 +43,7 @@ def history(
     """Draw one estimate's pooled density against time, as a heat map. It needs many times.
 
     The colours are on a square-root scale. It ends below a narrow peak that would leave the rest
-    blank, and the colour bar then ends in an arrow.
+    blank, and the colour bar then ends in an arrow. A `zero_mass` is drawn in a strip above.
 
     Parameters
     ----------
@@ -68,11 +69,16 @@ def history(
     at_zero = times[np.broadcast_to(is_point_mass(result.sel(estimate=estimate)), times.shape)]
     canvas = Canvas(ax, title, count, _COLUMNS, (4.1, 2.9) if count > 1 else (5.2, 3.5))
     label = listed(shares.quantity, origin.name_unless_sgd(result))
-    for panel, name, values in zip(canvas.axes, shares.names, densities, strict=True):
-        _draw_map(panel, times, edges, values, log, log_time, label)
+    zeros = shares.zeros_over_time(result, estimate)
+    for group, (panel, name) in enumerate(zip(canvas.axes, shares.names, strict=True)):
+        _draw_map(panel, times, edges, densities[group], log, log_time, label)
         panel.set(xlabel=TIME, ylabel=f"$x_{{{estimate}}}$")
+        top = panel
+        if zeros is not None:
+            top = strip_above(panel)
+            top.plot(times, zeros[group], color=ink(), linewidth=1.1, scalex=False)
         if name:
-            panel.set_title(name)
+            top.set_title(name)
         if at_zero.size:
             (dots,) = panel.plot(at_zero, 0 * at_zero, "o", color=ink(), ms=4, clip_on=False)
     if at_zero.size:

@@ -35,10 +35,11 @@ from meanfield_pde.plot._selection import (
 )
 from meanfield_pde.plot._shares import Grouping, grouping, one_law_name
 from meanfield_pde.plot._style import SHADE, ink, styled
+from meanfield_pde.plot._zeros import PROBABILITY, caption, draw_stems, in_words
 
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
-_MOST_TIMES, _WIDEST_GRID = 4, 6
+_MOST_TIMES, _WIDEST_GRID, _MOST_CAPTIONS = 4, 6, 8
 POINT_MASS = "point mass"
 TINT = 0.3  # the opacity of a histogram in its curve's colour
 
@@ -60,6 +61,7 @@ def marginals(
     """Draw each estimate's density (a row) at each time (a column), over SGD's histogram.
 
     More than four estimates are laid out as a grid, in which the times of each stay side by side.
+    A `zero_mass` is a stem at 0, whose height is that share of the panel's, with its probability.
 
     Parameters
     ----------
@@ -148,6 +150,25 @@ def draw_marginal(
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
     _frame(panel, drawn, log)
+    masses = [
+        None if result is None else shares.zero_masses(result.sel(snapshot), where["estimate"])
+        for result in both
+    ]
+    _draw_zero_masses(panel, *masses, palette or [ink()])
+
+
+def _draw_zero_masses(
+    panel: Axes, theory: Floats | None, runs: Floats | None, colours: Sequence[Any]
+) -> None:
+    """Draw each group's point mass, of the theory and of the runs, and write it down."""
+    if theory is None and runs is None:
+        return
+    for masses in (masses for masses in (theory, runs) if masses is not None):
+        draw_stems(panel, masses, colours, is_of_runs=masses is runs)
+    columns = ([None] * len(colours) if masses is None else masses for masses in (theory, runs))
+    texts = [f"{PROBABILITY} = {in_words(*pair)}" for pair in zip(*columns, strict=True)]
+    every = -(-len(texts) // _MOST_CAPTIONS)
+    caption(panel, texts[::every], colours[::every])
 
 
 def _draw_point_mass(panel: Axes, colour: Any) -> None:
@@ -213,6 +234,8 @@ def overlay(
 ) -> Figure:
     """Draw one estimate's pooled density for several problems, such as several λ, together.
 
+    A `zero_mass` is a stem at 0, as in `marginals`, and the legend gives its probability.
+
     Parameters
     ----------
     results
@@ -236,7 +259,11 @@ def overlay(
     palette = canvas.colours(len(states), ordered=ordered)
     for (name, state), (_, density), colour in zip(states.items(), drawn, palette, strict=True):
         (line,) = canvas.ax.plot(state.x.values, density, color=colour, linewidth=1.3)
-        lines[listed(prefix, names[name])] = line
+        told = ""
+        if (mass := _POOLED.zero_masses(state.expand_dims("estimate"), estimate)) is not None:
+            draw_stems(canvas.ax, mass, [colour], origin.has_runs(state))
+            told = f"{PROBABILITY} = {in_words(mass[0], None)}"
+        lines[listed(prefix, names[name], told)] = line
         if is_point_mass(state):
             _draw_point_mass(canvas.ax, colour)
     canvas.ax.set(xlabel=f"$x_{{{estimate}}}$", ylabel="density" if others else quantity)

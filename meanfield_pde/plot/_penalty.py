@@ -56,6 +56,8 @@ def penalty(
 ) -> Figure:
     """Draw the penalty Φ, and beside it the gradient φ that each step subtracts. Both carry λ.
 
+    A cumulative penalty is named so. Its φ is closed at x = 0, where it holds a point mass.
+
     Parameters
     ----------
     result
@@ -135,7 +137,8 @@ def _curves(name: str, given: Penalized, time: float | None) -> Iterator[_Curve]
     for strength in dict.fromkeys(strengths.tolist()):
         some = np.flatnonzero(strengths == strength) + 1
         who = f"estimate{'s' * (len(some) > 1)} {', '.join(map(str, some))}"
-        yield _Curve(listed(name, who * (len(some) < k), when), phi, strength)
+        kind = "cumulative" * (phi.cumulative and "cumulative" not in name)
+        yield _Curve(listed(name, kind, who * (len(some) < k), when), phi, strength)
 
 
 def _last_time_with_a_penalty(result: xr.Dataset) -> float | None:
@@ -206,4 +209,7 @@ def _draw(panels: list[Axes], curve: _Curve, low: float, high: float, **style: A
     phi: Floats = curve.phi.at_unit_strength(x) if curve.phi else 0 * x
     (line,) = panels[0].plot(x, curve.strength * potential(curve.phi)(x), **style)
     panels[1].plot(x, np.where(np.isin(x, kinks), np.nan, curve.strength * phi), **style)
+    if curve.phi and curve.phi.cumulative and len(kinks):
+        dots = {"marker": "o", "markersize": 4, "markevery": [1]}
+        panels[1].plot([0, 0, 0], [-curve.strength, 0, curve.strength], **style, **dots)
     return line

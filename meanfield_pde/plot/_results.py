@@ -24,9 +24,12 @@ Each = TypeVar("Each")
 _SELECTABLE = ("time", "branch", "estimate", "source", "atom", "pair")
 _DIMENSIONS = {  # the selectable dimensions that each variable has
     **dict.fromkeys(("u", "u_spread", "support"), ("atom", "source")),
-    **dict.fromkeys(("marginal", "counts"), ("time", "branch", "estimate", "atom")),
     **dict.fromkeys(
-        ("support_marginal", "support_counts"), ("time", "branch", "estimate", "source")
+        ("marginal", "counts", "zero_mass", "zero_counts"), ("time", "branch", "estimate", "atom")
+    ),
+    **dict.fromkeys(
+        ("support_marginal", "support_counts", "support_zero_mass", "support_zero_counts"),
+        ("time", "branch", "estimate", "source"),
     ),
     "weight": ("atom",),
     **dict.fromkeys(("Q", "Q_std"), ("time", "branch", "estimate", "source")),
@@ -86,8 +89,8 @@ def checked_result(result: Any, variable: str, calls: str) -> xr.Dataset:
 
 
 def _without_padding(point: xr.Dataset, variable: str) -> xr.Dataset:
-    """Drop the estimates, sources and joint laws that only a sweep's other points have."""
-    laws = [name for name in ("density", "pair_density") if name in point]
+    """Drop the estimates, sources and parts of a law that only a sweep's other points have."""
+    laws = [name for name in ("density", "pair_density", "zero_mass") if name in point]
     point = point.drop_vars([name for name in laws if point[name].isnull().all()])
     for name in {variable, "Q"}.intersection(point):
         for dim in {"estimate", "source"}.intersection(point[name].dims):
@@ -210,6 +213,8 @@ def pooled_density(result: xr.Dataset) -> Floats:
 
 def is_point_mass(result: xr.Dataset) -> xr.DataArray:
     """Return where one estimate is exactly 0, so that its bins' height means nothing."""
+    if "zero_mass" in result:  # which keeps the zeros out of the bins
+        return xr.DataArray(False)
     if is_conditional(result) and "time" in result.coords:  # it has no moments to tell by
         held = result["marginal"] > 0
         held = held.any([dim for dim in held.dims if dim not in ("time", "x")])

@@ -13,10 +13,14 @@ from meanfield_pde.plot._results import is_point_mass, pooled, require_variable
 from meanfield_pde.plot._style import COLOURS
 
 _MOST_ENTRIES = 3  # of u, in a name. Of a longer u, only those that are not 0 are named
-_NEEDED = (
-    *("marginal", "counts", "support_marginal", "support_counts"),
-    *("weight", "u", "support", "Q", "second_moment"),
-)
+_AT_ZERO = {  # what each variable along x leaves out under a cumulative penalty
+    "marginal": "zero_mass",
+    "counts": "zero_counts",
+    "support_marginal": "support_zero_mass",
+    "support_counts": "support_zero_counts",
+}
+_OF_THE_ATOMS = "weight", "u", "support", "Q", "second_moment"
+_NEEDED = (*_AT_ZERO, "zero_mass", *_OF_THE_ATOMS)
 
 
 class Grouping:
@@ -30,6 +34,27 @@ class Grouping:
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         """Return the densities (group, x) of a result at one time or on one branch."""
         return np.array(pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
+
+    def zero_masses(self, state: xr.Dataset, estimate: int) -> Floats | None:
+        """Return each group's part of P(x = 0), or None if the result has no `zero_mass`."""
+        if "zero_mass" not in state:
+            return None
+        one_bin = {
+            name: state[zeros].expand_dims("x", axis=-1)
+            for name, zeros in _AT_ZERO.items()
+            if zeros in state
+        }
+        state = state[[name for name in _OF_THE_ATOMS if name in state]]
+        state = state.drop_dims("x", errors="ignore").assign(one_bin)
+        return np.nan_to_num(self.densities(state, estimate)[:, 0])
+
+    def zeros_over_time(self, result: xr.Dataset, estimate: int) -> Floats | None:
+        """Return the `zero_masses` (group, time)."""
+        if "zero_mass" not in result:
+            return None
+        result = result[[name for name in (*_AT_ZERO.values(), *_OF_THE_ATOMS) if name in result]]
+        states = (result.isel(time=i) for i in range(result.sizes["time"]))
+        return np.array([self.zero_masses(state, estimate) for state in states]).T
 
     def over_time(self, result: xr.Dataset, estimate: int) -> Floats:
         """Return the densities (group, time, x), which are 0 where there is a point mass."""

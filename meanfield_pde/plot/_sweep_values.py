@@ -11,6 +11,7 @@ from meanfield_pde.analysis.measures import OF_INFORMATION, OF_RECOVERY, unknown
 from meanfield_pde.analysis.recovery.ranking import has_free_norm, nearness_if_stable
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
+from meanfield_pde.plot._results import pooled
 from meanfield_pde.plot._selection import at_time
 
 Value = str | xr.DataArray | None
@@ -102,6 +103,8 @@ def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
         value = _final_overlap(result).rename("least_overlap")
     if isinstance(value, str) and value in (*result.data_vars, *OF_RECOVERY, *OF_INFORMATION):
         value = with_measures(result, [value], "value")[value]
+        if value.name == "zero_mass" and "atom" in value.dims and "weight" in result:
+            value = pooled(result, "zero_mass").rename("zero_mass")
     if not isinstance(value, xr.DataArray) or value.dtype.kind not in "biuf":
         names = [name for name, array in result.items() if array.dtype.kind in "biuf"]
         raise unknown_name("value", getattr(value, "name", value), result, names)

@@ -21,6 +21,7 @@ from meanfield_pde.plot._scales import bulk_level, extent, log_floor
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
 from meanfield_pde.plot._shares import grouping
 from meanfield_pde.plot._style import SHADE, ink, paper, styled
+from meanfield_pde.plot._zeros import PROBABILITY, draw_stem, in_words
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_LABELS = 7, 13, 21
 
@@ -28,6 +29,9 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_LABELS = 7, 13, 21
 _BULK, _TALLEST = 1.0, 4.0  # of a density outside its narrow peaks, and of those at most
 _LOG_HEIGHT = 2.0
 _FLAT = 0.01  # below this a curve cannot be told from its baseline
+_CERTAIN = 0.9  # of a stem for the probability 1
+
+_MOST_WRITTEN, _COLUMN_POINTS = 8, 22  # the probabilities beside one baseline, and their distance
 
 
 class _Scale(NamedTuple):
@@ -69,7 +73,8 @@ def waterfall(
 ) -> Figure:
     """Draw one estimate's density at many times, each on a baseline above the one before.
 
-    All have one scale, which is shown beside the last.
+    All have one scale, which is shown beside the last. A `zero_mass` is a stem on each baseline,
+    which would reach the next at the probability 1.
 
     Parameters
     ----------
@@ -99,6 +104,11 @@ def waterfall(
         drawn = _draw_row(panel, row, depth, heights, both.runs is not None, both.theory, palette)
         if any(is_point_mass(each.sel(estimate=estimate).isel(time=row)) for each in given):
             _draw_point_mass(panel, row)
+    zeros = [
+        None if each is None else shares.zeros_over_time(each.sel(time=shown), estimate)
+        for each in both
+    ]
+    _draw_zero_masses(panel, *zeros, palette or [ink()])
     _label_axes(panel, shown, scale, shares.quantity)
     panel.set(xlim=limits, xlabel=f"$x_{{{estimate}}}$")
     styles = marginal_styles(both, "0.8") if palette else marginal_styles(both)
@@ -169,6 +179,28 @@ def _draw_point_mass(panel: Axes, base: float) -> None:
     panel.annotate(
         POINT_MASS, (0, base + 0.3), (5, 0), textcoords="offset points", color=ink(), size="small"
     )
+
+
+def _draw_zero_masses(
+    panel: Axes, theory: Floats | None, runs: Floats | None, colours: Sequence[Any]
+) -> None:
+    """Draw the point masses (group, time), and write those of the theory, or else of the runs."""
+    given = [masses for masses in (theory, runs) if masses is not None]
+    for masses in given:
+        for (group, row), mass in np.ndenumerate(masses):
+            span = row, row + _CERTAIN * mass
+            draw_stem(panel, span, panel.transData, colours[group], masses is runs)
+    if not given:
+        return
+    place, rows = panel.get_yaxis_transform(), given[0].shape[1]
+    style: dict[str, Any] = {"size": "x-small", "ha": "right", "va": "bottom", "zorder": 5}
+    written = given[0][: _MOST_WRITTEN if len(given[0]) <= _MOST_WRITTEN else 0]
+    for (group, row), mass in np.ndenumerate(written[:, :: (stride := -(-rows // _MOST_LABELS))]):
+        text = f"{PROBABILITY} = " * (not group) + in_words(mass, None, digits=2)
+        offset = -3 - _COLUMN_POINTS * (len(written) - 1 - group), 1
+        panel.annotate(
+            text, (1, row * stride), offset, place, "offset points", color=colours[group], **style
+        )
 
 
 def _time_labels(times: Floats) -> list[str]:

@@ -5,13 +5,9 @@ import pytest
 import xarray as xr
 
 import meanfield_pde as mf
-from meanfield_pde._support.tiles import TILE
 from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.sgd import runs as sgd_runs
-from meanfield_pde.sgd.chain import NOISE, new_key, stream
-from meanfield_pde.sgd.full import FullChain, TiledComponents
-from meanfield_pde.sgd.full_kernel import draw_noise
-from meanfield_pde.sgd.update import Update
+from validation.reference.draws import first_run
 from validation.reference.library_loops import truncated_sgd
 
 N, STEPS = 107, 214
@@ -24,17 +20,6 @@ CLOSE = {"rtol": 0, "atol": 1e-11}
 @pytest.fixture(scope="module")
 def lasso(make_lasso):
     return make_lasso(regularizer=CUMULATIVE)
-
-
-def samples(problem, U):
-    """The samples y (step, n) of the first run with seed 0, and the noise of their labels."""
-    update = Update(problem, N, schedules_of(problem, STEPS / N))
-    draws = FullChain(update, U, TiledComponents.of(U), np.zeros((1, N)), 0, 0, 0).draws(0)[:STEPS]
-    noise, z = np.zeros((2, -(-N // TILE), TILE), np.float32), np.empty((STEPS, N))
-    for step in range(STEPS):
-        draw_noise(new_key(stream(0, 0, NOISE)), step, N, noise)
-        z[step] = noise[step % 2].ravel()[:N]
-    return draws[:, :1] @ U.T / N**0.5 + z - z @ U @ U.T / N, draws[:, -1]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +36,7 @@ def test_it_equals_dual_averaging_in_numpy(lasso, changes):
     start, result = (mf.simulate(problem, [t], n=N, runs=1) for t in (0, STEPS / N))
     U, Z, theta = start.state_components.values, start.state_estimates.values[0, 0], 0.0
     path, (tau, strength) = [Z], schedules_of(problem, STEPS / N)
-    for step, (y, noise) in enumerate(zip(*samples(problem, U), strict=True)):
+    for step, (y, noise) in enumerate(zip(*first_run(problem, U, STEPS), strict=True)):
         g = (U[:, 0] - path[-1]) @ y / N**0.5 + 0.5 * noise
         Z = Z + tau(step / N) / N**0.5 * g * y
         theta += (tau(step / N) * strength(step / N)).item() / N
@@ -76,7 +61,7 @@ def test_it_equals_the_libraries_algorithm_on_the_same_samples(lasso, stop):
     plain = lasso.replace({"regularizer.cumulative": False})
     start = mf.simulate(plain, [steps / N], start=start, **settings)
     result = mf.simulate(lasso, [STEPS / N], start=start, **settings)
-    Y, noise = samples(lasso, U := result.state_components.values)
+    Y, noise = first_run(lasso, U := result.state_components.values, STEPS)
     Y, w = Y / N**0.5, np.zeros(N)
     for call in slice(steps), slice(steps, None):
         w = truncated_sgd(Y[call], (Y @ U[:, 0] + 0.5 * noise)[call], 0.5, 0.2 / N, w)

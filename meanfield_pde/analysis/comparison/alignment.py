@@ -6,8 +6,9 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import shown
 from meanfield_pde.analysis.comparison.sampled_prior import with_allowances
+from meanfield_pde.analysis.comparison.zeros import uncounted_zeros, with_point_masses
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import is_free
+from meanfield_pde.model.problem import is_cumulative, is_free
 from meanfield_pde.model.start import Start
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 from meanfield_pde.storage.swept import as_point
@@ -18,7 +19,7 @@ _ERRORS = ("error", "density_error", "closure_error")
 def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     """Return the theory and the simulation at their shared times, each with its `moments`.
 
-    They keep `second_moment` only where the theory lets it move.
+    They keep `second_moment` only where the theory lets it move. Both have `zero_mass`, or neither.
     """
     kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
     pde, sgd = (
@@ -48,6 +49,7 @@ def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset
             )
     if binned:
         _check_bins(pde, sgd)
+        pde, sgd = with_point_masses(pde, sgd, uncounted_zeros(given) > 0)
         pde, sgd = (result.isel(atom=sgd["rows"].to_numpy() > 0) for result in (pde, sgd))
     pde, sgd = _at_shared_times(*_with_moments(pde, sgd, problem.initial))
     return pde, with_allowances(sgd.assign_coords(time=pde["time"]), given, theory)
@@ -85,6 +87,9 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool, free: b
                 run_rows=rows.broadcast_like(result.get("run", rows)),
                 rows=rows.mean("run") if "run" in rows.dims else rows,
             )
+    if binned and _has_zero_mass(result):
+        layout["zero_mass"] = layout["marginal"][:-1]
+        layout |= {"zero_counts": layout["counts"][:-1]} if runs else {}
     if joint and runs:
         layout["run_distance"] = ["run", "time"]
     variables = {}
@@ -109,6 +114,13 @@ def _with_axes(result: xr.Dataset, name: str, binned: bool, joint: bool, free: b
         raise InputError(f"{name} has no edge: give the result as it was returned.")
     edges = {"edge": result["edge"].to_numpy()} if binned else {}
     return xr.Dataset(variables, edges, result.attrs)
+
+
+def _has_zero_mass(result: xr.Dataset) -> bool:
+    """Return whether the result has a point mass, or should. A sweep pads other points with NaN."""
+    if "zero_mass" in result:
+        return bool(result["zero_mass"].notnull().any())
+    return is_cumulative(stored_problem(result))
 
 
 def _with_moments(pde: xr.Dataset, sgd: xr.Dataset, start: Start) -> tuple[xr.Dataset, xr.Dataset]:
@@ -139,9 +151,9 @@ def _differ_in_classes(pde: xr.Dataset, sgd: xr.Dataset) -> bool:
 def _pooled(result: xr.Dataset, weight: xr.DataArray) -> xr.Dataset:
     """Return the result with one atom for all rows."""
     share = weight / weight.sum()
-    laws = [name for name in ("density", "marginal") if name in result]
+    laws = [name for name in ("density", "marginal", "zero_mass") if name in result]
     sums = {name: xr.dot(result[name], share, dim="atom") for name in laws}
-    counted = ("weight", "rows", "run_rows", "counts")
+    counted = ("weight", "rows", "run_rows", "counts", "zero_counts")
     sums |= {name: result[name].sum("atom") for name in counted if name in result}
     if "u_spread" in result:
         sums["u_spread"] = result["u_spread"].max("atom")

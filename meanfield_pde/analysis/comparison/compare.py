@@ -5,8 +5,8 @@ Each entry of Q gets Student's test on its r runs, pooling the predicted and the
     t = (|mean Q − Q of the theory| − allowances) √r / spread
 
 The allowances are the theory's error, the O(1/n) bias, a user's U and the rounding to whole steps.
-With no orthogonalization, each entry of S − QQᵀ gets the same test. The densities are judged in
-`distances`.
+With no orthogonalization, each entry of S − QQᵀ gets the same test, and so does a share of exact
+zeros, in `zeros`. The densities are judged in `distances`.
 """
 
 import math
@@ -21,6 +21,7 @@ from meanfield_pde.analysis.comparison.distances import Distances
 from meanfield_pde.analysis.comparison.sampled_prior import granted_for_U
 from meanfield_pde.analysis.comparison.spread import Spread, moment_sizes, predicted_spread
 from meanfield_pde.analysis.comparison.verdict import law_name, verdict
+from meanfield_pde.analysis.comparison.zeros import uncounted_zeros, zero_test
 from meanfield_pde.analysis.needed_dimension import needed_dimension
 from meanfield_pde.errors import InputError
 from meanfield_pde.storage.layout import (
@@ -37,6 +38,7 @@ _FALSE_ALARM = 0.005  # for all the moments at all times, and as much again for 
 _LEAST_ERROR = 1e-6  # granted to a theory that claims less, or nothing
 _MOST_ERROR = 0.1
 _BIAS = 5.0  # the mean of Q is off the limit by O(1/n): this many spreads of one run, over √n
+_STUDENT_TESTS = {"Q": "Q", "variance": "the second moment", "zero": "the share of zeros"}
 
 
 def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
@@ -69,19 +71,25 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
         With no orthogonalization the second moment S is judged too, by S − QQᵀ, the variance of x
         about Q u. `variance_distance` has the limit `Q_limit`, and `variance_difference`,
         `variance_standard_error` and `variance_std` are (time, estimate, partner).
+
+        If either has a `zero_mass`, that is one more cell in the distances, and the share of exact
+        zeros is judged too. Along `time`, `zero_share` is that of the runs, and `zero_difference`,
+        `zero_standard_error`, `zero_std` and `zero_distance` are as for Q, with the limit `Q_limit`.
     """
     given, (pde, sgd) = (pde, sgd), comparable(pde, sgd)
     times = pde["time"].to_numpy()
-    theory = next(point for point in map(as_point, given) if point.attrs["kind"] not in RUN_KINDS)
+    theory, runs = sorted(map(as_point, given), key=lambda point: point.attrs["kind"] in RUN_KINDS)
     needed = needed_dimension(theory, times[-1])
     error = np.maximum(pde["error"].to_numpy() if "error" in pde else 0 * times, _LEAST_ERROR)
     _require_accuracy(pde, error)
     predicted = predicted_spread(pde, sgd)
     variables = _moments(pde, sgd, error, predicted)
+    if "zero_mass" in pde:
+        variables |= zero_test(pde, sgd, error, predicted.of_zeros, predicted.freedom, _BIAS)
     is_judged = np.isfinite(variables["Q_limit"][1])
     fails = {
         what: variables[f"{name}_distance"][1] > variables["Q_limit"][1]
-        for name, what in (("Q", "Q"), ("variance", "the second moment"))
+        for name, what in _STUDENT_TESTS.items()
         if f"{name}_distance" in variables and is_judged.any()
     }
     if "marginal" in pde:
@@ -100,7 +108,8 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
     coordinates = {dim: pde[dim].to_numpy() for dim in dims}
     result = xr.Dataset({"agrees": ("time", agrees), **variables}, coordinates)
     result = derived_result("compare", pde, {"pde": recipe(pde), "sgd": recipe(sgd)}, result)
-    return result.assign_attrs(verdict=verdict(pde, sgd, result, fails, predicted.lacking, needed))
+    words = verdict(pde, sgd, result, fails, predicted.lacking, needed, uncounted_zeros(runs))
+    return result.assign_attrs(verdict=words)
 
 
 def _require_accuracy(pde: xr.Dataset, error: Floats) -> None:
@@ -161,7 +170,8 @@ def _moments(pde: xr.Dataset, sgd: xr.Dataset, error: Floats, predicted: Spread)
     with np.errstate(divide="ignore"):  # runs that are all alike and yet off are infinitely far
         distance = np.divide(gap * math.sqrt(runs), spread, out=np.zeros_like(gap), where=gap != 0)
     standard_error = (np.sqrt(squares / (runs - 1)) if runs > 1 else spread) / math.sqrt(runs)
-    variables: Variables = {"Q_limit": ("time", np.array([_student(f, gap.size) for f in freedom]))}
+    tests = gap.size + len(gap) * ("zero_mass" in pde)
+    variables: Variables = {"Q_limit": ("time", np.array([_student(f, tests) for f in freedom]))}
     for name, axis, part in ("Q", "source", slice(p)), ("variance", "partner", slice(p, None)):
         if axis in pde.dims:
             entries = ("time", "estimate", axis)

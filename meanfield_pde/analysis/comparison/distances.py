@@ -7,6 +7,7 @@ and in the gap of their mean Q, which is all there is to go by when a few runs s
 
 A U that was drawn from a law is shared by the runs, so its lumps do not average out.
 A user's U also moves each atom's density, by the distance `moved` of `sampled_prior`.
+A point mass at x = 0 is one more cell.
 """
 
 import math
@@ -70,10 +71,13 @@ class Distances:
     def marginal(self, time: int, estimate: int) -> Distance:
         """Return a marginal's distance. With fewer bins, it shows smaller faults than the joint."""
         P, H = (
-            _with_outside(result["marginal"].to_numpy()[time, estimate] * self._widths)
+            _cells(result["marginal"].to_numpy()[time, estimate] * self._widths, result, time)
             for result in (self._theory, self._sgd)
         )
         counts, rows = self._sgd["counts"].to_numpy()[:, time, estimate], self._run_rows
+        if "zero_counts" in self._sgd:
+            zeros = self._sgd["zero_counts"].to_numpy()[:, time, estimate, :, None]
+            counts = np.concatenate([counts, zeros], axis=-1)
         gaps = abs(_with_outside(counts / rows.clip(1)) - H) * (rows > 0)
         return self._distance(P, H, np.mean(gaps.sum(-1) @ self._weight), time, [estimate])
 
@@ -81,7 +85,7 @@ class Distances:
         mass = result["density"].to_numpy()[time]
         for axis in range(mass.ndim - 1):
             mass = mass * self._widths.reshape(-1, *[1] * axis)
-        return _with_outside(mass.reshape(len(mass), -1))
+        return _cells(mass.reshape(len(mass), -1), result, time)
 
     def _shift(self, Q: Floats, gap: Floats, S: Floats, S_gap: Floats) -> float:
         """Return the distance that these gaps put between the laws N(Q u, S − QQᵀ), by Pinsker."""
@@ -143,6 +147,13 @@ def _varying_entries(sgd: xr.Dataset, n: int) -> Integers:
     if "u_spread" not in sgd or (len(matrix) == n and not sgd.get("is_sampled", False)):
         return np.zeros(sgd.sizes["atom"], np.int64)
     return np.asarray(np.count_nonzero(sgd["u_spread"].to_numpy(), axis=1))
+
+
+def _cells(mass: Floats, result: xr.Dataset, time: int) -> Floats:
+    """Return the bins' masses (atom, bin) with any point mass of the result's, and the rest."""
+    if "zero_mass" in result:  # which only one estimate has
+        mass = np.column_stack([mass, result["zero_mass"].to_numpy()[time, 0]])
+    return _with_outside(mass)
 
 
 def _with_outside(mass: Floats) -> Floats:

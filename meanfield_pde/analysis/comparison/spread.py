@@ -15,6 +15,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.thread_warnings import collecting_warnings
 from meanfield_pde.analysis.comparison.alignment import judged_moments
+from meanfield_pde.analysis.comparison.zeros import run_shares
 from meanfield_pde.errors import InputError, MeanFieldError
 from meanfield_pde.finite_n.ensemble import overlap_runs
 from meanfield_pde.finite_n.long_steps.tails import least_n, rarity
@@ -45,6 +46,7 @@ class Spread(NamedTuple):
     variance: Floats  # (time, estimate, entry)
     freedom: Floats  # (time,): its degrees, and 0 where nothing is predicted
     lacking: str = ""  # why, if so
+    of_zeros: Floats | float = 0.0  # (time,): the variance of the share of exact zeros
 
 
 def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
@@ -84,17 +86,22 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
         return nothing("the runs do not show exactly the theory's start at t = 0")
     if dimension > largest:
         return nothing("the prior has too rare rows")
-    found = _reference_runs(problem, tuple(times.tolist()), dimension, is_inexact)
-    if found is None:
+    reference = _reference_runs(problem, tuple(times.tolist()), dimension, is_inexact)
+    if reference is None:
         failure = "the long steps of ensemble miss their tolerance"
         return nothing(failure if problem.score else f"runs at n = {dimension} fail")
+    found, zeros = reference
     if "second_moment" not in pde:
         found = found[:, :, pde["estimate"].to_numpy() - 1][..., pde["source"].to_numpy() - 1]
-    spread = np.maximum(found.std(0, ddof=1), abs(found - found.mean(0)).max(0) / _FARTHEST)
+    spread = _spread(found)
     holds = (dimension == n) | (spread <= _LARGEST_SCALED * moment_sizes(pde)).all((1, 2))
     variance = (spread * math.sqrt(dimension / n)) ** 2
     reason = "the path passes too near a saddle" if problem.score else "runs stray too far"
-    return Spread(variance, (_RUNS - 1.0) * holds, reason)
+    return Spread(variance, (_RUNS - 1.0) * holds, reason, _spread(zeros) ** 2 * dimension / n)
+
+
+def _spread(runs: Floats) -> Floats:
+    return np.asarray(np.maximum(runs.std(0, ddof=1), abs(runs - runs.mean(0)).max(0) / _FARTHEST))
 
 
 def moment_sizes(pde: xr.Dataset) -> Floats:
@@ -109,10 +116,11 @@ def moment_sizes(pde: xr.Dataset) -> Floats:
 @lru_cache(maxsize=8)
 def _reference_runs(
     problem: Problem, times: tuple[float, ...], n: int, inexact_start: bool
-) -> Floats | None:
-    """Return the `judged_moments` of each run, or None if they cannot be trusted."""
+) -> tuple[Floats, Floats] | None:
+    """Return each run's `judged_moments` and share of zeros, or None if they cannot be trusted."""
     steps, entries = np.unique(whole_steps(np.array(times), n), return_inverse=True)
     keywords: dict[str, Any] = {"n": n, "runs": _RUNS, "seed": _SEED, "progress": False}
+    zeros = np.zeros((_RUNS, len(steps)))
     with collecting_warnings() as caught:
         try:
             if problem.score:
@@ -124,8 +132,9 @@ def _reference_runs(
                 runs = simulate(problem, steps / n, bins=[-1, 1], method=method, **keywords)
                 S = runs["second_moment"].to_numpy() if is_free(problem) else None
                 found = judged_moments(runs["Q"].to_numpy(), S)
+                zeros = run_shares(runs) if "zero_mass" in runs else zeros
         except MeanFieldError as error:
             if isinstance(error, KeyboardInterrupt):
                 raise
             return None
-    return None if caught else found[:, entries]
+    return None if caught else (found[:, entries], zeros[:, entries])

@@ -15,6 +15,7 @@ from meanfield_pde.storage.record import json_table, stored_keys
 _LAX_LIMIT = 1.5  # on a distance between densities, which is at most 2
 _LAX_Q_LIMIT = 20.0  # in standard errors, as a few runs give without a predicted spread
 _LAX_Q_GAP = 0.5
+_MANY_ZEROS = 0.05
 _SUBJECTS = {"simulate": "SGD", "from_estimates": "SGD", "ensemble": "The ensemble"}
 
 
@@ -25,15 +26,19 @@ def verdict(
     fails: dict[str, np.ndarray],
     lacking: str,
     needed: NeededDimension,
+    uncounted_zeros: float,
 ) -> str:
     """Return the verdict. `fails` has the times at which each test failed.
 
-    `lacking` says why a spread was not predicted.
+    `lacking` says why a spread was not predicted. `uncounted_zeros` is the share of a user's last
+    snapshots that is exactly 0, if the bins hold those entries.
     """
     if result["agrees"].all():
         remarks = _blind_spots(pde, result) if "distance" in result else []
     else:
         remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
+        remarks += _cumulative_hint(uncounted_zeros)
+    remarks = _share_of_zeros(result) + remarks
     remarks += _long_steps(stored_settings(sgd)["n"], needed)
     headline = _headline(_SUBJECTS[sgd.attrs["kind"]], result["time"].to_numpy(), fails)
     return " ".join([headline, *_blind_spots_in_Q(result, sgd.sizes["run"], lacking), *remarks])
@@ -82,6 +87,27 @@ def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
     return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
 
 
+def _share_of_zeros(result: xr.Dataset) -> list[str]:
+    if "zero_share" not in result:
+        return []
+    last = result.isel(time=-1)
+    share, error = float(last["zero_share"]), float(last["zero_standard_error"])
+    found = f"{share:.4f}" + f" ± {error:.4f}" * math.isfinite(error)
+    return [
+        f"At t = {float(last['time']):g} the share of exact zeros is {found}, and the theory has "
+        f"{abs(share - float(last['zero_difference'])):.4f}."
+    ]
+
+
+def _cumulative_hint(share: float) -> list[str]:
+    if share < _MANY_ZEROS:
+        return []
+    return [
+        f"The last snapshots are exactly 0 in {share:.0%} of their entries. If they come from a "
+        "library's L1, give both calls a problem with regularizer.cumulative = true."
+    ]
+
+
 def _long_steps(n: int, needed: NeededDimension) -> list[str]:
     if n >= needed.n:
         return []
@@ -124,7 +150,10 @@ def _blind_spots(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
             )
     if remarks:
         remarks.append("Use fewer bins or atoms, or a larger n or more runs.")
-    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])).mean(2).min(1)
+    inside = (pde["marginal"].to_numpy() @ np.diff(pde["edge"])) + np.asarray(
+        pde.get("zero_mass", 0)
+    )
+    inside = inside.mean(2).min(1)
     if (at := inside < 0.5).any():
         remarks.append(f"At t = {shown(times[at])} the bins miss most of the density: widen them.")
     return remarks

@@ -3,6 +3,8 @@
 A class of rows that lies wholly on one side gives that side its law. Where the prior's classes mix
 the sides, a result also holds the part of the pooled law that lies in each source's support, as
 `support_marginal` or `support_counts`, and the rest of the pooled law lies outside.
+
+Each law ends in one more entry, after its bins: the point mass at 0 of a cumulative penalty.
 """
 
 from collections.abc import Callable
@@ -15,6 +17,9 @@ from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.callers import warn
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
+from meanfield_pde.model.problem import is_cumulative
+from meanfield_pde.storage.layout import stored_problem
+from meanfield_pde.storage.swept import swept_keys
 
 TOLERATED = 0.02  # the likely error of a measure, up to which there is no warning
 _NO_ROWS = 1e-7  # a share of the rows that is only the tails which the fine axis leaves out
@@ -23,7 +28,7 @@ OfMatchedSource = Callable[[xr.DataArray], xr.DataArray]  # takes `source` to `e
 
 
 class SupportLaws(NamedTuple):
-    """The probability of each bin of one axis. It is NaN for a side that has no rows."""
+    """The probability of each bin of one axis, and last of x = 0. A side without rows has NaN."""
 
     edges: Floats
     pooled: xr.DataArray
@@ -80,14 +85,16 @@ def _recorded(
     result: xr.Dataset, matched: OfMatchedSource, finest: SupportLaws
 ) -> _Recorded | None:
     if all(name in result for name in ("support_counts", "support_rows", "counts")):
-        inside, rows = matched(result["support_counts"]), matched(result["support_rows"])
-        outside, n = result["counts"].sum("atom") - inside, result["rows"].sum("atom")
+        inside = matched(_with_zeros(result["support_counts"], result, "support_zero_counts"))
+        outside = _with_zeros(result["counts"], result, "zero_counts").sum("atom") - inside
+        rows, n = matched(result["support_rows"]), result["rows"].sum("atom")
         return _Recorded(
             inside / rows.where(rows > 0), outside / (n - rows).where(rows < n), rows / n
         )
     if "support_marginal" not in result or not _has_fine_marginal(result):
         return None
-    inside = matched(_on_bins(result["support_marginal"], finest.edges))
+    inside = _on_bins(result["support_marginal"], finest.edges)
+    inside = matched(_with_zeros(inside, result, "support_zero_mass"))
     share = inside.sum("x", skipna=False)
     outside = (finest.pooled - inside).clip(min=0).where(finest.pooled.sum("x") - share > _NO_ROWS)
     return _Recorded(inside / share, outside / outside.sum("x", skipna=False), share)
@@ -129,9 +136,26 @@ def _masses(result: xr.Dataset) -> list[tuple[Floats, xr.DataArray]]:
     ):
         raise InputError("result holds only a part of its density: give all of its bins and atoms.")
     if "counts" in result:
-        return [(edges[0], result["counts"] / result["rows"])]
+        return [(edges[0], _with_zeros(result["counts"], result, "zero_counts") / result["rows"])]
     pairs = zip(edges, prefixes, strict=True)
-    return [(axis, _on_bins(result[f"{prefix}marginal"], axis)) for axis, prefix in pairs]
+    binned = ((axis, _on_bins(result[f"{prefix}marginal"], axis)) for axis, prefix in pairs)
+    return [(axis, _with_zeros(mass, result, "zero_mass")) for axis, mass in binned]
+
+
+def _with_zeros(binned: xr.DataArray, result: xr.Dataset, name: str) -> xr.DataArray:
+    """Return masses or counts along `x`, followed by the variable that has those of x = 0."""
+    if name not in result and _needs_zeros(result):
+        raise InputError(f"result lacks {name}, its point mass at 0: keep it beside its density.")
+    binned = binned.drop_vars("x", errors="ignore")
+    zeros = result[name].fillna(0) if name in result else 0  # a sweep pads its other points
+    last = xr.zeros_like(binned.isel(x=[0])) + zeros
+    return xr.concat([binned, last], "x", coords="minimal", compat="override", join="exact")
+
+
+def _needs_zeros(result: xr.Dataset) -> bool:
+    if "zero_mass" in result or "zero_counts" in result:
+        return True
+    return not swept_keys(result) and is_cumulative(stored_problem(result))
 
 
 def _on_bins(density: xr.DataArray, edges: Floats) -> xr.DataArray:

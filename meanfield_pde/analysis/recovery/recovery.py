@@ -66,6 +66,8 @@ def recovery(
         density `mass_near_zero`, `auc`, and along `threshold` `true_positive_rate` and
         `false_positive_rate`. Without `thresholds`, `roc` is the true rate along `false_rate`.
         `mass_error`, `auc_error` and `rate_error` bound what the bins leave unknown.
+        Under a cumulative penalty, `zero_share` is the probability of x = 0. It counts in
+        `mass_near_zero`, and the threshold 0 gives the rates of declaring every x ≠ 0.
         For a rule, `excess_loss` is the loss on a new sample, less that of the true components.
 
         For runs, along `source` and `time`: `probability`, the share in which some estimate holds
@@ -123,6 +125,8 @@ def recovery(
     if "marginal" in result or "fine_marginal" in result:
         laws = support_laws(result, partial(_select, matched=matched), support)
         measures |= support_measures(laws, thresholds, near_zero, is_zero=mean_square == 0)
+        if "zero_mass" in result:
+            measures["zero_share"] = laws[0].pooled.isel(x=-1)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,

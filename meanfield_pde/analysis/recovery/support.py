@@ -3,6 +3,7 @@
 Bins fix the distribution function only at their edges. Between them it is interpolated by a
 monotone cubic, and the masses of the bins that a threshold cuts bound the error. Mass outside
 the bins lies beyond every threshold that the bins enclose, and adds to the bound of any other.
+A point mass at 0 exceeds no threshold, and in the area two zeros are a tie, which counts half.
 """
 
 from typing import NamedTuple
@@ -82,15 +83,15 @@ def _tail(mass: xr.DataArray, edges: Floats, thresholds: Floats) -> _Tail:
     across = (cuts - edges[below]) / np.where(above > below, edges[above] - edges[below], 1)
 
     def tail(mass: Floats) -> tuple[Floats, Floats, Floats]:
-        F = np.cumsum(np.insert(mass, 0, 0, axis=-1), axis=-1)
+        F, nonzero = np.cumsum(np.insert(mass[..., :-1], 0, 0, axis=-1), -1), 1 - mass[..., -1:]
         low, high = F[..., below], F[..., above]
         linear = low + across * (high - low)
         # Steps below 1e-30 would overflow the cubic's harmonic mean of slopes.
         smooth = PchipInterpolator(edges, np.nan_to_num(F).round(30), axis=-1)(cuts).clip(low, high)
-        unplaced = (1 - F[..., -1:]).clip(0) * ~enclosed
+        unplaced = (nonzero - F[..., -1:]).clip(0) * ~enclosed
         bound = np.maximum(high - smooth, smooth - low).sum(-2) + unplaced
         likely_error = abs(smooth - linear).sum(-2) + unplaced
-        return (1 - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, likely_error
+        return (nonzero - smooth[..., 1, :] + smooth[..., 0, :]).clip(0, 1), bound, likely_error
 
     parts = xr.apply_ufunc(
         tail, mass, input_core_dims=[["x"]], output_core_dims=[["threshold"]] * 3
@@ -109,7 +110,7 @@ def _curve(rates: list[xr.DataArray]) -> xr.DataArray:
     def at_fixed_rates(true: Floats, false: Floats) -> Floats:
         out = np.full((*true.shape[:-1], len(_FALSE_RATES)), np.nan)
         for at in map(tuple, np.argwhere(np.isfinite(true + false).all(axis=-1))):
-            x, y = (np.append(0, rate[at][::-1]) for rate in (false, true))
+            x, y = (np.concatenate([[0], rate[at][::-1], [1]]) for rate in (false, true))
             out[at] = np.interp(_FALSE_RATES, x, y)
         return out
 
@@ -131,8 +132,8 @@ def _area(
     """
 
     def trapezoids(true: Floats, false: Floats) -> Floats:
-        """Return the area. The curve ends at (0, 0): what no threshold exceeds is a tie."""
-        true, false = (np.insert(rate, rate.shape[-1], 0, axis=-1) for rate in (true, false))
+        """Return the area. From (1, 1) to (0, 0), what no threshold parts is a tie."""
+        true, false = (np.insert(r, [0, r.shape[-1]], [1, 0], axis=-1) for r in (true, false))
         return np.asarray(-np.trapezoid(true, false))
 
     def area(true: xr.DataArray, false: xr.DataArray) -> xr.DataArray:
@@ -145,14 +146,18 @@ def _area(
 
     # Only pairs whose bins overlap in |x|, or that lie outside the bins, can be misordered.
     reach = max(0, min(-edges[0], edges[-1]))
-    low = np.append(np.maximum(np.maximum(edges[:-1], -edges[1:]), 0), reach).round(_DIGITS)
-    high = np.append(np.maximum(-edges[:-1], edges[1:]), np.inf).round(_DIGITS)
+    low = np.append(np.maximum(np.maximum(edges[:-1], -edges[1:]), 0), [0, reach]).round(_DIGITS)
+    high = np.append(np.maximum(-edges[:-1], edges[1:]), [0, np.inf]).round(_DIGITS)
 
     def surely_larger(a: Floats, b: Floats) -> Floats:
+        """Return the part of the area that is sure, in which a pair of zeros counts half."""
+        ties = a[..., -1] * b[..., -1]
         a, b = (np.concatenate([m, (1 - m.sum(-1, keepdims=True)).clip(0)], -1) for m in (a, b))
         order = np.argsort(high)
         under = np.cumsum(np.insert(b[..., order], 0, 0, axis=-1), axis=-1)
-        return np.asarray((a * under[..., high[order].searchsorted(low, "right")]).sum(-1))
+        return np.asarray(
+            (a * under[..., high[order].searchsorted(low, "right")]).sum(-1) - ties / 2
+        )
 
     least, spare = (
         xr.apply_ufunc(surely_larger, *pair, input_core_dims=[["x"]] * 2)

@@ -1,0 +1,63 @@
+"""The point mass at x = 0 of a cumulative penalty. It has a probability, and no density."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.transforms import Transform
+
+from meanfield_pde._support.arrays import Floats
+from meanfield_pde.plot._style import ink, paper
+
+PROBABILITY = "$P(x = 0)$"
+
+_CERTAIN = 0.95  # the height of a stem for the probability 1, as a share of its panel's
+_STRIP = 0.0, 1.05, 1.0, 0.22  # its left, bottom, width and height, in those of its panel
+_LINE_POINTS, _CAPTION = 10.5, "zero-mass"
+
+
+def draw_stem(
+    panel: Axes, span: tuple[float, float], place: Transform, colour: Any, is_of_runs: bool
+) -> None:
+    """Draw a stem at x = 0 between two heights. It ends in a dot, or for runs in a ring."""
+    stem = LineCollection([[(0, span[0]), (0, span[1])]], colors=colour, linewidths=1.3)
+    stem.set(transform=place, zorder=4 - span[1] / 1e3)  # a short one stands before a long one
+    panel.add_collection(stem, autolim=False)
+    limits = panel.dataLim.frozen()
+    head = {"s": 48, "facecolor": "none", "linewidth": 1} if is_of_runs else {"s": 14}
+    panel.scatter([0], [span[1]], color=colour, transform=place, zorder=5, clip_on=False, **head)
+    panel.dataLim.set(limits)  # a probability must not widen the density's scale
+
+
+def draw_stems(panel: Axes, masses: Floats, colours: Sequence[Any], is_of_runs: bool) -> None:
+    """Draw a stem for each probability, on a scale from 0 to 1 over the panel's height."""
+    for mass, colour in zip(masses, colours, strict=True):
+        draw_stem(panel, (0, _CERTAIN * mass), panel.get_xaxis_transform(), colour, is_of_runs)
+
+
+def caption(panel: Axes, texts: Sequence[str], colours: Sequence[Any]) -> None:
+    """Write the stems' probabilities beside the top of x = 0, under those of an earlier call."""
+    first = sum(text.get_gid() == _CAPTION for text in panel.texts)
+    veil = {"facecolor": paper(), "alpha": 0.7, "linewidth": 0, "pad": 0.5}
+    style: dict[str, Any] = {"size": "small", "va": "top", "bbox": veil, "gid": _CAPTION}
+    for line, (text, colour) in enumerate(zip(texts, colours, strict=True), first):
+        where = (0, 1), (7, -3 - _LINE_POINTS * line), panel.get_xaxis_transform(), "offset points"
+        panel.annotate(text, *where, color=colour, **style).set_in_layout(False)
+
+
+def in_words(theory: float | None, runs: float | None, digits: int = 3) -> str:
+    """Return a probability. Beside the theory's, that of the runs stands in brackets."""
+    first, *other = (f"{mass:.{digits}f}" for mass in (theory, runs) if mass is not None)
+    return first + "".join(f" (runs {text})" for text in other)
+
+
+def strip_above(panel: Axes, label: str = PROBABILITY) -> Axes:
+    """Return a low panel for a probability, above one whose other axis is not x."""
+    strip = panel.inset_axes(_STRIP, sharex=panel)
+    strip.spines[["top", "right"]].set_visible(False)
+    strip.tick_params(axis="x", which="both", labelbottom=False)
+    strip.set(ylim=(-0.08, 1.08), yticks=np.array([0, 1]))
+    strip.set_ylabel(label, size="small", color=ink())
+    return strip
