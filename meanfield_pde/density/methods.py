@@ -169,7 +169,11 @@ class Methods:
         """Return the state of stored patches, or None if they or their `atoms` miss the prior."""
         if atoms is None:
             fits = len(patches) == len(self.equation.weights)
-            return GridState.of(time, patches, self.equation)._replace(threshold=threshold) if fits else None
+            return (
+                GridState.of(time, patches, self.equation)._replace(threshold=threshold)
+                if fits
+                else None
+            )
         if (
             not self._law
             or (nodes := nodes_through(atoms, self._law, lambda: self._integrals)) is None

@@ -153,7 +153,9 @@ def _continued_method(start: xr.Dataset, problem: Problem, method: str) -> str:
     """Return the method that goes on from `start`. A closure can follow only a closure."""
     require_same_shape(start, problem)
     before = stored_settings(start)["method"]
-    method = chosen_method(before if method == "auto" and not is_cumulative(problem) else method, problem)
+    method = chosen_method(
+        before if method == "auto" and not is_cumulative(problem) else method, problem
+    )
     if (method == "joint") != (before == "joint"):
         remedy = f'start was solved by "{before}": go on with that, or solve again from t = 0'
         raise refusal("method", method, remedy)

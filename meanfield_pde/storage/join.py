@@ -58,7 +58,10 @@ def join(results: Iterable[xr.Dataset]) -> xr.Dataset:
     parts = [require_result(part, _KINDS, f"results[{i}]") for i, part in enumerate(parts)]
     parts = with_point_masses(parts)
     if any("law_threshold" in part for part in parts):
-        parts = [part.assign(law_threshold=part.get("law_threshold", np.nan * part.get("time", 0))) for part in parts]
+        parts = [
+            part.assign(law_threshold=part.get("law_threshold", np.nan * part.get("time", 0)))
+            for part in parts
+        ]
     _require_a_chain(parts)
     lacking = [name for name in _OPTIONAL if not all(name in part.variables for part in parts)]
     parts = [part.drop_vars(lacking, errors="ignore") for part in parts]

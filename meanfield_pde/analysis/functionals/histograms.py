@@ -63,7 +63,10 @@ def _lengths(apart: Floats, of_zeros: Floats, edges: Floats) -> Floats:
     masses = np.diff(apart, prepend=0, append=-of_zeros)
     variation = (abs(masses).sum(axis=-1) + abs(of_zeros[..., 0])) / 2
     shares = np.clip(edges[1:] / np.diff(edges), 0, 1)  # of each bin, above 0
-    sides = [abs(each + of_zeros) * shares + abs(each) * (1 - shares) for each in (apart[..., 1:], apart[..., :-1])]
+    sides = [
+        abs(each + of_zeros) * shares + abs(each) * (1 - shares)
+        for each in (apart[..., 1:], apart[..., :-1])
+    ]
     return np.array([variation, (sides[0] + sides[1]) / 2 @ np.diff(edges)])
 
 
@@ -90,7 +93,11 @@ def _of_runs(side: Axes, atoms: Floats) -> _Binned:
     with_zeros = standard_error(below + masses[..., -1:] * (edges > 0))
     noise = standard_error(masses).sum(axis=-1) / 2, np.trapezoid(with_zeros, edges)
     unplaced = np.multiply.outer([1, np.ptp(edges)], outside.mean(axis=0)[..., 0])
-    return _Binned(below.mean(axis=0), masses[..., -1:].mean(axis=0), _STANDARD_ERRORS * np.array(noise) + unplaced)
+    return _Binned(
+        below.mean(axis=0),
+        masses[..., -1:].mean(axis=0),
+        _STANDARD_ERRORS * np.array(noise) + unplaced,
+    )
 
 
 def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
@@ -103,9 +110,7 @@ def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
     def measure(state: State, *_: int) -> tuple[Floats, Floats, Floats]:
         parts = [state.pooled(_RESOLUTION, judged=True)]
         if len(atoms):
-            runs = (
-                state.at(run, atoms, _RESOLUTION) for run in (state.best, state.witness)
-            )
+            runs = (state.at(run, atoms, _RESOLUTION) for run in (state.best, state.witness))
             parts.append(Judged(*mixed(*runs)))
         below, ends = (
             np.vstack([below_at(places, Mixtures.each(part.laws)) for part in parts])
@@ -114,8 +119,14 @@ def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
         zeros = np.diff(ends) * state.has_point_mass
         if state.is_zero and not np.isnan(state.threshold):
             zeros = zeros + 1
-        return below - zeros * (edges > 0), zeros, np.hstack([state.error_in(distances, part) for part in parts])
+        return (
+            below - zeros * (edges > 0),
+            zeros,
+            np.hstack([state.error_in(distances, part) for part in parts]),
+        )
 
     below, zeros, errors = map(np.array, zip(*states.each(measure), strict=True))
     errors = errors.swapaxes(0, 1).reshape(2, *states.shape, -1)
-    return _Binned(below.reshape(*states.shape, -1, len(edges)), zeros.reshape(*states.shape, -1, 1), errors)
+    return _Binned(
+        below.reshape(*states.shape, -1, len(edges)), zeros.reshape(*states.shape, -1, 1), errors
+    )

@@ -82,7 +82,9 @@ def _of(source: int | None, point: xr.Dataset) -> xr.Dataset:
         values, errors, means = (
             np.reshape(part, (*states.shape, len(part[0]))) for part in zip(*each, strict=True)
         )
-    measures = dict(zip(MEASURES, [*values.transpose(2, 0, 1), means[..., : len(axis)]], strict=True))
+    measures = dict(
+        zip(MEASURES, [*values.transpose(2, 0, 1), means[..., : len(axis)]], strict=True)
+    )
     measures |= {"posterior_mean_at_zero": means[..., -1]} if has_zeros else {}
     measures |= {"error": errors.max(axis=2), "denoised_mse_error": errors[..., 2]}
     return states.labelled(measures, x=axis)
@@ -105,14 +107,20 @@ def _at_resolution(
 ) -> Measured:
     u, weights, given, overlapping = state.in_slices(source, resolution, judged=judged)
     pooled = overlapping.pooled(weights)
-    posteriors.append(posterior := _Posterior(pooled.laws, overlapping.laws, weights * u, state.has_point_mass))
+    posteriors.append(
+        posterior := _Posterior(pooled.laws, overlapping.laws, weights * u, state.has_point_mass)
+    )
 
     def mean(mixtures: Judged, g: Floats, shares: Floats) -> Floats:
         return np.array([shares @ mixtures.laws.means(g), shares @ state.doubt(mixtures, g)])
 
     entropy = mean(pooled, _surprise(state, pooled.laws), np.ones(1))
     given_u = mean(given, _surprise(state, given.laws), weights)
-    mse = mean(given, (u[given.laws.owner, None] - posterior(inner_points(*given.laws.x[:, ::CELLS].T))) ** 2, weights)
+    mse = mean(
+        given,
+        (u[given.laws.owner, None] - posterior(inner_points(*given.laws.x[:, ::CELLS].T))) ** 2,
+        weights,
+    )
     values, doubts = np.transpose([entropy, entropy + given_u * [-1, 1], mse])
     sizes = np.maximum(abs(values), [_LEAST_NATS, _LEAST_NATS, _LEAST_MSE])
     unseen = np.array([0, 0, _BESIDE_A_CUSP * sizes[2] * (COARSEST / resolution) ** 4])

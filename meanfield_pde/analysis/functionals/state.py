@@ -99,7 +99,9 @@ class State(NamedTuple):
         if not self.has_point_mass:
             return mixtures
         laws, witness = mixtures
-        return Judged(laws_of_x(laws, self.threshold), witness and laws_of_x(witness, self.threshold))
+        return Judged(
+            laws_of_x(laws, self.threshold), witness and laws_of_x(witness, self.threshold)
+        )
 
     def error_in(self, distance: Callable[[Laws, Laws], Floats], mixtures: Judged) -> Floats:
         """Return the solver's error in mixtures, by a `distance` of laws on the same panels."""

@@ -52,7 +52,9 @@ class DrivenEquation:
         self._changes = times[1:][(table[1:, 1:] != table[:-1, 1:]).any(axis=1)].tolist()
         self._is_ramp = np.diff(times)[(table[1:, 1:] != table[:-1, 1:]).any(axis=1)] > 0
 
-    def under(self, phi: PenaltyGradient | None, since: float, least_width: float) -> "DrivenEquation":
+    def under(
+        self, phi: PenaltyGradient | None, since: float, least_width: float
+    ) -> "DrivenEquation":
         """Return the equation with this φ from a time on, and a start that is at least so wide."""
         other = copy(self)
         other.phi, other.initial = phi, self.initial.widened(least_width)

@@ -244,7 +244,9 @@ class LineStep:
         stretch(*self._along_w, threshold, self._geometry[FACE], self._stencils)
         return np.asarray(c + threshold * A[0])  # A x − c φ is A z − (c + A θ) φ
 
-    def foresee(self, threshold: float, gain: float, A: Floats, b: Floats, D: Floats, c: Floats) -> None:
+    def foresee(
+        self, threshold: float, gain: float, A: Floats, b: Floats, D: Floats, c: Floats
+    ) -> None:
         """Give the step its term in ∂f/∂θ, where θ will `gain` so much.
 
         The masses of narrow cells grow with θ at once, and would lag without it.

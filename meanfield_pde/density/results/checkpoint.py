@@ -123,7 +123,9 @@ def branch_checkpoint(
 def _under_a_threshold(stored: Axis, threshold: float) -> Grid:
     axis = Axis(stored.faces, CUMULATIVE_PHI)
     has_its_kinks = np.array_equal(axis.breaks, stored.breaks)
-    if not (has_its_kinks and (abs(axis.faces[axis.breaks[1:-1]]) == 1).all() and threshold < np.inf):
+    if not (
+        has_its_kinks and (abs(axis.faces[axis.breaks[1:-1]]) == 1).all() and threshold < np.inf
+    ):
         raise InputError(_DAMAGED)
     return Grid([axis])
 
