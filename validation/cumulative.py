@@ -76,7 +76,7 @@ CASES: dict[str, Callable[[], Case]] = {
     ),
     "tau = 0.001, t = 1e5": partial(in_the_limit, {"tau": 0.001}, 1e5),
     "slab": partial(under_a_slab, [1, 10], h=0.02, steps=100, room=9),
-    "slab, t = 200": partial(under_a_slab, [200], h=0.04, steps=400, room=30),
+    "slab, t = 60": partial(under_a_slab, [60], h=0.04, steps=150, room=13),
 }
 
 

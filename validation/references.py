@@ -20,6 +20,7 @@ def main() -> None:
             (1e-2, 1e-3, 1e-4),
             partial(row_error, path),
         )
+        name = path.relative_to(STORED).with_suffix("")
         if path not in PROBLEMS:
             tols = (1e-3, 1e-4, 1e-5)[: 3 if problem.k == 1 else 2]
             error_of = partial(true_error, reference=Solution.stored(path.stem))
@@ -30,7 +31,7 @@ def main() -> None:
             seconds = time.process_time() - began
             error, estimate = error_of(result), result.error.values
             print(
-                f"| `{path.relative_to(STORED).with_suffix('')}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
+                f"| `{name}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
                 f"| {int(result.cells):,} | {int(result.steps)} | {seconds:.2f} |"
             )
             assert error.max() <= tol

@@ -3,8 +3,8 @@
     python -m validation.reference.one_row FILE.toml...
 
 writes each problem's solution beside its file. The grid is even and fixed, and the steps are by the
-implicit midpoint rule, so two resolutions are extrapolated. Under the cumulative penalty the density
-is that of z, and the threshold cuts through the cells.
+implicit midpoint rule, so two resolutions are extrapolated. Under the cumulative penalty the
+density is that of z, and the threshold cuts through the cells.
 """
 
 import sys

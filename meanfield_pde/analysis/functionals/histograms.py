@@ -42,8 +42,11 @@ def histogram_distances(a: Axes, b: Axes, is_given_u: bool) -> tuple[Floats, Flo
         raise InputError("a and b have different bins: make both sets of runs on the same ones.")
     # A class of rows would blur u.
     atoms = prior.atoms if is_given_u and prior.law is None else prior.atoms[:0]
+    counts_zeros = "zero_counts" in with_runs[0]
     ours, theirs = (
-        _of_theory(side, edges, atoms) if isinstance(side, StoredStates) else _of_runs(side, atoms)
+        _of_theory(side, edges, atoms, counts_zeros)
+        if isinstance(side, StoredStates)
+        else _of_runs(side, atoms)
         for side in (a, b)
     )
     apart, of_zeros = ours.below - theirs.below, ours.zeros - theirs.zeros
@@ -100,7 +103,9 @@ def _of_runs(side: Axes, atoms: Floats) -> _Binned:
     )
 
 
-def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
+def _of_theory(states: StoredStates, edges: Floats, atoms: Floats, counts_zeros: bool) -> _Binned:
+    """Return the theory on the runs' bins. X = 0 lies in a bin, unless they count zeros apart."""
+
     def below_at(places: Floats, mixtures: Mixtures) -> Floats:
         x = places[:, None] + 0 * EVEN
         groups = len(mixtures.starts) - 1
@@ -117,7 +122,7 @@ def _of_theory(states: StoredStates, edges: Floats, atoms: Floats) -> _Binned:
             for places in (edges, np.array([0, POINT]))
         )
         zeros = np.diff(ends) * state.has_point_mass
-        if state.is_zero and not np.isnan(state.threshold):
+        if state.is_zero and counts_zeros:
             zeros = zeros + 1
         return (
             below - zeros * (edges > 0),

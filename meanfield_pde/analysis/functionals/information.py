@@ -14,6 +14,7 @@ import xarray as xr
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible
+from meanfield_pde.algorithms.equation import LEAST_WIDTH
 from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, Mixtures
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
@@ -99,6 +100,8 @@ def _measures(state: State, source: int, x: Floats) -> tuple[Floats, Floats, Flo
         values[:2], errors[:2] = (-np.inf if np.isnan(state.threshold) else 0, 0), 0
     if state.is_unresolved:
         errors[:2] = np.inf
+    if not np.isnan(state.threshold):  # 0 stands for the middle of the point mass's panel
+        x = np.where(x == 0, (LEAST_WIDTH if state.is_zero else POINT) / 2, x)
     return values, errors, posteriors[-1].where_known(x)
 
 
@@ -150,7 +153,6 @@ class _Posterior:
             self._centres[held],
             np.diff(moments.below).ravel()[held] / masses[held],
         )
-        self._has_point_mass = has_point_mass
         for end in (0.0, POINT) if has_point_mass else ():
             self._jump_at(end)
 
@@ -168,7 +170,6 @@ class _Posterior:
         return np.asarray(np.interp(x, self._x, self._means))
 
     def where_known(self, x: Floats) -> Floats:
-        x = x + POINT / 2 * (x == 0) * self._has_point_mass
         below = np.interp(x, self._pooled.x.ravel(), self._pooled.below.ravel())
         held = np.minimum(np.minimum(below, 1 - below), np.interp(x, self._centres, self._density))
         return np.where(held > _NO_MASS, self(x), np.nan)

@@ -107,7 +107,7 @@ def _information(run: Coordinates, form: int) -> Floats:
 
 
 def _information_with_zeros(run: Coordinates, form: int) -> Floats:
-    """Return `_information` by the chain rule: of whether x is 0, and then of the x that are not."""
+    """Return `_information` by the chain rule: of whether x is 0, and then of the other x."""
     is_zero, terms = run.x == 0, np.zeros((3, len(run.x)))
     of_u = _mixed_surprises(run.levels, form)
     for rows in filter(np.any, (is_zero, ~is_zero)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.features import NO_FEATURES
-from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI, coordinate
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI, coordinate, sum_of_steps
 from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
 from meanfield_pde.density.grid.grading import Grading
 from meanfield_pde.density.grid.mesh import Axis, Grid, around
@@ -33,6 +33,12 @@ def threshold_on_grids(equation: Equation, resolution: float, time: float) -> fl
     if not (equation.phi and equation.phi.is_cumulative):
         return 0.0
     return max(equation.threshold(time), least_threshold(resolution))
+
+
+def along_z(law: Law, threshold: float) -> Law:
+    """Return a law on cells of w, on those of z."""
+    (axis,) = law.grid.axes
+    return law.on_grid(Grid.of_cells([(sum_of_steps(axis.faces, threshold), axis.breaks)]))
 
 
 def along_w(law: Law, threshold: float) -> Law:

@@ -4,6 +4,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.shapes import SHAPES
+from meanfield_pde.algorithms.cumulative import shrunk
 from meanfield_pde.density.grid.faces import equidistribute
 from meanfield_pde.density.grid.marginals import marginals_on_bins
 from meanfield_pde.density.grid.mesh import Grid
@@ -25,7 +26,8 @@ def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) 
     zeros, negative = np.zeros((2, len(binned.weights)))
     binned = binned._replace(at_nodes=binned.at_nodes or AtNodes(u, binned.marginals))
     if not threshold:
-        return binned._replace(zero_mass=zeros)
+        (masses,), _ = marginals_on_bins(binned.marginals, edges, binned.weights)
+        return binned._replace(masses=masses, zero_mass=zeros)
     laws = []
     for law in binned.marginals[0]:
         rest = _beyond(law, threshold)
@@ -45,7 +47,9 @@ def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) 
 
 
 def _beyond(law: Marginal, threshold: float) -> Marginal:
-    """Return the masses at |z| > `threshold`, on cells along x that have a break at 0."""
+    """Return the masses at |z| > `threshold`, on cells along x with a break at any 0."""
+    if law.faces[0] > threshold or law.faces[-1] < -threshold:  # they do not come near it
+        return law._replace(faces=shrunk(law.faces, threshold))
     left, lower = _above(-law.faces[::-1], law.masses[:, ::-1], threshold)
     right, upper = _above(law.faces, law.masses, threshold)
     faces = np.concatenate([-left[:0:-1], right])
@@ -58,14 +62,15 @@ def _above(faces: Floats, masses: Floats, threshold: float) -> tuple[Floats, Flo
     first = int(faces.searchsorted(threshold))
     if first >= len(faces) - 1:
         return _EMPTY_SIDE, np.zeros((len(masses), REACH))
-    x, masses = faces[first:] - threshold, masses[:, first:]
-    return (np.append(0, x), np.pad(masses, ((0, 0), (1, 0)))) if x[0] else (x, masses)
+    return faces[first:] - threshold, masses[:, first:]
 
 
 def released(law: Marginal, threshold: float, width: float, resolution: float) -> Patch:
     """Return one atom's law of x as a density, with its point mass widened to a normal law."""
     _, faces, breaks, (masses,) = _beyond(law, threshold)
     assert breaks is not None
+    if not faces[0] < 0 < faces[-1]:
+        return Patch(Grid.of_cells([(faces, breaks)]), masses)
     sides = []
     for side in -faces[breaks[1] :: -1], faces[breaks[1] :]:
         reach = max(side[-1], 10 * width)

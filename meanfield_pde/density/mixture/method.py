@@ -19,7 +19,7 @@ from meanfield_pde._support.interrupts import poll
 from meanfield_pde._support.threads import ThreadPool
 from meanfield_pde.algorithms.equation import Coefficients, Equation, InitialLaw, Moments
 from meanfield_pde.density.budget import Budget
-from meanfield_pde.density.grid.cumulative import along_w
+from meanfield_pde.density.grid.cumulative import along_w, along_z
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
@@ -187,8 +187,11 @@ class MixtureMethod(ABC, Generic[Law]):
         for u in atoms[:, None]:
             cells = [interpolant.cells(i, u, kinks.tolist()) for i in range(self._k)]
             new.append((Points(u, np.ones(1), np.zeros(1, np.int64), np.zeros((1, 0))), cells))
-        laws = self._new_laws(state, interpolant, new)
-        return [along_w(law, threshold) for law in laws] if threshold else laws
+        if not threshold:
+            return self._new_laws(state, interpolant, new)
+        of_z = state.grids._replace(patches=[along_z(law, threshold) for law in old], threshold=0.0)
+        laws = self._new_laws(state._replace(grids=of_z), interpolant, new)
+        return [along_w(law, threshold) for law in laws]
 
     def adapt(self, state: NodeState[Law], coefficients: Coefficients) -> NodeState[Law]:
         if not self._steps % _STEPS_A_CHECK:
