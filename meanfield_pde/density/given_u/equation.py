@@ -29,7 +29,7 @@ _TO_POWERS = np.linalg.inv(np.vander(_SHARES, increasing=True))
 class DrivenEquation:
     """The `Equation` of the rows `u`, with the coefficients in a table of `History`."""
 
-    is_free, keeps_zero_overlap = True, False
+    is_free, keeps_zero_overlap, work = True, False, 0.0
 
     def __init__(self, table: Floats, u: Floats, start: Start, settles: bool = True) -> None:
         """Under a cumulative penalty no density `settles`, whatever its coefficients do."""
