@@ -44,10 +44,15 @@ def river(problem: mf.Problem, samples: np.ndarray, labels: np.ndarray) -> np.nd
     factor = 2 if is_squared else 1
     penalty = factor * problem.regularizer.strength / n
     model = kind(optim.SGD(problem.tau / factor), l1=penalty, intercept_lr=0)
+    return one_by_one(model, samples, labels)
+
+
+def one_by_one(model, samples: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The weights of a model of river's, once it has learned each sample."""
     for sample, label in zip(samples.tolist(), labels.tolist(), strict=True):
         model.learn_one(dict(enumerate(sample)), label)
     weights = model.weights
-    return np.array([weights[j] for j in range(n)])
+    return np.array([weights[j] for j in range(samples.shape[1])])
 
 
 def component(problem: mf.Problem, n: int) -> np.ndarray:

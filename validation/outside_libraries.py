@@ -36,7 +36,7 @@ def against_the_theory(name: str) -> list[str]:
     learner, file, n, count = CHECKS[name]
     problem = mf.load_problem(REFERENCE / f"{file}.toml")
     plain = problem.replace({"regularizer.cumulative": False})
-    X, U = learners.snapshots(learner, problem, TIMES, n, count)
+    X, U = learners.snapshots(learner, problem, TIMES, n, count, seed=list(CHECKS).index(name))
     runs, theory = mf.from_estimates(problem, X, U, TIMES), mf.solve(problem, TIMES)
     judged, other = mf.compare(theory, runs), mf.solve(plain, TIMES)
     rejections = [mf.compare(other, r) for r in (runs, mf.from_estimates(plain, X, U, TIMES))]

@@ -16,6 +16,7 @@ PARTS = (
     "penalties",
     "kernels",
     "sgd",
+    "cumulative",
     "formulas",
     "ensemble",
     "theory",
