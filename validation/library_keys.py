@@ -107,7 +107,9 @@ def settings() -> dict[str, Setting]:
         ),
         "l2": Setting(partial(fitted, penalty="l2"), ridge, PLAIN),
         "partial_fit": Setting(sample_by_sample, PLAIN, {}, n=200),
-        "partial_fit, elasticnet": Setting(partial(sample_by_sample, **elastic), mixed, PLAIN, n=200),
+        "partial_fit, elasticnet": Setting(
+            partial(sample_by_sample, **elastic), mixed, PLAIN, n=200
+        ),
         "momentum": Setting(with_momentum, PLAIN, PLAIN | slower),
         "momentum in river": Setting(
             river_with_momentum, {"regularizer.strength": STRENGTH * (1 - BETA)}, {}, n=200

@@ -213,8 +213,6 @@ def pooled_density(result: xr.Dataset) -> Floats:
 
 def is_point_mass(result: xr.Dataset) -> xr.DataArray:
     """Return where one estimate is exactly 0, so that its bins' height means nothing."""
-    if "zero_mass" in result:  # which keeps the zeros out of the bins
-        return xr.DataArray(False)
     if is_conditional(result) and "time" in result.coords:  # it has no moments to tell by
         held = result["marginal"] > 0
         held = held.any([dim for dim in held.dims if dim not in ("time", "x")])
@@ -223,6 +221,8 @@ def is_point_mass(result: xr.Dataset) -> xr.DataArray:
     if "second_moment" not in result:
         return xr.DataArray(False)
     is_zero = result["second_moment"] == 0
+    if "zero_mass" in result:  # which keeps the zeros out of the bins, under a cumulative penalty
+        is_zero = is_zero & ~(result["zero_mass"] > 0)
     return is_zero.all([dim for dim in is_zero.dims if dim != "time"])
 
 

@@ -36,8 +36,8 @@ class Grouping:
         return np.array(pooled(state.sel(estimate=estimate), "marginal"), ndmin=2)
 
     def zero_masses(self, state: xr.Dataset, estimate: int) -> Floats | None:
-        """Return each group's part of P(x = 0), or None if the result has no `zero_mass`."""
-        if "zero_mass" not in state:
+        """Return each group's part of P(x = 0), or None if no `zero_mass` holds any."""
+        if "zero_mass" not in state or not (state["zero_mass"] > 0).any():
             return None
         one_bin = {
             name: state[zeros].expand_dims("x", axis=-1)
@@ -50,11 +50,12 @@ class Grouping:
 
     def zeros_over_time(self, result: xr.Dataset, estimate: int) -> Floats | None:
         """Return the `zero_masses` (group, time)."""
-        if "zero_mass" not in result:
+        if "zero_mass" not in result or not (result["zero_mass"] > 0).any():
             return None
         result = result[[name for name in (*_AT_ZERO.values(), *_OF_THE_ATOMS) if name in result]]
         states = (result.isel(time=i) for i in range(result.sizes["time"]))
-        return np.array([self.zero_masses(state, estimate) for state in states]).T
+        masses = (self.zero_masses(state, estimate) for state in states)
+        return np.array([np.zeros(len(self.names)) if each is None else each for each in masses]).T
 
     def over_time(self, result: xr.Dataset, estimate: int) -> Floats:
         """Return the densities (group, time, x), which are 0 where there is a point mass."""

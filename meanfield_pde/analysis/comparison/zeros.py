@@ -28,25 +28,25 @@ def with_point_masses(
     pde: xr.Dataset, sgd: xr.Dataset, are_in_bins: bool
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """Return the aligned results so that both have `zero_mass`, or neither has."""
-    if ("zero_mass" in pde) == ("zero_mass" in sgd):
+    if "zero_mass" not in pde and "zero_mass" not in sgd:
         return pde, sgd
-    if "zero_mass" in sgd:
-        return _with_zero_mass(pde), sgd
-    return (_in_bins(pde), sgd) if are_in_bins else (pde, _with_zero_mass(sgd))
+    return (_in_bins(pde), sgd) if are_in_bins else (_with_zero_mass(pde), _with_zero_mass(sgd))
 
 
 def _with_zero_mass(result: xr.Dataset) -> xr.Dataset:
-    """Return a result of another penalty with a point mass, at the times when X = 0."""
+    """Return the result with a point mass. Any other penalty has it in a bin while X = 0."""
     is_zero = xr.DataArray(False)
     if "second_moment" in result:
         is_zero = result["second_moment"] == 0
         is_zero = is_zero.all([dim for dim in is_zero.dims if dim != "time"])
-    zero_mass = xr.ones_like(result["marginal"].isel(x=0, drop=True)) * is_zero
+    zero_mass = result.get("zero_mass", 0 * result["marginal"].isel(x=0, drop=True))
     binned = [name for name in ("density", "marginal", "counts") if name in result]
-    result = result.assign({name: result[name] * ~is_zero for name in binned}, zero_mass=zero_mass)
-    if "run_rows" not in result:
-        return result
-    return result.assign(zero_counts=(zero_mass * result["run_rows"]).transpose("run", ...))
+    result = result.assign({name: result[name] * ~is_zero for name in binned})
+    result["zero_mass"] = zero_mass.where(~is_zero, 1)
+    if "counts" in result:
+        counts = result.get("zero_counts", 0 * result["counts"].isel(x=0, drop=True))
+        result["zero_counts"] = counts.where(~is_zero, result["run_rows"])
+    return result
 
 
 def _in_bins(pde: xr.Dataset) -> xr.Dataset:

@@ -127,7 +127,7 @@ def recovery(
         laws = support_laws(result, partial(_select, matched=matched), support)
         measures |= support_measures(laws, thresholds, near_zero, is_zero=mean_square == 0)
         if "zero_mass" in result:
-            measures["zero_share"] = laws[0].pooled.isel(x=-1)
+            measures["zero_share"] = laws[0].pooled.isel(x=-1).where(mean_square != 0, 1)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,

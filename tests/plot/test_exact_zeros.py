@@ -1,0 +1,89 @@
+"""The point mass of a cumulative penalty is drawn as a probability, and never as a density."""
+
+import numpy as np
+import pytest
+from matplotlib.collections import PathCollection
+from PIL import Image
+
+import meanfield_pde as mf
+
+LASSO = mf.Problem(
+    tau=0.5,
+    rule={"kind": "regression", "noise": 0.5},
+    prior={"kind": "gaussian", "sparsity": [0.3], "max_atoms": 1},  # which mixes the support
+    regularizer={"kind": "l1", "strength": 0.4, "cumulative": True},
+    output={"times": [0, 1, 4], "limits": [-6, 6], "bins": 60},
+)
+
+
+@pytest.fixture(scope="module")
+def runs():
+    return mf.simulate(LASSO, n=400, runs=2)
+
+
+@pytest.fixture(scope="module")
+def zeros(runs):
+    """The share of all the last coordinates that are 0: in the support, and in the rest."""
+    is_zero, inside = runs.state_estimates.values[:, 0] == 0, runs.state_components.values.T != 0
+    return np.array([np.mean(is_zero & inside), np.mean(is_zero & ~inside)])
+
+
+def heads(panel):
+    dots = (each for each in panel.collections if isinstance(each, PathCollection))
+    return np.concatenate([each.get_offsets() for each in dots])
+
+
+def test_marginals_have_a_stem_and_no_tall_bin(runs, zeros):
+    start, end = mf.plot.marginals(sgd=runs, times=[0, 4]).axes
+    assert not start.patches[0].get_data().values.any()
+    np.testing.assert_allclose(heads(start), [[0, 0.95]])
+    np.testing.assert_allclose(heads(end), [[0, 0.95 * zeros.sum()]])
+    values, edges, _ = end.patches[0].get_data()
+    assert values @ np.diff(edges) == pytest.approx(1 - zeros.sum(), abs=5e-3)
+    assert end.get_ylim()[1] == pytest.approx(1.05 * values.max())
+    assert [text.get_text() for text in end.texts] == [f"$P(x = 0)$ = {zeros.sum():.3f}"]
+
+
+def test_each_share_of_the_theory_and_the_runs_has_its_stem(runs, zeros):
+    theory = mf.solve(LASSO, tol=1e-3)
+    (panel,) = mf.plot.marginals(theory, runs.sel(time=4), by_support=True, log=True).axes
+    predicted, found = heads(panel)[:, 1].reshape(2, 2) / 0.95
+    np.testing.assert_allclose(found, zeros)
+    assert (abs(predicted - zeros) < 4 * np.sqrt(zeros / 800)).all()
+
+
+def test_a_waterfall_and_a_history_follow_the_point_mass(runs, zeros):
+    panel = mf.plot.waterfall(runs).axes[0]
+    np.testing.assert_allclose(heads(panel)[[0, 2], 1], [0.9, 2 + 0.9 * zeros.sum()])
+    panels = mf.plot.history(runs, by_support=True).axes[:2]
+    drawn = np.array([panel.child_axes[0].lines[0].get_ydata() for panel in panels])
+    np.testing.assert_allclose(drawn[:, [0, 2]].T, [[0.3, 0.7], zeros])
+
+
+def test_an_animation_takes_a_point_mass(runs, tmp_path):
+    with Image.open(mf.plot.animation(sgd=runs, path=tmp_path / "a.gif", size=(2, 2))) as gif:
+        assert gif.n_frames == 3
+
+
+def test_a_sweep_over_both_kinds(zeros):
+    grid = {"regularizer.cumulative": [False, True]}
+    swept = mf.sweep(mf.simulate, LASSO, grid, n=400, runs=2, workers=1, keep=["marginal"])
+    (panel,) = mf.plot.overlay(swept).axes
+    ((_, height),) = heads(panel)
+    assert height / 0.95 == pytest.approx(swept.zero_mass[1, -1].item())
+    assert height / 0.95 == pytest.approx(zeros.sum(), abs=0.1)
+
+
+def test_curves_pool_the_atoms():
+    problem, grid = LASSO.replace(prior={"sparsity": [0.2]}), {"regularizer.strength": [0.1, 0.4]}
+    swept = mf.sweep(mf.simulate, problem, grid, n=100, runs=2, workers=1)
+    expected = swept.zero_counts.isel(time=-1).sum(["run", "estimate", "atom"]) / 200
+    for value in "zero_mass", "zero_share":
+        drawn = mf.plot.curves(swept, value=value).axes[0].lines[0].get_ydata()
+        np.testing.assert_allclose(drawn, expected)
+
+
+def test_the_penalty_is_named_and_closed_at_zero():
+    figure = mf.plot.penalty(LASSO)
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["cumulative"]
+    np.testing.assert_allclose(figure.axes[1].lines[-1].get_xydata(), [[0, -0.4], [0, 0], [0, 0.4]])
