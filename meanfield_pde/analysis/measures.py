@@ -11,10 +11,10 @@ from meanfield_pde.errors import InputError
 
 _CHANCES = "probability", "probability_low", "probability_high"
 _OF_RUNS = (*_CHANCES, "arrival_time")
-_OF_MOMENTS = ("mse", "matched_source", "sign", "excess_loss", *_CHANCES)
+_OF_MOMENTS = ("mse", "matched_source", "sign", "excess_loss", "zero_share", *_CHANCES)
 _OF_THE_PATH = "time_to_overlap", "arrival_time"
 _OF_THE_DENSITY = (
-    *("auc", "auc_error", "mass_near_zero", "mass_error", "zero_share"),
+    *("auc", "auc_error", "mass_near_zero", "mass_error"),
     *("roc", "true_positive_rate", "false_positive_rate", "rate_error"),
 )
 OF_RECOVERY = (*_OF_MOMENTS, *_OF_THE_PATH, *_OF_THE_DENSITY)
@@ -75,7 +75,7 @@ def _measured(result: xr.Dataset, names: list[str], argument: str) -> Iterator[x
 
 def _needs(name: str) -> str:
     if name == "zero_share":
-        return "of a density under a cumulative penalty"
+        return "of a result with zero_mass, as under a cumulative penalty"
     if name in _OF_THE_DENSITY:
         return "of a result that has a density"
     if name in _OF_THE_PATH:

@@ -193,10 +193,10 @@ def with_second_moment(names: list[str], result: xr.Dataset) -> list[str]:
 
 def with_zero_share(result: xr.Dataset) -> xr.Dataset:
     """Add `zero_share`, the probability of x = 0, to a result that has it for each atom."""
-    if "zero_mass" not in result or "weight" not in result:
-        return result
-    share = (result["zero_mass"] * result["weight"]).sum("atom", min_count=1)
-    return result.assign(zero_share=share)
+    from meanfield_pde.analysis.recovery.laws import zero_share
+
+    has_zeros = "zero_mass" in result and "weight" in result
+    return result.assign(zero_share=zero_share(result)) if has_zeros else result
 
 
 def aligned(columns: Mapping[str, list[Any]]) -> list[str]:

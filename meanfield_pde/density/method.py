@@ -88,6 +88,7 @@ class Binned(NamedTuple):
     at_nodes: AtNodes | None = None  # if the atoms are classes, and so are not the nodes
     mix: Callable[[], Floats] | None = None  # gives the `masses`, where few runs' are wanted
     zero_mass: Floats | None = None  # (atom,): a point mass at 0, which all other masses leave out
+    zero_in_support: Floats | None = None  # (source,): what `in_support` leaves out so
 
 
 def joint_aim(tol: float) -> float:

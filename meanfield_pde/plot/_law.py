@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.functionals.distributions import Laws
 from meanfield_pde.analysis.functionals.over_sweeps import point_at
+from meanfield_pde.analysis.functionals.point_mass import POINT, on_the_point
 from meanfield_pde.analysis.functionals.samples import Samples
 from meanfield_pde.analysis.functionals.state import State
 from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
@@ -23,6 +24,7 @@ from meanfield_pde.plot._canvas import AxesLike, Canvas, hull, public_plot
 from meanfield_pde.plot._origin import runs_name
 from meanfield_pde.plot._selection import chosen_estimates, snapshot_name, snapshots
 from meanfield_pde.plot._style import COLOURS, SHADE, ink, paper, styled, styled_map
+from meanfield_pde.plot._zeros import strip_above
 from meanfield_pde.storage.swept import open_keys
 
 _RESOLUTION, _PIXELS = 2.5, 400
@@ -49,7 +51,8 @@ def law(
     """Draw P(x | u) with its median and its 5% and 95% quantiles, under SGD's coordinates.
 
     Where u has a density, P(x | u) is a shade. A value that has a probability of its own gets a
-    bar between the quantiles, and under a prior of few values the density's outline.
+    bar between the quantiles, and under a prior of few values the density's outline. Under a
+    cumulative penalty these leave out the point mass, and a strip above gives P(x = 0 | u).
 
     Parameters
     ----------
@@ -80,21 +83,24 @@ def law(
         (along,) = columns[0]
         states = StoredStates(theory.sel({along: [at[along] for at in columns]}))
     sources = (states or Samples(first, source)).sources(source)[0]
+    has_zeros = any(each is not None and "zero_mass" in each for each in (theory, runs))
     for panel, (row, column) in zip(
         canvas.axes, np.ndindex(len(chosen), len(columns)), strict=True
     ):
         estimate = first["estimate"].values.tolist().index(chosen[row])
         entry = int(sources[column, estimate])
+        strip = strip_above(panel, r"$P(0 \mid u)$") if has_zeros else None
         if states:
-            styles |= _draw_theory(panel, states.at(column, estimate), entry, residual, norm)
+            styles |= _draw_theory(panel, strip, states.at(column, estimate), entry, residual, norm)
         if runs is not None and columns[column].get("time", runs.time[-1]) == runs.time[-1]:
-            styles[runs_name(runs)] = _draw_runs(
-                panel, Samples(runs, entry + 1), estimate, residual
-            )
+            samples = Samples(runs, entry + 1)
+            styles[runs_name(runs)] = _draw_runs(panel, samples, estimate, residual)
+            if strip:
+                _draw_zeros_of_runs(strip, samples, estimate)
         x, u = f"x_{{{chosen[row]}}}", f"u_{{{entry + 1}}}"
         panel.set(xlabel=f"${u}$", ylabel=f"${x} - {u}$" if residual else f"${x}$")
         if not row or len(columns) == 1:
-            panel.set_title(snapshot_name(first, columns[column]))
+            (strip or panel).set_title(snapshot_name(first, columns[column]))
     for panels in np.reshape(np.array(canvas.axes, object), (len(chosen), -1)):
         view = hull([panel.get_ylim() for panel in panels])
         for panel in panels:
@@ -155,20 +161,28 @@ def _columns(
 
 
 def _draw_theory(
-    panel: Axes, state: State, source: int, residual: bool, norm: PowerNorm
+    panel: Axes, strip: Axes | None, state: State, source: int, residual: bool, norm: PowerNorm
 ) -> dict[str, Artist]:
     """Draw the law given each value of u, and return the legend's entries."""
     prior, line = state.sliced(source, _RESOLUTION), ink()
 
-    def given(slices: Any) -> tuple[Laws, Floats]:
+    def given(slices: Any) -> tuple[Laws, Floats, Floats]:
+        """Return the laws without their point masses, the whole laws' quantiles, and the masses."""
         laws = state.given(slices, _RESOLUTION).laws
+        zeros, rest = np.zeros(laws.size), laws.below
+        if state.is_zero:
+            zeros, rest = zeros + 1, 0 * rest
+        elif state.has_point_mass:
+            zeros = laws.sums(np.ptp(laws.below, axis=1) * on_the_point(laws))
+            rest = rest - zeros[laws.owner, None] * (laws.x / POINT).clip(0, 1)
         laws = laws._replace(x=laws.x - residual * slices.values[laws.owner, None])
-        return laws, np.array([np.interp(_LEVELS, below, x) for x, below in _each(laws)])
+        quantiles = np.array([np.interp(_LEVELS, below, x) for x, below in _each(laws)])
+        return laws._replace(below=rest), quantiles, zeros
 
     if prior.slab is not None:
         low, high = prior.slab.quantile(np.array([_TAIL, 1 - _TAIL]))
         edges = np.linspace(low, high, _PIXELS + 1)
-        laws, quantiles = given(prior.slab_slices(u := (edges[1:] + edges[:-1]) / 2))
+        laws, quantiles, zeros = given(prior.slab_slices(u := (edges[1:] + edges[:-1]) / 2))
         x = np.linspace(quantiles.min(), quantiles.max(), _PIXELS + 1)
         density = np.diff([np.interp(x, *law) for law in _each(laws)]).T / (x[1] - x[0])
         norm.vmax = max(norm.vmax or 0, density.max())
@@ -176,19 +190,25 @@ def _draw_theory(
         panel.imshow(density.clip(1e-100), _shades(), norm, aspect="auto", **place)
         panel.plot(u, quantiles[:, 2], color=line, zorder=3, **_MEDIAN)
         panel.plot(u, quantiles[:, [1, 3]], color=line, zorder=3, **_QUANTILE)
+        if strip:
+            strip.plot(u, zeros, color=line, **_MEDIAN)
     if len(u := (slices := prior.point_masses()).values):
-        laws, quantiles = given(slices)
+        laws, quantiles, zeros = given(slices)
         is_few = len(u) <= _MOST_VIOLINS
         if is_few and prior.slab is None:
-            for value, (low, high), law in zip(u, quantiles[:, [0, -1]], _each(laws), strict=True):
+            spans = quantiles[:, [0, -1]]
+            for value, (low, high), law, zero in zip(u, spans, _each(laws), zeros, strict=True):
                 x = np.linspace(low, high, _PIXELS + 1)
                 width = np.diff(np.interp(x, *law))
-                width *= _half_width(u) / width.max()
+                width *= (1 - zero) * _half_width(u) / max(width.max(), 1e-300)
                 outline = (x[1:] + x[:-1]) / 2, value - width, value + width
                 panel.fill_betweenx(*outline, color=styled(SHADE), linewidth=0)
         bars = {"color": line, "linewidth": 1.3} if is_few else {"color": styled(SHADE)}
         panel.vlines(u, quantiles[:, 1], quantiles[:, 3], zorder=3 if is_few else 1, **bars)
-        panel.plot(u, quantiles[:, 2], "o", color=line, markersize=3.5 if is_few else 0.8, zorder=3)
+        dots: dict[str, Any] = {"color": line, "markersize": 3.5 if is_few else 0.8, "zorder": 3}
+        panel.plot(u, quantiles[:, 2], "o", **dots)
+        if strip:
+            strip.plot(u, zeros, "o", **dots)
     if prior.slab is not None:
         lines = {"median": _MEDIAN, "5% and 95%": _QUANTILE}
         return {name: Line2D([], [], color=line, **style) for name, style in lines.items()}
@@ -208,6 +228,18 @@ def _each(laws: Laws) -> list[tuple[Floats, Floats]]:
 
 def _half_width(values: Floats) -> float:
     return float(min(2 * _VIOLIN * (np.ptp(values) or 1), np.diff(values).min(initial=9) / 2.5))
+
+
+def _draw_zeros_of_runs(strip: Axes, samples: Samples, estimate: int) -> None:
+    """Draw the share of exact zeros at each common value of u, and in groups of the other rows."""
+    x, u, levels = map(np.concatenate, zip(*samples.coordinates(estimate), strict=True))
+    values, counts = np.unique(levels, return_counts=True)
+    common = values[counts >= len(u) / _MOST_VIOLINS]
+    groups = [np.flatnonzero(levels == value) for value in common]
+    if len(rest := np.flatnonzero(~np.isin(levels, common))):
+        groups += np.array_split(rest[u[rest].argsort()], min(len(rest), _MOST_VIOLINS))
+    places, shares = ([each[rows].mean() for rows in groups] for each in (u, x == 0))
+    strip.plot(places, shares, "o", color=styled(COLOURS[1]), markersize=5, markerfacecolor="none")
 
 
 def _draw_runs(panel: Axes, samples: Samples, estimate: int, residual: bool) -> Artist:

@@ -40,6 +40,7 @@ from meanfield_pde.plot._zeros import PROBABILITY, caption, draw_stems, in_words
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
 _MOST_TIMES, _WIDEST_GRID, _MOST_CAPTIONS = 4, 6, 8
+_ROOM_A_LINE = 0.12  # above a density, as a share of its height
 POINT_MASS = "point mass"
 TINT = 0.3  # the opacity of a histogram in its curve's colour
 
@@ -61,7 +62,7 @@ def marginals(
     """Draw each estimate's density (a row) at each time (a column), over SGD's histogram.
 
     More than four estimates are laid out as a grid, in which the times of each stay side by side.
-    A `zero_mass` is a stem at 0, whose height is that share of the panel's, with its probability.
+    A `zero_mass` is a stem at 0, on a scale of its own, with its probability written above.
 
     Parameters
     ----------
@@ -149,26 +150,27 @@ def draw_marginal(
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
-    _frame(panel, drawn, log)
     masses = [
         None if result is None else shares.zero_masses(result.sel(snapshot), where["estimate"])
         for result in both
     ]
-    _draw_zero_masses(panel, *masses, palette or [ink()])
+    lines = _draw_zero_masses(panel, masses[0], masses[1], palette or [ink()])
+    _frame(panel, drawn, log, headroom=min(_ROOM_A_LINE * lines, 0.5))
 
 
 def _draw_zero_masses(
     panel: Axes, theory: Floats | None, runs: Floats | None, colours: Sequence[Any]
-) -> None:
-    """Draw each group's point mass, of the theory and of the runs, and write it down."""
+) -> int:
+    """Draw and write each group's point mass, and return the number of lines that this takes."""
     if theory is None and runs is None:
-        return
+        return 0
     for masses in (masses for masses in (theory, runs) if masses is not None):
         draw_stems(panel, masses, colours, is_of_runs=masses is runs)
     columns = ([None] * len(colours) if masses is None else masses for masses in (theory, runs))
     texts = [f"{PROBABILITY} = {in_words(*pair)}" for pair in zip(*columns, strict=True)]
     every = -(-len(texts) // _MOST_CAPTIONS)
     caption(panel, texts[::every], colours[::every])
+    return len(texts[::every])
 
 
 def _draw_point_mass(panel: Axes, colour: Any) -> None:
@@ -185,7 +187,7 @@ def marginal_styles(both: Compared[xr.Dataset], shade: str = SHADE) -> dict[str,
     return origin.density_styles(both.given, line, patch)
 
 
-def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
+def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool, headroom: float = 0) -> None:
     """Show where these marginals have their mass. Each has its edges, and one or more shares."""
     held = [(edges, np.atleast_2d(shares)) for edges, shares in drawn if (shares > 0).any()]
     if not held:
@@ -197,9 +199,9 @@ def _frame(panel: Axes, drawn: list[tuple[Floats, Floats]], log: bool) -> None:
         if panel.get_yscale() != "log" and not panel.get_autoscaley_on():  # it may reach 0
             panel.set_ylim(floor, max(top, panel.get_ylim()[1]))
         panel.set_yscale("log")
-        widen_view(panel, extent(totals, floor), (floor, 2 * top))
+        widen_view(panel, extent(totals, floor), (floor, 2 * top * (top / floor) ** headroom))
     else:
-        widen_view(panel, extent(totals, None), (0, 1.05 * top))
+        widen_view(panel, extent(totals, None), (0, (1.05 + headroom) * top))
 
 
 def _frame_the_rest(panels: list[Axes]) -> None:

@@ -52,7 +52,6 @@ _NAMES = {
     "auc_error": "error of the area under the ROC curve",
     "mass_near_zero": "probability near $x = 0$",
     "mass_error": "error of the probability near $x = 0$",
-    "zero_mass": "probability of $x = 0$",
     "zero_share": "share of exact zeros",
     "outside_mass": "probability outside the bins",
     "time_to_overlap": "time to reach the overlap",

@@ -8,10 +8,10 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import one_of, refusal
 from meanfield_pde.analysis.measures import OF_INFORMATION, OF_RECOVERY, unknown_name, with_measures
+from meanfield_pde.analysis.recovery.laws import zero_share
 from meanfield_pde.analysis.recovery.ranking import has_free_norm, nearness_if_stable
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._names import name_of
-from meanfield_pde.plot._results import pooled
 from meanfield_pde.plot._selection import at_time
 
 Value = str | xr.DataArray | None
@@ -101,10 +101,10 @@ def _array(result: xr.Dataset, value: Value) -> xr.DataArray:
         value = "mse" if "second_moment" in result else "Q"
     elif value is None:
         value = _final_overlap(result).rename("least_overlap")
+    if isinstance(value, str) and value == "zero_mass" and {value, "weight"} <= {*result}:
+        value = zero_share(result).rename("zero_share")
     if isinstance(value, str) and value in (*result.data_vars, *OF_RECOVERY, *OF_INFORMATION):
         value = with_measures(result, [value], "value")[value]
-        if value.name == "zero_mass" and "atom" in value.dims and "weight" in result:
-            value = pooled(result, "zero_mass").rename("zero_mass")
     if not isinstance(value, xr.DataArray) or value.dtype.kind not in "biuf":
         names = [name for name, array in result.items() if array.dtype.kind in "biuf"]
         raise unknown_name("value", getattr(value, "name", value), result, names)

@@ -108,7 +108,7 @@ def waterfall(
         None if each is None else shares.zeros_over_time(each.sel(time=shown), estimate)
         for each in both
     ]
-    _draw_zero_masses(panel, *zeros, palette or [ink()])
+    _draw_zero_masses(panel, zeros[0], zeros[1], palette or [ink()])
     _label_axes(panel, shown, scale, shares.quantity)
     panel.set(xlim=limits, xlabel=f"$x_{{{estimate}}}$")
     styles = marginal_styles(both, "0.8") if palette else marginal_styles(both)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.transforms import Transform
+from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot._style import ink, paper
 
 PROBABILITY = "$P(x = 0)$"
 
-_CERTAIN = 0.95  # the height of a stem for the probability 1, as a share of its panel's
-_STRIP = 0.0, 1.05, 1.0, 0.22  # its left, bottom, width and height, in those of its panel
+_CERTAIN = 0.85  # the height of a stem for the probability 1, as a share of its panel's
+_STRIP_INCHES, _GAP_INCHES = 0.5, 0.1
 _LINE_POINTS, _CAPTION = 10.5, "zero-mass"
 
 
@@ -38,12 +38,12 @@ def draw_stems(panel: Axes, masses: Floats, colours: Sequence[Any], is_of_runs: 
 
 
 def caption(panel: Axes, texts: Sequence[str], colours: Sequence[Any]) -> None:
-    """Write the stems' probabilities beside the top of x = 0, under those of an earlier call."""
+    """Write the stems' probabilities in the top left corner, under those of an earlier call."""
     first = sum(text.get_gid() == _CAPTION for text in panel.texts)
     veil = {"facecolor": paper(), "alpha": 0.7, "linewidth": 0, "pad": 0.5}
     style: dict[str, Any] = {"size": "small", "va": "top", "bbox": veil, "gid": _CAPTION}
     for line, (text, colour) in enumerate(zip(texts, colours, strict=True), first):
-        where = (0, 1), (7, -3 - _LINE_POINTS * line), panel.get_xaxis_transform(), "offset points"
+        where = (0, 1), (5, -3 - _LINE_POINTS * line), "axes fraction", "offset points"
         panel.annotate(text, *where, color=colour, **style).set_in_layout(False)
 
 
@@ -55,7 +55,10 @@ def in_words(theory: float | None, runs: float | None, digits: int = 3) -> str:
 
 def strip_above(panel: Axes, label: str = PROBABILITY) -> Axes:
     """Return a low panel for a probability, above one whose other axis is not x."""
-    strip = panel.inset_axes(_STRIP, sharex=panel)
+    # With a height in inches, the figure's layout knows how much room to leave.
+    above = panel.figure.dpi_scale_trans + ScaledTranslation(0, 1, panel.transAxes)
+    place = blended_transform_factory(panel.transAxes, above)
+    strip = panel.inset_axes((0, _GAP_INCHES, 1, _STRIP_INCHES), transform=place, sharex=panel)
     strip.spines[["top", "right"]].set_visible(False)
     strip.tick_params(axis="x", which="both", labelbottom=False)
     strip.set(ylim=(-0.08, 1.08), yticks=np.array([0, 1]))

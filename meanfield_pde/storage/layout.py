@@ -28,6 +28,7 @@ PRIOR_VARIABLES = ("weight", "u", "u_spread", "support")  # it takes these to re
 POINT_MASSES = {
     "zero_mass": "marginal",
     "zero_counts": "counts",
+    "support_zero_mass": "support_marginal",
     "support_zero_counts": "support_counts",
 }
 
@@ -81,9 +82,10 @@ def with_point_masses(results: Sequence[xr.Dataset]) -> list[xr.Dataset]:
     return [
         result.assign(
             {
-                name: xr.zeros_like(result[of].isel(x=0, drop=True))
+                name: xr.zeros_like(result[of].isel({axis: 0}, drop=True))
                 for name, of in wanted.items()
-                if name not in result and of in result and "x" in result[of].dims
+                if name not in result and of in result
+                for axis in {"x", "fine_x"}.intersection(result[of].dims)
             }
         )
         for result in results

@@ -26,11 +26,12 @@ from meanfield_pde.sweeps.read_files import Stamp, noting_reads
 BY_METHOD = ("density", "density_error", "pair_density", "closure_error", "pair_grids")
 
 _NEEDED_TO_READ: dict[str, tuple[str, ...]] = {
-    "density": ("edge", *PRIOR_VARIABLES),
-    "marginal": ("edge", *PRIOR_VARIABLES),
-    "fine_marginal": ("fine_edge", "support_marginal", *PRIOR_VARIABLES),
-    "support_marginal": ("fine_edge",),
-    "counts": ("rows", "support_counts", "support_rows"),
+    "density": ("edge", "zero_mass", *PRIOR_VARIABLES),
+    "marginal": ("edge", "zero_mass", *PRIOR_VARIABLES),
+    "fine_marginal": ("fine_edge", "support_marginal", "zero_mass", *PRIOR_VARIABLES),
+    "support_marginal": ("fine_edge", "support_zero_mass"),
+    "zero_mass": ("weight",),
+    "counts": ("rows", "support_counts", "support_rows", "zero_counts", "support_zero_counts"),
     "pair_density": ("pair_edge", *PRIOR_VARIABLES),
     "law_masses": (*LAW_VARIABLES, "Q", "second_moment"),
     "equation_steps": (*EQUATION_VARIABLES, *COEFFICIENTS, "Q"),

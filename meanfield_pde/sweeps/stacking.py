@@ -133,7 +133,7 @@ def _share_point_masses(results: Sequence[PointResult]) -> None:
     for name, of in POINT_MASSES.items():
         if any(name in result.variables for result in results):
             for result in results:
-                if (array := result.variables.get(of)) and array.dims[-1:] == ("x",):
+                if (array := result.variables.get(of)) and array.dims[-1:] in (("x",), ("fine_x",)):
                     none = Array(array.dims[:-1], np.zeros_like(array.values[..., 0]), {})
                     result.variables.setdefault(name, none)
 

@@ -17,10 +17,16 @@ LASSO = mf.Problem(
 )
 PLAIN = LASSO.replace({"regularizer.cumulative": False})
 U = (np.arange(N) < N / 10) * 10**0.5
+SLABS = {"kind": "gaussian", "sparsity": [0.3, 0.3], "supports": "independent", "max_atoms": 5}
 PRIORS = {
-    "atoms": {"sparsity": [0.1]},
-    "slab": {"kind": "gaussian", "sparsity": [0.3], "max_atoms": 4},
-    "one class": {"kind": "gaussian", "sparsity": [0.3], "max_atoms": 1},
+    "atoms": LASSO,
+    "slab": LASSO.replace(prior={"kind": "gaussian", "sparsity": [0.3], "max_atoms": 4}),
+    "classes that mix the support": mf.Problem(
+        tau=0.5,
+        rule={"formula": ["c1/3 + c2 + noise/2 - v1"]},
+        prior=SLABS,
+        regularizer={"kind": "l1", "strength": 0.2, "cumulative": True},
+    ),
 }
 
 
@@ -98,9 +104,9 @@ def test_a_result_that_lost_its_point_mass_is_refused(theory, call):
 
 @pytest.mark.parametrize("prior", PRIORS)
 def test_recovery_counts_what_the_coordinates_show(prior):
-    problem = LASSO.replace(prior=PRIORS[prior])
-    runs = mf.simulate(problem, [0, 3], n=1000, runs=1, bins=np.linspace(-8, 8, 1601))
-    x, inside = abs(runs.state_estimates.values[0, 0]), runs.state_components.values[:, 0] != 0
+    runs = mf.simulate(PRIORS[prior], [0, 3], n=1000, runs=1, bins=np.linspace(-8, 8, 1601))
+    x, inside = abs(runs.state_estimates.values[0, 0]), runs.state_components.values[:, -1]
+    inside = runs.state_support.values[:, -1] if "state_support" in runs else inside != 0
     measured = mf.recovery(runs, thresholds=[0, 0.3]).squeeze()
     start, end = measured.isel(time=0), measured.isel(time=1)
     np.testing.assert_allclose(
@@ -117,7 +123,7 @@ def test_recovery_counts_what_the_coordinates_show(prior):
 
 @pytest.mark.parametrize("prior", PRIORS)
 def test_recovery_of_the_theory_agrees_with_runs(prior):
-    problem = LASSO.replace(prior=PRIORS[prior], output={"times": [3], "bins": 200})
+    problem = PRIORS[prior].replace(output={"times": [3], "bins": 200})
     theory, runs = mf.solve(problem, tol=1e-3), mf.simulate(problem, n=2000, runs=16)
     ours, theirs = (mf.recovery(result, thresholds=[0, 0.3]) for result in (theory, runs))
     for name in "zero_share", "true_positive_rate", "false_positive_rate", "auc":

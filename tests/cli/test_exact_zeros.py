@@ -45,5 +45,6 @@ def test_a_continued_result_runs_again():
 def test_a_sweep_takes_both_kinds_of_l1():
     over = "--over regularizer.cumulative=false,true"
     assert "zero_share" in run(f"sweep p.toml --call simulate {over} -n 100 -o both.nc").stdout
-    plain, cumulative = mf.recovery(mf.load("both.nc")).isel(time=-1).zero_share.mean("run")
+    table = pd.read_csv(io.StringIO(run("table both.nc --value zero_share --at time=2").stdout))
+    plain, cumulative = table.groupby("regularizer.cumulative").zero_share.mean()
     assert plain == 0 < cumulative

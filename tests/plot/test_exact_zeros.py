@@ -7,10 +7,11 @@ from PIL import Image
 
 import meanfield_pde as mf
 
+STEM = 0.85  # of its panel, for the probability 1
 LASSO = mf.Problem(
     tau=0.5,
     rule={"kind": "regression", "noise": 0.5},
-    prior={"kind": "gaussian", "sparsity": [0.3], "max_atoms": 1},  # which mixes the support
+    prior={"kind": "gaussian", "sparsity": [0.3], "max_atoms": 3},
     regularizer={"kind": "l1", "strength": 0.4, "cumulative": True},
     output={"times": [0, 1, 4], "limits": [-6, 6], "bins": 60},
 )
@@ -36,20 +37,33 @@ def heads(panel):
 def test_marginals_have_a_stem_and_no_tall_bin(runs, zeros):
     start, end = mf.plot.marginals(sgd=runs, times=[0, 4]).axes
     assert not start.patches[0].get_data().values.any()
-    np.testing.assert_allclose(heads(start), [[0, 0.95]])
-    np.testing.assert_allclose(heads(end), [[0, 0.95 * zeros.sum()]])
+    np.testing.assert_allclose(heads(start), [[0, STEM]])
+    np.testing.assert_allclose(heads(end), [[0, STEM * zeros.sum()]])
     values, edges, _ = end.patches[0].get_data()
     assert values @ np.diff(edges) == pytest.approx(1 - zeros.sum(), abs=5e-3)
-    assert end.get_ylim()[1] == pytest.approx(1.05 * values.max())
+    assert end.get_ylim()[1] == pytest.approx(1.17 * values.max())
     assert [text.get_text() for text in end.texts] == [f"$P(x = 0)$ = {zeros.sum():.3f}"]
 
 
 def test_each_share_of_the_theory_and_the_runs_has_its_stem(runs, zeros):
     theory = mf.solve(LASSO, tol=1e-3)
     (panel,) = mf.plot.marginals(theory, runs.sel(time=4), by_support=True, log=True).axes
-    predicted, found = heads(panel)[:, 1].reshape(2, 2) / 0.95
+    predicted, found = heads(panel)[:, 1].reshape(2, 2) / STEM
     np.testing.assert_allclose(found, zeros)
     assert (abs(predicted - zeros) < 4 * np.sqrt(zeros / 800)).all()
+
+
+def test_the_law_has_the_chance_of_zero_above_it(runs):
+    theory = mf.solve(LASSO, tol=1e-3)
+    panel = mf.plot.law(theory, runs).axes[0]
+    slab, atom, found = (line.get_xydata() for line in panel.child_axes[0].lines)
+    assert atom[0, 1] == pytest.approx(theory.zero_mass[-1, 0, 1].item(), abs=2e-3)
+    assert abs(found[0, 1] - atom[0, 1]) < 4 * 0.5 / 560**0.5
+    assert abs(np.mean(np.interp(found[1:, 0], *slab.T) - found[1:, 1])) < 4 * 0.5 / 240**0.5
+    (image,) = panel.images
+    low, high = image.get_extent()[2:]
+    shaded = image.get_array().mean(axis=0) * (high - low)
+    np.testing.assert_allclose(shaded + slab[:, 1], 1, atol=3e-3)
 
 
 def test_a_waterfall_and_a_history_follow_the_point_mass(runs, zeros):
@@ -65,13 +79,15 @@ def test_an_animation_takes_a_point_mass(runs, tmp_path):
         assert gif.n_frames == 3
 
 
-def test_a_sweep_over_both_kinds(zeros):
+def test_a_sweep_over_both_kinds():
     grid = {"regularizer.cumulative": [False, True]}
-    swept = mf.sweep(mf.simulate, LASSO, grid, n=400, runs=2, workers=1, keep=["marginal"])
+    swept = mf.sweep(mf.simulate, LASSO, grid, n=400, runs=2, workers=1, keep=["marginal", "Q"])
     (panel,) = mf.plot.overlay(swept).axes
     ((_, height),) = heads(panel)
-    assert height / 0.95 == pytest.approx(swept.zero_mass[1, -1].item())
-    assert height / 0.95 == pytest.approx(zeros.sum(), abs=0.1)
+    last = swept.isel({"regularizer.cumulative": 1, "time": -1})
+    assert height / STEM == pytest.approx((last.zero_mass @ last.weight).item())
+    start = mf.plot.overlay(swept, time=0).axes[0]
+    assert not any(line.get_ydata().any() for line in start.lines)
 
 
 def test_curves_pool_the_atoms():

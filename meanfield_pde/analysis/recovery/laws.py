@@ -81,6 +81,13 @@ def support_laws(result: xr.Dataset, matched: OfMatchedSource, least: float) -> 
     return laws
 
 
+def zero_share(result: xr.Dataset) -> xr.DataArray:
+    """Return P(x = 0) over all the atoms that have rows, and for each run if there are counts."""
+    has_runs = "zero_counts" in result and "rows" in result
+    mass = result["zero_counts"] / result["rows"] if has_runs else result["zero_mass"]
+    return mass.weighted(result["weight"].fillna(0)).mean("atom")
+
+
 def _recorded(
     result: xr.Dataset, matched: OfMatchedSource, finest: SupportLaws
 ) -> _Recorded | None:

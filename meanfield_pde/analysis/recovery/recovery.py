@@ -12,7 +12,7 @@ from scipy.special import betaincinv
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, positive_number, refusal
 from meanfield_pde.algorithms.algorithm import algorithm_class, algorithm_of
-from meanfield_pde.analysis.recovery.laws import support_laws
+from meanfield_pde.analysis.recovery.laws import support_laws, zero_share
 from meanfield_pde.analysis.recovery.support import support_measures
 from meanfield_pde.analysis.recovery.times import first_crossing, warn_if_rough
 from meanfield_pde.errors import InputError
@@ -126,8 +126,8 @@ def recovery(
     if "marginal" in result or "fine_marginal" in result:
         laws = support_laws(result, partial(_select, matched=matched), support)
         measures |= support_measures(laws, thresholds, near_zero, is_zero=mean_square == 0)
-        if "zero_mass" in result:
-            measures["zero_share"] = laws[0].pooled.isel(x=-1).where(mean_square != 0, 1)
+    if "zero_mass" in result and "weight" in result:
+        measures["zero_share"] = zero_share(result).where(mean_square != 0, 1)
     settings = {
         "thresholds": thresholds,
         "near_zero": near_zero,

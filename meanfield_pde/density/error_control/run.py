@@ -31,7 +31,7 @@ from meanfield_pde.density.grid.marginals import (
     binned_distance,
     marginal_distance,
 )
-from meanfield_pde.density.grid.point_mass import with_point_mass
+from meanfield_pde.density.grid.point_mass import totals, with_point_mass
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
 from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step, states_within
@@ -95,6 +95,7 @@ class Run(Observer[S]):
         self.thresholds = np.full(count, np.nan)  # θ, where the penalty is cumulative
         self.probed: list[Marginals] = []
         self.in_support: list[Sequence[Marginal]] = []
+        self.zero_in_support: list[Floats | None] = []
         self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
@@ -222,6 +223,7 @@ class Run(Observer[S]):
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
+        self.zero_in_support[row:] = [binned.zero_in_support]
         on_grids = self.resolution, state.threshold
         self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, *on_grids)]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
@@ -269,4 +271,5 @@ def _at_zero(binned: Binned, edges: Floats) -> Binned:
         in_support=points(binned.in_support),
         at_nodes=at_nodes,
         zero_mass=None if on_bins else np.ones(len(binned.weights)),
+        zero_in_support=None if on_bins else totals(binned.in_support),
     )

@@ -1,5 +1,7 @@
 """The law of x under the cumulative penalty, from that of z: a point mass at 0, and the rest."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
@@ -25,7 +27,7 @@ def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) 
     zeros, negative = np.zeros((2, len(binned.weights)))
     binned = binned._replace(at_nodes=binned.at_nodes or AtNodes(u, binned.marginals))
     if not threshold:
-        return binned._replace(zero_mass=zeros)
+        return binned._replace(zero_mass=zeros, zero_in_support=0 * totals(binned.in_support))
     laws = []
     for law in binned.marginals[0]:
         rest = _beyond(law, threshold)
@@ -35,13 +37,20 @@ def with_point_mass(binned: Binned, threshold: float, edges: Floats, u: Floats) 
         zeros[law.atoms], negative[law.atoms] = 1 - share, 2 * abs(total - share)
         laws.append(rest._replace(masses=rest.masses * (share / (total + (total == 0)))[:, None]))
     (masses,), undershoot = marginals_on_bins([laws], edges, binned.weights)
+    in_support = [_beyond(law, threshold) for law in binned.in_support]
     return binned._replace(
         masses=masses,
         marginals=[laws],
         error=max(binned.error, undershoot + float(binned.weights @ negative)),
-        in_support=[_beyond(law, threshold) for law in binned.in_support],
+        in_support=in_support,
         zero_mass=zeros,
+        zero_in_support=(totals(binned.in_support) - totals(in_support)).clip(0),
     )
+
+
+def totals(in_support: Sequence[Marginal]) -> Floats:
+    """Return the mass in each source's support, or nothing where the classes tell the supports."""
+    return np.asarray(in_support[0].masses.sum(axis=1)) if in_support else np.zeros(0)
 
 
 def _beyond(law: Marginal, threshold: float) -> Marginal:

@@ -209,6 +209,9 @@ def _fine_marginal(run: Run[AnyState], marginals: Marginals) -> tuple[Variables,
         masses, _ = marginals_on_bins(parts, all_bins, np.ones(run.Q.shape[2]))
         density = masses[..., 1:-1].reshape(run.reached, *run.Q.shape[1:], -1) / np.diff(edges)
         variables["support_marginal"] = ("time", "estimate", "source", "fine_x"), density
+        if np.isfinite(run.thresholds).any():
+            zeros = np.array(run.zero_in_support[: run.reached])[:, None]
+            variables["support_zero_mass"] = ("time", "estimate", "source"), zeros
     return variables, coordinates
 
 
