@@ -1,4 +1,4 @@
-"""What do exact zeros cost? The plain and the cumulative L1, each at its best rate, and the limit."""
+"""What do exact zeros cost? Plain and cumulative L1, each at its best rate, and the limit."""
 
 import matplotlib.pyplot as plt
 import pandas as pd

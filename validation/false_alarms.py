@@ -1,7 +1,8 @@
 """How often `compare` rejects one run of the right model: python -m validation.false_alarms
 
-Its arguments are the number of random problems, a seed, and the runs of each. The constants of
-`compare` were chosen on seed 0. The command fails if the rate is significantly above 1%.
+Its arguments are the number of random problems, a seed, and the runs of each. With --cumulative
+the problems are rules under that penalty. The constants of `compare` were chosen on seed 0. The
+command fails if the rate is significantly above 1%.
 """
 
 import sys
@@ -41,9 +42,28 @@ def draw(rng: np.random.Generator) -> tuple[mf.Problem, np.ndarray, int]:
     return mf.Problem(**keys), times, round(log_uniform(rng, 250, 1500))
 
 
-def alarms(seed: int, index: int, runs: int) -> np.ndarray:
+def draw_cumulative(rng: np.random.Generator) -> tuple[mf.Problem, np.ndarray, int]:
+    """As `draw`, with shares of zeros from near 0 to near 1, and times from the first few steps."""
+    rules = {"kind": "regression", "noise": rng.uniform(0, 1)}, {"kind": "logistic", "gain": 3}
+    strength = log_uniform(rng, 0.02, 2)
+    problem = mf.Problem(
+        tau=log_uniform(rng, 0.1, 1),
+        rule=rules[rng.integers(2)],
+        prior={"sparsity": [rng.uniform(0.05, 0.6)]},
+        regularizer={"kind": "l1", "strength": strength, "cumulative": True},
+    )
+    if rng.random() < 0.25:
+        problem = problem.replace({"prior.kind": "gaussian"})
+    if rng.random() < 0.3:
+        problem = problem.replace(initial={"overlap": [[rng.uniform(-0.5, 0.8)]]})
+    times = np.append(0, np.geomspace(log_uniform(rng, 0.01, 1), rng.uniform(3, 12), 3))
+    return problem, times, round(log_uniform(rng, 250, 1500))
+
+
+def alarms(seed: int, index: int, runs: int, cumulative: bool) -> np.ndarray:
     """Those in all, in Q, and in the densities."""
-    problem, times, n = draw(np.random.default_rng([seed, index]))
+    rng = np.random.default_rng([seed, index])
+    problem, times, n = draw_cumulative(rng) if cumulative else draw(rng)
     with warnings.catch_warnings(action="ignore", category=mf.RunawayWarning):
         pde = mf.solve(problem, times, bins=40, tol=3e-3, progress=False)
     counts = np.zeros(3, int)
@@ -60,8 +80,8 @@ def alarms(seed: int, index: int, runs: int) -> np.ndarray:
     return counts
 
 
-def main(count: int = 60, seed: int = 2026, runs: int = 25) -> None:
-    total, in_Q, in_densities = sum(alarms(seed, index, runs) for index in range(count))
+def main(count: int = 60, seed: int = 2026, runs: int = 25, cumulative: bool = False) -> None:
+    total, in_Q, in_densities = sum(alarms(seed, i, runs, cumulative) for i in range(count))
     test = stats.binomtest(total, count * runs, 0.01, alternative="greater")
     low, high = stats.binomtest(total, count * runs).proportion_ci()
     print(
@@ -72,4 +92,5 @@ def main(count: int = 60, seed: int = 2026, runs: int = 25) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    numbers = [int(word) for word in sys.argv[1:] if word != "--cumulative"]
+    main(*numbers, cumulative="--cumulative" in sys.argv)

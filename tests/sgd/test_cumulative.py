@@ -1,4 +1,4 @@
-"""The cumulative penalty in `simulate`: against plain NumPy, and through stages, stops and files."""
+"""The cumulative penalty in `simulate`: against plain NumPy, through stages, stops and files."""
 
 import numpy as np
 import pytest

@@ -1,8 +1,8 @@
 """The cumulative penalty against scikit-learn: python -m validation.benchmarks.cumulative
 
 On `cumulative/lasso` the peer's task is 20 runs of `SGDRegressor` at n = 5000, of 150,000 samples
-each. The samples of one run take 3 GB in single precision, so only its first third is timed, with the
-drawing of the data, and that time is scaled by 60. `solve` and `simulate` are timed whole.
+each. The samples of one run take 3 GB in single precision, so only its first third is timed, with
+the drawing of the data, and that is scaled by 60. `solve` and `simulate` are timed whole.
 
 The peer has its fastest settings: single precision, NumPy's fastest generator, memory that is
 already mapped, no check of its input, and features that need no scaling. It is not charged for the

@@ -74,7 +74,7 @@ def compare(pde: xr.Dataset, sgd: xr.Dataset) -> xr.Dataset:
 
         If either has a `zero_mass`, that is one more cell in the distances, and the share of exact
         zeros is judged too. Along `time`, `zero_share` is that of the runs, and `zero_difference`,
-        `zero_standard_error`, `zero_std` and `zero_distance` are as for Q, with the limit `Q_limit`.
+        `zero_standard_error`, `zero_std` and `zero_distance` are as for Q, limited by `Q_limit`.
     """
     given, (pde, sgd) = (pde, sgd), comparable(pde, sgd)
     times = pde["time"].to_numpy()

@@ -80,7 +80,7 @@ def zero_test(
 ) -> Variables:
     """Return Student's test of the share of zeros, whose limit is that of the moments.
 
-    One run's `variance` is predicted with `freedom` degrees, and `bias` spreads over √n are granted.
+    One run's `variance` is predicted with `freedom` degrees, and `bias` spreads over √n are free.
     """
     found, n, P = run_shares(sgd), stored_settings(sgd)["n"], pde["zero_mass"].clip(0, 1)
     runs, theory = len(found), _over_atoms(P, pde["weight"])
