@@ -17,7 +17,7 @@ from scipy.stats import norm
 import meanfield_pde as mf
 from validation.reference.one_row import RowSolution, solve_by_differences
 from validation.reference.regression import cumulative_limit
-from validation.reference.solution import atoms_and_weights
+from validation.reference.solution import Array, atoms_and_weights
 
 Keys = dict[str, Any]
 Case = tuple[Keys, list[float], RowSolution, float]  # with the times, and the uncertainty
@@ -30,8 +30,10 @@ LASSO = {
     "prior": {"sparsity": [0.1]},
     "regularizer": L1,
 }
-_PAUSES = {"times": [0, 1, 3, 4], "values": [0.8, 0, 0.3, 0.1], "interpolation": "step"}
-_LATE_START = {"times": [0.5, 4, 6], "values": [0, 0.6, 0]}
+PAUSES = {
+    "tau": {"times": [0, 1, 3, 4], "values": [0.8, 0, 0.3, 0.1], "interpolation": "step"},
+    "regularizer": L1 | {"strength": {"times": [0.5, 4, 6], "values": [0, 0.6, 0]}},
+}
 
 
 def by_differences(changes: Keys, times: list[float], **grid: Any) -> Case:
@@ -39,11 +41,11 @@ def by_differences(changes: Keys, times: list[float], **grid: Any) -> Case:
     return LASSO | changes, times, solution, uncertainty.max()
 
 
-def in_the_limit(changes: Keys, late: float) -> Case:
+def in_the_limit(changes: Keys, late: float, edges: Array = EDGES) -> Case:
     keys = LASSO | changes
     u, weights = atoms_and_weights(keys)
     given = keys["tau"], keys["rule"]["noise"], keys["regularizer"]["strength"]
-    return keys, [late], cumulative_limit(*given, u.ravel(), weights, EDGES), 0.0
+    return keys, [late], cumulative_limit(*given, u.ravel(), weights, edges), 0.0
 
 
 def under_a_slab(times: list[float], sparsity: float = 0.3, **grid: Any) -> Case:
@@ -61,11 +63,7 @@ def under_a_slab(times: list[float], sparsity: float = 0.3, **grid: Any) -> Case
 
 CASES: dict[str, Callable[[], Case]] = {
     "early": partial(by_differences, {}, [0.02, 0.2], h=0.002, room=0),
-    "schedules": partial(
-        by_differences,
-        {"tau": _PAUSES, "regularizer": L1 | {"strength": _LATE_START}},
-        [0.4, 2, 5, 20],
-    ),
+    "schedules": partial(by_differences, PAUSES, [0.4, 2, 5, 20]),
     "normal start": partial(by_differences, {"initial": {"overlap": [[0.3]]}}, [0.05, 1, 10]),
     "strong": partial(by_differences, {"regularizer": L1 | {"strength": 3.5}}, [0.3, 3]),
     "large tau": partial(by_differences, {"tau": 1.8}, [1, 8], h=0.01, room=20),

@@ -95,13 +95,13 @@ class JointMethod(GridMethod[Patch]):
             A, B, D, c = coefficients
             b = self.equation.atoms @ B.T
             if state.threshold:
-                threshold = self._threshold_at(state.time + STAGE_TIMES[stage] * dt)
                 if not stage:
-                    gain = self._threshold_at(state.time + dt) - threshold
-                    self._lines.foresee(threshold, gain, A, b, D, c)
-                c = self._lines.stretch(threshold, A, c)
+                    self._lines.foresee(thresholds[0], thresholds[-1] - thresholds[0], A, b, D, c)
+                c = self._lines.stretch(thresholds[stage], A, c)
             return self._lines.advance(stage, A, b, D, c)
 
+        shares = STAGE_TIMES if state.threshold else []  # the last of which is 1
+        thresholds = [self._threshold_at(state.time + share * dt) for share in shares]
         self._lines.begin(state.patches, dt)
         return stage, self._lines.finish
 

@@ -11,13 +11,10 @@ from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import (
     GAUSS_NODES,
     WIDTH,
-    X_PHI,
-    X_SQUARED,
-    X,
     build_stencils,
     rebin,
 )
-from meanfield_pde.density.grid.stretching import stretch
+from meanfield_pde.density.grid.stretching import integrate_x, stretch
 from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
@@ -62,11 +59,8 @@ class Axis:
             at_nodes = values[: nodes.size].reshape(nodes.shape)
             self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
-        if phi and phi.is_cumulative:  # the moments are those of x = w − φ
-            sign, of = np.trunc(at_nodes[:, 0]), self.integrals
-            of[X_SQUARED] = abs(sign) * (of[X_SQUARED] - 2 * sign * of[X] + 1)
-            of[X] = abs(sign) * (of[X] - sign)
-            of[X_PHI] = sign * of[X]
+        if phi and phi.is_cumulative:
+            integrate_x(faces, self.integrals)
 
     def stretched(self, threshold: float) -> "Axis":
         """Return these cells of w as cells of z, to plan a new axis by or to rebin from."""

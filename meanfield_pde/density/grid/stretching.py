@@ -2,7 +2,16 @@
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.jit import lean_kernel
-from meanfield_pde.density.grid.stencils import DAMPING, REACH, SLOPE, VALUE, WIDTH
+from meanfield_pde.density.grid.stencils import (
+    DAMPING,
+    REACH,
+    SLOPE,
+    VALUE,
+    WIDTH,
+    X_PHI,
+    X_SQUARED,
+    X,
+)
 
 
 @lean_kernel
@@ -18,6 +27,17 @@ def stretch(w: Floats, unit: Floats, threshold: float, z: Floats, stencils: Floa
             stencils[VALUE, m, face] = unit[VALUE, m, face] * scale
             stencils[DAMPING, m, face] = unit[DAMPING, m, face] * scale
             stencils[SLOPE, m, face] = unit[SLOPE, m, face] * scale * scale
+
+
+@lean_kernel
+def integrate_x(w: Floats, integrals: Floats) -> None:
+    """Turn the weights for the moments of w into those for x = w − φ."""
+    for cell in range(len(w) - 1):
+        sign = float(w[cell] >= 1) - float(w[cell + 1] <= -1)
+        mean = integrals[X, cell]
+        integrals[X_SQUARED, cell] = abs(sign) * (integrals[X_SQUARED, cell] - 2 * sign * mean + 1)
+        integrals[X, cell] = abs(sign) * (mean - sign)
+        integrals[X_PHI, cell] = sign * integrals[X, cell]
 
 
 @lean_kernel
