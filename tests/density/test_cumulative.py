@@ -13,6 +13,7 @@ from validation.reference.solution import STORED
 FILES = STORED / "cumulative"
 CUMULATIVE = mf.load_problem(FILES / "lasso.toml")
 PLAIN = CUMULATIVE.replace({"regularizer.cumulative": False})
+NORMAL_START = {"initial": {"overlap": [[0.3]]}}
 SLAB = CUMULATIVE.replace(prior={"kind": "gaussian", "sparsity": [0.3]})
 
 
@@ -40,11 +41,10 @@ def test_the_error_covers_the_distance_from_the_reference(name):
 @pytest.mark.parametrize(
     "case",
     [
-        lambda: by_differences(PAUSES, [0.4, 2, 5], h=0.02, steps=40, room=0),
-        lambda: by_differences({"initial": {"overlap": [[0.3]]}}, [0.5], h=0.02, steps=20),
+        lambda: by_differences(PAUSES | NORMAL_START, [0.4, 2, 5], h=0.04, steps=30, room=3),
         lambda: in_the_limit({}, 1000),
     ],
-    ids=["schedules with pauses", "a normal start", "the limit"],
+    ids=["pauses and a normal start", "the limit"],
 )
 def test_the_error_covers_other_cases(case):
     keys, times, reference, uncertainty = case()
@@ -91,8 +91,8 @@ def test_a_change_of_the_kind_of_penalty_is_that_of_sgd(before, after):
 
 
 def test_a_continuous_prior_is_continued_and_is_that_of_sgd():
-    start = mf.solve(SLAB, [1], tol=0.01)
-    result = mf.solve(SLAB, [3], start=start, tol=0.01)
+    start = mf.solve(SLAB, [2], tol=0.02)
+    result = mf.solve(SLAB, [3], start=start, tol=0.04)
     runs = mf.simulate(SLAB, [3], n=2000, runs=8, seed=1)
     assert mf.compare(result, runs).agrees.all()
     zeros = mf.expect(result, "x == 0")

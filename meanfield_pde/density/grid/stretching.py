@@ -33,7 +33,7 @@ def stretch(w: Floats, unit: Floats, threshold: float, z: Floats, stencils: Floa
 def integrate_x(w: Floats, integrals: Floats) -> None:
     """Turn the weights for the moments of w into those for x = w − φ."""
     for cell in range(len(w) - 1):
-        sign = float(w[cell] >= 1) - float(w[cell + 1] <= -1)
+        sign = 1.0 if w[cell] >= 1 else -1.0 if w[cell + 1] <= -1 else 0.0
         mean = integrals[X, cell]
         integrals[X_SQUARED, cell] = abs(sign) * (integrals[X_SQUARED, cell] - 2 * sign * mean + 1)
         integrals[X, cell] = abs(sign) * (mean - sign)
