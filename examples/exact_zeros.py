@@ -5,10 +5,11 @@ import pandas as pd
 
 import meanfield_pde as mf
 
+SPARSITY = 0.1
 PROBLEM = mf.Problem(
     tau=0.5,
     rule={"kind": "regression", "noise": 0.5},
-    prior={"kind": "gaussian", "sparsity": [0.1]},
+    prior={"kind": "gaussian", "sparsity": [SPARSITY]},
     regularizer={"kind": "l1", "strength": 0.2},
 )
 END = 10
@@ -16,11 +17,9 @@ STRENGTHS = [0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5]
 CUTS = [0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1]
 
 
-def at_its_best_rate(problem, strength, cumulative):
-    """The problem with this penalty and the constant τ that gives the least error at the end."""
-    keys = {"regularizer.strength": strength, "regularizer.cumulative": cumulative}
-    best = mf.optimize(problem.replace(keys), END, over={"tau": (0.05, 1.5)}, knots=1)
-    return mf.load_problem(best)
+def best_rate(problem):
+    """The constant τ that gives the least error at the end."""
+    return mf.load_problem(mf.optimize(problem, END, over={"tau": (0.05, 1.5)}, knots=1)).tau
 
 
 def measured(problem, n=2000, runs=16):
@@ -56,8 +55,10 @@ def picture(table, cut, limit):
             panel.plot(sgd, rows["SGD error"], "o", color=colour, markersize=4, fillstyle="none")
     right.plot(cut.zeros, cut.error, "C1--", label="the best plain, pruned at the end")
     right.plot([], [], "ko", markersize=4, fillstyle="none", label="SGD")
-    right.axvline(0.9, color="0.7", linewidth=0.8)
-    right.text(0.895, 1.1 * limit, "the true share", color="0.4", ha="right", size="small")
+    right.axvline(1 - SPARSITY, color="0.7", linewidth=0.8)
+    right.text(
+        0.995 - SPARSITY, 1.1 * limit, "the true share", color="0.4", ha="right", size="small"
+    )
     for panel in left, right:
         panel.axhline(limit, color="k", linestyle=":", label="the information limit")
     left.set(xlabel="penalty strength $λ$", ylabel=f"mean squared error at $t$ = {END}")
@@ -72,7 +73,8 @@ def study(problem=PROBLEM, strengths=STRENGTHS, cuts=CUTS, **sizes):
     """The table of both penalties, that of the pruned plain one, the limit and the picture."""
     rows, problems = [], []
     for kind, strength in pd.MultiIndex.from_product([["cumulative", "plain"], strengths]):
-        problems.append(at_its_best_rate(problem, strength, kind == "cumulative"))
+        keys = {"regularizer.strength": strength, "regularizer.cumulative": kind == "cumulative"}
+        problems.append(problem.replace(keys, tau=best_rate(problem.replace(keys))))
         rows.append({"kind": kind, "strength": strength} | measured(problems[-1], **sizes))
     table = pd.DataFrame(rows)
     cut = pruned(problems[table[table.kind == "plain"].error.idxmin()], cuts)

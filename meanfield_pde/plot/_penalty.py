@@ -210,6 +210,6 @@ def _draw(panels: list[Axes], curve: _Curve, low: float, high: float, **style: A
     (line,) = panels[0].plot(x, curve.strength * potential(curve.phi)(x), **style)
     panels[1].plot(x, np.where(np.isin(x, kinks), np.nan, curve.strength * phi), **style)
     if curve.phi and curve.phi.cumulative and len(kinks):
-        dots = {"marker": "o", "markersize": 4, "markevery": [1]}
+        dots: dict[str, Any] = {"marker": "o", "markersize": 4, "markevery": [1]}
         panels[1].plot([0, 0, 0], [-curve.strength, 0, curve.strength], **style, **dots)
     return line

@@ -56,7 +56,8 @@ def in_words(theory: float | None, runs: float | None, digits: int = 3) -> str:
 def strip_above(panel: Axes, label: str = PROBABILITY) -> Axes:
     """Return a low panel for a probability, above one whose other axis is not x."""
     # With a height in inches, the figure's layout knows how much room to leave.
-    above = panel.figure.dpi_scale_trans + ScaledTranslation(0, 1, panel.transAxes)
+    corner: Any = panel.transAxes
+    above = panel.figure.dpi_scale_trans + ScaledTranslation(0, 1, corner)
     place = blended_transform_factory(panel.transAxes, above)
     strip = panel.inset_axes((0, _GAP_INCHES, 1, _STRIP_INCHES), transform=place, sharex=panel)
     strip.spines[["top", "right"]].set_visible(False)

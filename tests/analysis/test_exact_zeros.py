@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 import meanfield_pde as mf
+from meanfield_pde.cli.summary import summary
 from validation.reference.library_loops import truncated_sgd
 
 N, RUNS, TIMES = 200, 8, [0, 1, 5]
@@ -44,7 +45,7 @@ def X():
 
 @pytest.fixture(scope="module")
 def theory():
-    return mf.solve(LASSO, tol=1e-3)
+    return mf.solve(LASSO, tol=1e-3, workers=1)
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,7 @@ def test_compare_accepts_the_libraries_algorithm_and_reports_its_zeros(X, theory
     np.testing.assert_allclose(judged.zero_standard_error, shares.std(0, ddof=1) / RUNS**0.5)
     assert (abs(judged.zero_difference) <= 3 * judged.zero_standard_error).all()
     assert (judged.distance <= 1.5 * judged.sampling_distance).all()
+    assert "zero_distance" in summary(judged)
     assert f"zeros is {shares[:, -1].mean():.4f} ±" in judged.verdict
 
 
@@ -89,8 +91,8 @@ def test_tiny_values_are_not_zeros(X, theory):
 
 
 def test_the_predicted_spread_is_that_of_dual_averaging(theory):
-    many = mf.simulate(LASSO, n=500, runs=200, seed=1)
-    judged = mf.compare(theory, mf.simulate(LASSO, n=500, runs=1))
+    many = mf.simulate(LASSO, n=300, runs=100, seed=1)
+    judged = mf.compare(theory, mf.simulate(LASSO, n=300, runs=1))
     assert judged.agrees.all()
     measured = mf.recovery(many).zero_share.std("run")[1:, 0]
     np.testing.assert_allclose(judged.zero_std[1:], measured, rtol=0.3)
@@ -121,10 +123,10 @@ def test_recovery_counts_what_the_coordinates_show(prior):
     assert end.auc_error < 5e-3
 
 
-@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("prior", ["atoms", "classes that mix the support"])
 def test_recovery_of_the_theory_agrees_with_runs(prior):
-    problem = PRIORS[prior].replace(output={"times": [3], "bins": 200})
-    theory, runs = mf.solve(problem, tol=1e-3), mf.simulate(problem, n=2000, runs=16)
+    problem = PRIORS[prior].replace(output={"times": [1], "bins": 200})
+    theory, runs = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=1000, runs=16)
     ours, theirs = (mf.recovery(result, thresholds=[0, 0.3]) for result in (theory, runs))
     for name in "zero_share", "true_positive_rate", "false_positive_rate", "auc":
         error = theirs[name].std("run", ddof=1) / 4

@@ -30,8 +30,6 @@ def test_the_summary_and_the_table_have_the_share_of_zeros():
     for value in "zero_mass --pooled", "zero_share":
         table = pd.read_csv(io.StringIO(run(f"table sgd.nc --at time=2 --value {value}").stdout))
         assert table.iloc[:, -1].mean() == pytest.approx(share)
-    run(f"solve p.toml {CUMULATIVE} --tol 1e-2 -o pde.nc")
-    assert "zero_distance" in run("compare pde.nc sgd.nc").stdout
 
 
 def test_a_continued_result_runs_again():
@@ -44,7 +42,10 @@ def test_a_continued_result_runs_again():
 
 def test_a_sweep_takes_both_kinds_of_l1():
     over = "--over regularizer.cumulative=false,true"
-    assert "zero_share" in run(f"sweep p.toml --call simulate {over} -n 100 -o both.nc").stdout
+    assert (
+        "zero_share"
+        in run(f"sweep p.toml --call simulate {over} -n 100 --workers 1 -o both.nc").stdout
+    )
     table = pd.read_csv(io.StringIO(run("table both.nc --value zero_share --at time=2").stdout))
     plain, cumulative = table.groupby("regularizer.cumulative").zero_share.mean()
     assert plain == 0 < cumulative

@@ -67,6 +67,23 @@ def test_how_close(tmp_path):
     assert abs(row["SGD"] - row["error"]) < 4 * row["±"] < abs(row["SGD"] - row["denoised"])
 
 
+def test_exact_zeros(tmp_path):
+    """One penalty of each kind, with equal entries and without the search for τ."""
+    script = example("exact_zeros")
+    problem = script["PROBLEM"].replace(prior={"sparsity": [0.1]})
+    script["study"].__globals__["best_rate"] = lambda problem: problem.tau
+    table, cut, limit, figure = script["study"](problem, [0.2], [0, 0.5], n=400, runs=8)
+    figure.savefig(tmp_path / "figure.png")
+
+    cumulative, plain = table.error
+    assert limit < cumulative < cut.error[0.5] < plain == pytest.approx(cut.error[0], rel=1e-3)
+    assert table.zeros[1] == 0 < table.zeros[0] < cut.zeros[0.5]
+    for name in "error", "zeros":
+        found, error = table[f"SGD {name}"].values, table[f"± {name}"].values
+        assert (abs(found - table[name]) <= 4 * error).all()
+        assert (abs(found[::-1] - table[name]) > 4 * error[::-1]).all()
+
+
 def test_learning_range(tmp_path):
     script = example("learning_range")
     answer, figure = script["study"]([0.1, 1.0], [0, 1, 3])

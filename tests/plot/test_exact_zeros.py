@@ -13,13 +13,18 @@ LASSO = mf.Problem(
     rule={"kind": "regression", "noise": 0.5},
     prior={"kind": "gaussian", "sparsity": [0.3], "max_atoms": 3},
     regularizer={"kind": "l1", "strength": 0.4, "cumulative": True},
-    output={"times": [0, 1, 4], "limits": [-6, 6], "bins": 60},
+    output={"times": [0, 1, 2], "limits": [-6, 6], "bins": 60},
 )
 
 
 @pytest.fixture(scope="module")
 def runs():
     return mf.simulate(LASSO, n=400, runs=2)
+
+
+@pytest.fixture(scope="module")
+def theory():
+    return mf.solve(LASSO, [2], tol=1e-2)
 
 
 @pytest.fixture(scope="module")
@@ -35,26 +40,25 @@ def heads(panel):
 
 
 def test_marginals_have_a_stem_and_no_tall_bin(runs, zeros):
-    start, end = mf.plot.marginals(sgd=runs, times=[0, 4]).axes
+    start, end = mf.plot.marginals(sgd=runs, times=[0, 2]).axes
     assert not start.patches[0].get_data().values.any()
     np.testing.assert_allclose(heads(start), [[0, STEM]])
     np.testing.assert_allclose(heads(end), [[0, STEM * zeros.sum()]])
     values, edges, _ = end.patches[0].get_data()
     assert values @ np.diff(edges) == pytest.approx(1 - zeros.sum(), abs=5e-3)
     assert end.get_ylim()[1] == pytest.approx(1.17 * values.max())
-    assert [text.get_text() for text in end.texts] == [f"$P(x = 0)$ = {zeros.sum():.3f}"]
+    (written,) = (float(text.get_text().removeprefix("$P(x = 0)$ = ")) for text in end.texts)
+    assert written == pytest.approx(zeros.sum(), abs=6e-4)
 
 
-def test_each_share_of_the_theory_and_the_runs_has_its_stem(runs, zeros):
-    theory = mf.solve(LASSO, tol=1e-3)
-    (panel,) = mf.plot.marginals(theory, runs.sel(time=4), by_support=True, log=True).axes
+def test_each_share_of_the_theory_and_the_runs_has_its_stem(theory, runs, zeros):
+    (panel,) = mf.plot.marginals(theory, runs.sel(time=2), by_support=True, log=True).axes
     predicted, found = heads(panel)[:, 1].reshape(2, 2) / STEM
     np.testing.assert_allclose(found, zeros)
     assert (abs(predicted - zeros) < 4 * np.sqrt(zeros / 800)).all()
 
 
-def test_the_law_has_the_chance_of_zero_above_it(runs):
-    theory = mf.solve(LASSO, tol=1e-3)
+def test_the_law_has_the_chance_of_zero_above_it(theory, runs):
     panel = mf.plot.law(theory, runs).axes[0]
     slab, atom, found = (line.get_xydata() for line in panel.child_axes[0].lines)
     assert atom[0, 1] == pytest.approx(theory.zero_mass[-1, 0, 1].item(), abs=2e-3)

@@ -95,9 +95,9 @@ def predicted_spread(pde: xr.Dataset, sgd: xr.Dataset) -> Spread:
         found = found[:, :, pde["estimate"].to_numpy() - 1][..., pde["source"].to_numpy() - 1]
     spread = _spread(found)
     holds = (dimension == n) | (spread <= _LARGEST_SCALED * moment_sizes(pde)).all((1, 2))
-    variance = (spread * math.sqrt(dimension / n)) ** 2
     reason = "the path passes too near a saddle" if problem.score else "runs stray too far"
-    return Spread(variance, (_RUNS - 1.0) * holds, reason, _spread(zeros) ** 2 * dimension / n)
+    of_moments, of_zeros = (each**2 * dimension / n for each in (spread, _spread(zeros)))
+    return Spread(of_moments, (_RUNS - 1.0) * holds, reason, of_zeros)
 
 
 def _spread(runs: Floats) -> Floats:
