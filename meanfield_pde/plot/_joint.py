@@ -84,7 +84,7 @@ def joint(
     pde, sgd = compared(pde, sgd, "marginal", "solve or simulate")
     shared = isinstance(limits, str) and limits == "shared"
     interval = None if limits is None or shared else _interval(limits)
-    if all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
+    if is_marginal := all(r is None or r.sizes["estimate"] == 1 for r in (pde, sgd)):
         figure = marginals(pde, sgd, times=times, title=title, ax=ax)
         panels = figure.axes if ax is None else given_axes(ax)
     else:
@@ -95,7 +95,7 @@ def joint(
         figure, panels = canvas.finished(), canvas.axes
     if limits is not None:
         axes = [(panel, "x") for panel in panels]
-        axes += [(panel, "y") for panel in panels if panel.collections]  # not a marginal's height
+        axes += [(panel, "y") for panel in panels if not is_marginal]
         interval = interval or hull([getattr(panel, f"get_{x}lim")() for panel, x in axes])
         for panel, x in axes:
             panel.set(**{f"{x}lim": interval})

@@ -49,13 +49,15 @@ class Grouping:
         return np.nan_to_num(self.densities(state, estimate)[:, 0])
 
     def zeros_over_time(self, result: xr.Dataset, estimate: int) -> Floats | None:
-        """Return the `zero_masses` (group, time)."""
+        """Return the `zero_masses` (group, time), with NaN where `is_point_mass` has it."""
         if "zero_mass" not in result or not (result["zero_mass"] > 0).any():
             return None
+        in_a_bin = is_point_mass(result.sel(estimate=estimate)).values
         result = result[[name for name in (*_AT_ZERO.values(), *_OF_THE_ATOMS) if name in result]]
         states = (result.isel(time=i) for i in range(result.sizes["time"]))
         masses = (self.zero_masses(state, estimate) for state in states)
-        return np.array([np.zeros(len(self.names)) if each is None else each for each in masses]).T
+        rows = [np.zeros(len(self.names)) if each is None else each for each in masses]
+        return np.where(in_a_bin, np.nan, np.transpose(rows))
 
     def over_time(self, result: xr.Dataset, estimate: int) -> Floats:
         """Return the densities (group, time, x), which are 0 where there is a point mass."""

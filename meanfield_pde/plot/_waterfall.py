@@ -187,16 +187,16 @@ def _draw_zero_masses(
     """Draw the point masses (group, time), and write those of the theory, or else of the runs."""
     given = [masses for masses in (theory, runs) if masses is not None]
     for masses in given:
-        for (group, row), mass in np.ndenumerate(masses):
-            span = row, row + _CERTAIN * mass
+        for group, row in np.argwhere(masses > 0):
+            span = row, row + _CERTAIN * masses[group, row]
             draw_stem(panel, span, panel.transData, colours[group], masses is runs)
     if not given:
         return
     place, rows = panel.get_yaxis_transform(), given[0].shape[1]
     style: dict[str, Any] = {"size": "x-small", "ha": "right", "va": "bottom", "zorder": 5}
-    written = given[0][: _MOST_WRITTEN if len(given[0]) <= _MOST_WRITTEN else 0]
-    for (group, row), mass in np.ndenumerate(written[:, :: (stride := -(-rows // _MOST_LABELS))]):
-        text = f"{PROBABILITY} = " * (not group) + in_words(mass, None, digits=2)
+    written = given[0][:, :: (stride := -(-rows // _MOST_LABELS))]
+    for group, row in np.argwhere(np.isfinite(written) & (len(written) <= _MOST_WRITTEN)):
+        text = f"{PROBABILITY} = " * (not group) + in_words(written[group, row], None, digits=2)
         offset = -3 - _COLUMN_POINTS * (len(written) - 1 - group), 1
         panel.annotate(
             text, (1, row * stride), offset, place, "offset points", color=colours[group], **style

@@ -51,6 +51,11 @@ def test_marginals_have_a_stem_and_no_tall_bin(runs, zeros):
     assert written == pytest.approx(zeros.sum(), abs=6e-4)
 
 
+def test_the_limits_of_joint_leave_the_height_alone(runs):
+    (panel,) = mf.plot.joint(sgd=runs, times=[2], limits=(-1, 4)).axes
+    assert (panel.get_xlim(), panel.get_ylim()[0]) == ((-1, 4), 0)
+
+
 def test_each_share_of_the_theory_and_the_runs_has_its_stem(theory, runs, zeros):
     (panel,) = mf.plot.marginals(theory, runs.sel(time=2), by_support=True, log=True).axes
     predicted, found = heads(panel)[:, 1].reshape(2, 2) / STEM
