@@ -91,9 +91,9 @@ def test_a_change_of_the_kind_of_penalty_is_that_of_sgd(before, after):
 
 
 def test_a_continuous_prior_is_continued_and_is_that_of_sgd():
-    start = mf.solve(SLAB, [2], tol=0.02)
-    result = mf.solve(SLAB, [3], start=start, tol=0.04)
-    runs = mf.simulate(SLAB, [3], n=2000, runs=8, seed=1)
+    start = mf.solve(SLAB, [0.5], tol=0.01)
+    result = mf.solve(SLAB, [1], start=start, tol=0.01)
+    runs = mf.simulate(SLAB, [1], n=2000, runs=16, seed=1)
     assert mf.compare(result, runs).agrees.all()
     zeros = mf.expect(result, "x == 0")
     assert abs(zeros.value - share_of_zeros(result)) <= zeros.error + result.error
