@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
+from meanfield_pde.algorithms.equation import LEAST_WIDTH
 from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, in_panels
 from meanfield_pde.density.mixture.interpolant import Interpolant, Straightening
 from meanfield_pde.density.mixture.nodes import Nodes
@@ -85,6 +86,8 @@ class Interpolated:
         below = interpolant.scores.below[scores]
         below[0, 0], below[-1, -1], index = 0, 1, np.arange(len(u))
         _uncross(y)
+        # Beyond the last node they may all have met, and a law needs a width.
+        y[y[:, -1] - y[:, 0] < LEAST_WIDTH] += LEAST_WIDTH * interpolant.scores.z[scores.ravel()]
         laws = Laws(y.reshape(-1, CELLS + 1), below, len(below) * np.arange(len(u) + 1), straighten)
         if not (is_zero := ~u.any(axis=1)).any():
             return laws, index
