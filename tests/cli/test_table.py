@@ -154,7 +154,8 @@ def test_only_the_laws_among_several_values_are_pooled(pde):
 
 
 def test_every_measure_of_recovery_is_known_by_name(lasso):
-    runs = mf.simulate(lasso, [1], n=100, runs=2)
+    penalty = {"kind": "l1", "strength": 0.1, "cumulative": True}  # for `zero_share`
+    runs = mf.simulate(lasso.replace(regularizer=penalty), [1], n=100, runs=2)
     measured = mf.recovery(runs)
     assert {*measured} == {*OF_RECOVERY}
     for name in "mse", "arrival_time", "roc":  # each is computed from a part of the result

@@ -4,9 +4,9 @@ On `cumulative/lasso` the peer's task is 20 runs of `SGDRegressor` at n = 5000, 
 each. The samples of one run take 3 GB in single precision, so only its first third is timed, with
 the drawing of the data, and that is scaled by 60. `solve` and `simulate` are timed whole.
 
-The peer has its fastest settings: single precision, NumPy's fastest generator, memory that is
-already mapped, no check of its input, and features that need no scaling. It is not charged for the
-two earlier output times, although `fit` shows only its end.
+The peer has NumPy's fastest generator, memory that is already mapped, no check of its input, and
+features that need no scaling. Double precision takes about as long. It is not charged for the two
+earlier output times, although `fit` shows only its end.
 """
 
 import json
