@@ -21,7 +21,7 @@ from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
-from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI, Threshold
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
 from meanfield_pde.algorithms.equation import (
     LEAST_GRID_WIDTH,
     Coefficients,
@@ -29,6 +29,7 @@ from meanfield_pde.algorithms.equation import (
     Moments,
     PenaltyGradient,
 )
+from meanfield_pde.algorithms.threshold import Threshold
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
