@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
 from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import (
     GAUSS_NODES,
@@ -59,7 +60,7 @@ class Axis:
             at_nodes = values[: nodes.size].reshape(nodes.shape)
             self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
-        if phi and phi.is_cumulative:
+        if phi is CUMULATIVE_PHI:
             integrate_x(faces, self.integrals)
 
     def stretched(self, threshold: float) -> "Axis":
