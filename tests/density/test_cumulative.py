@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
-from meanfield_pde.algorithms.cumulative import Threshold
+from meanfield_pde.algorithms.threshold import Threshold
 from meanfield_pde.model.problem import schedules_of
 from validation.cumulative import EDGES, L1, LASSO, PAUSES, by_differences, in_the_limit
 from validation.reference.one_row import RowSolution, row_error
