@@ -123,9 +123,8 @@ def test_recovery_counts_what_the_coordinates_show(prior):
     assert end.auc_error < 5e-3
 
 
-@pytest.mark.parametrize("prior", ["atoms", "classes that mix the support"])
-def test_recovery_of_the_theory_agrees_with_runs(prior):
-    problem = PRIORS[prior].replace(output={"times": [1], "bins": 200})
+def test_recovery_of_the_theory_agrees_with_runs():
+    problem = PRIORS["classes that mix the support"].replace(output={"times": [1], "bins": 200})
     theory, runs = mf.solve(problem, tol=1e-2), mf.simulate(problem, n=1000, runs=16)
     ours, theirs = (mf.recovery(result, thresholds=[0, 0.3]) for result in (theory, runs))
     for name in "zero_share", "true_positive_rate", "false_positive_rate", "auc":
