@@ -7,16 +7,21 @@ import time
 from functools import partial
 
 import meanfield_pde as mf
-from validation.reference.regression import LASSO, lasso_error
+from validation.reference.one_row import PROBLEMS, row_error
 from validation.reference.solution import STORED, Solution, true_error
 
 
 def main() -> None:
     print("| Problem | tol | True error | Estimate | Cells | Steps | Seconds |")
     print("|---|---|---|---|---|---|---|")
-    for path in [*sorted(STORED.glob("*.toml")), LASSO]:
-        problem, tols, error_of = mf.load_problem(path), (1e-2, 1e-3, 1e-4), lasso_error
-        if path != LASSO:
+    for path in [*sorted(STORED.glob("*.toml")), *PROBLEMS]:
+        problem, tols, error_of = (
+            mf.load_problem(path),
+            (1e-2, 1e-3, 1e-4),
+            partial(row_error, path),
+        )
+        name = path.relative_to(STORED).with_suffix("")
+        if path not in PROBLEMS:
             tols = (1e-3, 1e-4, 1e-5)[: 3 if problem.k == 1 else 2]
             error_of = partial(true_error, reference=Solution.stored(path.stem))
         mf.solve(problem, tol=0.1)  # compiles
@@ -26,7 +31,7 @@ def main() -> None:
             seconds = time.process_time() - began
             error, estimate = error_of(result), result.error.values
             print(
-                f"| `{path.stem}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
+                f"| `{name}` | {tol:.0e} | {error.max():.1e} | {estimate.max():.1e} "
                 f"| {int(result.cells):,} | {int(result.steps)} | {seconds:.2f} |"
             )
             assert error.max() <= tol

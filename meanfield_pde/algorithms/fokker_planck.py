@@ -21,6 +21,7 @@ from meanfield_pde._support.arrays import Floats, for_a_kernel
 from meanfield_pde._support.jit import kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
 from meanfield_pde.algorithms.equation import (
     LEAST_GRID_WIDTH,
     Coefficients,
@@ -28,6 +29,7 @@ from meanfield_pde.algorithms.equation import (
     Moments,
     PenaltyGradient,
 )
+from meanfield_pde.algorithms.threshold import Threshold
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.problem import Problem, schedules_of
 from meanfield_pde.model.regularizers import Regularizer
@@ -51,6 +53,7 @@ class FokkerPlanck:
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
         self.keeps_zero_overlap = self.algorithm.keeps_zero_overlap
         self._damps, self._least_variance = False, 0.0
+        self._threshold_origin = 0.0, 0.0
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -60,6 +63,17 @@ class FokkerPlanck:
         self.breakpoints: Sequence[float] = stops.tolist()
         self.time_scale = schedules.time_scale
         self._fixed = None if schedules.varies else (schedules.tau.last, schedules.strength.last)
+        is_cumulative = self.phi is CUMULATIVE_PHI
+        self._threshold = Threshold(schedules, *self._threshold_origin) if is_cumulative else None
+
+    def threshold(self, time: float) -> float:
+        return self._threshold(time) if self._threshold else 0.0
+
+    def with_threshold(self, time: float, threshold: float) -> "FokkerPlanck":
+        """Return the same equation, with this θ at `time` if its penalty is cumulative."""
+        other = copy(self)
+        other._threshold_origin = time, threshold  # noqa: SLF001
+        return other.with_schedules(self.schedules)
 
     @property
     def work(self) -> float:
@@ -67,6 +81,8 @@ class FokkerPlanck:
         return _WORK_OF_A_POINT * cubature.points if cubature else 0.0
 
     def constant_since(self, time: float) -> float:
+        if self._threshold:  # the cells depend on θ
+            return time
         return max(schedule.constant_since(time) for schedule in self.schedules)
 
     def with_schedules(self, schedules: Schedules) -> "FokkerPlanck":
@@ -149,6 +165,8 @@ class FokkerPlanck:
 
 
 def at_unit_strength(penalty: Regularizer) -> PenaltyGradient:
+    if penalty.cumulative:
+        return CUMULATIVE_PHI
     if penalty.function is not None:  # it may change between calls, so it is not remembered
         return PenaltyGradient(penalty.function, penalty.kinks)
     return _remembered(replace(penalty, strength=1.0))

@@ -5,6 +5,7 @@ import xarray as xr
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
+from validation.reference.one_row import RowSolution
 from validation.reference.solution import STORED, Array, Solution, true_error
 
 LASSO = STORED / "supervised" / "lasso.toml"
@@ -54,3 +55,34 @@ def steady_moments(tau, noise, potential, u, weights, bracket) -> tuple[float, f
         return tau**2 * (1 - 2 * Q + S + noise**2) / 2 - D
 
     return moments(brentq(excess, *bracket, xtol=1e-12))
+
+
+def cumulative_limit(tau, noise, strength, u, weights, edges) -> RowSolution:
+    """Return the law that x nears under the cumulative L1, as a solution with one time.
+
+    Where m = |u| − λ is above 0, sgn(u) x is N(m, D/τ) cut off at 0. Behind the moving threshold z
+    falls off like exp(τ m z/D), and that tail is the point mass. All other x end at 0.
+    """
+    m, is_held = abs(u) - strength, abs(u) > strength
+
+    def law(D: float) -> RowSolution:
+        s = (D / tau) ** 0.5
+        a = np.where(is_held, m, 1) / s
+        peak = np.exp(-a * a / 2) / np.sqrt(2 * np.pi)
+        share = is_held / (ndtr(a) + peak / a)
+        size, square = (
+            s * share * (a * ndtr(a) + peak),
+            s * s * share * ((a * a + 1) * ndtr(a) + a * peak),
+        )
+        below = ndtr(np.maximum(np.outer(np.sign(u), edges), 0) / s - a[:, None])
+        moments = weights * abs(u) @ size, weights @ square, strength * weights @ size
+        zeros, masses = 1 - share * ndtr(a), share[:, None] * abs(np.diff(below))
+        return RowSolution(
+            *np.reshape(moments, (3, 1, 1, 1)), zeros[None, None], masses[None, None]
+        )
+
+    def excess(D: float) -> float:
+        Q, S, *_ = law(D)
+        return tau**2 * (1 - 2 * Q + S + noise**2).item() / 2 - D
+
+    return law(brentq(excess, 1e-12, 10, xtol=1e-16))

@@ -7,8 +7,15 @@ from math import prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
 from meanfield_pde.algorithms.equation import PenaltyGradient
-from meanfield_pde.density.grid.stencils import GAUSS_NODES, WIDTH, build_stencils, rebin
+from meanfield_pde.density.grid.stencils import (
+    GAUSS_NODES,
+    WIDTH,
+    build_stencils,
+    rebin,
+)
+from meanfield_pde.density.grid.stretching import integrate_x, stretch
 from meanfield_pde.density.stops import Stopped, Unlike
 
 # The rows of `Grid.geometry`.
@@ -53,6 +60,15 @@ class Axis:
             at_nodes = values[: nodes.size].reshape(nodes.shape)
             self.geometry[PHI_BELOW : PHI_ABOVE + 1] = values[nodes.size :].reshape(2, -1)
         self.stencils, self.integrals = build_stencils(faces, self.breaks, at_nodes)
+        if phi is CUMULATIVE_PHI:
+            integrate_x(faces, self.integrals)
+
+    def stretched(self, threshold: float) -> "Axis":
+        """Return these cells of w as cells of z, to plan a new axis by or to rebin from."""
+        other = copy(self)
+        other.faces, other.stencils = np.empty(self.faces.shape), np.empty(self.stencils.shape)
+        stretch(self.faces, self.stencils, threshold, other.faces, other.stencils)
+        return other
 
     def moved(self, shift: float) -> "Axis":
         """Return a copy to plan a new axis by. Only its faces move, so its tables may be wrong."""
