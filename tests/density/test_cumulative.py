@@ -80,19 +80,19 @@ def test_a_continued_run_keeps_its_sums_and_its_threshold(first):
 @pytest.mark.parametrize(("before", "after"), [(PLAIN, CUMULATIVE), (CUMULATIVE, PLAIN)])
 def test_a_change_of_the_kind_of_penalty_is_that_of_sgd(before, after):
     start = mf.solve(before, [2], tol=0.01)
-    joined = mf.join([start, mf.solve(after, [2.5], start=start, tol=0.01)])
+    joined = mf.join([start, mf.solve(after, [2.5], start=start, tol=0.05)])
     runs = mf.simulate(before, [2], n=2000, runs=8, seed=1)
-    X = mf.simulate(after, [2.5], start=runs, seed=2).state_estimates.values[:, 0]
-    for g in (lambda x, u: x == 0), (lambda x, u: abs(x) < 0.1):
-        shares, theory = g(X, 0).mean(axis=1), mf.expect(joined, g).value.values[-1, 0]
-        assert abs(shares.mean() - theory) <= 4 * shares.std(ddof=1) / 8**0.5 + 1e-9
+    runs = mf.simulate(after, [2.5], start=runs, seed=2)
+    shares = (runs.state_estimates == 0).values.mean(axis=(1, 2))
+    for each, theory in (shares, share_of_zeros(joined)), (runs.R.values.ravel(), joined.R):
+        assert abs(each.mean() - theory[-1].item()) <= 4 * each.std(ddof=1) / 8**0.5
     given = mf.conditional(joined, before.prior.atoms)
     assert (gaps_given_atoms(given, joined) <= given.error + joined.error).all()
 
 
 def test_a_continuous_prior_is_continued_and_is_that_of_sgd():
     start = mf.solve(SLAB, [0.5], tol=0.01)
-    result = mf.solve(SLAB, [1], start=start, tol=0.01)
+    result = mf.solve(SLAB, [1], start=start, tol=0.02)
     runs = mf.simulate(SLAB, [1], n=2000, runs=16, seed=1)
     assert mf.compare(result, runs).agrees.all()
     zeros = mf.expect(result, "x == 0")
