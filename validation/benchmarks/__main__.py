@@ -17,6 +17,7 @@ PARTS = (
     "penalties",
     "kernels",
     "sgd",
+    "cumulative",
     "formulas",
     "ensemble",
     "theory",

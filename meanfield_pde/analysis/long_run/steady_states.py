@@ -24,8 +24,14 @@ from meanfield_pde.density.results.history import History, stored_history
 from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
-from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem, is_free, require_limit_start, require_problem
+from meanfield_pde.errors import InputError, RunError
+from meanfield_pde.model.problem import (
+    Problem,
+    is_cumulative,
+    is_free,
+    require_limit_start,
+    require_problem,
+)
 from meanfield_pde.model.start import noise_root
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.coefficients import (
@@ -101,7 +107,12 @@ def steady_states(
     RunawayWarning
         If ``runaway`` is true.
     """
-    last = LastValues.of(require_problem(problem))
+    if is_cumulative(require_problem(problem)):
+        raise InputError(
+            "regularizer.cumulative = true has no steady state of its sums z, which keep all their "
+            "past: use solve up to a late time, where the law of x nears a limit."
+        )
+    last = LastValues.of(problem)
     problem = last.problem
     has_gibbs_form = problem.k == 1 and (problem.p == 1 or not is_free(problem))
     if not has_gibbs_form:

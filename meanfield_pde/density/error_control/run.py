@@ -24,11 +24,13 @@ from meanfield_pde.density.error_control.joint_record import (
 from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
 from meanfield_pde.density.error_control.unmoved import binned_at_zero, moments_at_zero, unmoved
+from meanfield_pde.density.grid.cumulative import least_threshold
 from meanfield_pde.density.grid.marginals import (
     Marginals,
     binned_distance,
     marginal_distance,
 )
+from meanfield_pde.density.grid.point_mass import with_point_mass
 from meanfield_pde.density.method import Binned, DensityMethod, Marginal, PairLaws, S, State
 from meanfield_pde.density.stepping.integrate import Observer
 from meanfield_pde.density.stepping.march import Step, states_within
@@ -88,8 +90,11 @@ class Run(Observer[S]):
         self.weights = np.zeros(0)  # of the atoms that are recorded
         self.marginals: list[Marginals] = []
         self.at_nodes: list[list[NodeMarginals]] = []  # by time and estimate
+        self.zero_mass = np.zeros((count, 0))  # (time, atom)
+        self.thresholds = np.full(count, np.nan)  # θ, where the penalty is cumulative
         self.probed: list[Marginals] = []
         self.in_support: list[Sequence[Marginal]] = []
+        self.zero_in_support: list[Floats | None] = []
         self.pairs: list[PairLaws | None] = []
         self.has_loose_joint = False  # whether `tol` is for the marginals alone
         self.Q = np.zeros((count, k, self.equation.atoms.shape[1]))
@@ -135,6 +140,7 @@ class Run(Observer[S]):
         """Return this run at some of its times, to compare with one that had only those."""
         part = copy(self)
         part.joint, part.Q, part.R = self.joint and self.joint.at(rows), self.Q[rows], self.R[rows]
+        part.zero_mass = self.zero_mass[rows]
         part.second, part.marginals = self.second[rows], [self.marginals[row] for row in rows]
         return part
 
@@ -147,14 +153,15 @@ class Run(Observer[S]):
     def distance(self, other: "Run[S]", fine_weight: float) -> Floats:
         """Return the distance that `tol` bounds, at each output time."""
         pairs = list(zip(self.marginals, other.marginals, strict=True))
-        fine = [fine_weight * marginal_distance(*pair, self.weights) for pair in pairs]
+        of_zeros = abs(self.zero_mass - other.zero_mass) @ self.weights
+        fine = fine_weight * (of_zeros + [marginal_distance(*pair, self.weights) for pair in pairs])
         if self.has_loose_joint:
             edges = self.outputs.edges
             binned = np.array([binned_distance(*pair, self.weights, edges) for pair in pairs])
         else:
             binned = self.joint_distance(other)
         moments = moment_gaps(self.judged_moments, other.judged_moments)
-        return np.asarray(np.max([binned, np.array(fine), moments], axis=0))
+        return np.asarray(np.max([binned + of_zeros, fine, moments], axis=0))
 
     @property
     def judged_moments(self) -> list[Floats]:
@@ -191,12 +198,18 @@ class Run(Observer[S]):
         row, equation, moments = self.reached, self.equation, state.moments
         coefficients = None if binned else equation.coefficients(state.time, moments)
         binned = binned or self.method.on_bins(state, self.outputs.edges)
+        if state.threshold:
+            threshold = state.threshold * (state.threshold > least_threshold(self.resolution))
+            binned = with_point_mass(binned, threshold, self.outputs.edges, equation.atoms)
+            self.thresholds[row] = threshold
         _, first = self.path.added[0] if self.path.added else (0, moments)
-        if (at_zero := self.outputs.begins_at_zero & unmoved(first, moments)).any():
+        at_zero = self.outputs.begins_at_zero & unmoved(first, moments)
+        if at_zero.any() and not self.thresholds[row] > 0:
             binned = binned_at_zero(binned, at_zero, self.outputs.edges, self.outputs.pair_edges)
             moments = moments_at_zero(moments, at_zero)
         if not row:
             self.weights, self.has_loose_joint = binned.weights, binned.joint_error is not None
+            self.zero_mass = np.zeros((len(self.Q), len(self.weights)))
             if binned.masses.size or binned.mix:
                 sizes = len(self.Q), len(self.weights), self.Q.shape[1]
                 is_mixed = self.has_loose_joint and self.Q.shape[1] > 1
@@ -204,10 +217,14 @@ class Run(Observer[S]):
                 self.joint = record(*sizes, self.outputs.edges)
         if self.joint:
             self.joint.put(row, binned)
+        if binned.zero_mass is not None:
+            self.zero_mass[row] = binned.zero_mass
         self.known_joint_error[row] = binned.joint_error or 0.0
         self.marginals[row:], self.pairs[row:] = [binned.marginals], [binned.pairs]
         self.in_support[row:] = [binned.in_support]
-        self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, self.resolution)]
+        self.zero_in_support[row:] = [binned.zero_in_support]
+        on_grids = self.resolution, state.threshold
+        self.at_nodes[row:] = [recorded_marginals(binned, equation, coefficients, *on_grids)]
         self.Q[row], self.R[row], self.second[row] = equation.observed(state.time, moments)
         unfollowed = min(self.unfollowed, 2.0)  # no two laws or overlaps are further apart
         self.on_an_edge[row] = _split_points(binned, self.outputs.edges)

@@ -8,6 +8,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
 from meanfield_pde.algorithms.equation import LEAST_WIDTH, Moments
+from meanfield_pde.density.grid.point_mass import totals
 from meanfield_pde.density.method import Binned, Marginal
 
 _UNMOVED = 1e-3  # the relative growth of E[x²] that is only regridding
@@ -26,11 +27,15 @@ def moments_at_zero(moments: Moments, at_zero: Booleans) -> Moments:
 def binned_at_zero(
     binned: Binned, at_zero: Booleans, edges: Floats, pair_edges: Floats | None
 ) -> Binned:
-    """Return `binned` with a point mass for these estimates. It counts in the bin above 0."""
+    """Return `binned` with a point mass for these estimates.
 
-    def points(axes: Sequence[Sequence[Marginal]]) -> list[Sequence[Marginal]]:
+    It counts in the bin above 0, unless there is a `zero_mass`.
+    """
+    on_bins = float(binned.zero_mass is None)
+
+    def points(axes: Sequence[Sequence[Marginal]], share: float) -> list[Sequence[Marginal]]:
         return [
-            list(map(_point, laws)) if is_zero else laws
+            [_point(law, share) for law in laws] if is_zero else laws
             for laws, is_zero in zip(axes, at_zero, strict=True)
         ]
 
@@ -42,20 +47,22 @@ def binned_at_zero(
             yield _collapsed(masses, axes, pair_edges), 0.0 if axes.any() else error
 
     joint, mix, nodes = partial(_collapsed, axes=at_zero, edges=edges), binned.mix, binned.at_nodes
-    in_support = points([[law] for law in binned.in_support]) if binned.in_support else []
+    in_support = points([[law] for law in binned.in_support], on_bins) if binned.in_support else []
     return binned._replace(
-        masses=joint(binned.masses) if binned.masses.size else binned.masses,
-        marginals=points(binned.marginals),
+        masses=joint(on_bins * binned.masses) if binned.masses.size else binned.masses,
+        marginals=points(binned.marginals, on_bins),
         error=0.0 if at_zero.all() else binned.error,
         pairs=pair_laws if binned.pairs else None,
         in_support=[law for (law,) in in_support],
-        at_nodes=nodes and nodes._replace(marginals=points(nodes.marginals)),
+        at_nodes=nodes and nodes._replace(marginals=points(nodes.marginals, 1)),
         mix=(lambda: joint(mix())) if mix else None,
+        zero_mass=None if on_bins else np.ones(len(binned.weights)),
+        zero_in_support=None if on_bins else totals(binned.in_support),
     )
 
 
-def _point(law: Marginal) -> Marginal:
-    return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, law.masses.sum(1)[:, None])
+def _point(law: Marginal, share: float) -> Marginal:
+    return Marginal(law.atoms, np.array([0, LEAST_WIDTH]), None, share * law.masses.sum(1)[:, None])
 
 
 def _collapsed(masses: Floats, axes: Booleans, edges: Floats) -> Floats:

@@ -243,6 +243,7 @@ class March(Generic[S]):
                 (mean, spread), (moved, wider) = state.mean_and_spread(), after.mean_and_spread()
                 distance = np.maximum(abs(moved - mean), wider - spread)
                 self._travel = (distance / (spread + LEAST_WIDTH)).max()
+                self._travel = max(self._travel, state.travel_within_threshold(after))
                 error = max(error, tolerance * (self._travel / _MOST_TRAVEL) ** 3)
             change = 0.9 * (tolerance / (error + 1e-300)) ** (1 / 3)
             if error <= tolerance:
