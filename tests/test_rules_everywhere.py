@@ -174,3 +174,9 @@ def test_a_rules_snr_levels_off_as_regressions_does():
 def test_the_default_bins_hold_a_small_rules_peaks():
     edges = mf.simulate(make({"formula": "(5*c1 - v1)/100"}), [0], n=20, runs=1).edge
     assert edges[-1] > 5 / 0.2**0.5
+
+
+@pytest.mark.parametrize("call", [mf.solve, mf.solve_overlap])
+def test_a_start_that_the_rule_never_leaves_is_refused(call):
+    with pytest.raises(mf.InputError, match="Estimate 1 starts at 0, where the rule gives it no"):
+        call(make({"formula": "(c1^2 - v1^2) * v1"}), [1])

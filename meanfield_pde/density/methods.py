@@ -40,8 +40,8 @@ _OF_EXPECTATIONS = 0.02  # their relative error that weighs as much as the grids
 def chosen_method(method: Any, problem: Problem) -> str:
     if not isinstance(method, str) or method not in ("auto", "joint", "pairs", "marginals"):
         raise refusal("method", method, 'give "auto", "joint", "pairs" or "marginals"')
-    if is_cumulative(problem) and method not in ("auto", "joint"):
-        raise refusal("method", method, 'a cumulative penalty has no closure, so give "joint"')
+    if is_cumulative(problem):  # it has one estimate, for which a closure leaves nothing out
+        return "joint"
     if problem.k <= MOST_JOINT_ESTIMATES:
         return "joint" if method == "auto" else method
     if method == "joint":

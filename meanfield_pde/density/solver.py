@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from meanfield_pde._support.arrays import Booleans, Floats, unbounded
+from meanfield_pde._support.arrays import Floats, unbounded
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import positive_number, refusal
 from meanfield_pde._support.interrupts import interruptible
@@ -28,7 +28,7 @@ from meanfield_pde.density.runaway import RunawayWatch
 from meanfield_pde.density.stepping.perturbation import growth_rate
 from meanfield_pde.density.stops import Diverged, OverBudget, Stopped
 from meanfield_pde.errors import InputError, RunError
-from meanfield_pde.model.problem import Problem, is_free, schedules_of
+from meanfield_pde.model.problem import Problem, is_free
 from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.storage.axes import output_edges, pair_edges
 from meanfield_pde.storage.branches import SteadyStart
@@ -278,21 +278,3 @@ def require_density(problem: Problem) -> None:
             "the whole second moment, so the start lies on a point or a line and has no density: "
             "scale it by 0.9999, or use solve_overlap or simulate."
         )
-    if (stuck := _stuck_at_zero(problem)).any():
-        raise InputError(
-            f"Estimate {stuck.argmax() + 1} starts at 0, where the rule gives it no update, so it "
-            "never moves: give initial.overlap or initial.second_moment."
-        )
-
-
-def _stuck_at_zero(problem: Problem) -> Booleans:
-    """Return which estimates start at a 0 that the rule keeps. A widened start could leave it."""
-    rule, tau = problem.user_rule, schedules_of(problem, 0.0).tau
-    stuck: Booleans = (problem.initial.second_moment.diagonal() == 0) & (rule is not None)
-    learns = tau.varies or tau.last > 0
-    for _ in range(problem.k if stuck.any() else 0):  # one that moves may then move the next
-        assert rule is not None
-        probes = rule.probes.copy()
-        probes[: problem.k][stuck] = 0
-        stuck &= ~(learns & rule(probes).any(axis=1))
-    return np.asarray(stuck & learns)

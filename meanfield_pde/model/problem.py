@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from meanfield_pde._support.arrays import Booleans
 from meanfield_pde._support.callers import public, warn
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.limits import MAX_SOURCES
@@ -286,7 +287,7 @@ def finds_the_sign(problem: Problem) -> bool:
 
 
 def require_limit_start(problem: Problem, call: str) -> None:
-    """Refuse a start that exists only at finite n, for a `call` that follows it as n → ∞."""
+    """Refuse a start that never moves, or exists only at finite n, for a `call` at n → ∞."""
     remedy = "Use ensemble or simulate, or give initial.overlap"
     if problem.initial.is_random and not finds_the_sign(problem):  # a sign pulls even at Q = 0
         reason = "a random start has the overlap 0 and never leaves it"
@@ -297,6 +298,24 @@ def require_limit_start(problem: Problem, call: str) -> None:
             f"initial.estimates is an array for n = {problem.initial.n:,}, and {call} works in "
             f"the limit n → ∞, which starts from a law. {remedy}, which is X U / n."
         )
+    if (stuck := _stuck_at_zero(problem)).any():
+        raise InputError(
+            f"Estimate {stuck.argmax() + 1} starts at 0, where the rule gives it no update, so it "
+            "never moves: give initial.overlap or initial.second_moment."
+        )
+
+
+def _stuck_at_zero(problem: Problem) -> Booleans:
+    """Return which estimates start at a 0 that the rule keeps. Rounding could leave it."""
+    rule, tau = problem.user_rule, schedules_of(problem, 0.0).tau
+    stuck: Booleans = (problem.initial.second_moment.diagonal() == 0) & (rule is not None)
+    learns = tau.varies or tau.last > 0
+    for _ in range(problem.k if stuck.any() else 0):  # one that moves may then move the next
+        assert rule is not None
+        probes = rule.probes.copy()
+        probes[: problem.k][stuck] = 0
+        stuck &= ~(learns & rule(probes).any(axis=1))
+    return np.asarray(stuck & learns)
 
 
 def missing_functions(problem: Problem) -> list[NotStored]:

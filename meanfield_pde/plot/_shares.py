@@ -8,9 +8,11 @@ from meanfield_pde._support.callers import warn
 from meanfield_pde.analysis.recovery.recovery import matching
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.priors import SMALLEST_ENTRY
+from meanfield_pde.model.problem import finds_the_sign
 from meanfield_pde.plot._origin import is_conditional
 from meanfield_pde.plot._results import is_point_mass, pooled, require_variable
 from meanfield_pde.plot._style import COLOURS
+from meanfield_pde.storage.layout import stored_problem
 
 _MOST_ENTRIES = 3  # of u, in a name. Of a longer u, only those that are not 0 are named
 _AT_ZERO = {  # what each variable along x leaves out under a cumulative penalty
@@ -195,9 +197,9 @@ def _matched_source(state: xr.Dataset, estimate: int) -> xr.DataArray:
     """Return the position of the source that `recovery` pairs with the estimate, in each run."""
     if "Q" not in state:
         return xr.DataArray(0)
-    paired = matching(sizes := abs(state.Q).fillna(0))
-    nearest = paired.where(paired.any("source"), sizes)  # some are unpaired where k > p
-    return xr.DataArray(nearest.sel(estimate=estimate, drop=True).argmax("source"))
+    is_signed = "problem" in state.attrs and finds_the_sign(stored_problem(state))
+    paired = matching((state.Q if is_signed else abs(state.Q)).fillna(0))
+    return xr.DataArray(paired.sel(estimate=estimate, drop=True).argmax("source"))
 
 
 def _is_class(atoms: xr.Dataset) -> bool:

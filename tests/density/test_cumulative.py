@@ -150,7 +150,6 @@ def test_what_has_no_meaning_is_refused(first):
     for call, words in [
         (lambda: mf.steady_states(CUMULATIVE), "no steady state"),
         (lambda: mf.steady_states(CUMULATIVE.replace(ending)), "no steady state"),
-        (lambda: mf.solve(CUMULATIVE, method="pairs"), "no closure"),
         (lambda: mf.solve(PLAIN, [2, 3], start=first), "only later times"),
         (lambda: mf.solve(CUMULATIVE, [3], start=first.drop_vars("state_threshold")), "no state"),
     ]:

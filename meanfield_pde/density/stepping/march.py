@@ -250,7 +250,10 @@ class March(Generic[S]):
                 return after, (time - state.time) * min(change, 4.0)
             # The error of a stiff transient hardly falls with the step, so do not creep.
             dt = (time - state.time) * (0.25 if rejections else max(change, 0.2))
-        raise Stopped(f"no time step, however short, gave a finite result at t = {state.time:g}")
+        cause = f"no time step, however short, gave a finite result at t = {state.time:g}"
+        if self._equation.is_free:  # under a steep rule, E[x²] is infinite within a finite time
+            cause += f", where E[x²] is {state.moments.second.max():.3g}: if it diverges, lower tau"
+        raise Stopped(cause)
 
 
 def _rate(coefficients: Coefficients, least: float) -> float:
