@@ -37,6 +37,7 @@ from meanfield_pde.model.schedules import Schedules
 from meanfield_pde.model.start import Start
 
 _LEAST_SHARE = 1e-4  # of a start's width, so that its cells stay far above rounding
+_ORDINARY_SPREAD = 0.03  # of an estimate when it is first seen, for which a start's width is made
 _WORK_OF_A_POINT = 10  # of a cubature rule, in cell updates
 
 
@@ -54,7 +55,7 @@ class FokkerPlanck:
         self.is_free, self._shares = self.constraint.is_free, self.constraint.shares
         self.keeps_zero_overlap = self.algorithm.keeps_zero_overlap
         self._damps, self._least_variance = False, 0.0
-        self._threshold_origin = 0.0, 0.0
+        self._threshold_origin, self._first_spreads = (0.0, 0.0), np.full(problem.k, np.inf)
         self._follow(schedules_of(problem, end))
 
     def _follow(self, schedules: Schedules) -> None:
@@ -99,18 +100,29 @@ class FokkerPlanck:
         other.initial = self.initial._replace(means=atoms @ self.initial_overlap.T)
         return other
 
+    def seen_at(self, times: Floats) -> "FokkerPlanck":
+        """Return the same equation, whose `widened` start is narrow beside the laws at `times`."""
+        if self.initial_second_moment.diagonal().all():
+            return self
+        other, tau = copy(self), self.schedules.tau
+        spreads = np.sqrt(tau.integral(0.0, times, power=2))  # roughly, for an estimate from 0
+        other._first_spreads = spreads.min(axis=0, initial=np.inf, where=spreads > 0)  # noqa: SLF001
+        return other
+
     def widened(self, width: float) -> "FokkerPlanck":
         """Return the same equation, with densities that a grid can hold.
 
         A free start is at least so wide, and no density narrows below the `LEAST_GRID_WIDTH`. An
-        estimate that starts at 0 and learns more slowly than another is narrower in proportion.
+        estimate that starts at 0 is narrower in proportion, if it learns more slowly than another
+        or is seen before it has spread far.
         """
         other = copy(self)
         other._least_variance = LEAST_GRID_WIDTH**2  # noqa: SLF001
         if self.is_free:
             start, rates = self.initial.widened(width), self._at(0.0)[0]
-            is_slow = (self.initial_second_moment.diagonal() == 0) & (rates > 0)
-            shares = np.where(is_slow, np.maximum(rates / (rates.max() or 1), _LEAST_SHARE), 1)
+            shares = np.where(rates > 0, rates / (rates.max() or 1), 1)
+            shares = np.minimum(shares, self._first_spreads / _ORDINARY_SPREAD).clip(_LEAST_SHARE)
+            shares[self.initial_second_moment.diagonal() > 0] = 1
             other.initial = start._replace(spread=shares[:, None] * start.spread)
         return other
 

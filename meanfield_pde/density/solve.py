@@ -24,6 +24,7 @@ from meanfield_pde.model.problem import (
     missing_functions,
     require_limit_start,
     require_problem,
+    schedules_of,
 )
 from meanfield_pde.storage.axes import check_result_size, output_times
 from meanfield_pde.storage.branches import require_start, steady_start
@@ -167,9 +168,10 @@ def _last_threshold(start: xr.Dataset, problem: Problem, times: Floats) -> tuple
     time = float(start["time"].max()) if "time" in start.coords else 0.0
     if not is_cumulative(stored_problem(start)):
         return time, 0.0
-    if times[0] == time and not is_cumulative(problem):
-        remedy = f"start's point mass at t = {time:g} has no density, so give only later times"
-        raise refusal("times", times, remedy)
+    is_released = times[0] >= time and not is_cumulative(problem)
+    if is_released and not schedules_of(problem, times[0]).tau.integral(time, times[:1]).any():
+        fault = f"start's point mass at t = {time:g} has no density until tau has spread it"
+        raise refusal("times", times, f"{fault}, so give only later times")
     return time, float(start.get("state_threshold", 0.0))
 
 

@@ -125,7 +125,7 @@ class Solver:
                 closure = self._closure(pairs_tol, of_pairs, state)
                 method_for = methods.for_runs(closure, pool, grids_tol, state)
                 return Refinement(
-                    partial(method_for, self.equation, budget),
+                    partial(method_for, self.equation.seen_at(times), budget),
                     outputs if judged is None else outputs._replace(times=times[judged]),
                     budget,
                     closure.margin if closure and self._is_closed else None,

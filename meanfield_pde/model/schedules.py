@@ -75,6 +75,12 @@ class Schedule:
             return values * np.exp(change)
         return np.maximum(values + change, 0)  # rounding may overshoot a fall to 0
 
+    def integral(self, start: float, ends: Floats, power: int = 1) -> Floats:
+        """Return the integrals (end, k) of a power of the values, by the midpoint rule."""
+        cuts = np.union1d(self.times.clip(start, ends.max()), np.append(start, ends))
+        parts = np.diff(cuts)[:, None] * self.from_table((cuts[1:] + cuts[:-1]) / 2) ** power
+        return np.vstack([0 * self.values[0], parts.cumsum(axis=0)])[cuts.searchsorted(ends)]
+
     def until(self, end: float) -> "Schedule":
         """Return the schedule with a table and breakpoints up to `end`, which may be infinite."""
         return self

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
 import meanfield_pde as mf
 from meanfield_pde.algorithms.threshold import Threshold
@@ -155,3 +156,21 @@ def test_what_has_no_meaning_is_refused(first):
     ]:
         with pytest.raises(mf.InputError, match=words):
             call()
+
+
+def test_a_tiny_rate_from_zero_is_no_point_mass():
+    """By t = 1, z is N(τu, τ²(1 + σ²)) and θ is τλ."""
+    rule, prior = {"kind": "regression", "noise": 0.5}, {"sparsity": [0.1]}
+    problem = mf.Problem(tau=1e-6, rule=rule, prior=prior, regularizer=L1 | {"strength": 0.2})
+    found = mf.solve(problem, [1], bins=[-1, 0, 1])
+    below, within = ndtr((np.array([[-0.2], [0.2]]) - found.u.values[:, 0]) / 1.25**0.5)
+    np.testing.assert_allclose(found.zero_mass.squeeze(), within - below, atol=1e-3)
+    plain = mf.solve(problem.replace(regularizer=None), [1], bins=[-1, 0, 1])
+    np.testing.assert_allclose(plain.marginal[0, 0, 1], 0.5, atol=1e-3)
+
+
+def test_a_plain_stage_refuses_a_time_before_it_has_spread_the_point_mass():
+    paused = {"times": [0, 1], "values": [0.5, 0], "interpolation": "step"}
+    plain = CUMULATIVE.replace({"tau": paused, "regularizer.cumulative": False})
+    with pytest.raises(mf.InputError, match="no density until tau has spread it"):
+        mf.solve(plain, [2], start=mf.solve(CUMULATIVE, [1], tol=0.03))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from math import isclose
 from typing import Any, Generic, NamedTuple
@@ -23,7 +24,7 @@ from meanfield_pde.density.error_control.joint_record import (
 )
 from meanfield_pde.density.error_control.judged_times import on_all_times
 from meanfield_pde.density.error_control.node_record import recorded_marginals
-from meanfield_pde.density.error_control.unmoved import binned_at_zero, moments_at_zero, unmoved
+from meanfield_pde.density.error_control.unmoved import binned_at_zero, moments_at_zero
 from meanfield_pde.density.grid.cumulative import least_threshold
 from meanfield_pde.density.grid.marginals import (
     Marginals,
@@ -107,6 +108,7 @@ class Run(Observer[S]):
         self.reached = self.most_cells = self.most_pair_grids = 0
         self.state: S | None = None  # at the last time reached
         self.cruder = method.cruder()
+        self._at_zero = np.ones(k, bool) & outputs.begins_at_zero  # and has had no update since
 
     def begin(self) -> S:
         method, start, times = self.method, self.start, self.outputs.times
@@ -124,6 +126,10 @@ class Run(Observer[S]):
         method, outputs, now = self.method, self.outputs, step.after.time
         self._count(step.after)
         self.unfollowed = step.error
+        if self._at_zero.any():
+            middle = (step.before.time + now) / 2
+            _, B, D, _ = self.equation.coefficients(middle, step.after.moments)
+            self._at_zero = self._at_zero & ~B.any(axis=1) & (D.diagonal() == 0)
         passed = outputs.times[self.reached : outputs.times.searchsorted(now, "right")]
         for state in states_within(method, step, passed, outputs.interpolates):
             self.flags[self.reached] = outputs.diagnose(self.equation, state, step)
@@ -200,11 +206,15 @@ class Run(Observer[S]):
         binned = binned or self.method.on_bins(state, self.outputs.edges)
         if state.threshold:
             threshold = state.threshold * (state.threshold > least_threshold(self.resolution))
-            binned = with_point_mass(binned, threshold, self.outputs.edges, equation.atoms)
+            cut = partial(with_point_mass, binned, edges=self.outputs.edges, u=equation.atoms)
+            binned = cut(threshold)
+            if not threshold and (share := equation.threshold(state.time) / state.threshold) > 0:
+                # The true θ holds this share of the mass within the one that stands in, if that
+                # mass is small. If it is not, the density may be narrower than both.
+                within = binned.weights @ np.asarray(cut(state.threshold).zero_mass)
+                binned = binned._replace(error=max(binned.error, within * share, within**2))
             self.thresholds[row] = threshold
-        _, first = self.path.added[0] if self.path.added else (0, moments)
-        at_zero = self.outputs.begins_at_zero & unmoved(first, moments)
-        if at_zero.any() and not self.thresholds[row] > 0:
+        if (at_zero := self._at_zero).any():
             binned = binned_at_zero(binned, at_zero, self.outputs.edges, self.outputs.pair_edges)
             moments = moments_at_zero(moments, at_zero)
         if not row:

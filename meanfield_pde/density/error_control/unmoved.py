@@ -11,13 +11,6 @@ from meanfield_pde.algorithms.equation import LEAST_WIDTH, Moments
 from meanfield_pde.density.grid.point_mass import totals
 from meanfield_pde.density.method import Binned, Marginal
 
-_UNMOVED = 1e-3  # the relative growth of E[x²] that is only regridding
-
-
-def unmoved(first: Moments, now: Moments) -> Booleans:
-    """Return for each estimate whether it is still as narrow as at `first`."""
-    return np.asarray(now.second.diagonal() <= (1 + _UNMOVED) * first.second.diagonal())
-
 
 def moments_at_zero(moments: Moments, at_zero: Booleans) -> Moments:
     (Q, R, second), kept = moments, np.outer(~at_zero, ~at_zero)
