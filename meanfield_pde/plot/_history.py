@@ -75,7 +75,7 @@ def history(
         panel.set(xlabel=TIME, ylabel=f"$x_{{{estimate}}}$")
         top = panel
         if zeros is not None:
-            top = strip_above(panel)
+            top = strip_above(panel, shares.zero_name)
             top.plot(times, zeros[group], color=ink(), linewidth=1.1, scalex=False)
         if name:
             top.set_title(name)

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import finite_array, increasing, refusal, whole_number
 from meanfield_pde.plot._canvas import AxesLike, Canvas, Limits, given_axes, hull, public_plot
-from meanfield_pde.plot._marginals import marginals
+from meanfield_pde.plot._marginals import POINT_MASS, marginals
 from meanfield_pde.plot._origin import density_styles
 from meanfield_pde.plot._pairs import (
     Pair,
@@ -33,12 +33,13 @@ from meanfield_pde.plot._results import (
     Compared,
     bin_edges,
     compared,
+    is_point_mass,
     mass_interval,
     pooled,
 )
 from meanfield_pde.plot._selection import shared_times
 from meanfield_pde.plot._shares import one_law_name
-from meanfield_pde.plot._style import distance, paper, styled_map
+from meanfield_pde.plot._style import distance, ink, paper, styled_map
 
 _CONTOURS = ("#C2410C", "#00B8D9", "#00A33C")  # the one that stands out from the colour map
 _BLUES = np.linspace(0.12, 1, 8)  # places in that colour map
@@ -59,6 +60,8 @@ def joint(
     ax: AxesLike = None,
 ) -> Figure:
     """Draw the solver's joint density as contours over SGD's histogram, pooled over atoms.
+
+    An estimate that is exactly 0 has no density: it is drawn as a line, and two such as a dot.
 
     Parameters
     ----------
@@ -134,8 +137,16 @@ class JointScene:
             raise refusal("levels", levels, "the contours are the solver's, so give its result too")
         self.times = shared_times(self._given, times, most)
         self.pairs = chosen_pairs(given, estimates)
-        planes = (plane(self._given[0], pair, t) for pair in self.pairs for t in self.times)
-        peaks, floors = np.transpose([(p.density.max(), lowest_level(p)) for p in planes])
+        self._points = [_point_masses(result) for result in self._given]
+        planes = (
+            plane(self._given[sides[0]], pair, t)
+            for pair in self.pairs
+            for t in self.times
+            if (sides := self._with_density(pair, t))
+        )
+        ranges = [(p.density.max(), lowest_level(p)) for p in planes]
+        self._has_density = bool(ranges)
+        peaks, floors = np.transpose(ranges or [(1.0, 1.0)])
         top = max(*peaks, 1e-12)
         floor = max(floors[floors > 0].min(initial=top), top / 1e8)
         self._levels, self._chooses_levels = _levels(levels, floor, top), levels is None
@@ -146,12 +157,20 @@ class JointScene:
         clear = [colour for colour in _CONTOURS if distance([colour], shades) > 0.45]
         self._contour_colour = (clear or _CONTOURS)[0]
 
+    def _with_density(self, pair: Pair, time: float) -> list[int]:
+        """Return the positions of the results in which neither estimate is a point mass."""
+        places = {(estimate, time) for estimate in pair}
+        return [side for side, points in enumerate(self._points) if not places & points]
+
     def draw(self, panel: Axes, pair: Pair, time: float) -> None:
-        filled = self._given[-1]
-        edges = pair_edges(filled, pair)
-        values = np.ma.masked_less_equal(plane(filled, pair, time).density, 0)
-        panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
-        if self._pde is not None:
+        sides, filled = self._with_density(pair, time), self._given[-1]
+        for at_zero in {tuple((i, time) in points for i in pair) for points in self._points}:
+            _draw_point_masses(panel, pair, at_zero)
+        if len(self._given) - 1 in sides:
+            edges = pair_edges(filled, pair)
+            values = np.ma.masked_less_equal(plane(filled, pair, time).density, 0)
+            panel.pcolormesh(*edges, values, cmap=self._fill, norm=self._norm, rasterized=True)
+        if self._pde is not None and 0 in sides:
             centres = [(each[1:] + each[:-1]) / 2 for each in pair_edges(self._pde, pair)]
             law = plane(self._pde, pair, time)
             levels = self._levels
@@ -178,19 +197,24 @@ class JointScene:
         """Show where the mass is at those times, as far as the bins reach."""
         for axis, (estimate, limits) in enumerate(zip(pair, ("xlim", "ylim"), strict=True)):
             intervals = [
-                mass_interval(bin_edges(result), density)
-                for result in self._given
+                mass_interval(bin_edges(result), density.values)
+                for result, points in zip(self._given, self._points, strict=True)
                 for density in pooled(result.sel(time=times), "marginal")
                 .sel(estimate=estimate)
                 .transpose("time", "x")
-                .values
+                if (estimate, density.time.item()) not in points
             ]
+            if not intervals:
+                panel.set(**{limits: (-1, 1)})
+                continue
             edges = np.concatenate([pair_edges(r, pair)[axis] for r in self._given])
             bins = edges.min(), edges.max()
             low, high = np.clip(hull(intervals), *bins)
             panel.set(**{limits: (low, high) if low < high else bins})
 
     def explain(self, canvas: Canvas, rows: int = 1) -> None:
+        if not self._has_density:
+            return
         scale = ScalarMappable(self._norm, self._fill)
         bar = canvas.ax.figure.colorbar(
             scale, ax=canvas.axes, label=self._quantity, aspect=20 * rows, pad=0.02
@@ -200,6 +224,31 @@ class JointScene:
             bar.add_lines(self._levels, [colour] * count, [0.7] * count)
         line, patch = Line2D([], [], color=colour, linewidth=1), Patch(color=self._fill(0.3))
         canvas.legend(styles=density_styles(self._given, line, patch), below=True)
+
+
+def _point_masses(result: xr.Dataset) -> set[tuple[int, float]]:
+    """Return each estimate and time at which x is exactly 0."""
+    times = result.time.values
+    return {
+        (estimate, time)
+        for estimate in result.estimate.values.tolist()
+        for time, is_zero in np.broadcast(times, is_point_mass(result.sel(estimate=estimate)))
+        if is_zero
+    }
+
+
+def _draw_point_masses(panel: Axes, pair: Pair, at_zero: tuple[bool, ...]) -> None:
+    """Draw a line where one estimate of the pair is exactly 0, and a dot where both are."""
+    if not any(at_zero):
+        return
+    if all(at_zero):
+        panel.plot(0, 0, "o", color=ink(), markersize=5)
+    else:
+        (panel.axvline if at_zero[0] else panel.axhline)(0, color=ink(), linewidth=1.3)
+    names = "".join(f"x_{{{i}}} = " for i, is_zero in zip(pair, at_zero, strict=True) if is_zero)
+    place = ["data" if is_zero else "axes fraction" for is_zero in at_zero]
+    where: Any = (0, 0), (5, 5), tuple(place), "offset points"
+    panel.annotate(f"{POINT_MASS}\n${names}0$", *where, color=ink(), size="small")
 
 
 def _interval(limits: Any) -> Limits:

@@ -15,12 +15,13 @@ from numpy.typing import ArrayLike
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.functionals.distributions import Laws
 from meanfield_pde.analysis.functionals.over_sweeps import point_at
-from meanfield_pde.analysis.functionals.point_mass import POINT, on_the_point
+from meanfield_pde.analysis.functionals.point_mass import POINT, on_the_point, true_x
 from meanfield_pde.analysis.functionals.samples import Samples
 from meanfield_pde.analysis.functionals.state import State
 from meanfield_pde.analysis.functionals.stored_states import StoredStates, has_runs, require_law
 from meanfield_pde.errors import InputError
 from meanfield_pde.plot._canvas import AxesLike, Canvas, hull, public_plot
+from meanfield_pde.plot._marginals import POINT_MASS
 from meanfield_pde.plot._origin import runs_name
 from meanfield_pde.plot._selection import chosen_estimates, snapshot_name, snapshots
 from meanfield_pde.plot._style import COLOURS, SHADE, ink, paper, styled, styled_map
@@ -102,9 +103,10 @@ def law(
         if not row or len(columns) == 1:
             (strip or panel).set_title(snapshot_name(first, columns[column]))
     for panels in np.reshape(np.array(canvas.axes, object), (len(chosen), -1)):
-        view = hull([panel.get_ylim() for panel in panels])
-        for panel in panels:
-            panel.set_ylim(view)
+        views = [p.get_ylim() if p.dataLim.height else p.dataLim.intervaly for p in panels]
+        low, high = hull(views)
+        for panel in panels:  # a point mass has no width to set the view by
+            panel.set_ylim((low, high) if low < high else (low - 1, high + 1))
     if norm.vmax:
         shades = ScalarMappable(norm, _shades())
         canvas.ax.figure.colorbar(shades, ax=canvas.axes, label="$P(x \\mid u)$", pad=0.02)
@@ -169,25 +171,30 @@ def _draw_theory(
     def given(slices: Any) -> tuple[Laws, Floats, Floats]:
         """Return the laws without their point masses, the whole laws' quantiles, and the masses."""
         laws = state.given(slices, _RESOLUTION).laws
-        zeros, rest = np.zeros(laws.size), laws.below
+        zeros, rest, places = np.zeros(laws.size), laws.below, laws.x
         if state.is_zero:
-            zeros, rest = zeros + 1, 0 * rest
+            zeros, rest, places = zeros + 1, 0 * rest, 0 * places
         elif state.has_point_mass:
             zeros = laws.sums(np.ptp(laws.below, axis=1) * on_the_point(laws))
             rest = rest - zeros[laws.owner, None] * (laws.x / POINT).clip(0, 1)
-        laws = laws._replace(x=laws.x - residual * slices.values[laws.owner, None])
+            places = true_x(places)
+        laws = laws._replace(x=places - residual * slices.values[laws.owner, None])
         quantiles = np.array([np.interp(_LEVELS, below, x) for x, below in _each(laws)])
         return laws._replace(below=rest), quantiles, zeros
 
+    if state.is_zero:
+        note: dict[str, Any] = {"color": line, "size": "small", "ha": "center"}
+        panel.text(0.5, 0.9, POINT_MASS, transform=panel.transAxes, **note)
     if prior.slab is not None:
         low, high = prior.slab.quantile(np.array([_TAIL, 1 - _TAIL]))
         edges = np.linspace(low, high, _PIXELS + 1)
         laws, quantiles, zeros = given(prior.slab_slices(u := (edges[1:] + edges[:-1]) / 2))
-        x = np.linspace(quantiles.min(), quantiles.max(), _PIXELS + 1)
-        density = np.diff([np.interp(x, *law) for law in _each(laws)]).T / (x[1] - x[0])
-        norm.vmax = max(norm.vmax or 0, density.max())
-        place: dict[str, Any] = {"extent": (low, high, x[0], x[-1]), "origin": "lower"}
-        panel.imshow(density.clip(1e-100), _shades(), norm, aspect="auto", **place)
+        if np.ptp(quantiles, axis=1).any():  # or there is nothing but the point mass
+            x = np.linspace(quantiles.min(), quantiles.max(), _PIXELS + 1)
+            density = np.diff([np.interp(x, *law) for law in _each(laws)]).T / (x[1] - x[0])
+            norm.vmax = max(norm.vmax or 0, density.max())
+            place: dict[str, Any] = {"extent": (low, high, x[0], x[-1]), "origin": "lower"}
+            panel.imshow(density.clip(1e-100), _shades(), norm, aspect="auto", **place)
         panel.plot(u, quantiles[:, 2], color=line, zorder=3, **_MEDIAN)
         panel.plot(u, quantiles[:, [1, 3]], color=line, zorder=3, **_QUANTILE)
         if strip:

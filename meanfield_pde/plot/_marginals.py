@@ -33,9 +33,9 @@ from meanfield_pde.plot._selection import (
     snapshot_name,
     snapshots,
 )
-from meanfield_pde.plot._shares import Grouping, grouping, one_law_name
+from meanfield_pde.plot._shares import GivenU, Grouping, grouping, one_law_name
 from meanfield_pde.plot._style import SHADE, ink, styled
-from meanfield_pde.plot._zeros import PROBABILITY, caption, draw_stems, in_words
+from meanfield_pde.plot._zeros import caption, draw_stems, in_words
 
 _CALLS = "solve, simulate or steady_states"
 _POOLED = Grouping()
@@ -150,24 +150,26 @@ def draw_marginal(
                 panel.plot(result.x.values, density, color=colour, linewidth=1.1)
         drawn.append((edges, densities))
     panel.set_xlabel(f"$x_{{{where['estimate']}}}$")
-    masses = [
-        None if result is None else shares.zero_masses(result.sel(snapshot), where["estimate"])
-        for result in both
-    ]
-    lines = _draw_zero_masses(panel, masses[0], masses[1], palette or [ink()])
+    states = [result.sel(snapshot) for result in both.given]
+    lines = _draw_zero_masses(panel, states, where["estimate"], shares, palette or [ink()])
     _frame(panel, drawn, log, headroom=min(_ROOM_A_LINE * lines, 0.5))
 
 
 def _draw_zero_masses(
-    panel: Axes, theory: Floats | None, runs: Floats | None, colours: Sequence[Any]
+    panel: Axes, states: list[xr.Dataset], estimate: int, shares: Grouping, colours: Sequence[Any]
 ) -> int:
     """Draw and write each group's point mass, and return the number of lines that this takes."""
-    if theory is None and runs is None:
+    held, columns = [shares.zero_masses(state, estimate) for state in states], []
+    if all(masses is None for masses in held):
         return 0
-    for masses in (masses for masses in (theory, runs) if masses is not None):
-        draw_stems(panel, masses, colours, is_of_runs=masses is runs)
-    columns = ([None] * len(colours) if masses is None else masses for masses in (theory, runs))
-    texts = [f"{PROBABILITY} = {in_words(*pair)}" for pair in zip(*columns, strict=True)]
+    for state, masses in zip(states, held, strict=True):
+        if masses is None:  # another penalty has no zeros, unless all of x is 0 and in a bin
+            totals = shares.densities(state, estimate) @ np.diff(bin_edges(state))
+            columns.append(totals * bool(is_point_mass(state.sel(estimate=estimate))))
+        else:
+            draw_stems(panel, masses, colours, origin.has_runs(state))
+            columns.append(masses)
+    texts = [f"{shares.zero_name} = {in_words(*pair)}" for pair in zip(*columns, strict=True)]
     every = -(-len(texts) // _MOST_CAPTIONS)
     caption(panel, texts[::every], colours[::every])
     return len(texts[::every])
@@ -264,7 +266,8 @@ def overlay(
         told = ""
         if (mass := _POOLED.zero_masses(state.expand_dims("estimate"), estimate)) is not None:
             draw_stems(canvas.ax, mass, [colour], origin.has_runs(state))
-            told = f"{PROBABILITY} = {in_words(mass[0], None)}"
+            shares = GivenU if origin.is_conditional(state) else Grouping
+            told = f"{shares.zero_name} = {in_words(mass[0])}"
         lines[listed(prefix, names[name], told)] = line
         if is_point_mass(state):
             _draw_point_mass(canvas.ax, colour)

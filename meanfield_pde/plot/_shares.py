@@ -31,6 +31,7 @@ class Grouping:
     names: tuple[str, ...] = ("",)
     heading: str | None = None
     quantity = "density"
+    zero_name = "$P(x = 0)$"  # of each of the `zero_masses`
     is_ramp = False  # whether the groups are many, and in the order of a number
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
@@ -81,9 +82,10 @@ class ByAtom(Grouping):
         heaviest = np.argsort(-weights, kind="stable")[: len(COLOURS)]
         self._atoms = sorted(int(atom) for atom in heaviest if weights[atom] > 0)
         self.names = names = _atom_names(result, self._atoms)
+        kind, kinds = ("class", "classes") if _is_class(result) else ("atom", "atoms")
+        self.zero_name = f"$P(x = 0$, {kind}$)$"
         if len(names) < (count := np.count_nonzero(weights > 0)):
-            kind = "classes" if _is_class(result) else "atoms"
-            self.heading = f"the {len(names)} heaviest of {count} {kind}"
+            self.heading = f"the {len(names)} heaviest of {count} {kinds}"
 
     def densities(self, state: xr.Dataset, estimate: int) -> Floats:
         return _weighted(state, estimate)[self._atoms]
@@ -93,6 +95,7 @@ class GivenU(Grouping):
     """The law given each u of a result of `conditional`, each with mass 1."""
 
     quantity = "density given $u$"
+    zero_name = r"$P(x = 0 \mid u)$"
 
     def __init__(self, result: xr.Dataset) -> None:
         self._atoms = list(range(result.sizes["atom"]))
@@ -109,6 +112,7 @@ class BySupport(Grouping):
     """Two groups: the rows where the estimate's matched source is not zero, and the rest."""
 
     names = (r"support, $u \neq 0$", "rest, $u = 0$")
+    zero_name = "$P(x = 0$, class$)$"
 
     def __init__(self, given: list[xr.Dataset]) -> None:
         for result in given:

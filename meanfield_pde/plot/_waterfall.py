@@ -21,7 +21,7 @@ from meanfield_pde.plot._scales import bulk_level, extent, log_floor
 from meanfield_pde.plot._selection import chosen_estimate, shared_times
 from meanfield_pde.plot._shares import grouping
 from meanfield_pde.plot._style import SHADE, ink, paper, styled
-from meanfield_pde.plot._zeros import PROBABILITY, draw_stem, in_words
+from meanfield_pde.plot._zeros import draw_stem, in_words
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_LABELS = 7, 13, 21
 
@@ -108,7 +108,8 @@ def waterfall(
         None if each is None else shares.zeros_over_time(each.sel(time=shown), estimate)
         for each in both
     ]
-    _draw_zero_masses(panel, zeros[0], zeros[1], palette or [ink()])
+    name = "runs: " * (both.theory is not None and zeros[0] is None) + shares.zero_name
+    _draw_zero_masses(panel, zeros[0], zeros[1], name, palette or [ink()])
     _label_axes(panel, shown, scale, shares.quantity)
     panel.set(xlim=limits, xlabel=f"$x_{{{estimate}}}$")
     styles = marginal_styles(both, "0.8") if palette else marginal_styles(both)
@@ -182,7 +183,7 @@ def _draw_point_mass(panel: Axes, base: float) -> None:
 
 
 def _draw_zero_masses(
-    panel: Axes, theory: Floats | None, runs: Floats | None, colours: Sequence[Any]
+    panel: Axes, theory: Floats | None, runs: Floats | None, name: str, colours: Sequence[Any]
 ) -> None:
     """Draw the point masses (group, time), and write those of the theory, or else of the runs."""
     given = [masses for masses in (theory, runs) if masses is not None]
@@ -196,7 +197,7 @@ def _draw_zero_masses(
     style: dict[str, Any] = {"size": "x-small", "ha": "right", "va": "bottom", "zorder": 5}
     written = given[0][:, :: (stride := -(-rows // _MOST_LABELS))]
     for group, row in np.argwhere(np.isfinite(written) & (len(written) <= _MOST_WRITTEN)):
-        text = f"{PROBABILITY} = " * (not group) + in_words(written[group, row], None, digits=2)
+        text = f"{name} = " * (not group) + in_words(written[group, row], digits=2)
         offset = -3 - _COLUMN_POINTS * (len(written) - 1 - group), 1
         panel.annotate(
             text, (1, row * stride), offset, place, "offset points", color=colours[group], **style

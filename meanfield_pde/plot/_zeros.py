@@ -11,8 +11,6 @@ from matplotlib.transforms import ScaledTranslation, Transform, blended_transfor
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.plot._style import ink, paper
 
-PROBABILITY = "$P(x = 0)$"
-
 _CERTAIN = 0.85  # the height of a stem for the probability 1, as a share of its panel's
 _STRIP_INCHES, _GAP_INCHES = 0.5, 0.1
 _LINE_POINTS, _CAPTION = 10.5, "zero-mass"
@@ -47,13 +45,13 @@ def caption(panel: Axes, texts: Sequence[str], colours: Sequence[Any]) -> None:
         panel.annotate(text, *where, color=colour, **style).set_in_layout(False)
 
 
-def in_words(theory: float | None, runs: float | None, digits: int = 3) -> str:
+def in_words(first: float, runs: float | None = None, digits: int = 3) -> str:
     """Return a probability. Beside the theory's, that of the runs stands in brackets."""
-    first, *other = (f"{mass:.{digits}f}" for mass in (theory, runs) if mass is not None)
-    return first + "".join(f" (runs {text})" for text in other)
+    text, *other = (f"{p:.{digits}f}" if p else "0" for p in (first, runs) if p is not None)
+    return text + "".join(f" (runs {each})" for each in other)
 
 
-def strip_above(panel: Axes, label: str = PROBABILITY) -> Axes:
+def strip_above(panel: Axes, label: str) -> Axes:
     """Return a low panel for a probability, above one whose other axis is not x."""
     # With a height in inches, the figure's layout knows how much room to leave.
     corner: Any = panel.transAxes

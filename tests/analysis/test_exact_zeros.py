@@ -84,6 +84,26 @@ def test_zeros_that_were_not_counted_apart_are_judged_in_their_bin(X, theory):
     assert "zero_share" not in judged
 
 
+def test_the_functionals_find_zeros_that_were_not_counted_apart(X, theory):
+    binned, counted = (mf.from_estimates(problem, X, U) for problem in (PLAIN, LASSO))
+    ours, theirs = mf.information(binned), mf.information(counted)
+    for name in "entropy", "mutual_information", "posterior_mean_at_zero":
+        np.testing.assert_allclose(ours[name], theirs[name])
+    apart = mf.distance(theory, binned).total_variation
+    assert (apart <= mf.distance(theory, counted).total_variation + 1e-9).all()
+    assert mf.distance(counted, binned).conditional_total_variation.max() < 1e-12
+    assert mf.information(mf.from_estimates(PLAIN, X[:, :1], U, [0])).entropy == -np.inf
+
+
+def test_the_verdict_says_when_classes_are_left_out(X, theory):
+    assert "classes" not in mf.compare(theory, mf.from_estimates(LASSO, X, U)).verdict
+    rare = LASSO.replace(prior={"kind": "gaussian", "sparsity": [0.1], "max_atoms": 12})
+    runs = mf.simulate(rare, [1], n=60, runs=2)
+    assert not runs.rows.all()
+    verdict = mf.compare(mf.solve(rare, [1], tol=1e-2), runs).verdict
+    assert "over the classes that have rows in U, the share of exact zeros" in verdict
+
+
 def test_tiny_values_are_not_zeros(X, theory):
     nearly = np.where(X == 0, 1e-12, X)[:, 1:]
     verdict = mf.compare(theory, mf.from_estimates(LASSO, nearly, U, TIMES[1:])).verdict

@@ -51,6 +51,52 @@ def test_marginals_have_a_stem_and_no_tall_bin(runs, zeros):
     assert written == pytest.approx(zeros.sum(), abs=6e-4)
 
 
+def test_a_plain_theory_is_not_given_the_zeros_of_the_runs(runs):
+    plain = mf.solve(LASSO.replace({"regularizer.cumulative": False}), [0, 2], tol=1e-2)
+    start, end = (panel.texts[-1].get_text() for panel in mf.plot.marginals(plain, runs).axes)
+    assert start == "$P(x = 0)$ = 1.000 (runs 1.000)"
+    assert end.startswith("$P(x = 0)$ = 0 (runs 0.")
+    assert mf.plot.waterfall(plain, runs).axes[0].texts[-1].get_text().startswith("runs: ")
+
+
+def test_joint_and_conditional_probabilities_are_named_so(runs):
+    for result, keywords, name in (
+        (runs, {"by_support": True}, "$P(x = 0$, class$)$"),
+        (mf.conditional(runs, [0]), {}, r"$P(x = 0 \mid u)$"),
+    ):
+        for draw in mf.plot.marginals, mf.plot.waterfall:
+            assert draw(result, **keywords).axes[0].texts[0].get_text().startswith(name)
+        assert mf.plot.history(result, **keywords).axes[0].child_axes[0].get_ylabel() == name
+
+
+@pytest.mark.parametrize("prior", [{"sparsity": [0.1]}, {"kind": "gaussian", "sparsity": [0.3]}])
+def test_a_law_that_is_all_at_zero_is_drawn_there(prior):
+    problem = LASSO.replace({"regularizer.strength": 50}, prior=prior)
+    for panel in mf.plot.law(mf.solve(problem, [0, 1], tol=1e-2)).axes:
+        assert panel.get_ylim() == (-1, 1)
+        assert not np.concatenate([line.get_ydata() for line in panel.lines]).any()
+
+
+def test_an_estimate_that_is_held_at_zero_has_no_joint_density(tmp_path):
+    problem = mf.Problem(
+        tau={"times": [0, 1], "values": [[0.4, 0], [0, 0.4]], "interpolation": "step"},
+        rule={"formula": ["c1 + noise/2 - v1", "c1 - v1 - v2 + noise/2"]},
+        prior={"sparsity": [0.2]},
+        output={"times": [0, 1, 2], "bins": 40},
+    )
+    runs = mf.simulate(problem, n=200, runs=2)
+    dot, line, spread, bar = mf.plot.joint(sgd=runs).axes
+    assert [len(panel.collections) for panel in (dot, line, spread)] == [0, 0, 1]
+    assert dot.lines[0].get_xydata().tolist() == [[0, 0]]
+    assert list(line.lines[0].get_ydata()) == [0, 0]
+    assert dot.get_xlim() == line.get_ylim() == (-1, 1)
+    assert line.texts[0].get_text() == "point mass\n$x_{2} = 0$"
+    assert bar.get_ylim() == mf.plot.joint(sgd=runs, times=[2]).axes[1].get_ylim()
+    assert len(mf.plot.joint(sgd=runs, times=[1]).axes) == 1
+    with Image.open(mf.plot.animation(sgd=runs, path=tmp_path / "a.gif", size=(2, 2))) as gif:
+        assert gif.n_frames == 3
+
+
 def test_the_limits_of_joint_leave_the_height_alone(runs):
     (panel,) = mf.plot.joint(sgd=runs, times=[2], limits=(-1, 4)).axes
     assert (panel.get_xlim(), panel.get_ylim()[0]) == ((-1, 4), 0)

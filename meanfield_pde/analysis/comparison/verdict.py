@@ -38,7 +38,7 @@ def verdict(
     else:
         remarks = _differences(pde, sgd) + _opposite_signs(pde, sgd)
         remarks += _cumulative_hint(uncounted_zeros)
-    remarks = _share_of_zeros(result) + remarks
+    remarks = _share_of_zeros(pde, result) + remarks
     remarks += _long_steps(stored_settings(sgd)["n"], needed)
     headline = _headline(_SUBJECTS[sgd.attrs["kind"]], result["time"].to_numpy(), fails)
     return " ".join([headline, *_blind_spots_in_Q(result, sgd.sizes["run"], lacking), *remarks])
@@ -87,15 +87,16 @@ def _differences(pde: xr.Dataset, sgd: xr.Dataset) -> list[str]:
     return [f"The problems' keys differ in {_listed(differing)}."] if differing else []
 
 
-def _share_of_zeros(result: xr.Dataset) -> list[str]:
+def _share_of_zeros(pde: xr.Dataset, result: xr.Dataset) -> list[str]:
     if "zero_share" not in result:
         return []
     last = result.isel(time=-1)
     share, error = float(last["zero_share"]), float(last["zero_standard_error"])
     found = f"{share:.4f}" + f" ± {error:.4f}" * math.isfinite(error)
+    where = "" if np.isclose(pde["weight"].sum(), 1) else ", over the classes that have rows in U,"
     return [
-        f"At t = {float(last['time']):g} the share of exact zeros is {found}, and the theory has "
-        f"{abs(share - float(last['zero_difference'])):.4f}."
+        f"At t = {float(last['time']):g}{where} the share of exact zeros is {found}, and the "
+        f"theory has {abs(share - float(last['zero_difference'])):.4f}."
     ]
 
 

@@ -18,10 +18,11 @@ _FEW_STEPS = 3.0  # after s steps the share is off the limit by up to this many 
 
 def uncounted_zeros(runs: xr.Dataset) -> float:
     """Return the share of exact zeros in a user's last snapshots, if they went into the bins."""
-    if runs.attrs["kind"] != "from_estimates" or "zero_mass" in runs:
+    if runs.attrs.get("kind") != "from_estimates" or "zero_mass" in runs:
         return 0.0
-    X = np.asarray(runs.get("state_estimates", 0.0))
-    return float(np.mean(X == 0)) if X.any() else 0.0
+    X = np.atleast_2d(runs.get("state_estimates", 0.0))
+    X = X[X.any(axis=-1)]  # an estimate that has not left 0 says nothing of the penalty
+    return float(np.mean(X == 0)) if X.size else 0.0
 
 
 def with_point_masses(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats
+from meanfield_pde.analysis.comparison.zeros import uncounted_zeros
 from meanfield_pde.analysis.functionals.distributions import EVEN, Mixtures, distances, mixed
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.point_mass import POINT
@@ -50,6 +51,8 @@ def histogram_distances(a: Axes, b: Axes, is_given_u: bool) -> tuple[Floats, Flo
         for side in (a, b)
     )
     apart, of_zeros = ours.below - theirs.below, ours.zeros - theirs.zeros
+    if any(map(uncounted_zeros, with_runs)):  # they lie in a bin, so the other side's join them
+        apart, of_zeros = apart + of_zeros * (edges > 0), 0 * of_zeros
     values = _lengths(apart, of_zeros, edges)
     on_wider_bins = [_lengths(apart[..., i::2], of_zeros, edges[i::2]) for i in (0, 1)]
     errors = ours.errors + theirs.errors + abs(on_wider_bins - values).max(axis=0)

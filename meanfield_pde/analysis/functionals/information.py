@@ -15,6 +15,7 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.interrupts import interruptible
 from meanfield_pde.algorithms.equation import LEAST_WIDTH
+from meanfield_pde.analysis.comparison.zeros import uncounted_zeros
 from meanfield_pde.analysis.functionals.distributions import CELLS, Laws, Mixtures
 from meanfield_pde.analysis.functionals.law_given_u import COARSEST
 from meanfield_pde.analysis.functionals.over_sweeps import at_each_point
@@ -71,7 +72,7 @@ def _of(source: int | None, point: xr.Dataset) -> xr.Dataset:
     if (x := point.coords.get("fine_x", point.coords.get("x"))) is None:
         x = states.result.coords.get("fine_x")
     axis = np.zeros(0) if x is None else np.atleast_1d(x.to_numpy())
-    has_zeros = "zero_mass" in states.result
+    has_zeros = "zero_mass" in states.result or uncounted_zeros(point) > 0
     places = np.append(axis, [0.0] * has_zeros)
     if isinstance(states, Samples):
         values, errors, means = states.information(places)

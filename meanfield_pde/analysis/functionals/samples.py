@@ -72,12 +72,14 @@ class Samples(Axes):
             runs = list(self.coordinates(estimate))
             if min(len(run.x) for run in runs) < 4 * _FEWEST_ROWS:
                 raise InputError(f"information needs runs with n ≥ {4 * _FEWEST_ROWS}: raise n.")
-            has_zeros = is_cumulative(self.problem)
+            # A library's zeros are a point mass, under whichever penalty they were read.
+            every_x = np.array([run.x for run in runs])
+            has_zeros = is_cumulative(self.problem) or bool(every_x.any() and not every_x.all())
             measure = _information_with_zeros if has_zeros else _information
             forms = [[measure(run, form) for run in runs] for form in (0, 1)]
             (values, errors), (others, _) = (_over_runs(np.array(form)) for form in forms)
             errors += abs(values - others)
-            if not (has_zeros or any(run.x.any() for run in runs)):
+            if not (has_zeros or every_x.any()):
                 values[0] = -np.inf
             fits = np.array([_posterior_mean(run, x, has_zeros) for run in runs])
             known = np.isfinite(fits).sum(axis=0)
