@@ -161,7 +161,6 @@ def test_a_rounded_source_and_rounded_sparsities_are_adjusted(problem):
         ("regularizer.strength", -1, "regularizer.strength = -1"),
         ("regularizer.kind", "huber", "regularizer.scale is missing"),
         ("regularizer.scale", 0, "regularizer.scale = 0"),
-        ("initial.overlap", np.full((3, 2), 0.1), "k = 3 estimates exceed p = 2"),
         ("initial.overlap", [[0.6]], "2 in all"),
         ("initial.overlap", [[0.6, 0.6], [0.6, 0.6]], "singular value is 1.2"),
         ("initial.overlap", [[1 + 1e-9, 0]], "singular value is 1.000000001"),

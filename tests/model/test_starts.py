@@ -69,7 +69,7 @@ def test_other_rows_follow_the_problems_own_rule(problem):
 @pytest.mark.parametrize(
     ("initial", "words"),
     [
-        ({"random": 3}, "at most the p = 2"),
+        ({"random": 1001}, "1,?000"),
         ({"random": 0}, "whole number"),
         ({"random": True}, "whole number"),
         ({"random": 2, "shape": "laplace"}, "mixes the keys"),
@@ -77,7 +77,6 @@ def test_other_rows_follow_the_problems_own_rule(problem):
         ({"estimates": FRAME.T}, "transpose it"),
         ({"estimates": np.eye(2)}, "as initial.overlap"),
         ({"estimates": np.eye(2, 3)}, "n ≥ p \\+ k"),
-        ({"estimates": np.eye(3, N)}, "at most 2 estimates"),
         ({"estimates": [FRAME[0], -2 * FRAME[0]]}, "linearly dependent"),
         ({"estimates": [FRAME[0], 0 * FRAME[0]]}, "row 2 is all zero"),
         ({"estimates": FRAME * [[1], [np.nan]]}, "initial.estimates.1.0 = nan"),
