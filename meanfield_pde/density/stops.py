@@ -9,6 +9,10 @@ class Unresolved(Stopped):
     """A run has stopped, but a finer one may get further."""
 
 
+class OnALine(Unresolved):
+    """A joint density is too thin for its grid. A coarse run's error may make it seem so."""
+
+
 class Diverged(Stopped):
     """A free E[x²] has grown past all bounds, by the `time`."""
 

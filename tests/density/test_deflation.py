@@ -5,6 +5,9 @@ import pytest
 from scipy.special import ndtr
 
 import meanfield_pde as mf
+from meanfield_pde.density.grid.joint import JointMethod
+from meanfield_pde.density.ladder import RESOLUTIONS
+from meanfield_pde.density.stops import OnALine
 from validation.deflation import EDGES, PAIR, RATE, TWO_RULES, committee, from_zero
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.particles import particles
@@ -94,3 +97,18 @@ def test_optimize_holds_a_rate_at_0():
     assert not best.tau_path[:, 0].any()
     assert best.tau_path[:, 1].all()
     assert mf.plot.schedule(best, log=True).axes[0].get_ylim()[0] < 0
+
+
+def test_a_line_that_only_the_coarsest_run_sees_does_not_stop_a_solve(monkeypatch):
+    follow = JointMethod._follow
+
+    def erring(self, state, *arguments, **keywords):
+        if self.resolution == RESOLUTIONS[0] and state.time:
+            raise OnALine("estimates 1 and 2 move as one")
+        return follow(self, state, *arguments, **keywords)
+
+    problem = from_zero(ALIKE[:1])
+    expected = mf.solve(problem, [1], bins=EDGES, tol=1e-2)
+    monkeypatch.setattr(JointMethod, "_follow", erring)
+    found = mf.solve(problem, [1], bins=EDGES, tol=1e-2)
+    assert gaps(found, expected) <= found.error + expected.error

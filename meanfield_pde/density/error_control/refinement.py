@@ -21,7 +21,7 @@ from meanfield_pde.density.ladder import ORDER, RATIO, RESOLUTIONS, SHORT_RATIO
 from meanfield_pde.density.method import Binned, DensityMethod, S, joint_aim
 from meanfield_pde.density.stepping.faint import Fading
 from meanfield_pde.density.stepping.integrate import integrate
-from meanfield_pde.density.stops import Diverged, OverBudget, Stopped, Unresolved
+from meanfield_pde.density.stops import Diverged, OnALine, OverBudget, Stopped, Unresolved
 
 SAME_BASIN = 0.03  # an error of Q on the way that leaves no doubt of where the path goes
 
@@ -166,7 +166,8 @@ class Refinement(Generic[S]):
     def _climb(self, tol: float, start: Checkpoint[S] | None, least: float = 0.0) -> None:
         """Climb the ladder to `tol`, and to the resolution `least` at any rate."""
         before = joint_before = None
-        diverged_at, slack = np.inf, 1.01  # for the rounding of a stored resolution
+        diverged_at, on_a_line_at = np.inf, 0.0
+        slack = 1.01  # for the rounding of a stored resolution
         for resolution in (r for r in RESOLUTIONS if r * RATIO**2 * slack > least):
             work, coarser = self._budget.work, self.best if self.has_all_times else None
             try:
@@ -176,6 +177,9 @@ class Refinement(Generic[S]):
                 if isinstance(stop, Diverged):  # beside an unstable state, a coarse run may err
                     is_sure |= abs(diverged_at / stop.time - 1) < _SAME_DIVERGENCE
                     diverged_at = stop.time
+                if isinstance(stop, OnALine):  # likewise, two runs in a row must say so
+                    is_sure |= resolution < slack * RATIO * on_a_line_at
+                    on_a_line_at = resolution
                 if is_sure:
                     raise
                 continue

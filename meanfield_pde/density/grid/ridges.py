@@ -10,7 +10,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.density.grid.state import GridState
-from meanfield_pde.density.stops import Stopped
+from meanfield_pde.density.stops import OnALine
 
 # Both are by the number of axes. Cells need not follow a ridge that will have widened before it is
 # seen, since the scheme keeps its moments. This is their least width then, in standard deviations.
@@ -33,7 +33,7 @@ def require_width(state: GridState[Any], importance: Floats) -> None:
     if importance @ (widths[:, 0] < _LINE[widths.shape[1]]) > _NEGLIGIBLE:
         shares = abs(directions[widths[:, 0].argmin(), :, 0])
         *others, last = np.flatnonzero(shares > shares.max() / 10) + 1
-        raise Stopped(
+        raise OnALine(
             f"estimates {', '.join(map(str, others))} and {last} move as one at t = "
             f"{state.time:.3g}, so their joint density is too thin for any grid: give method = "
             '"pairs", which needs no grid for them, or start them further apart'
