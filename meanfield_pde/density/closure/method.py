@@ -41,6 +41,7 @@ ClosureState = GridState[ReducedLaw]
 _CHEAP_GRIDS = 300  # pairs over all atoms; with fewer, the allowance is less in proportion
 _NOISE = 1e-3  # the cost that the cells' error gives the bends, at resolution 1
 _SMEARING = 0.05  # the life of the briefest feature that cells follow, in time scales
+_DAMPED = 100  # times D / speed: a length up to which diffusion leaves no waves to fear
 _RIDGE = 0.4  # a correlation from which a pair's law asks for finer cells than its marginals do
 
 
@@ -180,8 +181,10 @@ class ClosureMethod(GridMethod[ReducedLaw]):
         means, spreads = state.mean_and_spread()
         cusps = grading.cusps(coefficients, means, spreads)
         # The other estimates smear out what is narrower, where the lines would carry it as waves.
-        smeared = _SMEARING * self.equation.time_scale * cross_speeds(coefficients.A, spreads)
-        least = np.maximum(finest, smeared)
+        # An estimate's own diffusion damps those, unless it is far slower than the others.
+        speeds = cross_speeds(coefficients.A, spreads) + 1e-100
+        damped = _DAMPED * coefficients.D.diagonal() / speeds
+        least = np.maximum(finest, _SMEARING * self.equation.time_scale * speeds - damped)
         features = grading.features(coefficients)
         weights = self._importance / squared_length(self.equation, state.moments)
 
