@@ -8,6 +8,7 @@ import meanfield_pde as mf
 from meanfield_pde.density.grid.joint import JointMethod
 from meanfield_pde.density.ladder import RESOLUTIONS
 from meanfield_pde.density.stops import OnALine
+from validation.coupled_problems import case
 from validation.deflation import EDGES, PAIR, RATE, TWO_RULES, committee, from_zero
 from validation.reference.gaussian import exact_gaussian
 from validation.reference.particles import particles
@@ -114,10 +115,8 @@ def test_a_line_that_only_the_coarsest_run_sees_does_not_stop_a_solve(monkeypatc
     assert gaps(found, expected) <= found.error + expected.error
 
 
-def test_strong_noise_keeps_a_closures_cells_fine(make_problem):
+def test_strong_noise_keeps_a_closures_cells_fine():
     """Rare large sources make the cross drift fast against 1/τ, but the diffusion too."""
-    sources = [{"values": [-8, 0, 8], "probabilities": [1 / 128, 63 / 64, 1 / 128]}] * 2
-    keys = {"prior": {"sparsity": [0.022, 0.1]}, "regularizer": {"kind": "l1", "strength": 1.6}}
-    problem = make_problem(sources, [[0.54, 0.29], [0.48, 0.56]], 0.0087, "x^3", **keys)
+    problem = case("features", 1232, 38).problem
     joint, pairs = (mf.solve(problem, [1], method=each, tol=1e-2) for each in ("joint", "pairs"))
     assert gaps(pairs, joint) < 1e-3

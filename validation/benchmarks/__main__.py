@@ -34,7 +34,7 @@ def main() -> None:
         command = [sys.executable, "-m", f"validation.benchmarks.{part}"]
         figures[part] = json.loads(subprocess.check_output(command))
         for name, value in figures[part].items():
-            print(f"{part:10}{name:46}{value:.3g}", flush=True)
+            print(f"{part:12}{name:46}{value:.3g}", flush=True)
     output = Path(__file__).parents[1] / "output"
     output.mkdir(exist_ok=True)
     (output / "benchmarks.json").write_text(json.dumps(figures, indent=2))

@@ -10,6 +10,7 @@ import numpy as np
 import meanfield_pde as mf
 from validation.benchmarks.problems import SPARSE
 from validation.benchmarks.sgd import against
+from validation.benchmarks.solver import solve_seconds
 
 _FORMULAS = {
     **{
@@ -52,6 +53,10 @@ def _rules() -> dict[str, float]:
         l1 = mf.Problem(**keys).replace(regularizer={"kind": "l1", "strength": 0.1})
         costs |= against("full", l1, typed, 5000, 30_000)
         plain = l1.replace(regularizer=None)
+        pair, times = (l1, l1.replace(typed[f"{name}_rule"])), [2 / l1.tau]
+        rounds = [[solve_seconds(each, times=times) for each in pair] for _ in range(3)]
+        built_in, of_formulas = np.min(rounds, axis=0)
+        costs[f"solve_{name}_rule_cost"] = of_formulas / built_in
         costs |= against("reduced", plain, typed, 1000, 10**6, method="reduced")
     return costs
 
