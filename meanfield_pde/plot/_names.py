@@ -17,6 +17,7 @@ _NAMES = {
     "rule": "update rule",
     "rule.kind": "update rule",
     "rule.noise": r"label noise $\sigma$",
+    "rule.gain": r"gain $\gamma$",
     "regularizer": "penalty",
     "regularizer.kind": "penalty",
     "regularizer.strength": r"penalty strength $\lambda$",

@@ -7,6 +7,7 @@ along each of its axes, and then serves all the moments nearby. So the expectati
 the moments, but for jumps of the size of their error.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -55,7 +56,6 @@ class Effort(NamedTuple):
 class _Choice:
     """A cubature rule, and its error at the moments where it was checked."""
 
-    features: Floats
     family: Family
     levels: Levels
     error: float
@@ -77,8 +77,9 @@ class Cubature:
         self._warns = effort == Effort()
         self._families: list[Family] = []
         self._choices: list[_Choice] = []
-        self._places = np.zeros(0)  # the choices' features
+        self._places = np.zeros(0)  # the `_features` at which each choice was checked
         self._runner_up = 0.0  # the error of the family that lost when two were last compared
+        self._lock = threading.Lock()
         self._last: _Choice | None = None
         self._by_resolution: dict[float, Cubature] = {}
 
@@ -135,7 +136,8 @@ class Cubature:
         variances, axes = np.linalg.eigh(covariance)
         roots = np.sqrt(np.maximum(variances, _LEAST_VARIANCE * (1 + abs(S).max())))
         frame = Frame(Q, (axes * roots) @ axes.T)
-        choice = self._last = self._choice_for(frame)
+        with self._lock:  # `optimize` runs trials on threads
+            choice = self._last = self._choice_for(frame)
         choice.calls += 1
         if choice.calls == _FEW_CALLS and choice.error > _TOLERATED and self._warns:
             self._warns = False
@@ -160,9 +162,8 @@ class Cubature:
         return sums
 
     def _choice_for(self, frame: Frame) -> _Choice:
+        """Return the first choice that is near. So the same moments always get the same rule."""
         features = _features(frame)
-        if self._last and abs(self._last.features - features).max() < _NEARBY:
-            return self._last
         distances = abs(self._places.reshape(-1, len(features)) - features).max(axis=1)
         if (is_nearby := distances < _NEARBY).any():
             return self._choices[int(is_nearby.argmax())]
@@ -210,7 +211,7 @@ class Cubature:
                 if is_worth_it and family.size(higher) <= self.effort.most_points:
                     levels = higher
             if levels == before:
-                return _Choice(_features(frame), family, levels, gaps.max(), excess.max() > 1)
+                return _Choice(family, levels, gaps.max(), excess.max() > 1)
 
 
 def _features(frame: Frame) -> Floats:
