@@ -36,6 +36,7 @@ _NEARBY = 0.1  # in the `_features` of the moments
 _SMALL = 0.01  # a variance below which v is taken to see nothing new of g
 _LEAST_VARIANCE = 1e-13  # of z, relative to S; Stein's lemma divides by its root
 _NO_UPDATE = 1e-5  # a size of g below which its errors count as absolute
+_MANY_ROWS = 16  # of v and c; more get fewer points, which bounds the memory
 _ORDINARY = 10.0  # a size of the arguments, up to which g must be finite
 _USUAL = 0.9  # the share of the calls whose error `error` bounds; a few are at wild moments
 
@@ -113,7 +114,7 @@ class Cubature:
         rough = " with jumps or corners" if self.switches else ""
         return (
             f"they are integrals in {k + p + self._sample[1]} dimensions{rough}, for which "
-            f"{self.effort.most_points:,.0f} points are too few"
+            f"{self._most_points(k + p):,.0f} points are too few"
         )
 
     def expectations(self, Q: Floats, S: Floats) -> tuple[Floats, Floats, Floats]:
@@ -127,6 +128,9 @@ class Cubature:
         """Return E[g] (…, component), for stacks of moments."""
         mean = np.vectorize(lambda *at: self._sums_at(*at)[0][:, -1], signature="(k,p),(k,k)->(m)")
         return np.asarray(mean(Q, S))
+
+    def _most_points(self, rows: int) -> float:
+        return self.effort.most_points * min(1, _MANY_ROWS / rows)
 
     def _sums_at(self, Q: Floats, S: Floats) -> tuple[Floats, Floats]:
         """Return the `_sums`, and L⁻¹. They are NaN at the moments of a step that blew up."""
@@ -208,7 +212,7 @@ class Cubature:
             for axis in np.argsort(-excess).tolist():
                 higher = raised(levels, axis, levels[axis] + 1)
                 is_worth_it = excess[axis] > max(1, excess.max() / 10)
-                if is_worth_it and family.size(higher) <= self.effort.most_points:
+                if is_worth_it and family.size(higher) <= self._most_points(sum(frame.Q.shape)):
                     levels = higher
             if levels == before:
                 return _Choice(family, levels, gaps.max(), excess.max() > 1)
