@@ -95,9 +95,8 @@ def staircase_summary(result: xr.Dataset) -> str:
     tau_max, error = result["tau_max"].item(), result["tau_max_error"].item()
     verdict = f"tau_max = {tau_max:.6g}" + (f" +/- {error:.1g}" if error > 0 else "")
     has_every_rate = result.sizes["tau"] == len(json.loads(result.attrs["settings"])["taus"])
-    some_recover = (
-        result["recovered"] == min(result.sizes["estimate"], result.sizes["source"])
-    ).any()
+    most = min(result.sizes["estimate"], result.sizes["source"])
+    some_recover = (result["recovered"] == most).any()
     if tau_max != tau_max and (some_recover or not has_every_rate):
         verdict = "tau_max is not known yet."
     elif tau_max != tau_max:

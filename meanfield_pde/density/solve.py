@@ -18,11 +18,11 @@ from meanfield_pde.density.budget import DEFAULT_WORK
 from meanfield_pde.density.methods import chosen_method
 from meanfield_pde.density.results.checkpoint import branch_checkpoint, read_checkpoint
 from meanfield_pde.density.solver import Solution, Solver, require_density
+from meanfield_pde.model.limit_start import require_limit_start
 from meanfield_pde.model.problem import (
     Problem,
     is_cumulative,
     missing_functions,
-    require_limit_start,
     require_problem,
     schedules_of,
 )

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Booleans
 from meanfield_pde._support.callers import public, warn
 from meanfield_pde._support.checks import refusal, suggestion
 from meanfield_pde._support.limits import MAX_SOURCES
@@ -75,6 +74,7 @@ class Problem:
     regularizer : dict, optional
         {"kind": name, "scale": δ}, {"formula": φ in x}, {"points": ..., "values": ...} or
         {"function": φ, "kinks": ...}, with the "strength" λ. That has the forms of `tau`, or is 0.
+        With a rule and one estimate, "l1" takes "cumulative": True, which leaves exact zeros.
     parameters : dict, optional
         Named numbers, which any formula may use.
     initial : dict
@@ -284,38 +284,6 @@ def rule_name(problem: Problem) -> str:
 def finds_the_sign(problem: Problem) -> bool:
     """Return whether x = −u is an error, as with most labels, or is as good as u."""
     return problem.user_rule.finds_the_sign if problem.user_rule else problem.score is None
-
-
-def require_limit_start(problem: Problem, call: str) -> None:
-    """Refuse a start that never moves, or exists only at finite n, for a `call` at n → ∞."""
-    remedy = "Use ensemble or simulate, or give initial.overlap"
-    if problem.initial.is_random and not finds_the_sign(problem):  # a sign pulls even at Q = 0
-        reason = "a random start has the overlap 0 and never leaves it"
-        fault = f"{call} works in the limit n → ∞, where {reason}"
-        raise refusal("initial.random", problem.k, f"{fault}. {remedy}")
-    if problem.initial.n:
-        raise InputError(
-            f"initial.estimates is an array for n = {problem.initial.n:,}, and {call} works in "
-            f"the limit n → ∞, which starts from a law. {remedy}, which is X U / n."
-        )
-    if (stuck := _stuck_at_zero(problem)).any():
-        raise InputError(
-            f"Estimate {stuck.argmax() + 1} starts at 0, where the rule gives it no update, so it "
-            "never moves: give initial.overlap or initial.second_moment."
-        )
-
-
-def _stuck_at_zero(problem: Problem) -> Booleans:
-    """Return which estimates start at a 0 that the rule keeps. Rounding could leave it."""
-    rule, tau = problem.user_rule, schedules_of(problem, 0.0).tau
-    stuck: Booleans = (problem.initial.second_moment.diagonal() == 0) & (rule is not None)
-    learns = tau.varies or tau.last > 0
-    for _ in range(problem.k if stuck.any() else 0):  # one that moves may then move the next
-        assert rule is not None
-        probes = rule.probes.copy()
-        probes[: problem.k][stuck] = 0
-        stuck &= ~(learns & rule(probes).any(axis=1))
-    return np.asarray(stuck & learns)
 
 
 def missing_functions(problem: Problem) -> list[NotStored]:

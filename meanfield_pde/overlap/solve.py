@@ -17,7 +17,8 @@ from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.algorithms.runaway import diverges, warn_of_runaway
 from meanfield_pde.algorithms.trajectory import PATH_TOLERANCE, Segment, linear_spacing
 from meanfield_pde.errors import RunError
-from meanfield_pde.model.problem import Problem, require_limit_start
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem
 from meanfield_pde.overlap.trajectory import OverlapTrajectory, moments_within, require_no_penalty
 from meanfield_pde.storage.axes import PATH_POINTS, finer_path_times, output_times, path_times
 from meanfield_pde.storage.coefficients import coefficient_variables

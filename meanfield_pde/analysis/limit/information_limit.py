@@ -22,13 +22,8 @@ from meanfield_pde.analysis.limit.channels import Accuracy, PriorChannel, Source
 from meanfield_pde.analysis.limit.growth import log_snr
 from meanfield_pde.analysis.limit.rates import Rate, has_labels, rates_of
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.problem import (
-    Problem,
-    finds_the_sign,
-    is_free,
-    require_limit_start,
-    require_problem,
-)
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, finds_the_sign, is_free, require_problem
 from meanfield_pde.storage.axes import output_times, path_times
 from meanfield_pde.storage.layout import Variables, make_result
 

@@ -9,7 +9,8 @@ from meanfield_pde.algorithms.fokker_planck import FokkerPlanck
 from meanfield_pde.analysis.long_run.blocks import BlockEndings
 from meanfield_pde.analysis.long_run.ending import Ending, overlap_ending
 from meanfield_pde.analysis.long_run.ending_options import DEFAULT_TOL, EndingOptions
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, require_problem, score_of
 from meanfield_pde.storage.layout import make_result
 
 

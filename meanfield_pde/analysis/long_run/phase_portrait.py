@@ -20,7 +20,8 @@ from meanfield_pde.analysis.long_run.ending_options import EndingOptions
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.start_velocity import StartVelocity
 from meanfield_pde.density.solver import Solver
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, require_problem, score_of
 from meanfield_pde.overlap.basins import Quadrant
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times

@@ -17,13 +17,8 @@ from meanfield_pde.analysis.long_run.largest_rate import DensityRates, OverlapRa
 from meanfield_pde.analysis.long_run.last_values import LastValues
 from meanfield_pde.analysis.long_run.learnability import critical_taus
 from meanfield_pde.errors import InputWarning, RunError
-from meanfield_pde.model.problem import (
-    Problem,
-    require_limit_start,
-    require_problem,
-    schedules_of,
-    score_of,
-)
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, require_problem, schedules_of, score_of
 from meanfield_pde.model.schedules import FunctionSchedule, as_schedule
 from meanfield_pde.storage.layout import Variables, make_result
 

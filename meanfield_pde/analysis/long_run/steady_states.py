@@ -25,13 +25,8 @@ from meanfield_pde.density.solver import Solution, Solver
 from meanfield_pde.density.trajectory import DensityTrajectory
 from meanfield_pde.equilibrium.branches import gibbs_branches
 from meanfield_pde.errors import InputError, RunError
-from meanfield_pde.model.problem import (
-    Problem,
-    is_cumulative,
-    is_free,
-    require_limit_start,
-    require_problem,
-)
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, is_cumulative, is_free, require_problem
 from meanfield_pde.model.start import noise_root
 from meanfield_pde.storage.axes import check_result_size, output_edges
 from meanfield_pde.storage.coefficients import (

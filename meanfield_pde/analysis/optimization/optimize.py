@@ -30,7 +30,8 @@ from meanfield_pde.analysis.optimization.trials import (
 )
 from meanfield_pde.density.solver import Solution, Solver, require_density
 from meanfield_pde.errors import InputError, RunError
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, require_problem
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import check_result_size, output_times
 

@@ -16,7 +16,8 @@ from meanfield_pde.density.solve import solve
 from meanfield_pde.finite_n.spread.linear_process import Prediction
 from meanfield_pde.finite_n.spread.lyapunov import lyapunov_prediction
 from meanfield_pde.finite_n.spread.sampled import Sampling
-from meanfield_pde.model.problem import Problem, require_limit_start, require_problem, score_of
+from meanfield_pde.model.limit_start import require_limit_start
+from meanfield_pde.model.problem import Problem, require_problem, score_of
 from meanfield_pde.overlap.solve import solve_overlap
 from meanfield_pde.storage.axes import output_times
 from meanfield_pde.storage.layout import Variables, make_result
