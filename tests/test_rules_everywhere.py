@@ -180,3 +180,12 @@ def test_the_default_bins_hold_a_small_rules_peaks():
 def test_a_start_that_the_rule_never_leaves_is_refused(call):
     with pytest.raises(mf.InputError, match="Estimate 1 starts at 0, where the rule gives it no"):
         call(make({"formula": "(c1^2 - v1^2) * v1"}), [1])
+
+
+@pytest.mark.parametrize("key", ["rule", "rule.function"])
+def test_a_sweep_over_functions_knows_which_of_them_find_the_sign(key):
+    rules = [lambda v, c, noise: (c * c - v * v) * v, lambda v, c, noise: c - v]
+    problem = make({"function": rules[1]}, tau=0.02, initial={"overlap": -0.5})
+    grid = {key: [{"function": g} for g in rules] if key == "rule" else rules}
+    swept = mf.sweep(mf.solve_overlap, problem, grid, times=[1], workers=1)
+    assert mf.recovery(swept).sign.values.ravel().tolist() == [-1, 1]

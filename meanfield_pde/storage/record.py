@@ -84,6 +84,17 @@ def json_table(
     return table
 
 
+def with_rule_recorded(value: Any, problem: Problem) -> Any:
+    """Return keys in which the problem's rule, if it is a function, says if it finds the sign."""
+    if (rule := problem.user_rule) is None or rule.function is None:
+        return value
+    if value is rule.function:
+        return _plain(value) | {_FINDS_THE_SIGN: rule.finds_the_sign}
+    if isinstance(value, Mapping):
+        return {key: with_rule_recorded(item, problem) for key, item in value.items()}
+    return value
+
+
 def names_a_function(value: Any) -> bool:
     """Return whether a stored value has lost a function, at any depth."""
     return f'{{"{_NOT_STORED}":' in to_json(value)
@@ -119,12 +130,7 @@ def _prior(fields: Keys, keys: Keys) -> Prior | None:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Problem):
-        keys = value.to_dict()
-        if (rule := value.user_rule) and rule.function is not None:
-            keys["rule"]["function"] = _plain(rule.function) | {
-                _FINDS_THE_SIGN: rule.finds_the_sign
-            }
-        return keys
+        return with_rule_recorded(value.to_dict(), value)
     if callable(value):
         return {_NOT_STORED: function_name(value)}
     if isinstance(value, Mapping):

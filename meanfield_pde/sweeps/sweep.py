@@ -26,7 +26,7 @@ from meanfield_pde.sgd.samples import Samples, as_samples
 from meanfield_pde.storage.continuation import continued_bins
 from meanfield_pde.storage.layout import make_result
 from meanfield_pde.storage.migration import migrated
-from meanfield_pde.storage.record import to_json
+from meanfield_pde.storage.record import to_json, with_rule_recorded
 from meanfield_pde.storage.stages import start_record
 from meanfield_pde.storage.swept import as_point
 from meanfield_pde.storage.swept_values import N
@@ -115,7 +115,7 @@ def sweep(
     job = Job(call, problem, dict(keywords), checked_keep(keep), optional, is_checked)
     settings = {
         "call": call_name(call),
-        "grid": {axis.key: axis.values for axis in points.axes},
+        "grid": _recorded_grid(points, problems),
         "keep": job.keep,
         **{name: _recorded(value) for name, value in keywords.items()},
     }
@@ -186,6 +186,15 @@ def sweep(
         hold()  # stacking empties the points' results
         whole = gathered()
     return whole
+
+
+def _recorded_grid(points: SweepGrid, problems: Mapping[Point, Problem]) -> dict[str, list[Any]]:
+    grid = {axis.key: list(axis.values) for axis in points.axes}
+    for point, problem in problems.items():
+        for axis, i in zip(points.axes, point, strict=True):
+            if axis.key.lower().startswith("rule"):
+                grid[axis.key][i] = with_rule_recorded(axis.values[i], problem)
+    return grid
 
 
 def _recorded(value: Any) -> Any:
