@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 import meanfield_pde as mf
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.formulas.parser import names_in
-from meanfield_pde.model.problem import table_of
+from meanfield_pde.model.dotted import names_at
+from meanfield_pde.model.problem import keys_of
 from meanfield_pde.storage.layout import stored_problem, stored_settings
 from meanfield_pde.storage.swept import open_keys, runs_from
 
@@ -83,8 +83,8 @@ def _without(kind: str, kinds: tuple[str, ...]) -> tuple[str, ...]:
 
 def _has_a_searched_shape(optimum: xr.Dataset) -> bool:
     """Say whether `optimize` searched a number on which the shape of φ depends."""
-    formula = table_of(stored_problem(optimum), "regularizer").get("formula", "")
-    of_formula = {f"parameters.{name}" for name in names_in(formula)}
+    names = names_at(keys_of(stored_problem(optimum)), "regularizer.formula")
+    of_formula = {f"parameters.{name}" for name in names}
     return any(
         key in of_formula or (key.startswith("regularizer.") and ".strength" not in key)
         for key in stored_settings(optimum)["over"]

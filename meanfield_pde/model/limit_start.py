@@ -29,11 +29,12 @@ def require_limit_start(problem: Problem, call: str) -> None:
 
 def _stuck_at_zero(problem: Problem) -> Booleans:
     """Return which estimates start at a 0 that the rule keeps. Rounding could leave it."""
-    rule, tau = problem.user_rule, schedules_of(problem, 0.0).tau
-    stuck: Booleans = (problem.initial.second_moment.diagonal() == 0) & (rule is not None)
+    rule, stuck = problem.user_rule, problem.initial.second_moment.diagonal() == 0
+    if rule is None or not stuck.any():
+        return np.zeros(problem.k, bool)
+    tau = schedules_of(problem, 0.0).tau
     learns = tau.varies or tau.last > 0
-    for _ in range(problem.k if stuck.any() else 0):  # one that moves may then move the next
-        assert rule is not None
+    for _ in range(problem.k):  # one that moves may then move the next
         probes = rule.probes.copy()
         probes[: problem.k][stuck] = 0
         stuck &= ~(learns & rule(probes).any(axis=1))

@@ -5,7 +5,8 @@ import pytest
 from scipy.special import ndtr
 
 import meanfield_pde as mf
-from validation.reference.regression import LASSO, exact_masses, exact_moments, lasso_error
+from validation.reference.one_row import row_error
+from validation.reference.regression import LASSO, exact_masses, exact_moments
 
 SLAB = {"kind": "gaussian", "sparsity": [0.2]}
 
@@ -23,14 +24,15 @@ def masses(result):
 def test_the_online_lasso_meets_its_reference(tol):
     result = mf.solve(mf.load_problem(LASSO), tol=tol)
     assert result.error.max() <= tol
-    assert (lasso_error(result) <= result.error).all()
+    assert (row_error(LASSO, result) <= result.error).all()
+    np.testing.assert_allclose(result.density, result.marginal[:, 0], rtol=0, atol=1e-12)
 
 
 def test_a_continued_run_and_a_closure_meet_it_too():
     problem = mf.load_problem(LASSO)
-    assert lasso_error(mf.solve(problem, start=mf.solve(problem, [0.01]))).max() <= 1e-3
+    assert row_error(LASSO, mf.solve(problem, start=mf.solve(problem, [0.01]))).max() <= 1e-3
     closed = mf.solve(problem, method="marginals")
-    assert lasso_error(closed.assign(density=closed.marginal[:, 0])).max() <= 1e-2
+    assert row_error(LASSO, closed).max() <= 1e-2
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,13 @@
 """Regression's references: the stored online LASSO, the exact Gaussian, and the Gibbs density."""
 
 import numpy as np
-import xarray as xr
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from validation.reference.one_row import RowSolution
-from validation.reference.solution import STORED, Array, Solution, true_error
+from validation.reference.solution import STORED, Array
 
 LASSO = STORED / "supervised" / "lasso.toml"
-
-
-def lasso_error(result: xr.Dataset) -> Array:
-    """Return the distance that `tol` bounds from the solution that is stored beside `LASSO`.
-
-    That is by Crank–Nicolson on two even grids, extrapolated. Its moments are good to 1e-6, and its
-    masses to 6e-5.
-    """
-    with np.load(LASSO.with_suffix(".npz")) as file:
-        reference = Solution(file["Q"], file["R"], file["marginal"][:, 0])
-        of_second = abs(result.second_moment.values - file["second_moment"]).ravel()
-    return np.maximum(true_error(result, reference), of_second)
 
 
 def exact_moments(tau: float, noise: float, times: Array, Q0=0.0, S0=0.0) -> tuple[Array, Array]:

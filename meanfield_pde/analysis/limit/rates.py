@@ -39,7 +39,7 @@ _RESOLVED = {True: (1e-8, 1e-13), False: (1e-6, 1e-9)}  # by whether they have a
 def rates_of(
     problem: Problem, source: SourceChannel, accuracy: Accuracy, *, doubting: bool
 ) -> list[Rate]:
-    """Return the rate of the problem's update, and that of the best one if `has_a_best`.
+    """Return the rate of the problem's update, and that of the best one if that is known.
 
     With `doubting`, C is taken to be as large as its error allows, which shows where it is near 0.
     """
@@ -47,15 +47,10 @@ def rates_of(
     best = partial(_best_rate, source, label)
     if problem.algorithm not in ("ica", "regression"):
         own = RuleRate(algorithm_of(problem), is_free(problem), accuracy.fineness)
-        return [own, best] if has_a_best(problem) else [own]
+        return [own] if has_labels(problem) else [own, best]
     if is_free(problem):  # with the scale of x, the residual becomes any linear update
         return [partial(_linear_rate, source.variance, label), best]
     return [_OnTheSphere(algorithm_of(problem), best, accuracy.fineness, doubting), best]
-
-
-def has_a_best(problem: Problem) -> bool:
-    """Return whether the best update is known, as it is with no label or a linear one."""
-    return problem.algorithm == "regression" or not has_labels(problem)
 
 
 def has_labels(problem: Problem) -> bool:
