@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde.analysis.functionals.distributions import Laws
+from meanfield_pde.analysis.functionals.law_given_u import Interpolated
 from meanfield_pde.analysis.functionals.over_sweeps import point_at
 from meanfield_pde.analysis.functionals.point_mass import POINT, on_the_point, true_x
 from meanfield_pde.analysis.functionals.samples import Samples
@@ -164,6 +165,8 @@ def _draw_theory(
     panel: Axes, strip: Axes | None, state: State, source: int, residual: bool, norm: PowerNorm
 ) -> dict[str, Artist]:
     """Draw the law given each value of u, and return the legend's entries."""
+    if isinstance(state.best, Interpolated):
+        state = state._replace(best=state.best.splined())
     prior, line = state.sliced(source, _RESOLUTION), ink()
 
     def given(slices: Any) -> tuple[Laws, Floats, Floats]:

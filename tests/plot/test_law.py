@@ -9,9 +9,22 @@ import meanfield_pde as mf
 SLAB = {"kind": "gaussian", "sparsity": [0.3]}
 
 
-def problem_with(prior):
+def problem_with(prior, **keys):
     start = {"overlap": [[0.8]]}
-    return mf.Problem(tau=0.02, score="-x^3", sources=[{"beta": 0}], prior=prior, initial=start)
+    keys = {"sources": [{"beta": 0}], "prior": prior, "initial": start} | keys
+    return mf.Problem(tau=0.02, score="-x^3", **keys)
+
+
+@pytest.mark.parametrize("tol", [0.1, 0.01])
+def test_the_median_far_in_the_priors_tail_is_that_of_the_linear_equation(tol):
+    l1 = {"kind": "l1", "strength": 0.3}
+    problem = problem_with(SLAB | {"sparsity": [0.1]}, regularizer=l1, sources=[{"beta": 1}])
+    line = mf.plot.law(mf.solve(problem, [100], tol=tol)).axes[0].lines[0]
+    u, median = (each[[-60, -30, -1]] for each in line.get_data())
+    given = mf.conditional(mf.solve(problem, [100]), u)
+    masses = given["fine_marginal"].to_numpy()[0, 0] * np.diff(given["fine_edge"])
+    exact = [np.interp(0.5, np.cumsum(row), given["fine_edge"][1:]) for row in masses]
+    np.testing.assert_allclose(median, exact, atol=tol / 5)  # the law's deviation is 0.07
 
 
 @pytest.mark.parametrize("residual", [False, True])

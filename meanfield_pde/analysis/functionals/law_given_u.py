@@ -1,6 +1,6 @@
 """The law of one estimate's coordinate given any row u, as finely as a resolution asks."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -77,12 +77,18 @@ class Interpolated:
             self._kept[resolution] = Interpolant(*given, for_functionals=True)
         return self._kept[resolution]
 
+    def splined(self) -> "Splined":
+        return Splined(self._marginals, self._nodes)
+
+    def _quantiles(self, interpolant: Interpolant, u: Floats, scores: Integers) -> Floats:
+        return interpolant.straight_quantiles(0, u, scores)
+
     def at(self, u: Floats, resolution: float) -> tuple[Laws, Integers]:
         interpolant = self._interpolant(resolution)
         (straighten,), count = interpolant.straighten, len(interpolant.scores.z)
         spare = (count - 1) % CELLS // 2
         scores = in_panels(np.arange(spare, count - spare))
-        y = interpolant.straight_quantiles(0, u, scores.ravel())
+        y = self._quantiles(interpolant, u, scores.ravel())
         below = interpolant.scores.below[scores]
         below[0, 0], below[-1, -1], index = 0, 1, np.arange(len(u))
         _uncross(y)
@@ -95,6 +101,29 @@ class Interpolated:
         at_origin = every._replace(faces=every.faces[origin], masses=every.masses[origin])
         both = Laws.together([laws, _on_cells(at_origin, straighten, resolution)])
         return both, np.where(is_zero, len(u), index)
+
+
+class Splined(Interpolated):
+    """The same, but along each axis of u by a spline through the nodes on that axis.
+
+    Where u is so rare that the grid was left coarse, its own cubics still bend with the cusp at 0.
+    No integral over u shows that, but a picture gives every u the same room.
+    """
+
+    def _quantiles(self, interpolant: Interpolant, u: Floats, scores: Integers) -> Floats:
+        from scipy.interpolate import Akima1DInterpolator, make_interp_spline
+
+        by_grid = partial(super()._quantiles, interpolant, scores=scores)
+        y, points = by_grid(u), self._nodes.points
+        for axis, unit in enumerate(np.eye(u.shape[1])):
+            knots = np.unique(points[~(points * (1 - unit)).any(axis=1), axis])
+            at_knots = by_grid(np.outer(knots, unit))
+            entries, index = np.unique(u[:, axis], return_inverse=True)
+            inside = entries.clip(knots[0], knots[-1])  # beyond these it goes on in a straight line
+            lines = make_interp_spline(knots, at_knots, k=1)
+            along = Akima1DInterpolator(knots, at_knots)(inside) + lines(entries) - lines(inside)
+            y += (along - by_grid(np.outer(entries, unit)))[index]
+        return y
 
 
 def _on_cells(marginals: NodeMarginals, straighten: Straightening, resolution: float) -> Laws:
