@@ -15,6 +15,7 @@ from meanfield_pde.model.start import Start
 from meanfield_pde.storage.layout import RUN_KINDS, require_result, stored_problem
 from meanfield_pde.storage.swept import as_point
 
+_THEORY_KINDS = ("solve", "solve_overlap", "fluctuations", "optimize")
 _ERRORS = ("error", "density_error", "closure_error")
 
 
@@ -23,18 +24,16 @@ def comparable(pde: xr.Dataset, sgd: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset
 
     They keep `second_moment` only where the theory lets it move. Both have `zero_mass`, or neither.
     """
-    kinds = ("solve", "solve_overlap", "fluctuations", "optimize", *RUN_KINDS)
     pde, sgd = (
-        require_result(as_point(require_result(result, None, name)), kinds, name)
-        for name, result in (("pde", pde), ("sgd", sgd))
+        as_point(require_result(pde, None, "pde")),
+        as_point(require_result(sgd, None, "sgd")),
     )
     if pde.attrs["kind"] in RUN_KINDS:
         pde, sgd = sgd, pde
-    if pde.attrs["kind"] in RUN_KINDS or sgd.attrs["kind"] not in RUN_KINDS:
+    if pde.attrs["kind"] not in _THEORY_KINDS or sgd.attrs["kind"] not in RUN_KINDS:
         raise InputError(
             f"pde and sgd are results of {pde.attrs['kind']} and {sgd.attrs['kind']}: give one "
-            "of solve, solve_overlap or fluctuations, and one of simulate, from_estimates or "
-            "ensemble."
+            f"of {' or '.join(_THEORY_KINDS)}, and one of {' or '.join(RUN_KINDS)}."
         )
     theory, given, problem = pde, sgd, stored_problem(pde)
     joint = "density" in pde and "density" in sgd

@@ -195,7 +195,7 @@ class _Parser:
         return self._refusal((start, end), f"cannot be read; {_PRODUCT}, and an equality with ==")
 
     def _too_deep(self, span: tuple[int, int]) -> InputError:
-        remedy = f"give at most {_DEEPEST} operations within one another"
+        remedy = f"give at most {_DEEPEST} operations within one another, or terms in one bracket"
         return self._refusal(span, f"is nested too deeply; {remedy}")
 
     def _span(self, node: ast.expr) -> tuple[int, int]:
