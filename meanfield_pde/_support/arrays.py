@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -30,6 +31,12 @@ def largest(array: Floats) -> float:
     """
     sizes = abs(array)
     return float(sizes.item(sizes.argmax()))
+
+
+@cache
+def off_diagonal(k: int) -> Floats:
+    """Return the matrix with 0 on its diagonal and 1 elsewhere."""
+    return 1 - np.eye(k)
 
 
 def as_array(value: Any) -> NDArray[Any]:

@@ -9,10 +9,12 @@ import inspect
 import os
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import wraps
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -64,17 +66,15 @@ def collector_paused() -> Iterator[None]:
 
 def warn(message: str, category: type[Warning] = AccuracyWarning) -> None:
     """Give a warning that points at the line of the user's call."""
-    warnings.warn(message, category, stacklevel=users_level())
+    warnings.warn(message, category, stacklevel=users_frame()[0])
 
 
-def users_level() -> int:
-    """Return the `stacklevel` that points the caller's warning at the line of the user's call."""
-    frame, level, outermost = inspect.currentframe(), 0, 0
-    while frame:
-        if frame.f_globals.get("__name__", "").startswith("meanfield_pde."):
-            outermost = level
-        frame, level = frame.f_back, level + 1
-    return outermost + 1
+def users_frame() -> tuple[int, FrameType]:
+    """Return the `stacklevel` of the user's call, for the caller's warning, and its frame."""
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    ours = [frame.f_globals.get("__name__", "").startswith("meanfield_pde.") for frame in frames]
+    level = len(ours) - ours[::-1].index(True)
+    return level, frames[min(level, len(frames) - 1)]
 
 
 class LossyStream:

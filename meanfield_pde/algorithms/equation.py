@@ -17,6 +17,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, largest
 from meanfield_pde._support.features import Features, narrow_features
+from meanfield_pde._support.parity import is_odd
 
 NO_ENTRY = 1e-12  # of a start's spread, where it is only rounding
 LEAST_WIDTH = 1e-6  # that a density is given, where the true one is a point
@@ -59,6 +60,10 @@ class PenaltyGradient:
     @cached_property
     def features(self) -> Features:
         return narrow_features(self.function, self.kinks)
+
+    @cached_property
+    def is_odd(self) -> bool:
+        return is_odd(self.function, np.append(self.kinks, self.features.places))
 
 
 class InitialLaw(NamedTuple):

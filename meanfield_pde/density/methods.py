@@ -91,13 +91,10 @@ class Methods:
     ) -> Closure | None:
         if self.name == "joint":
             return None
-        has_grids = self.name == "pairs" and not self.stays_normal(start)
-        return Closure(tol if has_grids else np.inf, pair_edges)
-
-    def stays_normal(self, start: object) -> bool:
-        """Return whether the law given each atom is normal, so that a closure is exact."""
-        is_normal = start is None and self.equation.initial.shape == "gaussian"
-        return is_normal and not self._problem.regularizer
+        starts_normal = start is None and self.equation.initial.shape == "gaussian"
+        stays_normal = starts_normal and not self._problem.regularizer
+        has_grids = self.name == "pairs" and not stays_normal
+        return Closure(tol if has_grids else np.inf, pair_edges, is_exact=stays_normal)
 
     def most_pair_grids(self, state: AnyState) -> int:
         atoms = len(self.on_grids(state)[1].patches)

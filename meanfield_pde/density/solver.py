@@ -129,7 +129,7 @@ class Solver:
                     partial(method_for, self.equation.seen_at(times), budget),
                     outputs if judged is None else outputs._replace(times=times[judged]),
                     budget,
-                    closure.margin if closure and self._is_closed else None,
+                    closure if self._is_closed else None,
                 )
 
             def so_far() -> xr.Dataset | None:
@@ -168,8 +168,7 @@ class Solver:
         """Refine, and return the limit that cut it short after a run had reached the last time."""
         try:
             if self._is_closed:
-                is_exact = self.methods.stays_normal(start)
-                control.refine_closure(tol, start, self.methods.most_pair_grids, is_exact=is_exact)
+                control.refine_closure(tol, start, self.methods.most_pair_grids)
             else:
                 control.refine(tol, start)
         except OverBudget as stop:

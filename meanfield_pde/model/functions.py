@@ -10,6 +10,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.checks import refusal, shown
 from meanfield_pde._support.limits import LARGEST_COORDINATE, MAX_KINKS
+from meanfield_pde._support.parity import is_odd
 from meanfield_pde.errors import InputError
 from meanfield_pde.model.formulas.formula import Formula
 from meanfield_pde.model.formulas.kinks import find_kinks
@@ -128,15 +129,6 @@ def checked_kinks(key: str, formula: Formula) -> tuple[float, ...]:
     for pole in near[(closer > 3 * close + 1e3).any(axis=0)]:
         raise InputError(f"{name} has a pole at x = {pole:.6g}, or nearly: level it off there.")
     return tuple(kinks.tolist())
-
-
-def is_odd(function: Function, places: Sequence[float] | Floats = ()) -> bool:
-    """Return whether a function is odd, but perhaps at the `places` of its kinks or features."""
-    marks = np.unique(np.abs([0, *places]))
-    x = np.concatenate([(marks[1:] + marks[:-1]) / 2, np.geomspace(1.1e-6, 0.99 * _REACH, 20_000)])
-    x = np.append(x, marks[1:] * (1 + _KINK_WIDTH))
-    with np.errstate(all="ignore"):  # a user's function may overflow far out
-        return bool(np.allclose(function(x), -function(-x), rtol=1e-12, atol=1e-14))
 
 
 @lru_cache(maxsize=64)

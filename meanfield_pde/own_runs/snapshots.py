@@ -12,8 +12,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, as_array
 from meanfield_pde._support.limits import DIVERGED, require_memory
+from meanfield_pde._support.parity import is_odd
 from meanfield_pde.errors import InputError
-from meanfield_pde.model.functions import is_odd
 from meanfield_pde.model.problem import Problem
 
 _MOST_AXES = 4

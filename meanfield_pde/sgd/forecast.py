@@ -1,14 +1,12 @@
 """Telling early that a simulation will take very long, from the speed of its first steps."""
 
-import inspect
 import math
 import threading
-import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 
-from meanfield_pde._support.callers import users_level
+from meanfield_pde._support.callers import users_frame
 from meanfield_pde.errors import InputWarning
 from meanfield_pde.sgd.chain import Chain, Steppable
 
@@ -27,8 +25,8 @@ class Forecast:
         self._chains, self._workers, self._runs = chains, workers, runs
         self._steps = stops[-1] - chains[0].step
         self._usual_leg = self._steps / len(stops)
-        caller, line = [*traceback.walk_stack(inspect.currentframe())][users_level() - 1]
-        self._users_line = caller.f_code.co_filename, line
+        _, caller = users_frame()
+        self._users_line = caller.f_code.co_filename, caller.f_lineno
         self._lock = threading.Lock()
         self._compiled_at = math.inf
         self._strides: list[tuple[float, int]] = []  # the seconds and the steps of each

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import meanfield_pde as mf
+from meanfield_pde._support.parity import is_odd
 from meanfield_pde.model.formulas.parser import parse, with_values
-from meanfield_pde.model.functions import checked_kinks, is_odd
+from meanfield_pde.model.functions import checked_kinks
 from meanfield_pde.sgd.compiled_functions import _evaluate, formula_loop
 
 X = np.linspace(-2.9, 3.1, 41) + 1e-3 * math.e

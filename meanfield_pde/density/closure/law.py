@@ -1,12 +1,11 @@
 """What a closure keeps of the law of x given one atom."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Booleans, Floats
+from meanfield_pde._support.arrays import Booleans, Floats, off_diagonal
 from meanfield_pde.density.closure.lines import tabulate
 from meanfield_pde.density.grid.mesh import Axis, Grid
 from meanfield_pde.density.grid.state import Patch, blended
@@ -21,11 +20,6 @@ MARGIN_WITHOUT_GRIDS = 2.5
 # So the bends on grids are weakened too, by this times a power of the pair's correlation with the
 # others: the first if the start has such ties, and else the second, as a penalty makes none itself.
 _ON_GRIDS = 0.9
-
-
-@cache
-def off_diagonal(k: int) -> Floats:
-    return 1 - np.eye(k)
 
 
 def uncertain_share(correlation: Floats) -> Floats:

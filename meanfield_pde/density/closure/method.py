@@ -52,6 +52,7 @@ class Closure:
 
     allowance: float  # for the pairs that have no grid; if it is infinite, none has one
     pair_edges: Floats | None = None  # from −∞ to ∞, if the pairs' laws are wanted
+    is_exact: bool = False  # as for a normal law; the cruder run then shows only the cells' error
     is_crude: bool = False
 
     @property
@@ -214,15 +215,13 @@ class ClosureMethod(GridMethod[ReducedLaw]):
                     new[i] = Axis(faces, self.equation.phi)
             return law.on_axes(new) if new else law
 
-        laws = list(self._map(state)(move, range(len(cusps))))
-        same = all(map(is_, laws, state.patches))
-        return state if same else GridState.of(state.time, laws, self.equation)
+        return state.with_patches(list(self._map(state)(move, range(len(cusps)))), self.equation)
 
 
 def _sharpest(law: ReducedLaw) -> list[Floats]:
     """Return for each axis the masses (outer, cell, inner) that ask for its finest cells."""
     S, lines = law.covariance, law.padded_lines
-    out = [lines[i, i, :n].reshape(1, n, 1) for i, n in enumerate(law.grid.shape)]
+    out = [lines[i, i, None, :n, None] for i, n in enumerate(law.grid.shape.tolist())]
     ridges = [(S[i, j] ** 2 / (S[i, i] * S[j, j]), i, j) for i, j in law.pairs]
     for square, i, j in sorted(ridges):
         if square > _RIDGE**2:

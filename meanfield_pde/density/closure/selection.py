@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats
+from meanfield_pde._support.arrays import Floats, off_diagonal
 from meanfield_pde._support.jit import lean_kernel
 from meanfield_pde.algorithms.equation import Coefficients, Equation
-from meanfield_pde.density.closure.law import Pair, ReducedLaw, off_diagonal, uncertain_share
+from meanfield_pde.density.closure.law import Pair, ReducedLaw, uncertain_share
 from meanfield_pde.density.closure.rows import dot
 from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.products import l1_norm

@@ -38,21 +38,13 @@ class Control(Generic[S]):
         self._attempt(tol, tol, start)
 
     def refine_closure(
-        self,
-        tol: float,
-        start: Checkpoint[S] | None,
-        most_grids: Callable[[S], int],
-        *,
-        is_exact: bool = False,
+        self, tol: float, start: Checkpoint[S] | None, most_grids: Callable[[S], int]
     ) -> None:
-        """Refine a closure. `most_grids` says how many pairs of a state could have a grid.
-
-        If it `is_exact`, as for a normal law, all that the cruder run shows is the cells' error.
-        """
+        """Refine a closure. `most_grids` says how many pairs of a state could have a grid."""
         of_grids = of_pairs = max(tol, _LOOSE)
         before = last_closure = float("inf")
         while True:
-            now = self._attempt(of_grids, of_pairs, start, is_exact)
+            now = self._attempt(of_grids, of_pairs, start)
             error, grids, closure = np.max([now.error, now.grid_error, now.closure_error], axis=1)
             if error <= tol or not error < _PROGRESS * before:
                 return
@@ -61,7 +53,7 @@ class Control(Generic[S]):
             assert now.best is not None
             assert now.best.state is not None
             # The cruder run is also a coarser one, so `closure` is only known to within `grids`.
-            needs_cells = is_exact or grids > max(tol / 4, closure / 2)
+            needs_cells = now.is_exact or grids > max(tol / 4, closure / 2)
             has_room = now.best.most_pair_grids < 0.9 * most_grids(now.best.state)
             needs_pairs = has_room and tol / 2 < closure < _PROGRESS * last_closure
             if not (needs_cells or needs_pairs):
@@ -73,16 +65,12 @@ class Control(Generic[S]):
             before = error if needs_cells != needs_pairs else float("inf")
 
     def _attempt(
-        self, of_grids: float, of_pairs: float, start: Checkpoint[S] | None, is_exact: bool = False
+        self, of_grids: float, of_pairs: float, start: Checkpoint[S] | None
     ) -> Refinement[S]:
         refinement = self._refinement_for(of_grids, of_pairs)
         best = self.best
         self._tried = [best, refinement] if best else [refinement]
-        try:
-            refinement.refine(of_grids, start)
-        finally:
-            if is_exact:
-                refinement.closure_error = np.zeros(len(refinement.error))
+        refinement.refine(of_grids, start)
         return refinement
 
 

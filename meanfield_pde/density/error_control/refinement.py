@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Generic
+from typing import Generic, Protocol
 
 import numpy as np
 
@@ -40,6 +40,16 @@ _NEUTRAL = (
 )
 
 
+class Closed(Protocol):
+    """A closure, whose error is `margin` times the distance to its cruder form."""
+
+    @property
+    def margin(self) -> float: ...
+
+    @property
+    def is_exact(self) -> bool: ...
+
+
 class Refinement(Generic[S]):
     """The runs of one solve. `best` and `error` hold the best so far, whatever stops the work."""
 
@@ -48,22 +58,19 @@ class Refinement(Generic[S]):
         method_at: Callable[[float], DensityMethod[S]],
         outputs: Outputs,
         budget: Budget,
-        closure_margin: float | None = None,
+        closure: Closed | None = None,
     ) -> None:
-        """`method_at` gives the method at a resolution, which charges its work to `budget`.
-
-        A closure's error is `closure_margin` times the distance to its cruder form.
-        """
+        """`method_at` gives the method at a resolution, which charges its work to `budget`."""
         self._method_at, self._outputs, self._budget = method_at, outputs, budget
-        self._margin = closure_margin
-        is_closed = closure_margin is not None
+        self._margin, is_closed = closure.margin if closure else None, closure is not None
+        self.is_exact = closure is None or closure.is_exact  # but for the error of the grids
         self._first_fall = estimate.FIRST_FALL_OF_A_CLOSURE if is_closed else estimate.SLOWEST_FALL
         self.best: Run[S] | None = None
         self.error = np.full(len(outputs.times), np.inf)
         self.joint_error = self.error  # another only where `tol` is for the marginals alone
         self.grid_error = self.error  # the part of `error` that the resolutions' distances show
         # The part that the cruder closure shows.
-        self.closure_error = self.error if is_closed else np.zeros(len(self.error))
+        self.closure_error = np.zeros(len(self.error)) if self.is_exact else self.error
         self.rough: Run[S] | None = None  # the cruder closure's run
         self._coarser: Run[S] | None = None  # the run before `best`, if they have a cruder closure
         self.witness: Run[S] | None = None  # the run that `best` was judged by, without its bins
@@ -275,9 +282,11 @@ class Refinement(Generic[S]):
                 margin * self._distance(run, rough, 1).by_time for run in (best, coarser)
             )
             recent = self._recent_error(coarser, rough, start)
-            self.closure_error = np.maximum(np.minimum(of_closure, apart), recent)
+            of_closure = np.maximum(np.minimum(of_closure, apart), recent)
+            if not self.is_exact:
+                self.closure_error = of_closure
             self._gap = apart / margin
-            apart = np.maximum(apart, self.grid_error + self.closure_error)
+            apart = np.maximum(apart, self.grid_error + of_closure)
         else:
             rough = self._run(best.resolution / RATIO, rough_start)
             apart = self._gap = self._distance(best, rough).by_time

@@ -158,15 +158,17 @@ class _Runs:
 
     def _refinement_for(self, _: float, pairs_tol: float) -> AtomRefinement:
         closure, outputs = None, self._outputs
+        is_exact = self._course.stays_normal
         if self._of_pairs is not None:
-            allowance = np.inf if self._course.stays_normal else pairs_tol
-            closure = Closure(allowance, unbounded(self._of_pairs))
+            closure = Closure(
+                np.inf if is_exact else pairs_tol, unbounded(self._of_pairs), is_exact
+            )
         elif self._solver.is_closed:
-            closure = Closure(np.inf)
+            closure = Closure(np.inf, is_exact=is_exact)
         if self._judged is not None:
             outputs = outputs._replace(times=outputs.times[self._judged])
         method_at = self._method_at(closure, self._course.history.best)
-        made = AtomRefinement(method_at, outputs, self._budget, closure.margin if closure else None)
+        made = AtomRefinement(method_at, outputs, self._budget, closure)
         self._closures[made] = closure
         return made
 

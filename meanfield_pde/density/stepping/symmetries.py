@@ -8,7 +8,7 @@ overlaps it gains.
 import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats
-from meanfield_pde.algorithms.equation import Equation, Moments, PenaltyGradient
+from meanfield_pde.algorithms.equation import Equation, Moments
 from meanfield_pde.algorithms.steady_state import generic_overlaps, relaxation_rates
 
 Entries = Booleans  # (k, p)
@@ -36,18 +36,12 @@ def drivers(equation: Equation, time: float, zero: Entries) -> Booleans:
 
 def _gained(equation: Equation, time: float, present: Entries) -> Entries:
     u, Q, k = equation.atoms, generic_overlaps(present.shape) * present, len(present)
-    weights, is_odd = equation.weights, equation.phi is None or _is_odd(equation.phi)
+    weights, shift = equation.weights, 0.0 if equation.phi is None or equation.phi.is_odd else 1.0
     mean = u @ Q.T
     for _ in range(_ROUNDS):
-        phi: Floats = np.tanh(mean) if is_odd else np.tanh(mean + 1)
+        phi: Floats = np.tanh(mean + shift)
         R = mean.T * weights @ phi
         A, B, _D, c = coefficients = equation.coefficients(time, Moments(Q, R, np.eye(k)))
         rates = relaxation_rates(coefficients) + 1e-300
         mean = mean + _PUSH * ((mean @ A.T + u @ B.T) / rates - (c != 0) * phi)
     return np.asarray(abs(mean.T * weights @ u) > _ROUNDING)
-
-
-def _is_odd(phi: PenaltyGradient) -> bool:
-    x = np.concatenate([np.geomspace(1.1e-6, 41, 2000), phi.features[0]])
-    with np.errstate(all="ignore"):  # a user's φ may overflow far out
-        return bool(np.allclose(phi(x), -phi(-x), rtol=1e-12, atol=1e-14))
