@@ -15,16 +15,18 @@ from numba.extending import overload
 
 from meanfield_pde._support.callers import collector_paused
 from meanfield_pde._support.kernel_cache import KernelCache
+from meanfield_pde._support.lowering import BriefCompiler
 from meanfield_pde._support.source_files import code_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler assume that no NaN occurs, and so hide a failed run.
 FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_COMMON: dict[str, Any] = {"error_model": "numpy", "pipeline_class": BriefCompiler}
 # A callee that is not inlined rounds differently when it is fresh and when it is cached.
-_OPTIONS = {"fastmath": FAST_MATH, "error_model": "numpy", "forceinline": True}
-_LEAN = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}  # so it has no fast math
-_IN_EVERY_KERNEL = Path(__file__), Path(__file__).with_stem("tiles")
+_OPTIONS = _COMMON | {"fastmath": FAST_MATH, "forceinline": True}
+_LEAN = _COMMON | {"_nrt": False, "no_rewrites": True}  # so it has no fast math
+_IN_EVERY_KERNEL = tuple(map(Path(__file__).with_stem, ("jit", "lowering", "tiles", "vectors")))
 
 
 def kernel(function: Function) -> Function:

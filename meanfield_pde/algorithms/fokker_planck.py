@@ -18,7 +18,7 @@ from functools import lru_cache
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, for_a_kernel
-from meanfield_pde._support.jit import kernel
+from meanfield_pde._support.jit import kernel, lean_kernel
 from meanfield_pde.algorithms.algorithm import algorithm_of
 from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.algorithms.cumulative import CUMULATIVE_PHI
@@ -196,7 +196,7 @@ def _remembered(penalty: Regularizer) -> PenaltyGradient:
     return PenaltyGradient(penalty.at_unit_strength, penalty.kinks)
 
 
-@kernel
+@lean_kernel
 def assemble_coefficients(
     Q: Floats,
     R: Floats,

@@ -9,7 +9,7 @@ import numpy as np
 from meanfield_pde._support.arrays import Floats
 from meanfield_pde._support.limits import DIVERGED
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde._support.tiles import aligned_zeros
+from meanfield_pde._support.vectors import aligned_zeros
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import Word, fill_discrete
 from meanfield_pde.sgd.update import Log, Update

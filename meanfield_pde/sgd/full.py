@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde._support.tiles import TILE, aligned_zeros
+from meanfield_pde._support.vectors import aligned_zeros
 from meanfield_pde.sgd import full_kernel
 from meanfield_pde.sgd.chain import NOISE, Chain, new_key, stream
 from meanfield_pde.sgd.compilation import unrolled
 from meanfield_pde.sgd.generator import Word
 from meanfield_pde.sgd.nonlinearities import COMPILED, CUMULATIVE, IN_PYTHON, NO_PENALTY
-from meanfield_pde.sgd.tiles import LANES, aligned, tiled, untiled
+from meanfield_pde.sgd.tiles import LANES, TILE, aligned, tiled, untiled
 from meanfield_pde.sgd.update import Log, Update
 
 _project = kernel(full_kernel.project)

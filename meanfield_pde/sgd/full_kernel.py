@@ -22,7 +22,7 @@ from numba import carray
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
-from meanfield_pde._support.tiles import TILE, load, store, zero
+from meanfield_pde._support.vectors import store
 from meanfield_pde.sgd.compilation import Size, constant
 from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import Singles, Word, fill_normal
@@ -37,7 +37,17 @@ from meanfield_pde.sgd.nonlinearities import (
 )
 from meanfield_pde.sgd.orthogonalization import copy, is_bounded, multiply, orthogonalizer
 from meanfield_pde.sgd.stepwise import at_step
-from meanfield_pde.sgd.tiles import LANES, add_dot, registers, shrunk, take, times_sign
+from meanfield_pde.sgd.tiles import (
+    LANES,
+    TILE,
+    add_dot,
+    load,
+    registers,
+    shrunk,
+    take,
+    times_sign,
+    zero,
+)
 from meanfield_pde.sgd.update import KernelSettings, Log
 
 _STORED = -1  # in place of a penalty's code, where `state.phi` holds its values

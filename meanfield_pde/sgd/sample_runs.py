@@ -9,13 +9,14 @@ import xarray as xr
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.callers import warn
 from meanfield_pde._support.checks import refusal
-from meanfield_pde._support.tiles import TILE, aligned_zeros
+from meanfield_pde._support.vectors import aligned_zeros
 from meanfield_pde.errors import InputError, InputWarning
 from meanfield_pde.sgd.chain import NotFinite
 from meanfield_pde.sgd.experiment import Experiment
 from meanfield_pde.sgd.full import FullChain
 from meanfield_pde.sgd.runs import ChainRuns, Report
 from meanfield_pde.sgd.samples import ASK, Samples, SampleSplit
+from meanfield_pde.sgd.tiles import TILE
 from meanfield_pde.sgd.update import Log
 from meanfield_pde.sgd.whiteness import doubts_about
 from meanfield_pde.storage.layout import stored_settings

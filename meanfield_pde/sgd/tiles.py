@@ -1,4 +1,4 @@
-"""The full chain's arrays as tiles, and the operations on them that only it needs.
+"""The simulators' arrays as tiles, and the operations on them that only they need.
 
 Numba vectorizes a loop only if it knows how many sums the loop keeps, and ours depends on k.
 """
@@ -14,20 +14,24 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from meanfield_pde._support.tiles import (
+from meanfield_pde._support.vectors import (
     CACHE_LINE,
-    TILE,
-    TILE_TYPE,
-    VECTOR,
+    TileType,
     address,
     aligned_zeros,
     broadcast,
     shuffle,
     sum_of_lanes,
+    zero_and_load,
 )
 
+TILE = 16  # on every processor, since a seed's draws are laid out by it
 LANES = 8  # a sum over tiles is kept as this many partial sums
 _REGISTERS = 256  # holds either scratch array of the full chain, at every unrolled k
+_TILE_TYPE = TileType(TILE)
+_VECTOR = _TILE_TYPE.vector
+
+zero, load = zero_and_load(_TILE_TYPE)
 
 
 def tiled(rows: NDArray[Any]) -> NDArray[Any]:
@@ -92,13 +96,13 @@ def times_sign(_, size, x):
     """Return the number `size` times the sign of a tile, with sgn 0 = 0."""
 
     def generate(context, builder, signature, arguments):
-        size, x = broadcast(builder, arguments[0]), arguments[1]
+        size, x = broadcast(builder, arguments[0], TILE), arguments[1]
         integers = ir.VectorType(ir.IntType(64), TILE)
         sign_bit = builder.and_(builder.bitcast(x, integers), integers([-(2**63)] * TILE))
-        product = builder.bitcast(builder.xor(builder.bitcast(size, integers), sign_bit), VECTOR)
-        return builder.select(builder.fcmp_ordered("!=", x, VECTOR(None)), product, VECTOR(None))
+        product = builder.bitcast(builder.xor(builder.bitcast(size, integers), sign_bit), _VECTOR)
+        return builder.select(builder.fcmp_ordered("!=", x, _VECTOR(None)), product, _VECTOR(None))
 
-    return TILE_TYPE(types.float64, TILE_TYPE), generate
+    return _TILE_TYPE(types.float64, _TILE_TYPE), generate
 
 
 @intrinsic
@@ -106,10 +110,10 @@ def shrunk(_, threshold, z):
     """Return sgn z · max(|z| − threshold, 0) for a tile. A NaN stays one."""
 
     def generate(context, builder, signature, arguments):
-        high, z = broadcast(builder, arguments[0]), arguments[1]
+        high, z = broadcast(builder, arguments[0], TILE), arguments[1]
         low = builder.fneg(high)
         clipped = builder.select(builder.fcmp_ordered("<", z, high), z, high)
         clipped = builder.select(builder.fcmp_ordered(">", clipped, low), clipped, low)
         return builder.fsub(z, clipped)
 
-    return TILE_TYPE(types.float64, TILE_TYPE), generate
+    return _TILE_TYPE(types.float64, _TILE_TYPE), generate

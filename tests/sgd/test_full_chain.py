@@ -9,7 +9,6 @@ import pytest
 from scipy.special import erf, expit, ndtr
 
 import meanfield_pde as mf
-from meanfield_pde._support.tiles import TILE
 from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.model.regularizers import PENALTIES, has_scale
 from meanfield_pde.model.scores import SCORES
@@ -18,6 +17,7 @@ from meanfield_pde.sgd.compiled_functions import compiled_user_rule
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.full_kernel import draw_noise
 from meanfield_pde.sgd.rules.rule import Rule
+from meanfield_pde.sgd.tiles import TILE
 from meanfield_pde.sgd.update import Log, Update
 
 STEPS, SEED = 150, 3

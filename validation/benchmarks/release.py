@@ -24,7 +24,7 @@ from validation.benchmarks import problems
 from validation.benchmarks.timing import Stopwatch, on_one_core
 
 ROOT, COMMIT = Path(__file__).parents[2], "bcee35e"
-PATIENCE = 300  # seconds, after which a call is stopped, and its ratio is a lower bound
+PATIENCE = 900  # seconds, after which a call is stopped, and its ratio is a lower bound
 
 
 class Work(NamedTuple):

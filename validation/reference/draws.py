@@ -3,11 +3,11 @@
 import numpy as np
 
 import meanfield_pde as mf
-from meanfield_pde._support.tiles import TILE
 from meanfield_pde.model.problem import schedules_of
 from meanfield_pde.sgd.chain import NOISE, new_key, stream
 from meanfield_pde.sgd.full import FullChain, TiledComponents
 from meanfield_pde.sgd.full_kernel import draw_noise
+from meanfield_pde.sgd.tiles import TILE
 from meanfield_pde.sgd.update import Update
 
 

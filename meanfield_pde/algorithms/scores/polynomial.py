@@ -9,7 +9,7 @@ of v is S = I + Q diag(ω) Qᵀ. If the noise z has `independent` entries, as in
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, for_a_kernel
-from meanfield_pde._support.jit import inlined, kernel
+from meanfield_pde._support.jit import inlined, lean_kernel
 from meanfield_pde.model.scores import Cubic, Score
 from meanfield_pde.model.sources import Source
 
@@ -46,7 +46,7 @@ def _covariance(Q: Floats, kappa: Floats, independent: bool, i: int, j: int) -> 
     return entry
 
 
-@kernel
+@lean_kernel
 def _fill(Q: Floats, f: Cubic, kappa: Floats, independent: bool, psi: Floats, C: Floats) -> None:
     """Fill in `psi` (k, p) with Ψᵀ, and `C` (k, k). The rows of many runs may follow each other."""
     k, p = C.shape[1], Q.shape[1]

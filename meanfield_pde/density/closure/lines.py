@@ -37,7 +37,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
-from meanfield_pde._support.tiles import TILE, first, load, read, store, write, zero
+from meanfield_pde._support.tiles import TILE, first, load, read, write, zero
+from meanfield_pde._support.vectors import store
 from meanfield_pde.density.closure.rows import add_scaled, apply_stencil, dot, multiply
 from meanfield_pde.density.grid.implicit import fill_band
 from meanfield_pde.density.grid.mesh import FACE, PHI_ABOVE, PHI_BELOW

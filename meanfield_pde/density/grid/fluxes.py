@@ -21,13 +21,14 @@ from meanfield_pde._support.jit import inlined, lean_kernel, spliced
 from meanfield_pde._support.tiles import (
     TERMS,
     TILE,
-    add,
+    first,
     numbers_at,
     read,
     read_inside,
     tiles_at,
     weighted_sum,
     write,
+    zero,
 )
 from meanfield_pde.density.grid.mesh import FACE, IS_KINK, PHI_ABOVE, PHI_BELOW
 from meanfield_pde.density.grid.stencils import (
@@ -163,26 +164,23 @@ def sweep(
     """
     outer, size = len(source) // (n * inner), stencil.shape[1]
     rows = len(out) // (outer * inner)
-    # On the contiguous axis a tile lies along the stencil's rows, and otherwise across them. Either
-    # way the weights stay in registers for a run of tiles.
-    for run in range(outer * rows if inner > 1 else (rows - 1) // TILE + 1):
-        if inner > 1:
-            row = row_0 + run % rows
-            weights = numbers_at(stencil, row, size)
-            start, place = (run // rows * n + row - REACH) * inner, run * inner
-            lanes, end, next_start, next_place = inner, place + inner, TILE, TILE
-        else:  # the last tile spills into the next line, so it goes first
-            place = ((rows - 1) // TILE - run) * TILE
-            weights = tiles_at(stencil, row_0 + place, size)
-            start = row_0 + place - REACH
-            lanes, end, next_start, next_place = rows - place, len(out), n, rows
-        while place < end:
-            sums = weighted_sum(weights, source, (start, inner))
-            if adds:
-                add(out, place, min(lanes, end - place), sums)
-            else:
-                write(out, place, sums)
-            start, place = start + next_start, place + next_place
+    # The weights stay in registers for a run of tiles, which lie across the stencil's rows.
+    for o in range(outer if inner > 1 else 0):
+        for row in range(rows):
+            weights, place = numbers_at(stencil, row_0 + row, size), (o * rows + row) * inner
+            shift, end = (o * n + row_0 + row - REACH) * inner - place, place + inner
+            for at in range(place, end, TILE):
+                sums = weighted_sum(weights, source, (at + shift, inner))
+                write(out, at, read(out, at) + first(end - at, sums, zero()) if adds else sums)
+    # On the contiguous axis they lie along the rows. The last spills over, so it goes first.
+    for row in range((rows - 1) // TILE * TILE if inner == 1 else -1, -1, -TILE):
+        weights = tiles_at(stencil, row_0 + row, size)
+        for o in range(outer):
+            sums, at = (
+                weighted_sum(weights, source, (o * n + row_0 + row - REACH, 1)),
+                o * rows + row,
+            )
+            write(out, at, read(out, at) + first(rows - row, sums, zero()) if adds else sums)
 
 
 @spliced
@@ -220,14 +218,12 @@ def add_rate(
             # Only along the first axis does a stencil reach out of the block.
             source, row_0 = (block, _TOP) if i else (masses, top)
             n, inner = shape[i], _stride(shape, i)
-            length = n * inner if i else len(block)
-            flux = scratch[: len(block) + len(block) // length * inner]
+            # Nothing flows through a wall, so a line's last face can be the next one's first.
+            flux = scratch[: len(block) + (0 if i else slab)]
             sweep(axial[i], source, n, inner, row_0, _REPLACES, flux)
-            for o in range(len(block) // length):
-                for cell in range(0, length, TILE):
-                    face = o * (length + inner) + cell
-                    net = read(flux, face) - read(flux, face + inner)
-                    add(rates, o * length + cell, length - cell, factor * net)
+            for cell in range(0, len(block), TILE):
+                net = read(flux, cell) - read(flux, cell + inner)
+                write(rates, cell, read(rates, cell) + factor * net)
             # First the cross parts along axis i, which share their derivative, and then those
             # along each earlier axis j. The earlier axis is always swept first.
             for turn in range(2 * i):

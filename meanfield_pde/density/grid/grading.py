@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from meanfield_pde._support.arrays import Floats, Integers
+from meanfield_pde._support.arrays import Floats, Integers, off_diagonal
 from meanfield_pde._support.features import NO_FEATURES, Features
 from meanfield_pde._support.jit import lean_kernel, spliced
 from meanfield_pde.algorithms.equation import Coefficients, Equation, squared_length
@@ -70,6 +70,8 @@ def _has_drifted(
 def _survey(
     faces: Floats,
     breaks: Integers,
+    damping: Floats,
+    masses: Floats,
     kinks: Floats,
     cusps: Floats,
     places: Floats,
@@ -78,15 +80,14 @@ def _survey(
     finest: float,
     tail: float,
     resolution: float,
-    profile: Floats,
-    spacing: Floats,
+    work: Floats,
 ) -> tuple[int, int, bool]:
     """Return the faces that enclose the mass, and whether the axis has drifted.
 
     Parameters
     ----------
-    faces, breaks
-        The faces and the breaks of the `Axis`.
+    faces, breaks, damping, masses
+        As for `profiles`.
     kinks, cusps : (kink,)
         Where φ has kinks, and the spacing that each asks for.
     places, lengths : (feature,)
@@ -97,9 +98,11 @@ def _survey(
         The least spacing that the density may ask for.
     tail
         The mass that a wall may cut off.
-    profile, spacing : (PROFILES, cell), (face,)
-        The density's `profiles`, and room for the spacing that is wanted.
+    work : (PROFILES + 1, face)
+        It gets the density's `profiles`, and then the spacing that is wanted.
     """
+    profile, spacing = work, work[PROFILES]
+    profiles(faces, breaks, damping, masses, profile)
     first, last = occupied(faces, profile, weight, tail)
     wanted_spacing(faces, profile, first, last, weight, finest, spacing)
     narrow_at_features(faces, spacing, first, last, places, lengths)
@@ -124,13 +127,7 @@ def _with_features(
 
 def cross_speeds(A: Floats, spread: Floats) -> Floats:
     """Return the typical speed (atom, k) at which the other axes move each, about its mean."""
-    return np.asarray(spread.dot(abs(_cross_part(A)).T))
-
-
-def _cross_part(A: Floats) -> Floats:
-    cross = A.copy()
-    cross.flat[:: len(A) + 1] = 0
-    return cross
+    return np.asarray(spread.dot(abs(A * off_diagonal(len(A))).T))
 
 
 @dataclass
@@ -153,8 +150,9 @@ class Grading:
         self._between = np.minimum(gaps[1:], gaps[:-1]) * self.resolution / FEWEST_CELLS
         self.tail = max(1e-5 * self.resolution**-ORDER, 1e-13)  # the mass that a wall may cut off
         # A light node's walls may cut off more, roughly as its weight is less.
-        self._tails = self.tail * (self.fineness.max() / self.fineness) ** (ORDER + 2)
-        self._tails *= _TAIL_OF_THREE_AXES if self.has_three_axes else 1
+        tails = self.tail * (self.fineness.max() / self.fineness) ** (ORDER + 2)
+        self._tails = (tails * (_TAIL_OF_THREE_AXES if self.has_three_axes else 1)).tolist()
+        self._resolutions = (self.resolution * self.fineness).tolist()
 
     def admit(self, cells: float) -> None:
         self.budget.require_memory(cells * BYTES_PER_CELL)
@@ -172,7 +170,7 @@ class Grading:
             return np.zeros((*mean.shape, 0))
         A, B, D, c = coefficients
         diffusion, weight = D.diagonal()[:, None], abs(c)[:, None]
-        offset = self.equation.atoms.dot(B.T) + mean.dot(_cross_part(A).T)
+        offset = self.equation.atoms.dot(B.T) + mean.dot((A * off_diagonal(len(A))).T)
         on_sides = A.diagonal()[:, None] * self._kinks - c[:, None] * self._phi_at_kinks[:, None]
         below, above = abs(offset[..., None] + on_sides[:, None])
         speed = np.maximum(below, above) + (cross_speeds(A, spread)[..., None] + 1e-100)
@@ -272,24 +270,13 @@ class Grading:
         afresh: bool = False,
     ) -> Floats | None:
         """Return new faces for the middle axis of `masses` (outer, cell, inner), if needed."""
-        profile, spacing = np.empty((PROFILES, masses.shape[1])), np.empty(len(axis.faces))
-        lines, resolution = masses.swapaxes(0, 1).ravel(), self.resolution * self.fineness[atom]
-        profiles(axis.faces, axis.breaks, axis.stencils[DAMPING], lines, profile)
-        first, last, drifted = _survey(
-            axis.faces,
-            axis.breaks,
-            self._kinks,
-            cusps,
-            *features,
-            weight,
-            finest,
-            self._tails[atom],
-            resolution,
-            profile,
-            spacing,
-        )
+        work = np.empty((PROFILES + 1, len(axis.faces)))
+        lines, resolution = masses.swapaxes(0, 1).ravel(), self._resolutions[atom]
+        of_axis = axis.faces, axis.breaks, axis.stencils[DAMPING], lines, self._kinks, cusps
+        limits = weight, finest, self._tails[atom], resolution
+        first, last, drifted = _survey(*of_axis, *features, *limits, work)
         if not (afresh or drifted):
             return None
-        known = _with_features(axis.faces, spacing, first, last, features)
+        known = _with_features(axis.faces, work[PROFILES], first, last, features)
         most = int(self.budget.memory / BYTES_PER_CELL) + 1
         return new_faces(*known, self._kinks, cusps, resolution, most)

@@ -8,16 +8,8 @@ There is no pivoting: diffusion and upwinding keep the matrices close to positiv
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import spliced
-from meanfield_pde._support.tiles import (
-    TILE,
-    aligned_zeros,
-    load,
-    prefetch,
-    read,
-    store,
-    write,
-    zero,
-)
+from meanfield_pde._support.tiles import TILE, load, prefetch, read, write, zero
+from meanfield_pde._support.vectors import aligned_zeros, store
 from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.stencils import REACH
 

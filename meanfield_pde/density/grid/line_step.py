@@ -219,17 +219,18 @@ class LineStep:
         self._arguments = GAMMA * dt, first, self._now, *self._tables, self._defects, self._sizes
 
     def _allocate(self, grids: list[Grid]) -> None:
-        starts = np.cumsum([0, *(grid.geometry.shape[2] for grid in grids)])
+        axes = [grid.axes[0] for grid in grids]
+        starts = np.cumsum([0, *(len(axis.faces) for axis in axes)])
         size, self._grids = int(starts[-1]), grids
         self._cells = [slice(a, b - 1) for a, b in pairwise((REACH + starts).tolist())]
-        self._geometry = np.concatenate([grid.geometry[0] for grid in grids], axis=1)
-        self._stencils = np.concatenate([grid.stencils[0, : SLOPE + 1] for grid in grids], axis=2)
+        self._geometry = np.concatenate([axis.geometry for axis in axes], axis=1)
+        self._stencils = np.concatenate([axis.stencils[: SLOPE + 1] for axis in axes], axis=2)
         self._along_w: tuple[Floats, Floats] | None = None  # the faces and the stencils
         self._tables = (
             starts,
             self._geometry,
             self._stencils,
-            np.concatenate([grid.integrals[0] for grid in grids], axis=1),
+            np.concatenate([g.integrals[0, :, : g.shape[0] + 1] for g in grids], axis=1),
             np.empty((WIDTH, size)),
             np.zeros((REACH + size, WIDTH)),
             np.zeros((STAGES, size)),

@@ -7,6 +7,7 @@ from math import isfinite, prod
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers, largest
+from meanfield_pde._support.tiles import TILE
 from meanfield_pde.algorithms.equation import PenaltyGradient
 from meanfield_pde.density.grid.stencils import (
     GAUSS_NODES,
@@ -106,13 +107,13 @@ class Grid:
     """
 
     def __init__(self, axes: Sequence[Axis]) -> None:
-        self.axes = tuple(axes)
-        self.shape = np.array([len(axis.faces) - 1 for axis in axes], np.int64)
-        size = max(len(axis.faces) for axis in axes)
+        self.axes, counts = tuple(axes), [len(axis.faces) - 1 for axis in axes]
+        self.shape = np.array(counts, np.int64)
+        size = (max(counts) // TILE + 1) * TILE  # whole tiles, since a part of one is slow
         self.geometry = np.zeros((len(axes), 4, size))
         self.stencils = np.zeros((len(axes), 5, WIDTH, size))
         self.integrals = np.zeros((len(axes), 5, size))
-        for i, (axis, n) in enumerate(zip(axes, self.shape.tolist(), strict=True)):
+        for i, (axis, n) in enumerate(zip(axes, counts, strict=True)):
             self.geometry[i, :, : n + 1] = axis.geometry
             self.stencils[i, :, :, : n + 1] = axis.stencils
             self.integrals[i, :, :n] = axis.integrals

@@ -21,7 +21,7 @@ PROFILES = 5
 _SIZE, _SLOPE, _BEND, _ROUGH, _MARGINAL = range(PROFILES)
 
 
-@lean_kernel
+@spliced
 def profiles(faces: Floats, breaks: Integers, damping: Floats, masses: Floats, out: Floats) -> None:
     """Fill in |P|, |P′|, |P″|, |damping P| and P along the first axis, summed over the others.
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, lean_kernel, spliced
-from meanfield_pde._support.tiles import TILE, load, read, store, write, zero
+from meanfield_pde._support.tiles import TILE, load, read, write, zero
+from meanfield_pde._support.vectors import store
 
 REACH = 4
 WIDTH = 2 * REACH + 1

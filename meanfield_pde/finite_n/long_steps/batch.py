@@ -11,7 +11,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.shapes import SHAPES
-from meanfield_pde._support.tiles import TILE, aligned_zeros
+from meanfield_pde._support.vectors import aligned_zeros
 from meanfield_pde.finite_n.long_steps.field import Field
 from meanfield_pde.finite_n.long_steps.kernels.matrices import outside_root
 from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, fill_gaussians, tiles_for
@@ -23,6 +23,7 @@ from meanfield_pde.finite_n.long_steps.kernels.samples import (
 )
 from meanfield_pde.model.problem import Problem, score_of
 from meanfield_pde.sgd.generator import RandomKeys, subkeys
+from meanfield_pde.sgd.tiles import TILE
 
 _PARTS = 8  # of a batch, whose sums give the path within the step
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
-from meanfield_pde._support.tiles import TILE, aligned_zeros
+from meanfield_pde._support.vectors import aligned_zeros
 from meanfield_pde.algorithms.constraints import Constraint
 from meanfield_pde.finite_n.long_steps.kernels.matrices import orthogonalizer, outside_root
 from meanfield_pde.finite_n.long_steps.kernels.rows import (
@@ -22,6 +22,7 @@ from meanfield_pde.finite_n.long_steps.kernels.rows import (
 from meanfield_pde.model.problem import Problem
 from meanfield_pde.sgd.generator import RandomKeys
 from meanfield_pde.sgd.nonlinearities import IN_PYTHON, Form, penalty_form
+from meanfield_pde.sgd.tiles import TILE
 
 ESTIMATES, PENALTY, WHITE_NOISE, PREDICTED_PENALTY = BLOCKS = range(4)  # of k rows each, after U
 

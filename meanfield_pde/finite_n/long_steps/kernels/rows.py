@@ -10,11 +10,11 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import inlined, kernel
-from meanfield_pde._support.tiles import TILE, load, store, zero
+from meanfield_pde._support.vectors import store
 from meanfield_pde.sgd.compiled_functions import apply_loop
 from meanfield_pde.sgd.generator import RandomKeys, fill_normal
 from meanfield_pde.sgd.nonlinearities import COMPILED, L1
-from meanfield_pde.sgd.tiles import LANES, add_dot, take, times_sign
+from meanfield_pde.sgd.tiles import LANES, TILE, add_dot, load, take, times_sign, zero
 
 STRIP = 4  # tiles that are summed side by side, so that no sum waits for the one before
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Floats, Integers
 from meanfield_pde._support.jit import kernel
-from meanfield_pde._support.tiles import TILE
 from meanfield_pde.finite_n.long_steps.kernels.rows import STRIP, add_inner_products, add_weighted
 from meanfield_pde.sgd.generator import RandomKeys, fill_discrete, fill_uniform
-from meanfield_pde.sgd.tiles import LANES
+from meanfield_pde.sgd.tiles import LANES, TILE
 
 _FEW_VALUES = 16
 
