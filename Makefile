@@ -11,15 +11,16 @@ ifeq ($(origin PYTHON),command line)
 IF_ASKED := && test "$$($(BIN)/python -c '$(BASE)')" = "$$($(PYTHON) -c '$(BASE)' 2>/dev/null)"
 endif
 
-.PHONY: demo test lint docs validate bench clean environment
+.PHONY: demo test test-long lint docs validate bench clean environment
 
 demo: $(VENV)/has-package
 	$(BIN)/meanfield-pde demo -o demo --show
 
 # Many tests start a process, which would compile the package anew under PYTHONDONTWRITEBYTECODE.
-test: $(VENV)/has-dev
+test test-long: $(VENV)/has-dev
 	$(BIN)/python -m compileall -q -x validation/output meanfield_pde validation
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile \
+	  -m "$(if $(filter test,$@),not )long"
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

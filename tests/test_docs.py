@@ -76,6 +76,7 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("scratch")
 @pages(lambda page: blocks(page, "python"))
 def test_python_runs_without_a_warning_and_prints_what_it_says(page):
@@ -94,6 +95,7 @@ def test_a_wrong_or_unprinted_number_is_noticed(wrong):
         run(wrong, {})
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("scratch")
 @pages(commands)
 def test_commands_succeed(page):

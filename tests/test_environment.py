@@ -127,6 +127,7 @@ np.save("rates.npy", swept.rate)
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell to close the streams")
 def test_a_command_and_workers_run_from_a_wheel_without_any_stream(tmp_path):
     package = Path(mf.__file__).parent

@@ -81,6 +81,7 @@ def test_single_samples_of_an_ensemble_take_a_formula_s_score():
     np.testing.assert_allclose(*(mf.ensemble(each, [1], n=20, runs=3).Q for each in problems))
 
 
+@pytest.mark.long
 def test_a_stored_result_runs_again_from_its_file(tmp_path):
     for problem in (
         SPELLED,

@@ -19,6 +19,7 @@ def make(rule, **keys):
     return mf.Problem(**({"tau": 0.5, "rule": rule, "prior": {"sparsity": [0.2]}} | keys))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", [p for p in SUPERVISED if p.stem in WRONG], ids=lambda p: p.stem)
 def test_a_reference_is_met_and_sgd_agrees(path):
     """`validation.any_rule` follows the pruned committee to its last time."""
@@ -43,6 +44,7 @@ def test_ica_typed_as_a_rule_gives_icas_numbers(problem):
     np.testing.assert_allclose(rule.Q, ica.Q, atol=1e-8)
 
 
+@pytest.mark.long
 def test_the_sign_of_the_error_meets_tol():
     """Without a penalty the law is Gaussian, and E(x − u)² obeys an ODE in closed form."""
 
@@ -81,6 +83,7 @@ def test_two_units_that_learn_two_have_their_plateau():
     assert mf.recovery(late).excess_loss.item() == pytest.approx(0.0116108, abs=1e-7)
 
 
+@pytest.mark.long
 def test_a_spare_unit_comes_to_a_stable_state_and_is_measured_against_the_nearest_source():
     start = {"overlap": [[0.2], [-0.1]], "second_moment": [[0.5, 0.1], [0.1, 0.4]]}
     problem = make({"kind": "committee", "noise": 0.3}, initial=start)
@@ -149,6 +152,7 @@ def test_the_largest_rate_with_a_spare_estimate_is_that_of_the_first_alone(make_
     assert rates[1] == pytest.approx(rates[0], rel=1e-3)
 
 
+@pytest.mark.long
 def test_units_that_start_alike_stay_on_the_plateau():
     start = {"overlap": [[0.1, 0], [0.1, 0]]}
     problem = make({"kind": "committee"}, prior={"kind": "gaussian"}, initial=start)
@@ -168,6 +172,7 @@ def test_zero_over_zero_counts_only_where_a_sample_can_meet_it():
         mf.solve(problem.replace(sources=[ternary]), [1])
 
 
+@pytest.mark.long
 def test_a_rules_snr_levels_off_as_regressions_does():
     rules = {"formula": "c1 + 0.1*noise - v1"}, {"kind": "regression", "noise": 0.1}
     np.testing.assert_allclose(*(mf.information_limit(make(g), [2, 100]).snr for g in rules), 1e-4)

@@ -60,6 +60,7 @@ def test_sampling_distance_is_that_of_multinomial_draws(pde, sgd):
     assert abs(sampling - distances.mean()) < 4 * distances.std() / 200**0.5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [1, 2, 8])
 def test_false_alarms_are_rare_where_runs_stray(runs):
     """The escape from near the threshold amplifies each run's noise far beyond counting noise."""

@@ -65,6 +65,7 @@ def test_the_first_estimate_takes_the_largest_weighted_overlap(make_problem):
         assert result.final_source.item() == 1 + np.argmax(kurtosis * row**2)
 
 
+@pytest.mark.long
 def test_the_decoupled_staircase_steps_at_the_critical_taus(make_problem):
     problem = make_problem(TEN, 0.95 * np.eye(10))  # above the overlap at every fold
     critical = mf.learnability(problem).critical_tau.values
@@ -110,6 +111,7 @@ def test_a_quadrant_that_is_no_mirror_image_has_another_boundary(make_problem):
     np.testing.assert_allclose(result.boundary_slope, [np.nan, -1, np.nan, np.nan])
 
 
+@pytest.mark.long
 def test_starts_beside_the_curved_boundary_of_tanh_part_ways(make_problem):
     problem = make_problem([0.2, 1], [[0.4, 0.4]], score="tanh")
     point = mf.phase_portrait(problem, [0], points=2).boundary[0, 40].values

@@ -63,6 +63,7 @@ def test_regression_from_zero():
     assert masses(law)[0].max("x").values == pytest.approx(1)
 
 
+@pytest.mark.long
 def test_under_l1_a_late_time_and_a_branch_give_the_gibbs_density(make_problem):
     problem = make_problem([1], [[0.9]], tau=0.04, prior=SLAB, regularizer=L1)
     branch = mf.steady_states(problem, tol=1e-6).sel(branch=0)

@@ -147,6 +147,7 @@ def test_the_other_entries_are_mixed_out():
     assert abs(ours.mutual_information - exact) <= ours.error < exact / 2
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*not orthogonal")
 @pytest.mark.parametrize(
     ("prior", "shape"),
@@ -261,6 +262,7 @@ def test_selections_and_kept_variables_give_the_numbers_of_the_whole():
     assert mf.conditional(mf.steady_states(problem), [0]).stable[0]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("sparsity", "tau", "strength"), [(0.3255, 0.01991, 0.3179), (0.2705, 0.016086, 0.3998)]
 )

@@ -48,6 +48,7 @@ def test_under_a_dense_gaussian_prior_the_greedy_schedule_attains_it():
     np.testing.assert_allclose(mf.recovery(run).mse[:, 0], limit.mse, 1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("prior", "our_prior", "source", "our_source", "f", "end"),
     [

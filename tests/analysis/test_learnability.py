@@ -56,6 +56,7 @@ def test_sources_that_cannot_be_learned(make_problem, score, keys):
     assert result.stable_overlap[1:].isnull().all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("score", "source"),
     [("-x^2", {"kind": "exponential"}), (np.sign, 0)],

@@ -130,6 +130,7 @@ def test_the_first_hessian_is_the_square_of_the_change_in_the_schedules(sparse):
     assert step @ coordinates.hessian(plan) @ step == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.long
 def test_each_estimate_may_have_a_separate_schedule(make_problem):
     """Estimates on sources of their own do not meet, so each has its lone optimum."""
     two = make_problem([1, 0], 0.6 * np.eye(2))
@@ -171,6 +172,7 @@ def test_a_users_function_of_the_result(sparse):
     assert "constant_strength" not in found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("changes", "keywords"),
     [

@@ -53,6 +53,7 @@ def on_good_bins():
     return mf.solve(gaussian_problem(), [0], bins=EDGES).drop_dims(FINE)
 
 
+@pytest.mark.long
 def test_the_pde_matches_counts_on_sgd():
     problem = mf.load_problem(REFERENCE / "sparse-l1.toml").replace({"tau": 0.025})
     sgd = mf.simulate(problem, [35], n=1200, runs=16, bins=1)

@@ -39,6 +39,7 @@ def test_a_continuous_prior_has_the_moments_of_a_fine_rule():
     np.testing.assert_allclose(moments(found), [exact], atol=1e-4)
 
 
+@pytest.mark.long
 def test_above_the_critical_rate_l1_holds_a_state_below_an_unstable_one():
     problem = PROBLEM.replace({"tau": 2.2, "regularizer.strength": 1})
     found, atoms = mf.steady_states(problem), (problem.prior.atoms.ravel(), problem.prior.weights)
@@ -66,6 +67,7 @@ def test_beyond_the_critical_rate_there_is_no_steady_state():
     assert found.runaway
 
 
+@pytest.mark.long
 def test_optimize_finds_the_greedy_rate_among_rates_that_diverge():
     """τ = e/(e + σ²) gives de/dt = −e²/(e + σ²)."""
     least = brentq(lambda e: 0.25 * (1 / e - 1) - np.log(e) - 20, 1e-3, 1)

@@ -24,6 +24,7 @@ def arrival_to_first_order(tau, strength, sparsity, start):
     return run.t_events[0][0]
 
 
+@pytest.mark.long
 def test_a_weak_penalty_picks_one_of_two_equal_sources(make_problem):
     keys = {"prior": {"sparsity": [0.2, 0.2]}, "regularizer": {"kind": "l1", "strength": 1e-3}}
     end = mf.competition(make_problem(spikes(2, 2), [[0.7, 0.4]], 0.1, "x", **keys), tol=0.03)

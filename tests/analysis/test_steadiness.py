@@ -13,6 +13,7 @@ SPARSE = {"prior": {"sparsity": [0.5, 0.3]}}
 FAINT = {"regularizer": {"kind": "l1", "strength": 1e-6}}  # takes the density's route
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("tau", "start", "tol", "keys", "expected"),
     [

@@ -191,6 +191,7 @@ def test_the_field_is_the_first_move_of_a_sample_of_the_start(l1, keys):
     assert (abs(ours) > 8 * error).any()
 
 
+@pytest.mark.long
 def test_the_basins_edges_part_the_starts_that_solve_follows(l1, monkeypatch):
     monkeypatch.setattr(basin_edges, "EDGE_POINTS", 2)
     problem = l1([0.2, 1], [[0.3, 0.6]], 0.02, 0.3, prior={"sparsity": [0.2, 0.2]})

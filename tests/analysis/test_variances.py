@@ -50,6 +50,7 @@ def test_the_sign_of_the_score_picks_the_variances(make_problem):
     assert plus.wrong_sign.values.tolist() == [True, False, False]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("penalty", [None, {"kind": "l1", "strength": 1e-6}])
 @pytest.mark.parametrize("k", [1, 2])
 def test_k_estimates_learn_the_k_largest_variances(make_problem, k, penalty):

@@ -34,6 +34,7 @@ def test_reference_problems_at_default_settings(name):
     assert result.steps <= WORK[name][1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "tol"),
     [
@@ -92,6 +93,7 @@ def test_the_paths_follow_the_exact_overlaps(keys_of):
     np.testing.assert_allclose(result.Q_path, exact.Q, atol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("index", [2, 3])
 def test_a_few_random_problems(index):
     family = random_problems.FAMILIES[index]
@@ -120,18 +122,21 @@ def test_a_users_functions_meet_the_reference(keys_of):
     assert_accurate(mf.solve(mf.Problem(**keys)), Solution.stored("skewed-square-huber"), 1e-3)
 
 
+@pytest.mark.long
 def test_two_runs_that_agree_by_chance_do_not_hide_the_error():
     """Here the error at the kinks hardly falls from the third resolution to the fourth."""
     keys, times = random_problems.draw(np.random.default_rng([0, 1]), "one")
     assert max(row["error / estimate"] for row in random_problems.judge(keys, times, "one")) < 1.2
 
 
+@pytest.mark.long
 def test_coarse_grids_that_are_good_by_chance_do_not_hide_the_error():
     """At the last time the short step shows two thirds of the error that is left."""
     _, rows = hard_problems.draw_and_judge(2026, 57)
     assert max(row["error / estimate"] for row in rows) < 1
 
 
+@pytest.mark.long
 def test_a_run_that_just_misses_tol_is_confirmed_by_a_second_short_step():
     keys, times = random_problems.draw(np.random.default_rng([77, 1]), "one")
     result = mf.solve(mf.Problem(**keys), times, bins=random_problems.EDGES, tol=6.6e-4)

@@ -145,6 +145,7 @@ def test_many_estimates_agree_with_particles(name):
             assert (missing < result.outside_mass + 1e-5).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "changes",
     [
@@ -193,6 +194,7 @@ def test_the_penalty_lambda_x_changes_nothing(keys_of):
     )
 
 
+@pytest.mark.long
 def test_an_exact_closure_is_not_blamed_for_the_error_of_its_cells():
     """Without noise the law is a narrow Gaussian, where the cruder run differs by its cells."""
     rule = {"formula": ["c1 - v1", "c1 - v2 + 0.3*(c1 - v1)"]}

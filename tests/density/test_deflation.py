@@ -59,6 +59,7 @@ def test_a_frozen_estimate_stays_at_0_and_leaves_the_other_alone(method):
     assert not result.second_moment[0, 1].any()
 
 
+@pytest.mark.long
 def test_two_estimates_on_a_line_are_refused_a_grid_and_solved_without():
     start = {"overlap": [[0.2], [0.2]], "second_moment": [[0.3, 0.2999], [0.2999, 0.3]]}
     with pytest.raises(mf.RunError, match=r'estimates 1 and 2 move as one.*"pairs"'):
@@ -80,6 +81,7 @@ def test_a_start_on_a_line_widens_to_the_exact_gaussian():
     assert apart.max() <= result.error.item() <= 1e-3
 
 
+@pytest.mark.long
 def test_four_hidden_units_meet_sgd():
     runs = mf.simulate(problem := committee(4), [4], n=2000, runs=8, bins=EDGES)
     assert mf.compare(mf.solve(problem, [4], bins=EDGES), runs).agrees.all()

@@ -73,6 +73,7 @@ def test_runaway_begins_at_the_critical_strength(keys_of):
         mf.solve(problem.replace({"regularizer.strength": 0.108}), [10, 3000])
 
 
+@pytest.mark.long
 def test_three_estimates_agree_with_sgd_under_l1(keys_of):
     problem = mf.Problem(
         **keys_of(

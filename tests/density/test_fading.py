@@ -12,6 +12,7 @@ L1 = {"kind": "l1", "strength": 0.1}
 SHARED_ROWS = {"atoms": [[2**0.5, 1], [-(0.5**0.5), 1]], "weights": [1 / 3, 2 / 3]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("prior", [{"sparsity": [0.2]}, {"kind": "gaussian"}])
 def test_solve_returns_when_the_closed_form_does(make_problem, prior):
     """The overlap falls to 4e-10, and is half way back at the second time."""
@@ -25,6 +26,7 @@ def test_solve_returns_when_the_closed_form_does(make_problem, prior):
     assert (abs(result.Q[:, 0, 0] - exact) <= result.error).all()
 
 
+@pytest.mark.long
 def test_a_source_that_a_strong_penalty_wiped_out_wins_late(make_problem):
     """Its overlap falls to 1e-19. From the grids' error it would arrive at t = 631."""
     entry = 0.9**-0.5

@@ -22,6 +22,7 @@ def keys_for(tau, regularizer, start):
     }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "scale", "start", "tol", "by_galerkin"),
     [("mcp", 0.5, 0.572388, 1e-3, 0.96047), ("log", 0.01, 0.5745, 1e-2, 0)],
@@ -31,6 +32,7 @@ def test_a_start_by_a_threshold_ends_in_the_right_basin(kind, scale, start, tol,
     assert mf.solve(problem, [2000], tol=tol).Q.item() == pytest.approx(by_galerkin, abs=tol)
 
 
+@pytest.mark.long
 def test_a_state_that_exists_only_by_the_grids_error_is_not_reported():
     """Just above τ_c the two coarsest runs rest at Q = 0.838, and agree to 2e-3."""
     problem = mf.Problem(**keys_for(0.04, {"kind": "l1", "strength": 0.1}, 0.9))

@@ -26,6 +26,7 @@ def test_a_schedule_that_changes_late_ends_the_steady_state(make_problem):
     assert abs(mf.solve(problem, [3999, 1e6]).Q - exact).max() < 1e-3 < 0.1 * np.ptp(exact.values)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "tau",
     [
@@ -50,6 +51,7 @@ def test_a_change_too_slow_to_follow_is_refused_at_once(make_problem, tau):
         mf.solve(problem, [1e15], max_work=1e6)
 
 
+@pytest.mark.long
 def test_a_faint_overlap_that_grows_slowly_is_not_held(make_problem):
     spike = {"kind": "gaussian", "variance": 1.5}
     problem = make_problem([spike], [[1e-30]], tau=0.5, score="x")
@@ -62,6 +64,7 @@ def test_a_shape_that_relaxes_under_fixed_moments_is_not_taken_for_steady(make_p
     assert true_error(result, exact_gaussian(problem.to_dict(), [1e8], result.edge.values)) < 1e-3
 
 
+@pytest.mark.long
 def test_many_times_meet_the_exact_solution_within_their_error(keys_of):
     tau = {"times": [0, 30], "values": [0.04, 0.02], "interpolation": "step"}
     keys, times = keys_of("competition-l1", regularizer=None, tau=tau), np.linspace(0, 60, 321)
@@ -71,6 +74,7 @@ def test_many_times_meet_the_exact_solution_within_their_error(keys_of):
     assert result.error.max() <= 1e-3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "prior"), [("pairs", {"sparsity": [0.5, 0.3]}), ("joint", {"kind": "uniform"})]
 )

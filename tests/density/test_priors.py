@@ -62,6 +62,7 @@ def test_the_references_are_met(name):
     assert ([each.max() for each in gaps] <= 1e-3 + reference["uncertainty"]).all()
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*not orthogonal")
 @pytest.mark.parametrize(
     ("prior", "p", "keys"),
@@ -107,6 +108,7 @@ def first_stage(tmp_path_factory):
     return problem, early, mf.solve(as_atoms(problem, 0.4)[0], [5], bins=early.edge, tol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("penalty", [{"kind": "l1", "strength": 0.4}, ONE_SIDED])
 def test_a_stored_run_continues_on_the_nodes_that_the_later_stage_needs(first_stage, penalty):
     first, early, start = first_stage

@@ -88,6 +88,7 @@ def test_many_output_times_do_not_hide_the_error_in_time(keys_of):
     assert (true_error(result, Solution.stored("strong-l1")) < result.error).all()
 
 
+@pytest.mark.long
 def test_another_process_gives_the_same_bits(tmp_path):
     """It loads the kernels that this one may have compiled, and its BLAS has other threads."""
     file, output = STORED / "competition-l1.toml", tmp_path / "pde.nc"

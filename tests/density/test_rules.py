@@ -34,6 +34,7 @@ def test_one_estimate_meets_spectral_elements(name, tol):
     assert (gaps(result, reference).max(axis=1) <= result.error + uncertainty.max()).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "wrong", "methods"),
     [
@@ -57,6 +58,7 @@ def test_the_marginals_alone_know_how_far_off_they_are(name):
     assert (gaps(result, reference)[:, :3] <= result.error.values[:, None] + uncertainty).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "prior", "tol"),
     [

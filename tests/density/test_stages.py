@@ -33,6 +33,7 @@ def parts(request):
     return stages(mf.solve) if request.param == "solve" else stages(mf.simulate, n=50, runs=2)
 
 
+@pytest.mark.long
 def test_a_long_chain_stays_accurate_and_flat():
     links = chains.chain(60)
     assert true_error(links[-1], Solution.of(mf.solve(PROBLEM, [30], tol=1e-5))) < links[-1].error

@@ -11,6 +11,7 @@ from validation.reference.gaussian import exact_gaussian, overlaps
 from validation.reference.solution import Solution, true_error
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "overlap",
     [
@@ -66,6 +67,7 @@ def test_an_oblique_rough_start_matches_its_samples(keys_of, shape):
         assert (in_standard_errors.max() < 4.5) == (name == shape)
 
 
+@pytest.mark.long
 def test_three_estimates_take_an_oblique_rough_start(keys_of):
     shape = "uniform"
     overlap = [[0.6, 0.1, 0.0], [0.35, -0.5, 0.1], [0.2, 0.2, 0.6]]

@@ -66,6 +66,7 @@ def test_two_estimates_go_on_from_the_stored_state(make_problem, tmp_path):
         mf.simulate(problem, [1], start=states)
 
 
+@pytest.mark.long
 def test_such_a_run_is_continued_joined_swept_and_run_again(lone, states, tmp_path):
     weaker, branch = lone.replace({"regularizer.strength": 0.1}), states.sel(branch=1)
     first = mf.solve(weaker, [0, 2], start=branch)

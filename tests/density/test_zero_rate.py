@@ -45,6 +45,7 @@ def test_time_stands_still_while_the_rate_is_0(make_problem, start, method, keys
     assert (gaps <= ours.error.values + plain.error.values).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("start", "tau"),
     [(([1], [[0.6]]), WarmCosine(0.05, 3, 12)), (PAIR, steps([0, 6], [[0.05, 0], [0, 0.05]]))],
@@ -59,6 +60,7 @@ def test_under_a_penalty_the_theory_meets_sgd(make_problem, start, tau):
     assert (abs(halfway.Q.values - runs.mean("run")) > bound).any()
 
 
+@pytest.mark.long
 def test_the_theory_at_finite_n_meets_sgd(make_problem):
     problem, size = make_problem([1], [[0.6]], RISE_AND_FALL), {"n": 1000, "runs": 200}
     sgd = mf.simulate(problem, [20], method="reduced", **size).Q

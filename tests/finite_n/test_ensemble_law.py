@@ -46,6 +46,7 @@ def _gap_in_shares(name):
     return standard_errors_apart(_literal_shares(name), ours, RUNS)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SOME_CONTESTS)
 def test_the_shares_of_outcomes_are_those_of_sgd(name, diffusion):
     assert (_literal_shares(name) > 0.05).sum() >= 2
@@ -144,6 +145,7 @@ def test_single_samples_give_the_overlaps_and_the_coordinates_of_sgd(make_proble
     assert max(_gaps(ours.Q_path.sel(**within).values, theirs.Q_path.sel(**within).values)) < 4
 
 
+@pytest.mark.long
 def test_the_drift_has_its_terms_of_order_one_over_n(make_problem, diffusion, monkeypatch):
     """Were τ not divided by the mean stretch of a step, Q would be five standard errors high."""
     monkeypatch.setattr(chain, "_STEPS_A_BATCH", 512)

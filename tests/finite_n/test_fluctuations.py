@@ -126,6 +126,7 @@ BARRIERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", BARRIERS)
 def test_it_is_not_linear_once_runs_have_escaped_over_a_barrier(make_problem, name):
     sources, overlap, keys, times, n, large_n = BARRIERS[name]
@@ -146,6 +147,7 @@ def test_it_is_linear_again_when_the_runs_that_escaped_come_back(make_problem):
     assert result.is_linear.values.tolist() == [False, True]
 
 
+@pytest.mark.long
 def test_under_a_penalty_escapes_count_at_the_n_that_is_asked(make_problem):
     """In a reference dimension of 250, hardly a run would leave so soon."""
     problem = make_problem([SKEWED], [[0]], 0.35, "x^2", regularizer=L1 | {"strength": 0.02})
@@ -191,6 +193,7 @@ def test_without_a_penalty_the_covariance_is_that_of_sgd(pair, wrong, keys):
     assert misfit(wrong, sgd) > 0.25
 
 
+@pytest.mark.long
 def test_under_l1_the_spread_is_that_of_sgd(pair, small_reference):
     """`validation.spread` has the other rules."""
     plain = pair.replace(orthogonalization="lowdin")
@@ -203,6 +206,7 @@ def test_under_l1_the_spread_is_that_of_sgd(pair, small_reference):
     np.testing.assert_allclose(on_path, predicted.Q_std, rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("penalty", [None, L1 | {"strength": 0.05}])
 def test_it_warns_by_a_threshold_until_n_is_large(make_problem, small_reference, penalty):
     """At n = 200 some runs lose the source, and at a million none does."""
@@ -224,6 +228,7 @@ def test_many_overlaps_raise_no_more_false_alarms_than_one():
     assert not _scales(small, large, 500).any()
 
 
+@pytest.mark.long
 def test_on_a_saddle_the_spread_ends_as_nan(make_problem):
     problem = make_problem([{"beta": 0, "variance": 3}], [[0]], tau=0.5, score="x")
     with pytest.warns(mf.AccuracyWarning, match="too large"):

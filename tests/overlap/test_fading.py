@@ -32,6 +32,7 @@ def test_a_general_score_returns_at_the_rate_of_its_linear_part(make_problem):
     np.testing.assert_allclose(mf.solve_overlap(problem, [60, 960]).Q[:, 0, 0], exact, rtol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("orthogonalization", ["gram-schmidt", "lowdin"])
 def test_a_second_estimate_takes_the_source_that_the_first_loses(make_problem, orthogonalization):
     """Against plain steps with no absolute tolerance, which never turn implicit."""
@@ -47,6 +48,7 @@ def test_a_second_estimate_takes_the_source_that_the_first_loses(make_problem, o
     np.testing.assert_allclose(found, Q, rtol=1e-5, atol=1e-280)
 
 
+@pytest.mark.long
 def test_an_overlap_that_returns_from_a_series_rounding_is_in_doubt(make_problem):
     tau = step(400, [0.2, 0.2], [9, 0.2])
     problem = make_problem(spikes(3, 2), [[0.9, 1e-6], [-1e-6, 0.9]], tau, "tanh")

@@ -40,6 +40,7 @@ def test_earlier_estimates_ignore_later_ones(make_problem):
     np.testing.assert_allclose(three[:, :2], two, atol=1e-9)
 
 
+@pytest.mark.long
 def test_a_hundred_decoupled_components_move_as_each_does_alone(make_problem):
     betas = np.linspace(0.6, 1, 100)
     Q = mf.solve_overlap(make_problem(betas, 0.6 * np.eye(100)), [200]).Q[0]

@@ -237,6 +237,7 @@ def test_bad_npy_files(problem, tmp_path, array, kept, message):
 PIECES = ["0", "1", "2.5", "-3", "1,5", "1e300", "1e-300", "nan", "u", *'""##,,;;\t \n\n\n']
 
 
+@pytest.mark.long
 @settings(max_examples=125, derandomize=True, deadline=None, database=None)
 @given(
     content=st.binary()

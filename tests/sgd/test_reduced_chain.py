@@ -40,6 +40,7 @@ def test_same_law_at_n_20(case):
     assert max(largest_gaps(full, final_Q(problem, 20, 3, "reduced"))) < 4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("n", "changes"),
     [

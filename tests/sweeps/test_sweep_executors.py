@@ -123,6 +123,7 @@ def test_the_wait_takes_a_ctrl_c_that_wakes_no_lock_as_on_windows():
     assert endless.cancelled()
 
 
+@pytest.mark.long
 def test_processes_give_the_serial_result_and_a_crash_costs_only_its_point(serial):
     def fragile(problem, **keywords):
         if callable(problem.tau) and problem.regularizer is None:  # the first point

@@ -301,6 +301,7 @@ def run_until_stalled(folder, finished, number):
     assert script.returncode == (0 if number == signal.SIGINT else -number), errors.decode()
 
 
+@pytest.mark.long
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 def test_a_plain_script_that_is_killed_and_then_interrupted_resumes_where_it_was(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)

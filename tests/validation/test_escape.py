@@ -1,11 +1,13 @@
 """The steps to escape from a random start, on fewer runs and sizes than the study's."""
 
 import numpy as np
+import pytest
 
 import meanfield_pde as mf
 from validation.escape import CASES, best_rate, ensemble, limit, median_escape
 
 
+@pytest.mark.long
 def test_the_steps_grow_with_the_degree_of_the_score():
     case, found = CASES["±1 under −x³"], []
     for n in 500, 2000:
@@ -17,6 +19,7 @@ def test_the_steps_grow_with_the_degree_of_the_score():
     assert abs(np.log(large.steps / steps)) < 3 * large.error
 
 
+@pytest.mark.long
 def test_the_search_finds_the_best_rate_from_a_poor_guess():
     case = CASES["skewed under x²"]
     best, steps = limit(case, 50)

@@ -29,6 +29,7 @@ def two_runs(monkeypatch):
     )
 
 
+@pytest.mark.long
 def test_a_figure_passes_and_its_report_stands_alone(tmp_path, two_runs):
     status, report = validate(tmp_path, "3")
     assert status == 0

@@ -51,6 +51,7 @@ def test_without_a_penalty_they_stay_gaussian(make_problem, prior):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["competition-l1", "skewed-square-huber"])
 def test_they_meet_a_galerkin_solution_and_miss_another_penalty(name):
     problem, (Q, R, mass) = mf.load_problem(STORED / f"{name}.toml"), Solution.stored(name)
