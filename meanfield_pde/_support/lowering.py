@@ -13,12 +13,13 @@ from functools import cache, reduce
 
 from numba import types
 from numba.core import cgutils, ir
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.core.untyped_passes import InlineInlinables
+from numba.core.untyped_passes import InlineClosureLikes, InlineInlinables
 from numba.extending import lower_builtin
 
 _RANGE = types.range_state64_type
@@ -206,10 +207,22 @@ class _BriefTyping(NopythonTypeInference):
             state.typingctx = context
 
 
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module):
+        """Leave all to the two passes over the whole module, which would repeat this one."""
+        module.data_layout = str(self.codegen.target_data)
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _BriefLowering(NativeLowering):
     _name = "meanfield_pde_lowering"
     lowering_class = _BriefLower
+
+    def run_pass(self, state):
+        if state.library is None and not state.flags.nrt:
+            state.library = _Library(state.targetctx.codegen(), state.func_id.func_qualname)
+            state.library.enable_object_caching()
+        return super().run_pass(state)
 
 
 class BriefCompiler(CompilerBase):
@@ -217,6 +230,8 @@ class BriefCompiler(CompilerBase):
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_ReplaceExtremes, InlineInlinables)
         ours = {NopythonTypeInference: _BriefTyping, NativeLowering: _BriefLowering}
-        pipeline.passes = [(ours.get(each, each), name) for each, name in pipeline.passes]
+        passes = [(ours.get(each, each), name) for each, name in pipeline.passes]
+        # No kernel has a closure or a comprehension, and the search for them is slow.
+        pipeline.passes = [(each, name) for each, name in passes if each is not InlineClosureLikes]
         pipeline.finalize()
         return [pipeline]

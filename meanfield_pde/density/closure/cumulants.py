@@ -50,7 +50,8 @@ def _times_z(stencil: Floats, mean: float, spread: float, weights: Floats, out: 
     for cell in range(0, len(out), TILE):
         sums = zero()
         for m in range(WIDTH):
-            sums += read(stencil[m], cell + REACH - m) * read(weights, cell + REACH - m)
+            at = cell + REACH - m  # where this leaves the row, the weights are zero
+            sums += read(stencil, m * len(out) + at) * read(weights, at)
         write(out, cell, sums)
     add_scaled(1 / spread, out, -mean / spread, weights, out)
 

@@ -37,7 +37,7 @@ import numpy as np
 
 from meanfield_pde._support.arrays import Booleans, Floats, Integers
 from meanfield_pde._support.jit import lean_kernel
-from meanfield_pde._support.tiles import TILE, first, load, read, write, zero
+from meanfield_pde._support.tiles import TILE, first, load, read, read_inside, write, zero
 from meanfield_pde._support.vectors import store
 from meanfield_pde.density.closure.rows import add_scaled, apply_stencil, dot, multiply
 from meanfield_pde.density.grid.implicit import fill_band
@@ -68,7 +68,7 @@ def linear_term(
     """
     negative = spare
     for cell in range(0, len(out), TILE):
-        mass = read(masses, cell)
+        mass = read_inside(masses, cell)
         write(negative, cell, 0.5 * (mass - abs(mass)))
     mean, square = dot(integrals[X], masses), dot(integrals[X_SQUARED], masses)
     its_mass, its_mean = dot(integrals[ONE], negative), dot(integrals[X], negative)
@@ -156,7 +156,9 @@ def regress(
     for i in range(k):
         phi = dot(integrals[i, PHI], lines[i, i])
         for j in range(k):
-            moved, pull = dot(A[i], S[j]), c[i] * (table[j, 1 + i] - table[j, 0] * phi)
+            moved, pull = 0.0, c[i] * (table[j, 1 + i] - table[j, 0] * phi)
+            for other in range(k):
+                moved += A[i, other] * S[j, other]
             regressed[i, j], g[i, j, 0] = A[i, j], moved + 2 * D[i, j]
             S_rate[i, j] = moved + D[i, j] - pull
             if j == i:
@@ -240,18 +242,18 @@ def line_rates(
         apply_stencil(axial[i], along, fluxes)
         _times_phi(geometry[i], shape[i], integrals[i, ONE], P, linear[i], vectors[MEAN, i], pull)
         for face in range(0, size, TILE):
-            at_face = read(of_P, face)
-            odd, even = read(profiles[i, 0], face), read(profiles[i, 1], face)
+            at_face = read_inside(of_P, face)
+            odd, even = read_inside(profiles[i, 0], face), read_inside(profiles[i, 1], face)
             for j in range(k):
                 varying = g[i, j, 0] + g[i, j, 1] * odd + g[i, j, 2] * even
-                more = read(of_bends, face) if j == i else varying * at_face
-                write(fluxes[j], face, read(fluxes, j * size + face) + more)
+                more = read_inside(of_bends, face) if j == i else varying * at_face
+                write(fluxes[j], face, read_inside(fluxes[j], face) + more)
         for j in range(k):
             by_pull = c[i] * S[i, j] / S[i, i]
             for cell in range(0, size, TILE):
-                net = read(fluxes[j], cell) - read(fluxes[j], cell + 1)
+                net = read_inside(fluxes[j], cell) - read(fluxes, j * size + cell + 1)
                 if j != i:
-                    net += read(rates[j], cell) + by_pull * read(pull, cell)
+                    net += read_inside(rates[j], cell) + by_pull * read_inside(pull, cell)
                 write(rates[j], cell, zero() if has_grid[i, j] else net)
         _straighten(i, integrals[i, X], linear[i], rates)
 

@@ -19,7 +19,7 @@ from meanfield_pde.density.closure.rows import dot
 from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.products import l1_norm
 from meanfield_pde.density.grid.state import GridState
-from meanfield_pde.density.grid.stencils import PHI
+from meanfield_pde.density.grid.stencils import PHI, X
 
 _JOINT_LAW = 0.02  # the weight of an error in the pair's joint law, which `tol` does not cover
 _IN_THE_TAILS = 1.0  # about three times the L1 distance that Edgeworth's series gives
@@ -42,7 +42,7 @@ def _survey(
         for j in range(len(lines)):
             sizes[i, j], R[j, i] = l1_norm(lines[i, j]), dot(integrals[i, PHI], lines[i, j])
         faces, masses = geometry[i, FACE], lines[i, i]
-        mean, second, fourth = (dot(faces, masses) + dot(faces[1:], masses)) / 2, 0.0, 0.0
+        mean, second, fourth = dot(integrals[i, X], masses), 0.0, 0.0
         for cell in range(len(faces) - 1):
             gap = (faces[cell] + faces[cell + 1]) / 2 - mean
             weighted = gap * gap * max(masses[cell], 0.0)

@@ -122,10 +122,9 @@ def fill_axial(
                 offset += A[i, j] * mean[j]
                 cross_speed += abs(A[i, j]) * spread[j]
         at_faces, of_axis, flux, size = geometry[i], stencils[i], out[i], out.shape[2]
-        # The last tile spills into the next weight's row, so it goes first.
-        for face in range(size - 1 - (size - 1) % TILE, -1, -TILE):
-            drift = A[i, i] * read(at_faces, FACE * size + face) + offset
-            drift -= c[i] * read(at_faces, PHI_BELOW * size + face)
+        for face in range(0, size, TILE):
+            drift = A[i, i] * read_inside(at_faces, FACE * size + face) + offset
+            drift -= c[i] * read_inside(at_faces, PHI_BELOW * size + face)
             speed = abs(drift) + cross_speed
             for start in range(face, WIDTH * size, size):
                 weights = drift * read_inside(of_axis, VALUE * flux.size + start)
@@ -248,6 +247,7 @@ def _cross_stencil(
     """Fill in −`factor` times a cell's integral of drift (x − mean) P − diffusion ∂P/∂x."""
     times_x, slope = stencils[TIMES_X], stencils[DERIVATIVE]
     for start in range(0, out.size, TILE):
-        write(out, start, factor * (diffusion * read(slope, start) - drift * read(times_x, start)))
+        weights = diffusion * read_inside(slope, start) - drift * read_inside(times_x, start)
+        write(out, start, factor * weights)
     for cell in range(out.shape[1]):
         out[REACH, cell] += factor * drift * mean

@@ -94,7 +94,7 @@ class Axis:
 
 
 class Grid:
-    """The axes' tables, stacked and padded to one size, as every kernel takes them.
+    """The axes' tables, stacked and padded to the same whole tiles, as every kernel takes them.
 
     Attributes
     ----------
@@ -109,7 +109,7 @@ class Grid:
     def __init__(self, axes: Sequence[Axis]) -> None:
         self.axes, counts = tuple(axes), [len(axis.faces) - 1 for axis in axes]
         self.shape = np.array(counts, np.int64)
-        size = (max(counts) // TILE + 1) * TILE  # whole tiles, since a part of one is slow
+        size = (max(counts) // TILE + 1) * TILE
         self.geometry = np.zeros((len(axes), 4, size))
         self.stencils = np.zeros((len(axes), 5, WIDTH, size))
         self.integrals = np.zeros((len(axes), 5, size))
