@@ -115,9 +115,11 @@ def encoded(result: xr.Dataset) -> memoryview:
         shape = result[name].shape
         planes = (*[1] * len(shape[:-2]), *shape[-2:])
         encoding[name] |= {"zlib": True, "complevel": 1, "chunksizes": planes}
-    buffer = io.BytesIO()
+    # Coordinates go first, or h5netcdf would detach each from its variables and attach it again.
+    plain, buffer = _in_unicode(result).drop_encoding(), io.BytesIO()
+    plain = plain.drop_vars(plain.data_vars).assign(plain.data_vars.variables)
     try:
-        _in_unicode(result).drop_encoding().to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
+        plain.to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
     except (TypeError, ValueError, NotImplementedError) as error:
         remedy = "keep only numbers and text in its variables and attributes"
         raise InputError(f"result cannot be stored as netCDF ({error}): {remedy}.") from None

@@ -49,8 +49,8 @@ _SPARSE = problems.REFERENCE / "sparse-l1.toml"
 _SCRIPT = "import meanfield_pde as mf, sys; mf.solve(mf.load_problem(sys.argv[1]), workers=1)"
 # The arguments of Python, the rounds, and whether the kernels are yet to be compiled.
 PROCESSES = {
-    "first_solve": (["-c", _SCRIPT, _SPARSE], 2, True),
-    "command": (["-m", "meanfield_pde", "solve", _SPARSE, "-o", "result.nc"], 5, False),
+    "first_solve": (["-c", _SCRIPT, _SPARSE], 3, True),
+    "command": (["-m", "meanfield_pde", "solve", _SPARSE, "-o", "result.nc"], 9, False),
 }
 
 
