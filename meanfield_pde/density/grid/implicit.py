@@ -3,6 +3,7 @@
 L_i is the flow along axis i alone. It couples only the cells of one grid line, so each factor is a
 set of banded systems, which differ by the cross drift on their line. They are eliminated side by
 side, a tile of lines at a time. That costs less than fetching stored LU factors from memory would.
+Without any cross drift, as on Gram–Schmidt's first axis, the first tile's factors serve all.
 There is no pivoting: diffusion and upwinding keep the matrices close to positive definite.
 """
 
@@ -14,11 +15,12 @@ from meanfield_pde.density.grid.mesh import FACE
 from meanfield_pde.density.grid.stencils import REACH
 
 _KNOWN = REACH  # in a row of the strip, after the entries to the right of the diagonal
+_SCALE = REACH  # in a row of its second half, after those to the left
 
 
 def new_strip(cells: int) -> Floats:
     """Return scratch for `solve_along` on an axis of up to so many cells."""
-    return aligned_zeros(cells + REACH, REACH + 1, TILE)
+    return aligned_zeros(2 * cells + REACH, REACH + 1, TILE)
 
 
 @spliced
@@ -62,35 +64,47 @@ def solve_along(
         From `new_strip`.
     """
     lines = len(drift)
-    n = len(values) // lines
+    n, are_alike = len(values) // lines, True
+    for line in range(lines):
+        are_alike &= drift[line] == 0
     for line in range(0, lines, TILE):
         speed = read(drift, line)
         for row in range(n):
-            # A window on the row, which slides right as each entry left of the diagonal goes.
-            a = band[0, row] + derivative[0, row] * speed
-            b = band[1, row] + derivative[1, row] * speed
-            c = band[2, row] + derivative[2, row] * speed
-            d = band[3, row] + derivative[3, row] * speed
-            known = read(values, row * lines + line)
+            place, kept = row + REACH, row + REACH + n
             # The rows lie too far apart for the processor to foresee the next tile of lines.
             prefetch(values, row * lines + line + TILE + TILE // 2 - 1)
             prefetch(out, line * n + row * TILE)
-            for m in range(REACH):
-                e, pivot = band[m + 4, row] + derivative[m + 4, row] * speed, row + m
-                known -= a * load(strip, (pivot, _KNOWN))
-                a, b, c, d = (
-                    b - a * load(strip, (pivot, 0)),
-                    c - a * load(strip, (pivot, 1)),
-                    d - a * load(strip, (pivot, 2)),
-                    e - a * load(strip, (pivot, 3)),
-                )
-            e = band[8, row] + derivative[8, row] * speed
-            scale, place = 1.0 / (1.0 + a), row + REACH
-            store(strip, (place, 0), scale * b)
-            store(strip, (place, 1), scale * c)
-            store(strip, (place, 2), scale * d)
-            store(strip, (place, 3), scale * e)
-            store(strip, (place, _KNOWN), scale * known)
+            if are_alike and line:
+                a, b = load(strip, (kept, 0)), load(strip, (kept, 1))
+                c, d = load(strip, (kept, 2)), load(strip, (kept, 3))
+                scale = load(strip, (kept, _SCALE))
+            else:  # Crout's order, which keeps the fewest tiles in registers
+                a = band[0, row] + derivative[0, row] * speed
+                b = band[1, row] + derivative[1, row] * speed - a * load(strip, (row, 0))
+                c = band[2, row] + derivative[2, row] * speed - a * load(strip, (row, 1))
+                c -= b * load(strip, (row + 1, 0))
+                d = band[3, row] + derivative[3, row] * speed - a * load(strip, (row, 2))
+                d = d - b * load(strip, (row + 1, 1)) - c * load(strip, (row + 2, 0))
+                e = 1.0 + band[4, row] + derivative[4, row] * speed - a * load(strip, (row, 3))
+                e = e - b * load(strip, (row + 1, 2)) - c * load(strip, (row + 2, 1))
+                scale = 1.0 / (e - d * load(strip, (row + 3, 0)))
+                e = band[5, row] + derivative[5, row] * speed - b * load(strip, (row + 1, 3))
+                e = e - c * load(strip, (row + 2, 2)) - d * load(strip, (row + 3, 1))
+                store(strip, (place, 0), scale * e)
+                e = band[6, row] + derivative[6, row] * speed - c * load(strip, (row + 2, 3))
+                store(strip, (place, 1), scale * (e - d * load(strip, (row + 3, 2))))
+                e = band[7, row] + derivative[7, row] * speed - d * load(strip, (row + 3, 3))
+                store(strip, (place, 2), scale * e)
+                store(strip, (place, 3), scale * (band[8, row] + derivative[8, row] * speed))
+                if are_alike:
+                    store(strip, (kept, 0), a)
+                    store(strip, (kept, 1), b)
+                    store(strip, (kept, 2), c)
+                    store(strip, (kept, 3), d)
+                    store(strip, (kept, _SCALE), scale)
+            x = read(values, row * lines + line) - a * load(strip, (row, _KNOWN))
+            x = x - b * load(strip, (row + 1, _KNOWN)) - c * load(strip, (row + 2, _KNOWN))
+            store(strip, (place, _KNOWN), scale * (x - d * load(strip, (row + 3, _KNOWN))))
         a = b = c = d = zero()  # the solution in the four cells above
         for row in range(n - 1, -1, -1):
             place = row + REACH

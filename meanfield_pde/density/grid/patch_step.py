@@ -102,8 +102,8 @@ class Workspace(threading.local):
         return self._scratch
 
     def strip(self, cells: int) -> Floats:
-        if len(self._strip) < 2 * cells:
-            self._strip = new_strip(3 * cells)
+        if len(self._strip) < 3 * cells:
+            self._strip = new_strip(2 * cells)
         return self._strip
 
 
