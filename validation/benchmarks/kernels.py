@@ -27,10 +27,11 @@ def measure() -> dict[str, float]:
     step.begin(Patch(grid, rng.random(SHAPE)), ones, ones, 1e-3)
     step.explicit_part(0, A, ones, D, ones)
     # Each part of a stage, and its floating-point operations for one cell: 18 for each of four
-    # stencils and 3 for each difference; 71 for each axis's elimination; and 9 for five sums.
+    # stencils and 3 for each difference; 71 for an elimination, and 17 for the first axis, whose
+    # lines share theirs; and 9 for five sums.
     parts = {
         "rate": (lambda: step.explicit_part(1, A, ones, D, ones), 78),
-        "banded_solves": (lambda: step.implicit_part(0), 142),
+        "banded_solves": (lambda: step.implicit_part(0), 88),
         "moments": (lambda: step.moments(moments), 9),
     }
     blas = 2 * 256**3 / seconds(lambda: matrix @ matrix) / 1e9
