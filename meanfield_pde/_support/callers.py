@@ -71,10 +71,11 @@ def warn(message: str, category: type[Warning] = AccuracyWarning) -> None:
 
 def users_frame() -> tuple[int, FrameType]:
     """Return the `stacklevel` of the user's call, for the caller's warning, and its frame."""
-    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    # Without this frame, which would hold itself and so keep its callers' arrays.
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())][1:]
     ours = [frame.f_globals.get("__name__", "").startswith("meanfield_pde.") for frame in frames]
     level = len(ours) - ours[::-1].index(True)
-    return level, frames[min(level, len(frames) - 1)]
+    return level + 1, frames[min(level, len(frames) - 1)]
 
 
 class LossyStream:

@@ -32,9 +32,8 @@ class _BriefLower(Lower):
             return super().lower_getitem(resty, expr, value, index, signature)
         if signature.return_type in _NUMBERS:
             return self._as(self.builder.load(entry), signature.return_type, resty)
-        return self._as(
-            self._view(value, entry, signature.return_type), signature.return_type, resty
-        )
+        view = self._view(value, entry, signature.return_type)
+        return self._as(view, signature.return_type, resty)
 
     def lower_setitem(self, target, index, value, signature):
         array = self.typeof(target.name)

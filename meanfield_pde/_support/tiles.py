@@ -147,9 +147,8 @@ def _(context, builder, signature, arguments):
         with inside:
             builder.store(arguments[2], pointer, 8)
         with at_an_end:
-            call(
-                builder, f"llvm.masked.store.v{TILE}f64.p0", ir.VoidType(), arguments[2], *masked()
-            )
+            given = arguments[2], *masked()
+            call(builder, f"llvm.masked.store.v{TILE}f64.p0", ir.VoidType(), *given)
 
 
 @compiles(first, _TILE_TYPE)
